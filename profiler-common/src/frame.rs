@@ -1,0 +1,150 @@
+//! One frame of a stack, and the ways in which a stack can end.
+
+use bytemuck::{Pod, Zeroable};
+
+pub const MAX_USER_FRAMES: usize = 1024;
+/// The kernel's own default for `kernel.perf_event_max_stack`.
+pub const MAX_KERNEL_FRAMES: usize = 127;
+pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
+
+/// An address in a process, valid only beside that process's mappings at one moment.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+pub struct ProcessAddress(pub u64);
+
+/// An ELF virtual address, less that of the executable's first code segment.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+pub struct CodeOffset(pub u32);
+
+/// An executable's number within one recording.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+pub struct ModuleId(pub u32);
+
+impl ModuleId {
+    /// Code that no file backs.
+    pub const ANONYMOUS: Self = Self(u32::MAX);
+}
+
+/// A frame, tagged in its top four bits. Kernel addresses have those all set already.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Frame(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FrameKind {
+    Native(ModuleId, CodeOffset),
+    Jit(ProcessAddress),
+    Kernel(u64),
+}
+
+impl Frame {
+    const TAG_SHIFT: u32 = 60;
+    const PAYLOAD: u64 = (1 << Self::TAG_SHIFT) - 1;
+    const NATIVE: u64 = 1;
+    const JIT: u64 = 2;
+
+    pub const fn native(module: ModuleId, offset: CodeOffset) -> Self {
+        let payload = (module.0 as u64) << 32 | offset.0 as u64;
+        Self(Self::NATIVE << Self::TAG_SHIFT | payload & Self::PAYLOAD)
+    }
+
+    pub const fn jit(address: ProcessAddress) -> Self {
+        Self(Self::JIT << Self::TAG_SHIFT | address.0 & Self::PAYLOAD)
+    }
+
+    pub const fn kind(self) -> FrameKind {
+        let payload = self.0 & Self::PAYLOAD;
+        match self.0 >> Self::TAG_SHIFT {
+            Self::NATIVE => {
+                FrameKind::Native(ModuleId((payload >> 32) as u32), CodeOffset(payload as u32))
+            }
+            Self::JIT => FrameKind::Jit(ProcessAddress(payload)),
+            _ => FrameKind::Kernel(self.0),
+        }
+    }
+}
+
+/// Why a stack did not reach its root. This one list feeds the `[incomplete: …]` frames, the
+/// counts and the manual.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Incomplete {
+    TooDeep = 1,
+    NoUnwindInfo,
+    UnsupportedRule,
+    UnreadableStack,
+    BadFrame,
+    UnmappedCode,
+    CopyTooShort,
+    MappingsLost,
+    Compat32,
+    KernelStack,
+}
+
+impl Incomplete {
+    pub const ALL: [Self; 10] = [
+        Self::TooDeep,
+        Self::NoUnwindInfo,
+        Self::UnsupportedRule,
+        Self::UnreadableStack,
+        Self::BadFrame,
+        Self::UnmappedCode,
+        Self::CopyTooShort,
+        Self::MappingsLost,
+        Self::Compat32,
+        Self::KernelStack,
+    ];
+
+    /// The reason with this number; 0 stands for a complete stack.
+    pub fn from_code(code: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|reason| *reason as u32 == code)
+    }
+
+    pub const fn label(self) -> &'static str {
+        match self {
+            Self::TooDeep => "too deep",
+            Self::NoUnwindInfo => "no unwind info",
+            Self::UnsupportedRule => "unsupported unwind rule",
+            Self::UnreadableStack => "unreadable stack",
+            Self::BadFrame => "bad frame",
+            Self::UnmappedCode => "unmapped code",
+            Self::CopyTooShort => "stack copy too short",
+            Self::MappingsLost => "mappings lost",
+            Self::Compat32 => "32-bit process",
+            Self::KernelStack => "kernel stack cut",
+        }
+    }
+}
+
+/// Names a stack in messages and counts: the hash of its frames, or a copy's serial number.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct StackId(pub u64);
+
+impl StackId {
+    pub const NONE: Self = Self(0);
+    const COPY: u64 = 1;
+    const HASH: u64 = 1 << 63;
+
+    pub const fn of_hash(hash: u64) -> Self {
+        Self(hash & !Self::COPY | Self::HASH)
+    }
+
+    pub const fn of_copy(serial: u64) -> Self {
+        Self(serial << 1 | Self::COPY)
+    }
+
+    pub const fn is_copy(self) -> bool {
+        self.0 & Self::COPY != 0
+    }
+}
+
+/// Folds a word into a stack's hash. Each round is a bijection, so two stacks that differ in one
+/// frame never share a state.
+pub const fn mix(hash: u64, word: u64) -> u64 {
+    let mut x = (hash ^ word).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ x >> 32).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 29
+}

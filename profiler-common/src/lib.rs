@@ -1,0 +1,15 @@
+//! What the probes and the recorder share. Everything here is pure, and fit for the BPF verifier:
+//! no allocation, no panic, and only bounded loops.
+//!
+//! The `hotwait` package compiles these files as one of its modules, so paths start at `super`.
+
+#![no_std]
+
+pub mod account;
+pub mod counter;
+pub mod frame;
+pub mod message;
+pub mod sampler;
+pub mod settings;
+pub mod table;
+pub mod unwind;

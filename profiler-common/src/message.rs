@@ -1,0 +1,182 @@
+//! What the probes send to the recorder. Each message in the ring opens with its tag.
+
+use super::account::{Ledger, Part, Stretch};
+use super::frame::StackId;
+use super::unwind::Cursor;
+use bytemuck::{Pod, Zeroable};
+
+pub mod tag {
+    pub const STACK: u32 = 1;
+    pub const COPY: u32 = 2;
+    pub const WAIT: u32 = 3;
+    pub const RUN: u32 = 4;
+    pub const SNAPSHOT: u32 = 5;
+}
+
+/// A task's name: up to 15 bytes, and a NUL.
+pub type Comm = [u8; 16];
+
+/// A thread, as the recorder's PID namespace numbers it, with its names at one moment.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Who {
+    pub pid: u32,
+    pub tid: u32,
+    /// When it was first followed, which tells the users of one tid apart.
+    pub began_ns: u64,
+    pub process_name: Comm,
+    pub thread_name: Comm,
+}
+
+/// The key under which clock samples are counted. Pid 0 is interrupt work on an idle CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SampleKey {
+    pub who: Who,
+    pub stack: StackId,
+}
+
+/// Followed by the frames, leaf first: the kernel's, then the process's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct StackHeader {
+    pub tag: u32,
+    /// An [`super::frame::Incomplete`], or 0.
+    pub incomplete: u32,
+    pub frames: u32,
+    /// Whether the kernel was interrupted at the first frame, which is then no return address.
+    pub interrupted: u32,
+    pub id: StackId,
+}
+
+pub const PAGE_BYTES: usize = 4096;
+pub const MAX_COPY_PAGES: usize = 64;
+
+/// A stack that user space is to finish. Followed by pages of the stack.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CopyHeader {
+    pub tag: u32,
+    pub pid: u32,
+    pub id: StackId,
+    /// The frames that the probe did unwind.
+    pub so_far: StackId,
+    pub time_ns: u64,
+    /// The last change of the process's mappings before then.
+    pub mappings_changed_ns: u64,
+    /// The address of the first page.
+    pub base: u64,
+    /// One bit for each page that could be read.
+    pub readable: u64,
+    pub cursor: Cursor,
+}
+
+pub mod waker {
+    /// The wake-up came before the thread had left its CPU, or its stack was lost.
+    pub const UNKNOWN: u64 = 0;
+    pub const TARGET: u64 = 1;
+    /// A task that is not recorded: only its kernel frames are taken.
+    pub const BYSTANDER: u64 = 2;
+    pub const OUTSIDE_NAMESPACE: u64 = 3;
+    pub const INTERRUPT: u64 = 4;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Waker {
+    /// One of [`waker`].
+    pub kind: u64,
+    pub who: Who,
+    pub stack: StackId,
+}
+
+pub mod open {
+    pub const NEITHER: u32 = 0;
+    pub const BLOCKED: u32 = 1;
+    pub const RUNNABLE: u32 = 2;
+}
+
+/// One absence from the CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct WaitMessage {
+    pub tag: u32,
+    /// Which part, if any, has not ended yet: one of [`open`].
+    pub open: u32,
+    pub who: Who,
+    pub stack: StackId,
+    pub blocked: Part,
+    pub runnable: Part,
+    pub waker: Waker,
+    /// Negative outside a system call.
+    pub syscall: i32,
+    pub in_iowait: u32,
+    pub syscall_arguments: [u64; 2],
+}
+
+/// A shorter run on a CPU is not sent.
+pub const LONG_RUN_NS: u64 = 20_000_000;
+
+/// A long, unbroken run on a CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RunMessage {
+    pub tag: u32,
+    pub unused: u32,
+    pub who: Who,
+    pub stretch: Stretch,
+    /// The run's last clock sample.
+    pub stack: StackId,
+}
+
+/// The kernel's own counts for a thread, since its birth.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Usage {
+    pub runtime_ns: u64,
+    pub user_ns: u64,
+    pub system_ns: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub voluntary_switches: u64,
+    pub involuntary_switches: u64,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub disk_read_bytes: u64,
+    pub disk_written_bytes: u64,
+}
+
+impl Usage {
+    pub const FIELDS: usize = size_of::<Self>() / size_of::<u64>();
+}
+
+pub mod snapshot {
+    /// The thread was born during the recording: its usage starts from zero.
+    pub const FORKED: u32 = 1;
+    pub const LAST: u32 = 2;
+    /// The thread changed state while it was read: this snapshot is not to be used.
+    pub const TORN: u32 = 4;
+    /// A launched command before its `exec`.
+    pub const DORMANT: u32 = 8;
+    pub const KERNEL_THREAD: u32 = 16;
+}
+
+/// A thread's totals. Sweeps write these to their reader, and a thread's end to the ring.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Snapshot {
+    pub tag: u32,
+    /// Bits of [`snapshot`].
+    pub flags: u32,
+    pub who: Who,
+    pub time_ns: u64,
+    /// Booked up to its own `since_ns`.
+    pub ledger: Ledger,
+    pub discarded_ns: u64,
+    /// The part of the running time that went to taking stacks.
+    pub probe_ns: u64,
+    pub usage: Usage,
+    /// The process's peak in pages, which the kernel notes at `exec` and at exit.
+    pub peak_rss_pages: u64,
+    pub last_sample: StackId,
+}

@@ -1,0 +1,163 @@
+//! Unwind tables and mappings, as the kernel and user space both read them.
+//!
+//! An executable's table is a run of [`Row`]s, sorted by offset; a row holds until the next one.
+//! Rows point at [`Rule`]s, of which a whole machine has a few thousand distinct ones.
+
+use super::frame::{CodeOffset, ModuleId, ProcessAddress};
+use bytemuck::{NoUninit, Pod, Zeroable};
+
+/// Bisection is bounded by these, for the verifier.
+pub const ROW_BITS: u32 = 24;
+pub const MAPPING_BITS: u32 = 13;
+
+pub const MAX_RULES: u32 = 1 << 16;
+pub const MAX_MODULES: u32 = 1 << 16;
+
+/// A run of entries in one of the shared arrays.
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Span {
+    pub first: u32,
+    pub count: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Row {
+    pub start: CodeOffset,
+    pub rule: u32,
+}
+
+/// One executable range of a process.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Mapping {
+    pub start: ProcessAddress,
+    pub end: ProcessAddress,
+    /// The [`CodeOffset`] that `start` has; it wraps where the range begins before the code does.
+    pub offset_at_start: u32,
+    pub module: ModuleId,
+}
+
+impl Mapping {
+    pub const fn offset_of(&self, address: ProcessAddress) -> CodeOffset {
+        CodeOffset((address.0.wrapping_sub(self.start.0) as u32).wrapping_add(self.offset_at_start))
+    }
+}
+
+/// A process's mappings, as user space last published them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct AddressSpace {
+    /// They hold every change up to this time. After a later one they are stale.
+    pub as_of_ns: u64,
+    pub mappings: Span,
+}
+
+/// A register, by its place in x86-64's `pt_regs`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Register(pub u8);
+
+impl Register {
+    pub const RBP: Self = Self(4);
+    pub const RBX: Self = Self(5);
+    pub const RAX: Self = Self(10);
+    pub const RDX: Self = Self(12);
+    pub const RSP: Self = Self(19);
+
+    pub fn from_dwarf(number: u16) -> Option<Self> {
+        const PLACES: [u8; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
+        PLACES.get(usize::from(number)).copied().map(Self)
+    }
+}
+
+/// How a frame's CFA (the caller's stack pointer) and return address are found.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit)]
+pub enum RuleKind {
+    /// No unwind information: try the frame pointer.
+    FramePointer,
+    /// CFA = base + offset.
+    Offset,
+    /// CFA = *(base + offset) + addend: realigned stacks, and OpenSSL's assembly.
+    Load,
+    /// A lazy-binding stub, which has pushed a word from byte `addend` of its sixteen on.
+    Plt,
+    /// As `Offset`, with the return address in the register `addend`, as in `vfork`.
+    ReturnInRegister,
+    /// Just after `clone`: as `Offset` in the parent, and the root in the child.
+    Clone,
+    /// The kernel's signal frame, which holds the interrupted registers.
+    Signal,
+    Root,
+    Unsupported,
+}
+
+/// Where a frame keeps its caller's value of a register.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit)]
+pub enum SavedAt {
+    Unchanged,
+    Cfa,
+    Rbp,
+    Unknown,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit)]
+pub struct Rule {
+    pub kind: RuleKind,
+    pub base: Register,
+    pub rbp: SavedAt,
+    pub rbx: SavedAt,
+    pub offset: i32,
+    pub addend: i16,
+    pub rbp_offset: i16,
+    pub rbx_offset: i16,
+    /// From the CFA.
+    pub return_offset: i16,
+}
+
+impl Rule {
+    pub const FRAME_POINTER: Self = Self::of_kind(RuleKind::FramePointer);
+    pub const UNSUPPORTED: Self = Self::of_kind(RuleKind::Unsupported);
+
+    /// A rule of this kind for a function that has not touched the stack yet.
+    pub const fn of_kind(kind: RuleKind) -> Self {
+        Self {
+            kind,
+            base: Register::RSP,
+            rbp: SavedAt::Unchanged,
+            rbx: SavedAt::Unchanged,
+            offset: 8,
+            addend: 0,
+            rbp_offset: 0,
+            rbx_offset: 0,
+            return_offset: -8,
+        }
+    }
+}
+
+/// The last index in `span` for which `starts_at_or_before` holds, else its first. `None` where
+/// the span is empty or an entry can't be read.
+#[inline(always)]
+pub fn bisect(
+    span: Span,
+    bits: u32,
+    starts_at_or_before: impl Fn(u32) -> Option<bool>,
+) -> Option<u32> {
+    let Span { mut first, mut count } = span;
+    for _ in 0..bits {
+        if count <= 1 {
+            break;
+        }
+        let half = count / 2;
+        let middle = first.wrapping_add(half);
+        if starts_at_or_before(middle)? {
+            first = middle;
+        }
+        count -= half;
+    }
+    (count == 1).then_some(first)
+}

@@ -1,0 +1,284 @@
+//! The unwinder's step. The probes run it on live stacks, the recorder on copies, the tests on
+//! made-up ones: only the [`Memory`] and the [`Tables`] differ.
+
+use super::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use super::table::{Mapping, Register, Rule, RuleKind, SavedAt};
+use bytemuck::{Pod, Zeroable};
+
+pub trait Memory {
+    fn word(&self, address: u64) -> Result<u64, Incomplete>;
+}
+
+pub trait Tables {
+    /// The last mapping that starts at or before the address, or any other where there is none.
+    fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping>;
+    /// `None` while the executable's table is not to be had.
+    fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule>;
+}
+
+/// x86-64's `pt_regs`, which is part of the kernel's ABI.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct UserRegisters {
+    /// Indexed by [`Register`].
+    pub general: [u64; 15],
+    /// Negative outside a system call.
+    pub syscall: i64,
+    pub rip: u64,
+    pub cs: u64,
+    pub flags: u64,
+    pub rsp: u64,
+    pub ss: u64,
+}
+
+impl UserRegisters {
+    pub const fn is_32_bit(&self) -> bool {
+        self.cs & 0xffff == 0x23
+    }
+
+    pub const fn syscall_arguments(&self) -> [u64; 2] {
+        [self.general[14], self.general[13]]
+    }
+}
+
+/// A callee-saved register. Most frames never need it, so it is read only on demand.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Saved {
+    word: u64,
+    meaning: u64,
+}
+
+impl Saved {
+    const VALUE: u64 = 0;
+    const ADDRESS: u64 = 1;
+    const UNKNOWN: Self = Self { word: 0, meaning: 2 };
+
+    const fn value(word: u64) -> Self {
+        Self { word, meaning: Self::VALUE }
+    }
+
+    const fn at(word: u64) -> Self {
+        Self { word, meaning: Self::ADDRESS }
+    }
+
+    #[inline(always)]
+    fn read(self, memory: &impl Memory) -> Result<u64, Incomplete> {
+        match self.meaning {
+            Self::VALUE => Ok(self.word),
+            Self::ADDRESS => memory.word(self.word),
+            _ => Err(Incomplete::UnsupportedRule),
+        }
+    }
+
+    #[inline(always)]
+    const fn in_caller(self, place: SavedAt, offset: i16, cfa: u64, base: u64) -> Self {
+        match place {
+            SavedAt::Unchanged => self,
+            SavedAt::Cfa => Self::at(cfa.wrapping_add_signed(offset as i64)),
+            SavedAt::Rbp => Self::at(base.wrapping_add_signed(offset as i64)),
+            SavedAt::Unknown => Self::UNKNOWN,
+        }
+    }
+}
+
+/// How the cursor came to its frame, which decides what else is known of it.
+mod reached {
+    /// The innermost frame: all registers are at hand.
+    pub const FIRST: u64 = 0;
+    /// Interrupted by a signal: all registers are in the signal's context.
+    pub const BY_SIGNAL: u64 = 1;
+    pub const BY_RULE: u64 = 2;
+    pub const BY_FRAME_POINTER: u64 = 3;
+}
+
+/// The kernel's `ucontext`, which lies at the stack pointer of a signal's trampoline.
+mod signal_context {
+    pub const REGISTERS: u64 = 40;
+    pub const RBP: u64 = 10 * 8;
+    pub const RBX: u64 = 11 * 8;
+    pub const RSP: u64 = 15 * 8;
+    pub const RIP: u64 = 16 * 8;
+    /// The place of each `pt_regs` register in a `sigcontext`, four bits each.
+    pub const PLACES: u64 = 0x089c_ed01_23ba_4567;
+}
+
+/// A frame pointer further than this from the stack pointer is taken for some other value.
+const MAX_FRAME_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The cursor has moved to the caller.
+    Caller,
+    Root,
+    Failed(Incomplete),
+    /// Nothing was emitted and the cursor has not moved: try again once the table is there.
+    NeedsTable,
+}
+
+/// A place in a stack. It crosses from the kernel to user space with a stack's copy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Cursor {
+    pub first: UserRegisters,
+    pc: u64,
+    sp: u64,
+    rbp: Saved,
+    rbx: Saved,
+    reached: u64,
+    signal_registers: u64,
+}
+
+impl Cursor {
+    /// Moves to the innermost frame, which [`Cursor::first`] describes.
+    #[inline(always)]
+    pub fn rewind(&mut self) {
+        self.pc = self.first.rip;
+        self.sp = self.first.rsp;
+        self.rbp = Saved::value(self.first.general[Register::RBP.0 as usize]);
+        self.rbx = Saved::value(self.first.general[Register::RBX.0 as usize]);
+        self.reached = reached::FIRST;
+    }
+
+    pub const fn stack_pointer(&self) -> u64 {
+        self.sp
+    }
+
+    /// An address inside the instruction that this frame is running. A return address, like the
+    /// one after a system call, may lie in the next line or function already.
+    #[inline(always)]
+    pub const fn address(&self) -> ProcessAddress {
+        let is_past = match self.reached {
+            reached::FIRST => self.first.syscall >= 0,
+            reached::BY_SIGNAL => false,
+            _ => true,
+        };
+        ProcessAddress(self.pc.wrapping_sub(is_past as u64))
+    }
+
+    /// Emits the cursor's frame, if it lies in mapped code, and moves to its caller.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        tables: &impl Tables,
+        memory: &impl Memory,
+        emit: impl FnOnce(Frame),
+    ) -> Step {
+        let mut address = self.address();
+        let Some(mapping) = tables.mapping_near(address) else {
+            return Step::Failed(Incomplete::UnmappedCode);
+        };
+        if address < mapping.start || address >= mapping.end {
+            return Step::Failed(match self.reached {
+                reached::BY_FRAME_POINTER => Incomplete::NoUnwindInfo,
+                _ => Incomplete::UnmappedCode,
+            });
+        }
+        let moved = if mapping.module == ModuleId::ANONYMOUS {
+            emit(Frame::jit(address));
+            self.follow_frame_pointer(memory)
+        } else {
+            let Some(rule) = tables.rule(mapping.module, mapping.offset_of(address)) else {
+                return Step::NeedsTable;
+            };
+            if rule.kind == RuleKind::Signal && self.reached != reached::FIRST {
+                // No call precedes a trampoline's "return address": it is the trampoline's start.
+                address = ProcessAddress(self.pc);
+            }
+            emit(Frame::native(mapping.module, mapping.offset_of(address)));
+            self.apply(rule, memory)
+        };
+        match moved {
+            Ok(step) => step,
+            Err(reason) => Step::Failed(reason),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, rule: &Rule, memory: &impl Memory) -> Result<Step, Incomplete> {
+        match rule.kind {
+            RuleKind::FramePointer => return self.follow_frame_pointer(memory),
+            RuleKind::Signal => return self.leave_signal_frame(memory),
+            RuleKind::Root => return Ok(Step::Root),
+            RuleKind::Unsupported => return Err(Incomplete::UnsupportedRule),
+            RuleKind::Clone if self.register(Register::RAX, memory)? == 0 => return Ok(Step::Root),
+            _ => {}
+        }
+        let base = self.register(rule.base, memory)?;
+        let mut cfa = base.wrapping_add_signed(rule.offset.into());
+        if rule.kind == RuleKind::Load {
+            cfa = memory.word(cfa)?.wrapping_add_signed(rule.addend.into());
+        } else if rule.kind == RuleKind::Plt && self.pc & 15 >= rule.addend as u64 {
+            cfa = cfa.wrapping_add(8);
+        }
+        let return_address = if rule.kind == RuleKind::ReturnInRegister {
+            self.register(Register(rule.addend as u8), memory)?
+        } else if cfa <= self.sp && rule.base == Register::RSP && rule.kind != RuleKind::Load {
+            // Only a frame that says where its caller's stack is may move to another stack.
+            return Err(Incomplete::BadFrame);
+        } else {
+            memory.word(cfa.wrapping_add_signed(rule.return_offset.into()))?
+        };
+        let mut rbp = base;
+        if rule.base != Register::RBP && (rule.rbp == SavedAt::Rbp || rule.rbx == SavedAt::Rbp) {
+            rbp = self.rbp.read(memory)?;
+        }
+        self.rbp = self.rbp.in_caller(rule.rbp, rule.rbp_offset, cfa, rbp);
+        self.rbx = self.rbx.in_caller(rule.rbx, rule.rbx_offset, cfa, rbp);
+        self.sp = cfa;
+        self.pc = return_address;
+        self.reached = reached::BY_RULE;
+        Ok(Step::Caller)
+    }
+
+    #[inline(always)]
+    fn register(&self, register: Register, memory: &impl Memory) -> Result<u64, Incomplete> {
+        let place = usize::from(register.0);
+        match (register, self.reached) {
+            (Register::RSP, _) => Ok(self.sp),
+            (Register::RBP, _) => self.rbp.read(memory),
+            (Register::RBX, _) => self.rbx.read(memory),
+            (_, reached::FIRST) => {
+                // The mask shows the verifier a bound that the compiler can't optimize away.
+                let place = core::hint::black_box(place) & 15;
+                self.first.general.get(place).copied().ok_or(Incomplete::UnsupportedRule)
+            }
+            (_, reached::BY_SIGNAL) => {
+                let slot = signal_context::PLACES >> ((place & 15) * 4) & 15;
+                memory.word(self.signal_registers.wrapping_add(slot * 8))
+            }
+            _ => Err(Incomplete::UnsupportedRule),
+        }
+    }
+
+    #[inline(always)]
+    fn follow_frame_pointer(&mut self, memory: &impl Memory) -> Result<Step, Incomplete> {
+        let frame = self.rbp.read(memory)?;
+        // A zero ends a chain of frame pointers. Anywhere else it is just a register's value.
+        if frame == 0 && self.reached == reached::BY_FRAME_POINTER {
+            return Ok(Step::Root);
+        }
+        if frame & 7 != 0 || frame.wrapping_sub(self.sp) > MAX_FRAME_BYTES {
+            return Err(Incomplete::NoUnwindInfo);
+        }
+        self.pc = memory.word(frame.wrapping_add(8))?;
+        self.sp = frame.wrapping_add(16);
+        self.rbp = Saved::at(frame);
+        self.rbx = Saved::UNKNOWN;
+        self.reached = reached::BY_FRAME_POINTER;
+        Ok(Step::Caller)
+    }
+
+    #[inline(always)]
+    fn leave_signal_frame(&mut self, memory: &impl Memory) -> Result<Step, Incomplete> {
+        let registers = self.sp.wrapping_add(signal_context::REGISTERS);
+        let pc = memory.word(registers.wrapping_add(signal_context::RIP))?;
+        self.sp = memory.word(registers.wrapping_add(signal_context::RSP))?;
+        self.pc = pc;
+        self.rbp = Saved::at(registers.wrapping_add(signal_context::RBP));
+        self.rbx = Saved::at(registers.wrapping_add(signal_context::RBX));
+        self.signal_registers = registers;
+        self.reached = reached::BY_SIGNAL;
+        Ok(Step::Caller)
+    }
+}

@@ -1,0 +1,89 @@
+//! Sending a stack's bytes, for the recorder to unwind once it has the mappings and tables.
+
+use crate::atomic;
+use crate::maps::{EVENTS, control, now_ns, offset};
+use crate::scratch::Scratch;
+use crate::stack::Source;
+use crate::task::{Task, field, read_into};
+use crate::thread::Thread;
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_RING_SIZE};
+use aya_ebpf::helpers::{bpf_ringbuf_reserve, bpf_ringbuf_submit};
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{CopyHeader, MAX_COPY_PAGES, PAGE_BYTES, tag};
+
+/// A function may keep saved registers this far below its stack pointer.
+const RED_ZONE: u64 = 128;
+const PAGE: u64 = PAGE_BYTES as u64;
+const SMALL_PAGES: usize = 4;
+const USUAL_PAGES: usize = 16;
+/// Stacks are taken to be no larger than this, in telling which one a thread is on.
+const MAX_STACK_BYTES: u64 = 1 << 30;
+
+/// Copies the stack from the cursor on. `so_far` holds the frames beneath it.
+#[inline(never)]
+pub fn send<S: Source>(source: S, thread: &Thread, so_far: StackId, scratch: &Scratch) -> StackId {
+    let base = scratch.cursor.stack_pointer().wrapping_sub(RED_ZONE) & !(PAGE - 1);
+    let wanted = pages_to_root(source.task(), base);
+    // Many short stacks say more than a few whole ones and a full ring.
+    let ring_is_tight =
+        EVENTS.query(BPF_RB_AVAIL_DATA.into()) > EVENTS.query(BPF_RB_RING_SIZE.into()) / 2;
+    // A reservation's size must be a constant.
+    let header = if wanted <= SMALL_PAGES as u64 || ring_is_tight {
+        reserve_and_copy::<S, SMALL_PAGES>(source, base, wanted)
+    } else if wanted <= USUAL_PAGES as u64 {
+        reserve_and_copy::<S, USUAL_PAGES>(source, base, wanted)
+    } else {
+        reserve_and_copy::<S, MAX_COPY_PAGES>(source, base, wanted)
+    };
+    let Some(header) = header else { return StackId::NONE };
+    let serial = control().map_or(0, |control| atomic::add(&mut control.next_copy, 1));
+    let id = StackId::of_copy(serial);
+    header.tag = tag::COPY;
+    header.pid = thread.pid;
+    header.id = id;
+    header.so_far = so_far;
+    header.time_ns = now_ns();
+    header.mappings_changed_ns = scratch.mappings_changed_ns;
+    header.base = base;
+    read_into(&mut header.cursor, &raw const scratch.cursor as u64);
+    // SAFETY: this is the reservation, and it is not used again.
+    unsafe { bpf_ringbuf_submit(core::ptr::from_mut(header).cast(), BPF_RB_FORCE_WAKEUP.into()) };
+    id
+}
+
+/// The main thread's stack ends at `start_stack`, and another's at its thread control block.
+#[inline(never)]
+fn pages_to_root(task: Task, base: u64) -> u64 {
+    let main_end: u64 = field(task.mm(), offset!(mm_start_stack));
+    let thread_end: u64 = field(task.0, offset!(task_fsbase));
+    let bytes = main_end.wrapping_sub(base).min(thread_end.wrapping_sub(base));
+    if bytes < MAX_STACK_BYTES { bytes / PAGE + 1 } else { USUAL_PAGES as u64 }
+}
+
+/// Copies page by page, since a read is all or nothing and a stack may have untouched pages.
+#[inline(always)]
+fn reserve_and_copy<S: Source, const PAGES: usize>(
+    source: S,
+    base: u64,
+    wanted: u64,
+) -> Option<&'static mut CopyHeader> {
+    let bytes = size_of::<CopyHeader>() + PAGES * PAGE_BYTES;
+    // SAFETY: `RingBuf` is its map's definition.
+    let header: *mut CopyHeader =
+        unsafe { bpf_ringbuf_reserve((&raw const EVENTS).cast_mut().cast(), bytes as u64, 0) }
+            .cast();
+    // SAFETY: a reservation is aligned, and any bytes are a valid header.
+    let reserved = unsafe { header.as_mut() }?;
+    reserved.readable = 0;
+    for page in 0..PAGES {
+        let into = header.wrapping_add(1).cast::<u8>().wrapping_add(page * PAGE_BYTES);
+        let address = base.wrapping_add(page as u64 * PAGE);
+        if page as u64 >= wanted {
+            break;
+        }
+        if source.read_user(into.cast(), PAGE_BYTES as u32, address) {
+            reserved.readable |= 1 << page;
+        }
+    }
+    Some(reserved)
+}

@@ -1,0 +1,33 @@
+//! hotwait's probes: small programs in front of one unwinder. On any target but BPF this crate is
+//! empty.
+//!
+//! A BPF stack has 512 bytes, and the verifier follows every value on it. So whatever is large, or
+//! changes in a loop, lives in a [`scratch`] slot.
+
+#![cfg(target_arch = "bpf")]
+#![no_std]
+#![feature(core_intrinsics)]
+#![expect(internal_features, reason = "BPF's atomic instructions have no stable interface")]
+#![expect(unsafe_code, reason = "every helper call is unsafe")]
+
+mod atomic;
+mod copy;
+mod maps;
+mod probes;
+mod scratch;
+mod snapshot;
+mod stack;
+mod task;
+mod thread;
+mod wait;
+
+/// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+/// Never reached: the verifier would refuse the loop.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}

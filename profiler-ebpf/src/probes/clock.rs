@@ -1,0 +1,100 @@
+//! A clock tick: counts the stack of what is running.
+
+use crate::atomic;
+use crate::maps::{COUNTS_0, COUNTS_1, control, count, now_ns, setting};
+use crate::scratch::{self, Scratch};
+use crate::stack::{self, Current};
+use crate::task::{SERVING_SOFTIRQ, Task};
+use crate::thread::Thread;
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::maps::HashMap;
+use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
+use aya_log_ebpf::debug;
+use bytemuck::Zeroable;
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{SampleKey, Who};
+use hotwait_common::settings::Control;
+
+#[perf_event]
+pub fn clock(context: PerfEventContext) -> u32 {
+    count(Counter::Ticks, 1);
+    let started_ns = now_ns();
+    let Some(control) = control().filter(|control| control.window.holds(started_ns)) else {
+        return 0;
+    };
+    let task = Task::current();
+    let thread = Thread::of(task);
+    if thread.is_none() && !is_idle_interrupt(task, control) {
+        return 0;
+    }
+    if scratch::is_nested() {
+        count(Counter::OwnSamples, 1);
+        return 0;
+    }
+    count(Counter::Samples, 1);
+    let source = Current(context.as_ptr());
+    let stack = scratch::with(|scratch| sample(source, thread.as_deref(), control, scratch));
+    match (stack, thread) {
+        (None, _) => count(Counter::SamplesLostToNesting, 1),
+        (Some(StackId::NONE), _) => log_loss(&context),
+        (Some(stack), Some(thread)) => {
+            if !stack.is_copy() {
+                thread.last_sample = stack;
+            }
+            atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
+        }
+        (Some(_), None) => {}
+    }
+    0
+}
+
+/// Idleness is left out, but not the softirqs that an idle CPU serves. Those belong to no
+/// namespace, so only the host's own sees them.
+#[inline(always)]
+fn is_idle_interrupt(task: Task, control: &Control) -> bool {
+    setting!(whole_host) != 0
+        && control.pid_level == 0
+        && task.is_idle()
+        && task.preempt_count().is_some_and(|count| count & SERVING_SOFTIRQ != 0)
+}
+
+/// Returns the stack, if the sample was counted.
+#[inline(always)]
+fn sample(
+    source: Current,
+    thread: Option<&Thread>,
+    control: &Control,
+    scratch: &mut Scratch,
+) -> StackId {
+    let stack = stack::take(source, thread, true, scratch);
+    if stack == StackId::NONE {
+        count(Counter::SamplesLostToRing, 1);
+        return stack;
+    }
+    scratch.sample.stack = stack;
+    match thread {
+        Some(thread) => thread.describe(Task::current(), &mut scratch.sample.who),
+        None => scratch.sample.who = Who::zeroed(),
+    }
+    let counts = if control.counts_side == 0 { &COUNTS_0 } else { &COUNTS_1 };
+    if add_one(counts, &scratch.sample) {
+        return stack;
+    }
+    count(Counter::SamplesLostToCounts, 1);
+    StackId::NONE
+}
+
+#[inline(always)]
+fn add_one(counts: &HashMap<SampleKey, u64>, key: &SampleKey) -> bool {
+    if counts.get_ptr(key).is_none() && counts.insert(key, 1, BPF_NOEXIST.into()).is_ok() {
+        return true;
+    }
+    // SAFETY: the recorder drains only the other map.
+    counts.get_ptr_mut(key).map(|samples| atomic::add(unsafe { &mut *samples }, 1)).is_some()
+}
+
+#[inline(never)]
+fn log_loss(context: &PerfEventContext) {
+    debug!(context, "a clock sample was lost: the ring or the counts are full");
+}

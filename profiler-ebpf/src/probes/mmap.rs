@@ -1,0 +1,64 @@
+//! Marks a process's published mappings as stale.
+//!
+//! This runs under the address space's lock, just before the kernel stamps the side-band record of
+//! the same change with the same clock. So the recorder's mappings are fresh exactly when it has
+//! applied a later record.
+
+use crate::maps::{now_ns, offset};
+use crate::task::{Task, field};
+use crate::thread::Thread;
+use aya_ebpf::helpers::bpf_task_pt_regs;
+use aya_ebpf::macros::{btf_tracepoint, fentry};
+use aya_ebpf::programs::{BtfTracePointContext, FEntryContext};
+use core::mem::offset_of;
+use hotwait_common::table::Register;
+use hotwait_common::unwind::UserRegisters;
+
+/// `VM_EXEC` and `PROT_EXEC` alike.
+const EXECUTABLE: u64 = 4;
+
+const SYS_MMAP: i64 = 9;
+const SYS_MPROTECT: i64 = 10;
+const SYS_EXECVE: i64 = 59;
+const SYS_EXECVEAT: i64 = 322;
+const SYS_PKEY_MPROTECT: i64 = 329;
+
+#[fentry(function = "perf_event_mmap")]
+pub fn code_is_mapped(context: FEntryContext) -> u32 {
+    if field::<u64>(context.arg(0), offset!(vma_flags)) & EXECUTABLE != 0 {
+        mark_stale(Task::current());
+    }
+    0
+}
+
+/// For kernels that allow no fentry. It also marks calls that then change nothing, which costs
+/// the recorder a look at /proc.
+#[btf_tracepoint(function = "mmap_lock_acquire_returned")]
+pub fn mappings_locked(context: BtfTracePointContext) -> u32 {
+    let (second, third): (u64, u64) = core::hint::black_box((context.arg(1), context.arg(2)));
+    let is_for_writing = if offset!(mmap_lock_write_argument) == 1 { second } else { third };
+    if is_for_writing == 0 {
+        return 0;
+    }
+    let task = Task::current();
+    // SAFETY: the verifier checks the task.
+    let registers = unsafe { bpf_task_pt_regs(task.as_ptr()) } as u64;
+    let maps_code = match field(registers, offset_of!(UserRegisters, syscall) as u32) {
+        SYS_MMAP | SYS_MPROTECT | SYS_PKEY_MPROTECT => {
+            field::<u64>(registers, u32::from(Register::RDX.0) * 8) & EXECUTABLE != 0
+        }
+        SYS_EXECVE | SYS_EXECVEAT => true,
+        _ => false,
+    };
+    if maps_code {
+        mark_stale(task);
+    }
+    0
+}
+
+#[inline(always)]
+fn mark_stale(task: Task) {
+    if let Some(leader) = Thread::entry(task.leader()) {
+        leader.mappings_changed_ns = now_ns();
+    }
+}

@@ -1,0 +1,9 @@
+//! The programs. Each returns 0, which also keeps a perf event from writing a sample of its own.
+
+mod clock;
+mod lifecycle;
+mod mmap;
+mod resume;
+mod sweep;
+mod switch;
+mod waking;

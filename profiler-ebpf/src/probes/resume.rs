@@ -1,0 +1,46 @@
+//! A thread is back on the CPU, with the stack that it waited on still in place.
+
+use crate::maps::{count, now_ns};
+use crate::stack::Current;
+use crate::task::Task;
+use crate::thread::Thread;
+use crate::{atomic, scratch, wait};
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::{btf_tracepoint, kprobe};
+use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
+use hotwait_common::counter::Counter;
+use hotwait_common::message::open;
+
+#[btf_tracepoint(function = "sched_exit_tp")]
+pub fn resume(context: BtfTracePointContext) -> u32 {
+    send_due_wait(Current(context.as_ptr()));
+    0
+}
+
+/// On `finish_task_switch`, for kernels without that tracepoint.
+#[kprobe]
+pub fn resume_kprobe(context: ProbeContext) -> u32 {
+    send_due_wait(Current(context.as_ptr()));
+    0
+}
+
+#[inline(always)]
+fn send_due_wait(source: Current) {
+    let Some(thread) = Thread::of(Task::current()) else { return };
+    if thread.account.due_ns() == 0 {
+        return;
+    }
+    let started_ns = now_ns();
+    count(Counter::WaitStacks, 1);
+    let is_sent = scratch::with(|scratch| {
+        wait::describe(source, thread, scratch);
+        scratch.wait.open = open::NEITHER;
+        wait::send_described(scratch)
+    });
+    match is_sent {
+        Some(true) => thread.account.settle(),
+        Some(false) => wait::lose(thread, Counter::WaitNsLostToRing),
+        None => wait::lose(thread, Counter::WaitNsLostToNesting),
+    }
+    atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
+}

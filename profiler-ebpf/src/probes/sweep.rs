@@ -1,0 +1,132 @@
+//! A pass over all tasks, run by the recorder: finds the targets, reports their totals, and takes
+//! the stacks of waits that have not ended.
+//!
+//! The threads run on meanwhile, and only their own probes write their ledgers.
+
+use crate::maps::{ROOTS, control, now_ns, setting};
+use crate::scratch::{self, Scratch};
+use crate::stack::Sleeper;
+use crate::task::Task;
+use crate::thread::Thread;
+use crate::{atomic, snapshot, wait};
+use aya_ebpf::bindings::seq_file;
+use aya_ebpf::helpers::bpf_seq_write;
+use hotwait_common::account::{Part, State};
+use hotwait_common::message::snapshot::{DORMANT, LAST, TORN};
+use hotwait_common::message::{Snapshot, open, waker};
+use hotwait_common::settings::Control;
+
+/// How many generations lie between a running process and the root that it descends from, at most.
+const MAX_ANCESTORS: u32 = 64;
+
+/// The kernel's `bpf_iter__task`.
+#[repr(C)]
+pub struct Visit {
+    /// The first field of the kernel's `bpf_iter_meta`.
+    output: *const *mut seq_file,
+    task: u64,
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+pub fn sweep(visit: &Visit) -> u32 {
+    let task = Task(visit.task);
+    if task.0 == 0 {
+        return 0;
+    }
+    let (Some(control), Some(scratch)) = (control(), scratch::for_sweep()) else { return 0 };
+    if control.sweep_adopts != 0 {
+        adopt(task, control);
+    }
+    let Some(thread) = Thread::entry(task).filter(|thread| thread.tid != 0) else { return 0 };
+    snapshot::fill(task, thread, &mut scratch.snapshot);
+    if setting!(records_waits) != 0 && scratch.snapshot.flags & (DORMANT | LAST | TORN) == 0 {
+        announce_open_wait(task, thread, control, scratch);
+    }
+    let snapshot = (&raw const scratch.snapshot).cast();
+    // SAFETY: the verifier checks all three. A record that doesn't fit is visited again.
+    unsafe { bpf_seq_write(*visit.output, snapshot, size_of::<Snapshot>() as u32) };
+    0
+}
+
+#[inline(never)]
+fn adopt(task: Task, control: &mut Control) {
+    if control.pid_namespace == 0 {
+        // A sweep runs in the recorder's own task.
+        let (namespace, level) = Task::current().pid_namespace();
+        control.pid_level = level.into();
+        core::hint::black_box(&mut *control).pid_namespace = namespace;
+    }
+    if setting!(whole_host) == 0 && !descends_from_root(task, control) {
+        return;
+    }
+    // A dead leader's entry still serves the threads that outlive it.
+    let flags = match (task.has_exited(), setting!(starts_at_exec) != 0) {
+        (true, _) if task.leader() != task => return,
+        (true, _) => LAST,
+        (false, true) => DORMANT,
+        (false, false) => 0,
+    };
+    Thread::follow(task, flags, now_ns(), control);
+    // What a task is doing can be misread while it switches, so each adopting sweep looks again
+    // until the scheduler's probes have seen it.
+    if let Some(thread) = Thread::entry(task) {
+        let seen = thread.account.ledger;
+        if seen.is_untouched() {
+            atomic::replace_if(&mut thread.account.ledger.turn, seen.turn, task.state() as u64);
+        }
+    }
+}
+
+#[inline(never)]
+fn descends_from_root(task: Task, control: &Control) -> bool {
+    let generations = if setting!(follows_children) != 0 { MAX_ANCESTORS } else { 1 };
+    let mut process = task.leader();
+    for _ in 0..generations {
+        let pid = process.tid(control);
+        // The recorder may well descend from the shell that it is to record.
+        if pid == 0 || process == Task::current().leader() {
+            return false;
+        }
+        if ROOTS.get_ptr(pid).is_some() {
+            return true;
+        }
+        process = process.parent().leader();
+    }
+    false
+}
+
+#[inline(always)]
+fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratch: &mut Scratch) {
+    let ledger = &mut scratch.snapshot.ledger;
+    let turn = ledger.turn;
+    if ledger.state() == Some(State::Running) || thread.account.is_announced() {
+        return;
+    }
+    let is_final = control.window.stop_ns != u64::MAX;
+    let stretch = control.window.clip(ledger.since_ns, scratch.snapshot.time_ns);
+    let is_long = stretch.length() >= control.sweep_waits_over_ns;
+    if is_final && !is_long {
+        scratch.snapshot.discarded_ns += stretch.length();
+    }
+    if !(is_long || is_final && thread.account.due_ns() != 0) {
+        return;
+    }
+    // It may have been woken before it left the CPU.
+    let is_blocked = ledger.state() == Some(State::Blocked) && !task.wants_cpu();
+    wait::describe(Sleeper(task), thread, scratch);
+    let message = &mut scratch.wait;
+    let part = if is_long { Part::exact(stretch) } else { Part::default() };
+    if is_blocked {
+        (message.open, message.blocked) = (open::BLOCKED, part);
+        message.waker.kind = waker::UNKNOWN;
+    } else {
+        (message.open, message.runnable) = (open::RUNNABLE, part);
+    }
+    // If it has moved on, the stack may be wrong, and its own probes will report the wait.
+    if atomic::load(&thread.account.ledger.turn) != turn {
+        scratch.snapshot.flags |= TORN;
+    } else if wait::send_described(scratch) {
+        thread.account.announced_turn = turn.wrapping_add(1);
+    }
+}

@@ -1,0 +1,65 @@
+//! A context switch: only notes times. Stacks are taken afterwards, when the wait's length is known.
+
+use crate::maps::{control, now_ns, send};
+use crate::task::Task;
+use crate::thread::Thread;
+use crate::{scratch, snapshot, wait};
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use hotwait_common::account::Stretch;
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{LONG_RUN_NS, tag};
+use hotwait_common::settings::Control;
+
+const TASK_DEAD: u32 = 0x80;
+
+#[btf_tracepoint(function = "sched_switch")]
+pub fn switch(context: BtfTracePointContext) -> u32 {
+    let leaving = Task(context.arg(1));
+    let (from, to) = (Thread::of(leaving), Thread::of(Task(context.arg(2))));
+    if from.is_none() && to.is_none() {
+        return 0;
+    }
+    let Some(control) = control() else { return 0 };
+    let now_ns = now_ns();
+    if let Some(thread) = from {
+        // A task that is preempted on its way to sleep has set its state, and is runnable still.
+        let is_preempted = context.arg::<u8>(0) != 0;
+        let state = if is_preempted { 0 } else { context.arg::<u32>(3) };
+        switch_out(leaving, thread, state, now_ns, control);
+    }
+    if let Some(thread) = to {
+        thread.last_sample = StackId::NONE;
+        thread.account.switch_in(now_ns, &wait::policy(control), wait::random);
+    }
+    0
+}
+
+#[inline(never)]
+fn switch_out(task: Task, thread: &mut Thread, state: u32, now_ns: u64, control: &Control) {
+    if thread.account.due_ns() != 0 {
+        // The kernel skipped the `resume` probe.
+        wait::lose(thread, Counter::WaitNsLostToNesting);
+    }
+    let run = thread.account.switch_out(state != 0, now_ns, &control.window);
+    if run.length() >= LONG_RUN_NS {
+        send_run(task, thread, run.start_ns, run.end_ns);
+    }
+    if state & TASK_DEAD != 0 {
+        snapshot::send_last(task, thread);
+    }
+}
+
+#[inline(never)]
+fn send_run(task: Task, thread: &Thread, start_ns: u64, end_ns: u64) {
+    scratch::with(|scratch| {
+        let run = &mut scratch.run;
+        run.tag = tag::RUN;
+        run.stretch = Stretch { start_ns, end_ns };
+        run.stack = thread.last_sample;
+        thread.describe(task, &mut run.who);
+        if !send(run) {
+            crate::maps::count(Counter::RunsLost, 1);
+        }
+    });
+}

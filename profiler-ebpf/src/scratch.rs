@@ -1,0 +1,73 @@
+//! Working memory. A tick or a wake-up can interrupt another probe, so each CPU has several slots.
+
+use crate::atomic;
+use crate::maps::SCRATCH;
+use aya_ebpf::helpers::bpf_get_smp_processor_id;
+use hotwait_common::frame::{Frame, MAX_FRAMES};
+use hotwait_common::message::{RunMessage, SampleKey, Snapshot, StackHeader, WaitMessage};
+use hotwait_common::settings::SCRATCH_SLOTS;
+use hotwait_common::table::Span;
+use hotwait_common::unwind::Cursor;
+
+#[repr(C)]
+pub struct StackMessage {
+    pub header: StackHeader,
+    pub frames: [Frame; MAX_FRAMES],
+}
+
+#[repr(C)]
+pub struct Scratch {
+    in_use: u64,
+    pub hash: u64,
+    pub needs_copy: u64,
+    pub mappings_changed_ns: u64,
+    pub mappings: Span,
+    pub cursor: Cursor,
+    pub sample: SampleKey,
+    pub wait: WaitMessage,
+    pub run: RunMessage,
+    pub snapshot: Snapshot,
+    pub stack: StackMessage,
+}
+
+/// A sweep may sleep, and so has the first slot to itself.
+#[inline(always)]
+pub fn for_sweep() -> Option<&'static mut Scratch> {
+    slot(0)
+}
+
+/// Whether the caller has interrupted a probe at work.
+#[inline(always)]
+pub fn is_nested() -> bool {
+    slot(first_of_cpu()).is_some_and(|scratch| atomic::load(&scratch.in_use) != 0)
+}
+
+/// Lends a free slot of this CPU to `work`.
+#[inline(always)]
+pub fn with<T>(work: impl FnOnce(&mut Scratch) -> T) -> Option<T> {
+    let scratch = slot(claim())?;
+    let result = work(scratch);
+    atomic::replace_if(&mut scratch.in_use, 1, 0);
+    Some(result)
+}
+
+/// Returns an index rather than the slot, so that the verifier sees one outcome and not four.
+#[inline(never)]
+fn claim() -> u32 {
+    let first = first_of_cpu();
+    let is_claimed =
+        |index: &u32| slot(*index).is_some_and(|it| atomic::replace_if(&mut it.in_use, 0, 1));
+    (0..SCRATCH_SLOTS).map(|nth| first + nth).find(is_claimed).unwrap_or(u32::MAX)
+}
+
+#[inline(always)]
+fn first_of_cpu() -> u32 {
+    // SAFETY: the helper has no preconditions.
+    1 + unsafe { bpf_get_smp_processor_id() } * SCRATCH_SLOTS
+}
+
+#[inline(always)]
+fn slot(index: u32) -> Option<&'static mut Scratch> {
+    // SAFETY: an array's entry lives as long as the program, and `in_use` guards the rest of it.
+    SCRATCH.get_ptr_mut(index).map(|scratch| unsafe { &mut *scratch })
+}

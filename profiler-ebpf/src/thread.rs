@@ -1,0 +1,99 @@
+//! The threads that are followed. Being in `THREADS` is what makes a task a target.
+
+use crate::maps::{THREADS, count};
+use crate::task::Task;
+use aya_ebpf::bindings::BPF_NOEXIST;
+use hotwait_common::account::{Account, State};
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{Waker, Who, snapshot};
+use hotwait_common::settings::Control;
+
+#[repr(C)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub began_ns: u64,
+    /// Bits of [`snapshot`].
+    pub flags: u32,
+    unused: u32,
+    /// The address space that the task's user registers belong to. In the midst of `exec` or of
+    /// exit the task has another or none, and so no user stack.
+    pub mm: u64,
+    /// In a process's leader: when executable memory was last mapped.
+    pub mappings_changed_ns: u64,
+    pub probe_ns: u64,
+    /// The latest clock sample since the thread was switched in.
+    pub last_sample: StackId,
+    pub account: Account,
+    pub waker: Waker,
+}
+
+// SAFETY: `Thread` is plain data.
+static BLANK: Thread = unsafe { core::mem::zeroed() };
+
+impl Thread {
+    /// The task's entry, even if it is dormant or has ended.
+    #[inline(always)]
+    pub fn entry(task: Task) -> Option<&'static mut Self> {
+        // SAFETY: an entry is removed only when its task is freed.
+        THREADS.get_ptr_mut(task.0).map(|thread| unsafe { &mut *thread })
+    }
+
+    /// The task's entry, if it is being recorded.
+    #[inline(always)]
+    pub fn of(task: Task) -> Option<&'static mut Self> {
+        Self::entry(task).filter(|thread| thread.is_recorded())
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(&self) -> bool {
+        self.tid != 0 && self.flags & (snapshot::DORMANT | snapshot::LAST) == 0
+    }
+
+    /// Starts to follow a task, unless it is followed already or outside the PID namespace.
+    #[inline(never)]
+    pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) {
+        let tid = task.tid(control);
+        if tid == 0 {
+            return;
+        }
+        let is_new = THREADS.insert(task.0, &BLANK, BPF_NOEXIST.into()).is_ok();
+        let Some(thread) = Self::entry(task) else {
+            return count(Counter::ThreadsLost, 1);
+        };
+        if !is_new {
+            return;
+        }
+        let is_kernel_thread = task.is_kernel_thread();
+        thread.flags = flags | if is_kernel_thread { snapshot::KERNEL_THREAD } else { 0 };
+        thread.pid = task.leader().tid(control);
+        thread.mm = if is_kernel_thread { 0 } else { task.mm() };
+        // Later than whatever was published for an earlier user of the pid.
+        thread.mappings_changed_ns = task.start_time_ns();
+        thread.began_ns = now_ns;
+        thread.account.ledger.since_ns = now_ns;
+        thread.account.ledger.turn = State::Runnable as u64;
+        // Last, as it shows the entry to the other probes.
+        core::hint::black_box(&mut *thread).tid = tid;
+    }
+
+    /// Begins the thread's books anew, on the CPU, as the only thread of its process.
+    #[inline(always)]
+    pub fn restart(&mut self, now_ns: u64) {
+        self.flags = 0;
+        self.tid = self.pid;
+        self.began_ns = now_ns;
+        self.probe_ns = 0;
+        self.account = Account::default();
+        self.account.ledger.since_ns = now_ns;
+    }
+
+    #[inline(never)]
+    pub fn describe(&self, task: Task, who: &mut Who) {
+        who.pid = self.pid;
+        who.tid = self.tid;
+        who.began_ns = self.began_ns;
+        task.read_names(who);
+    }
+}

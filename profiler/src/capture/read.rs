@@ -1,0 +1,297 @@
+//! A whole capture in memory. Every number in it has been checked to refer to something.
+
+use super::framing::Reader;
+use super::schema::*;
+use crate::text::{duration, quoted};
+use anyhow::{Context, Result, anyhow, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+/// Three years. Nothing that is longer is believed, so that sums of times can't overflow quietly.
+const MAX_NS: u64 = 100_000_000_000_000_000;
+/// Far deeper than any recorder writes; a damaged file could make every stack as deep as all.
+const MAX_DEPTH: u16 = 1 << 14;
+
+/// The state of the recording at a chunk's end.
+pub struct Tick {
+    pub end_ns: u64,
+    pub health: Health,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    parent: u32,
+    location: u32,
+    depth: u16,
+}
+
+#[derive(Default)]
+pub struct Capture {
+    pub recording: Recording,
+    pub end_ns: u64,
+    pub modules: Vec<Module>,
+    pub locations: Vec<Location>,
+    pub threads: Vec<Thread>,
+    pub samples: Vec<Samples>,
+    /// Those that are still open have their length up to the capture's end.
+    pub waits: Vec<Wait>,
+    pub runs: Vec<Run>,
+    pub totals: Vec<Totals>,
+    pub ticks: Vec<Tick>,
+    /// By location.
+    pub symbols: FxHashMap<u32, Symbol>,
+    pub warnings: Vec<String>,
+    /// Whether the recorder wrote its last chunk.
+    pub is_whole: bool,
+    stacks: Vec<Node>,
+}
+
+impl Capture {
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = quoted(path);
+        let file = File::open(path).map_err(|error| {
+            let cure = match error.kind() {
+                std::io::ErrorKind::PermissionDenied => {
+                    "A capture is private to the user who recorded it."
+                }
+                _ => "Name a capture, or make one with `hotwait record`.",
+            };
+            anyhow!("can't open {name}: {error}\n  {cure}")
+        })?;
+        ensure!(!path.is_dir(), "{name} is a folder\n  Name the file that `hotwait record` wrote.");
+        Self::read(BufReader::new(file)).with_context(|| format!("can't read {name}"))
+    }
+
+    pub fn read(input: impl Read) -> Result<Self> {
+        let mut reader = Reader::new(input)?;
+        let first = reader.next_chunk()?;
+        let first =
+            first.context("it is cut short inside its first chunk\n  Copy or record it again.")?;
+        let recording = first.recording.clone().filter(|it| it.period_ns <= 1_000_000_000);
+        let recording =
+            recording.ok_or_else(|| reader.damaged("it doesn't say what was recorded"))?;
+        let mut capture = Self { recording, ..Self::default() };
+        let mut next = Some(first);
+        while let Some(chunk) = next {
+            capture
+                .add(chunk)
+                .map_err(|error| anyhow!("it is damaged: {error}\n  Copy or record it again."))?;
+            next = reader.next_chunk()?;
+        }
+        capture.close_open_waits();
+        if !capture.is_whole {
+            capture.warnings.push(format!(
+                "the capture is cut short: its recorder was killed or is still running, or the file \
+                 is not all there. This shows its first {}",
+                duration(capture.end_ns)
+            ));
+        }
+        Ok(capture)
+    }
+
+    /// A stack's locations, leaf first.
+    pub fn stack(&self, stack: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.node(stack), |node| self.node(node.parent))
+            .map(|node| node.location)
+    }
+
+    pub fn health(&self) -> Health {
+        self.ticks.last().map(|tick| tick.health.clone()).unwrap_or_default()
+    }
+
+    fn node(&self, stack: u32) -> Option<Node> {
+        self.stacks.get(stack.checked_sub(1)? as usize).copied()
+    }
+
+    fn add(&mut self, mut chunk: Chunk) -> Result<()> {
+        ensure!(!self.is_whole, "more follows its last chunk");
+        ensure!(
+            (self.end_ns..MAX_NS).contains(&chunk.end_ns),
+            "its time runs backwards, or for years"
+        );
+        self.modules.append(&mut chunk.modules);
+        self.threads.append(&mut chunk.threads);
+        for location in &chunk.locations {
+            let is_in_file =
+                matches!(location.kind(), LocationKind::Native | LocationKind::Variable);
+            ensure!(
+                !is_in_file || (location.module as usize) < self.modules.len(),
+                "a module is missing"
+            );
+        }
+        self.locations.append(&mut chunk.locations);
+        ensure!(
+            chunk.stack_parents_back.len() == chunk.stack_locations.len(),
+            "a stack is half there"
+        );
+        for (back, location) in chunk.stack_parents_back.iter().zip(&chunk.stack_locations) {
+            let parent = (self.stacks.len() as u32 + 1).checked_sub(*back).filter(|_| *back > 0);
+            let parent = parent.context("a stack's caller is missing")?;
+            let depth = self.node(parent).map_or(1, |node| node.depth + 1);
+            ensure!(self.has_location(*location) && depth < MAX_DEPTH, "a stack is impossible");
+            self.stacks.push(Node { parent, location: *location, depth });
+        }
+        ensure!(
+            self.is_consistent(&chunk),
+            "an event names what isn't there, or an impossible time"
+        );
+        self.end_ns = chunk.end_ns;
+        self.samples.append(&mut chunk.samples);
+        self.waits.append(&mut chunk.waits);
+        self.runs.append(&mut chunk.runs);
+        self.totals.append(&mut chunk.totals);
+        self.ticks.extend(chunk.health.map(|health| Tick { end_ns: chunk.end_ns, health }));
+        self.symbols.extend(chunk.symbols.into_iter().map(|symbol| (symbol.location, symbol)));
+        self.warnings.append(&mut chunk.warnings);
+        self.is_whole = chunk.is_last;
+        Ok(())
+    }
+
+    fn has_location(&self, location: u32) -> bool {
+        (location as usize) < self.locations.len()
+    }
+
+    fn is_consistent(&self, chunk: &Chunk) -> bool {
+        let thread = |thread: &u32| (*thread as usize) < self.threads.len();
+        let stack = |stack: &u32| *stack as usize <= self.stacks.len();
+        let times = |times: &[u64]| times.iter().all(|time| *time < MAX_NS);
+        let samples = |it: &Samples| {
+            [it.stacks.len(), it.counts.len()] == [it.threads.len(); 2]
+                && it.threads.iter().all(thread)
+                && it.stacks.iter().all(stack)
+                && it.counts.iter().all(|count| *count <= u32::MAX.into())
+                && it.start_ns <= it.end_ns
+                && times(&[it.end_ns])
+        };
+        let wait = |it: &Wait| {
+            thread(&it.thread)
+                && stack(&it.stack)
+                && times(&[it.start_ns, it.length_ns, it.sampled_weight_ns])
+                && it
+                    .waker
+                    .is_none_or(|waker| stack(&waker.stack) && waker.thread.iter().all(thread))
+                && it.futex.and_then(|futex| futex.variable).is_none_or(|it| self.has_location(it))
+        };
+        let run = |it: &Run| {
+            thread(&it.thread) && stack(&it.stack) && times(&[it.start_ns, it.length_ns])
+        };
+        let totals = |it: &Totals| {
+            thread(&it.thread)
+                && it.from_ns <= it.time_ns
+                && times(&[
+                    it.time_ns,
+                    it.running_ns,
+                    it.runnable_ns,
+                    it.blocked_ns,
+                    it.discarded_ns,
+                ])
+        };
+        chunk.samples.iter().all(samples)
+            && chunk.waits.iter().all(wait)
+            && chunk.runs.iter().all(run)
+            && chunk.totals.iter().all(totals)
+            && chunk.symbols.iter().all(|symbol| self.has_location(symbol.location))
+    }
+
+    fn close_open_waits(&mut self) {
+        let threads = &self.threads;
+        let identity = |wait: &Wait| {
+            let thread = &threads[wait.thread as usize];
+            (thread.tid, thread.serial, wait.start_ns)
+        };
+        let mut open: FxHashSet<_> =
+            self.waits.iter().filter(|it| it.is_open).map(identity).collect();
+        for closed in self.waits.iter().filter(|wait| !wait.is_open) {
+            open.remove(&identity(closed));
+        }
+        self.waits.retain_mut(|wait| {
+            if wait.is_open {
+                wait.length_ns = self.end_ns.saturating_sub(wait.start_ns);
+            }
+            !wait.is_open || open.remove(&identity(wait))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::framing::file_of;
+    use super::*;
+
+    fn chunks() -> Vec<Chunk> {
+        let open = Wait { start_ns: 100, length_ns: 900, is_open: true, ..Wait::default() };
+        let recording = Some(Recording::default());
+        vec![
+            Chunk { recording, threads: vec![Thread::default()], ..Chunk::default() },
+            Chunk { end_ns: 1000, waits: vec![open], ..Chunk::default() },
+            Chunk { end_ns: 2000, ..Chunk::default() },
+            Chunk {
+                end_ns: 3000,
+                waits: vec![Wait { length_ns: 2400, is_open: false, ..open }],
+                is_last: true,
+                ..Chunk::default()
+            },
+        ]
+    }
+
+    #[test]
+    fn every_cut_gives_the_whole_chunks_before_it() {
+        let (chunks, file) = (chunks(), file_of(&chunks()));
+        for length in 0..=file.len() {
+            let whole =
+                (1..=chunks.len()).rfind(|count| file_of(&chunks[..*count]).len() <= length);
+            let read = Capture::read(&file[..length]).ok();
+            assert_eq!(
+                read.as_ref().map(|it| it.end_ns),
+                whole.map(|count| chunks[count - 1].end_ns)
+            );
+            assert!(read.is_none_or(|it| it.warnings.is_empty() == (length == file.len())));
+        }
+    }
+
+    #[test]
+    fn every_flipped_bit_is_noticed() {
+        let file = file_of(&chunks());
+        for bit in 0..file.len() * 8 {
+            let mut damaged = file.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert!(Capture::read(&damaged[..]).is_err(), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn zeros_after_a_crash_are_a_cut() {
+        let file = [file_of(&chunks()[..2]), vec![0; 5000]].concat();
+        assert_eq!(Capture::read(&file[..]).unwrap().end_ns, 1000);
+    }
+
+    #[test]
+    fn an_open_wait_lasts_to_the_end_or_until_it_is_closed() {
+        let lengths = |count| {
+            let capture = Capture::read(&file_of(&chunks()[..count])[..]).unwrap();
+            capture.waits.iter().map(|wait| wait.length_ns).collect::<Vec<_>>()
+        };
+        assert_eq!(lengths(3), [1900]);
+        assert_eq!(lengths(4), [2400]);
+    }
+
+    #[test]
+    fn a_number_that_refers_to_nothing_is_refused() {
+        let wrong = [
+            Chunk { waits: vec![Wait { stack: 1, ..Wait::default() }], ..Chunk::default() },
+            Chunk { runs: vec![Run { thread: 1, ..Run::default() }], ..Chunk::default() },
+            Chunk { stack_parents_back: vec![1], stack_locations: vec![0], ..Chunk::default() },
+            Chunk { locations: vec![Location::default()], ..Chunk::default() },
+            Chunk {
+                samples: vec![Samples { counts: vec![1], ..Samples::default() }],
+                ..Chunk::default()
+            },
+        ];
+        for chunk in wrong {
+            let error = Capture::read(&file_of(&[chunks().remove(0), chunk])[..]).err().unwrap();
+            assert!(error.to_string().contains("damaged"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,352 @@
+//! What a chunk holds, as protocol buffers. Tags and their meanings are released: add new ones,
+//! and never change these.
+//!
+//! Times are nanoseconds since the recording's start. Modules, locations and threads are numbered
+//! from 0 and stacks from 1, in the order in which the chunks define them.
+
+use prost::{Enumeration, Message};
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Chunk {
+    /// In the first chunk only.
+    #[prost(message, optional, tag = "1")]
+    pub recording: Option<Recording>,
+    /// The chunks so far cover the time up to here.
+    #[prost(uint64, tag = "2")]
+    pub end_ns: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub modules: Vec<Module>,
+    #[prost(message, repeated, tag = "4")]
+    pub locations: Vec<Location>,
+    /// A stack is its leaf's location beneath another stack: this many stacks earlier.
+    #[prost(uint32, repeated, tag = "5")]
+    pub stack_parents_back: Vec<u32>,
+    #[prost(uint32, repeated, tag = "6")]
+    pub stack_locations: Vec<u32>,
+    #[prost(message, repeated, tag = "7")]
+    pub threads: Vec<Thread>,
+    #[prost(message, repeated, tag = "8")]
+    pub samples: Vec<Samples>,
+    #[prost(message, repeated, tag = "9")]
+    pub waits: Vec<Wait>,
+    #[prost(message, repeated, tag = "10")]
+    pub runs: Vec<Run>,
+    #[prost(message, repeated, tag = "11")]
+    pub totals: Vec<Totals>,
+    #[prost(message, optional, tag = "12")]
+    pub health: Option<Health>,
+    #[prost(message, repeated, tag = "13")]
+    pub symbols: Vec<Symbol>,
+    #[prost(string, repeated, tag = "14")]
+    pub warnings: Vec<String>,
+    #[prost(bool, tag = "15")]
+    pub is_last: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Recording {
+    #[prost(string, tag = "1")]
+    pub written_by: String,
+    #[prost(string, tag = "2")]
+    pub host: String,
+    #[prost(string, tag = "3")]
+    pub kernel: String,
+    #[prost(string, tag = "4")]
+    pub architecture: String,
+    #[prost(uint32, tag = "5")]
+    pub cpus: u32,
+    #[prost(uint64, tag = "6")]
+    pub start_unix_ns: u64,
+    /// For people: a program's name without its arguments, some pids, or the host.
+    #[prost(string, tag = "7")]
+    pub target: String,
+    /// The CPU time that one clock sample stands for; 0 without the clock.
+    #[prost(uint64, tag = "8")]
+    pub period_ns: u64,
+    #[prost(bool, tag = "9")]
+    pub has_waits: bool,
+    /// Whether the kernel counts each thread's I/O.
+    #[prost(bool, tag = "10")]
+    pub has_io: bool,
+    /// How far the recording machine's clock on the wall was ahead of UTC.
+    #[prost(sint32, tag = "11")]
+    pub utc_offset_seconds: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Module {
+    #[prost(bytes, tag = "1")]
+    pub path: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub build_id: Vec<u8>,
+    /// With `modified_unix_ns`, the identity of a file that has no build id.
+    #[prost(uint64, tag = "3")]
+    pub bytes: u64,
+    #[prost(int64, tag = "4")]
+    pub modified_unix_ns: i64,
+    /// The file could not be read, so its locations hold file offsets.
+    #[prost(bool, tag = "5")]
+    pub is_unread: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+#[repr(i32)]
+pub enum LocationKind {
+    /// `address` is an ELF virtual address in `module`, inside the running or calling instruction.
+    Native = 0,
+    /// `address` is an offset in the function `name`, which is empty where it is unknown.
+    Kernel = 1,
+    /// `address` is one in the process, in code that no ELF file backs.
+    Jit = 2,
+    /// The root of a stack that was cut; `name` is the reason.
+    Incomplete = 3,
+    /// Not a frame: `address` is the ELF virtual address of a lock in `module`.
+    Variable = 4,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Location {
+    #[prost(enumeration = "LocationKind", tag = "1")]
+    pub kind: i32,
+    #[prost(uint32, tag = "2")]
+    pub module: u32,
+    #[prost(uint64, tag = "3")]
+    pub address: u64,
+    #[prost(string, tag = "4")]
+    pub name: String,
+}
+
+/// A thread under one pair of names. Entries with the same `tid` and `serial` are one thread.
+#[derive(Clone, PartialEq, Message)]
+pub struct Thread {
+    /// 0 for interrupt work on an idle CPU.
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(uint32, tag = "2")]
+    pub tid: u32,
+    /// Tells the users of one tid apart; 0 for a waker that was not recorded.
+    #[prost(uint64, tag = "3")]
+    pub serial: u64,
+    #[prost(bytes, tag = "4")]
+    pub process_name: Vec<u8>,
+    #[prost(bytes, tag = "5")]
+    pub thread_name: Vec<u8>,
+}
+
+/// The clock samples of one stretch of time, in three columns of one length.
+#[derive(Clone, PartialEq, Message)]
+pub struct Samples {
+    #[prost(uint64, tag = "1")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "2")]
+    pub end_ns: u64,
+    #[prost(uint32, repeated, tag = "3")]
+    pub threads: Vec<u32>,
+    #[prost(uint32, repeated, tag = "4")]
+    pub stacks: Vec<u32>,
+    #[prost(uint64, repeated, tag = "5")]
+    pub counts: Vec<u64>,
+}
+
+/// A time for which a thread was blocked, or runnable.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Wait {
+    #[prost(uint32, tag = "1")]
+    pub thread: u32,
+    #[prost(uint32, tag = "2")]
+    pub stack: u32,
+    #[prost(uint64, tag = "3")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "4")]
+    pub length_ns: u64,
+    #[prost(bool, tag = "5")]
+    pub is_runnable: bool,
+    /// For a short wait that was sampled, the time that it stands for; otherwise 0.
+    #[prost(uint64, tag = "6")]
+    pub sampled_weight_ns: u64,
+    /// It lasts to the capture's end, unless a closed wait has the same thread and start.
+    #[prost(bool, tag = "7")]
+    pub is_open: bool,
+    /// The number of the system call that the thread was in.
+    #[prost(uint32, optional, tag = "8")]
+    pub syscall: Option<u32>,
+    /// The kernel books it as waiting for I/O.
+    #[prost(bool, tag = "9")]
+    pub in_iowait: bool,
+    #[prost(message, optional, tag = "10")]
+    pub futex: Option<Futex>,
+    #[prost(message, optional, tag = "11")]
+    pub waker: Option<Waker>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Futex {
+    #[prost(uint64, tag = "1")]
+    pub address: u64,
+    #[prost(uint32, tag = "2")]
+    pub operation: u32,
+    /// Its location, if it lies in an executable's own data.
+    #[prost(uint32, optional, tag = "3")]
+    pub variable: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+#[repr(i32)]
+pub enum WakerKind {
+    /// A task that `thread` names. Its stack has only kernel frames unless it was recorded.
+    Task = 0,
+    /// A task outside the recorder's PID namespace.
+    Outside = 1,
+    Interrupt = 2,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Waker {
+    #[prost(enumeration = "WakerKind", tag = "1")]
+    pub kind: i32,
+    #[prost(uint32, optional, tag = "2")]
+    pub thread: Option<u32>,
+    #[prost(uint32, tag = "3")]
+    pub stack: u32,
+}
+
+/// A long, unbroken run on a CPU.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Run {
+    #[prost(uint32, tag = "1")]
+    pub thread: u32,
+    /// That of its last clock sample.
+    #[prost(uint32, tag = "2")]
+    pub stack: u32,
+    #[prost(uint64, tag = "3")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "4")]
+    pub length_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+#[repr(i32)]
+pub enum ThreadState {
+    Running = 0,
+    Runnable = 1,
+    Blocked = 2,
+    Ended = 3,
+}
+
+/// A thread's exact totals from `from_ns` to `time_ns`. It stays in `state` until its next entry,
+/// or to the capture's end.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Totals {
+    #[prost(uint32, tag = "1")]
+    pub thread: u32,
+    #[prost(uint64, tag = "2")]
+    pub from_ns: u64,
+    #[prost(uint64, tag = "3")]
+    pub time_ns: u64,
+    #[prost(enumeration = "ThreadState", tag = "4")]
+    pub state: i32,
+    #[prost(uint64, tag = "5")]
+    pub running_ns: u64,
+    #[prost(uint64, tag = "6")]
+    pub runnable_ns: u64,
+    #[prost(uint64, tag = "7")]
+    pub blocked_ns: u64,
+    /// The part of the waiting time that `--discard-short-waits` left without a stack.
+    #[prost(uint64, tag = "8")]
+    pub discarded_ns: u64,
+    /// The part of `runnable_ns` for which hotwait held the thread's CPU, to take stacks.
+    #[prost(uint64, tag = "9")]
+    pub probe_ns: u64,
+    /// User and system time as the kernel's tick saw them: only their ratio is of use.
+    #[prost(uint64, tag = "10")]
+    pub user_ticks_ns: u64,
+    #[prost(uint64, tag = "11")]
+    pub system_ticks_ns: u64,
+    #[prost(uint64, tag = "12")]
+    pub minor_faults: u64,
+    #[prost(uint64, tag = "13")]
+    pub major_faults: u64,
+    #[prost(uint64, tag = "14")]
+    pub voluntary_switches: u64,
+    #[prost(uint64, tag = "15")]
+    pub involuntary_switches: u64,
+    #[prost(uint64, tag = "16")]
+    pub read_bytes: u64,
+    #[prost(uint64, tag = "17")]
+    pub written_bytes: u64,
+    #[prost(uint64, tag = "18")]
+    pub disk_read_bytes: u64,
+    #[prost(uint64, tag = "19")]
+    pub disk_written_bytes: u64,
+    /// The process's peak so far; 0 where it is unknown.
+    #[prost(uint64, tag = "20")]
+    pub peak_rss_bytes: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Loss {
+    #[prost(string, tag = "1")]
+    pub cause: String,
+    #[prost(uint64, tag = "2")]
+    pub amount: u64,
+}
+
+/// How the recording has fared, from its start to the chunk's end.
+#[derive(Clone, PartialEq, Message)]
+pub struct Health {
+    /// The clock samples that fell on the target: those recorded, and those lost.
+    #[prost(uint64, tag = "1")]
+    pub sampled: u64,
+    #[prost(uint64, tag = "2")]
+    pub unwound_in_kernel: u64,
+    #[prost(uint64, tag = "3")]
+    pub unwound_from_copies: u64,
+    #[prost(message, repeated, tag = "4")]
+    pub lost_samples: Vec<Loss>,
+    #[prost(message, repeated, tag = "5")]
+    pub lost_wait_ns: Vec<Loss>,
+    /// Clock samples that fell on hotwait's own probes, and are not the target's.
+    #[prost(uint64, tag = "6")]
+    pub own_samples: u64,
+    /// Of all CPUs, whatever ran on them: ticks that were due, and those that never arrived.
+    #[prost(uint64, tag = "7")]
+    pub ticks_due: u64,
+    #[prost(uint64, tag = "8")]
+    pub ticks_missed: u64,
+    #[prost(uint64, tag = "9")]
+    pub recorder_cpu_ns: u64,
+    /// Absent where the kernel would not say.
+    #[prost(uint64, optional, tag = "10")]
+    pub bpf_cpu_ns: Option<u64>,
+    #[prost(uint64, optional, tag = "11")]
+    pub steal_ns: Option<u64>,
+    /// The highest in force during this chunk.
+    #[prost(uint64, tag = "12")]
+    pub wait_threshold_ns: u64,
+}
+
+/// What a native location or a variable is called.
+#[derive(Clone, PartialEq, Message)]
+pub struct Symbol {
+    #[prost(uint32, tag = "1")]
+    pub location: u32,
+    /// The function, then those inlined into it, outermost first. Empty where it has no name.
+    #[prost(message, repeated, tag = "2")]
+    pub frames: Vec<SourceFrame>,
+    /// Where unwind data gives it.
+    #[prost(uint64, optional, tag = "3")]
+    pub function_start: Option<u64>,
+    /// For the C library's waiting functions: the exported one that hands over to this one.
+    #[prost(string, tag = "4")]
+    pub entered_through: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SourceFrame {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bytes, tag = "2")]
+    pub file: Vec<u8>,
+    #[prost(uint32, tag = "3")]
+    pub line: u32,
+}

@@ -1,0 +1,182 @@
+//! `hotwait doctor`
+
+use super::record::{check_process, raise_descriptor_limit};
+use super::values::HIGH_HZ;
+use crate::capture::Writer;
+use crate::failure::OWN_FAILURE;
+use crate::files::NewFile;
+use crate::kernel::probes::Unwinding;
+use crate::kernel::signals::Signals;
+use crate::kernel::{launch, own_cpu_ns, requirements};
+use crate::process::{Executables, procfs};
+use crate::record::{self, Options, Summary, Target, Threshold};
+use crate::symbolize::KernelSymbols;
+use crate::text::{counted, duration, percent, quoted};
+use anyhow::{Context, Result, bail, ensure};
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+const WORK_NS: u64 = 200_000_000;
+const NAP: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also check that this process can be recorded
+    #[arg(short, long)]
+    pid: Option<u32>,
+    /// Be the program of the trial recording
+    #[arg(long, hide = true)]
+    be_the_patient: bool,
+}
+
+#[derive(Default)]
+struct Chart {
+    has_failed: bool,
+}
+
+impl Chart {
+    fn note(&mut self, finding: Result<String>) {
+        self.has_failed |= finding.is_err();
+        Self::print(finding, "FAIL");
+    }
+
+    /// For what recording can do without.
+    fn print(finding: Result<String>, mark: &str) {
+        let (mark, text) =
+            finding.map_or_else(|error| (mark, format!("{error:#}")), |found| ("ok", found));
+        // The status tells the result even where nobody reads this.
+        let _ = writeln!(std::io::stdout(), "{mark:<5} {}", text.replace('\n', "\n    "));
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<u8> {
+    if arguments.be_the_patient {
+        let start_ns = own_cpu_ns();
+        while own_cpu_ns() - start_ns < WORK_NS {}
+        std::thread::sleep(NAP);
+        return Ok(0);
+    }
+    let mut chart = Chart::default();
+    for check in
+        [requirements::kernel, requirements::proc, requirements::btf, requirements::privileges]
+    {
+        chart.note(check());
+    }
+    if chart.has_failed {
+        Chart::print(
+            Err(anyhow::anyhow!("the probes and the clock: mend the above first")),
+            "skip",
+        );
+    } else {
+        match trial() {
+            Ok(summary) => {
+                [check_clock, check_waits].iter().for_each(|check| chart.note(check(&summary)))
+            }
+            Err(error) => chart.note(Err(error)),
+        }
+    }
+    let hidden = KernelSymbols::read().warning();
+    Chart::print(
+        hidden.map_or(Ok("kernel frames have names".to_owned()), |why| bail!(why)),
+        "note",
+    );
+    if let Some(pid) = arguments.pid {
+        let found = check_process(pid).and_then(|()| check_executables(pid));
+        let is_there = found.is_ok();
+        chart.note(found);
+        if is_there {
+            Chart::print(check_activity(pid), "note");
+        }
+    }
+    Ok(if chart.has_failed { OWN_FAILURE } else { 0 })
+}
+
+/// Records a child that works and sleeps for known times.
+fn trial() -> Result<Summary> {
+    let program = std::env::current_exe()?.into_os_string();
+    let (pid, gate) =
+        launch::hold(&[program.clone(), "doctor".into(), "--be-the-patient".into()], None)?;
+    let options = Options {
+        target: Target::Command { pid, program },
+        follows_children: false,
+        duration: None,
+        frequency: Some(HIGH_HZ),
+        threshold: Some(Threshold::Auto),
+        discards_short_waits: false,
+        unwinding: Unwinding::Auto,
+    };
+    raise_descriptor_limit();
+    let output = Writer::new(NewFile::create(Path::new("/dev/null"))?);
+    let summary = record::runtime()?.block_on(async {
+        record::record(&options, Some(gate), output, &Signals::take_over()?, || ()).await
+    });
+    launch::reap(pid)?;
+    summary
+}
+
+fn check_clock(summary: &Summary) -> Result<String> {
+    let samples = summary.health.unwound_in_kernel + summary.health.unwound_from_copies;
+    let due = summary.running_ns / summary.recording.period_ns;
+    let found = format!("{} arrived of about {due} due", counted(samples, "clock sample"));
+    ensure!(
+        samples > 0 && samples >= due / 2,
+        "only {found}\n  The kernel's timers are too coarse or late. Look for CONFIG_HIGH_RES_TIMERS, \
+         a clock source other than jiffies, and an overloaded hypervisor."
+    );
+    let complete = percent(samples - summary.incomplete_samples, samples);
+    ensure!(
+        summary.incomplete_samples <= samples / 10,
+        "{found}, but only {complete} of their stacks are complete\n  Record a program with -v, and \
+         report the reasons that `hotwait report --view summary` gives."
+    );
+    Ok(format!("the probes load, and {found}, {complete} with complete stacks"))
+}
+
+fn check_waits(summary: &Summary) -> Result<String> {
+    let (slept, seen) = (duration(NAP.as_nanos() as u64), duration(summary.wait_ns));
+    ensure!(
+        u128::from(summary.wait_ns) >= NAP.as_nanos() * 9 / 10,
+        "a sleep of {slept} was seen as {seen} of waits\n  Record with --no-waits, and report this with `uname -r`."
+    );
+    Ok(format!("waits arrive: {seen} around a sleep of {slept}"))
+}
+
+fn check_executables(pid: u32) -> Result<String> {
+    let (reader, regions) = procfs::regions(pid).with_context(|| {
+        format!("can't read the mappings of process {pid}, which takes sudo or CAP_SYS_PTRACE, and a process that is not a kernel thread or a zombie")
+    })?;
+    let mut executables = Executables::default();
+    let mut modules: Vec<_> =
+        regions.iter().map(|region| executables.place(reader, region).module).collect();
+    modules.sort();
+    modules.dedup();
+    if let Some(trouble) = executables.warnings().next() {
+        bail!("{trouble}\n  Run hotwait with sudo.");
+    }
+    let files: Vec<_> = modules.iter().filter_map(|module| executables.get(*module)).collect();
+    let bare: Vec<_> =
+        files.iter().filter(|it| it.unwind_info_bytes == 0).map(|it| quoted(&it.path)).collect();
+    let found =
+        format!("process {pid} runs {}, all readable", counted(files.len() as u64, "executable"));
+    Ok(if bare.is_empty() {
+        found
+    } else {
+        format!("{found}; without .eh_frame: {}", bare.join(", "))
+    })
+}
+
+fn check_activity(pid: u32) -> Result<String> {
+    const WATCH: Duration = Duration::from_millis(300);
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32))?;
+    let before = Duration::from(clock.now()?);
+    std::thread::sleep(WATCH);
+    let ran = Duration::from(clock.now()?).saturating_sub(before);
+    let watched = duration(WATCH.as_nanos() as u64);
+    ensure!(
+        !ran.is_zero(),
+        "process {pid} never ran in {watched}, so it would have no clock samples\n  Record it while \
+         it works, or see where it waits with `hotwait report --view off-cpu`."
+    );
+    Ok(format!("process {pid} ran for {} of {watched}", duration(ran.as_nanos() as u64)))
+}

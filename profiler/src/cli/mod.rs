@@ -1,0 +1,70 @@
+//! The command line: one file for each subcommand.
+
+mod closing;
+mod doctor;
+mod record;
+mod report;
+mod sudo;
+mod values;
+
+use crate::failure;
+use crate::text::say;
+use clap::{ArgAction, Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Shows where programs are hot and where they wait.
+#[derive(Parser)]
+#[command(name = "hotwait", version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Show diagnostics, the probes' and the verifier's too; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a command, running processes or the whole host, and write a capture
+    Record(record::Arguments),
+    /// Show a capture as a table, folded stacks or a flame graph
+    Report(report::Arguments),
+    /// Check what works on this machine, and say how to mend what doesn't
+    Doctor(doctor::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, verbose } = Arguments::parse();
+    if verbose > 0 && log::set_logger(&Diagnostics).is_ok() {
+        log::set_max_level(if verbose > 1 {
+            log::LevelFilter::Trace
+        } else {
+            log::LevelFilter::Debug
+        });
+    }
+    let outcome = match command {
+        Command::Record(arguments) => record::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments).map(|()| 0),
+        Command::Doctor(arguments) => doctor::run(&arguments),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        say(format_args!("error: {error:#}"));
+        failure::status_of(&error)
+    }))
+}
+
+struct Diagnostics;
+
+impl log::Log for Diagnostics {
+    fn enabled(&self, about: &log::Metadata) -> bool {
+        about.target().starts_with("hotwait") || about.level() <= log::Level::Warn
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            say(format_args!("[{}] {}", record.target(), record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}

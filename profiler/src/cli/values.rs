@@ -1,0 +1,83 @@
+//! The values that flags take.
+
+use crate::profile::Moment;
+use crate::record::Threshold;
+use std::time::Duration;
+
+pub const LOW_HZ: u32 = 9;
+pub const NORMAL_HZ: u32 = 99;
+pub const HIGH_HZ: u32 = 997;
+/// Above this the clock leaves a CPU little time for anything else.
+const MAX_HZ: u32 = 25_000;
+const MAX_DURATION: Duration = Duration::from_secs(365 * 86_400);
+
+pub fn frequency(text: &str) -> Result<u32, String> {
+    match text {
+        "low" => Ok(LOW_HZ),
+        "normal" => Ok(NORMAL_HZ),
+        "high" => Ok(HIGH_HZ),
+        _ => (text.parse().ok().filter(|hz| (1..=MAX_HZ).contains(hz)))
+            .ok_or(format!("give low, normal, high, or a whole number from 1 to {MAX_HZ}")),
+    }
+}
+
+/// A length with its unit. Only 0 needs none.
+pub fn nanoseconds(text: &str) -> Result<u64, String> {
+    let length = humantime::parse_duration(text).ok().filter(|length| *length <= MAX_DURATION);
+    let length = length
+        .ok_or("give a time with its unit, such as 250us, 10ms, 1.5s or 2m, of at most a year")?;
+    Ok(length.as_nanos() as u64)
+}
+
+/// As [`nanoseconds`], but a bare number counts seconds.
+fn seconds_by_default(text: &str) -> Result<u64, String> {
+    if text.parse::<f64>().is_ok() { nanoseconds(&format!("{text}s")) } else { nanoseconds(text) }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    match seconds_by_default(text)? {
+        0 => Err("a recording must last some time".to_owned()),
+        ns => Ok(Duration::from_nanos(ns)),
+    }
+}
+
+pub fn threshold(text: &str) -> Result<Threshold, String> {
+    if text == "auto" {
+        Ok(Threshold::Auto)
+    } else {
+        nanoseconds(text).map(|ns| Threshold::Fixed { ns })
+    }
+}
+
+pub fn moment(text: &str) -> Result<Moment, String> {
+    let Some((hours, rest)) = text.split_once(':') else {
+        return seconds_by_default(text).map(|ns| Moment::SinceStart { ns });
+    };
+    let (minutes, seconds) = rest.split_once(':').unwrap_or((rest, "0"));
+    let below = |text: &str, limit: u64| text.parse::<u64>().ok().filter(|number| *number < limit);
+    let time_of_day = || {
+        let seconds =
+            seconds.parse::<f64>().ok().filter(|seconds| (0.0..60.0).contains(seconds))?;
+        let minutes = below(hours, 24)? * 60 + below(minutes, 60)?;
+        Some(Moment::TimeOfDay { ns: minutes * 60_000_000_000 + (seconds * 1e9).round() as u64 })
+    };
+    time_of_day().ok_or(
+        "give a time of day such as 14:05 or 14:05:30.5, or one since the start such as 40s"
+            .to_owned(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_read_as_people_write_them() {
+        assert_eq!(duration("1.5"), Ok(Duration::from_millis(1500)));
+        assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
+        assert_eq!(["0", "250us", "250µs"].map(nanoseconds), [Ok(0), Ok(250_000), Ok(250_000)]);
+        assert_eq!(moment("00:01:02.5"), Ok(Moment::TimeOfDay { ns: 62_500_000_000 }));
+        assert!(nanoseconds("10").is_err() && duration("0").is_err() && duration("nan").is_err());
+        assert!(moment("24:00").is_err() && duration("900years").is_err());
+    }
+}

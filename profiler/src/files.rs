@@ -1,0 +1,106 @@
+//! Opening other people's files, and writing our own, as a program that may be root.
+
+use crate::text::quoted;
+use anyhow::{Context, Result, bail};
+use nix::unistd::{Gid, Uid, geteuid};
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
+
+/// The user who ran sudo, where that is how we came to be root.
+pub fn sudo_user() -> Option<(Uid, Gid)> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    let user = (Uid::from_raw(id("SUDO_UID")?), Gid::from_raw(id("SUDO_GID")?));
+    (geteuid().is_root() && !user.0.is_root()).then_some(user)
+}
+
+/// A path that leads to an open file, even after it was deleted or replaced.
+pub fn path_of(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}
+
+/// Takes hold of a path without opening it, which for a device or a FIFO could act or block.
+pub fn handle(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(path)
+}
+
+pub fn open_regular(handle: &File) -> io::Result<File> {
+    if !handle.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    File::open(path_of(handle))
+}
+
+/// Tells whether a file has been written to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub bytes: u64,
+    pub modified_ns: i64,
+}
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let found = file.metadata()?;
+        let seconds = found.mtime().wrapping_mul(1_000_000_000);
+        Ok(Self { bytes: found.len(), modified_ns: seconds.wrapping_add(found.mtime_nsec()) })
+    }
+}
+
+/// A file being written: 0600, the invoking user's, and under a temporary name until it is
+/// published, so that a failure leaves an older file as it was.
+pub struct NewFile {
+    pub file: File,
+    path: PathBuf,
+    temporary: Option<TempPath>,
+}
+
+impl NewFile {
+    pub fn create(path: &Path) -> Result<Self> {
+        let name = quoted(path);
+        let cannot = || format!("can't write {name}; choose another place with -o");
+        match fs::symlink_metadata(path).map(|found| found.file_type()) {
+            Ok(kind) if kind.is_symlink() => bail!(
+                "{name} is a symbolic link, and hotwait never writes through one\n  \
+                 Name the file itself with -o."
+            ),
+            Ok(kind) if kind.is_char_device() || kind.is_fifo() => {
+                let mut options = OpenOptions::new();
+                let file = options.write(true).custom_flags(libc::O_NOFOLLOW).open(path);
+                return Ok(Self {
+                    file: file.with_context(cannot)?,
+                    path: path.into(),
+                    temporary: None,
+                });
+            }
+            Ok(kind) if !kind.is_file() => bail!("{name} is not a file\n  Name a file with -o."),
+            _ => {}
+        }
+        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        // The folder's own error is the one to show, not one about a temporary name.
+        fs::metadata(folder).with_context(cannot)?;
+        let temporary = tempfile::Builder::new().prefix(".hotwait-").tempfile_in(folder);
+        let temporary = temporary.map_err(|error| io::Error::from(error.kind()));
+        let (file, temporary) = temporary.with_context(cannot)?.into_parts();
+        if let Some((user, group)) = sudo_user() {
+            // Some file systems have no owners to change.
+            let _ = fchown(&file, Some(user.as_raw()), Some(group.as_raw()));
+        }
+        Ok(Self { file, path: path.into(), temporary: Some(temporary) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Gives the file its name. Writing may go on.
+    pub fn publish(&mut self) -> Result<()> {
+        let Some(temporary) = self.temporary.take() else { return Ok(()) };
+        let renamed = temporary.persist(&self.path).map_err(|failure| failure.error);
+        renamed.with_context(|| {
+            format!("can't write {}; choose another place with -o", quoted(&self.path))
+        })
+    }
+}

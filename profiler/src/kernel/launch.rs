@@ -1,0 +1,117 @@
+//! Starting a command, held back before its `exec` until the probes are ready.
+//!
+//! It is forked first of all, so it has none of the recorder's descriptors, limits or signal mask.
+
+use crate::failure::{self, Failure};
+use crate::text::quoted;
+use anyhow::{Context, Result};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{self, ForkResult, Gid, Pid, Uid, User};
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// The two pipes to a held command. Under `--sudo` they are the recorder's stdout and stdin.
+pub struct Gate {
+    /// One byte lets the command run; closing it without one makes it give up.
+    pub release: OwnedFd,
+    /// Closes at `exec`, or gives the number of its error.
+    pub verdict: OwnedFd,
+}
+
+impl Gate {
+    pub fn from_standard_streams() -> Result<Self> {
+        let release = io::stdout().as_fd().try_clone_to_owned()?;
+        let verdict = io::stdin().as_fd().try_clone_to_owned()?;
+        Ok(Self { release, verdict })
+    }
+
+    pub fn open(self, program: &OsStr) -> Result<()> {
+        File::from(self.release).write_all(b"\n").context("the command ended before it started")?;
+        let mut number = [0; 4];
+        match File::from(self.verdict).read_exact(&mut number) {
+            Ok(()) => {
+                Err(cannot_run(program, &io::Error::from_raw_os_error(i32::from_ne_bytes(number))))
+            }
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+pub fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
+    let (status, cure) = match error.kind() {
+        io::ErrorKind::NotFound => (failure::NOT_FOUND, "Check its name, PATH, and any #! line."),
+        _ => (failure::CANNOT_RUN, "Check that it is a program that its user may execute."),
+    };
+    Failure { status, message: format!("can't run {}: {error}\n  {cure}", quoted(program)) }.into()
+}
+
+/// Forks the command, to run as `user` if one is given. No other thread may exist yet.
+pub fn hold(arguments: &[OsString], user: Option<(Uid, Gid)>) -> Result<(u32, Gate)> {
+    let (program, arguments) = arguments.split_first().context("there is no command")?;
+    let (mut wait_here, release) = io::pipe()?;
+    let (verdict, mut tell) = io::pipe()?;
+    // An inherited SIG_IGN would have the kernel discard the command's status.
+    // SAFETY: the default action runs no code of ours.
+    let on_child_exit = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    // SAFETY: the process has one thread, so the child may do anything.
+    if let ForkResult::Parent { child } = unsafe { unistd::fork() }.context("can't fork")? {
+        return Ok((
+            child.as_raw() as u32,
+            Gate { release: release.into(), verdict: verdict.into() },
+        ));
+    }
+    drop((release, verdict));
+    // SAFETY: this is the action that the process started with, which is no handler.
+    unsafe { libc::signal(libc::SIGCHLD, on_child_exit) };
+    let mut command = Command::new(program);
+    command.args(arguments);
+    let prepared = give_up_privileges(user, &mut command);
+    let mut status = failure::OWN_FAILURE;
+    if wait_here.read_exact(&mut [0]).is_ok() {
+        let error = prepared.err().unwrap_or_else(|| command.exec());
+        let _ = tell.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+        status = failure::status_of(&cannot_run(program, &error));
+    }
+    // SAFETY: this ends the child without running the parent's destructors.
+    unsafe { libc::_exit(status.into()) }
+}
+
+fn give_up_privileges(user: Option<(Uid, Gid)>, command: &mut Command) -> io::Result<()> {
+    if let Some((uid, gid)) = user {
+        match User::from_uid(uid)? {
+            Some(account) => {
+                unistd::initgroups(&CString::new(account.name.as_str())?, gid)?;
+                command
+                    .env("HOME", account.dir)
+                    .env("USER", &account.name)
+                    .env("LOGNAME", account.name);
+            }
+            None => unistd::setgroups(&[gid])?,
+        }
+        unistd::setresgid(gid, gid, gid)?;
+        unistd::setresuid(uid, uid, uid)?;
+    }
+    if !unistd::geteuid().is_root() {
+        const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+        let (header, nothing) = ([CAPABILITY_VERSION_3, 0], [0u32; 6]);
+        // Emptying the inheritable set empties the ambient one too.
+        // SAFETY: the arrays have the layout of the call's header and of its two sets.
+        if unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), nothing.as_ptr()) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+/// Waits for the command's end, and returns its status as a shell would.
+pub fn reap(pid: u32) -> Result<u8> {
+    match waitpid(Pid::from_raw(pid as i32), None).context("can't wait for the command")? {
+        WaitStatus::Exited(_, status) => Ok(status as u8),
+        WaitStatus::Signaled(_, signal, _) => Ok(128 + signal as u8),
+        _ => Ok(failure::OWN_FAILURE),
+    }
+}

@@ -1,0 +1,79 @@
+//! Everything that talks to the kernel directly, and so all of hotwait's unsafe code.
+
+mod btf;
+pub mod clock;
+mod counts;
+pub mod launch;
+mod load;
+mod offsets;
+mod perf;
+pub mod probes;
+pub mod requirements;
+pub mod shared;
+pub mod sideband;
+pub mod signals;
+
+use nix::time::{ClockId, clock_gettime};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::LazyLock;
+use std::time::Duration;
+use tokio::io::{Interest, unix::AsyncFd};
+
+/// The probes' clock. A time namespace shifts a process's monotonic clock, but not the kernel's.
+pub fn now_ns() -> u64 {
+    static SHIFT_NS: LazyLock<i64> = LazyLock::new(|| time_namespace_shift_ns().unwrap_or(0));
+    read_clock(ClockId::CLOCK_MONOTONIC).wrapping_add_signed(-*SHIFT_NS)
+}
+
+/// The CPU time of all of this process's threads.
+pub fn own_cpu_ns() -> u64 {
+    read_clock(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+fn read_clock(clock: ClockId) -> u64 {
+    clock_gettime(clock).map_or(0, |time| Duration::from(time).as_nanos() as u64)
+}
+
+fn time_namespace_shift_ns() -> Option<i64> {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?;
+    let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
+    numbers.next()??.checked_mul(1_000_000_000)?.checked_add(numbers.next()??)
+}
+
+/// Lets the runtime wait for a descriptor to become readable.
+pub fn watch(descriptor: BorrowedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    let own = descriptor.try_clone_to_owned()?;
+    // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
+    Ok(unsafe { AsyncFd::register_with_interest(own, Interest::READABLE) }?)
+}
+
+/// Becomes readable when the process has ended.
+pub fn exit_notice(pid: u32) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: the call takes no pointers, and returns a new descriptor.
+    watch(unsafe { own_descriptor(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) }?.as_fd())
+}
+
+/// # Safety
+/// `result` must come straight from a system call that returns a new descriptor.
+unsafe fn own_descriptor(result: i32) -> io::Result<OwnedFd> {
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: nothing else owns it yet.
+    Ok(unsafe { OwnedFd::from_raw_fd(result) })
+}
+
+pub fn online_cpus() -> u32 {
+    aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32)
+}
+
+pub fn utc_offset_seconds() -> i32 {
+    // SAFETY: `tm` is plain data, which the call fills from the current time.
+    unsafe {
+        let mut local: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut local);
+        local.tm_gmtoff as i32
+    }
+}

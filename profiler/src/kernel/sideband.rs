@@ -1,0 +1,139 @@
+//! perf's side-band records: which process forks, execs and maps what, in order across the CPUs.
+
+use super::shared::Mapped;
+use super::{now_ns, perf};
+use crate::common::message::PAGE_BYTES;
+use crate::process::{Change, Identity, Region};
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings as abi;
+use std::mem::offset_of;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering;
+
+const RING_BYTES: usize = 64 * PAGE_BYTES;
+/// With less room than this, a record with a long path may have been dropped.
+const ROOM_FOR_ANY_RECORD: usize = 2 * PAGE_BYTES;
+
+pub struct Record {
+    pub time_ns: u64,
+    pub pid: u32,
+    pub change: Change,
+}
+
+/// Everything up to one moment.
+pub struct Batch {
+    pub records: Vec<Record>,
+    /// Records were dropped at some time after this.
+    pub lost_after_ns: Option<u64>,
+}
+
+pub struct SideBand {
+    rings: Vec<(OwnedFd, Mapped)>,
+    /// Records stamped after the last batch's moment, which others may yet precede.
+    early: Vec<Record>,
+    drained_ns: u64,
+}
+
+impl SideBand {
+    pub fn open() -> Result<Self> {
+        let mut attributes = perf::software_event(abi::PERF_COUNT_SW_DUMMY);
+        attributes.sample_type = abi::PERF_SAMPLE_TIME.into();
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.wakeup_watermark = 1;
+        attributes.set_watermark(1);
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_build_id(1);
+        attributes.set_comm(1);
+        attributes.set_comm_exec(1);
+        attributes.set_task(1);
+        let drained_ns = now_ns();
+        let mut rings = Vec::new();
+        for event in perf::open_on_each_cpu(attributes)? {
+            let ring = Mapped::new(event.as_fd(), PAGE_BYTES + RING_BYTES);
+            rings.push((
+                event,
+                ring.context("can't map a perf ring: raise `ulimit -l`, or use sudo")?,
+            ));
+        }
+        Ok(Self { rings, early: Vec::new(), drained_ns })
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.iter().map(|(event, _)| event.as_fd())
+    }
+
+    /// Whatever led to a record was written before that record was stamped. So the records up to
+    /// the moment before draining lack none of their causes.
+    pub fn drain(&mut self) -> Batch {
+        let moment_ns = now_ns();
+        let mut records = std::mem::take(&mut self.early);
+        let mut has_lost = false;
+        for (_, ring) in &self.rings {
+            let bytes = take_all(ring);
+            has_lost |= bytes.len() > RING_BYTES - ROOM_FOR_ANY_RECORD;
+            let mut rest = &bytes[..];
+            while let Some((kind, misc, body)) = next_record(&mut rest) {
+                has_lost |= kind == abi::PERF_RECORD_LOST;
+                records.extend(parse(kind, misc, body));
+            }
+        }
+        records.sort_by_key(|record| record.time_ns);
+        self.early =
+            records.split_off(records.partition_point(|record| record.time_ns <= moment_ns));
+        let last_ns = std::mem::replace(&mut self.drained_ns, moment_ns);
+        Batch { records, lost_after_ns: has_lost.then_some(last_ns) }
+    }
+}
+
+fn take_all(ring: &Mapped) -> Vec<u8> {
+    let tail = ring.word(offset_of!(abi::perf_event_mmap_page, data_tail));
+    let head = ring.word(offset_of!(abi::perf_event_mmap_page, data_head)).load(Ordering::Acquire);
+    let first = tail.load(Ordering::Relaxed);
+    let (start, length) = (first as usize % RING_BYTES, head.wrapping_sub(first) as usize);
+    let before_wrap = length.min(RING_BYTES - start);
+    // SAFETY: the kernel leaves the bytes between the tail and the head alone.
+    let bytes = unsafe {
+        [ring.bytes(PAGE_BYTES + start, before_wrap), ring.bytes(PAGE_BYTES, length - before_wrap)]
+    };
+    let bytes = bytes.concat();
+    tail.store(head, Ordering::Release);
+    bytes
+}
+
+fn at<T: bytemuck::Pod>(bytes: &[u8], offset: usize) -> Option<T> {
+    bytes.get(offset..offset + size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+fn next_record<'a>(rest: &mut &'a [u8]) -> Option<(u32, u32, &'a [u8])> {
+    let (record, later) = rest.split_at_checked(at::<u16>(rest, 6)?.into())?;
+    *rest = later;
+    Some((at(record, 0)?, at::<u16>(record, 4)?.into(), record.get(8..)?))
+}
+
+fn parse(kind: u32, misc: u32, body: &[u8]) -> Option<Record> {
+    let (body, time) = body.split_last_chunk()?;
+    // A task outside our PID namespace shows as 0.
+    let pid = at(body, 0).filter(|pid| *pid != 0)?;
+    let change = match kind {
+        abi::PERF_RECORD_FORK => Change::Fork { parent: at(body, 4).filter(|it| *it != pid)? },
+        abi::PERF_RECORD_COMM if misc & abi::PERF_RECORD_MISC_COMM_EXEC != 0 => Change::Exec,
+        abi::PERF_RECORD_MMAP2 => Change::Map(parse_mapping(misc, body)?),
+        _ => return None,
+    };
+    Some(Record { time_ns: u64::from_ne_bytes(*time), pid, change })
+}
+
+fn parse_mapping(misc: u32, body: &[u8]) -> Option<Region> {
+    let [start, length, file_offset]: [u64; 3] = at(body, 8)?;
+    let identity = if misc & abi::PERF_RECORD_MISC_MMAP_BUILD_ID != 0 {
+        Identity::BuildId(body.get(36..56)?.get(..at::<u8>(body, 32)?.into())?.to_vec())
+    } else {
+        let device = libc::makedev(at(body, 32)?, at(body, 36)?);
+        Identity::Inode { device, number: at(body, 40)? }
+    };
+    let path = body.get(64..)?.split(|byte| *byte == 0).next()?;
+    Some(Region::new(start..start.checked_add(length)?, file_offset, identity, path))
+}

@@ -1,0 +1,36 @@
+//! A system-wide Linux profiler that shows where programs are hot and where they wait.
+//!
+//! The command line and the capture format are the interface; the library only runs the former.
+
+mod capture;
+mod cli;
+// A link to `profiler-common`, so that the package installs with nothing else published.
+#[path = "common/lib.rs"]
+#[expect(unused_attributes, dead_code, reason = "it is also the probes' `no_std` library")]
+mod common;
+mod elf;
+mod failure;
+mod files;
+#[expect(unsafe_code, reason = "the one module that makes raw system calls")]
+mod kernel;
+mod output;
+mod process;
+mod profile;
+mod record;
+mod symbolize;
+mod text;
+mod unwind;
+
+/// Runs the `hotwait` command with this process's arguments.
+///
+/// It takes over the process's signals and may fork, so call it before starting any thread.
+pub fn run() -> std::process::ExitCode {
+    cli::main()
+}
+
+/// The settings of every property test: the same cases in each run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,126 @@
+//! The `summary` view, and the heading that every text report opens with.
+
+use super::table::{Table, micros};
+use crate::profile::sum;
+use crate::profile::summary::{ProcessRow, Summary};
+use crate::text::{counted, percent, printable, size, thousands};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+const MAX_ROWS: usize = 40;
+const MAX_IN_INTERVAL: usize = 3;
+const PROCESS_COLUMNS: [&str; 9] = [
+    ">USER",
+    ">SYSTEM",
+    ">FAULTS/MAJOR",
+    ">SWITCHES/FORCED",
+    ">READ/DISK",
+    ">WRITTEN/DISK",
+    ">PEAK RSS",
+    ">PID",
+    "PROCESS",
+];
+
+pub fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let Summary { recording, host, samples, threads, waits, .. } = summary;
+    let busy_cpus =
+        sum(threads.iter().map(|it| it.cpu_us)) as f64 / recording.elapsed_us.max(1) as f64;
+    let (target, name) = (printable(&recording.target), printable(&host.name));
+    let (elapsed, threads) =
+        (micros(recording.elapsed_us), counted(threads.len() as u64, "thread"));
+    write!(out, "{target} on {name}, {elapsed}, {threads}, {busy_cpus:.1} of {} CPUs.", host.cpus)?;
+    if samples.total > 0 {
+        let complete = percent(samples.total.saturating_sub(samples.incomplete), samples.total);
+        write!(out, "  Samples {complete} complete, {} lost.", thousands(samples.lost))?;
+    }
+    if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0) {
+        let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
+        write!(out, "  Waits {complete} complete, {} lost.", micros(waits.lost_us))?;
+    }
+    writeln!(out)
+}
+
+pub fn summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let maybe = |us: Option<u64>| us.map_or("-".to_owned(), micros);
+    let mut threads =
+        Table::new(&[">OBSERVED", ">RUNNING", ">RUNNABLE", ">BLOCKED", ">PID", ">TID", "THREAD"]);
+    let rows = summary.threads.iter().map(|it| {
+        let times = [
+            micros(it.observed_us),
+            micros(it.cpu_us),
+            maybe(it.runnable_us),
+            maybe(it.blocked_us),
+        ];
+        times.into_iter().chain([it.pid.to_string(), it.tid.to_string(), it.comm.clone()]).collect()
+    });
+    threads.add_some(rows, MAX_ROWS);
+    threads.write("Threads", out)?;
+
+    let mut processes = Table::new(&PROCESS_COLUMNS);
+    processes.add_some(summary.processes.iter().map(process_cells), MAX_ROWS);
+    processes.write("Processes", out)?;
+
+    let mut intervals = Table::new(&[&[">UNTIL", ">STEAL"], &PROCESS_COLUMNS[..]].concat());
+    for interval in &summary.intervals {
+        let times = [micros(interval.end_us), maybe(interval.steal_us)];
+        intervals.add_some(
+            interval.processes.iter().map(|it| [times.to_vec(), process_cells(it)].concat()),
+            MAX_IN_INTERVAL,
+        );
+    }
+    intervals.write("The busiest processes of each interval", out)?;
+
+    let Summary { samples, cost, host, .. } = summary;
+    writeln!(
+        out,
+        "\nSamples: {} ({} unwound in the kernel, {} from copies); incomplete {}; lost {}",
+        thousands(samples.total),
+        thousands(samples.unwound_in_kernel),
+        thousands(samples.unwound_from_copies),
+        by_cause(&samples.incomplete_by_cause, thousands),
+        by_cause(&samples.lost_by_cause, thousands)
+    )?;
+    if let Some(waits) = &summary.waits {
+        writeln!(
+            out,
+            "Waits: {}, sampled below {} at most; incomplete {}; lost {}",
+            micros(waits.total_us),
+            micros(waits.highest_threshold_us),
+            by_cause(&waits.incomplete_us_by_cause, micros),
+            by_cause(&waits.lost_us_by_cause, micros)
+        )?;
+    }
+    writeln!(out, "Host: Linux {}, steal time {}", printable(&host.kernel), maybe(host.steal_us))?;
+    writeln!(
+        out,
+        "hotwait's own CPU: {} in BPF, {} in user space",
+        maybe(cost.bpf_us),
+        micros(cost.user_space_us)
+    )
+}
+
+fn process_cells(row: &ProcessRow) -> Vec<String> {
+    let bytes = |bytes: Option<u64>| bytes.map_or("-".to_owned(), size);
+    let with_part = |rest: u64, part: u64| {
+        format!("{} / {}", thousands(rest.saturating_add(part)), thousands(part))
+    };
+    vec![
+        micros(row.user_us),
+        micros(row.system_us),
+        with_part(row.minor_faults, row.major_faults),
+        with_part(row.voluntary_switches, row.involuntary_switches),
+        format!("{} / {}", bytes(row.read_bytes), bytes(row.disk_read_bytes)),
+        format!("{} / {}", bytes(row.written_bytes), bytes(row.disk_written_bytes)),
+        bytes(row.peak_rss_bytes),
+        row.pid.to_string(),
+        row.comm.clone(),
+    ]
+}
+
+fn by_cause(causes: &BTreeMap<String, u64>, show: fn(u64) -> String) -> String {
+    let parts: Vec<String> = causes
+        .iter()
+        .map(|(cause, amount)| format!("{} ({})", show(*amount), printable(cause)))
+        .collect();
+    if parts.is_empty() { "0".to_owned() } else { parts.join(", ") }
+}

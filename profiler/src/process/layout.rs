@@ -1,0 +1,76 @@
+//! The executable ranges of one address space at one moment.
+
+use crate::common::frame::{ModuleId, ProcessAddress};
+use crate::common::table::Mapping;
+
+/// Sorted, and free of overlaps. Unmapping goes unseen, but no code runs there afterwards.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Layout(Vec<Mapping>);
+
+impl Layout {
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.0
+    }
+
+    /// The last mapping that starts at or before the address.
+    pub fn near(&self, address: ProcessAddress) -> Option<&Mapping> {
+        self.0[..self.0.partition_point(|mapping| mapping.start <= address)].last()
+    }
+
+    /// Replaces whatever lay in the new mapping's range, as `mmap` does.
+    pub fn insert(&mut self, new: Mapping) {
+        if new.start >= new.end {
+            return;
+        }
+        let first = self.0.partition_point(|old| old.end <= new.start);
+        let last = self.0.partition_point(|old| old.start < new.end);
+        let covered = &self.0[first..last];
+        let before = covered.first().filter(|old| old.start < new.start);
+        let before = before.map(|old| Mapping { end: new.start, ..*old });
+        let after = covered.last().filter(|old| old.end > new.end).map(|old| Mapping {
+            start: new.end,
+            offset_at_start: old.offset_of(new.end).0,
+            ..*old
+        });
+        self.0.splice(first..last, [before, Some(new), after].into_iter().flatten());
+        // A JIT's many small ranges would otherwise outgrow what the probes can search.
+        self.0.dedup_by(|next, kept| {
+            let are_anonymous = [kept.module, next.module] == [ModuleId::ANONYMOUS; 2];
+            let joins = are_anonymous && kept.end == next.start;
+            if joins {
+                kept.end = next.end;
+            }
+            joins
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn each_address_belongs_to_the_last_mapping_over_it(
+            ranges in prop::collection::vec((0u64..60, 0u64..20, 0u32..1000), 0..12),
+        ) {
+            let mappings: Vec<Mapping> = (0..).zip(ranges).map(|(module, (start, length, offset))| Mapping {
+                start: ProcessAddress(start),
+                end: ProcessAddress(start + length),
+                offset_at_start: offset,
+                module: ModuleId(module),
+            }).collect();
+            let mut layout = Layout::default();
+            mappings.iter().for_each(|mapping| layout.insert(*mapping));
+            for address in (0..80).map(ProcessAddress) {
+                let holds = |mapping: &&Mapping| (mapping.start..mapping.end).contains(&address);
+                let place = |mapping: &Mapping| (mapping.module, mapping.offset_of(address));
+                let expected = mappings.iter().rfind(holds).map(place);
+                prop_assert_eq!(layout.near(address).filter(holds).map(place), expected);
+            }
+        }
+    }
+}

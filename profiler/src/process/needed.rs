@@ -1,0 +1,78 @@
+//! The files that a command will map as it starts, so that their tables can be ready first.
+//!
+//! This is only a forecast. A file that it misses takes the copy path for a moment.
+
+use crate::elf::{Elf, Reader};
+use crate::files;
+use object::LittleEndian as LE;
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, SHT_DYNAMIC};
+use object::read::elf::{Dyn, ProgramHeader, SectionHeader};
+use std::env;
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_FOLDERS: [&str; 4] =
+    ["/usr/local/lib", "/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+const MAX_FILES: usize = 256;
+
+/// Where a shell would find the program.
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let is_runnable = |path: &PathBuf| {
+        path.is_file() && nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok()
+    };
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(is_runnable)
+}
+
+pub fn files_of(program: &OsStr) -> Vec<PathBuf> {
+    let mut found: Vec<PathBuf> = find_program(program).into_iter().collect();
+    let mut next = 0;
+    while let Some(path) = found.get(next).filter(|_| next < MAX_FILES) {
+        for needed in needed_by(path).unwrap_or_default() {
+            if !found.contains(&needed) {
+                found.push(needed);
+            }
+        }
+        next += 1;
+    }
+    found
+}
+
+fn needed_by(path: &Path) -> Option<Vec<PathBuf>> {
+    let file = files::open_regular(&files::handle(path).ok()?).ok()?;
+    let mut start = Vec::new();
+    (&file).take(256).read_to_end(&mut start).ok()?;
+    if let Some(script) = start.strip_prefix(b"#!") {
+        let words = script.split(|byte| *byte == b'\n').next()?.split(u8::is_ascii_whitespace);
+        // The second word is the program where the first is `env`.
+        return Some(words.filter_map(|word| find_program(OsStr::from_bytes(word))).collect());
+    }
+    let data = Reader::cached(&file);
+    let elf = Elf::parse(&data).ok()?;
+    let loader =
+        elf.program_headers.iter().find_map(|segment| segment.interpreter(LE, elf.data).ok()?);
+    let section = elf.sections.iter().find(|section| section.sh_type(LE) == SHT_DYNAMIC)?;
+    let (entries, strings) = section.dynamic(LE, elf.data).ok()??;
+    let strings = elf.sections.strings(LE, elf.data, strings).ok()?;
+    let values = |tag| {
+        let tagged = entries.iter().filter(move |entry| entry.d_tag(LE) == tag);
+        tagged.filter_map(move |entry| Some(OsStr::from_bytes(entry.string(LE, strings).ok()?)))
+    };
+    let origin = path.canonicalize().ok()?.parent()?.to_owned();
+    let from_environment = env::var_os("LD_LIBRARY_PATH");
+    let lists = values(DT_RPATH).chain(from_environment.as_deref()).chain(values(DT_RUNPATH));
+    let folders =
+        lists.flat_map(env::split_paths).map(|folder| match folder.strip_prefix("$ORIGIN") {
+            Ok(rest) => origin.join(rest),
+            Err(_) => folder,
+        });
+    let folders: Vec<PathBuf> = folders.chain(SYSTEM_FOLDERS.map(PathBuf::from)).collect();
+    let libraries = values(DT_NEEDED).filter_map(|name| {
+        folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
+    });
+    Some(loader.map(|path| OsStr::from_bytes(path).into()).into_iter().chain(libraries).collect())
+}

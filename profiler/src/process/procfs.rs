@@ -1,0 +1,74 @@
+//! Reading /proc. Paths and names in it are bytes, which rules out the usual libraries.
+
+use super::{Identity, Region};
+use std::fmt::Display;
+use std::{fs, io};
+
+pub fn status_field(process: impl Display, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
+
+pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
+    status_field(pid, "VmHWM")?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
+}
+
+/// The time that the hypervisor has kept from all CPUs since boot.
+pub fn steal_ns() -> Option<u64> {
+    const TICK_NS: u64 = 10_000_000;
+    let stat = io::BufReader::new(fs::File::open("/proc/stat").ok()?);
+    let totals = io::BufRead::lines(stat).next()?.ok()?;
+    totals.split_whitespace().nth(8)?.parse::<u64>().ok()?.checked_mul(TICK_NS)
+}
+
+/// A process's executable ranges, and the thread that showed them: a leader that has exited
+/// shows none.
+pub fn regions(pid: u32) -> io::Result<(u32, Vec<Region>)> {
+    let read = |tid: u32| -> io::Result<Vec<Region>> {
+        let maps = fs::read(format!("/proc/{tid}/maps"))?;
+        Ok(maps.split(|byte| *byte == b'\n').filter_map(parse_region).collect())
+    };
+    let of_leader = read(pid)?;
+    if !of_leader.is_empty() {
+        return Ok((pid, of_leader));
+    }
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?;
+    let mut threads = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let found = threads.find_map(|tid| Some((tid, read(tid).ok().filter(|it| !it.is_empty())?)));
+    found.ok_or(io::ErrorKind::NotFound.into())
+}
+
+fn parse_region(line: &[u8]) -> Option<Region> {
+    let mut fields = line.splitn(6, |byte| *byte == b' ');
+    let mut next = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = next()?.split_once('-')?;
+    next().filter(|access| access.contains('x'))?;
+    let file_offset = hex(next()?)?;
+    let (major, minor) = next()?.split_once(':')?;
+    let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+    let identity = Identity::Inode { device, number: next()?.parse().ok()? };
+    let path = fields.next().unwrap_or_default().trim_ascii_start();
+    // A newline is the one byte that the kernel escapes here.
+    let path = regex::bytes::Regex::replace_all(&NEWLINE, path, &b"\n"[..]);
+    Some(Region::new(hex(start)?..hex(end)?, file_offset, identity, &path))
+}
+
+static NEWLINE: std::sync::LazyLock<regex::bytes::Regex> =
+    std::sync::LazyLock::new(|| regex::bytes::Regex::new(r"\\012").expect("a valid pattern"));
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_keep_their_bytes() {
+        let line = b"7f00-7fff r-xp 00001000 fe:01 42     /a b/gr\xf6\xdfe\\012/x (deleted)";
+        let identity = Identity::Inode { device: libc::makedev(0xfe, 1), number: 42 };
+        let expected = Region::new(0x7f00..0x7fff, 0x1000, identity, b"/a b/gr\xf6\xdfe\n/x");
+        assert_eq!(parse_region(line), Some(expected));
+        assert_eq!(parse_region(b"7f00-7fff rw-p 00000000 00:00 0 "), None);
+    }
+}

@@ -1,0 +1,97 @@
+//! Which part of a capture is shown.
+
+use super::WaitKind;
+use crate::capture::Capture;
+use crate::capture::schema::Thread;
+use crate::failure::wrong_call;
+use crate::text::duration;
+use anyhow::Result;
+use std::ops::Range;
+
+const SECOND_NS: u64 = 1_000_000_000;
+const DAY_NS: u64 = 86_400 * SECOND_NS;
+/// The kernel keeps this much of a task's name.
+const NAME_BYTES: usize = 15;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    SinceStart {
+        ns: u64,
+    },
+    /// On the clock of the machine that was recorded.
+    TimeOfDay {
+        ns: u64,
+    },
+}
+
+/// An empty list lets everything through.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
+    pub names: Vec<Vec<u8>>,
+    pub wait_kinds: Vec<WaitKind>,
+    pub min_wait_ns: u64,
+    /// `None` leaves it to the view.
+    pub shows_idle: Option<bool>,
+    pub from: Option<Moment>,
+    pub to: Option<Moment>,
+}
+
+impl Filter {
+    pub(super) fn selects(&self, thread: &Thread) -> bool {
+        let is_named = |name: &Vec<u8>| {
+            let name = &name[..name.len().min(NAME_BYTES)];
+            name == thread.process_name || name == thread.thread_name
+        };
+        (self.pids.is_empty() || self.pids.contains(&thread.pid))
+            && (self.tids.is_empty() || self.tids.contains(&thread.tid))
+            && (self.names.is_empty() || self.names.iter().any(is_named))
+    }
+
+    pub(super) fn range(&self, capture: &Capture) -> Result<Range<u64>> {
+        let recording = &capture.recording;
+        let offset_ns = i64::from(recording.utc_offset_seconds) * SECOND_NS as i64;
+        let started_ns = recording.start_unix_ns.saturating_add_signed(offset_ns) % DAY_NS;
+        let place = |moment| since_start(moment, started_ns, capture.end_ns);
+        let (from, to) = (self.from.map_or(0, place), self.to.map_or(u64::MAX, place));
+        if from >= to || from > 0 && from >= capture.end_ns {
+            let seconds = started_ns / SECOND_NS;
+            return Err(wrong_call(format!(
+                "--from and --to leave nothing of the recording\n  It began at {:02}:{:02}:{:02} and \
+                 lasted {}: give a stretch inside that.",
+                seconds / 3600,
+                seconds / 60 % 60,
+                seconds % 60,
+                duration(capture.end_ns)
+            )));
+        }
+        Ok(from..to.min(capture.end_ns))
+    }
+}
+
+/// A time of day outside the recording counts as before or after it, whichever is nearer.
+fn since_start(moment: Moment, started_ns: u64, length_ns: u64) -> u64 {
+    match moment {
+        Moment::SinceStart { ns } => ns,
+        Moment::TimeOfDay { ns } => {
+            let later_ns = (ns + DAY_NS - started_ns) % DAY_NS;
+            if later_ns.saturating_sub(length_ns) <= DAY_NS - later_ns { later_ns } else { 0 }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_of_day_is_placed_across_midnight() {
+        let seconds = |at: u64| {
+            let started_ns = DAY_NS - 10 * SECOND_NS;
+            since_start(Moment::TimeOfDay { ns: at * SECOND_NS }, started_ns, 60 * SECOND_NS)
+                / SECOND_NS
+        };
+        assert_eq!([86_395, 5, 600, 86_000].map(seconds), [5, 15, 610, 0]);
+    }
+}

@@ -1,0 +1,173 @@
+//! The symbolized model, its filters and its views. It knows nothing of BPF.
+
+mod filter;
+mod kind;
+pub mod locks;
+mod names;
+mod rules;
+pub mod stacks;
+pub mod stalls;
+pub mod summary;
+mod tally;
+mod threads;
+mod waits;
+
+pub use filter::{Filter, Moment};
+pub use kind::WaitKind;
+pub use names::{Name, NameKind};
+pub use rules::Rules;
+pub use tally::{Figures, Share};
+
+use crate::capture::Capture;
+use crate::capture::schema::Thread;
+use crate::text::{duration, printable_bytes};
+use names::{NameId, Names};
+use std::ops::Range;
+
+pub struct Profile {
+    pub capture: Capture,
+    /// The stretch of the recording that is shown.
+    pub range: Range<u64>,
+    filter: Filter,
+    rules: Rules,
+    names: Names,
+    /// By the capture's threads: whether the filter lets each through.
+    is_selected: Vec<bool>,
+}
+
+impl Profile {
+    pub fn new(capture: Capture, filter: Filter, rules: Rules) -> anyhow::Result<Self> {
+        let range = filter.range(&capture)?;
+        let is_selected = capture.threads.iter().map(|thread| filter.selects(thread)).collect();
+        Ok(Self { names: Names::of(&capture), capture, range, filter, rules, is_selected })
+    }
+
+    fn thread(&self, thread: u32) -> &Thread {
+        &self.capture.threads[thread as usize]
+    }
+
+    /// A stack's frames, leaf first, with the inlined ones.
+    fn frames(&self, stack: u32) -> impl Iterator<Item = NameId> {
+        self.capture.stack(stack).flat_map(|location| self.names.at(location).iter().rev().copied())
+    }
+
+    /// The part of `amount`, which is spread evenly over `times`, that falls in the range.
+    fn share_in_range(&self, amount: u64, times: Range<u64>) -> u64 {
+        if self.range.start <= times.start && times.end <= self.range.end {
+            return amount;
+        }
+        let overlap =
+            times.end.min(self.range.end).saturating_sub(times.start.max(self.range.start));
+        scaled(amount, overlap, times.end - times.start)
+    }
+
+    /// The selected clock samples: thread, stack and nanoseconds.
+    fn samples(&self) -> impl Iterator<Item = (u32, u32, u64)> {
+        self.capture.samples.iter().flat_map(move |batch| {
+            let rows = batch.threads.iter().zip(&batch.stacks).zip(&batch.counts);
+            rows.filter_map(move |((thread, stack), count)| {
+                let all_ns = count * self.capture.recording.period_ns;
+                let ns = self.share_in_range(all_ns, batch.start_ns..batch.end_ns);
+                (self.is_selected[*thread as usize] && ns > 0).then_some((*thread, *stack, ns))
+            })
+        })
+    }
+
+    pub fn why_no_samples(&self) -> String {
+        if self.capture.recording.period_ns == 0 {
+            return "it was recorded with --no-clock. Try --view off-cpu, or record again without it".into();
+        }
+        if self.capture.samples.is_empty() {
+            let running_ns = sum(self.thread_series().map(|it| it.between(0..u64::MAX).running_ns));
+            return why_few_samples(
+                running_ns,
+                self.capture.recording.period_ns,
+                self.capture.recording.has_waits,
+            );
+        }
+        self.why_filtered()
+    }
+
+    pub fn why_no_waits(&self) -> String {
+        if !self.capture.recording.has_waits {
+            return "it was recorded with --no-waits. Record again without it".into();
+        }
+        if self.capture.waits.is_empty() {
+            return "no thread of the target left its CPU for long. Try --view cpu, or record for longer".into();
+        }
+        self.why_filtered()
+    }
+
+    fn why_filtered(&self) -> String {
+        if self.is_selected.contains(&true) {
+            return "nothing of that kind passes the filters. Loosen them, or see --view summary"
+                .into();
+        }
+        let threads = self.capture.threads.iter().filter(|thread| thread.serial != 0);
+        let processes: std::collections::BTreeMap<u32, String> =
+            threads.map(|thread| (thread.pid, process_name(thread))).collect();
+        let mut listed: Vec<_> =
+            processes.iter().take(8).map(|(pid, name)| format!("{name} ({pid})")).collect();
+        if processes.len() > listed.len() {
+            listed.push("and more: see --view summary".into());
+        }
+        format!("no thread passes the filters. The capture has {}", listed.join(", "))
+    }
+}
+
+/// For a target that has few clock samples or none: the cause and the cure.
+pub fn why_few_samples(running_ns: u64, period_ns: u64, has_waits: bool) -> String {
+    let (ran, period) = (duration(running_ns), duration(period_ns));
+    let waits = if has_waits {
+        "`hotwait report --view off-cpu` shows"
+    } else {
+        "leave out --no-waits to see"
+    };
+    if running_ns == 0 {
+        format!(
+            "the target never ran during the recording. Record it while it works; {waits} where it waited"
+        )
+    } else if running_ns < 20 * period_ns {
+        format!(
+            "the target ran for only {ran}, and the clock takes a sample every {period}. Record more \
+             work, or raise -F; {waits} where it waited"
+        )
+    } else {
+        format!(
+            "the target ran for {ran}, but the clock's samples did not arrive. Run `hotwait doctor`"
+        )
+    }
+}
+
+/// Sums saturate, since a file can hold any number.
+pub fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
+    amounts.into_iter().fold(0, u64::saturating_add)
+}
+
+fn add_to(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}
+
+/// `amount * part / whole`
+fn scaled(amount: u64, part: u64, whole: u64) -> u64 {
+    (u128::from(amount) * u128::from(part) / u128::from(whole.max(1)))
+        .try_into()
+        .unwrap_or(u64::MAX)
+}
+
+pub fn micros(ns: u64) -> u64 {
+    ns.saturating_add(500) / 1000
+}
+
+fn process_name(thread: &Thread) -> String {
+    if thread.pid == 0 { names::IRQ.to_owned() } else { task_name(&thread.process_name) }
+}
+
+fn thread_name(thread: &Thread) -> String {
+    if thread.pid == 0 { names::IRQ.to_owned() } else { task_name(&thread.thread_name) }
+}
+
+fn task_name(bytes: &[u8]) -> String {
+    let is_blank = printable_bytes(bytes).trim().is_empty();
+    if is_blank { "[unnamed]".to_owned() } else { String::from_utf8_lossy(bytes).into_owned() }
+}

@@ -1,0 +1,131 @@
+//! What each location of a capture is called.
+
+use crate::capture::Capture;
+use crate::capture::schema::{Location, LocationKind, Symbol};
+use rustc_hash::FxHashMap;
+use std::fmt;
+
+pub const IRQ: &str = "[irq]";
+const UNKNOWN_KERNEL: &str = "[kernel]";
+const ANONYMOUS_CODE: &str = "[anonymous code]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum NameKind {
+    Function,
+    /// `libfoo.so+0x1a2b`
+    Address,
+    Inlined,
+    Kernel,
+    Jit,
+    /// Not code: a process, a reason, the kind of a wait.
+    Label,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    pub text: String,
+    pub kind: NameKind,
+}
+
+impl Name {
+    pub fn label(text: impl Into<String>) -> Self {
+        Self { text: text.into(), kind: NameKind::Label }
+    }
+}
+
+/// With the flame graph conventions' suffixes.
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let suffix = match self.kind {
+            NameKind::Inlined => "_[i]",
+            NameKind::Kernel => "_[k]",
+            NameKind::Jit => "_[j]",
+            _ => "",
+        };
+        write!(formatter, "{}{suffix}", self.text)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NameId(u32);
+
+#[derive(Clone, Default)]
+pub struct NameTable {
+    names: Vec<Name>,
+    ids: FxHashMap<Name, NameId>,
+}
+
+impl NameTable {
+    pub fn id(&mut self, name: Name) -> NameId {
+        *self.ids.entry(name).or_insert_with_key(|name| {
+            self.names.push(name.clone());
+            NameId(self.names.len() as u32 - 1)
+        })
+    }
+}
+
+impl std::ops::Index<NameId> for NameTable {
+    type Output = Name;
+
+    fn index(&self, id: NameId) -> &Name {
+        &self.names[id.0 as usize]
+    }
+}
+
+pub struct Names {
+    pub table: NameTable,
+    by_location: Vec<Vec<NameId>>,
+}
+
+impl Names {
+    pub fn of(capture: &Capture) -> Self {
+        let mut table = NameTable::default();
+        let name = |(number, location)| {
+            let names = names_of(location, capture.symbols.get(&number), capture);
+            names.into_iter().map(|name| table.id(name)).collect()
+        };
+        let by_location = (0..).zip(&capture.locations).map(name).collect();
+        Self { table, by_location }
+    }
+
+    /// The function, then those inlined into it.
+    pub fn at(&self, location: u32) -> &[NameId] {
+        &self.by_location[location as usize]
+    }
+}
+
+/// The last part of the path of the location's file.
+pub fn file_name<'a>(location: &Location, capture: &'a Capture) -> &'a [u8] {
+    let path = capture.modules.get(location.module as usize).map(|module| &module.path[..]);
+    path.and_then(|path| path.rsplit(|byte| *byte == b'/').next()).unwrap_or_default()
+}
+
+fn names_of(location: &Location, symbol: Option<&Symbol>, capture: &Capture) -> Vec<Name> {
+    let one = |text: &str, kind| vec![Name { text: text.to_owned(), kind }];
+    match (location.kind(), symbol) {
+        (LocationKind::Kernel, _) if location.name.is_empty() => {
+            one(UNKNOWN_KERNEL, NameKind::Kernel)
+        }
+        (LocationKind::Kernel, _) => one(&location.name, NameKind::Kernel),
+        (LocationKind::Jit, _) => one(ANONYMOUS_CODE, NameKind::Jit),
+        (LocationKind::Incomplete, _) => {
+            one(&format!("[incomplete: {}]", location.name), NameKind::Label)
+        }
+        (_, Some(symbol)) if !symbol.frames.is_empty() => {
+            let kinds =
+                [NameKind::Function].into_iter().chain(std::iter::repeat(NameKind::Inlined));
+            symbol
+                .frames
+                .iter()
+                .zip(kinds)
+                .map(|(frame, kind)| Name { text: frame.name.clone(), kind })
+                .collect()
+        }
+        _ => {
+            let address =
+                symbol.and_then(|symbol| symbol.function_start).unwrap_or(location.address);
+            let file = String::from_utf8_lossy(file_name(location, capture));
+            one(&format!("{file}+{address:#x}"), NameKind::Address)
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The `stalls` view: waits by place, the longest ones with the chain behind each, and long runs.
+
+use super::tally::{Figures, grouped, heaviest};
+use super::waits::Waited;
+use super::{Profile, WaitKind, micros, process_name, scaled, sum, thread_name};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+const MAX_SINGLES: usize = 10;
+const MAX_LINKS: usize = 8;
+const RUNNING: &str = "running";
+
+#[derive(Serialize)]
+pub struct Stalls {
+    pub stalls: Vec<Group>,
+    pub idle: Vec<Group>,
+    pub longest: Vec<Single>,
+    pub runs: Vec<LongRun>,
+}
+
+#[derive(Serialize)]
+pub struct Group {
+    pub comm: String,
+    pub kind: String,
+    pub place: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// Behind most of the time. Nothing wakes a runnable thread.
+    pub woken_by: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct ThreadId {
+    pub pid: u32,
+    pub tid: u32,
+    pub comm: String,
+}
+
+#[derive(Serialize)]
+pub struct Single {
+    #[serde(flatten)]
+    pub thread: ThreadId,
+    pub kind: String,
+    pub place: String,
+    pub start_us: u64,
+    pub wait_us: u64,
+    pub stack: Vec<String>,
+    pub woken_by: Option<String>,
+    /// The thread that woke it, then the thread that woke that one, and so on.
+    pub chain: Vec<Link>,
+}
+
+/// What a waker spent most of the time on, while the thread before it in the chain was waiting.
+#[derive(Serialize)]
+pub struct Link {
+    #[serde(flatten)]
+    pub thread: ThreadId,
+    /// A kind of wait, or `running`.
+    pub kind: String,
+    pub place: Option<String>,
+    pub overlap_us: u64,
+    pub woken_by: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct LongRun {
+    #[serde(flatten)]
+    pub thread: ThreadId,
+    pub start_us: u64,
+    pub run_us: u64,
+    /// Of its last clock sample.
+    pub place: Option<String>,
+}
+
+/// Each thread's waits, by its tid and serial number.
+type Histories<'a> = FxHashMap<(u32, u64), Vec<Waited<'a>>>;
+
+impl Profile {
+    pub fn stalls(&self) -> Stalls {
+        let all: Vec<Waited> = self.all_waits().collect();
+        let (idle, stalled): (Vec<_>, Vec<_>) = all
+            .iter()
+            .filter(|waited| self.passes(waited))
+            .cloned()
+            .partition(|waited| waited.site.is_idle);
+        let asked_for_idle = idle.iter().filter(|_| self.filter.shows_idle == Some(true));
+        let mut longest: Vec<&Waited> = stalled.iter().chain(asked_for_idle).collect();
+        longest.sort_by_key(|waited| Reverse(waited.wait.length_ns));
+        let histories = grouped(all, |waited| self.identity_of(waited.wait.thread));
+        let longest =
+            longest.into_iter().take(MAX_SINGLES).map(|it| self.single(it, &histories)).collect();
+        Stalls {
+            stalls: self.groups(stalled),
+            idle: self.groups(idle),
+            longest,
+            runs: self.long_runs(),
+        }
+    }
+
+    fn identity_of(&self, thread: u32) -> (u32, u64) {
+        (self.thread(thread).tid, self.thread(thread).serial)
+    }
+
+    fn thread_id(&self, thread: u32) -> ThreadId {
+        let thread = self.thread(thread);
+        ThreadId { pid: thread.pid, tid: thread.tid, comm: thread_name(thread) }
+    }
+
+    fn woken_by(&self, Waited { wait, .. }: &Waited) -> Option<String> {
+        (!wait.is_runnable).then(|| self.waker_place(wait))
+    }
+
+    fn groups(&self, waits: Vec<Waited>) -> Vec<Group> {
+        let key = |it: &Waited| {
+            (process_name(self.thread(it.wait.thread)), it.site.kind, it.site.place.clone())
+        };
+        let group = |((comm, kind, place), waits): ((_, WaitKind, _), Vec<_>)| {
+            let mut wakers =
+                heaviest(&waits, |it| (it.wait.waker, it.wait.is_open), |it| self.woken_by(it));
+            Group {
+                comm,
+                kind: kind.name(),
+                place,
+                figures: Figures::of(&waits),
+                woken_by: wakers.swap_remove(0).0,
+            }
+        };
+        let mut groups: Vec<Group> = grouped(waits, key).into_iter().map(group).collect();
+        groups.sort_by_cached_key(|group| (Reverse(group.figures.wait_us), group.place.clone()));
+        groups
+    }
+
+    fn single(&self, waited: &Waited, histories: &Histories) -> Single {
+        let Waited { wait, site, .. } = waited;
+        Single {
+            thread: self.thread_id(wait.thread),
+            kind: site.kind.name(),
+            place: site.place.clone(),
+            start_us: micros(wait.start_ns),
+            wait_us: micros(wait.length_ns),
+            stack: [vec![process_name(self.thread(wait.thread))], self.folded(wait.stack)].concat(),
+            woken_by: self.woken_by(waited),
+            chain: self.chain(waited.clone(), histories),
+        }
+    }
+
+    fn chain<'a>(&self, mut waited: Waited<'a>, histories: &Histories<'a>) -> Vec<Link> {
+        let mut times = overlap(waited.times(), &self.range);
+        let mut links = Vec::new();
+        // A waker that was not recorded has no serial number, and no history to look into.
+        while let Some(waker) = waited.wait.waker.and_then(|waker| waker.thread)
+            && self.thread(waker).serial != 0
+            && links.len() < MAX_LINKS
+        {
+            let history =
+                histories.get(&self.identity_of(waker)).map(Vec::as_slice).unwrap_or_default();
+            let meanwhile =
+                history.iter().map(|it| Waited { weight_ns: weight_in(it, &times), ..it.clone() });
+            let sites = grouped(meanwhile.filter(|it| it.weight_ns > 0), |it| {
+                (it.site.kind, it.site.place.clone())
+            });
+            let time_of = |waits: &Vec<Waited>| sum(waits.iter().map(|it| it.weight_ns));
+            let series = self
+                .thread_series()
+                .find(|it| self.identity_of(it.thread) == self.identity_of(waker));
+            let used = series.map(|series| series.between(times.clone())).unwrap_or_default();
+            let running_ns = used
+                .observed_ns
+                .saturating_sub(sum(sites.values().map(time_of).chain([used.discarded_ns])));
+            let most =
+                sites.into_values().max_by_key(time_of).filter(|waits| time_of(waits) > running_ns);
+            let thread = self.thread_id(waker);
+            let Some((overlap_ns, next)) = most
+                .and_then(|it| Some((time_of(&it), it.into_iter().max_by_key(|it| it.weight_ns)?)))
+            else {
+                links.push(Link {
+                    thread,
+                    kind: RUNNING.to_owned(),
+                    place: None,
+                    overlap_us: micros(running_ns),
+                    woken_by: None,
+                });
+                break;
+            };
+            let (kind, place) = (next.site.kind.name(), Some(next.site.place.clone()));
+            let overlap_us = micros(overlap_ns.min(times.end - times.start));
+            links.push(Link { thread, kind, place, overlap_us, woken_by: self.woken_by(&next) });
+            times = overlap(next.times(), &times);
+            waited = next;
+        }
+        links
+    }
+
+    fn long_runs(&self) -> Vec<LongRun> {
+        let runs = self.capture.runs.iter().filter(|run| {
+            self.is_selected[run.thread as usize]
+                && !overlap(run.start_ns..run.start_ns + run.length_ns, &self.range).is_empty()
+        });
+        let mut runs: Vec<_> = runs.collect();
+        runs.sort_by_key(|run| Reverse(run.length_ns));
+        let rows = runs.into_iter().take(MAX_SINGLES).map(|run| LongRun {
+            thread: self.thread_id(run.thread),
+            start_us: micros(run.start_ns),
+            run_us: micros(run.length_ns),
+            place: (run.stack != 0).then(|| self.place(run.stack, WaitKind::Runnable)),
+        });
+        rows.collect()
+    }
+}
+
+fn overlap(times: Range<u64>, with: &Range<u64>) -> Range<u64> {
+    let start = times.start.max(with.start);
+    start..times.end.min(with.end).max(start)
+}
+
+/// The time that a wait stands for within `times`.
+fn weight_in(waited: &Waited, times: &Range<u64>) -> u64 {
+    let inside = overlap(waited.times(), times);
+    let (inside_ns, wait) = (inside.end - inside.start, waited.wait);
+    if wait.sampled_weight_ns == 0 {
+        inside_ns
+    } else {
+        scaled(wait.sampled_weight_ns, inside_ns, wait.length_ns)
+    }
+}

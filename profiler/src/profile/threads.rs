@@ -1,0 +1,134 @@
+//! Each thread's exact totals, for any stretch of the recording.
+
+use super::{Profile, scaled};
+use crate::capture::schema::{ThreadState, Totals};
+use bytemuck::{Pod, Zeroable};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Used {
+    pub observed_ns: u64,
+    pub running_ns: u64,
+    pub runnable_ns: u64,
+    pub blocked_ns: u64,
+    pub discarded_ns: u64,
+    pub probe_ns: u64,
+    pub user_ticks_ns: u64,
+    pub system_ticks_ns: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub voluntary_switches: u64,
+    pub involuntary_switches: u64,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub disk_read_bytes: u64,
+    pub disk_written_bytes: u64,
+}
+
+type Fields = [u64; size_of::<Used>() / 8];
+
+impl Used {
+    fn of(totals: &Totals) -> Self {
+        Self {
+            observed_ns: totals.time_ns - totals.from_ns,
+            running_ns: totals.running_ns,
+            runnable_ns: totals.runnable_ns,
+            blocked_ns: totals.blocked_ns,
+            discarded_ns: totals.discarded_ns,
+            probe_ns: totals.probe_ns,
+            user_ticks_ns: totals.user_ticks_ns,
+            system_ticks_ns: totals.system_ticks_ns,
+            minor_faults: totals.minor_faults,
+            major_faults: totals.major_faults,
+            voluntary_switches: totals.voluntary_switches,
+            involuntary_switches: totals.involuntary_switches,
+            read_bytes: totals.read_bytes,
+            written_bytes: totals.written_bytes,
+            disk_read_bytes: totals.disk_read_bytes,
+            disk_written_bytes: totals.disk_written_bytes,
+        }
+    }
+
+    /// Field by field.
+    pub fn combine(self, other: Self, how: impl Fn(u64, u64) -> u64) -> Self {
+        let (ours, theirs): (Fields, Fields) = (bytemuck::cast(self), bytemuck::cast(other));
+        bytemuck::cast::<Fields, _>(std::array::from_fn(|index| how(ours[index], theirs[index])))
+    }
+}
+
+/// One thread's entries, in order of time. There is at least one.
+pub struct Series<'a> {
+    /// Under its last names.
+    pub thread: u32,
+    pub is_selected: bool,
+    entries: Vec<&'a Totals>,
+    end_ns: u64,
+}
+
+impl Series<'_> {
+    /// Exact at the times of its entries, and spread evenly between them.
+    pub fn between(&self, times: Range<u64>) -> Used {
+        self.up_to(times.end).combine(self.up_to(times.start), u64::saturating_sub)
+    }
+
+    /// The stretch in which it did anything.
+    pub fn active(&self) -> Range<u64> {
+        let last = self.entries[self.entries.len() - 1];
+        let end_ns = if last.state() == ThreadState::Running { self.end_ns } else { last.time_ns };
+        self.entries[0].from_ns..end_ns
+    }
+
+    /// As first seen at or after the time.
+    pub fn peak_rss_bytes(&self, time_ns: u64) -> u64 {
+        let index = self.entries.partition_point(|entry| entry.time_ns < time_ns);
+        self.entries[index.min(self.entries.len() - 1)].peak_rss_bytes
+    }
+
+    fn up_to(&self, time_ns: u64) -> Used {
+        let time_ns = time_ns.min(self.end_ns);
+        let index = self.entries.partition_point(|entry| entry.time_ns <= time_ns);
+        let (before_ns, mut used) = match index.checked_sub(1) {
+            Some(before) => (self.entries[before].time_ns, Used::of(self.entries[before])),
+            None if time_ns <= self.entries[0].from_ns => return Used::default(),
+            None => (self.entries[0].from_ns, Used::default()),
+        };
+        let since_ns = time_ns - before_ns;
+        if let Some(after) = self.entries.get(index) {
+            let part = |amount| scaled(amount, since_ns, after.time_ns - before_ns);
+            return used.combine(Used::of(after), |from, to| match to.checked_sub(from) {
+                Some(gain) => from + part(gain),
+                None => from - part(from - to),
+            });
+        }
+        match self.entries[index - 1].state() {
+            ThreadState::Ended => return used,
+            ThreadState::Running => used.running_ns += since_ns,
+            ThreadState::Runnable => used.runnable_ns += since_ns,
+            ThreadState::Blocked => used.blocked_ns += since_ns,
+        }
+        used.observed_ns += since_ns;
+        used
+    }
+}
+
+impl Profile {
+    pub(super) fn thread_series(&self) -> impl Iterator<Item = Series<'_>> {
+        let mut by_thread = BTreeMap::<_, Vec<&Totals>>::new();
+        for totals in &self.capture.totals {
+            let thread = self.thread(totals.thread);
+            by_thread.entry((thread.tid, thread.serial)).or_default().push(totals);
+        }
+        by_thread.into_values().filter_map(|mut entries| {
+            entries.sort_by_key(|entry| entry.time_ns);
+            let is_selected = entries.iter().any(|entry| self.is_selected[entry.thread as usize]);
+            Some(Series {
+                thread: entries.last()?.thread,
+                is_selected,
+                entries,
+                end_ns: self.capture.end_ns,
+            })
+        })
+    }
+}

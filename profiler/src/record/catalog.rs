@@ -1,0 +1,206 @@
+//! Numbers each module, location, stack and thread once, and gathers the chunk that is next.
+
+use crate::capture::schema::{Chunk, Location, LocationKind, Module, Symbol, Thread};
+use crate::common::account::Window;
+use crate::common::frame::{Frame, FrameKind, Incomplete, ModuleId};
+use crate::common::message::{Comm, Who};
+use crate::process::Executables;
+use crate::symbolize::{self, Job, KernelSymbols};
+use crate::text::quoted;
+use rustc_hash::FxHashMap;
+
+/// The kernel functions through which a CPU starts to serve an interrupt or its softirqs.
+const INTERRUPT_ENTRIES: [&str; 4] =
+    ["asm_sysvec_", "asm_common_interrupt", "handle_softirqs", "__do_softirq"];
+
+pub struct Catalog {
+    pub chunk: Chunk,
+    pub window: Window,
+    kernel: KernelSymbols,
+    modules: FxHashMap<ModuleId, u32>,
+    /// In the capture's order, as is `locations`.
+    module_ids: Vec<ModuleId>,
+    locations: Vec<Location>,
+    location_numbers: FxHashMap<Location, u32>,
+    frames: FxHashMap<Frame, u32>,
+    /// Each stack's parent and leaf.
+    stacks: Vec<(u32, u32)>,
+    stack_numbers: FxHashMap<(u32, u32), u32>,
+    threads: FxHashMap<Who, u32>,
+}
+
+impl Catalog {
+    pub fn new(kernel: KernelSymbols) -> Self {
+        let (chunk, modules, module_ids, locations, location_numbers) = Default::default();
+        let (frames, stacks, stack_numbers, threads) = Default::default();
+        let window = Window::NOT_STARTED;
+        Self {
+            chunk,
+            window,
+            kernel,
+            modules,
+            module_ids,
+            locations,
+            location_numbers,
+            frames,
+            stacks,
+            stack_numbers,
+            threads,
+        }
+    }
+
+    /// From the probes' clock to the capture's.
+    pub fn time(&self, time_ns: u64) -> u64 {
+        self.window.clip(0, time_ns).length()
+    }
+
+    pub fn take_chunk(&mut self) -> Chunk {
+        std::mem::take(&mut self.chunk)
+    }
+
+    pub fn thread(&mut self, who: &Who) -> u32 {
+        // Some kernels leave old bytes behind a name's NUL.
+        let name = |comm: &Comm| comm.split(|byte| *byte == 0).next().unwrap_or_default().to_vec();
+        let next = self.threads.len() as u32;
+        *self.threads.entry(*who).or_insert_with(|| {
+            self.chunk.threads.push(Thread {
+                pid: who.pid,
+                tid: who.tid,
+                serial: who.began_ns,
+                process_name: name(&who.process_name),
+                thread_name: name(&who.thread_name),
+            });
+            next
+        })
+    }
+
+    pub fn kernel_function(&self, address: u64) -> Option<&str> {
+        self.kernel.find(address).map(|(name, _)| name)
+    }
+
+    /// A kernel frame's address must lie inside its instruction already.
+    pub fn frame(&mut self, frame: Frame, executables: &Executables) -> u32 {
+        if let Some(known) = self.frames.get(&frame) {
+            return *known;
+        }
+        let at = |kind: LocationKind, address| Location {
+            kind: kind.into(),
+            address,
+            ..Location::default()
+        };
+        let location = match frame.kind() {
+            FrameKind::Native(module, offset) if executables.get(module).is_some() => {
+                let address = executables[module].image.address_of(offset);
+                Location {
+                    module: self.module(module, executables),
+                    ..at(LocationKind::Native, address)
+                }
+            }
+            FrameKind::Native(..) => at(LocationKind::Jit, 0),
+            FrameKind::Jit(address) => at(LocationKind::Jit, address.0),
+            FrameKind::Kernel(address) => {
+                let (name, offset) = self.kernel.find(address).unwrap_or_default();
+                Location { name: name.to_owned(), ..at(LocationKind::Kernel, offset) }
+            }
+        };
+        let number = self.location(location);
+        self.frames.insert(frame, number);
+        number
+    }
+
+    pub fn variable(&mut self, module: ModuleId, address: u64, executables: &Executables) -> u32 {
+        let module = self.module(module, executables);
+        self.location(Location {
+            kind: LocationKind::Variable.into(),
+            module,
+            address,
+            name: String::new(),
+        })
+    }
+
+    pub fn is_kernel(&self, location: u32) -> bool {
+        self.locations[location as usize].kind() == LocationKind::Kernel
+    }
+
+    /// The kernel frames of an interrupt, without those of the thread that it interrupted. `None`
+    /// if the stack shows no interrupt.
+    pub fn interrupt_in(&mut self, stack: u32) -> Option<u32> {
+        let locations = self.locations_of(stack);
+        let is_entry = |location: &u32| {
+            let name = &self.locations[*location as usize].name;
+            INTERRUPT_ENTRIES.iter().any(|entry| name.starts_with(entry))
+        };
+        let entry = locations.iter().position(is_entry)?;
+        Some(self.stack(&locations[..=entry], None))
+    }
+
+    pub fn stack(&mut self, leaf_first: &[u32], incomplete: Option<Incomplete>) -> u32 {
+        let root = incomplete.map(|reason| {
+            let (kind, name) = (LocationKind::Incomplete.into(), reason.label().to_owned());
+            self.location(Location { kind, name, ..Location::default() })
+        });
+        root.iter().chain(leaf_first.iter().rev()).fold(0, |parent, location| {
+            *self.stack_numbers.entry((parent, *location)).or_insert_with(|| {
+                self.stacks.push((parent, *location));
+                let number = self.stacks.len() as u32;
+                self.chunk.stack_parents_back.push(number - parent);
+                self.chunk.stack_locations.push(*location);
+                number
+            })
+        })
+    }
+
+    /// Leaf first.
+    pub fn locations_of(&self, stack: u32) -> Vec<u32> {
+        let node = |stack: u32| self.stacks.get(stack.checked_sub(1)? as usize);
+        std::iter::successors(node(stack), |(parent, _)| node(*parent))
+            .map(|(_, leaf)| *leaf)
+            .collect()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        self.kernel.warning().map(str::to_owned)
+    }
+
+    /// The symbolize stage, while the files are still open. Also returns its warnings.
+    pub fn name_locations(&self, executables: &Executables) -> (Vec<Symbol>, Vec<String>) {
+        let (mut jobs, mut warnings) = (Vec::new(), Vec::new());
+        for (module, locations) in symbolize::by_module((0..).zip(&self.locations)) {
+            let executable = &executables[self.module_ids[module as usize]];
+            match &executable.file {
+                Some(file) if executable.is_intact() => {
+                    jobs.push(Job { file: file.clone(), path: executable.path.clone(), locations });
+                }
+                Some(_) => warnings.push(format!(
+                    "{} was overwritten during the recording, so its frames have no names",
+                    quoted(&executable.path)
+                )),
+                None => {}
+            }
+        }
+        (symbolize::run(jobs, &mut warnings), warnings)
+    }
+
+    fn location(&mut self, location: Location) -> u32 {
+        *self.location_numbers.entry(location).or_insert_with_key(|location| {
+            self.chunk.locations.push(location.clone());
+            self.locations.push(location.clone());
+            self.locations.len() as u32 - 1
+        })
+    }
+
+    fn module(&mut self, module: ModuleId, executables: &Executables) -> u32 {
+        *self.modules.entry(module).or_insert_with(|| {
+            let executable = &executables[module];
+            self.chunk.modules.push(Module {
+                path: executable.path.as_os_str().as_encoded_bytes().to_vec(),
+                build_id: executable.image.build_id.clone(),
+                bytes: executable.stamp.bytes,
+                modified_unix_ns: executable.stamp.modified_ns,
+                is_unread: executable.file.is_none(),
+            });
+            self.module_ids.push(module);
+            self.module_ids.len() as u32 - 1
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! Keeps the probes' mappings and tables up with the target.
+
+use super::{Options, Target};
+use crate::common::frame::{ModuleId, ProcessAddress};
+use crate::common::message::CopyHeader;
+use crate::kernel::now_ns;
+use crate::kernel::probes::{SpaceMaps, TableMaps, Unwinding};
+use crate::kernel::sideband::SideBand;
+use crate::process::{Layout, Processes, Scope, needed};
+use crate::unwind::copy::View;
+use crate::unwind::spaces::Spaces;
+use crate::unwind::store::{Builder, Store};
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use std::os::fd::BorrowedFd;
+use std::rc::Rc;
+
+/// On a whole host, a table with more unwind data than this is built only once a stack needs it.
+const EAGER_BYTES_ON_HOST: u64 = 512 << 10;
+/// No message lies in the ring for longer than this while sweeps are running.
+const HISTORY_NS: u64 = 2_000_000_000;
+/// A process whose mappings can't be read is not tried again sooner.
+const RESCAN_NS: u64 = 100_000_000;
+
+pub struct Mappings {
+    pub processes: Processes,
+    pub builder: Builder,
+    pub tables: Store,
+    spaces: Spaces,
+    side_band: SideBand,
+    /// The side-band has been applied up to here.
+    updated_ns: u64,
+    /// `None` where no table is ever needed.
+    eager_bytes: Option<u64>,
+    /// The executables that have been considered for a table.
+    considered: u32,
+}
+
+impl Mappings {
+    /// Starts on the tables that the target is sure to need, while the probes are loading.
+    pub fn forecast(options: &Options) -> (Processes, Builder) {
+        let mut processes = Processes::new(match options.target {
+            Target::Host => Scope::Everything,
+            _ if options.follows_children => Scope::Descendants,
+            _ => Scope::NamedOnly,
+        });
+        let mut builder = Builder::default();
+        if let Target::Command { pid, program } = &options.target {
+            processes.expect(*pid);
+            for path in needed::files_of(program) {
+                let module = processes.executables.expect(&path);
+                if let Some(module) = module.filter(|_| options.unwinding != Unwinding::Fp) {
+                    builder.ask(module, &processes.executables);
+                }
+            }
+        }
+        (processes, builder)
+    }
+
+    pub fn new(
+        (processes, builder): (Processes, Builder),
+        options: &Options,
+        tables: TableMaps,
+        spaces: SpaceMaps,
+    ) -> Result<Self> {
+        let eager_bytes = match options.target {
+            Target::Host => EAGER_BYTES_ON_HOST,
+            _ => u64::MAX,
+        };
+        Ok(Self {
+            processes,
+            builder,
+            tables: Store::new(tables),
+            spaces: Spaces::new(spaces),
+            side_band: SideBand::open()?,
+            updated_ns: 0,
+            eager_bytes: (options.unwinding != Unwinding::Fp).then_some(eager_bytes),
+            considered: 0,
+        })
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.side_band.descriptors()
+    }
+
+    /// Applies the side-band. Returns whether any of it concerned the target.
+    pub fn update(&mut self) -> bool {
+        self.updated_ns = now_ns();
+        let batch = self.side_band.drain();
+        let mut is_relevant = false;
+        for record in &batch.records {
+            is_relevant |= self.processes.apply(record.pid, record.time_ns, &record.change);
+        }
+        if let Some(after_ns) = batch.lost_after_ns {
+            log::debug!("side-band records were lost: reading /proc again");
+            self.processes.recover_from_loss(after_ns, now_ns);
+        }
+        self.publish();
+        is_relevant
+    }
+
+    /// Sees to a process that a sweep has found.
+    pub fn follow(&mut self, pid: u32) {
+        if !self.processes.knows(pid) {
+            self.processes.scan(pid, now_ns());
+        }
+    }
+
+    pub fn end_sweep(&mut self, started_ns: u64, alive: &FxHashSet<u32>) {
+        self.processes.prune(started_ns.saturating_sub(HISTORY_NS), |pid| alive.contains(&pid));
+        self.spaces.recycle(started_ns);
+        self.publish();
+    }
+
+    /// The mappings under which a stack was copied.
+    pub fn layout_of(&mut self, copy: &CopyHeader) -> Option<Rc<Layout>> {
+        if copy.time_ns > self.updated_ns {
+            self.update();
+        }
+        let layout = self.processes.layout_at(copy.pid, copy.time_ns);
+        // The probes know of a change that the side-band didn't bring, or the process is unknown.
+        let is_behind = self.processes.known_as_of(copy.pid).is_none_or(|as_of_ns| {
+            as_of_ns < copy.mappings_changed_ns
+                || layout.is_none() && as_of_ns + RESCAN_NS < copy.time_ns
+        });
+        if is_behind {
+            self.processes.scan(copy.pid, now_ns());
+            self.publish();
+        }
+        layout
+    }
+
+    pub fn view<'a>(&'a self, layout: &'a Layout) -> View<'a> {
+        View { layout, store: self.eager_bytes.map(|_| &self.tables) }
+    }
+
+    pub fn ask_for_table(&mut self, module: ModuleId) {
+        self.builder.ask(module, &self.processes.executables);
+    }
+
+    /// The executable in whose own data an address lies, and its ELF address there.
+    pub fn variable_at(
+        &self,
+        pid: u32,
+        time_ns: u64,
+        address: ProcessAddress,
+    ) -> Option<(ModuleId, u64)> {
+        let layout = self.processes.layout_at(pid, time_ns)?;
+        let code = layout.near(address).filter(|code| address.0 - code.start.0 < 1 << 31)?;
+        let image = &self.processes.executables.get(code.module)?.image;
+        let in_file = image.address_of(code.offset_of(address));
+        image.segment_at(in_file).map(|_| (code.module, in_file))
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.processes.executables.warnings().chain(self.tables.warning())
+    }
+
+    fn publish(&mut self) {
+        for (pid, current) in self.processes.take_changes() {
+            self.spaces.publish(pid, current);
+        }
+        let executables = &self.processes.executables;
+        for module in (self.considered..executables.count()).map(ModuleId) {
+            if self.eager_bytes.is_some_and(|most| executables[module].unwind_info_bytes <= most) {
+                self.builder.ask(module, executables);
+            }
+        }
+        self.considered = executables.count();
+    }
+}

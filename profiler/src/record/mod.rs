@@ -1,0 +1,219 @@
+//! Recording: from a target to a capture. It knows nothing of views.
+
+mod catalog;
+mod health;
+mod mappings;
+mod recorder;
+mod samples;
+mod stacks;
+mod threshold;
+mod totals;
+mod waits;
+
+pub use threshold::Threshold;
+
+use crate::capture::Writer;
+use crate::capture::schema::{Health, Recording};
+use crate::kernel;
+use crate::kernel::launch::Gate;
+use crate::kernel::probes::{Plan, Unwinding};
+use crate::kernel::signals::{Request, Signals};
+use crate::text;
+use anyhow::Result;
+use recorder::Recorder;
+use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+
+/// The samples' resolution in time.
+const TICK: Duration = Duration::from_millis(250);
+const TICKS_PER_CHUNK: u32 = 4;
+/// The least time between two looks at the rings, which bounds what a storm of processes costs.
+const PAUSE: Duration = Duration::from_millis(1);
+/// The same, after the side-band woke us for other people's processes.
+const PAUSE_AFTER_FALSE_ALARM: Duration = Duration::from_millis(5);
+
+pub enum Target {
+    Host,
+    Processes(Vec<u32>),
+    /// Held before its `exec`.
+    Command {
+        pid: u32,
+        program: OsString,
+    },
+}
+
+impl Target {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Host => "the whole host".to_owned(),
+            Self::Processes(pids) => {
+                let pids: Vec<String> = pids.iter().map(u32::to_string).collect();
+                format!("pid {}", pids.join(", "))
+            }
+            Self::Command { program, .. } => {
+                let name = Path::new(program).file_name().unwrap_or(program);
+                text::printable_bytes(name.as_encoded_bytes())
+            }
+        }
+    }
+}
+
+pub struct Options {
+    pub target: Target,
+    pub follows_children: bool,
+    pub duration: Option<Duration>,
+    /// `None` without the clock.
+    pub frequency: Option<u32>,
+    /// `None` without waits.
+    pub threshold: Option<Threshold>,
+    pub discards_short_waits: bool,
+    pub unwinding: Unwinding,
+}
+
+impl Options {
+    fn plan(&self) -> Plan {
+        Plan {
+            roots: match &self.target {
+                Target::Host => Vec::new(),
+                Target::Processes(pids) => pids.clone(),
+                Target::Command { pid, .. } => vec![*pid],
+            },
+            follows_children: self.follows_children,
+            starts_at_exec: matches!(self.target, Target::Command { .. }),
+            frequency: self.frequency,
+            records_waits: self.threshold.is_some(),
+            discards_short_waits: self.discards_short_waits,
+            unwinding: self.unwinding,
+        }
+    }
+}
+
+/// What a recording came to.
+pub struct Summary {
+    pub recording: Recording,
+    pub health: Health,
+    pub elapsed_ns: u64,
+    pub threads: u64,
+    pub running_ns: u64,
+    pub incomplete_samples: u64,
+    pub wait_ns: u64,
+    pub incomplete_wait_ns: u64,
+    pub bytes: u64,
+    pub warnings: Vec<String>,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    TargetEnded,
+    TimeIsUp,
+    Signalled,
+}
+
+/// The runtime that [`record`] needs: one thread for the loop, and a few for building tables.
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 8);
+    Ok(tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(workers)
+        .build()?)
+}
+
+/// `gate` releases a command. `announce` is called once every probe is attached.
+pub async fn record(
+    options: &Options,
+    gate: Option<Gate>,
+    output: Writer,
+    signals: &Signals,
+    announce: impl FnOnce(),
+) -> Result<Summary> {
+    let mut recorder = Recorder::prepare(options, output).await?;
+    let alarm = Alarm::on(recorder.descriptors())?;
+    let command_exit = match options.target {
+        Target::Command { pid, .. } => Some(kernel::exit_notice(pid)?),
+        _ => None,
+    };
+    recorder.start()?;
+    let started = Instant::now();
+    announce();
+    if let (Some(gate), Target::Command { program, .. }) = (gate, &options.target) {
+        gate.open(program)?;
+    }
+    recorder.write_first_chunk()?;
+
+    let time_limit =
+        sleep(options.duration.unwrap_or(Duration::MAX).saturating_sub(started.elapsed()));
+    tokio::pin!(time_limit);
+    let mut ticks = interval_at(started + TICK, TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut ticks_in_chunk = 0;
+    let ending = loop {
+        tokio::select! {
+            biased;
+            Some(_) = async { Some(command_exit.as_ref()?.readable().await) } => break Ending::TargetEnded,
+            request = signals.next() => break end_on(request?, options),
+            () = &mut time_limit => break Ending::TimeIsUp,
+            _ = ticks.tick() => {
+                let side = recorder.flip_counts();
+                // Probes that chose the old side are done with it within microseconds.
+                sleep(PAUSE).await;
+                recorder.drain_counts(side)?;
+                ticks_in_chunk += 1;
+                if ticks_in_chunk >= TICKS_PER_CHUNK || recorder.is_deserted() {
+                    ticks_in_chunk = 0;
+                    recorder.write_chunk()?;
+                    if recorder.is_deserted() && matches!(options.target, Target::Processes(_)) {
+                        break Ending::TargetEnded;
+                    }
+                }
+            }
+            Some(table) = recorder.next_table() => recorder.add_table(table),
+            () = alarm.rung.notified() => {
+                let had_work = recorder.poll();
+                sleep(if had_work { PAUSE } else { PAUSE_AFTER_FALSE_ALARM }).await;
+            }
+        }
+    };
+    drop(alarm);
+    recorder.finish(ending).await
+}
+
+fn end_on(request: Request, options: &Options) -> Ending {
+    if let Target::Command { pid, .. } = options.target {
+        request.pass_on(pid);
+    }
+    Ending::Signalled
+}
+
+/// Rings when any of some descriptors has news.
+struct Alarm {
+    rung: Arc<Notify>,
+    _watchers: JoinSet<()>,
+}
+
+impl Alarm {
+    fn on<'a>(descriptors: impl Iterator<Item = BorrowedFd<'a>>) -> Result<Self> {
+        let rung = Arc::new(Notify::new());
+        let mut watchers = JoinSet::new();
+        for descriptor in descriptors {
+            let watched = kernel::watch(descriptor)?;
+            let rung = Arc::clone(&rung);
+            watchers.spawn(async move {
+                while let Ok(mut news) = watched.readable().await {
+                    rung.notify_one();
+                    if news.ready().is_read_closed() {
+                        break;
+                    }
+                    news.clear_ready();
+                }
+            });
+        }
+        Ok(Self { rung, _watchers: watchers })
+    }
+}

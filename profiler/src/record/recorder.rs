@@ -1,0 +1,308 @@
+//! The steps of a recording: each message goes to its collector, and each second to a chunk.
+
+use super::catalog::Catalog;
+use super::health::Monitor;
+use super::mappings::Mappings;
+use super::samples::SampleCollector;
+use super::stacks::Stacks;
+use super::threshold::Governor;
+use super::totals::TotalsCollector;
+use super::waits::WaitCollector;
+use super::{Ending, Options, Summary, Target};
+use crate::capture::Writer;
+use crate::capture::schema::{Chunk, Recording};
+use crate::common::account::Window;
+use crate::common::counter::Counter;
+use crate::common::message::{RunMessage, Snapshot, WaitMessage, snapshot, tag};
+use crate::kernel::clock::Clock;
+use crate::kernel::probes::Probes;
+use crate::kernel::{self, now_ns, requirements};
+use crate::symbolize::KernelSymbols;
+use crate::unwind::copy::StackCopy;
+use crate::unwind::store::Built;
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, SystemTime};
+
+/// An open wait gets its stack once it is this old. Most end sooner, and are spared the work.
+const OPEN_WAIT_NS: u64 = 500_000_000;
+/// Messages read in one go, so that a ring which never empties can't hold up all else.
+const MESSAGES_AT_ONCE: usize = 1 << 16;
+
+enum Message {
+    Stack(Vec<u8>),
+    Copy(Box<StackCopy>),
+    Wait(WaitMessage),
+    Run(RunMessage),
+    Snapshot(Snapshot),
+}
+
+impl Message {
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        Some(match u32::from_ne_bytes(*bytes.first_chunk()?) {
+            tag::STACK => Self::Stack(bytes.to_vec()),
+            tag::COPY => Self::Copy(StackCopy::parse(bytes)?.into()),
+            tag::WAIT => Self::Wait(bytemuck::try_pod_read_unaligned(bytes).ok()?),
+            tag::RUN => Self::Run(bytemuck::try_pod_read_unaligned(bytes).ok()?),
+            tag::SNAPSHOT => Self::Snapshot(bytemuck::try_pod_read_unaligned(bytes).ok()?),
+            _ => return None,
+        })
+    }
+}
+
+pub struct Recorder {
+    probes: Probes,
+    mappings: Mappings,
+    catalog: Catalog,
+    stacks: Stacks,
+    samples: SampleCollector,
+    waits: WaitCollector,
+    totals: TotalsCollector,
+    governor: Governor,
+    monitor: Monitor,
+    recording: Recording,
+    output: Writer,
+}
+
+impl Recorder {
+    /// Attaches the probes, finds the target's threads, and loads the tables that they will need.
+    pub async fn prepare(options: &Options, output: Writer) -> Result<Self> {
+        let kernel_symbols = tokio::task::spawn_blocking(KernelSymbols::read);
+        let forecast = Mappings::forecast(options);
+        let (probes, tables, spaces) = Probes::attach(&options.plan())?;
+        let governor = Governor::new(options.threshold, options.discards_short_waits);
+        probes.controls.set_wait_threshold(governor.threshold_ns());
+        let mut recorder = Self {
+            mappings: Mappings::new(forecast, options, tables, spaces)?,
+            catalog: Catalog::new(kernel_symbols.await?),
+            stacks: Stacks::default(),
+            samples: SampleCollector::default(),
+            waits: WaitCollector::default(),
+            totals: TotalsCollector::new(options.threshold.is_some()),
+            monitor: Monitor::default(),
+            recording: describe(options, &probes),
+            governor,
+            probes,
+            output,
+        };
+        recorder.probes.controls.let_sweeps_adopt(true);
+        // The second finds what was born behind the first, and what that misread.
+        for _ in 0..2 {
+            recorder.sweep()?;
+        }
+        recorder.probes.controls.let_sweeps_adopt(false);
+        while let Some(table) = recorder.next_table().await {
+            recorder.add_table(table);
+        }
+        if let Target::Processes(_) = options.target {
+            anyhow::ensure!(
+                recorder.monitor.has_seen_threads,
+                "{} ended before the recording began\n  To record a short program, launch it: \
+                 hotwait record -- COMMAND",
+                options.target.describe()
+            );
+        }
+        Ok(recorder)
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.mappings.descriptors().chain([self.probes.ring_descriptor()])
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.poll();
+        self.probes.clock.iter().try_for_each(Clock::start)?;
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.recording.start_unix_ns = since_epoch.as_nanos() as u64;
+        self.monitor.start(&self.probes);
+        self.catalog.window = Window { start_ns: now_ns(), stop_ns: u64::MAX };
+        self.probes.controls.start_at(self.catalog.window.start_ns);
+        // This gives each thread's usage its baseline.
+        self.sweep().map(drop)
+    }
+
+    pub fn write_first_chunk(&mut self) -> Result<()> {
+        self.poll();
+        self.output.append(&Chunk { recording: Some(self.recording.clone()), ..Chunk::default() })
+    }
+
+    /// Takes in all that the kernel has sent. Returns whether any of it concerned the target.
+    pub fn poll(&mut self) -> bool {
+        self.probes.log_diagnostics();
+        let mut had_work = self.mappings.update();
+        for _ in 0..MESSAGES_AT_ONCE {
+            let Some(message) = self.probes.next_message(Message::parse) else { break };
+            had_work = true;
+            let (catalog, mappings) = (&mut self.catalog, &mut self.mappings);
+            match message {
+                Some(Message::Stack(bytes)) => self.stacks.add(&bytes, catalog, mappings),
+                Some(Message::Copy(copy)) => self.stacks.add_copy(*copy, catalog, mappings),
+                Some(Message::Wait(wait)) => self.waits.add(&wait, catalog, mappings),
+                Some(Message::Run(run)) => self.totals.add_run(&run, &self.stacks, catalog),
+                Some(Message::Snapshot(snapshot)) => self.add_snapshot(&snapshot),
+                None => log::debug!("a message from the probes made no sense"),
+            }
+        }
+        self.samples.resolve(&mut self.stacks, &mut self.catalog);
+        self.waits.resolve(&mut self.stacks, &mut self.catalog);
+        had_work
+    }
+
+    pub async fn next_table(&mut self) -> Option<Built> {
+        self.mappings.builder.next().await
+    }
+
+    pub fn add_table(&mut self, table: Built) {
+        self.mappings.tables.add(table);
+        self.stacks.retry(&mut self.catalog, &mut self.mappings);
+    }
+
+    pub fn flip_counts(&mut self) -> usize {
+        self.samples.end_stretch(self.catalog.time(now_ns()));
+        self.probes.controls.flip_counts()
+    }
+
+    pub fn drain_counts(&mut self, side: usize) -> Result<()> {
+        self.samples.add(self.probes.drain_counts(side)?);
+        self.poll();
+        self.governor.observe(self.probes.counters()?[Counter::WaitStacks], now_ns());
+        self.probes.controls.set_wait_threshold(self.governor.threshold_ns());
+        Ok(())
+    }
+
+    /// Whether every thread that was seen has ended.
+    pub fn is_deserted(&self) -> bool {
+        self.totals.are_all_ended()
+    }
+
+    pub fn write_chunk(&mut self) -> Result<()> {
+        let end_ns = now_ns();
+        self.probes.controls.announce_waits_over(self.governor.threshold_ns().max(OPEN_WAIT_NS));
+        self.sweep()?;
+        let chunk = self.close_chunk(end_ns)?;
+        self.output.append(&chunk)
+    }
+
+    pub async fn finish(mut self, ending: Ending) -> Result<Summary> {
+        let stop_ns = now_ns();
+        self.catalog.window.stop_ns = stop_ns;
+        self.probes.controls.stop_at(stop_ns);
+        self.probes.clock.iter().try_for_each(Clock::stop)?;
+        self.monitor.stop();
+        self.probes.controls.announce_waits_over(self.governor.shortest_recorded_ns());
+        // Time stands still for the ledgers now, so a thread that was caught moving can be read again.
+        for _ in 0..4 {
+            if self.sweep()? {
+                break;
+            }
+        }
+        // Probes that were at work as the window closed.
+        tokio::time::sleep(Duration::from_millis(2)).await;
+        self.samples.end_stretch(self.catalog.time(stop_ns));
+        for side in 0..2 {
+            self.samples.add(self.probes.drain_counts(side)?);
+        }
+        self.poll();
+        while self.stacks.awaits_tables()
+            && let Some(table) = self.next_table().await
+        {
+            self.add_table(table);
+        }
+        self.poll();
+        self.samples.give_up();
+        self.waits.give_up(&mut self.catalog);
+        self.totals.flush(&mut self.catalog);
+        let mut chunk = self.close_chunk(stop_ns)?;
+        let health = chunk.health.clone().unwrap_or_default();
+        chunk.warnings = self.monitor.warnings(&health, &self.probes)?;
+        chunk.warnings.extend(self.catalog.warning().into_iter().chain(self.mappings.warnings()));
+        self.output.append(&chunk)?;
+
+        let Self {
+            probes, catalog, mappings, samples, waits, totals, recording, mut output, ..
+        } = self;
+        drop(probes);
+        let (symbols, troubles) = catalog.name_locations(&mappings.processes.executables);
+        let warnings = [chunk.warnings, troubles.clone()].concat();
+        let end_ns = chunk.end_ns;
+        output.append(&Chunk {
+            end_ns,
+            symbols,
+            warnings: troubles,
+            is_last: true,
+            ..Chunk::default()
+        })?;
+        Ok(Summary {
+            recording,
+            health,
+            elapsed_ns: end_ns,
+            threads: totals.threads_seen,
+            running_ns: totals.running_ns,
+            incomplete_samples: samples.incomplete,
+            wait_ns: waits.recorded_ns,
+            incomplete_wait_ns: waits.incomplete_ns,
+            bytes: output.bytes_written,
+            warnings,
+            ending,
+        })
+    }
+
+    fn close_chunk(&mut self, end_ns: u64) -> Result<Chunk> {
+        let mut health = self.monitor.health(&self.probes, &self.samples, &self.waits)?;
+        health.wait_threshold_ns = self.governor.take_highest_ns();
+        Ok(Chunk {
+            end_ns: self.catalog.time(end_ns),
+            health: Some(health),
+            ..self.catalog.take_chunk()
+        })
+    }
+
+    /// Returns whether every thread held still while it was read.
+    fn sweep(&mut self) -> Result<bool> {
+        let mut sweep = self.probes.start_sweep()?;
+        let (mut alive, mut all_held_still) = (FxHashSet::default(), true);
+        let started_ns = now_ns();
+        loop {
+            let snapshots = sweep.next_threads()?;
+            self.poll();
+            if snapshots.is_empty() {
+                break;
+            }
+            for found in &snapshots {
+                all_held_still &= found.flags & snapshot::TORN == 0;
+                self.monitor.has_seen_threads |= found.flags & snapshot::LAST == 0;
+                let has_code = found.flags & (snapshot::KERNEL_THREAD | snapshot::LAST) == 0;
+                if has_code && alive.insert(found.who.pid) {
+                    self.mappings.follow(found.who.pid);
+                }
+                self.add_snapshot(found);
+            }
+        }
+        self.totals.end_sweep(&mut self.catalog);
+        self.waits.end_sweep(&mut self.catalog);
+        self.mappings.end_sweep(started_ns, &alive);
+        Ok(all_held_still)
+    }
+
+    fn add_snapshot(&mut self, snapshot: &Snapshot) {
+        self.waits.check_on(snapshot, &mut self.catalog);
+        self.totals.add(snapshot, &self.stacks, &mut self.catalog);
+    }
+}
+
+fn describe(options: &Options, probes: &Probes) -> Recording {
+    Recording {
+        written_by: concat!("hotwait ", env!("CARGO_PKG_VERSION")).to_owned(),
+        host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+        kernel: requirements::kernel_release(),
+        architecture: std::env::consts::ARCH.to_owned(),
+        cpus: kernel::online_cpus(),
+        start_unix_ns: 0,
+        target: options.target.describe(),
+        period_ns: options.frequency.map_or(0, Clock::period_ns),
+        has_waits: options.threshold.is_some(),
+        has_io: probes.counts_io,
+        utc_offset_seconds: kernel::utc_offset_seconds(),
+    }
+}

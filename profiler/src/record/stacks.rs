@@ -1,0 +1,151 @@
+//! From the probes' stack ids to the capture's stacks, finishing those that came as copies.
+
+use super::catalog::Catalog;
+use super::mappings::Mappings;
+use crate::common::frame::{Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId};
+use crate::common::message::StackHeader;
+use crate::process::Layout;
+use crate::unwind::copy::{Outcome, StackCopy};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// Copies wait for their tables in no more memory than this.
+const MAX_WAITING_BYTES: usize = 64 << 20;
+
+/// The kernel's frames between a tracepoint and a probe.
+const TRACING_FRAMES: [&str; 4] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_prog_"];
+/// Those through which only the scheduler's tracepoints are reached.
+const SCHEDULER_HOOKS: [&str; 2] = ["__bpf_trace_sched_", "__traceiter_sched_"];
+
+#[derive(Clone, Copy)]
+pub struct Stack {
+    /// In the capture.
+    pub number: u32,
+    pub is_incomplete: bool,
+    /// A clock sample of one of hotwait's probes.
+    pub is_own: bool,
+}
+
+struct Unfinished {
+    copy: StackCopy,
+    layout: Rc<Layout>,
+    so_far: Stack,
+    frames: Vec<Frame>,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    known: FxHashMap<StackId, Stack>,
+    waiting: Vec<Unfinished>,
+    waiting_bytes: usize,
+}
+
+impl Stacks {
+    pub fn peek(&self, id: StackId) -> Option<Stack> {
+        self.known.get(&id).copied()
+    }
+
+    /// A copy's id is used once, and then forgotten.
+    pub fn take(&mut self, id: StackId) -> Option<Stack> {
+        if id.is_copy() { self.known.remove(&id) } else { self.peek(id) }
+    }
+
+    pub fn awaits_tables(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn add(&mut self, message: &[u8], catalog: &mut Catalog, mappings: &Mappings) {
+        let Some((header, frames)) = message.split_at_checked(size_of::<StackHeader>()) else {
+            return;
+        };
+        let header: StackHeader = bytemuck::pod_read_unaligned(header);
+        let mut frames: Vec<Frame> =
+            frames.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
+        let is_own = tidy_kernel_frames(&mut frames, header.interrupted != 0, catalog);
+        let executables = &mappings.processes.executables;
+        let mut locations: Vec<u32> =
+            frames.iter().map(|frame| catalog.frame(*frame, executables)).collect();
+        // Kernel frames without names would be a row of identical placeholders.
+        if catalog.warning().is_some() {
+            locations.dedup_by(|a, b| a == b && catalog.is_kernel(*a));
+        }
+        let incomplete = Incomplete::from_code(header.incomplete);
+        let number = catalog.stack(&locations, incomplete);
+        self.known.insert(header.id, Stack { number, is_incomplete: incomplete.is_some(), is_own });
+    }
+
+    pub fn add_copy(&mut self, copy: StackCopy, catalog: &mut Catalog, mappings: &mut Mappings) {
+        let Some(so_far) = self.peek(copy.header.so_far) else { return };
+        match mappings.layout_of(&copy.header) {
+            Some(layout) => self.advance(
+                Unfinished { copy, layout, so_far, frames: Vec::new() },
+                catalog,
+                mappings,
+            ),
+            None => {
+                let number = catalog
+                    .stack(&catalog.locations_of(so_far.number), Some(Incomplete::MappingsLost));
+                self.known.insert(copy.header.id, Stack { number, is_incomplete: true, ..so_far });
+            }
+        }
+    }
+
+    /// Call when a table has arrived.
+    pub fn retry(&mut self, catalog: &mut Catalog, mappings: &mut Mappings) {
+        self.waiting_bytes = 0;
+        for unfinished in std::mem::take(&mut self.waiting) {
+            self.advance(unfinished, catalog, mappings);
+        }
+    }
+
+    fn advance(&mut self, mut stack: Unfinished, catalog: &mut Catalog, mappings: &mut Mappings) {
+        let mut locations = catalog.locations_of(stack.so_far.number);
+        let user_frames =
+            locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
+        let most = MAX_USER_FRAMES.saturating_sub(user_frames);
+        let incomplete =
+            match stack.copy.unwind(&mappings.view(&stack.layout), &mut stack.frames, most) {
+                Outcome::Finished(incomplete) => incomplete,
+                Outcome::Needs(module) => {
+                    mappings.ask_for_table(module);
+                    if self.waiting_bytes < MAX_WAITING_BYTES {
+                        self.waiting_bytes += stack.copy.bytes();
+                        self.waiting.push(stack);
+                        return;
+                    }
+                    Some(Incomplete::NoUnwindInfo)
+                }
+            };
+        let executables = &mappings.processes.executables;
+        locations.extend(stack.frames.iter().map(|frame| catalog.frame(*frame, executables)));
+        let number = catalog.stack(&locations, incomplete);
+        let finished = Stack { number, is_incomplete: incomplete.is_some(), ..stack.so_far };
+        self.known.insert(stack.copy.header.id, finished);
+    }
+}
+
+/// Moves the kernel's return addresses into their calls, and removes the frames of the probe that
+/// took the stack. Returns whether the stack is a clock sample of another probe.
+fn tidy_kernel_frames(frames: &mut Vec<Frame>, interrupted: bool, catalog: &Catalog) -> bool {
+    let in_kernel =
+        frames.iter().take_while(|it| matches!(it.kind(), FrameKind::Kernel(_))).count();
+    for frame in frames[..in_kernel].iter_mut().skip(interrupted.into()) {
+        frame.0 = frame.0.wrapping_sub(1);
+    }
+    let starts_with = |frame: &Frame, prefixes: &[&str]| {
+        catalog
+            .kernel_function(frame.0)
+            .is_some_and(|name| prefixes.iter().any(|it| name.starts_with(it)))
+    };
+    if interrupted {
+        return frames[..in_kernel].iter().any(|frame| starts_with(frame, &SCHEDULER_HOOKS));
+    }
+    // The probe itself was loaded after the names were read, and has none.
+    let is_tracing = |frame: &&Frame| {
+        starts_with(frame, &TRACING_FRAMES) || catalog.kernel_function(frame.0).is_none()
+    };
+    let own = frames[..in_kernel].iter().take_while(is_tracing).count();
+    // Where no kernel frame has a name, one stays to show that the kernel was there.
+    frames.drain(..own.min(in_kernel.saturating_sub(1)));
+    false
+}

@@ -1,0 +1,206 @@
+//! Each thread's exact totals and usage, and its long runs on a CPU.
+
+use super::catalog::Catalog;
+use super::stacks::Stacks;
+use super::waits::{ThreadKey, key_of};
+use crate::capture::schema::{Run, ThreadState, Totals};
+use crate::common::account::{State, Stretch};
+use crate::common::message::{LONG_RUN_NS, PAGE_BYTES, RunMessage, Snapshot, Usage, snapshot, tag};
+use crate::process::procfs;
+use rustc_hash::FxHashMap;
+
+struct Followed {
+    baseline: Usage,
+    /// The kernel's note of the peak at first sight, which is that of an earlier program.
+    inherited_peak_pages: u64,
+    latest: Totals,
+    /// What shows whether the thread has done anything: its ledger's turn and its run time.
+    activity: (u64, u64),
+    /// Nothing is written while a thread stays as it is.
+    is_written: bool,
+    /// The run that was going on at the recording's end.
+    last_run: Option<Run>,
+    sweeps_missed: u32,
+}
+
+pub struct TotalsCollector {
+    has_waits: bool,
+    threads: FxHashMap<ThreadKey, Followed>,
+    /// Each process's peak, read once in a sweep.
+    peaks: FxHashMap<u32, u64>,
+    pub threads_seen: u64,
+    pub running_ns: u64,
+}
+
+impl TotalsCollector {
+    pub fn new(has_waits: bool) -> Self {
+        let (threads, peaks) = Default::default();
+        Self { has_waits, threads, peaks, threads_seen: 0, running_ns: 0 }
+    }
+
+    pub fn are_all_ended(&self) -> bool {
+        self.threads.values().all(|thread| thread.latest.state() == ThreadState::Ended)
+    }
+
+    pub fn add_run(&mut self, message: &RunMessage, stacks: &Stacks, catalog: &mut Catalog) {
+        if let Some(thread) = self.threads.get_mut(&key_of(&message.who)) {
+            thread.last_run = None;
+        }
+        let run = run_of(message, stacks, catalog);
+        catalog.chunk.runs.push(run);
+    }
+
+    pub fn add(&mut self, found: &Snapshot, stacks: &Stacks, catalog: &mut Catalog) {
+        let (window, key) = (catalog.window, key_of(&found.who));
+        let (is_last, is_forked) =
+            (found.flags & snapshot::LAST != 0, found.flags & snapshot::FORKED != 0);
+        if let Some(thread) = self.threads.get_mut(&key) {
+            thread.sweeps_missed = 0;
+            if thread.latest.state() == ThreadState::Ended {
+                return;
+            }
+        }
+        let is_born_inside = is_forked && window.holds(found.who.began_ns);
+        let is_usable = found.flags & (snapshot::DORMANT | snapshot::TORN) == 0
+            && found.time_ns >= window.start_ns
+            && found.who.began_ns < window.stop_ns
+            && (!is_last || is_born_inside || self.threads.contains_key(&key));
+        if !is_usable {
+            return;
+        }
+        let thread = self.threads.entry(key).or_insert_with(|| {
+            self.threads_seen += 1;
+            Followed {
+                baseline: if is_born_inside { Usage::default() } else { found.usage },
+                inherited_peak_pages: if is_born_inside { 0 } else { found.peak_rss_pages },
+                latest: Totals::default(),
+                activity: (u64::MAX, 0),
+                is_written: true,
+                last_run: None,
+                sweeps_missed: 0,
+            }
+        });
+        let mut totals = totals_of(found, &thread.baseline, self.has_waits, catalog);
+        let activity = (found.ledger.turn, found.usage.runtime_ns);
+        let is_unchanged =
+            activity == thread.activity && !is_last && totals.state() != ThreadState::Running;
+        totals.peak_rss_bytes = thread.latest.peak_rss_bytes.max(match (is_unchanged, is_last) {
+            (true, _) => 0,
+            (_, true) if found.peak_rss_pages > thread.inherited_peak_pages => {
+                found.peak_rss_pages * PAGE_BYTES as u64
+            }
+            (_, true) => 0,
+            _ => *self
+                .peaks
+                .entry(found.who.pid)
+                .or_insert_with(|| procfs::peak_rss_bytes(found.who.tid).unwrap_or(0)),
+        });
+        if !is_unchanged {
+            // Readers interpolate, so they must know how long the quiet lasted.
+            catalog.chunk.totals.extend((!thread.is_written).then_some(thread.latest));
+            catalog.chunk.totals.push(totals);
+        }
+        self.running_ns =
+            (self.running_ns + totals.running_ns).saturating_sub(thread.latest.running_ns);
+        (thread.latest, thread.activity, thread.is_written) = (totals, activity, !is_unchanged);
+
+        let run = window.clip(found.ledger.since_ns, found.time_ns);
+        let is_running_at_end =
+            totals.state() == ThreadState::Running && found.time_ns >= window.stop_ns;
+        thread.last_run = (is_running_at_end && run.length() >= LONG_RUN_NS)
+            .then(|| run_of(&run_message(found, run), stacks, catalog));
+    }
+
+    /// Forgets the threads that are gone. One whose end went unreported ends where it was last seen.
+    pub fn end_sweep(&mut self, catalog: &mut Catalog) {
+        self.peaks.clear();
+        self.threads.retain(|_, thread| {
+            thread.sweeps_missed += 1;
+            let is_gone = thread.sweeps_missed > 2;
+            if is_gone {
+                thread.end(catalog);
+            }
+            !is_gone
+        });
+    }
+
+    pub fn flush(&mut self, catalog: &mut Catalog) {
+        for thread in self.threads.values_mut() {
+            catalog.chunk.runs.extend(thread.last_run);
+            if thread.sweeps_missed > 1 {
+                thread.end(catalog);
+            }
+        }
+    }
+}
+
+impl Followed {
+    fn end(&mut self, catalog: &mut Catalog) {
+        if self.latest.state() != ThreadState::Ended {
+            self.latest.set_state(ThreadState::Ended);
+            catalog.chunk.totals.push(self.latest);
+        }
+    }
+}
+
+fn run_message(found: &Snapshot, stretch: Stretch) -> RunMessage {
+    RunMessage { tag: tag::RUN, unused: 0, who: found.who, stretch, stack: found.last_sample }
+}
+
+fn run_of(message: &RunMessage, stacks: &Stacks, catalog: &mut Catalog) -> Run {
+    Run {
+        thread: catalog.thread(&message.who),
+        stack: stacks
+            .peek(message.stack)
+            .filter(|stack| !stack.is_own)
+            .map_or(0, |stack| stack.number),
+        start_ns: catalog.time(message.stretch.start_ns),
+        length_ns: message.stretch.length(),
+    }
+}
+
+fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut Catalog) -> Totals {
+    let used = |field: fn(&Usage) -> u64| field(&found.usage).saturating_sub(field(baseline));
+    let is_last = found.flags & snapshot::LAST != 0;
+    let mut ledger = found.ledger;
+    let state = ledger.state().unwrap_or(State::Running);
+    // A thread's last switch looks like the start of a wait.
+    let has_left = has_waits && is_last && state == State::Blocked;
+    let now_ns = if has_left { ledger.since_ns } else { found.time_ns };
+    ledger.book(state, state, now_ns, &catalog.window);
+    let from_ns = catalog.time(found.who.began_ns);
+    let time_ns = catalog.time(now_ns).max(from_ns);
+    if !has_waits {
+        ledger.running_ns = used(|usage| usage.runtime_ns).min(time_ns - from_ns);
+        (ledger.runnable_ns, ledger.blocked_ns) = (0, 0);
+    }
+    let probe_ns = found.probe_ns.min(ledger.running_ns);
+    let state = match state {
+        _ if is_last => ThreadState::Ended,
+        State::Running if has_waits => ThreadState::Running,
+        State::Runnable if has_waits => ThreadState::Runnable,
+        _ => ThreadState::Blocked,
+    };
+    Totals {
+        thread: catalog.thread(&found.who),
+        from_ns,
+        time_ns,
+        state: state.into(),
+        running_ns: ledger.running_ns - probe_ns,
+        runnable_ns: ledger.runnable_ns + probe_ns,
+        blocked_ns: ledger.blocked_ns,
+        discarded_ns: found.discarded_ns,
+        probe_ns,
+        user_ticks_ns: used(|usage| usage.user_ns),
+        system_ticks_ns: used(|usage| usage.system_ns),
+        minor_faults: used(|usage| usage.minor_faults),
+        major_faults: used(|usage| usage.major_faults),
+        voluntary_switches: used(|usage| usage.voluntary_switches),
+        involuntary_switches: used(|usage| usage.involuntary_switches),
+        read_bytes: used(|usage| usage.read_bytes),
+        written_bytes: used(|usage| usage.written_bytes),
+        disk_read_bytes: used(|usage| usage.disk_read_bytes),
+        disk_written_bytes: used(|usage| usage.disk_written_bytes),
+        peak_rss_bytes: 0,
+    }
+}

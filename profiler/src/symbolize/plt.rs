@@ -1,0 +1,68 @@
+//! Names for PLT stubs, which no symbol table lists: each is called after the slot it jumps through.
+
+use super::exports::Exports;
+use super::native::plain;
+use crate::elf::Elf;
+use object::LittleEndian as LE;
+use object::read::elf::{Rela, SectionHeader};
+use std::ops::Range;
+
+/// `jmp *distance(%rip)`
+const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
+
+pub struct Stubs<'e, 'a> {
+    elf: &'e Elf<'a>,
+    exports: &'e Exports<'a>,
+    /// Each section of stubs, and the size of one.
+    sections: Vec<(Range<u64>, u64)>,
+}
+
+impl<'e, 'a> Stubs<'e, 'a> {
+    pub fn of(elf: &'e Elf<'a>, exports: &'e Exports<'a>) -> Self {
+        let describe = |name| {
+            let addresses = elf.addresses_of(name)?;
+            let first = elf.bytes(addresses.start..addresses.start.checked_add(2)?)?;
+            // A stub that opens with its jump needs only eight bytes, unless a lazy part follows.
+            let is_short = first == JUMP_THROUGH_SLOT
+                && elf.section(name)?.sh_entsize(LE) != 16
+                && name != ".iplt";
+            Some((addresses, if is_short { 8 } else { 16 }))
+        };
+        let sections =
+            [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(describe).collect();
+        Self { elf, exports, sections }
+    }
+
+    /// The start and the name of the stub at an address.
+    pub fn at(&self, address: u64) -> Option<(u64, String)> {
+        let (section, size) =
+            self.sections.iter().find(|(section, _)| section.contains(&address))?;
+        let start = address - (address - section.start) % size;
+        let name = self.target(start..start.saturating_add(*size));
+        Some((start, name.map_or_else(|| "[plt]".to_owned(), |name| format!("{name}@plt"))))
+    }
+
+    fn target(&self, stub: Range<u64>) -> Option<String> {
+        let code = self.elf.bytes(stub.clone())?;
+        let at = code.windows(2).position(|operation| operation == JUMP_THROUGH_SLOT)?;
+        let distance = i32::from_le_bytes(*code.get(at + 2..)?.first_chunk()?);
+        let slot = stub.start.wrapping_add(at as u64 + 6).wrapping_add_signed(distance.into());
+        let Elf { sections, data, .. } = self.elf;
+        sections.iter().find_map(|section| {
+            let (relocations, symbols) = section.rela(LE, *data).ok()??;
+            let relocation =
+                relocations.iter().find(|relocation| relocation.r_offset(LE) == slot)?;
+            let Some(symbol) = relocation.symbol(LE, false) else {
+                // An indirect function, which is exported at its resolver's address.
+                return self
+                    .exports
+                    .function_at(relocation.r_addend(LE) as u64, None)
+                    .into_iter()
+                    .next();
+            };
+            let symbols = sections.symbol_table_by_index(LE, *data, symbols).ok()?;
+            let name = symbols.symbol_name(LE, symbols.symbol(symbol).ok()?).ok()?;
+            Some(plain(&String::from_utf8_lossy(name)))
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Finishing a stack from its copy, with the same step as the probes.
+
+use super::store::Store;
+use crate::common::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use crate::common::message::{CopyHeader, PAGE_BYTES};
+use crate::common::table::{Mapping, Rule};
+use crate::common::unwind::{Memory, Step, Tables};
+use crate::process::Layout;
+
+pub struct StackCopy {
+    pub header: CopyHeader,
+    pages: Vec<u8>,
+}
+
+impl Memory for StackCopy {
+    fn word(&self, address: u64) -> Result<u64, Incomplete> {
+        let offset = address.wrapping_sub(self.header.base) as usize;
+        let word = self
+            .pages
+            .get(offset..)
+            .and_then(<[u8]>::first_chunk)
+            .ok_or(Incomplete::CopyTooShort)?;
+        let is_read = |offset: usize| self.header.readable >> (offset / PAGE_BYTES) & 1 != 0;
+        if is_read(offset) && is_read(offset + 7) {
+            Ok(u64::from_ne_bytes(*word))
+        } else {
+            Err(Incomplete::UnreadableStack)
+        }
+    }
+}
+
+/// One process's view of the tables. Without a store, every frame is left by its frame pointer.
+pub struct View<'a> {
+    pub layout: &'a Layout,
+    pub store: Option<&'a Store>,
+}
+
+impl Tables for View<'_> {
+    fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping> {
+        self.layout.near(address)
+    }
+
+    fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
+        self.store.map_or(Some(&Rule::FRAME_POINTER), |store| store.rule(module, offset))
+    }
+}
+
+pub enum Outcome {
+    Finished(Option<Incomplete>),
+    /// Call again once this executable's table is there.
+    Needs(ModuleId),
+}
+
+impl StackCopy {
+    pub fn parse(message: &[u8]) -> Option<Self> {
+        let (header, pages) = message.split_at_checked(size_of::<CopyHeader>())?;
+        let header: CopyHeader = bytemuck::pod_read_unaligned(header);
+        let pages_read = (u64::BITS - header.readable.leading_zeros()) as usize;
+        Some(Self { header, pages: pages.get(..pages_read * PAGE_BYTES)?.to_vec() })
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.pages.len()
+    }
+
+    /// Adds to `frames`, leaf first, until it holds `most`.
+    pub fn unwind(&mut self, view: &View, frames: &mut Vec<Frame>, most: usize) -> Outcome {
+        let mut cursor = self.header.cursor;
+        for _ in frames.len()..most {
+            match cursor.step(view, self, |frame| frames.push(frame)) {
+                Step::Caller => {}
+                Step::Root => return Outcome::Finished(None),
+                Step::Failed(reason) => return Outcome::Finished(Some(reason)),
+                Step::NeedsTable => {
+                    self.header.cursor = cursor;
+                    let mapping = view.mapping_near(cursor.address());
+                    let unmapped = Outcome::Finished(Some(Incomplete::UnmappedCode));
+                    return mapping.map_or(unmapped, |mapping| Outcome::Needs(mapping.module));
+                }
+            }
+        }
+        Outcome::Finished(Some(Incomplete::TooDeep))
+    }
+}

@@ -1,0 +1,10 @@
+//! From `.eh_frame` to tables in the kernel, and finishing the stacks that were copied out of it.
+
+pub mod analysis;
+pub mod copy;
+pub mod eh_frame;
+mod gaps;
+mod height;
+pub mod spaces;
+pub mod store;
+mod table;

@@ -1,0 +1,69 @@
+//! Publishing each process's mappings to the probes.
+
+use crate::common::table::{AddressSpace, MAPPING_BITS, Span};
+use crate::kernel::probes::SpaceMaps;
+use crate::process::Layout;
+use range_alloc::RangeAllocator;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+const REST_NS: u64 = 500_000_000;
+
+pub struct Spaces {
+    maps: SpaceMaps,
+    free: RangeAllocator<u32>,
+    published: FxHashMap<u32, (Rc<Layout>, Range<u32>)>,
+    /// A probe may still be reading a range that was just replaced, so each rests a while.
+    resting: [Vec<Range<u32>>; 2],
+    recycled_ns: u64,
+}
+
+impl Spaces {
+    pub fn new(maps: SpaceMaps) -> Self {
+        let free = RangeAllocator::new(0..maps.mappings.capacity());
+        Self {
+            maps,
+            free,
+            published: FxHashMap::default(),
+            resting: Default::default(),
+            recycled_ns: 0,
+        }
+    }
+
+    /// Whatever can't be published is withdrawn, so that its samples are copied instead.
+    pub fn publish(&mut self, pid: u32, current: Option<(u64, Rc<Layout>)>) {
+        let mut before = self.published.remove(&pid);
+        let is_published = current.is_some_and(|(as_of_ns, layout)| {
+            let same = before.take_if(|(published, _)| Rc::ptr_eq(published, &layout));
+            let Some(range) = same.map(|(_, range)| range).or_else(|| self.write(&layout)) else {
+                return false;
+            };
+            let mappings = Span { first: range.start, count: range.end - range.start };
+            self.published.insert(pid, (layout, range));
+            self.maps.spaces.insert(pid, AddressSpace { as_of_ns, mappings }, 0).is_ok()
+        });
+        if !is_published {
+            // It may never have been there.
+            let _ = self.maps.spaces.remove(&pid);
+        }
+        self.resting[0].extend(before.map(|(_, range)| range));
+    }
+
+    pub fn recycle(&mut self, now_ns: u64) {
+        if now_ns < self.recycled_ns + REST_NS {
+            return;
+        }
+        self.recycled_ns = now_ns;
+        self.resting[1].drain(..).for_each(|range| self.free.free_range(range));
+        self.resting.swap(0, 1);
+    }
+
+    fn write(&mut self, layout: &Layout) -> Option<Range<u32>> {
+        let count =
+            Some(layout.mappings().len()).filter(|it| (1..=1 << MAPPING_BITS).contains(it))?;
+        let range = self.free.allocate_range(count as u32).ok()?;
+        self.maps.mappings.write(range.start, layout.mappings());
+        Some(range)
+    }
+}

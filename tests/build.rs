@@ -1,0 +1,49 @@
+//! Compiles the workloads, as distributions would: optimized, and without frame pointers.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+const C_FLAGS: &str =
+    "-O2 -g -Wall -Wextra -Werror -pthread -fomit-frame-pointer -fno-optimize-sibling-calls";
+
+/// The program, its compiler, and what the compiler is given.
+const WORKLOADS: &[(&str, &str, &str)] = &[
+    ("busy", "gcc", "busy.c"),
+    ("busy-static", "gcc", "busy.c -static"),
+    ("busy-stripped", "gcc", "busy.c -s"),
+    ("busy-fp", "gcc", "busy.c -fno-omit-frame-pointer"),
+    ("busy-musl", "musl-gcc", "busy.c -static"),
+    ("idle", "gcc", "idle.c"),
+    ("kinds", "gcc", "kinds.c"),
+    ("kinds-musl", "musl-gcc", "kinds.c"),
+    ("kinds-musl-static", "musl-gcc", "kinds.c -static"),
+    ("names", "g++", "names.cpp"),
+    ("sync", "rustc", "sync.rs -O -g --edition=2024"),
+];
+
+fn main() {
+    let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
+    let sources = env::current_dir().expect("cargo sets it").join("workloads");
+    println!("cargo::rerun-if-changed=workloads");
+    for (name, compiler, arguments) in WORKLOADS {
+        let mut command = Command::new(compiler);
+        if *compiler != "rustc" {
+            command
+                .args(C_FLAGS.split(' '))
+                .arg(format!("-ffile-prefix-map={}=workloads", sources.display()));
+        }
+        let program = folder.join(name);
+        match command
+            .current_dir(&sources)
+            .args(arguments.split(' '))
+            .arg("-o")
+            .arg(&program)
+            .status()
+        {
+            Ok(status) => assert!(status.success(), "{compiler} failed on {arguments}"),
+            // The tests that need it will say so. A missing file has cargo try again next time.
+            Err(_) => println!("cargo::rerun-if-changed={}", program.display()),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What a recorder leaves when it doesn't get to finish.
+
+use hotwait_tests::{Folded, Lab};
+use nix::sys::signal::Signal;
+use std::time::Duration;
+
+#[test]
+fn a_killed_recorders_capture_opens_with_names_and_open_waits() {
+    let lab = Lab::default();
+    let (busy, mut stuck) = (lab.start("busy plain 60000"), lab.start("idle deadlock 0"));
+    stuck.await_line("ready");
+    let recorder = lab.start_recording(&format!("-p {},{}", busy.pid(), stuck.pid()));
+    std::thread::sleep(Duration::from_millis(2700));
+    recorder.signal(Signal::SIGKILL);
+    recorder.finish();
+    let report = lab.run("hotwait report --view wall --format folded");
+    report.assert(0, &["warning", "cut short"]);
+    let wall = Folded::parse(&report.stdout);
+    assert!(
+        wall.weight("main plain leaf") > 1_000_000 && wall.weight("knife_first") >= 2_000_000,
+        "{wall}"
+    );
+}
+
+#[test]
+fn a_full_disk_ends_the_recording_and_spares_the_command() {
+    let lab = Lab::default();
+    let done = lab.shell_with_own_mounts(
+        "mkdir small; mount -t tmpfs -o size=8k none small
+         hotwait record -o small/capture -- sh -c 'busy many_paths 2500; echo finished' || echo status=$?
+         hotwait report small/capture >/dev/null",
+    );
+    done.assert(0, &["No space left", "still opens", "cut short"]);
+    assert_eq!(done.stdout, "finished\nstatus=125\n");
+}

@@ -1,0 +1,107 @@
+//! Filters, grouping and formats, on fresh recordings.
+
+use hotwait_tests::{Lab, assert_near, list, number};
+
+fn texts_in(svg: &str) -> Vec<String> {
+    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    let document = roxmltree::Document::parse_with_options(svg, options).expect("well-formed XML");
+    let titles = document.descendants().filter(|node| node.has_tag_name("title"));
+    titles.filter_map(|node| Some(node.text()?.replace('\u{a0}', " "))).collect()
+}
+
+#[test]
+fn filters_and_grouping_pick_the_right_threads() {
+    let lab = Lab::default();
+    let recorded = lab.record("-- busy branch_out 500");
+    let (all, child) = (recorded.folded("cpu"), recorded.measured("child"));
+    let summary = recorded.json("summary");
+    let helper =
+        list(&summary["threads"]).iter().find(|thread| thread["comm"] == "helper").unwrap();
+    let (tid, in_child) = (number(&helper["tid"]), all.weight("in_child"));
+    for filter in [format!("--pid {child}"), "--comm offspring".to_owned()] {
+        let found = recorded.folded(&format!("cpu {filter}"));
+        assert_eq!((found.weight("in_child"), found.weight("in_thread")), (in_child, 0));
+    }
+    let found = recorded.folded(&format!("cpu --tid {tid}"));
+    assert_eq!((found.weight("in_child"), found.weight("in_thread")), (0, all.weight("in_thread")));
+    assert_eq!(
+        recorded.folded("cpu --by pid").weight(&format!("^ pid~{child} offspring .. in_child")),
+        in_child
+    );
+    recorded
+        .folded("cpu --by thread")
+        .only("in_thread")
+        .assert_share(98, &format!("^ tid~{tid}~(helper) busy"));
+    recorded.folded("cpu --by thread-name").only("in_thread").assert_share(98, "^ helper busy");
+    recorded.report("--format folded --comm nobody").assert(0, &["no thread passes", "offspring"]);
+}
+
+#[test]
+fn stretches_of_time_add_up_to_the_whole() {
+    let lab = Lab::default();
+    let recorded = lab.record("-- idle rounds 25");
+    let parts = ["--to 333ms", "--from 333ms --to 1.2s", "--from 1.2s"];
+    let sum = |of: &dyn Fn(&str) -> u64| (parts.map(of).iter().sum(), of(""));
+    let (in_parts, whole) = sum(&|part| recorded.folded(&format!("wall {part}")).total());
+    assert_near("the wall time", in_parts, whole, 1);
+    let (in_parts, whole) =
+        sum(&|part| number(&recorded.json(&format!("summary {part}"))["threads"][0]["blocked_us"]));
+    assert!(in_parts.abs_diff(whole) <= 3, "{in_parts} {whole}");
+    lab.run("hotwait report --from 1h").assert(2, &["lasted"]);
+}
+
+#[test]
+fn a_view_of_what_was_not_recorded_says_so() {
+    let lab = Lab::default();
+    let recorded = lab.record("--no-clock -- idle rounds 3");
+    recorded.report("--view cpu").assert(0, &["--no-clock"]);
+    assert_near(
+        "the running time",
+        recorded.folded("wall").weight("[running] $"),
+        recorded.measured("cpu_us"),
+        25,
+    );
+    let drawn = texts_in(&recorded.report("--format svg").stdout);
+    assert!(drawn.iter().any(|text| text.contains("--no-clock")), "{drawn:?}");
+    lab.record("--no-waits -- idle rounds 3").report("--view off-cpu").assert(0, &["--no-waits"]);
+}
+
+#[test]
+fn a_recording_can_end_in_a_flame_graph() {
+    let lab = Lab::default();
+    lab.run("hotwait record -o flame.svg -- busy plain 300")
+        .assert(0, &["flame.svg", "hotwait report flame.hotwait"]);
+    let drawn = texts_in(&std::fs::read_to_string(lab.path("flame.svg")).unwrap());
+    assert!(drawn.iter().any(|text| text.starts_with("leaf (")), "{drawn:?}");
+    let table = lab.run("hotwait report flame.hotwait --view cpu").ok().stdout;
+    assert!(
+        table
+            .lines()
+            .skip_while(|line| !line.contains("FUNCTION"))
+            .nth(1)
+            .unwrap()
+            .ends_with("compute_[i]"),
+        "{table}"
+    );
+}
+
+#[test]
+fn odd_names_stay_text_in_every_format() {
+    let lab = Lab::default();
+    let recorded = lab.record("-- busy odd_names 400");
+    let cpu = recorded.folded("cpu");
+    let names = ["äääääää\u{fffd}", "a,b  [1m<&\"", "# worker 7", "[unnamed]"];
+    let drawn = texts_in(&recorded.report("--format svg").stdout);
+    for name in names {
+        cpu.assert_share(15, &format!("^ {} _start", name.replace(' ', "~")));
+        assert!(drawn.iter().any(|text| text.starts_with(name)), "{name} is not in {drawn:?}");
+    }
+    for view in ["summary", "stalls", "cpu --by thread"] {
+        assert!(!recorded.report(&format!("--view {view}")).stdout.contains('\x1b'));
+    }
+    assert!(
+        list(&recorded.json("cpu")["stacks"])
+            .iter()
+            .any(|it| it["frames"][0] == "a;b\n\x1b[1m<&\"")
+    );
+}

@@ -1,0 +1,74 @@
+//! Tests that record or change a whole machine, and so run only in the guests of `cargo xtask vm`.
+
+use hotwait_tests::{Lab, list};
+
+fn guest_lab() -> Lab {
+    assert!(
+        std::env::var_os("HOTWAIT_GUEST").is_some(),
+        "these tests change the machine: run `cargo xtask vm`"
+    );
+    Lab::default()
+}
+
+/// Sets a file of /proc or /sys until it is dropped.
+struct Setting(&'static str, String);
+
+impl Setting {
+    fn new(path: &'static str, value: &str) -> Self {
+        let before = std::fs::read_to_string(path).unwrap();
+        std::fs::write(path, value).unwrap();
+        Self(path, before)
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        std::fs::write(self.0, &self.1).unwrap();
+    }
+}
+
+#[test]
+fn the_whole_host_has_kernel_threads_interrupts_and_newcomers_but_no_idleness() {
+    let lab = guest_lab();
+    // The second CPU, otherwise idle, receives what the first one sends.
+    let _steering = Setting::new("/sys/class/net/lo/queues/rx-0/rps_cpus", "2");
+    let recorder = lab.start_recording("-F 299");
+    lab.shell("busy datagrams 1500; for i in $(seq 30); do unshare -n true; done; sleep 1").ok();
+    let recorded = lab.recorded(recorder.interrupt());
+    let cpu = recorded.folded("cpu");
+    cpu.only("^ busy .. sendto").assert_share(100, "_start .. main datagrams sendto");
+    cpu.only("^ [irq]").assert_share(50, "net_rx_action_[k]");
+    cpu.only("^ [irq]").assert_share(95, "*softirq*_[k]");
+    cpu.only("^ kworker*").assert_share(90, "^ kworker* ret_from_fork* .. worker_thread_[k]");
+    cpu.assert_none("^ swapper*");
+    recorded
+        .folded("off-cpu --pid 2")
+        .assert_share(90, "^ kthreadd ret_from_fork* .. kthreadd_[k]");
+    let stalls = recorded.json("stalls");
+    assert!(list(&stalls["idle"]).iter().any(|group| group["comm"] == "kthreadd"), "{stalls}");
+}
+
+#[test]
+fn hidden_kernel_addresses_cost_only_kernel_names() {
+    let lab = guest_lab();
+    let _hidden = Setting::new("/proc/sys/kernel/kptr_restrict", "2");
+    std::fs::write(lab.path("script"), "busy in_kernel 900 & busy plain 900 & idle shop 0; wait")
+        .unwrap();
+    let recorded = lab.record("-F 299 -- sh script");
+    assert_eq!(recorded.run.stderr.matches("kptr_restrict").count(), 1, "{:#?}", recorded.run);
+    recorded
+        .folded("cpu")
+        .only("getrandom")
+        .assert_share(90, "main in_kernel getrandom [kernel]_[k] $");
+    // The probes alone must now tell an interrupt from a thread.
+    let wakers = recorded.folded("wakers");
+    wakers.only("supply .. [wait:sleep]").assert_share(100, "-- [kernel]_[k] [irq] $");
+    wakers.only("pay .. [wait:mutex]").assert_share(100, "-- .. serve shop main");
+}
+
+#[test]
+fn a_cpu_that_is_offline_is_passed_over() {
+    let lab = guest_lab();
+    let _offline = Setting::new("/sys/devices/system/cpu/cpu1/online", "0");
+    lab.record("-F 299 -- busy plain 600").folded("cpu").assert_share(70, "main plain leaf");
+}

@@ -1,0 +1,28 @@
+//! Runs the real hotwait on workloads that measure themselves.
+
+mod folded;
+mod lab;
+mod running;
+
+pub use folded::Folded;
+pub use lab::{Finished, Lab, Recorded, hotwait, workload};
+pub use running::Running;
+
+/// Asserts that a figure is within some percent of what the workload measured.
+#[track_caller]
+pub fn assert_near(what: &str, found: u64, truth: u64, percent: u64) {
+    assert!(
+        truth > 0 && found.abs_diff(truth) * 100 <= truth * percent,
+        "{what} is {found}, not within {percent}% of {truth}"
+    );
+}
+
+#[track_caller]
+pub fn number(value: &serde_json::Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is not a whole number"))
+}
+
+#[track_caller]
+pub fn list(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
+}

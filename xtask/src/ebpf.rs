@@ -1,0 +1,96 @@
+//! The committed probes: remaking them, and telling when they are stale.
+//!
+//! A stamp beside the object holds digests of it and of its sources, so any compiler can tell that
+//! it is stale. The compiler that made it also builds it again and compares the instructions.
+
+use crate::shell::{cargo, home, output, run, say, target_dir, workspace};
+use crate::toolchain::{Bpf, rustc_version};
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection, SectionKind};
+use sha2::{Digest, Sha256};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+const OBJECT: &str = "profiler/bpf/x86_64.o";
+const STAMP: &str = "profiler/bpf/x86_64.stamp";
+const SOURCES: [&str; 3] = ["profiler-common/src", "profiler-ebpf/src", "xtask/src/ebpf.rs"];
+const CURE: &str = "run `cargo xtask build-ebpf` and commit the result";
+
+pub fn update() -> Result<()> {
+    let object = build()?;
+    fs::write(OBJECT, &object)?;
+    fs::write(STAMP, format!("{}rustc {}\n", digests(&object)?, rustc_version()?))?;
+    say(format!("wrote {OBJECT}"));
+    Ok(())
+}
+
+pub fn check() -> Result<()> {
+    let committed = fs::read(OBJECT).context(CURE)?;
+    let stamp = fs::read_to_string(STAMP).context(CURE)?;
+    let compiler = stamp.strip_prefix(&digests(&committed)?);
+    let compiler = compiler.with_context(|| format!("{OBJECT} is stale: {CURE}"))?.trim();
+    if compiler == format!("rustc {}", rustc_version()?) {
+        let is_same = instructions(&build()?)? == instructions(&committed)?;
+        ensure!(is_same, "{OBJECT} is not what its sources compile to: {CURE}");
+        say("the committed probes are what their sources compile to");
+    } else {
+        say(format!("the committed probes match their sources' digest; {compiler} made them"));
+    }
+    Ok(())
+}
+
+fn build() -> Result<Vec<u8>> {
+    let tools = Bpf::get()?;
+    say("compiling the probes");
+    let mut flags = ["-Clink-arg=--btf", "-Ctarget-cpu=v3"].map(String::from).to_vec();
+    // BTF holds file names, which are to say nothing of the machine that built it.
+    let cargo_home = env::var_os("CARGO_HOME").map_or(home()?.join(".cargo"), PathBuf::from);
+    let mut renamed = vec![(workspace().to_owned(), "hotwait"), (tools.sysroot.clone(), "rust")];
+    for registry in fs::read_dir(cargo_home.join("registry/src"))? {
+        renamed.push((registry?.path(), "crates"));
+    }
+    for (path, name) in renamed {
+        flags.push(format!("--remap-path-prefix={}={name}", path.display()));
+    }
+    run(tools.cargo("build")?.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
+    let built = target_dir().join("bpfel-unknown-none/bpf/libhotwait_ebpf.so");
+    let stripped = built.with_extension("o");
+    run(tools.objcopy().arg("--strip-debug").arg(&built).arg(&stripped))?;
+    Ok(fs::read(stripped)?)
+}
+
+/// Symbol names hold hashes of the paths of one machine, so only the code is compared.
+fn instructions(object: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
+    let file = object::File::parse(object)?;
+    let code = file.sections().filter(|section| section.kind() == SectionKind::Text);
+    code.map(|section| Ok((section.name()?.to_owned(), section.data()?.to_vec()))).collect()
+}
+
+fn digests(object: &[u8]) -> Result<String> {
+    let mut sources = Sha256::new();
+    for root in SOURCES {
+        digest_tree(Path::new(root), &mut sources)?;
+    }
+    let libraries =
+        output(
+            cargo()
+                .args(["tree", "--locked", "--package", "hotwait-ebpf", "--prefix", "none"])
+                .args(["--target", "bpfel-unknown-none", "--edges", "normal,no-proc-macro"]),
+        )?;
+    for library in libraries.lines().filter(|line| !line.starts_with("hotwait")) {
+        sources.update(library);
+    }
+    Ok(format!("sources {:x}\nobject {:x}\n", sources.finalize(), Sha256::digest(object)))
+}
+
+fn digest_tree(path: &Path, digest: &mut Sha256) -> Result<()> {
+    if !path.is_dir() {
+        digest.update(path.as_os_str().as_encoded_bytes());
+        digest.update(fs::read(path)?);
+        return Ok(());
+    }
+    let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+    let mut entries = entries.collect::<Result<Vec<_>>>()?;
+    entries.sort();
+    entries.iter().try_for_each(|entry| digest_tree(entry, digest))
+}

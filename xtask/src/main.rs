@@ -1,0 +1,58 @@
+//! Development tasks.
+
+mod ebpf;
+mod install;
+mod shell;
+mod suite;
+mod toolchain;
+mod vm;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install everything that the other tasks need
+    Setup,
+    /// Compile the probes into profiler/bpf
+    BuildEbpf {
+        /// Change nothing, and fail if the committed probes are stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run rustfmt and clippy on every crate and test
+    Lint,
+    /// Run the tests on this kernel; the end-to-end ones run as root, through sudo if need be
+    Test {
+        /// Run only the tests whose names hold this
+        filter: Option<String>,
+    },
+    /// Run a set of the end-to-end tests on Debian's kernels, under QEMU
+    Vm {
+        /// Which kernel series
+        #[arg(long, default_values = vm::SERIES)]
+        kernel: Vec<String>,
+        /// Run only the tests whose names hold this
+        filter: Option<String>,
+    },
+    /// Install hotwait from git and from `cargo package`'s output, outside the checkout, and run it
+    CheckInstall,
+}
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(shell::workspace())?;
+    match Task::parse() {
+        Task::Setup => {
+            toolchain::Bpf::get()?;
+            shell::install_packages(suite::PACKAGES)?;
+            shell::install_packages(vm::PACKAGES)
+        }
+        Task::BuildEbpf { check: false } => ebpf::update(),
+        Task::BuildEbpf { check: true } => ebpf::check(),
+        Task::Lint => suite::lint(),
+        Task::Test { filter } => suite::test(filter.as_deref()),
+        Task::Vm { kernel, filter } => vm::test(&kernel, filter.as_deref()),
+        Task::CheckInstall => install::check(),
+    }
+}

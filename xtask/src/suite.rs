@@ -1,0 +1,93 @@
+//! The linters and the tests.
+
+use crate::shell::{Need, as_root, cargo, install_packages, output, run, say};
+use crate::{ebpf, toolchain};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+
+pub const PACKAGES: &[Need] = &[
+    ("gcc", "gcc"),
+    ("g++", "g++"),
+    ("strip", "binutils"),
+    ("/var/lib/dpkg/info/libc6-dbg:amd64.list", "libc6-dbg"),
+    ("musl-gcc", "musl-tools"),
+    ("perl", "perl"),
+    ("setpriv", "util-linux"),
+    ("sqlite3", "sqlite3"),
+    ("sudo", "sudo"),
+    ("xz", "xz-utils"),
+];
+
+pub fn lint() -> Result<()> {
+    install_packages(PACKAGES)?;
+    let deny = ["--", "-D", "warnings"];
+    say("rustfmt");
+    run(cargo().args(["fmt", "--all", "--check"]))?;
+    say("clippy");
+    run(cargo()
+        .args(["clippy", "--locked", "--workspace", "--all-targets", "--all-features"])
+        .args(deny))?;
+    say("clippy, on the probes");
+    run(toolchain::Bpf::get()?.cargo("clippy")?.args(deny))
+}
+
+pub fn test(filter: Option<&str>) -> Result<()> {
+    install_packages(PACKAGES)?;
+    ebpf::check()?;
+    let built = Built::get()?;
+    say("the tests that need no privileges");
+    for program in &built.unprivileged {
+        run(std::process::Command::new(program).args(filter))?;
+    }
+    say("the end-to-end tests, which load the probes as root");
+    // One at a time: the workloads measure their own time, and some need a CPU to themselves.
+    run(as_root(&built.end_to_end).arg("--test-threads=1").args(filter))
+}
+
+/// The programs of a release build. They are built as the user, whoever runs them.
+pub struct Built {
+    pub hotwait: PathBuf,
+    pub end_to_end: PathBuf,
+    pub guest_only: PathBuf,
+    pub workloads: PathBuf,
+    unprivileged: Vec<PathBuf>,
+}
+
+impl Built {
+    pub fn get() -> Result<Self> {
+        say("building hotwait and its tests");
+        let messages = output(
+            cargo()
+                .args(["test", "--release", "--locked", "--no-run", "--all-features"])
+                .args(["-p", "hotwait", "-p", "hotwait-common", "-p", "hotwait-tests"])
+                .arg("--message-format=json-render-diagnostics"),
+        )?;
+        let (mut hotwait, mut end_to_end, mut guest_only, mut workloads) = (None, None, None, None);
+        let mut unprivileged = Vec::new();
+        for line in messages.lines() {
+            let message: serde_json::Value = serde_json::from_str(line)?;
+            let package = message["package_id"].as_str().unwrap_or_default();
+            if let Some(folder) = message["out_dir"].as_str()
+                && package.contains("hotwait-tests")
+            {
+                workloads = Some(PathBuf::from(folder));
+            }
+            let Some(program) = message["executable"].as_str().map(PathBuf::from) else { continue };
+            match message["target"]["name"].as_str() {
+                Some("hotwait") if message["profile"]["test"] == false => hotwait = Some(program),
+                _ if message["profile"]["test"] == false => {}
+                Some("end_to_end") => end_to_end = Some(program),
+                Some("guest_only") => guest_only = Some(program),
+                _ => unprivileged.push(program),
+            }
+        }
+        let missing = "cargo did not build everything";
+        Ok(Self {
+            hotwait: hotwait.context(missing)?,
+            end_to_end: end_to_end.context(missing)?,
+            guest_only: guest_only.context(missing)?,
+            workloads: workloads.context(missing)?,
+            unprivileged,
+        })
+    }
+}

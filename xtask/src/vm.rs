@@ -1,0 +1,130 @@
+//! The end-to-end tests on other kernels: Debian's, booted under QEMU from an initramfs.
+
+use crate::shell::{Need, cache, install_packages, output, run, say, update_package_lists};
+use crate::suite::{self, Built};
+use anyhow::{Context, Result, ensure};
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub const SERIES: [&str; 2] = ["6.1", "6.12"];
+pub const PACKAGES: &[Need] = &[
+    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("/bin/busybox", "busybox-static"),
+    ("cpio", "cpio"),
+];
+/// The test modules that need nothing but their workloads, and hold on an emulated CPU.
+const PORTABLE: &str = "stacks:: waits:: targets::";
+const PASSED: &str = "every guest test passed";
+const DEADLINE_SECONDS: &str = "600";
+
+pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
+    install_packages(suite::PACKAGES)?;
+    install_packages(PACKAGES)?;
+    let folder = tempfile::tempdir()?;
+    let initramfs = make_initramfs(&Built::get()?, filter, folder.path())?;
+    for series in series {
+        let kernel = kernel(series)?;
+        say(format!("booting Debian's {series}"));
+        ensure!(boot(&kernel, &initramfs)?, "the tests failed on Linux {series}");
+    }
+    Ok(())
+}
+
+/// Downloads the newest of a series, once. Nothing is installed on the host.
+fn kernel(series: &str) -> Result<PathBuf> {
+    let image = cache()?.join(format!("vmlinuz-{series}"));
+    if image.is_file() {
+        return Ok(image);
+    }
+    update_package_lists();
+    let pattern = format!(r"^linux-image-{}\..*-cloud-amd64-unsigned$", series.replace('.', r"\."));
+    let found = output(Command::new("apt-cache").args(["search", "--names-only", &pattern]))?;
+    let numbers = |name: &&str| -> Vec<u32> {
+        name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
+    };
+    let package = found.lines().filter_map(|line| line.split(' ').next()).max_by_key(numbers);
+    let package = package.with_context(|| {
+        format!("apt knows no Debian kernel {series}: put such an image at {}", image.display())
+    })?;
+    say(format!("downloading {package} into {}", image.display()));
+    let folder = tempfile::tempdir_in(cache()?)?;
+    let script = r#"apt-get download -qq "$0"; dpkg --fsys-tarfile ./*.deb | tar x ./boot; mv boot/vmlinuz-* "$1""#;
+    run(Command::new("sh").current_dir(&folder).args(["-ec", script, package]).arg(&image))?;
+    Ok(image)
+}
+
+fn make_initramfs(built: &Built, filter: Option<&str>, folder: &Path) -> Result<PathBuf> {
+    let root = folder.join("root");
+    let mut programs = vec![
+        (PathBuf::from("/bin/busybox"), PathBuf::from("bin/busybox")),
+        (built.hotwait.clone(), "bin/hotwait".into()),
+        (built.end_to_end.clone(), "bin/end_to_end".into()),
+        (built.guest_only.clone(), "bin/guest_only".into()),
+    ];
+    for workload in fs::read_dir(&built.workloads)? {
+        let workload = workload?;
+        programs.push((workload.path(), Path::new("workloads").join(workload.file_name())));
+    }
+    for (program, place) in programs {
+        copy(&program, &root.join(place))?;
+        // ldd fails on a static program, which needs nothing.
+        let needed = Command::new("ldd").arg(&program).output()?.stdout;
+        for library in String::from_utf8_lossy(&needed).split_whitespace() {
+            if let Some(place) = library.strip_prefix('/') {
+                copy(Path::new(library), &root.join(place))?;
+            }
+        }
+    }
+    let (portable, guest_only) = filter.map_or((PORTABLE, ""), |filter| (filter, filter));
+    let init = format!(
+        "#!/bin/busybox sh
+/bin/busybox --install -s /bin
+export PATH=/bin HOTWAIT=/bin/hotwait HOTWAIT_WORKLOADS=/workloads HOTWAIT_GUEST=1
+mkdir -p /proc /sys /dev /tmp; chmod 1777 /tmp; chmod 755 /
+mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
+ip link set lo up; uname -r
+end_to_end --test-threads=1 {portable} && guest_only --test-threads=1 {guest_only} && echo {PASSED}
+poweroff -f
+"
+    );
+    fs::write(root.join("init"), init)?;
+    fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
+    let script = "find . | cpio --quiet -o -H newc -R 0:0 > ../initramfs";
+    run(Command::new("sh").current_dir(&root).args(["-ec", script]))?;
+    Ok(folder.join("initramfs"))
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to.parent().context("no folder")?)?;
+    fs::copy(from, to).with_context(|| format!("can't copy {}", from.display()))?;
+    Ok(())
+}
+
+fn boot(kernel: &Path, initramfs: &Path) -> Result<bool> {
+    let mut qemu = Command::new("timeout")
+        .args([DEADLINE_SECONDS, "qemu-system-x86_64", "-smp", "2", "-m", "2048"])
+        .args(["-accel", "tcg,thread=multi", "-nic", "none", "-display", "none", "-no-reboot"])
+        .args([
+            "-serial",
+            "stdio",
+            "-append",
+            "console=ttyS0 quiet panic=-1 tsc=reliable",
+            "-kernel",
+        ])
+        .arg(kernel)
+        .arg("-initrd")
+        .arg(initramfs)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let mut passed = false;
+    for line in BufReader::new(qemu.stdout.take().context("no output")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
+        passed |= line == PASSED;
+        println!("{line}");
+    }
+    Ok(qemu.wait()?.success() && passed)
+}
