@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 
 /// Attaches to a process that has a child already, and then lets it start another and a thread.
 fn record_family<'a>(lab: &'a Lab, flags: &str) -> Recorded<'a> {
-    let _stranger = lab.start("nice busy-static plain 60000");
+    let _stranger = lab.start("busy-static plain 60000");
     let mut family = lab.start("busy family 400");
     family.await_line("ready");
     let recorder = lab.start_recording(&format!("-F 299 -p {} {flags}", family.pid()));
@@ -55,7 +55,7 @@ fn a_command_counts_from_its_exec() {
 #[test]
 fn the_whole_of_a_pid_namespace_and_no_more() {
     let lab = Lab::default();
-    let _stranger = lab.start("nice busy-static plain 60000");
+    let _stranger = lab.start("busy-static plain 60000");
     std::fs::write(
         lab.path("script"),
         "busy plain 60000 & echo early=$!

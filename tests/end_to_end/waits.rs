@@ -99,7 +99,7 @@ fn a_lock_is_blamed_on_its_holder_and_the_holder_on_another_process() {
     );
     wakers
         .only("pay .. [wait:mutex]")
-        .assert_share(100, "-- .. *pthread_mutex_unlock* serve shop main .. idle $");
+        .assert_share(100, "-- .. futex_wake_[k] .. serve shop main .. idle $");
     wakers
         .only("fetch_stock .. [wait:pipe]")
         .assert_share(99, "-- .. deliver supply shop main .. supplier $");

@@ -73,7 +73,9 @@ fn make_initramfs(built: &Built, filter: Option<&str>, folder: &Path) -> Result<
         // ldd fails on a static program, which needs nothing.
         let needed = Command::new("ldd").arg(&program).output()?.stdout;
         for library in String::from_utf8_lossy(&needed).split_whitespace() {
-            if let Some(place) = library.strip_prefix('/') {
+            if let Some(place) = library.strip_prefix('/')
+                && Path::new(library).is_file()
+            {
                 copy(Path::new(library), &root.join(place))?;
             }
         }

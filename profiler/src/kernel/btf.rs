@@ -16,7 +16,6 @@ mod kind {
     pub const TYPEDEF: u32 = 8;
     pub const VOLATILE: u32 = 9;
     pub const CONST: u32 = 10;
-    pub const FUNC: u32 = 12;
     pub const FUNC_PROTO: u32 = 13;
     pub const VAR: u32 = 14;
     pub const DATASEC: u32 = 15;
@@ -79,7 +78,7 @@ impl<'a> Btf<'a> {
             };
             (found.items, rest) = tail.split_at_checked(item_bytes).context("it is cut short")?;
             btf.types.push(found);
-            if matches!(found.kind(), kind::STRUCT | kind::TYPEDEF | kind::FUNC | kind::DATASEC) {
+            if matches!(found.kind(), kind::STRUCT | kind::TYPEDEF | kind::DATASEC) {
                 btf.named.entry((found.kind(), btf.string(name))).or_insert(found);
             }
         }
@@ -88,10 +87,6 @@ impl<'a> Btf<'a> {
 
     pub fn has_tracepoint(&self, name: &str) -> bool {
         self.find(kind::TYPEDEF, &format!("btf_trace_{name}")).is_some()
-    }
-
-    pub fn has_function(&self, name: &str) -> bool {
-        self.find(kind::FUNC, name).is_some()
     }
 
     pub fn size_of(&self, name: &str) -> Option<u32> {

@@ -74,10 +74,6 @@ impl Loaded {
         let unreadable = || format!("can't read the kernel's BTF at {BTF_PATH}");
         let data = std::fs::read(BTF_PATH).with_context(unreadable)?;
         let btf = Btf::parse(&data).with_context(unreadable)?;
-        anyhow::ensure!(
-            btf.has_function("perf_event_mmap"),
-            "this kernel has no perf events\n  Use one built with CONFIG_PERF_EVENTS=y."
-        );
         let offsets = super::offsets::find(&btf)?;
         let types = aya::Btf::parse(&data, Default::default()).with_context(unreadable)?;
         let settings = settings(plan, sizes);

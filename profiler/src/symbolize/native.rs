@@ -90,8 +90,9 @@ fn frames(found: Option<Sym>, exported: Vec<String>) -> Vec<SourceFrame> {
         return exported.into_iter().take(1).map(|name| frame(name, None)).collect();
     };
     let own = plain(&found.name);
-    let name =
-        if exported.contains(&own) { own } else { exported.into_iter().next().unwrap_or(own) };
+    // Among equals, the name in the source wins.
+    let is_from_source = found.code_info.is_some() && exported.contains(&own);
+    let name = exported.into_iter().next().filter(|_| !is_from_source).unwrap_or(own);
     let inlined = found.inlined.iter().filter(|function| !function.name.is_empty());
     let inlined = inlined.map(|function| frame(plain(&function.name), function.code_info.as_ref()));
     [frame(name, found.code_info.as_deref())].into_iter().chain(inlined).collect()
