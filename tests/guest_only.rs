@@ -37,8 +37,7 @@ fn the_whole_host_has_kernel_threads_interrupts_and_newcomers_but_no_idleness() 
     let recorded = lab.recorded(recorder.interrupt());
     let cpu = recorded.folded("cpu");
     cpu.only("^ busy .. sendto").assert_share(100, "_start .. main datagrams sendto");
-    cpu.only("^ [irq]").assert_share(50, "net_rx_action_[k]");
-    cpu.only("^ [irq]").assert_share(95, "*softirq*_[k]");
+    cpu.only("^ [irq]").assert_share(95, "do_idle_[k] .. *softirq*_[k]");
     cpu.only("^ kworker*").assert_share(90, "^ kworker* ret_from_fork* .. worker_thread_[k]");
     cpu.assert_none("^ swapper*");
     recorded

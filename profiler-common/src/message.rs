@@ -154,7 +154,7 @@ pub mod snapshot {
     /// The thread was born during the recording: its usage starts from zero.
     pub const FORKED: u32 = 1;
     pub const LAST: u32 = 2;
-    /// The thread changed state while it was read: this snapshot is not to be used.
+    /// The thread changed state while it was read, or its wait found no room: read it again.
     pub const TORN: u32 = 4;
     /// A launched command before its `exec`.
     pub const DORMANT: u32 = 8;
@@ -176,7 +176,7 @@ pub struct Snapshot {
     /// The part of the running time that went to taking stacks.
     pub probe_ns: u64,
     pub usage: Usage,
-    /// The process's peak in pages, which the kernel notes at `exec` and at exit.
+    /// The process's peak, which the kernel notes as it exits; 0 where it is unknown.
     pub peak_rss_pages: u64,
     pub last_sample: StackId,
 }

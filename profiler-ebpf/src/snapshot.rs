@@ -14,7 +14,8 @@ pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     into.tag = tag::SNAPSHOT;
     thread.describe(task, &mut into.who);
     task.read_usage(&mut into.usage);
-    into.peak_rss_pages = task.peak_rss_pages();
+    let peak = task.peak_rss_pages();
+    into.peak_rss_pages = if peak > thread.inherited_peak_pages { peak } else { 0 };
     into.flags = thread.flags | snapshot::TORN;
     for _ in 0..4 {
         let turn = atomic::load(&thread.account.ledger.turn);
@@ -31,7 +32,7 @@ pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     }
 }
 
-/// Sends the totals of the task on this CPU through the ring.
+/// Sends the totals through the ring.
 #[inline(never)]
 pub fn send_now(task: Task, thread: &Thread) {
     let is_sent = scratch::with(|scratch| {

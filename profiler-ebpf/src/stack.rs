@@ -3,7 +3,7 @@
 use crate::copy;
 use crate::maps::{MAPPINGS, MODULES, ROWS, RULES, SENT, SPACES, send_start_of, setting};
 use crate::scratch::Scratch;
-use crate::task::{Task, read_into};
+use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
 use aya_ebpf::helpers::{bpf_get_stack, bpf_get_task_stack, bpf_loop, bpf_task_pt_regs, generated};
 use core::ffi::c_void;
@@ -58,8 +58,13 @@ impl Source for Sleeper {
 
     #[inline(always)]
     fn read_kernel_frames(self, frames: *mut c_void, bytes: u32) -> i64 {
-        // SAFETY: the verifier checks the task and the buffer.
-        unsafe { bpf_get_task_stack(self.0.as_ptr(), frames, bytes, 0) }
+        let frames = frames.cast::<u64>();
+        // SAFETY: the verifier checks the task and the buffer, which has room for two frames.
+        unsafe {
+            let written = bpf_get_task_stack(self.0.as_ptr(), frames.add(1).cast(), bytes - 8, 0);
+            *frames = callee_before(*frames.add(1));
+            if written > 0 { written + 8 } else { written }
+        }
     }
 
     #[inline(always)]
@@ -68,6 +73,19 @@ impl Source for Sleeper {
         // SAFETY: the verifier checks the task and the buffer, and the helper the address.
         unsafe { generated::bpf_copy_from_user_task(into, bytes, address, task, 0) == 0 }
     }
+}
+
+/// The kernel leaves its locking and scheduling functions out of a sleeper's stack. The outermost
+/// of them says what the wait is for, and the call before the first return address names it.
+/// Gives an address just inside that function, or else one in no function.
+#[inline(never)]
+fn callee_before(return_address: u64) -> u64 {
+    const CALL: u8 = 0xe8;
+    let call = return_address.wrapping_sub(5);
+    if field::<u8>(call, 0) != CALL {
+        return u64::MAX;
+    }
+    return_address.wrapping_add_signed(field::<i32>(call, 1).into()).wrapping_add(1)
 }
 
 struct UserStack<S>(S);

@@ -23,6 +23,8 @@ pub struct Thread {
     /// In a process's leader: when executable memory was last mapped.
     pub mappings_changed_ns: u64,
     pub probe_ns: u64,
+    /// The kernel's note of the process's peak at its `exec`, which is the earlier program's.
+    pub inherited_peak_pages: u64,
     /// The latest clock sample since the thread was switched in.
     pub last_sample: StackId,
     pub account: Account,
@@ -33,7 +35,7 @@ pub struct Thread {
 static BLANK: Thread = unsafe { core::mem::zeroed() };
 
 impl Thread {
-    /// The task's entry, even if it is dormant or has ended.
+    /// The task's entry, even if it is dormant.
     #[inline(always)]
     pub fn entry(task: Task) -> Option<&'static mut Self> {
         // SAFETY: an entry is removed only when its task is freed.
@@ -48,7 +50,7 @@ impl Thread {
 
     #[inline(always)]
     pub fn is_recorded(&self) -> bool {
-        self.tid != 0 && self.flags & (snapshot::DORMANT | snapshot::LAST) == 0
+        self.tid != 0 && self.flags & snapshot::DORMANT == 0
     }
 
     /// Starts to follow a task, unless it is followed already or outside the PID namespace.
@@ -71,6 +73,7 @@ impl Thread {
         thread.mm = if is_kernel_thread { 0 } else { task.mm() };
         // Later than whatever was published for an earlier user of the pid.
         thread.mappings_changed_ns = task.start_time_ns();
+        thread.inherited_peak_pages = task.peak_rss_pages();
         thread.began_ns = now_ns;
         thread.account.ledger.since_ns = now_ns;
         thread.account.ledger.turn = State::Runnable as u64;

@@ -49,6 +49,20 @@ impl Stamp {
     }
 }
 
+/// A device or a FIFO. Whoever owns one reads what goes into it.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let handle =
+        OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path)?;
+    let found = handle.metadata()?;
+    let owner = Uid::from_raw(found.uid());
+    let is_ours =
+        owner.is_root() || owner == geteuid() || sudo_user().is_some_and(|(user, _)| user == owner);
+    if !is_ours || found.is_file() || found.is_symlink() {
+        return Err(io::Error::other("it is another user's"));
+    }
+    OpenOptions::new().write(true).open(path_of(&handle))
+}
+
 /// A file being written: 0600, the invoking user's, and under a temporary name until it is
 /// published, so that a failure leaves an older file as it was.
 pub struct NewFile {
@@ -67,8 +81,7 @@ impl NewFile {
                  Name the file itself with -o."
             ),
             Ok(kind) if kind.is_char_device() || kind.is_fifo() => {
-                let mut options = OpenOptions::new();
-                let file = options.write(true).custom_flags(libc::O_NOFOLLOW).open(path);
+                let file = open_stream(path);
                 return Ok(Self {
                     file: file.with_context(cannot)?,
                     path: path.into(),

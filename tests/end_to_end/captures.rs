@@ -23,6 +23,18 @@ fn a_killed_recorders_capture_opens_with_names_and_open_waits() {
 }
 
 #[test]
+fn running_out_of_descriptors_costs_names_and_not_the_recording() {
+    let lab = Lab::default();
+    let spare = 100 + 3 * std::thread::available_parallelism().unwrap().get();
+    let recorded = lab.recorded(lab.shell(&format!(
+        "for i in $(seq {spare}); do cp $(command -v busy-stripped) copy$i; done; ulimit -n {spare}
+         hotwait record -- sh -c 'busy plain 300; for copy in copy*; do ./$copy plain 2; done; sleep 1.1'"
+    )));
+    recorded.run.assert(0, &["too many files are open"]);
+    recorded.folded("cpu --comm busy").assert_share(90, "main plain leaf");
+}
+
+#[test]
 fn a_full_disk_ends_the_recording_and_spares_the_command() {
     let lab = Lab::default();
     let done = lab.shell_with_own_mounts(

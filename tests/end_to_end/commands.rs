@@ -16,6 +16,7 @@ fn its_streams_and_status_pass_through() {
     done.assert(42, &["err\n", "Recording", "Next: hotwait report"]);
     assert_eq!(done.stdout, "in\n");
     lab.shell("hotwait record -- sh -c 'kill -9 $$'").assert(137, &[]);
+    lab.shell("hotwait record -- sh -c 'kill -40 $$'").assert(168, &[]);
 }
 
 #[test]

@@ -80,6 +80,16 @@ fn for_the_disk_and_for_page_faults() {
 }
 
 #[test]
+fn for_a_kernel_lock_that_is_never_released() {
+    let lab = Lab::default();
+    let mut stuck = lab.start("kinds stuck_in_kernel 100");
+    stuck.await_line("ready");
+    let recorded = lab.record(&format!("-p {} -d 200ms", stuck.pid()));
+    assert_kinds(&recorded.folded("off-cpu"), &["kernel_lock_stuck"]);
+    assert_eq!(recorded.json("locks")["locks"][0]["name"], "n_tty_read_[k]");
+}
+
+#[test]
 fn a_mutex_stands_out_from_two_hundred_idle_workers() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle shop 200");

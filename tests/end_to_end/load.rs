@@ -52,6 +52,30 @@ fn discarded_waits_keep_their_time() {
 }
 
 #[test]
+fn a_discarded_wait_that_is_open_at_the_end_keeps_its_time() {
+    let lab = Lab::default();
+    let mut stuck = lab.start("idle deadlock 0");
+    stuck.await_line("ready");
+    let recorded = lab
+        .record(&format!("-p {} -d 1500ms --wait-threshold 1m --discard-short-waits", stuck.pid()));
+    let blocked = thread_times(&recorded).iter().map(|[.., blocked]| blocked).sum();
+    assert_near("the short waits", recorded.folded("off-cpu").weight("[short~waits]"), blocked, 1);
+}
+
+#[test]
+fn a_child_has_its_own_peak_and_the_time_of_its_exit() {
+    let lab = Lab::default();
+    let recorded = lab.record("--no-waits -- idle hoard 400");
+    let summary = recorded.json("summary");
+    let process = |name| list(&summary["processes"]).iter().find(|it| it["comm"] == name).unwrap();
+    assert!(process("true")["peak_rss_bytes"].as_u64().unwrap_or(0) < 50 << 20, "{summary}");
+    let hoarder = process("hoarder");
+    let cpu_us = number(&hoarder["user_us"]) + number(&hoarder["system_us"]);
+    assert_near("the CPU time", cpu_us, recorded.measured("hoarder_us"), 5);
+    recorded.folded("cpu --comm hoarder").assert_share(1, "exit_mmap_[k]");
+}
+
+#[test]
 fn the_automatic_threshold_rises_and_the_sums_hold() {
     let lab = Lab::default();
     // The budget grows with the CPUs, and so must the load.

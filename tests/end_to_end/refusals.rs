@@ -111,9 +111,13 @@ fn wrong_calls() {
 fn a_place_that_cannot_be_written() {
     let lab = Lab::default();
     std::os::unix::fs::symlink("precious", lab.path("link")).unwrap();
-    for (output, cause) in
-        [("link", "symbolic link"), ("no/such", "No such file"), (".", "not a file")]
-    {
+    lab.shell("mkfifo theirs; chown 65534 theirs").ok();
+    for (output, cause) in [
+        ("link", "symbolic link"),
+        ("theirs", "another user's"),
+        ("no/such", "No such file"),
+        (".", "not a file"),
+    ] {
         lab.run(&format!("hotwait record -o {output} -- touch ran")).assert(125, &[cause, "-o"]);
     }
     assert!(!lab.path("precious").exists() && !lab.path("ran").exists());

@@ -120,20 +120,38 @@ OWN_FRAME void deadlock(long unused) {
     pthread_mutex_lock(&knife_lock);
 }
 
+static long micros_in(struct timeval time) { return time.tv_sec * 1000000 + time.tv_usec; }
+OWN_FRAME char *touch(long bytes) {
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, bytes, MADV_NOHUGEPAGE);
+    return memset(memory, 1, bytes);
+}
+
 /* The amount is megabytes, which it touches and then writes out. */
 OWN_FRAME void consume(long megabytes) {
     long bytes = megabytes << 20;
-    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    madvise(memory, bytes, MADV_NOHUGEPAGE);
-    memset(memory, 1, bytes);
-    MUST(write(open("/dev/null", O_WRONLY), memory, bytes) == bytes);
+    MUST(write(open("/dev/null", O_WRONLY), touch(bytes), bytes) == bytes);
     for (int i = 0; i < 30; i++) work(20), doze(30000);
     struct rusage used;
     getrusage(RUSAGE_SELF, &used);
-    measured("user_us", used.ru_utime.tv_sec * 1000000 + used.ru_utime.tv_usec);
+    measured("user_us", micros_in(used.ru_utime));
     measured("cpu_us", computed());
     measured("faults", used.ru_minflt);
     measured("switches", used.ru_nvcsw);
+}
+
+/* A child that has some megabytes to give back, and that starts a small program. */
+OWN_FRAME void hoard(long megabytes) {
+    if (fork() == 0) {
+        prctl(PR_SET_NAME, "hoarder");
+        touch(megabytes << 20);
+        if (vfork() == 0) execlp("true", "true", NULL), _exit(1);
+        _exit(0);
+    }
+    struct rusage used;
+    MUST(wait4(-1, NULL, 0, &used) > 0);
+    measured("hoarder_us", micros_in(used.ru_utime) + micros_in(used.ru_stime));
+    doze(200000);
 }
 
 OWN_FRAME void *replace_process(void *unused) {
@@ -166,4 +184,5 @@ OWN_FRAME void crowd(long count) {
 }
 
 MAIN(SCENARIO(rounds), SCENARIO(fidget), SCENARIO(compete), SCENARIO(shop), SCENARIO(deadlock),
-     SCENARIO(consume), SCENARIO(exec_in_thread), SCENARIO(storm), SCENARIO(crowd))
+     SCENARIO(consume), SCENARIO(hoard), SCENARIO(exec_in_thread), SCENARIO(storm),
+     SCENARIO(crowd))

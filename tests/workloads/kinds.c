@@ -99,4 +99,18 @@ OWN_FRAME void storage(long rounds) {
     }
 }
 
-MAIN(SCENARIO(every_kind), SCENARIO(storage))
+/* One reader of a terminal holds a mutex in the kernel, and the other waits for it, for ever. */
+static int terminal;
+WAITER(read_terminal, MUST(read(terminal, &(char){0}, 1) == 1))
+WAITER(on_kernel_lock_stuck, MUST(read(terminal, &(char){0}, 1) == 1))
+OWN_FRAME void stuck_in_kernel(long ms) {
+    terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    start(read_terminal, NULL);
+    doze(ms * 1000);
+    start(on_kernel_lock_stuck, NULL);
+    doze(ms * 1000);
+    measured("ready", getpid());
+    pause();
+}
+
+MAIN(SCENARIO(every_kind), SCENARIO(storage), SCENARIO(stuck_in_kernel))

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -15,8 +16,10 @@ pub const PACKAGES: &[Need] = &[
     ("/bin/busybox", "busybox-static"),
     ("cpio", "cpio"),
 ];
-/// The test modules that need nothing but their workloads, and hold on an emulated CPU.
-const PORTABLE: &str = "stacks:: waits:: targets::";
+/// The tests that need nothing but their workloads, less some that the kernel has no part in: each
+/// recording takes seconds to start on an emulated CPU.
+const PORTABLE: &str = "stacks:: waits:: targets:: --skip static --skip inlined --skip stripped \
+    --skip realigned --skip c_library";
 const PASSED: &str = "every guest test passed";
 const DEADLINE_SECONDS: &str = "600";
 
@@ -25,12 +28,21 @@ pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
     install_packages(PACKAGES)?;
     let folder = tempfile::tempdir()?;
     let initramfs = make_initramfs(&Built::get()?, filter, folder.path())?;
-    for series in series {
-        let kernel = kernel(series)?;
-        say(format!("booting Debian's {series}"));
-        ensure!(boot(&kernel, &initramfs)?, "the tests failed on Linux {series}");
-    }
-    Ok(())
+    let kernels = series.iter().map(|series| kernel(series)).collect::<Result<Vec<_>>>()?;
+    say(format!("booting Debian's {}", series.join(" and ")));
+    std::thread::scope(|scope| {
+        let initramfs = &initramfs;
+        let boot = |(series, kernel)| scope.spawn(move || boot(series, kernel, initramfs));
+        let guests: Vec<_> = series
+            .iter()
+            .map(String::as_str)
+            .zip(kernels.iter().map(PathBuf::as_path))
+            .map(boot)
+            .collect();
+        guests
+            .into_iter()
+            .try_for_each(|guest| guest.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 /// Downloads the newest of a series, once. Nothing is installed on the host.
@@ -88,7 +100,8 @@ export PATH=/bin HOTWAIT=/bin/hotwait HOTWAIT_WORKLOADS=/workloads HOTWAIT_GUEST
 mkdir -p /proc /sys /dev /tmp; chmod 1777 /tmp; chmod 755 /
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 ip link set lo up; uname -r
-end_to_end --test-threads=1 {portable} && guest_only --test-threads=1 {guest_only} && echo {PASSED}
+end_to_end --test-threads=1 {portable} && echo 1 >/sys/devices/system/cpu/cpu1/online &&
+    guest_only --test-threads=1 {guest_only} && echo {PASSED}
 poweroff -f
 "
     );
@@ -105,15 +118,18 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn boot(kernel: &Path, initramfs: &Path) -> Result<bool> {
+/// With a thread for each CPU, QEMU can go on running a breakpoint that the kernel has removed in
+/// patching its own code, and the guest hangs. So one thread runs both, and the tests that measure
+/// time run before the second CPU is brought online.
+fn boot(series: &str, kernel: &Path, initramfs: &Path) -> Result<()> {
     let mut qemu = Command::new("timeout")
         .args([DEADLINE_SECONDS, "qemu-system-x86_64", "-smp", "2", "-m", "2048"])
-        .args(["-accel", "tcg,thread=multi", "-nic", "none", "-display", "none", "-no-reboot"])
+        .args(["-accel", "tcg,thread=single", "-nic", "none", "-display", "none", "-no-reboot"])
         .args([
             "-serial",
             "stdio",
             "-append",
-            "console=ttyS0 quiet panic=-1 tsc=reliable",
+            "console=ttyS0 quiet panic=-1 maxcpus=1 tsc=reliable",
             "-kernel",
         ])
         .arg(kernel)
@@ -126,7 +142,8 @@ fn boot(kernel: &Path, initramfs: &Path) -> Result<bool> {
     for line in BufReader::new(qemu.stdout.take().context("no output")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         passed |= line == PASSED;
-        println!("{line}");
+        println!("{series:>5}: {line}");
     }
-    Ok(qemu.wait()?.success() && passed)
+    ensure!(qemu.wait()?.success() && passed, "the tests failed on Linux {series}");
+    Ok(())
 }

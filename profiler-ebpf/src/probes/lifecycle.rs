@@ -26,6 +26,7 @@ pub fn task_execs(context: BtfTracePointContext) -> u32 {
     let task = Task::current();
     let Some(thread) = Thread::entry(task) else { return 0 };
     thread.mm = task.mm();
+    thread.inherited_peak_pages = task.peak_rss_pages();
     thread.flags &= !KERNEL_THREAD;
     // A thread that is not the leader takes over the leader's tid, and so becomes another.
     if thread.tid != thread.pid {
@@ -52,9 +53,15 @@ pub fn task_exits(_: BtfTracePointContext) -> u32 {
 /// A leader's entry serves its whole process, so entries go only when their task does.
 #[btf_tracepoint(function = "sched_process_free")]
 pub fn task_is_freed(context: BtfTracePointContext) -> u32 {
-    let task: u64 = context.arg(0);
+    let task = Task(context.arg(0));
+    if setting!(records_waits) == 0
+        && let Some(thread) = Thread::of(task)
+    {
+        // With the time that it took to exit.
+        snapshot::send_now(task, thread);
+    }
     // Most tasks are no targets, and have nothing to remove.
-    let _ = THREADS.remove(task);
+    let _ = THREADS.remove(task.0);
     0
 }
 

@@ -124,9 +124,9 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
         (message.open, message.runnable) = (open::RUNNABLE, part);
     }
     // If it has moved on, the stack may be wrong, and its own probes will report the wait.
-    if atomic::load(&thread.account.ledger.turn) != turn {
-        scratch.snapshot.flags |= TORN;
-    } else if wait::send_described(scratch) {
+    if atomic::load(&thread.account.ledger.turn) == turn && wait::send_described(scratch) {
         thread.account.announced_turn = turn.wrapping_add(1);
+    } else {
+        scratch.snapshot.flags |= TORN;
     }
 }

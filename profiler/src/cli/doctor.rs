@@ -98,7 +98,7 @@ fn trial() -> Result<Summary> {
     let (pid, gate) =
         launch::hold(&[program.clone(), "doctor".into(), "--be-the-patient".into()], None)?;
     let options = Options {
-        target: Target::Command { pid, program },
+        target: Target::Command { pid, program, is_child: true },
         follows_children: false,
         duration: None,
         frequency: Some(HIGH_HZ),

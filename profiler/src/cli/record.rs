@@ -108,7 +108,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     });
     // Whatever became of the recording, the command runs on unharmed.
     let status = match options.target {
-        Target::Command { pid, .. } if arguments.held.is_none() => {
+        Target::Command { pid, is_child: true, .. } => {
             if is_command_running {
                 say("The command is still running, and hotwait waits for it. Ctrl-C ends it.");
             }
@@ -177,7 +177,7 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
             launch::hold(&arguments.command, files::sudo_user().filter(|_| !arguments.as_root))?
         }
     };
-    Ok((Target::Command { pid, program }, Some(gate)))
+    Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
 }
 
 fn options(arguments: &Arguments, target: Target) -> Options {

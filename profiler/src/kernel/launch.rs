@@ -5,14 +5,13 @@
 use crate::failure::{self, Failure};
 use crate::text::quoted;
 use anyhow::{Context, Result};
-use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{self, ForkResult, Gid, Pid, Uid, User};
+use nix::unistd::{self, ForkResult, Gid, Uid, User};
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 
 /// The two pipes to a held command. Under `--sudo` they are the recorder's stdout and stdin.
 pub struct Gate {
@@ -109,9 +108,15 @@ fn give_up_privileges(user: Option<(Uid, Gid)>, command: &mut Command) -> io::Re
 
 /// Waits for the command's end, and returns its status as a shell would.
 pub fn reap(pid: u32) -> Result<u8> {
-    match waitpid(Pid::from_raw(pid as i32), None).context("can't wait for the command")? {
-        WaitStatus::Exited(_, status) => Ok(status as u8),
-        WaitStatus::Signaled(_, signal, _) => Ok(128 + signal as u8),
-        _ => Ok(failure::OWN_FAILURE),
+    let mut status = 0;
+    // nix's own call fails on a real-time signal.
+    // SAFETY: the call writes one integer.
+    if unsafe { libc::waitpid(pid as i32, &mut status, 0) } < 0 {
+        return Err(io::Error::last_os_error()).context("can't wait for the command");
     }
+    let status = ExitStatus::from_raw(status);
+    Ok(status
+        .code()
+        .or(status.signal().map(|signal| 128 + signal))
+        .map_or(failure::OWN_FAILURE, |it| it as u8))
 }

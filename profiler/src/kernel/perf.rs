@@ -7,11 +7,8 @@ use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 
 pub fn software_event(config: u32) -> perf_event_attr {
-    let mut attributes = perf_event_attr::default();
-    attributes.type_ = PERF_TYPE_SOFTWARE;
-    attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.config = config.into();
-    attributes
+    let size = size_of::<perf_event_attr>() as u32;
+    perf_event_attr { type_: PERF_TYPE_SOFTWARE, size, config: config.into(), ..Default::default() }
 }
 
 /// One event for each CPU that is online.

@@ -10,9 +10,11 @@ use crate::text::quoted;
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,6 +22,9 @@ use std::sync::Arc;
 pub const VDSO: &str = "[vdso]";
 /// The vDSO of a 32-bit process is another than ours.
 const LOWEST_64_BIT_VDSO: u64 = 1 << 32;
+
+/// For the recorder's own work.
+const SPARE_DESCRIPTORS: u64 = 64;
 
 pub struct Executable {
     /// As the process saw it.
@@ -84,7 +89,7 @@ impl Executables {
         let file = files::open_regular(&files::handle(&path).ok()?).ok()?;
         let found = file.metadata().ok()?;
         let identity = Identity::Inode { device: found.dev(), number: found.ino() };
-        Some(self.add(identity, describe(file, &path).ok()?))
+        Some(self.add(identity, describe(file, &path).and_then(leave_descriptors_free).ok()?))
     }
 
     pub fn note_unreadable_process(&mut self, pid: u32, error: &io::Error) {
@@ -126,7 +131,7 @@ impl Executables {
         } else {
             open(tid, region)
         };
-        match opened {
+        match opened.and_then(leave_descriptors_free) {
             Ok(executable) => Some(self.add(key.0, executable)),
             Err(error) if error.is::<NotCode>() => None,
             Err(_) if known.is_some_and(|module| self[module].file.is_none()) => known,
@@ -156,6 +161,14 @@ impl Executables {
         self.known.extend(keys.into_iter().map(|key| (key, module)));
         module
     }
+}
+
+/// The lowest free descriptor is always the one given out, so its number tells how many are left.
+fn leave_descriptors_free(executable: Executable) -> Result<Executable> {
+    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let used = executable.file.as_ref().map_or(0, |file| file.as_raw_fd() as u64);
+    ensure!(used + SPARE_DESCRIPTORS < limit, "too many files are open: raise `ulimit -Hn`");
+    Ok(executable)
 }
 
 fn note(trouble: &mut (usize, String), case: impl FnOnce() -> String) {

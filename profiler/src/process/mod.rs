@@ -45,6 +45,9 @@ pub enum Change {
     Map(Region),
 }
 
+/// A process's layout now, and the time of its last change.
+pub type Current = (u64, Rc<Layout>);
+
 /// From one moment on. The layout is unknown after side-band records were lost.
 struct Version {
     from_ns: u64,
@@ -153,8 +156,8 @@ impl Processes {
         Some(self.latest(pid)?.from_ns)
     }
 
-    /// The processes that changed since the last call: their layouts now, and since when.
-    pub fn take_changes(&mut self) -> Vec<(u32, Option<(u64, Rc<Layout>)>)> {
+    /// The processes that changed since the last call.
+    pub fn take_changes(&mut self) -> Vec<(u32, Option<Current>)> {
         let current = |latest: &Version| Some((latest.from_ns, latest.layout.clone()?));
         let changed = std::mem::take(&mut self.changed);
         changed.into_iter().map(|pid| (pid, self.latest(pid).and_then(current))).collect()

@@ -62,7 +62,7 @@ impl Monitor {
                 (NO_STACK, samples.without_stack),
             ]),
             lost_wait_ns: losses(&[
-                (RING_FULL, counters[Counter::WaitNsLostToRing]),
+                (RING_FULL, counters[Counter::WaitNsLostToRing].saturating_sub(waits.rescued_ns)),
                 (NESTED, counters[Counter::WaitNsLostToNesting]),
                 (NO_STACK, waits.without_stack_ns),
             ]),

@@ -45,7 +45,7 @@ impl Mappings {
             _ => Scope::NamedOnly,
         });
         let mut builder = Builder::default();
-        if let Target::Command { pid, program } = &options.target {
+        if let Target::Command { pid, program, .. } = &options.target {
             processes.expect(*pid);
             for path in needed::files_of(program) {
                 let module = processes.executables.expect(&path);
@@ -123,11 +123,14 @@ impl Mappings {
             as_of_ns < copy.mappings_changed_ns
                 || layout.is_none() && as_of_ns + RESCAN_NS < copy.time_ns
         });
-        if is_behind {
-            self.processes.scan(copy.pid, now_ns());
-            self.publish();
+        if !is_behind {
+            return layout;
         }
-        layout
+        self.processes.scan(copy.pid, now_ns());
+        self.publish();
+        // Mostly the call changed nothing. If it did, the order of things is unknown.
+        let scanned = self.processes.layout_at(copy.pid, u64::MAX);
+        layout.filter(|layout| scanned.is_none_or(|scanned| scanned == *layout))
     }
 
     pub fn view<'a>(&'a self, layout: &'a Layout) -> View<'a> {

@@ -45,6 +45,8 @@ pub enum Target {
     Command {
         pid: u32,
         program: OsString,
+        /// Otherwise its parent, the hotwait that ran sudo, passes signals on to it.
+        is_child: bool,
     },
 }
 
@@ -185,7 +187,7 @@ pub async fn record(
 }
 
 fn end_on(request: Request, options: &Options) -> Ending {
-    if let Target::Command { pid, .. } = options.target {
+    if let Target::Command { pid, is_child: true, .. } = options.target {
         request.pass_on(pid);
     }
     Ending::Signalled

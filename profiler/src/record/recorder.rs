@@ -260,6 +260,7 @@ impl Recorder {
 
     /// Returns whether every thread held still while it was read.
     fn sweep(&mut self) -> Result<bool> {
+        self.poll();
         let mut sweep = self.probes.start_sweep()?;
         let (mut alive, mut all_held_still) = (FxHashSet::default(), true);
         let started_ns = now_ns();

@@ -7,12 +7,14 @@ use crate::common::message::SampleKey;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+type Counts = Vec<(SampleKey, u64)>;
+
 #[derive(Default)]
 pub struct SampleCollector {
     /// The time that the counts which are drained next cover.
     stretch: Range<u64>,
     /// Counts whose stacks have not all been finished.
-    pending: Vec<(Range<u64>, Vec<(SampleKey, u64)>)>,
+    pending: Vec<(Range<u64>, Counts)>,
     pub in_kernel: u64,
     pub from_copies: u64,
     pub incomplete: u64,
@@ -25,7 +27,7 @@ impl SampleCollector {
         self.stretch = self.stretch.end..time_ns.max(self.stretch.end);
     }
 
-    pub fn add(&mut self, counts: Vec<(SampleKey, u64)>) {
+    pub fn add(&mut self, counts: Counts) {
         self.pending.push((self.stretch.clone(), counts));
     }
 

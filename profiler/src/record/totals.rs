@@ -11,11 +11,9 @@ use rustc_hash::FxHashMap;
 
 struct Followed {
     baseline: Usage,
-    /// The kernel's note of the peak at first sight, which is that of an earlier program.
-    inherited_peak_pages: u64,
     latest: Totals,
-    /// What shows whether the thread has done anything: its ledger's turn and its run time.
-    activity: (u64, u64),
+    /// What shows whether the thread has done anything: its turn, run time and discarded time.
+    activity: [u64; 3],
     /// Nothing is written while a thread stays as it is.
     is_written: bool,
     /// The run that was going on at the recording's end.
@@ -57,6 +55,9 @@ impl TotalsCollector {
         if let Some(thread) = self.threads.get_mut(&key) {
             thread.sweeps_missed = 0;
             if thread.latest.state() == ThreadState::Ended {
+                if !self.has_waits && is_last {
+                    self.running_ns += thread.add_exit_time(found, catalog);
+                }
                 return;
             }
         }
@@ -72,24 +73,21 @@ impl TotalsCollector {
             self.threads_seen += 1;
             Followed {
                 baseline: if is_born_inside { Usage::default() } else { found.usage },
-                inherited_peak_pages: if is_born_inside { 0 } else { found.peak_rss_pages },
+
                 latest: Totals::default(),
-                activity: (u64::MAX, 0),
+                activity: [u64::MAX; 3],
                 is_written: true,
                 last_run: None,
                 sweeps_missed: 0,
             }
         });
         let mut totals = totals_of(found, &thread.baseline, self.has_waits, catalog);
-        let activity = (found.ledger.turn, found.usage.runtime_ns);
+        let activity = [found.ledger.turn, found.usage.runtime_ns, found.discarded_ns];
         let is_unchanged =
             activity == thread.activity && !is_last && totals.state() != ThreadState::Running;
         totals.peak_rss_bytes = thread.latest.peak_rss_bytes.max(match (is_unchanged, is_last) {
             (true, _) => 0,
-            (_, true) if found.peak_rss_pages > thread.inherited_peak_pages => {
-                found.peak_rss_pages * PAGE_BYTES as u64
-            }
-            (_, true) => 0,
+            (_, true) => found.peak_rss_pages * PAGE_BYTES as u64,
             _ => *self
                 .peaks
                 .entry(found.who.pid)
@@ -135,6 +133,23 @@ impl TotalsCollector {
 }
 
 impl Followed {
+    /// Without the scheduler's probes a thread's end is seen as it starts to exit, and giving
+    /// back its memory can take long after that.
+    fn add_exit_time(&mut self, found: &Snapshot, catalog: &mut Catalog) -> u64 {
+        let [_, runtime_ns, _] = &mut self.activity;
+        let before_ns = std::mem::replace(runtime_ns, found.usage.runtime_ns.max(*runtime_ns));
+        let room_ns = catalog.time(found.time_ns).saturating_sub(self.latest.time_ns);
+        let gained_ns = found.usage.runtime_ns.saturating_sub(before_ns).min(room_ns);
+        if gained_ns > 0 {
+            self.latest.time_ns += gained_ns;
+            self.latest.running_ns += gained_ns;
+            self.latest.system_ticks_ns =
+                found.usage.system_ns.saturating_sub(self.baseline.system_ns);
+            catalog.chunk.totals.push(self.latest);
+        }
+        gained_ns
+    }
+
     fn end(&mut self, catalog: &mut Catalog) {
         if self.latest.state() != ThreadState::Ended {
             self.latest.set_state(ThreadState::Ended);

@@ -29,8 +29,11 @@ struct Pending {
 }
 
 struct Open {
-    wait: Wait,
-    is_incomplete: bool,
+    start_ns: u64,
+    /// Up to when it was last seen to go on.
+    length_ns: u64,
+    /// As it was written, once its stack was ready; and whether that stack is incomplete.
+    written: Option<(Wait, bool)>,
     /// Sweeps that have ended since it was last seen to go on.
     sweeps_missed: u32,
 }
@@ -44,6 +47,8 @@ pub struct WaitCollector {
     pub recorded_ns: u64,
     pub incomplete_ns: u64,
     pub without_stack_ns: u64,
+    /// Of waits that the probes count as lost whole: the part that a sweep had seen.
+    pub rescued_ns: u64,
 }
 
 impl WaitCollector {
@@ -86,7 +91,7 @@ impl WaitCollector {
         part: &Part,
         is_open: bool,
         wait: Wait,
-        catalog: &Catalog,
+        catalog: &mut Catalog,
     ) -> Option<Wait> {
         let start_ns = catalog.time(part.stretch.start_ns);
         let closed_until_ns = self.closed_until_ns.entry(thread).or_default();
@@ -96,9 +101,12 @@ impl WaitCollector {
         let length_ns = part.stretch.length();
         if !is_open {
             *closed_until_ns = start_ns + length_ns;
-            if self.open.get(&thread).is_some_and(|open| open.wait.start_ns == start_ns) {
-                self.open.remove(&thread);
-            }
+        }
+        if let Some(earlier) = self.open.remove(&thread).filter(|open| open.start_ns != start_ns) {
+            self.cut(&earlier, catalog);
+        }
+        if is_open {
+            self.open.insert(thread, Open { start_ns, length_ns, written: None, sweeps_missed: 0 });
         }
         let sampled_weight_ns = if part.is_sampled != 0 { part.weight_ns } else { 0 };
         Some(Wait { start_ns, length_ns, sampled_weight_ns, is_open, ..wait })
@@ -124,18 +132,13 @@ impl WaitCollector {
     }
 
     fn write(&mut self, thread: ThreadKey, wait: Wait, is_incomplete: bool, catalog: &mut Catalog) {
-        if !wait.is_open {
+        if wait.is_open {
+            let open = self.open.get_mut(&thread).filter(|open| open.start_ns == wait.start_ns);
+            // It has been closed while its stack was being finished.
+            let Some(open) = open else { return };
+            open.written = Some((wait, is_incomplete));
+        } else {
             self.tally(weight_ns(&wait), is_incomplete);
-        } else if self
-            .closed_until_ns
-            .get(&thread)
-            .is_none_or(|closed_ns| wait.start_ns < *closed_ns)
-        {
-            return;
-        } else if let Some(earlier) =
-            self.open.insert(thread, Open { wait, is_incomplete, sweeps_missed: 0 })
-        {
-            self.cut(earlier, catalog);
         }
         catalog.chunk.waits.push(wait);
     }
@@ -146,9 +149,9 @@ impl WaitCollector {
         if found.flags & snapshot::LAST != 0 {
             self.closed_until_ns.remove(&thread);
         } else if let Some(open) = self.open.get_mut(&thread)
-            && catalog.time(found.ledger.since_ns) == open.wait.start_ns
+            && catalog.time(found.ledger.since_ns) == open.start_ns
         {
-            open.wait.length_ns = catalog.time(found.time_ns).saturating_sub(open.wait.start_ns);
+            open.length_ns = catalog.time(found.time_ns).saturating_sub(open.start_ns);
             open.sweeps_missed = 0;
         }
     }
@@ -161,9 +164,9 @@ impl WaitCollector {
         });
         for (thread, open) in missed.collect::<Vec<_>>() {
             if let Some(closed_ns) = self.closed_until_ns.get_mut(&thread) {
-                *closed_ns = (open.wait.start_ns + open.wait.length_ns).max(*closed_ns);
+                *closed_ns = (open.start_ns + open.length_ns).max(*closed_ns);
             }
-            self.cut(open, catalog);
+            self.cut(&open, catalog);
         }
     }
 
@@ -173,17 +176,20 @@ impl WaitCollector {
         self.without_stack_ns += parts.map(|wait| weight_ns(&wait)).sum::<u64>();
         let end_ns = catalog.time(u64::MAX);
         for (_, open) in std::mem::take(&mut self.open) {
-            if open.wait.start_ns + open.wait.length_ns < end_ns {
-                self.cut(open, catalog);
-            } else {
-                self.tally(open.wait.length_ns, open.is_incomplete);
+            if open.start_ns + open.length_ns < end_ns {
+                self.cut(&open, catalog);
+            } else if let Some((_, is_incomplete)) = open.written {
+                self.tally(open.length_ns, is_incomplete);
             }
         }
     }
 
-    fn cut(&mut self, open: Open, catalog: &mut Catalog) {
-        self.tally(open.wait.length_ns, open.is_incomplete);
-        catalog.chunk.waits.push(Wait { is_open: false, ..open.wait });
+    fn cut(&mut self, open: &Open, catalog: &mut Catalog) {
+        if let Some((wait, is_incomplete)) = open.written {
+            self.tally(open.length_ns, is_incomplete);
+            self.rescued_ns += open.length_ns;
+            catalog.chunk.waits.push(Wait { is_open: false, length_ns: open.length_ns, ..wait });
+        }
     }
 
     fn tally(&mut self, weight_ns: u64, is_incomplete: bool) {

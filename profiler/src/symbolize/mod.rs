@@ -13,17 +13,20 @@ use crate::elf::{Elf, Reader};
 use crate::files::{self, Stamp};
 use crate::process::{VDSO, own_vdso};
 use crate::text::{hex, quoted};
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 /// Each worker may hold a large file's debug information.
 const MAX_WORKERS: usize = 4;
+/// For one file.
+const DEADLINE: Duration = Duration::from_secs(120);
 
 /// An address that wants a name.
 #[derive(Clone, Copy)]
@@ -57,27 +60,41 @@ pub fn by_module<'a>(
     queries
 }
 
-/// A file that can't be read costs its own names and one warning.
-pub fn run(jobs: Vec<Job>, warnings: &mut Vec<String>) -> Vec<Symbol> {
+/// A file that can't be read, or not in time, costs its own names and one warning.
+pub fn run(mut jobs: Vec<Job>, warnings: &mut Vec<String>) -> Vec<Symbol> {
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    let queue = Mutex::new(jobs.into_iter());
-    let next_job = || queue.lock().ok()?.next();
-    let name = |job: Job| {
-        let named = catch_unwind(AssertUnwindSafe(|| native::name(&job.file, &job.locations)));
-        let named =
-            named.unwrap_or_else(|_| Err(anyhow::anyhow!("its debug information is broken")));
-        named.map_err(|error| format!("{} has no names: {error:#}", quoted(&job.path)))
-    };
-    let results: Vec<_> = std::thread::scope(|scope| {
-        let work = || std::iter::from_fn(next_job).map(name).collect::<Vec<_>>();
-        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_default()).collect()
-    });
+    let (sender, results) = mpsc::channel();
+    // By the time that each started, which is also the order of their deadlines.
+    let mut running = BTreeMap::<(Instant, usize), PathBuf>::new();
     let mut symbols = Vec::new();
-    for result in results {
-        match result {
-            Ok(named) => symbols.extend(named),
-            Err(warning) => warnings.push(warning),
+    loop {
+        while running.len() < workers
+            && let Some(job) = jobs.pop()
+        {
+            let (key, sender) = ((Instant::now(), jobs.len()), sender.clone());
+            running.insert(key, job.path);
+            // A thread that hangs, as on a FIFO in a debug file's place, is left behind.
+            std::thread::spawn(move || {
+                let named =
+                    catch_unwind(AssertUnwindSafe(|| native::name(&job.file, &job.locations)));
+                sender.send((
+                    key,
+                    named.unwrap_or_else(|_| Err(anyhow!("its debug information is broken"))),
+                ))
+            });
+        }
+        let Some(oldest) = running.keys().next().copied() else { break };
+        let too_slow =
+            |_| (oldest, Err(anyhow!("reading them took over {} s", DEADLINE.as_secs())));
+        let (key, named) = results
+            .recv_timeout(DEADLINE.saturating_sub(oldest.0.elapsed()))
+            .unwrap_or_else(too_slow);
+        match (running.remove(&key), named) {
+            (Some(_), Ok(named)) => symbols.extend(named),
+            (Some(path), Err(error)) => {
+                warnings.push(format!("{} has no names: {error:#}", quoted(path)))
+            }
+            (None, _) => {}
         }
     }
     symbols.sort_by_key(|symbol| symbol.location);

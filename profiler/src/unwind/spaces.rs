@@ -2,7 +2,7 @@
 
 use crate::common::table::{AddressSpace, MAPPING_BITS, Span};
 use crate::kernel::probes::SpaceMaps;
-use crate::process::Layout;
+use crate::process::{Current, Layout};
 use range_alloc::RangeAllocator;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -17,6 +17,8 @@ pub struct Spaces {
     /// A probe may still be reading a range that was just replaced, so each rests a while.
     resting: [Vec<Range<u32>>; 2],
     recycled_ns: u64,
+    /// What found no room, to be tried again when there is more.
+    waiting: FxHashMap<u32, Current>,
 }
 
 impl Spaces {
@@ -28,13 +30,15 @@ impl Spaces {
             published: FxHashMap::default(),
             resting: Default::default(),
             recycled_ns: 0,
+            waiting: FxHashMap::default(),
         }
     }
 
     /// Whatever can't be published is withdrawn, so that its samples are copied instead.
-    pub fn publish(&mut self, pid: u32, current: Option<(u64, Rc<Layout>)>) {
+    pub fn publish(&mut self, pid: u32, current: Option<Current>) {
         let mut before = self.published.remove(&pid);
-        let is_published = current.is_some_and(|(as_of_ns, layout)| {
+        self.waiting.remove(&pid);
+        let is_published = current.clone().is_some_and(|(as_of_ns, layout)| {
             let same = before.take_if(|(published, _)| Rc::ptr_eq(published, &layout));
             let Some(range) = same.map(|(_, range)| range).or_else(|| self.write(&layout)) else {
                 return false;
@@ -46,6 +50,7 @@ impl Spaces {
         if !is_published {
             // It may never have been there.
             let _ = self.maps.spaces.remove(&pid);
+            self.waiting.extend(current.map(|current| (pid, current)));
         }
         self.resting[0].extend(before.map(|(_, range)| range));
     }
@@ -57,6 +62,9 @@ impl Spaces {
         self.recycled_ns = now_ns;
         self.resting[1].drain(..).for_each(|range| self.free.free_range(range));
         self.resting.swap(0, 1);
+        for (pid, current) in std::mem::take(&mut self.waiting) {
+            self.publish(pid, Some(current));
+        }
     }
 
     fn write(&mut self, layout: &Layout) -> Option<Range<u32>> {
