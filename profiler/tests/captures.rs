@@ -1,1 +1,93 @@
+//! Reading captures, which needs no privileges. Each format version has one here, of the
+//! end-to-end tests' `idle shop 2`; they are never made again.
 
+use serde_json::Value;
+use std::process::{Command, Output};
+
+const V1: &[u8] = include_bytes!("captures/v1.hotwait");
+
+fn report(capture: &[u8], arguments: &str) -> Output {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("profile.hotwait"), capture).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hotwait"));
+    let done = command
+        .current_dir(&folder)
+        .arg("report")
+        .args(arguments.split_whitespace())
+        .output()
+        .unwrap();
+    assert_eq!(std::fs::read(folder.path().join("profile.hotwait")).unwrap(), capture);
+    done
+}
+
+fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap()
+}
+
+fn folded_total(done: &Output) -> u64 {
+    assert!(done.status.success(), "{}", text(&done.stderr));
+    text(&done.stdout)
+        .lines()
+        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap())
+        .sum()
+}
+
+fn json(capture: &[u8], view: &str) -> Value {
+    serde_json::from_slice(&report(capture, &format!("--format json --view {view}")).stdout)
+        .unwrap()
+}
+
+#[test]
+fn version_1_opens_whole() {
+    for (view, total) in [("cpu", 10), ("off-cpu", 4_885_003), ("wakers", 4_872_484)] {
+        let done = report(V1, &format!("--format folded --view {view}"));
+        assert_eq!((folded_total(&done), text(&done.stderr)), (total, ""));
+        assert!(text(&done.stdout).contains(";main;shop;serve;fetch_stock;"));
+    }
+    let summary = json(V1, "summary");
+    assert_eq!(summary["threads"].as_array().unwrap().len(), 24);
+    let times = ["observed_us", "cpu_us", "runnable_us", "blocked_us"]
+        .map(|field| &summary["threads"][0][field]);
+    assert_eq!(times, [981_411, 5_330, 6_572, 969_509]);
+    let lock = &json(V1, "locks")["locks"][0];
+    assert_eq!([&lock["name"], &lock["releasers"][0]["place"]], ["till_lock", "serve"]);
+    assert_eq!([&lock["wait_us"], &lock["count"], &lock["max_us"]], [664_142, 10, 120_346]);
+}
+
+#[test]
+fn a_cut_capture_gives_its_whole_chunks_and_a_warning() {
+    let done = report(&V1[..V1.len() - 1], "--format folded");
+    assert_eq!(folded_total(&done), 10);
+    assert!(text(&done.stderr).contains("warning: the capture is cut short"));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named_for_what_it_is() {
+    let changed = |index: usize| {
+        let mut bytes = V1.to_vec();
+        bytes[index] ^= 0x40;
+        bytes
+    };
+    let cases = [
+        (Vec::new(), "it is empty"),
+        (b"main;work 12\n".to_vec(), "not a hotwait capture"),
+        (b"PERFILE2h\0\0\0\0\0\0\0".to_vec(), "perf report"),
+        (V1[..10].to_vec(), "cut short inside its header"),
+        (changed(8), "format version 65"),
+        (changed(V1.len() / 2), "it is damaged"),
+    ];
+    for (bytes, cause) in cases {
+        let done = report(&bytes, "");
+        assert_eq!((done.status.code(), text(&done.stdout)), (Some(125), ""));
+        assert!(text(&done.stderr).contains(cause), "{}", text(&done.stderr));
+    }
+}
+
+#[test]
+fn wrong_calls_change_nothing() {
+    for arguments in
+        ["-o profile.hotwait", "--view locks --format svg", "--view nope", "--from 2s --to 1s"]
+    {
+        assert_eq!(report(V1, arguments).status.code(), Some(2), "{arguments}");
+    }
+}

@@ -10,6 +10,8 @@ use std::ops::Range;
 
 const MAX_SINGLES: usize = 10;
 const MAX_LINKS: usize = 8;
+/// Over less time than this, a thread's sampled waits say too little of what it did.
+const THRESHOLDS_FOR_AN_ESTIMATE: u64 = 4;
 const RUNNING: &str = "running";
 
 #[derive(Serialize)]
@@ -153,44 +155,59 @@ impl Profile {
         while let Some(waker) = waited.wait.waker.and_then(|waker| waker.thread)
             && self.thread(waker).serial != 0
             && links.len() < MAX_LINKS
+            && let Some((ns, next)) = self.main_activity(waker, &times, histories)
         {
-            let history =
-                histories.get(&self.identity_of(waker)).map(Vec::as_slice).unwrap_or_default();
-            let meanwhile =
-                history.iter().map(|it| Waited { weight_ns: weight_in(it, &times), ..it.clone() });
-            let sites = grouped(meanwhile.filter(|it| it.weight_ns > 0), |it| {
-                (it.site.kind, it.site.place.clone())
+            links.push(Link {
+                thread: self.thread_id(waker),
+                kind: next.as_ref().map_or(RUNNING.to_owned(), |next| next.site.kind.name()),
+                place: next.as_ref().map(|next| next.site.place.clone()),
+                overlap_us: micros(ns.min(times.end - times.start)),
+                woken_by: next.as_ref().and_then(|next| self.woken_by(next)),
             });
-            let time_of = |waits: &Vec<Waited>| sum(waits.iter().map(|it| it.weight_ns));
-            let series = self
-                .thread_series()
-                .find(|it| self.identity_of(it.thread) == self.identity_of(waker));
-            let used = series.map(|series| series.between(times.clone())).unwrap_or_default();
-            let running_ns = used
-                .observed_ns
-                .saturating_sub(sum(sites.values().map(time_of).chain([used.discarded_ns])));
-            let most =
-                sites.into_values().max_by_key(time_of).filter(|waits| time_of(waits) > running_ns);
-            let thread = self.thread_id(waker);
-            let Some((overlap_ns, next)) = most
-                .and_then(|it| Some((time_of(&it), it.into_iter().max_by_key(|it| it.weight_ns)?)))
-            else {
-                links.push(Link {
-                    thread,
-                    kind: RUNNING.to_owned(),
-                    place: None,
-                    overlap_us: micros(running_ns),
-                    woken_by: None,
-                });
-                break;
-            };
-            let (kind, place) = (next.site.kind.name(), Some(next.site.place.clone()));
-            let overlap_us = micros(overlap_ns.min(times.end - times.start));
-            links.push(Link { thread, kind, place, overlap_us, woken_by: self.woken_by(&next) });
+            let Some(next) = next else { break };
             times = overlap(next.times(), &times);
             waited = next;
         }
         links
+    }
+
+    /// What a thread spent most of some time on, and how long: waits in one place, given by the
+    /// longest of them, or else running. `None` where sampled waits leave that in doubt.
+    fn main_activity<'a>(
+        &self,
+        thread: u32,
+        times: &Range<u64>,
+        histories: &Histories<'a>,
+    ) -> Option<(u64, Option<Waited<'a>>)> {
+        let identity = self.identity_of(thread);
+        let length_ns = times.end - times.start;
+        let tick = self
+            .capture
+            .ticks
+            .iter()
+            .find(|tick| tick.end_ns >= times.end)
+            .or(self.capture.ticks.last())?;
+        let can_estimate = length_ns / THRESHOLDS_FOR_AN_ESTIMATE >= tick.health.wait_threshold_ns;
+        let history = histories.get(&identity).into_iter().flatten();
+        let meanwhile = history
+            .filter(|it| can_estimate || it.wait.sampled_weight_ns == 0)
+            .map(|it| Waited { weight_ns: weight_in(it, times), ..it.clone() });
+        let sites = grouped(meanwhile.filter(|it| it.weight_ns > 0), |it| {
+            (it.site.kind, it.site.place.clone())
+        });
+        let time_of = |waits: &Vec<Waited>| sum(waits.iter().map(|it| it.weight_ns));
+        let used = self
+            .thread_series()
+            .find(|it| self.identity_of(it.thread) == identity)?
+            .between(times.clone());
+        let rest_ns = used.observed_ns.saturating_sub(sum(sites.values().map(time_of)));
+        match sites.into_values().max_by_key(time_of) {
+            Some(most) if time_of(&most) > rest_ns => {
+                Some((time_of(&most), most.into_iter().max_by_key(|it| it.weight_ns)))
+            }
+            _ => (can_estimate && used.discarded_ns < rest_ns / 2)
+                .then(|| (rest_ns - used.discarded_ns, None)),
+        }
     }
 
     fn long_runs(&self) -> Vec<LongRun> {

@@ -4,10 +4,10 @@ use crate::kernel;
 
 const LOWEST_AUTO_NS: u64 = 1_000_000;
 const HIGHEST_AUTO_NS: u64 = 1_000_000_000;
-/// A stack costs some microseconds, so this keeps them to about half a percent of each CPU.
-const STACKS_PER_CPU_SECOND: u64 = 1_000;
+/// A deep stack with cold caches costs up to 20 µs, so this keeps them to half a percent of each CPU.
+const STACKS_PER_CPU_SECOND: u64 = 250;
 /// Small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
-const FEWEST_CPUS: u32 = 4;
+const FEWEST_CPUS: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Threshold {
