@@ -56,6 +56,7 @@ pub struct Offsets {
     pub upid_number: u32,
     pub upid_namespace: u32,
     pub mm_start_stack: u32,
+    pub mm_vdso: u32,
     pub vma_flags: u32,
     pub signal_maxrss: u32,
     /// Which argument of the `mmap_lock` tracepoints says that the lock is for writing.

@@ -63,6 +63,7 @@ impl Register {
     pub const RBP: Self = Self(4);
     pub const RBX: Self = Self(5);
     pub const RAX: Self = Self(10);
+    pub const RCX: Self = Self(11);
     pub const RDX: Self = Self(12);
     pub const RSP: Self = Self(19);
 

@@ -149,7 +149,11 @@ impl Cursor {
     #[inline(always)]
     pub const fn address(&self) -> ProcessAddress {
         let is_past = match self.reached {
-            reached::FIRST => self.first.syscall >= 0,
+            // The instruction leaves its return address in rcx. After `exec`, or on the way into a
+            // signal's handler, the kernel returns somewhere else.
+            reached::FIRST => {
+                self.first.syscall >= 0 && self.first.general[Register::RCX.0 as usize] == self.pc
+            }
             reached::BY_SIGNAL => false,
             _ => true,
         };

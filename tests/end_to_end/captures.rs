@@ -25,7 +25,7 @@ fn a_killed_recorders_capture_opens_with_names_and_open_waits() {
 #[test]
 fn running_out_of_descriptors_costs_names_and_not_the_recording() {
     let lab = Lab::default();
-    let spare = 100 + 3 * std::thread::available_parallelism().unwrap().get();
+    let spare = 160 + 3 * std::thread::available_parallelism().unwrap().get();
     let recorded = lab.recorded(lab.shell(&format!(
         "for i in $(seq {spare}); do cp $(command -v busy-stripped) copy$i; done; ulimit -n {spare}
          hotwait record -- sh -c 'busy plain 300; for copy in copy*; do ./$copy plain 2; done; sleep 1.1'"

@@ -40,6 +40,7 @@ fn in_glibc_with_and_without_its_debug_symbols() {
     let lab = Lab::default();
     let with = lab.record("-- kinds every_kind 400").folded("off-cpu");
     with.assert_share(50, "start_thread");
+    with.only("on_pipe_read .. [wait:pipe]").assert_share(100, "on_pipe_read read entry_SYSCALL*");
     let hidden = "mount -t tmpfs none /usr/lib/debug; hotwait record -- kinds every_kind 400";
     let without = lab.recorded(lab.shell_with_own_mounts(hidden)).folded("off-cpu");
     without.assert_none("start_thread");
@@ -52,7 +53,10 @@ fn in_glibc_with_and_without_its_debug_symbols() {
 fn in_musl() {
     let lab = Lab::default();
     for program in ["kinds-musl", "kinds-musl-static"] {
-        let off = lab.record(&format!("-- {program} every_kind 400")).folded("off-cpu");
+        let off = lab
+            .record(&format!("--wait-threshold 0 -- {program} every_kind 400"))
+            .folded("off-cpu");
+        off.only("ret_from_fork*").assert_none("[incomplete:*");
         assert_kinds(&off, &[&IN_BOTH[..], &IN_C].concat());
     }
 }

@@ -47,7 +47,8 @@ pub fn mappings_locked(context: BtfTracePointContext) -> u32 {
         SYS_MMAP | SYS_MPROTECT | SYS_PKEY_MPROTECT => {
             field::<u64>(registers, u32::from(Register::RDX.0) * 8) & EXECUTABLE != 0
         }
-        SYS_EXECVE | SYS_EXECVEAT => true,
+        // It maps code from when the new address space is in place, and the vDSO last.
+        SYS_EXECVE | SYS_EXECVEAT => field::<u64>(task.mm(), offset!(mm_vdso)) == 0,
         _ => false,
     };
     if maps_code {

@@ -54,6 +54,7 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
         upid_number: needed("upid.nr")?,
         upid_namespace: needed("upid.ns")?,
         mm_start_stack: needed("mm_struct.start_stack")?,
+        mm_vdso: needed("mm_struct.context.vdso")?,
         // Newer kernels may keep only the bitmap whose first word these flags are.
         vma_flags: needed("vm_area_struct.vm_flags").or_else(|_| needed("vm_area_struct.flags"))?,
         signal_maxrss: needed("signal_struct.maxrss")?,

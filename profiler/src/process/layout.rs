@@ -17,6 +17,18 @@ impl Layout {
         self.0[..self.0.partition_point(|mapping| mapping.start <= address)].last()
     }
 
+    /// Whether all of the other's code is here too, in the same places.
+    pub fn includes(&self, other: &Self) -> bool {
+        let place = |mapping: &Mapping, address| {
+            (mapping.module != ModuleId::ANONYMOUS)
+                .then(|| (mapping.module, mapping.offset_of(address)))
+        };
+        other.0.iter().all(|theirs| {
+            let ours = self.near(theirs.start).filter(|ours| theirs.start < ours.end);
+            ours.is_some_and(|ours| place(ours, theirs.start) == place(theirs, theirs.start))
+        })
+    }
+
     /// Replaces whatever lay in the new mapping's range, as `mmap` does.
     pub fn insert(&mut self, new: Mapping) {
         if new.start >= new.end {

@@ -128,9 +128,9 @@ impl Mappings {
         }
         self.processes.scan(copy.pid, now_ns());
         self.publish();
-        // Mostly the call changed nothing. If it did, the order of things is unknown.
+        // Code that has only been added can at worst cut the stack short, which is then marked.
         let scanned = self.processes.layout_at(copy.pid, u64::MAX);
-        layout.filter(|layout| scanned.is_none_or(|scanned| scanned == *layout))
+        layout.filter(|layout| scanned.is_none_or(|scanned| scanned.includes(layout)))
     }
 
     pub fn view<'a>(&'a self, layout: &'a Layout) -> View<'a> {

@@ -92,10 +92,12 @@ fn frames(found: Option<Sym>, exported: Vec<String>) -> Vec<SourceFrame> {
     let own = plain(&found.name);
     // Among equals, the name in the source wins.
     let is_from_source = found.code_info.is_some() && exported.contains(&own);
-    let name = exported.into_iter().next().filter(|_| !is_from_source).unwrap_or(own);
-    let inlined = found.inlined.iter().filter(|function| !function.name.is_empty());
+    let name = exported.into_iter().next().filter(|_| !is_from_source).unwrap_or(own.clone());
+    // A function that was split has its rest inlined into it, under the alias that has just gone.
+    let is_alias = |inlined: &str| own != name && plain(inlined) == own;
+    let inlined = found.inlined.iter().filter(|it| !it.name.is_empty() && !is_alias(&it.name));
     let inlined = inlined.map(|function| frame(plain(&function.name), function.code_info.as_ref()));
-    [frame(name, found.code_info.as_deref())].into_iter().chain(inlined).collect()
+    [frame(name.clone(), found.code_info.as_deref())].into_iter().chain(inlined).collect()
 }
 
 fn frame(name: String, source: Option<&CodeInfo>) -> SourceFrame {

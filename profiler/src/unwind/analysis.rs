@@ -137,6 +137,14 @@ fn analyse(
         gap.try_function(entry, Height::ENTRY, true, None);
     }
     gap.fill_holes(&pointed_at);
+    for (address, bytes) in (start..).zip(code.windows(8)) {
+        // syscall; test %eax, %eax; jnz parent; xor %ebp, %ebp
+        if matches!(bytes, [0x0f, 0x05, 0x85, 0xc0, 0x75, _, 0x31, 0xed]) {
+            gap.seen
+                .range_mut(address..address + 8)
+                .for_each(|(_, seen)| seen.rule.kind = RuleKind::Clone);
+        }
+    }
     gap.functions()
 }
 
@@ -165,14 +173,16 @@ fn dead_ends(decoder: Decoder, entries: &BTreeSet<u64>) -> BTreeSet<u64> {
 }
 
 impl Gap<'_> {
-    /// Whether what follows a call is its own function's. Padding and then a prologue are another's.
-    fn goes_on_after(&mut self, call: &Instruction) -> bool {
+    /// Whether what follows a call is its own function's. Beyond padding there may be a loop of
+    /// its own or another function, and a prologue is always another's.
+    fn goes_on_after(&mut self, call: &Instruction, crosses_padding: bool) -> bool {
         let mut following =
             std::iter::successors(Some(*call), |last| self.decode(last.next_ip())).skip(1);
         let next = following.find(|instruction| instruction.mnemonic() != Mnemonic::Nop);
-        let is_prologue =
-            |next: Instruction| next.ip() != call.next_ip() && next.mnemonic() == Mnemonic::Push;
-        !next.is_none_or(is_prologue) && !self.dead_ends.contains(&call.near_branch_target())
+        let is_another = |next: Instruction| {
+            next.ip() != call.next_ip() && (next.mnemonic() == Mnemonic::Push || !crosses_padding)
+        };
+        !next.is_none_or(is_another) && !self.dead_ends.contains(&call.near_branch_target())
     }
 
     fn decode(&mut self, address: u64) -> Option<Instruction> {
@@ -236,6 +246,17 @@ impl Gap<'_> {
         known: bool,
         part_of: Option<usize>,
     ) -> bool {
+        [true, false].into_iter().any(|crosses| self.follow(start, height, known, part_of, crosses))
+    }
+
+    fn follow(
+        &mut self,
+        start: u64,
+        height: Height,
+        known: bool,
+        part_of: Option<usize>,
+        crosses_padding: bool,
+    ) -> bool {
         if !self.addresses.contains(&start) || self.covering(start).is_some() {
             return false;
         }
@@ -279,7 +300,8 @@ impl Gap<'_> {
                 FlowControl::UnconditionalBranch => paths.push(target),
                 FlowControl::ConditionalBranch => paths.extend([target, next]),
                 FlowControl::Call | FlowControl::IndirectCall => {
-                    after_calls.extend(self.goes_on_after(&instruction).then_some(next));
+                    after_calls
+                        .extend(self.goes_on_after(&instruction, crosses_padding).then_some(next));
                 }
                 FlowControl::Exception | FlowControl::Interrupt => {}
                 _ if instruction.mnemonic() == Mnemonic::Hlt => {}
