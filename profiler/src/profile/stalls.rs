@@ -1,6 +1,7 @@
 //! The `stalls` view: waits by place, the longest ones with the chain behind each, and long runs.
 
 use super::tally::{Figures, grouped, heaviest};
+use super::threads::Series;
 use super::waits::Waited;
 use super::{Profile, WaitKind, micros, process_name, scaled, sum, thread_name};
 use rustc_hash::FxHashMap;
@@ -76,8 +77,11 @@ pub struct LongRun {
     pub place: Option<String>,
 }
 
-/// Each thread's waits, by its tid and serial number.
-type Histories<'a> = FxHashMap<(u32, u64), Vec<Waited<'a>>>;
+/// Each thread's waits and totals, by its tid and serial number.
+struct Histories<'a> {
+    waits: FxHashMap<(u32, u64), Vec<Waited<'a>>>,
+    totals: FxHashMap<(u32, u64), Series<'a>>,
+}
 
 impl Profile {
     pub fn stalls(&self) -> Stalls {
@@ -90,7 +94,10 @@ impl Profile {
         let asked_for_idle = idle.iter().filter(|_| self.filter.shows_idle == Some(true));
         let mut longest: Vec<&Waited> = stalled.iter().chain(asked_for_idle).collect();
         longest.sort_by_key(|waited| Reverse(waited.wait.length_ns));
-        let histories = grouped(all, |waited| self.identity_of(waited.wait.thread));
+        let histories = Histories {
+            waits: grouped(all, |waited| self.identity_of(waited.wait.thread)),
+            totals: self.thread_series().map(|it| (self.identity_of(it.thread), it)).collect(),
+        };
         let longest =
             longest.into_iter().take(MAX_SINGLES).map(|it| self.single(it, &histories)).collect();
         Stalls {
@@ -188,7 +195,7 @@ impl Profile {
             .find(|tick| tick.end_ns >= times.end)
             .or(self.capture.ticks.last())?;
         let can_estimate = length_ns / THRESHOLDS_FOR_AN_ESTIMATE >= tick.health.wait_threshold_ns;
-        let history = histories.get(&identity).into_iter().flatten();
+        let history = histories.waits.get(&identity).into_iter().flatten();
         let meanwhile = history
             .filter(|it| can_estimate || it.wait.sampled_weight_ns == 0)
             .map(|it| Waited { weight_ns: weight_in(it, times), ..it.clone() });
@@ -196,10 +203,7 @@ impl Profile {
             (it.site.kind, it.site.place.clone())
         });
         let time_of = |waits: &Vec<Waited>| sum(waits.iter().map(|it| it.weight_ns));
-        let used = self
-            .thread_series()
-            .find(|it| self.identity_of(it.thread) == identity)?
-            .between(times.clone());
+        let used = histories.totals.get(&identity)?.between(times.clone());
         let rest_ns = used.observed_ns.saturating_sub(sum(sites.values().map(time_of)));
         match sites.into_values().max_by_key(time_of) {
             Some(most) if time_of(&most) > rest_ns => {

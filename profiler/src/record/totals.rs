@@ -9,11 +9,18 @@ use crate::common::message::{LONG_RUN_NS, PAGE_BYTES, RunMessage, Snapshot, Usag
 use crate::process::procfs;
 use rustc_hash::FxHashMap;
 
+/// While these stay the same, the thread has done nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Activity {
+    turn: u64,
+    runtime_ns: u64,
+    discarded_ns: u64,
+}
+
 struct Followed {
     baseline: Usage,
     latest: Totals,
-    /// What shows whether the thread has done anything: its turn, run time and discarded time.
-    activity: [u64; 3],
+    activity: Activity,
     /// Nothing is written while a thread stays as it is.
     is_written: bool,
     /// The run that was going on at the recording's end.
@@ -73,16 +80,20 @@ impl TotalsCollector {
             self.threads_seen += 1;
             Followed {
                 baseline: if is_born_inside { Usage::default() } else { found.usage },
-
                 latest: Totals::default(),
-                activity: [u64::MAX; 3],
+                // No ledger has this turn, so the first snapshot is written.
+                activity: Activity { turn: u64::MAX, runtime_ns: 0, discarded_ns: 0 },
                 is_written: true,
                 last_run: None,
                 sweeps_missed: 0,
             }
         });
         let mut totals = totals_of(found, &thread.baseline, self.has_waits, catalog);
-        let activity = [found.ledger.turn, found.usage.runtime_ns, found.discarded_ns];
+        let activity = Activity {
+            turn: found.ledger.turn,
+            runtime_ns: found.usage.runtime_ns,
+            discarded_ns: found.discarded_ns,
+        };
         let is_unchanged =
             activity == thread.activity && !is_last && totals.state() != ThreadState::Running;
         totals.peak_rss_bytes = thread.latest.peak_rss_bytes.max(match (is_unchanged, is_last) {
@@ -136,8 +147,8 @@ impl Followed {
     /// Without the scheduler's probes a thread's end is seen as it starts to exit, and giving
     /// back its memory can take long after that.
     fn add_exit_time(&mut self, found: &Snapshot, catalog: &mut Catalog) -> u64 {
-        let [_, runtime_ns, _] = &mut self.activity;
-        let before_ns = std::mem::replace(runtime_ns, found.usage.runtime_ns.max(*runtime_ns));
+        let before_ns = self.activity.runtime_ns;
+        self.activity.runtime_ns = found.usage.runtime_ns.max(before_ns);
         let room_ns = catalog.time(found.time_ns).saturating_sub(self.latest.time_ns);
         let gained_ns = found.usage.runtime_ns.saturating_sub(before_ns).min(room_ns);
         if gained_ns > 0 {
