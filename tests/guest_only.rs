@@ -1,6 +1,6 @@
 //! Tests that record or change a whole machine, and so run only in the guests of `cargo xtask vm`.
 
-use hotwait_tests::{Lab, list};
+use hotwait_tests::{Cgroup, Lab, assert_near, list};
 
 fn guest_lab() -> Lab {
     assert!(
@@ -70,4 +70,28 @@ fn a_cpu_that_is_offline_is_passed_over() {
     let lab = guest_lab();
     let _offline = Setting::new("/sys/devices/system/cpu/cpu1/online", "0");
     lab.record("-F 299 -- busy plain 600").folded("cpu").assert_share(70, "main plain leaf");
+}
+
+#[test]
+fn a_module_that_is_loaded_meanwhile_has_its_names() {
+    let lab = guest_lab();
+    let script = "insmod /brd-$(uname -r | cut -d. -f1,2).ko rd_nr=1 rd_size=32768
+        for i in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/ram0 bs=1M count=32 oflag=direct; done; rmmod brd";
+    std::fs::write(lab.path("script"), script).unwrap();
+    let recorded = lab.record("-F 299 --no-waits -- sh -e script");
+    recorded.folded("cpu --comm dd").assert_share(5, "submit_bio*_[k] .. brd_submit_bio_[k]");
+    let modules = recorded.json("modules");
+    assert!(list(&modules["modules"]).iter().any(|it| it["path"] == "[brd]"), "{modules}");
+}
+
+/// Older kernels stop a cgroup's whole queue, and so also the threads that wake up meanwhile.
+#[test]
+fn threads_that_wake_into_a_spent_quota_are_throttled() {
+    let lab = guest_lab();
+    let cgroup = Cgroup::with_quota(15_000);
+    let command = Cgroup::running(&cgroup.folder, "lives nappers 250");
+    let recorded = lab.recorded(lab.shell(&format!("hotwait record --no-clock -- {command}")));
+    let off = recorded.folded("off-cpu --wait runnable,throttled").only("napper");
+    off.assert_share(70, "[throttled] $");
+    assert_near("all waits for a CPU", off.total(), 2 * 500_000 * 85 / 15, 50);
 }

@@ -9,6 +9,7 @@ pub mod account;
 pub mod counter;
 pub mod frame;
 pub mod message;
+pub mod quota;
 pub mod sampler;
 pub mod settings;
 pub mod table;

@@ -11,10 +11,48 @@ pub mod tag {
     pub const WAIT: u32 = 3;
     pub const RUN: u32 = 4;
     pub const SNAPSHOT: u32 = 5;
+    pub const CGROUP: u32 = 6;
+    pub const COMMAND: u32 = 7;
+    /// Alone: a thread has joined the target, and a sweep must adopt it.
+    pub const ADOPT: u32 = 8;
 }
 
 /// A task's name: up to 15 bytes, and a NUL.
 pub type Comm = [u8; 16];
+
+/// A cgroup's id, under the number of its hierarchy. 0 where it is unknown.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct CgroupId(pub u64);
+
+/// Deeper cgroups have no path, and are inside no target.
+pub const MAX_CGROUP_DEPTH: u32 = 64;
+
+/// One step of a cgroup's path. The probes send it, as the cgroup may be gone before the recorder
+/// could look.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CgroupMessage {
+    pub tag: u32,
+    /// 0 for the root.
+    pub level: u32,
+    pub id: CgroupId,
+    pub parent: CgroupId,
+    pub name: [u8; 256],
+}
+
+pub const MAX_COMMAND_BYTES: usize = 4096;
+
+/// The arguments of a program that has just started, each with its NUL.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CommandMessage {
+    pub tag: u32,
+    /// Of all of them, which may be more than `text` holds.
+    pub bytes: u32,
+    pub who: Who,
+    pub text: [u8; MAX_COMMAND_BYTES],
+}
 
 /// A thread, as the recorder's PID namespace numbers it, with its names at one moment.
 #[repr(C)]
@@ -24,6 +62,7 @@ pub struct Who {
     pub tid: u32,
     /// When it was first followed, which tells the users of one tid apart.
     pub began_ns: u64,
+    pub cgroup: CgroupId,
     pub process_name: Comm,
     pub thread_name: Comm,
 }
@@ -66,27 +105,37 @@ pub struct CopyHeader {
     pub mappings_changed_ns: u64,
     /// The address of the first page.
     pub base: u64,
+    /// This many are of an alternate signal stack. The rest, from `second_base`, are the thread's own.
+    pub first_pages: u64,
+    pub second_base: u64,
     /// One bit for each page that could be read.
     pub readable: u64,
     pub cursor: Cursor,
 }
 
-pub mod waker {
-    /// The wake-up came before the thread had left its CPU, or its stack was lost.
+pub mod party {
     pub const UNKNOWN: u64 = 0;
     pub const TARGET: u64 = 1;
     /// A task that is not recorded: only its kernel frames are taken.
     pub const BYSTANDER: u64 = 2;
     pub const OUTSIDE_NAMESPACE: u64 = 3;
     pub const INTERRUPT: u64 = 4;
+    pub const IDLE: u64 = 5;
+}
+
+/// Who woke a thread, or held the CPU that it was waiting for.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Party {
+    /// One of [`party`].
+    pub kind: u64,
+    pub who: Who,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Waker {
-    /// One of [`waker`].
-    pub kind: u64,
-    pub who: Who,
+    pub party: Party,
     pub stack: StackId,
 }
 
@@ -108,6 +157,10 @@ pub struct WaitMessage {
     pub blocked: Part,
     pub runnable: Part,
     pub waker: Waker,
+    /// How much of the runnable part a CPU quota accounts for.
+    pub throttled_ns: u64,
+    /// Who had the CPU at a random moment of the rest.
+    pub holder: Party,
     /// Negative outside a system call.
     pub syscall: i32,
     pub in_iowait: u32,
@@ -159,6 +212,8 @@ pub mod snapshot {
     /// A launched command before its `exec`.
     pub const DORMANT: u32 = 8;
     pub const KERNEL_THREAD: u32 = 16;
+    /// The thread lives on, outside the target's cgroup or under another name.
+    pub const LEFT: u32 = 32;
 }
 
 /// A thread's totals. Sweeps write these to their reader, and a thread's end to the ring.
@@ -179,4 +234,6 @@ pub struct Snapshot {
     /// The process's peak, which the kernel notes as it exits; 0 where it is unknown.
     pub peak_rss_pages: u64,
     pub last_sample: StackId,
+    /// As it was when the thread was first followed.
+    pub parent_pid: u64,
 }

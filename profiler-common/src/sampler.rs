@@ -43,7 +43,7 @@ impl Sampler {
 }
 
 /// `range * random / 2^32`, without the 128-bit product that BPF lacks.
-const fn scale(random: u32, range: u64) -> u64 {
+pub const fn scale(random: u32, range: u64) -> u64 {
     let random = random as u64;
     ((range >> 32) * random).wrapping_add(((range & 0xffff_ffff) * random) >> 32)
 }

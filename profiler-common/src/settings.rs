@@ -9,13 +9,25 @@ pub const SCRATCH_SLOTS: u32 = 4;
 /// Stands in [`Offsets`] for a field that this kernel was built without.
 pub const ABSENT: u32 = u32::MAX;
 
+/// What makes a task a target.
+pub mod scope {
+    /// It is in the recorder's PID namespace.
+    pub const HOST: u32 = 0;
+    /// It is, or descends from, a process in `ROOTS`.
+    pub const ROOTS: u32 = 1;
+    /// It is in or beneath [`super::Control::cgroup`].
+    pub const CGROUP: u32 = 2;
+    /// Its process has a name in `NAMES`.
+    pub const NAMES: u32 = 3;
+}
+
 /// Fixed at load time, so that the verifier removes the code that they turn off.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
     pub hash_seed: u64,
-    /// Every task in the recorder's PID namespace is a target; otherwise those in `ROOTS` are.
-    pub whole_host: u32,
+    /// One of [`scope`].
+    pub scope: u32,
     pub follows_children: u32,
     /// The root is a command that is held before its `exec`, and counts from there.
     pub starts_at_exec: u32,
@@ -23,6 +35,8 @@ pub struct Settings {
     pub discards_short_waits: u32,
     pub always_copies: u32,
     pub frame_pointers_only: u32,
+    pub keeps_command_lines: u32,
+    pub unused: u32,
     /// The most frames that the kernel gives of its own stack.
     pub kernel_frames: u32,
     /// The recorder is woken once the ring holds this many bytes.
@@ -39,6 +53,12 @@ pub struct Offsets {
     pub task_exit_state: u32,
     /// In bits.
     pub task_in_iowait: u32,
+    /// In bits.
+    pub task_in_execve: u32,
+    pub task_cpu: u32,
+    pub task_thread_node: u32,
+    pub task_signal_stack: u32,
+    pub task_signal_stack_bytes: u32,
     pub task_mm: u32,
     pub task_comm: u32,
     pub task_leader: u32,
@@ -57,7 +77,10 @@ pub struct Offsets {
     pub upid_namespace: u32,
     pub mm_start_stack: u32,
     pub mm_vdso: u32,
+    pub mm_arguments: u32,
+    pub mm_arguments_end: u32,
     pub vma_flags: u32,
+    pub signal_threads: u32,
     pub signal_maxrss: u32,
     /// Which argument of the `mmap_lock` tracepoints says that the lock is for writing.
     pub mmap_lock_write_argument: u32,
@@ -66,6 +89,46 @@ pub struct Offsets {
     pub rq_to_preempt_count: i32,
     /// The bits of that count which say that a hard interrupt or an NMI is being served.
     pub hard_interrupt_bits: u32,
+    pub cgroup: CgroupOffsets,
+    pub quota: QuotaOffsets,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct CgroupOffsets {
+    /// From a task to its `css_set`; [`ABSENT`] without cgroups.
+    pub task_set: u32,
+    /// In that set: the v2 cgroup.
+    pub unified: u32,
+    /// In that set: the states of two controllers that may be on v1 hierarchies.
+    pub controllers: [u32; 2],
+    /// In that set: the state of the target's controller; [`ABSENT`] for a v2 target.
+    pub target_controller: u32,
+    pub state_cgroup: u32,
+    pub parent: u32,
+    pub level: u32,
+    pub node: u32,
+    pub root: u32,
+    pub root_hierarchy: u32,
+    pub node_id: u32,
+    pub node_name: u32,
+}
+
+/// Where a cgroup's queue on one CPU counts the time that its quota has stopped it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct QuotaOffsets {
+    /// [`ABSENT`] without quotas.
+    pub throttle_count: u32,
+    pub total: u32,
+    pub since: u32,
+    /// In the run queue: the clock of those two, and what is to be taken off it, if anything.
+    pub clock: u32,
+    pub clock_lost: u32,
+    /// Newer kernels stop each task by itself, and flag it. Older ones stop the whole queue.
+    pub task_is_throttled: u32,
+    pub queue_group: u32,
+    pub group_queues: u32,
 }
 
 /// Shared memory that changes during a recording.
@@ -84,4 +147,8 @@ pub struct Control {
     pub pid_namespace: u64,
     pub pid_level: u64,
     pub next_copy: u64,
+    /// The id of the cgroup that is the target. It changes where that is made anew.
+    pub cgroup: u64,
+    /// Part of every stack's hash. Raised when kernel addresses change their meaning.
+    pub stack_generation: u64,
 }

@@ -62,10 +62,16 @@ pub struct Register(pub u8);
 impl Register {
     pub const RBP: Self = Self(4);
     pub const RBX: Self = Self(5);
+    pub const R9: Self = Self(8);
     pub const RAX: Self = Self(10);
     pub const RCX: Self = Self(11);
     pub const RDX: Self = Self(12);
     pub const RSP: Self = Self(19);
+
+    /// Whether an ordinary function may change it without saving it.
+    pub const fn is_scratch(self) -> bool {
+        self.0 > Self::RBX.0
+    }
 
     pub fn from_dwarf(number: u16) -> Option<Self> {
         const PLACES: [u8; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
@@ -83,6 +89,8 @@ pub enum RuleKind {
     Offset,
     /// CFA = *(base + offset) + addend: realigned stacks, and OpenSSL's assembly.
     Load,
+    /// As `Load`, from a word that is r9 words further on: OpenSSL's Montgomery multiplication.
+    LoadIndexed,
     /// A lazy-binding stub, which has pushed a word from byte `addend` of its sixteen on.
     Plt,
     /// As `Offset`, with the return address in the register `addend`, as in `vfork`.

@@ -126,6 +126,7 @@ pub struct Cursor {
     rbp: Saved,
     rbx: Saved,
     reached: u64,
+    /// Where the last signal frame that was passed keeps them; 0 before any.
     signal_registers: u64,
 }
 
@@ -138,6 +139,7 @@ impl Cursor {
         self.rbp = Saved::value(self.first.general[Register::RBP.0 as usize]);
         self.rbx = Saved::value(self.first.general[Register::RBX.0 as usize]);
         self.reached = reached::FIRST;
+        self.signal_registers = 0;
     }
 
     pub const fn stack_pointer(&self) -> u64 {
@@ -201,6 +203,10 @@ impl Cursor {
     #[inline(always)]
     fn apply(&mut self, rule: &Rule, memory: &impl Memory) -> Result<Step, Incomplete> {
         match rule.kind {
+            // Their registers say nothing once another function has been called.
+            RuleKind::Clone | RuleKind::ReturnInRegister if self.reached > reached::BY_SIGNAL => {
+                return Err(Incomplete::UnsupportedRule);
+            }
             RuleKind::FramePointer => return self.follow_frame_pointer(memory),
             RuleKind::Signal => return self.leave_signal_frame(memory),
             RuleKind::Root => return Ok(Step::Root),
@@ -210,14 +216,18 @@ impl Cursor {
         }
         let base = self.register(rule.base, memory)?;
         let mut cfa = base.wrapping_add_signed(rule.offset.into());
-        if rule.kind == RuleKind::Load {
+        let is_loaded = matches!(rule.kind, RuleKind::Load | RuleKind::LoadIndexed);
+        if is_loaded {
+            if rule.kind == RuleKind::LoadIndexed {
+                cfa = cfa.wrapping_add(self.register(Register::R9, memory)?.wrapping_mul(8));
+            }
             cfa = memory.word(cfa)?.wrapping_add_signed(rule.addend.into());
         } else if rule.kind == RuleKind::Plt && self.pc & 15 >= rule.addend as u64 {
             cfa = cfa.wrapping_add(8);
         }
         let return_address = if rule.kind == RuleKind::ReturnInRegister {
             self.register(Register(rule.addend as u8), memory)?
-        } else if cfa <= self.sp && rule.base == Register::RSP && rule.kind != RuleKind::Load {
+        } else if cfa <= self.sp && rule.base == Register::RSP && !is_loaded {
             // Only a frame that says where its caller's stack is may move to another stack.
             return Err(Incomplete::BadFrame);
         } else {
@@ -238,20 +248,24 @@ impl Cursor {
     #[inline(always)]
     fn register(&self, register: Register, memory: &impl Memory) -> Result<u64, Incomplete> {
         let place = usize::from(register.0);
-        match (register, self.reached) {
-            (Register::RSP, _) => Ok(self.sp),
-            (Register::RBP, _) => self.rbp.read(memory),
-            (Register::RBX, _) => self.rbx.read(memory),
-            (_, reached::FIRST) => {
+        // A frame that hangs on a scratch register across a call knows that its callees leave it
+        // alone, as OpenSSL's helpers do. So it still has the value of the last interruption.
+        let is_at_hand = self.reached <= reached::BY_SIGNAL
+            || self.reached == reached::BY_RULE && register.is_scratch();
+        match register {
+            Register::RSP => Ok(self.sp),
+            Register::RBP => self.rbp.read(memory),
+            Register::RBX => self.rbx.read(memory),
+            _ if !is_at_hand => Err(Incomplete::UnsupportedRule),
+            _ if self.signal_registers == 0 => {
                 // The mask shows the verifier a bound that the compiler can't optimize away.
                 let place = core::hint::black_box(place) & 15;
                 self.first.general.get(place).copied().ok_or(Incomplete::UnsupportedRule)
             }
-            (_, reached::BY_SIGNAL) => {
+            _ => {
                 let slot = signal_context::PLACES >> ((place & 15) * 4) & 15;
                 memory.word(self.signal_registers.wrapping_add(slot * 8))
             }
-            _ => Err(Incomplete::UnsupportedRule),
         }
     }
 

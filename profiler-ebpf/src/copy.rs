@@ -2,6 +2,7 @@
 
 use crate::atomic;
 use crate::maps::{EVENTS, control, now_ns, offset};
+use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::stack::Source;
 use crate::task::{Task, field, read_into};
@@ -21,19 +22,25 @@ const MAX_STACK_BYTES: u64 = 1 << 30;
 
 /// Copies the stack from the cursor on. `so_far` holds the frames beneath it.
 #[inline(never)]
-pub fn send<S: Source>(source: S, thread: &Thread, so_far: StackId, scratch: &Scratch) -> StackId {
-    let base = scratch.cursor.stack_pointer().wrapping_sub(RED_ZONE) & !(PAGE - 1);
-    let wanted = pages_to_root(source.task(), base);
+pub fn send<S: Source>(
+    source: S,
+    thread: &Thread,
+    so_far: StackId,
+    scratch: &mut Scratch,
+) -> StackId {
+    let base = page_below(scratch.cursor.stack_pointer());
+    plan(source, base, &mut scratch.copied);
+    let (wanted, pages) = (scratch.copied.all, &scratch.copied);
     // Many short stacks say more than a few whole ones and a full ring.
     let ring_is_tight =
         EVENTS.query(BPF_RB_AVAIL_DATA.into()) > EVENTS.query(BPF_RB_RING_SIZE.into()) / 2;
     // A reservation's size must be a constant.
     let header = if wanted <= SMALL_PAGES as u64 || ring_is_tight {
-        reserve_and_copy::<S, SMALL_PAGES>(source, base, wanted)
+        reserve_and_copy::<S, SMALL_PAGES>(source, base, pages)
     } else if wanted <= USUAL_PAGES as u64 {
-        reserve_and_copy::<S, USUAL_PAGES>(source, base, wanted)
+        reserve_and_copy::<S, USUAL_PAGES>(source, base, pages)
     } else {
-        reserve_and_copy::<S, MAX_COPY_PAGES>(source, base, wanted)
+        reserve_and_copy::<S, MAX_COPY_PAGES>(source, base, pages)
     };
     let Some(header) = header else { return StackId::NONE };
     let serial = control().map_or(0, |control| atomic::add(&mut control.next_copy, 1));
@@ -45,10 +52,76 @@ pub fn send<S: Source>(source: S, thread: &Thread, so_far: StackId, scratch: &Sc
     header.time_ns = now_ns();
     header.mappings_changed_ns = scratch.mappings_changed_ns;
     header.base = base;
+    (header.first_pages, header.second_base) = (pages.first, pages.second_base);
     read_into(&mut header.cursor, &raw const scratch.cursor as u64);
     // SAFETY: this is the reservation, and it is not used again.
     unsafe { bpf_ringbuf_submit(core::ptr::from_mut(header).cast(), BPF_RB_FORCE_WAKEUP.into()) };
     id
+}
+
+/// Which pages are copied: first those of an alternate signal stack, if the thread is on one, and
+/// then those of its own, from where it left that.
+#[repr(C)]
+pub struct Pages {
+    first: u64,
+    second_base: u64,
+    all: u64,
+}
+
+impl Pages {
+    #[inline(never)]
+    fn address(&self, base: u64, page: u64) -> u64 {
+        match page.checked_sub(self.first) {
+            Some(later) => self.second_base.wrapping_add(later * PAGE),
+            None => base.wrapping_add(page * PAGE),
+        }
+    }
+}
+
+#[inline(never)]
+fn plan<S: Source>(source: S, base: u64, pages: &mut Pages) {
+    let task = source.task();
+    let signal_bytes: u64 = field(task.0, offset!(task_signal_stack_bytes));
+    let signal_end = field::<u64>(task.0, offset!(task_signal_stack)).wrapping_add(signal_bytes);
+    let on_signal_stack = signal_end.wrapping_sub(base);
+    (pages.first, pages.second_base) = (0, base);
+    if signal_bytes != 0 && on_signal_stack < signal_bytes.wrapping_add(PAGE) {
+        pages.first = on_signal_stack / PAGE + 1;
+        pages.second_base = signal_end & !(fp_state::ALIGNMENT - 1);
+        repeat(fp_state::MAX_STEPS, find_interrupted_stack::<S>, &mut (source, &mut *pages));
+    }
+    pages.all = pages.first + pages_to_root(task, pages.second_base);
+}
+
+/// The kernel puts the floating-point state, whose size varies, at the top of an alternate stack.
+/// The signal's context lies just below, and points to it.
+mod fp_state {
+    pub const ALIGNMENT: u64 = 64;
+    pub const MAX_STEPS: u32 = 256;
+    /// How far below it the context keeps that pointer, and the interrupted stack pointer.
+    pub const POINTER: u64 = 224;
+    pub const STACK_POINTER: u64 = 288;
+}
+
+extern "C" fn find_interrupted_stack<S: Source>(
+    _: u64,
+    (source, pages): &mut (S, &mut Pages),
+) -> u64 {
+    let (state, mut word) = (pages.second_base, 0u64);
+    source.read_user((&raw mut word).cast(), 8, state.wrapping_sub(fp_state::POINTER));
+    if word != state {
+        pages.second_base = state.wrapping_sub(fp_state::ALIGNMENT);
+        return GO_ON;
+    }
+    source.read_user((&raw mut word).cast(), 8, state.wrapping_sub(fp_state::STACK_POINTER));
+    pages.second_base = page_below(word);
+    STOP
+}
+
+/// The first page that a function with this stack pointer may use.
+#[inline(always)]
+fn page_below(stack_pointer: u64) -> u64 {
+    stack_pointer.wrapping_sub(RED_ZONE) & !(PAGE - 1)
 }
 
 /// The main thread's stack ends at `start_stack`, and another's at its thread control block.
@@ -65,7 +138,7 @@ fn pages_to_root(task: Task, base: u64) -> u64 {
 fn reserve_and_copy<S: Source, const PAGES: usize>(
     source: S,
     base: u64,
-    wanted: u64,
+    pages: &Pages,
 ) -> Option<&'static mut CopyHeader> {
     let bytes = size_of::<CopyHeader>() + PAGES * PAGE_BYTES;
     // SAFETY: `RingBuf` is its map's definition.
@@ -77,10 +150,10 @@ fn reserve_and_copy<S: Source, const PAGES: usize>(
     reserved.readable = 0;
     for page in 0..PAGES {
         let into = header.wrapping_add(1).cast::<u8>().wrapping_add(page * PAGE_BYTES);
-        let address = base.wrapping_add(page as u64 * PAGE);
-        if page as u64 >= wanted {
+        if page as u64 >= pages.all {
             break;
         }
+        let address = pages.address(base, page as u64);
         if source.read_user(into.cast(), PAGE_BYTES as u32, address) {
             reserved.readable |= 1 << page;
         }

@@ -3,6 +3,9 @@
 //!
 //! A BPF stack has 512 bytes, and the verifier follows every value on it. So whatever is large, or
 //! changes in a loop, lives in a [`scratch`] slot.
+//!
+//! On 6.1, a flag that is worked out before a call and tested after it can be taken for a constant.
+//! So test it first, or keep it in a map.
 
 #![cfg(target_arch = "bpf")]
 #![no_std]
@@ -11,12 +14,18 @@
 #![expect(unsafe_code, reason = "every helper call is unsafe")]
 
 mod atomic;
+mod cgroup;
 mod copy;
+mod holder;
 mod maps;
+mod party;
 mod probes;
+mod queued;
+mod repeat;
 mod scratch;
 mod snapshot;
 mod stack;
+mod target;
 mod task;
 mod thread;
 mod wait;

@@ -1,16 +1,19 @@
 //! The maps and constants. The recorder sets those sizes that are given as 1.
 
+use crate::holder::{Departed, History};
 use crate::{atomic, scratch::Scratch, thread::Thread};
 use aya_ebpf::Global;
 use aya_ebpf::bindings::{
     BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
-use aya_ebpf::helpers::{bpf_ktime_get_ns, bpf_ringbuf_output};
+use aya_ebpf::helpers::{
+    bpf_ktime_get_ns, bpf_ringbuf_output, bpf_ringbuf_reserve, bpf_ringbuf_submit,
+};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
-use hotwait_common::message::SampleKey;
+use hotwait_common::message::{CgroupId, Comm, SampleKey};
 use hotwait_common::settings::{Control, Offsets, Settings};
 use hotwait_common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Row, Rule, Span};
 
@@ -53,6 +56,22 @@ pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 /// The pids that the user named.
 #[map]
 pub static ROOTS: HashMap<u32, u8> = HashMap::with_max_entries(1, 0);
+/// The names that the user gave, padded with zeros.
+#[map]
+pub static NAMES: HashMap<Comm, u8> = HashMap::with_max_entries(1, 0);
+
+/// The cgroups whose paths the recorder has.
+#[map]
+pub static CGROUPS_SENT: LruHashMap<CgroupId, u8> = LruHashMap::with_max_entries(1 << 12, 0);
+
+/// By CPU.
+#[map]
+pub static HISTORIES: Array<History> = Array::with_max_entries(1, 0);
+
+/// The tasks that exited last, by the addresses that they had.
+#[map]
+pub static DEPARTED: LruHashMap<u64, Departed> = LruHashMap::with_max_entries(1 << 11, 0);
+
 /// Every thread of the target, by the address of its `task_struct`.
 #[map]
 pub static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
@@ -114,4 +133,18 @@ pub fn send_start_of<T>(message: &T, bytes: usize) -> bool {
     let bytes = bytes.min(size_of::<T>()) as u64;
     // SAFETY: `RingBuf` is its map's definition, and no more than the message is read.
     unsafe { bpf_ringbuf_output(ring, data, bytes, flags.into()) == 0 }
+}
+
+/// Sends a message that is too large for the stack. `fill` must set all that is read of it.
+#[inline(always)]
+pub fn send_in_place<T: bytemuck::Pod>(fill: impl FnOnce(&mut T)) -> bool {
+    let ring = (&raw const EVENTS).cast_mut().cast();
+    // SAFETY: a reservation is aligned, any bytes are a valid `T`, and it is submitted once.
+    unsafe {
+        let place = bpf_ringbuf_reserve(ring, size_of::<T>() as u64, 0);
+        let Some(message) = place.cast::<T>().as_mut() else { return false };
+        fill(message);
+        bpf_ringbuf_submit(place, BPF_RB_FORCE_WAKEUP.into());
+    }
+    true
 }

@@ -23,6 +23,7 @@ pub struct Scratch {
     pub mappings_changed_ns: u64,
     pub mappings: Span,
     pub cursor: Cursor,
+    pub copied: crate::copy::Pages,
     pub sample: SampleKey,
     pub wait: WaitMessage,
     pub run: RunMessage,

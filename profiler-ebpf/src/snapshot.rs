@@ -13,6 +13,7 @@ use hotwait_common::message::{Snapshot, snapshot, tag};
 pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     into.tag = tag::SNAPSHOT;
     thread.describe(task, &mut into.who);
+    into.parent_pid = thread.parent_pid.into();
     task.read_usage(&mut into.usage);
     let peak = task.peak_rss_pages();
     into.peak_rss_pages = if peak > thread.inherited_peak_pages { peak } else { 0 };
@@ -44,7 +45,7 @@ pub fn send_now(task: Task, thread: &Thread) {
     }
 }
 
-/// Closes the books of the task on this CPU.
+/// Closes the thread's books.
 #[inline(always)]
 pub fn send_last(task: Task, thread: &mut Thread) {
     thread.flags |= snapshot::LAST;

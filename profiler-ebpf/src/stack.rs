@@ -1,11 +1,12 @@
 //! Taking a stack: the kernel's frames from its own unwinder, the process's from ours.
 
 use crate::copy;
-use crate::maps::{MAPPINGS, MODULES, ROWS, RULES, SENT, SPACES, send_start_of, setting};
+use crate::maps::{MAPPINGS, MODULES, ROWS, RULES, SENT, SPACES, control, send_start_of, setting};
+use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
-use aya_ebpf::helpers::{bpf_get_stack, bpf_get_task_stack, bpf_loop, bpf_task_pt_regs, generated};
+use aya_ebpf::helpers::{bpf_get_stack, bpf_get_task_stack, bpf_task_pt_regs, generated};
 use core::ffi::c_void;
 use hotwait_common::frame::{
     CodeOffset, Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, ModuleId,
@@ -217,15 +218,6 @@ fn find_fresh_mappings(task: Task, pid: u32, scratch: &mut Scratch) -> bool {
     space.as_of_ns >= scratch.mappings_changed_ns
 }
 
-const GO_ON: u64 = 0;
-const STOP: u64 = 1;
-
-#[inline(always)]
-fn repeat<T>(times: u32, body: extern "C" fn(u64, &mut T) -> u64, context: &mut T) {
-    // SAFETY: the kernel calls `body` with `context`, which outlives the loop.
-    unsafe { bpf_loop(times, body as *mut c_void, core::ptr::from_mut(context).cast(), 0) };
-}
-
 extern "C" fn step<S: Source>(_: u64, walk: &mut Walk<S>) -> u64 {
     let Scratch { cursor, stack, mappings, needs_copy, .. } = &mut *walk.scratch;
     let step = cursor.step(&KernelTables(*mappings), &UserStack(walk.source), |frame| {
@@ -256,7 +248,9 @@ extern "C" fn hash_frame(index: u64, scratch: &mut &mut Scratch) -> u64 {
 #[inline(never)]
 fn publish(mut scratch: &mut Scratch) -> StackId {
     let StackHeader { incomplete, interrupted, frames, .. } = scratch.stack.header;
-    scratch.hash = mix(setting!(hash_seed), u64::from(incomplete) << 32 | u64::from(interrupted));
+    let seed =
+        setting!(hash_seed).wrapping_add(control().map_or(0, |it| it.stack_generation << 40));
+    scratch.hash = mix(seed, u64::from(incomplete) << 32 | u64::from(interrupted));
     repeat(frames, hash_frame, &mut scratch);
     let id = StackId::of_hash(scratch.hash);
     if SENT.get_ptr(id).is_some() {

@@ -30,6 +30,14 @@ pub fn read_into<T: bytemuck::Pod>(into: &mut T, address: u64) {
     unsafe { generated::bpf_probe_read_kernel(into, size_of::<T>() as u32, address as *const _) };
 }
 
+/// Copies a string of the kernel's, with its NUL. What lies behind that stays as it was.
+#[inline(always)]
+pub fn read_string<const BYTES: usize>(into: &mut [u8; BYTES], address: u64) {
+    let into = into.as_mut_ptr().cast();
+    // SAFETY: the helper checks the address.
+    unsafe { generated::bpf_probe_read_kernel_str(into, BYTES as u32, address as *const _) };
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Task(pub u64);
 
@@ -83,8 +91,23 @@ impl Task {
 
     #[inline(always)]
     pub fn in_iowait(self) -> bool {
-        let bit = offset!(task_in_iowait);
-        field::<u8>(self.0, bit / 8) >> (bit % 8) & 1 != 0
+        self.bit(offset!(task_in_iowait))
+    }
+
+    #[inline(always)]
+    pub fn in_execve(self) -> bool {
+        self.bit(offset!(task_in_execve))
+    }
+
+    #[inline(always)]
+    fn bit(self, place: u32) -> bool {
+        field::<u8>(self.0, place / 8) >> (place % 8) & 1 != 0
+    }
+
+    /// The one that it runs or waits on, or last ran on.
+    #[inline(always)]
+    pub fn cpu(self) -> u32 {
+        if offset!(task_cpu) == ABSENT { 0 } else { field(self.0, offset!(task_cpu)) }
     }
 
     #[inline(always)]
@@ -142,7 +165,12 @@ impl Task {
 
     #[inline(always)]
     fn read_name(self, name: &mut Comm) {
-        read_into(name, self.0.wrapping_add(offset!(task_comm).into()));
+        read_into(name, self.name_address());
+    }
+
+    #[inline(always)]
+    pub fn name_address(self) -> u64 {
+        self.0.wrapping_add(offset!(task_comm).into())
     }
 
     #[inline(always)]

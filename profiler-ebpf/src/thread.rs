@@ -1,12 +1,13 @@
 //! The threads that are followed. Being in `THREADS` is what makes a task a target.
 
-use crate::maps::{THREADS, count};
+use crate::maps::THREADS;
+use crate::queued::Queued;
 use crate::task::Task;
+use crate::{atomic, cgroup};
 use aya_ebpf::bindings::BPF_NOEXIST;
 use hotwait_common::account::{Account, State};
-use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
-use hotwait_common::message::{Waker, Who, snapshot};
+use hotwait_common::message::{CgroupId, Waker, Who, snapshot};
 use hotwait_common::settings::Control;
 
 #[repr(C)]
@@ -16,7 +17,8 @@ pub struct Thread {
     pub began_ns: u64,
     /// Bits of [`snapshot`].
     pub flags: u32,
-    unused: u32,
+    pub parent_pid: u32,
+    pub cgroup: CgroupId,
     /// The address space that the task's user registers belong to. In the midst of `exec` or of
     /// exit the task has another or none, and so no user stack.
     pub mm: u64,
@@ -28,6 +30,7 @@ pub struct Thread {
     /// The latest clock sample since the thread was switched in.
     pub last_sample: StackId,
     pub account: Account,
+    pub queued: Queued,
     pub waker: Waker,
 }
 
@@ -53,24 +56,28 @@ impl Thread {
         self.tid != 0 && self.flags & snapshot::DORMANT == 0
     }
 
-    /// Starts to follow a task, unless it is followed already or outside the PID namespace.
+    /// Starts to follow a task, unless it is followed already or outside the PID namespace. Returns
+    /// whether there was room.
     #[inline(never)]
-    pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) {
+    pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) -> bool {
         let tid = task.tid(control);
         if tid == 0 {
-            return;
+            return true;
         }
         let is_new = THREADS.insert(task.0, &BLANK, BPF_NOEXIST.into()).is_ok();
         let Some(thread) = Self::entry(task) else {
-            return count(Counter::ThreadsLost, 1);
+            return false;
         };
         if !is_new {
-            return;
+            return true;
         }
         let is_kernel_thread = task.is_kernel_thread();
         thread.flags = flags | if is_kernel_thread { snapshot::KERNEL_THREAD } else { 0 };
-        thread.pid = task.leader().tid(control);
         thread.mm = if is_kernel_thread { 0 } else { task.mm() };
+        thread.pid = task.leader().tid(control);
+        thread.parent_pid = task.parent().leader().tid(control);
+        thread.cgroup = cgroup::identify(task);
+        thread.queued.begin(task, now_ns);
         // Later than whatever was published for an earlier user of the pid.
         thread.mappings_changed_ns = task.start_time_ns();
         thread.inherited_peak_pages = task.peak_rss_pages();
@@ -79,17 +86,30 @@ impl Thread {
         thread.account.ledger.turn = State::Runnable as u64;
         // Last, as it shows the entry to the other probes.
         core::hint::black_box(&mut *thread).tid = tid;
+        true
     }
 
-    /// Begins the thread's books anew, on the CPU, as the only thread of its process.
+    /// What a task is doing can be misread while it switches, so this may be called again until
+    /// the scheduler's probes have seen it.
     #[inline(always)]
-    pub fn restart(&mut self, now_ns: u64) {
-        self.flags = 0;
-        self.tid = self.pid;
+    pub fn look_at_state(&mut self, task: Task) {
+        let seen = self.account.ledger;
+        if seen.is_untouched() {
+            atomic::replace_if(&mut self.account.ledger.turn, seen.turn, task.state() as u64);
+        }
+    }
+
+    /// Begins the thread's books anew, on the CPU.
+    #[inline(always)]
+    pub fn restart(&mut self, tid: u32, now_ns: u64) {
+        self.tid = tid;
         self.began_ns = now_ns;
         self.probe_ns = 0;
         self.account = Account::default();
         self.account.ledger.since_ns = now_ns;
+        self.queued.clear();
+        // Last, as it may show the entry to the other probes.
+        core::hint::black_box(&mut *self).flags &= snapshot::KERNEL_THREAD;
     }
 
     #[inline(never)]
@@ -97,6 +117,7 @@ impl Thread {
         who.pid = self.pid;
         who.tid = self.tid;
         who.began_ns = self.began_ns;
+        who.cgroup = self.cgroup;
         task.read_names(who);
     }
 }

@@ -1,5 +1,6 @@
 //! Errors that set an exit status of their own. Any other error is hotwait's failure.
 
+use crate::text::{listed, quoted};
 use std::fmt;
 
 pub const WRONG_CALL: u8 = 2;
@@ -23,6 +24,18 @@ impl std::error::Error for Failure {}
 
 pub fn wrong_call(message: impl Into<String>) -> anyhow::Error {
     Failure { status: WRONG_CALL, message: message.into() }.into()
+}
+
+pub fn ambiguous(
+    kind: &str,
+    word: &str,
+    candidates: impl Iterator<Item = String>,
+) -> anyhow::Error {
+    wrong_call(format!(
+        "{} fits more than one {kind}\n  Choose among these:{}",
+        quoted(word),
+        listed(candidates)
+    ))
 }
 
 pub fn status_of(error: &anyhow::Error) -> u8 {

@@ -8,6 +8,7 @@ mod cli;
 #[path = "common/lib.rs"]
 #[expect(unused_attributes, dead_code, reason = "it is also the probes' `no_std` library")]
 mod common;
+mod container;
 mod elf;
 mod failure;
 mod files;

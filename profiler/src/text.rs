@@ -32,7 +32,7 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
     let bytes = word.as_ref().as_bytes();
     match str::from_utf8(bytes) {
         Ok(text) if printable(text) == text => {
-            let is_plain = |c: char| c.is_alphanumeric() || "/._-+,:@%".contains(c);
+            let is_plain = |c: char| c.is_alphanumeric() || "/._-+,:@%=".contains(c);
             if !text.is_empty() && text.chars().all(is_plain) {
                 text.to_owned()
             } else {
@@ -40,6 +40,16 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
             }
         }
         _ => format!("$'{}'", bytes.escape_ascii()),
+    }
+}
+
+/// Each on an indented line of its own, up to a screenful.
+pub fn listed(mut lines: impl Iterator<Item = String>) -> String {
+    let shown: String =
+        lines.by_ref().take(20).map(|line| format!("\n    {}", printable(&line))).collect();
+    match lines.count() {
+        0 => shown,
+        more => format!("{shown}\n    and {more} more"),
     }
 }
 

@@ -23,15 +23,15 @@ fn a_killed_recorders_capture_opens_with_names_and_open_waits() {
 }
 
 #[test]
-fn running_out_of_descriptors_costs_names_and_not_the_recording() {
+fn few_descriptors_cost_nothing() {
     let lab = Lab::default();
-    let spare = 160 + 3 * std::thread::available_parallelism().unwrap().get();
+    let limit = 100 + 4 * std::thread::available_parallelism().unwrap().get();
     let recorded = lab.recorded(lab.shell(&format!(
-        "for i in $(seq {spare}); do cp $(command -v busy-stripped) copy$i; done; ulimit -n {spare}
-         hotwait record -- sh -c 'busy plain 300; for copy in copy*; do ./$copy plain 2; done; sleep 1.1'"
+        "for i in $(seq {limit}); do cp $(command -v brief) copy$i; done; ulimit -n {limit}
+  hotwait record -- sh -c 'for copy in copy*; do ./$copy 3; done'"
     )));
-    recorded.run.assert(0, &["too many files are open"]);
-    recorded.folded("cpu --comm busy").assert_share(90, "main plain leaf");
+    assert!(!recorded.run.stderr.contains("names"), "{:#?}", recorded.run);
+    recorded.folded("cpu").only("^ copy*").assert_share(65, "_start .. main brief_work");
 }
 
 #[test]

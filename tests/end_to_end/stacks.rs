@@ -39,15 +39,7 @@ fn through_the_c_library() {
 
 #[test]
 fn through_signal_handlers_on_either_stack() {
-    let lab = Lab::default();
-    let whole = format!("{ROOT} signalled raise .. on_signal leaf");
-    lab.record("-F 299 -- busy signalled 600").folded("cpu").only("leaf").assert_share(98, &whole);
-    // A copy holds one stack, so on the alternate one it must say that it ends early.
-    let copied =
-        lab.record("-F 299 --unwind user -- busy signalled 600").folded("cpu").only("leaf");
-    let (complete, marked) =
-        (copied.weight(&whole), copied.weight("^ busy [incomplete:~stack~copy~too~short]"));
-    assert!(complete * 3 > copied.total() && complete + marked == copied.total(), "{copied}");
+    assert_complete("busy signalled 600", "leaf", "signalled raise .. on_signal leaf");
 }
 
 #[test]

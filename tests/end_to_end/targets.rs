@@ -56,16 +56,9 @@ fn a_command_counts_from_its_exec() {
 fn the_whole_of_a_pid_namespace_and_no_more() {
     let lab = Lab::default();
     let _stranger = lab.start("busy-static plain 60000");
-    std::fs::write(
-        lab.path("script"),
-        "busy plain 60000 & echo early=$!
-         hotwait record -F 299 2>log & recorder=$!
-         until grep -q ^Recording log; do kill -0 $recorder; sleep 0.1; done
-         unshare -pf busy-fp plain 600
-         kill $recorder; wait $recorder",
-    )
-    .unwrap();
-    let recorded = lab.recorded(lab.run("unshare -pf --mount-proc sh -e script"));
+    let script =
+        "busy plain 60000 & echo early=$!; record -F 299; unshare -pf busy-fp plain 600; stop";
+    let recorded = lab.recorded(lab.isolated(script));
     let cpu = recorded.folded("cpu");
     cpu.assert_none("^ busy-static");
     cpu.assert_none("^ [irq]");

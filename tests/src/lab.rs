@@ -28,6 +28,11 @@ pub fn workload(name: &str) -> PathBuf {
     program
 }
 
+/// A file of the repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
 pub struct Lab {
     folder: tempfile::TempDir,
     _turn: MutexGuard<'static, ()>,
@@ -103,7 +108,7 @@ impl Lab {
         );
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env("PATH", path.unwrap()).stdin(Stdio::null());
-        command.env_remove("SUDO_UID").env_remove("SUDO_GID");
+        command.env_remove("SUDO_UID").env_remove("SUDO_GID").env_remove("DEBUGINFOD_URLS");
         command
     }
 
@@ -130,6 +135,19 @@ impl Lab {
     /// Runs a script in which mounts are private.
     pub fn shell_with_own_mounts(&self, script: &str) -> Finished {
         Running::start(self.command("unshare").args(["-m", "sh", "-ec", script])).finish()
+    }
+
+    /// Runs a script that sees only its own processes and mounts. In it, `record FLAGS` returns once a
+    /// recorder's probes are attached, and `stop` ends that recording.
+    pub fn isolated(&self, script: &str) -> Finished {
+        let script = format!(
+  "record() {{ rm -f log; hotwait record \"$@\" 2>log & recorder=$!; await grep -qs ^Recording log; }}
+  await() {{ until \"$@\"; do kill -0 ${{recorder:-$$}} || {{ cat log >&2; exit 1; }}; sleep 0.05; done; }}
+  stop() {{ kill $recorder; wait $recorder; recorder=; cat log >&2; }}
+  {script}"
+ );
+        Running::start(self.command("unshare").args(["-pf", "--mount-proc", "sh", "-ec", &script]))
+            .finish()
     }
 
     /// `arguments` are those of `hotwait record`.

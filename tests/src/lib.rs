@@ -1,11 +1,13 @@
 //! Runs the real hotwait on workloads that measure themselves.
 
+mod cgroup;
 mod folded;
 mod lab;
 mod running;
 
+pub use cgroup::Cgroup;
 pub use folded::Folded;
-pub use lab::{Finished, Lab, Recorded, hotwait, workload};
+pub use lab::{Finished, Lab, Recorded, hotwait, source, workload};
 pub use running::Running;
 
 /// Asserts that a figure is within some percent of what the workload measured.

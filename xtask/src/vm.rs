@@ -18,7 +18,7 @@ pub const PACKAGES: &[Need] = &[
 ];
 /// The tests that need nothing but their workloads, less some that the kernel has no part in: each
 /// recording takes seconds to start on an emulated CPU.
-const PORTABLE: &str = "stacks:: waits:: targets:: --skip static --skip inlined --skip stripped \
+const PORTABLE: &str = "cgroups:: stacks:: waits:: targets:: --skip hybrid --skip static --skip inlined --skip stripped \
     --skip realigned --skip c_library";
 const PASSED: &str = "every guest test passed";
 const DEADLINE_SECONDS: &str = "600";
@@ -27,8 +27,8 @@ pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
     install_packages(suite::PACKAGES)?;
     install_packages(PACKAGES)?;
     let folder = tempfile::tempdir()?;
-    let initramfs = make_initramfs(&Built::get()?, filter, folder.path())?;
     let kernels = series.iter().map(|series| kernel(series)).collect::<Result<Vec<_>>>()?;
+    let initramfs = make_initramfs(&Built::get()?, series, filter, folder.path())?;
     say(format!("booting Debian's {}", series.join(" and ")));
     std::thread::scope(|scope| {
         let initramfs = &initramfs;
@@ -45,10 +45,15 @@ pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
     })
 }
 
+/// The RAM disk's driver, for a test of modules' names.
+fn module(series: &str) -> Result<PathBuf> {
+    Ok(cache()?.join(format!("brd-{series}.ko")))
+}
+
 /// Downloads the newest of a series, once. Nothing is installed on the host.
 fn kernel(series: &str) -> Result<PathBuf> {
     let image = cache()?.join(format!("vmlinuz-{series}"));
-    if image.is_file() {
+    if image.is_file() && module(series)?.is_file() {
         return Ok(image);
     }
     update_package_lists();
@@ -63,12 +68,22 @@ fn kernel(series: &str) -> Result<PathBuf> {
     })?;
     say(format!("downloading {package} into {}", image.display()));
     let folder = tempfile::tempdir_in(cache()?)?;
-    let script = r#"apt-get download -qq "$0"; dpkg --fsys-tarfile ./*.deb | tar x ./boot; mv boot/vmlinuz-* "$1""#;
-    run(Command::new("sh").current_dir(&folder).args(["-ec", script, package]).arg(&image))?;
+    let script = r#"apt-get download -qq "$0"
+        dpkg --fsys-tarfile ./*.deb | tar x --wildcards './boot/vmlinuz-*' '*/brd.ko*'
+        xz -dcf "$(find . -name 'brd.ko*')" >"$2"; mv boot/vmlinuz-* "$1""#;
+    run(Command::new("sh")
+        .current_dir(&folder)
+        .args(["-ec", script, package])
+        .args([&image, &module(series)?]))?;
     Ok(image)
 }
 
-fn make_initramfs(built: &Built, filter: Option<&str>, folder: &Path) -> Result<PathBuf> {
+fn make_initramfs(
+    built: &Built,
+    series: &[String],
+    filter: Option<&str>,
+    folder: &Path,
+) -> Result<PathBuf> {
     let root = folder.join("root");
     let mut programs = vec![
         (PathBuf::from("/bin/busybox"), PathBuf::from("bin/busybox")),
@@ -79,6 +94,9 @@ fn make_initramfs(built: &Built, filter: Option<&str>, folder: &Path) -> Result<
     for workload in fs::read_dir(&built.workloads)? {
         let workload = workload?;
         programs.push((workload.path(), Path::new("workloads").join(workload.file_name())));
+    }
+    for series in series {
+        copy(&module(series)?, &root.join(format!("brd-{series}.ko")))?;
     }
     for (program, place) in programs {
         copy(&program, &root.join(place))?;
@@ -99,7 +117,7 @@ fn make_initramfs(built: &Built, filter: Option<&str>, folder: &Path) -> Result<
 export PATH=/bin HOTWAIT=/bin/hotwait HOTWAIT_WORKLOADS=/workloads HOTWAIT_GUEST=1
 mkdir -p /proc /sys /dev /tmp; chmod 1777 /tmp; chmod 755 /
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
-ip link set lo up; uname -r
+mount -t cgroup2 none /sys/fs/cgroup; ip link set lo up; uname -r
 end_to_end --test-threads=1 {portable} && echo 1 >/sys/devices/system/cpu/cpu1/online &&
     guest_only --test-threads=1 {guest_only} && echo {PASSED}
 poweroff -f

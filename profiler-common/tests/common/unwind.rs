@@ -276,3 +276,14 @@ fn a_missing_table_leaves_the_cursor_where_it_is() {
     assert_eq!(cursor.step(&machine, &machine, |_| panic!("a frame")), Step::NeedsTable);
     assert_eq!(bytemuck::bytes_of(&cursor), bytemuck::bytes_of(&before));
 }
+
+#[test]
+fn a_caller_may_hang_on_a_scratch_register_but_not_on_a_saved_one() {
+    for (base, is_complete) in [(Register::RAX, true), (Register(2), false)] {
+        let (mut machine, mut cursor) = Machine::running(&[(Shape::Plain, 1)], LEAF);
+        let caller = machine.rules.len() - 2;
+        cursor.first.general[usize::from(base.0)] = cursor.first.rsp + 8;
+        machine.rules[caller].base = base;
+        assert_eq!(machine.walk(cursor).1 == Step::Root, is_complete);
+    }
+}

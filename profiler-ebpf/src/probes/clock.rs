@@ -14,7 +14,7 @@ use bytemuck::Zeroable;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{SampleKey, Who};
-use hotwait_common::settings::Control;
+use hotwait_common::settings::{Control, scope};
 
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
@@ -53,7 +53,7 @@ pub fn clock(context: PerfEventContext) -> u32 {
 /// namespace, so only the host's own sees them.
 #[inline(always)]
 fn is_idle_interrupt(task: Task, control: &Control) -> bool {
-    setting!(whole_host) != 0
+    setting!(scope) == scope::HOST
         && control.pid_level == 0
         && task.is_idle()
         && task.preempt_count().is_some_and(|count| count & SERVING_SOFTIRQ != 0)

@@ -1,22 +1,31 @@
 //! The birth, `exec` and end of threads.
 
-use crate::maps::{THREADS, control, now_ns, setting};
-use crate::snapshot;
-use crate::task::Task;
+use crate::maps::{THREADS, control, count, now_ns, offset, send_in_place, setting};
+use crate::stack::{Current, Source};
+use crate::task::{Task, field};
 use crate::thread::Thread;
-use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use crate::{holder, snapshot, target};
+use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
 use aya_log_ebpf::debug;
-use hotwait_common::message::snapshot::{DORMANT, FORKED, KERNEL_THREAD};
+use hotwait_common::counter::Counter;
+use hotwait_common::message::snapshot::{DORMANT, FORKED, KERNEL_THREAD, LEFT};
+use hotwait_common::message::{CommandMessage, MAX_COMMAND_BYTES, tag};
+use hotwait_common::settings::scope;
 
 #[btf_tracepoint(function = "sched_process_fork")]
 pub fn task_forks(context: BtfTracePointContext) -> u32 {
     let (parent, child) = (Task(context.arg(0)), Task(context.arg(1)));
     let Some(control) = control().filter(|control| control.pid_namespace != 0) else { return 0 };
-    let is_target = setting!(whole_host) != 0
-        || Thread::of(parent).is_some()
-            && (setting!(follows_children) != 0 || child.leader() != child);
-    if is_target {
-        Thread::follow(child, FORKED, now_ns(), control);
+    let is_target = match setting!(scope) {
+        scope::HOST => true,
+        scope::ROOTS => {
+            Thread::of(parent).is_some()
+                && (setting!(follows_children) != 0 || child.leader() != child)
+        }
+        _ => target::matches(child, control),
+    };
+    if is_target && !Thread::follow(child, FORKED, now_ns(), control) {
+        count(Counter::ThreadsLost, 1);
     }
     0
 }
@@ -24,27 +33,62 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
 #[btf_tracepoint(function = "sched_process_exec")]
 pub fn task_execs(context: BtfTracePointContext) -> u32 {
     let task = Task::current();
-    let Some(thread) = Thread::entry(task) else { return 0 };
+    let Some(control) = control().filter(|control| control.pid_namespace != 0) else { return 0 };
+    if let Some(thread) = Thread::entry(task) {
+        start_new_program(&context, task, thread);
+    }
+    if setting!(scope) == scope::NAMES && target::matches(task, control) {
+        target::join(task, control);
+    }
+    if setting!(keeps_command_lines) != 0
+        && let Some(thread) = Thread::of(task)
+    {
+        send_command_line(Current(context.as_ptr()), thread);
+    }
+    0
+}
+
+#[inline(always)]
+fn start_new_program(context: &BtfTracePointContext, task: Task, thread: &mut Thread) {
     thread.mm = task.mm();
     thread.inherited_peak_pages = task.peak_rss_pages();
     thread.flags &= !KERNEL_THREAD;
+    if thread.flags & LEFT != 0 {
+        return;
+    }
     // A thread that is not the leader takes over the leader's tid, and so becomes another.
     if thread.tid != thread.pid {
         snapshot::send_last(task, thread);
     } else if thread.flags & DORMANT == 0 {
-        return 0;
+        return;
     }
-    thread.restart(now_ns());
+    thread.restart(thread.pid, now_ns());
     snapshot::send_now(task, thread);
-    log_restart(&context, thread.pid);
-    0
+    log_restart(context, thread.pid);
 }
 
-/// Attached only where there is no `switch` probe, which sees the thread's very end.
+#[inline(never)]
+fn send_command_line(source: Current, thread: &Thread) {
+    let start: u64 = field(thread.mm, offset!(mm_arguments));
+    let bytes = field::<u64>(thread.mm, offset!(mm_arguments_end)).wrapping_sub(start) as u32;
+    send_in_place(|message: &mut CommandMessage| {
+        message.tag = tag::COMMAND;
+        thread.describe(source.task(), &mut message.who);
+        let kept = u64::from(bytes).min(MAX_COMMAND_BYTES as u64) as u32;
+        let is_read = source.read_user(message.text.as_mut_ptr().cast(), kept, start);
+        message.bytes = if is_read { bytes } else { 0 };
+    });
+}
+
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn task_exits(_: BtfTracePointContext) -> u32 {
     let task = Task::current();
-    if let Some(thread) = Thread::of(task) {
+    if setting!(records_waits) != 0 {
+        // The `switch` probe sees the thread's very end.
+        if let Some(control) = control() {
+            holder::note_exit(task, control);
+        }
+    } else if let Some(thread) = Thread::of(task) {
         snapshot::send_last(task, thread);
     }
     0

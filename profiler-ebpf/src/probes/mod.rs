@@ -2,6 +2,8 @@
 
 mod clock;
 mod lifecycle;
+mod membership;
+mod migrate;
 mod mmap;
 mod resume;
 mod sweep;

@@ -1,6 +1,6 @@
 //! A thread is back on the CPU, with the stack that it waited on still in place.
 
-use crate::maps::{count, now_ns};
+use crate::maps::{control, count, now_ns};
 use crate::stack::Current;
 use crate::task::Task;
 use crate::thread::Thread;
@@ -30,11 +30,13 @@ fn send_due_wait(source: Current) {
     if thread.account.due_ns() == 0 {
         return;
     }
+    let Some(control) = control() else { return };
     let started_ns = now_ns();
     count(Counter::WaitStacks, 1);
     let is_sent = scratch::with(|scratch| {
         wait::describe(source, thread, scratch);
         scratch.wait.open = open::NEITHER;
+        thread.queued.explain(Task::current(), &mut scratch.wait, control);
         wait::send_described(scratch)
     });
     match is_sent {

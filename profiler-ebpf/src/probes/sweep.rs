@@ -3,18 +3,19 @@
 //!
 //! The threads run on meanwhile, and only their own probes write their ledgers.
 
-use crate::maps::{ROOTS, control, now_ns, setting};
+use crate::maps::{ROOTS, control, count, now_ns, setting};
 use crate::scratch::{self, Scratch};
 use crate::stack::Sleeper;
 use crate::task::Task;
 use crate::thread::Thread;
-use crate::{atomic, snapshot, wait};
+use crate::{atomic, cgroup, snapshot, target, wait};
 use aya_ebpf::bindings::seq_file;
 use aya_ebpf::helpers::bpf_seq_write;
 use hotwait_common::account::{Part, State};
-use hotwait_common::message::snapshot::{DORMANT, LAST, TORN};
-use hotwait_common::message::{Snapshot, open, waker};
-use hotwait_common::settings::Control;
+use hotwait_common::counter::Counter;
+use hotwait_common::message::snapshot::{DORMANT, LAST, LEFT, TORN};
+use hotwait_common::message::{Snapshot, open, party};
+use hotwait_common::settings::{Control, scope};
 
 /// How many generations lie between a running process and the root that it descends from, at most.
 const MAX_ANCESTORS: u32 = 64;
@@ -38,7 +39,13 @@ pub fn sweep(visit: &Visit) -> u32 {
     if control.sweep_adopts != 0 {
         adopt(task, control);
     }
-    let Some(thread) = Thread::entry(task).filter(|thread| thread.tid != 0) else { return 0 };
+    let Some(thread) =
+        Thread::entry(task).filter(|thread| thread.tid != 0 && thread.flags & LEFT == 0)
+    else {
+        return 0;
+    };
+    // Its path may have found no room in the ring before.
+    thread.cgroup = cgroup::identify(task);
     snapshot::fill(task, thread, &mut scratch.snapshot);
     if setting!(records_waits) != 0 && scratch.snapshot.flags & (DORMANT | LAST | TORN) == 0 {
         announce_open_wait(task, thread, control, scratch);
@@ -57,7 +64,12 @@ fn adopt(task: Task, control: &mut Control) {
         control.pid_level = level.into();
         core::hint::black_box(&mut *control).pid_namespace = namespace;
     }
-    if setting!(whole_host) == 0 && !descends_from_root(task, control) {
+    let is_target = match setting!(scope) {
+        scope::HOST => true,
+        scope::ROOTS => descends_from_root(task, control),
+        _ => target::matches(task, control),
+    };
+    if !is_target {
         return;
     }
     // A dead leader's entry still serves the threads that outlive it.
@@ -67,14 +79,14 @@ fn adopt(task: Task, control: &mut Control) {
         (false, true) => DORMANT,
         (false, false) => 0,
     };
-    Thread::follow(task, flags, now_ns(), control);
-    // What a task is doing can be misread while it switches, so each adopting sweep looks again
-    // until the scheduler's probes have seen it.
+    if !Thread::follow(task, flags, now_ns(), control) {
+        count(Counter::ThreadsLost, 1);
+    }
     if let Some(thread) = Thread::entry(task) {
-        let seen = thread.account.ledger;
-        if seen.is_untouched() {
-            atomic::replace_if(&mut thread.account.ledger.turn, seen.turn, task.state() as u64);
+        if thread.flags & LEFT != 0 && flags == 0 {
+            thread.restart(task.tid(control), now_ns());
         }
+        thread.look_at_state(task);
     }
 }
 
@@ -119,10 +131,11 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
     let part = if is_long { Part::exact(stretch) } else { Part::default() };
     if is_blocked {
         (message.open, message.blocked) = (open::BLOCKED, part);
-        message.waker.kind = waker::UNKNOWN;
+        message.waker.party.kind = party::UNKNOWN;
     } else {
         (message.open, message.runnable) = (open::RUNNABLE, part);
     }
+    thread.queued.explain(task, message, control);
     // If it has moved on, the stack may be wrong, and its own probes will report the wait.
     if atomic::load(&thread.account.ledger.turn) == turn && wait::send_described(scratch) {
         thread.account.announced_turn = turn.wrapping_add(1);

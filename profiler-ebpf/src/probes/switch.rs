@@ -3,7 +3,7 @@
 use crate::maps::{control, now_ns, send};
 use crate::task::Task;
 use crate::thread::Thread;
-use crate::{scratch, snapshot, wait};
+use crate::{holder, scratch, snapshot, wait};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use hotwait_common::account::Stretch;
 use hotwait_common::counter::Counter;
@@ -15,13 +15,14 @@ const TASK_DEAD: u32 = 0x80;
 
 #[btf_tracepoint(function = "sched_switch")]
 pub fn switch(context: BtfTracePointContext) -> u32 {
-    let leaving = Task(context.arg(1));
-    let (from, to) = (Thread::of(leaving), Thread::of(Task(context.arg(2))));
+    let (leaving, arriving) = (Task(context.arg(1)), Task(context.arg(2)));
+    let now_ns = now_ns();
+    holder::note_switch(arriving, now_ns);
+    let (from, to) = (Thread::of(leaving), Thread::of(arriving));
     if from.is_none() && to.is_none() {
         return 0;
     }
     let Some(control) = control() else { return 0 };
-    let now_ns = now_ns();
     if let Some(thread) = from {
         // A task that is preempted on its way to sleep has set its state, and is runnable still.
         let is_preempted = context.arg::<u8>(0) != 0;
@@ -42,6 +43,10 @@ fn switch_out(task: Task, thread: &mut Thread, state: u32, now_ns: u64, control:
         wait::lose(thread, Counter::WaitNsLostToNesting);
     }
     let run = thread.account.switch_out(state != 0, now_ns, &control.window);
+    thread.queued.clear();
+    if state == 0 {
+        thread.queued.begin(task, now_ns);
+    }
     if run.length() >= LONG_RUN_NS {
         send_run(task, thread, run.start_ns, run.end_ns);
     }

@@ -33,7 +33,9 @@ pub struct Capture {
     pub end_ns: u64,
     pub modules: Vec<Module>,
     pub locations: Vec<Location>,
+    pub cgroups: Vec<Cgroup>,
     pub threads: Vec<Thread>,
+    pub commands: Vec<Command>,
     pub samples: Vec<Samples>,
     /// Those that are still open have their length up to the capture's end.
     pub waits: Vec<Wait>,
@@ -42,6 +44,8 @@ pub struct Capture {
     pub ticks: Vec<Tick>,
     /// By location.
     pub symbols: FxHashMap<u32, Symbol>,
+    /// By module.
+    pub searches: FxHashMap<u32, Vec<Candidate>>,
     pub warnings: Vec<String>,
     /// Whether the recorder wrote its last chunk.
     pub is_whole: bool,
@@ -101,6 +105,10 @@ impl Capture {
         self.ticks.last().map(|tick| tick.health.clone()).unwrap_or_default()
     }
 
+    pub fn cgroup_of(&self, thread: &Thread) -> Option<&Cgroup> {
+        self.cgroups.get(thread.cgroup? as usize)
+    }
+
     fn node(&self, stack: u32) -> Option<Node> {
         self.stacks.get(stack.checked_sub(1)? as usize).copied()
     }
@@ -112,6 +120,9 @@ impl Capture {
             "its time runs backwards, or for years"
         );
         self.modules.append(&mut chunk.modules);
+        self.cgroups.append(&mut chunk.cgroups);
+        let mut cgroups = chunk.threads.iter().filter_map(|thread| thread.cgroup);
+        ensure!(cgroups.all(|it| (it as usize) < self.cgroups.len()), "a cgroup is missing");
         self.threads.append(&mut chunk.threads);
         for location in &chunk.locations {
             let is_in_file =
@@ -144,6 +155,8 @@ impl Capture {
         self.totals.append(&mut chunk.totals);
         self.ticks.extend(chunk.health.map(|health| Tick { end_ns: chunk.end_ns, health }));
         self.symbols.extend(chunk.symbols.into_iter().map(|symbol| (symbol.location, symbol)));
+        self.commands.append(&mut chunk.commands);
+        self.searches.extend(chunk.searches.into_iter().map(|it| (it.module, it.candidates)));
         self.warnings.append(&mut chunk.warnings);
         self.is_whole = chunk.is_last;
         Ok(())
@@ -172,6 +185,7 @@ impl Capture {
                 && it
                     .waker
                     .is_none_or(|waker| stack(&waker.stack) && waker.thread.iter().all(thread))
+                && it.holder.and_then(|holder| holder.thread).iter().all(thread)
                 && it.futex.and_then(|futex| futex.variable).is_none_or(|it| self.has_location(it))
         };
         let run = |it: &Run| {
@@ -192,6 +206,7 @@ impl Capture {
             && chunk.waits.iter().all(wait)
             && chunk.runs.iter().all(run)
             && chunk.totals.iter().all(totals)
+            && chunk.commands.iter().all(|command| thread(&command.thread))
             && chunk.symbols.iter().all(|symbol| self.has_location(symbol.location))
     }
 
@@ -284,6 +299,14 @@ mod tests {
             Chunk { runs: vec![Run { thread: 1, ..Run::default() }], ..Chunk::default() },
             Chunk { stack_parents_back: vec![1], stack_locations: vec![0], ..Chunk::default() },
             Chunk { locations: vec![Location::default()], ..Chunk::default() },
+            Chunk {
+                threads: vec![Thread { cgroup: Some(0), ..Thread::default() }],
+                ..Chunk::default()
+            },
+            Chunk {
+                commands: vec![Command { thread: 1, ..Command::default() }],
+                ..Chunk::default()
+            },
             Chunk {
                 samples: vec![Samples { counts: vec![1], ..Samples::default() }],
                 ..Chunk::default()

@@ -1,8 +1,8 @@
 //! What a chunk holds, as protocol buffers. Tags and their meanings are released: add new ones,
 //! and never change these.
 //!
-//! Times are nanoseconds since the recording's start. Modules, locations and threads are numbered
-//! from 0 and stacks from 1, in the order in which the chunks define them.
+//! Times are nanoseconds since the recording's start. Modules, locations, cgroups and threads are
+//! numbered from 0 and stacks from 1, in the order in which the chunks define them.
 
 use prost::{Enumeration, Message};
 
@@ -41,6 +41,12 @@ pub struct Chunk {
     pub warnings: Vec<String>,
     #[prost(bool, tag = "15")]
     pub is_last: bool,
+    #[prost(message, repeated, tag = "16")]
+    pub cgroups: Vec<Cgroup>,
+    #[prost(message, repeated, tag = "17")]
+    pub commands: Vec<Command>,
+    #[prost(message, repeated, tag = "18")]
+    pub searches: Vec<Search>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -114,9 +120,49 @@ pub struct Location {
     pub address: u64,
     #[prost(string, tag = "4")]
     pub name: String,
+    /// For kernel code outside the kernel's own image: its module, or `bpf`.
+    #[prost(string, tag = "5")]
+    pub kernel_module: String,
 }
 
-/// A thread under one pair of names. Entries with the same `tid` and `serial` are one thread.
+#[derive(Clone, PartialEq, Message)]
+pub struct Cgroup {
+    /// From its hierarchy's true root.
+    #[prost(bytes, tag = "1")]
+    pub path: Vec<u8>,
+    /// The innermost container that it belongs to, or else systemd unit.
+    #[prost(message, optional, tag = "2")]
+    pub container: Option<Container>,
+}
+
+/// A string is empty where it is unknown, or doesn't apply.
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Container {
+    /// `docker`, `containerd`, `cri-o`, `podman` or `systemd`.
+    #[prost(string, tag = "1")]
+    pub runtime: String,
+    #[prost(string, tag = "2")]
+    pub id: String,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    /// `NAMESPACE/NAME`
+    #[prost(string, tag = "4")]
+    pub pod: String,
+}
+
+/// Kept only on request. A process's last one counts.
+#[derive(Clone, PartialEq, Message)]
+pub struct Command {
+    #[prost(uint32, tag = "1")]
+    pub thread: u32,
+    /// Each with its NUL.
+    #[prost(bytes, tag = "2")]
+    pub arguments: Vec<u8>,
+    #[prost(bool, tag = "3")]
+    pub is_cut: bool,
+}
+
+/// A thread under one pair of names, in one cgroup. Entries with the same `tid` and `serial` are one thread.
 #[derive(Clone, PartialEq, Message)]
 pub struct Thread {
     /// 0 for interrupt work on an idle CPU.
@@ -131,6 +177,8 @@ pub struct Thread {
     pub process_name: Vec<u8>,
     #[prost(bytes, tag = "5")]
     pub thread_name: Vec<u8>,
+    #[prost(uint32, optional, tag = "6")]
+    pub cgroup: Option<u32>,
 }
 
 /// The clock samples of one stretch of time, in three columns of one length.
@@ -177,6 +225,31 @@ pub struct Wait {
     pub futex: Option<Futex>,
     #[prost(message, optional, tag = "11")]
     pub waker: Option<Waker>,
+    /// It is runnable, but its cgroup has used up its CPU quota.
+    #[prost(bool, tag = "12")]
+    pub is_throttled: bool,
+    /// For any other runnable wait: who had the CPU at a random moment of it.
+    #[prost(message, optional, tag = "13")]
+    pub holder: Option<Holder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+#[repr(i32)]
+pub enum HolderKind {
+    /// A task that `thread` names.
+    Task = 0,
+    /// A task outside the recorder's PID namespace.
+    Outside = 1,
+    /// Nobody: the CPU was waking up.
+    Idle = 2,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Holder {
+    #[prost(enumeration = "HolderKind", tag = "1")]
+    pub kind: i32,
+    #[prost(uint32, optional, tag = "2")]
+    pub thread: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -281,6 +354,9 @@ pub struct Totals {
     /// The process's peak so far; 0 where it is unknown.
     #[prost(uint64, tag = "20")]
     pub peak_rss_bytes: u64,
+    /// The process's parent when the thread was first seen; 0 where it is unknown.
+    #[prost(uint32, tag = "21")]
+    pub parent_pid: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -349,4 +425,36 @@ pub struct SourceFrame {
     pub file: Vec<u8>,
     #[prost(uint32, tag = "3")]
     pub line: u32,
+}
+
+/// Where a module's names were looked for. Its last one counts.
+#[derive(Clone, PartialEq, Message)]
+pub struct Search {
+    #[prost(uint32, tag = "1")]
+    pub module: u32,
+    #[prost(message, repeated, tag = "2")]
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+#[repr(i32)]
+pub enum Verdict {
+    Missing = 0,
+    Refused = 1,
+    Used = 2,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Candidate {
+    /// A path, or a URL.
+    #[prost(bytes, tag = "1")]
+    pub place: Vec<u8>,
+    /// `mapped file`, `container`, `host`, `symbol dir` or `debuginfod`.
+    #[prost(string, tag = "2")]
+    pub origin: String,
+    #[prost(enumeration = "Verdict", tag = "3")]
+    pub verdict: i32,
+    /// What it gave, or why it was refused.
+    #[prost(string, tag = "4")]
+    pub detail: String,
 }

@@ -105,6 +105,7 @@ fn trial() -> Result<Summary> {
         threshold: Some(Threshold::Auto),
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
+        keeps_command_lines: false,
     };
     raise_descriptor_limit();
     let output = Writer::new(NewFile::create(Path::new("/dev/null"))?);
@@ -151,10 +152,13 @@ fn check_executables(pid: u32) -> Result<String> {
         regions.iter().map(|region| executables.place(reader, region).module).collect();
     modules.sort();
     modules.dedup();
-    if let Some(trouble) = executables.warnings().next() {
-        bail!("{trouble}\n  Run hotwait with sudo.");
-    }
     let files: Vec<_> = modules.iter().filter_map(|module| executables.get(*module)).collect();
+    if let Some((path, why)) = files.iter().find_map(|it| Some((&it.path, it.unread.as_ref()?))) {
+        bail!(
+            "{} could not be read ({why}), so its frames would have no names\n  Run hotwait with sudo.",
+            quoted(path)
+        );
+    }
     let bare: Vec<_> =
         files.iter().filter(|it| it.unwind_info_bytes == 0).map(|it| quoted(&it.path)).collect();
     let found =

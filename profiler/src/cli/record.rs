@@ -3,6 +3,7 @@
 use super::report::{self, Format};
 use super::{closing, sudo, values};
 use crate::capture::Writer;
+use crate::container::{Selected, Wanted};
 use crate::failure::wrong_call;
 use crate::files::{self, NewFile};
 use crate::kernel::launch::{self, Gate};
@@ -24,14 +25,31 @@ use std::time::Duration;
 Examples:
   hotwait record --sudo -o flame.svg -- xz -k big.file
   sudo hotwait record -p 1234 -d 30s
+  sudo hotwait record --container web -d 30s
   sudo hotwait record -d 10s")]
 pub struct Arguments {
     /// Record this command and its descendants, from its exec until it exits
-    #[arg(trailing_var_arg = true, help_heading = "Target")]
+    #[arg(trailing_var_arg = true, group = "target", help_heading = "Target")]
     pub command: Vec<OsString>,
     /// Record running processes, with their threads and descendants
-    #[arg(short, long, value_delimiter = ',', conflicts_with = "command", help_heading = "Target")]
+    #[arg(short, long, value_delimiter = ',', group = "target", help_heading = "Target")]
     pid: Vec<u32>,
+    /// Record a cgroup and those beneath it: its folder, or its path in /proc/PID/cgroup
+    #[arg(long, value_name = "PATH", group = "target", help_heading = "Target")]
+    cgroup: Option<PathBuf>,
+
+    /// Record a container, by its name or the start of its id; or a systemd unit
+    #[arg(long, value_name = "ID", group = "target", help_heading = "Target")]
+    container: Option<String>,
+
+    /// Record a Kubernetes pod
+    #[arg(long, value_name = "NS/NAME", group = "target", help_heading = "Target")]
+    pod: Option<String>,
+
+    /// Record the processes of this name, later ones too; repeatable
+    #[arg(long, value_name = "NAME", group = "target", help_heading = "Target")]
+    comm: Vec<OsString>,
+
     /// Leave out the descendants of the command or the processes
     #[arg(long, help_heading = "Target")]
     no_children: bool,
@@ -60,6 +78,10 @@ pub struct Arguments {
     /// Waits under T get no stack; their time stands under [short waits]
     #[arg(long, help_heading = "What to collect")]
     discard_short_waits: bool,
+    /// Keep each process's arguments, for --view processes. They may hold secrets
+    #[arg(long, help_heading = "What to collect")]
+    command_lines: bool,
+
     /// How user stacks are unwound
     #[arg(long, value_name = "HOW", default_value = "auto", help_heading = "What to collect")]
     unwind: Unwinding,
@@ -79,6 +101,16 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let (capture, report) = destinations(arguments)?;
     if arguments.no_children && arguments.command.is_empty() && arguments.pid.is_empty() {
         return Err(wrong_call("--no-children needs a target\n  Give -p PID, or -- COMMAND."));
+    }
+    if let Some(path) = arguments.comm.iter().find(|name| {
+        name.is_empty()
+            || name.as_encoded_bytes().starts_with(b"/")
+            || name.as_encoded_bytes().starts_with(b"./")
+    }) {
+        return Err(wrong_call(format!(
+            "no process is named {}\n  Give --comm a name without its folder, as `ps -o comm` shows it.",
+            crate::text::quoted(path)
+        )));
     }
     arguments.pid.iter().try_for_each(|pid| check_process(*pid))?;
     if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
@@ -165,11 +197,7 @@ pub fn check_process(pid: u32) -> Result<()> {
 
 fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
     let Some(program) = arguments.command.first().cloned() else {
-        let is_host = arguments.pid.is_empty();
-        return Ok((
-            if is_host { Target::Host } else { Target::Processes(arguments.pid.clone()) },
-            None,
-        ));
+        return Ok((running_target(arguments)?, None));
     };
     let (pid, gate) = match arguments.held {
         Some(pid) => (pid, Gate::from_standard_streams()?),
@@ -180,8 +208,27 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
     Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
 }
 
+fn running_target(arguments: &Arguments) -> Result<Target> {
+    let Arguments { cgroup, container, pod, comm, pid, .. } = arguments;
+    let wanted = cgroup
+        .as_deref()
+        .map(Wanted::Cgroup)
+        .or(container.as_deref().map(Wanted::Container))
+        .or(pod.as_deref().map(Wanted::Pod));
+    Ok(match wanted {
+        Some(wanted) => Target::Cgroup(Selected::find(&wanted)?),
+        None if !comm.is_empty() => Target::Names(comm.clone()),
+        None if !pid.is_empty() => Target::Processes(pid.clone()),
+        None => Target::Host,
+    })
+}
+
 fn options(arguments: &Arguments, target: Target) -> Options {
-    let usual_hz = if matches!(target, Target::Host) { values::NORMAL_HZ } else { values::HIGH_HZ };
+    let usual_hz = if matches!(target, Target::Command { .. } | Target::Processes(_)) {
+        values::HIGH_HZ
+    } else {
+        values::NORMAL_HZ
+    };
     Options {
         target,
         follows_children: !arguments.no_children,
@@ -190,6 +237,7 @@ fn options(arguments: &Arguments, target: Target) -> Options {
         threshold: (!arguments.no_waits).then_some(arguments.wait_threshold),
         discards_short_waits: arguments.discard_short_waits,
         unwinding: arguments.unwind,
+        keeps_command_lines: arguments.command_lines,
     }
 }
 

@@ -7,7 +7,7 @@ use crate::files::NewFile;
 use crate::output::{folded, json, svg, text};
 use crate::profile::stacks::{By, StackView};
 use crate::profile::{Filter, Moment, Profile, Rules, WaitKind};
-use crate::symbolize;
+use crate::symbolize::{self, Places};
 use crate::text::{duration, printable, quoted, say, warn};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -34,6 +34,12 @@ enum View {
     Locks,
     /// Table: waits by place, the longest ones, and the chain behind each
     Stalls,
+    /// Table: who waited for a CPU, and who had it meanwhile
+    Runqueue,
+    /// Table: the tree of processes, with their times
+    Processes,
+    /// Table: each file's share of the samples, and where its names were looked for
+    Modules,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -71,6 +77,10 @@ pub struct Arguments {
     /// Add this frame at the root of each stack
     #[arg(long, value_delimiter = ',')]
     by: Vec<By>,
+    /// Name frames again, from the files in this folder that have a recorded build id; repeatable
+    #[arg(long, value_name = "DIR")]
+    symbol_dir: Vec<PathBuf>,
+
     /// More rules that tell idle waits from stalls
     #[arg(long, value_name = "FILE")]
     idle_rules: Option<PathBuf>,
@@ -89,6 +99,18 @@ struct Filters {
     /// Only processes or threads of this name; repeatable
     #[arg(long, value_name = "NAME")]
     comm: Vec<OsString>,
+    /// Only this container, by its name or the start of its id, or this systemd unit; repeatable
+    #[arg(long, value_name = "ID")]
+    container: Vec<String>,
+
+    /// Only this Kubernetes pod; repeatable
+    #[arg(long, value_name = "NS/NAME")]
+    pod: Vec<String>,
+
+    /// Only this cgroup and those beneath it; repeatable
+    #[arg(long, value_name = "PATH")]
+    cgroup: Vec<PathBuf>,
+
     /// Only waits of these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     wait: Vec<WaitKind>,
@@ -112,6 +134,9 @@ impl Filters {
             pids: self.pid.clone(),
             tids: self.tid.clone(),
             names: self.comm.iter().map(|name| name.as_encoded_bytes().to_vec()).collect(),
+            containers: self.container.clone(),
+            pods: self.pod.clone(),
+            cgroups: self.cgroup.clone(),
             wait_kinds: self.wait.clone(),
             min_wait_ns: self.min_wait.unwrap_or(0),
             shows_idle: self.idle.map(|idle| idle == Idle::Show),
@@ -128,7 +153,7 @@ impl View {
             Self::OffCpu => Some(StackView::OffCpu),
             Self::Wall => Some(StackView::Wall),
             Self::Wakers => Some(StackView::Wakers),
-            Self::Summary | Self::Locks | Self::Stalls => None,
+            _ => None,
         }
     }
 }
@@ -179,7 +204,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ));
     }
     let rules = Rules::load(arguments.idle_rules.as_deref())?;
-    let profile = Profile::new(open(&arguments.file)?, arguments.filters.to_filter(), rules)?;
+    let profile = Profile::new(
+        open(&arguments.file, Places::new(&arguments.symbol_dir)?)?,
+        arguments.filters.to_filter(),
+        rules,
+    )?;
     for warning in &profile.capture.warnings {
         warn(printable(warning));
     }
@@ -202,14 +231,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// The report that `record -o` names.
 pub fn after_recording(capture: &Path, format: Format, file: NewFile) -> Result<()> {
-    let profile = Profile::new(open(capture)?, Filter::default(), Rules::load(None)?)?;
+    let profile =
+        Profile::new(open(capture, Places::default())?, Filter::default(), Rules::load(None)?)?;
     let view = if profile.capture.recording.period_ns == 0 { View::OffCpu } else { View::Cpu };
     write_file(file, |out| write_view(&profile, view, format, &[], out))
 }
 
-fn open(path: &Path) -> Result<Capture> {
+fn open(path: &Path, places: Places) -> Result<Capture> {
     let mut capture = Capture::open(path)?;
-    symbolize::complete(&mut capture);
+    symbolize::complete(&mut capture, places);
     Ok(capture)
 }
 
@@ -244,17 +274,22 @@ fn write_view(
         text::heading(&profile.summary(), out)?;
     }
     let recording = &profile.capture.recording;
-    if !recording.has_waits && matches!(view, View::Wall | View::Locks | View::Stalls) {
+    if !recording.has_waits
+        && matches!(view, View::Wall | View::Locks | View::Stalls | View::Runqueue)
+    {
         warn(format_args!("this view lacks the waits: {}", profile.why_no_waits()));
     }
     let Some(view) = view.of_stacks() else {
-        return match (view, format) {
-            (View::Locks, Format::Json) => json::write(&profile.locks(), out),
-            (View::Locks, _) => text::locks(&profile.locks(), out),
-            (View::Stalls, Format::Json) => json::write(&profile.stalls(), out),
-            (View::Stalls, _) => text::stalls(&profile.stalls(), out),
-            (_, Format::Json) => json::write(&profile.summary(), out),
-            _ => text::summary(&profile.summary(), out),
+        if !profile.selects_any() {
+            say(format_args!("Nothing to show: {}.", printable(&profile.why_filtered())));
+        }
+        return match view {
+            View::Locks => write_table(&profile.locks(), text::locks, format, out),
+            View::Stalls => write_table(&profile.stalls(), text::stalls, format, out),
+            View::Runqueue => write_table(&profile.run_queue(), text::run_queue, format, out),
+            View::Processes => write_table(&profile.process_tree(), text::processes, format, out),
+            View::Modules => write_table(&profile.modules(), text::modules, format, out),
+            _ => write_table(&profile.summary(), text::summary, format, out),
         };
     };
     let stacks = profile.stacks(view, by);
@@ -281,4 +316,13 @@ fn write_view(
             )
         }
     }
+}
+
+fn write_table<T: serde::Serialize>(
+    table: &T,
+    as_text: fn(&T, &mut dyn Write) -> io::Result<()>,
+    format: Format,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if format == Format::Json { json::write(table, out) } else { as_text(table, out) }
 }

@@ -1,5 +1,5 @@
-//! A reader of BTF that answers three questions: where a field is, how large a struct is, and
-//! where a per-CPU variable lies. aya's own reader keeps these private.
+//! A reader of BTF that answers four questions: where a field is, how large a struct is, what an
+//! enum's constant is, and where a per-CPU variable lies. aya's own reader keeps these private.
 
 use anyhow::{Context, Result, ensure};
 
@@ -78,7 +78,7 @@ impl<'a> Btf<'a> {
             };
             (found.items, rest) = tail.split_at_checked(item_bytes).context("it is cut short")?;
             btf.types.push(found);
-            if matches!(found.kind(), kind::STRUCT | kind::TYPEDEF | kind::DATASEC) {
+            if matches!(found.kind(), kind::STRUCT | kind::ENUM | kind::TYPEDEF | kind::DATASEC) {
                 btf.named.entry((found.kind(), btf.string(name))).or_insert(found);
             }
         }
@@ -108,6 +108,15 @@ impl<'a> Btf<'a> {
 
     pub fn offset(&self, path: &str) -> Option<u32> {
         Some(self.bit_offset(path)? / 8)
+    }
+
+    pub fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
+        let mut pairs = self
+            .find(kind::ENUM, enumeration)?
+            .items
+            .chunks_exact(8)
+            .map(bytemuck::pod_read_unaligned::<[u32; 2]>);
+        pairs.find(|[found, _]| self.string(*found) == name.as_bytes()).map(|[_, value]| value)
     }
 
     pub fn per_cpu_offset(&self, variable: &str) -> Option<u32> {

@@ -3,7 +3,8 @@
 use super::btf::Btf;
 use super::requirements::{self, BTF_PATH, PRIVILEGE_CURE};
 use crate::common::frame::MAX_KERNEL_FRAMES;
-use crate::common::settings::{Offsets, SCRATCH_SLOTS, Settings};
+use crate::common::message::Comm;
+use crate::common::settings::{ABSENT, Offsets, SCRATCH_SLOTS, Settings, scope};
 use anyhow::{Context, Result, anyhow};
 use aya::programs::{BtfTracePoint, FEntry, Iter, KProbe, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader};
@@ -22,16 +23,38 @@ pub enum Unwinding {
     Fp,
 }
 
+/// Which tasks the probes follow.
+pub enum Selection {
+    Host,
+    Roots(Vec<u32>),
+    /// By its folder's inode number; with a controller of its hierarchy, where that is a v1 one.
+    Cgroup {
+        number: u64,
+        controller: Option<&'static str>,
+    },
+    Names(Vec<Comm>),
+}
+
 /// What the probes are to do.
 pub struct Plan {
-    /// Empty for the whole host.
-    pub roots: Vec<u32>,
+    pub selection: Selection,
     pub follows_children: bool,
     pub starts_at_exec: bool,
     pub frequency: Option<u32>,
     pub records_waits: bool,
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
+    pub keeps_command_lines: bool,
+}
+
+impl Plan {
+    pub(super) fn roots(&self) -> &[u32] {
+        if let Selection::Roots(pids) = &self.selection { pids } else { &[] }
+    }
+
+    pub(super) fn names(&self) -> &[Comm] {
+        if let Selection::Names(names) = &self.selection { names } else { &[] }
+    }
 }
 
 pub(super) struct Sizes {
@@ -39,7 +62,7 @@ pub(super) struct Sizes {
     pub mappings: u32,
     ring_bytes: u32,
     counts: u32,
-    scratch: u32,
+    cpus: u32,
 }
 
 impl Sizes {
@@ -50,14 +73,14 @@ impl Sizes {
     pub fn of(plan: &Plan) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
         let cpus = cpus.context("can't count the CPUs: mount /sys")? as u32;
-        let is_host = plan.roots.is_empty();
+        let is_host = matches!(plan.selection, Selection::Host);
         Ok(Self {
             rows: if is_host { 8 << 20 } else { 3 << 20 },
             mappings: if is_host { 1 << 18 } else { 1 << 16 },
             ring_bytes: (cpus.next_power_of_two().clamp(8, 64)) << 20,
             // Half a second of samples that all differ: twice the time between drains.
             counts: (cpus.saturating_mul(plan.frequency.unwrap_or(0)) / 2).clamp(1 << 12, 1 << 18),
-            scratch: 1 + cpus * SCRATCH_SLOTS,
+            cpus,
         })
     }
 }
@@ -74,7 +97,11 @@ impl Loaded {
         let unreadable = || format!("can't read the kernel's BTF at {BTF_PATH}");
         let data = std::fs::read(BTF_PATH).with_context(unreadable)?;
         let btf = Btf::parse(&data).with_context(unreadable)?;
-        let offsets = super::offsets::find(&btf)?;
+        let controller = match &plan.selection {
+            Selection::Cgroup { controller, .. } => *controller,
+            _ => None,
+        };
+        let offsets = super::offsets::find(&btf, controller)?;
         let types = aya::Btf::parse(&data, Default::default()).with_context(unreadable)?;
         let settings = settings(plan, sizes);
         // At level 0 the verifier removes the diagnostics as dead code.
@@ -85,8 +112,10 @@ impl Loaded {
             .override_global("OFFSETS", bytemuck::bytes_of(&offsets), true)
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("EVENTS", sizes.ring_bytes)
-            .map_max_entries("SCRATCH", sizes.scratch)
-            .map_max_entries("ROOTS", plan.roots.len() as u32 + 1)
+            .map_max_entries("SCRATCH", 1 + sizes.cpus * SCRATCH_SLOTS)
+            .map_max_entries("HISTORIES", sizes.cpus)
+            .map_max_entries("NAMES", plan.names().len() as u32 + 1)
+            .map_max_entries("ROOTS", plan.roots().len() as u32 + 1)
             .map_max_entries("THREADS", Sizes::THREADS)
             .map_max_entries("SPACES", Sizes::PROCESSES)
             .map_max_entries("MAPPINGS", sizes.mappings)
@@ -105,13 +134,19 @@ impl Loaded {
         self.tracepoint("task_is_freed", "sched_process_free")?;
         self.tracepoint("task_forks", "sched_process_fork")?;
         self.tracepoint("task_execs", "sched_process_exec")?;
+        self.tracepoint("task_exits", "sched_process_exit")?;
+        if self.offsets.cgroup.task_set != ABSENT {
+            self.tracepoint("task_changes_cgroup", "cgroup_attach_task")?;
+        }
+        if !plan.names().is_empty() {
+            self.tracepoint("task_is_renamed", "task_rename")?;
+        }
         self.mapping_hook()?;
         if plan.records_waits {
             self.resume_hook()?;
             self.tracepoint("waking", "sched_waking")?;
             self.tracepoint("switch", "sched_switch")?;
-        } else {
-            self.tracepoint("task_exits", "sched_process_exit")?;
+            self.tracepoint("task_migrates", "sched_migrate_task")?;
         }
         if plan.frequency.is_some() {
             self.with("clock", |probe: &mut PerfEvent, _| probe.load())?;
@@ -180,13 +215,20 @@ fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
     let kernel_frames = requirements::sysctl("perf_event_max_stack").unwrap_or(most).clamp(1, most);
     Settings {
         hash_seed: RandomState::new().hash_one(0),
-        whole_host: plan.roots.is_empty().into(),
+        scope: match plan.selection {
+            Selection::Host => scope::HOST,
+            Selection::Roots(_) => scope::ROOTS,
+            Selection::Cgroup { .. } => scope::CGROUP,
+            Selection::Names(_) => scope::NAMES,
+        },
         follows_children: plan.follows_children.into(),
         starts_at_exec: plan.starts_at_exec.into(),
         records_waits: plan.records_waits.into(),
         discards_short_waits: plan.discards_short_waits.into(),
         always_copies: (plan.unwinding == Unwinding::User).into(),
         frame_pointers_only: (plan.unwinding == Unwinding::Fp).into(),
+        keeps_command_lines: plan.keeps_command_lines.into(),
+        unused: 0,
         kernel_frames: kernel_frames as u32,
         wake_at_bytes: (sizes.ring_bytes / 8).into(),
     }

@@ -15,7 +15,7 @@ pub mod signals;
 
 use nix::time::{ClockId, clock_gettime};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::io::{Interest, unix::AsyncFd};
@@ -63,6 +63,23 @@ unsafe fn own_descriptor(result: i32) -> io::Result<OwnedFd> {
     }
     // SAFETY: nothing else owns it yet.
     Ok(unsafe { OwnedFd::from_raw_fd(result) })
+}
+
+/// A file's size and time of change, without a word to its file system's server.
+pub fn cached_status(file: BorrowedFd) -> io::Result<libc::statx> {
+    let flags = libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC;
+    // SAFETY: `statx` is plain data, which the call fills.
+    unsafe {
+        let mut found: libc::statx = std::mem::zeroed();
+        let result = libc::statx(
+            file.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            libc::STATX_SIZE | libc::STATX_MTIME,
+            &mut found,
+        );
+        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(found) }
+    }
 }
 
 pub fn online_cpus() -> u32 {

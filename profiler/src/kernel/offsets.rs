@@ -1,14 +1,16 @@
 //! Where the running kernel keeps the fields that the probes read.
 
 use super::btf::Btf;
-use crate::common::settings::{ABSENT, Offsets};
+use crate::common::settings::{ABSENT, CgroupOffsets, Offsets, QuotaOffsets};
 use anyhow::{Context, Result};
+use bytemuck::Zeroable;
 
 /// Older kernels pass this before the flag.
 const MMAP_LOCK_CGROUP_PATH: &str =
     "trace_event_raw_mmap_lock_acquire_returned.__data_loc_memcg_path";
 
-pub fn find(btf: &Btf) -> Result<Offsets> {
+/// `controller` is one of the v1 hierarchy that holds the target's cgroup.
+pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
     let lacks = |what: &str| {
         format!(
             "this kernel's BTF has no `{what}`, which the probes read\n  \
@@ -17,7 +19,12 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
     };
     let needed = |path: &str| btf.offset(path).with_context(|| lacks(path));
     let optional = |path: &str| btf.offset(path).unwrap_or(ABSENT);
-    let in_iowait = "task_struct.in_iowait";
+    let needed_bit = |path: &str| btf.bit_offset(path).with_context(|| lacks(path));
+    let mut cgroup =
+        cgroups(btf).unwrap_or(CgroupOffsets { task_set: ABSENT, ..Zeroable::zeroed() });
+    if let Some(name) = controller {
+        cgroup.target_controller = controller_state(btf, name).with_context(|| lacks(name))?;
+    }
     let (task_cfs_rq, cfs_rq_rq, rq_to_preempt_count) =
         way_to_preempt_count(btf).unwrap_or((ABSENT, 0, 0));
     Ok(Offsets {
@@ -25,7 +32,12 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
         task_flags: needed("task_struct.flags")?,
         task_on_cpu: optional("task_struct.on_cpu"),
         task_exit_state: needed("task_struct.exit_state")?,
-        task_in_iowait: btf.bit_offset(in_iowait).with_context(|| lacks(in_iowait))?,
+        task_in_iowait: needed_bit("task_struct.in_iowait")?,
+        task_in_execve: needed_bit("task_struct.in_execve")?,
+        task_cpu: optional("task_struct.thread_info.cpu"),
+        task_thread_node: needed("task_struct.thread_node")?,
+        task_signal_stack: needed("task_struct.sas_ss_sp")?,
+        task_signal_stack_bytes: needed("task_struct.sas_ss_size")?,
         task_mm: needed("task_struct.mm")?,
         task_comm: needed("task_struct.comm")?,
         task_leader: needed("task_struct.group_leader")?,
@@ -55,13 +67,74 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
         upid_namespace: needed("upid.ns")?,
         mm_start_stack: needed("mm_struct.start_stack")?,
         mm_vdso: needed("mm_struct.context.vdso")?,
+        mm_arguments: needed("mm_struct.arg_start")?,
+        mm_arguments_end: needed("mm_struct.arg_end")?,
         // Newer kernels may keep only the bitmap whose first word these flags are.
         vma_flags: needed("vm_area_struct.vm_flags").or_else(|_| needed("vm_area_struct.flags"))?,
+        signal_threads: needed("signal_struct.thread_head")?,
         signal_maxrss: needed("signal_struct.maxrss")?,
         mmap_lock_write_argument: 1 + u32::from(btf.offset(MMAP_LOCK_CGROUP_PATH).is_some()),
         cfs_rq_rq,
         rq_to_preempt_count,
         hard_interrupt_bits: hard_interrupt_bits(btf),
+        cgroup,
+        quota: quotas(btf).filter(|_| task_cfs_rq != ABSENT).unwrap_or(QuotaOffsets {
+            throttle_count: ABSENT,
+            task_is_throttled: ABSENT,
+            ..Zeroable::zeroed()
+        }),
+    })
+}
+
+fn cgroups(btf: &Btf) -> Option<CgroupOffsets> {
+    Some(CgroupOffsets {
+        task_set: btf.offset("task_struct.cgroups")?,
+        unified: btf.offset("css_set.dfl_cgrp")?,
+        // Every container runtime sets these two, and systemd the second.
+        controllers: ["cpu", "pids"].map(|name| controller_state(btf, name).unwrap_or(ABSENT)),
+        target_controller: ABSENT,
+        state_cgroup: btf.offset("cgroup_subsys_state.cgroup")?,
+        // A cgroup opens with its own state, so that state's parent is the parent cgroup.
+        parent: btf.offset("cgroup.self.parent")?,
+        level: btf.offset("cgroup.level")?,
+        node: btf.offset("cgroup.kn")?,
+        root: btf.offset("cgroup.root")?,
+        root_hierarchy: btf.offset("cgroup_root.hierarchy_id")?,
+        node_id: btf.offset("kernfs_node.id")?,
+        node_name: btf.offset("kernfs_node.name")?,
+    })
+}
+
+fn controller_state(btf: &Btf, name: &str) -> Option<u32> {
+    let name = if name == "blkio" { "io" } else { name };
+    let index = btf.constant("cgroup_subsys_id", &format!("{name}_cgrp_id"))?;
+    btf.offset("css_set.subsys")?.checked_add(index.checked_mul(8)?)
+}
+
+fn quotas(btf: &Btf) -> Option<QuotaOffsets> {
+    // Before 6.6 only the load tracker's clock counts a queue's throttled time.
+    let (total, since, clock, clock_lost) = match btf.offset("cfs_rq.throttled_clock_self_time") {
+        Some(total) => {
+            (total, btf.offset("cfs_rq.throttled_clock_self")?, btf.offset("rq.clock")?, ABSENT)
+        }
+        None => (
+            btf.offset("cfs_rq.throttled_clock_pelt_time")?,
+            btf.offset("cfs_rq.throttled_clock_pelt")?,
+            btf.offset("rq.clock_pelt")?,
+            btf.offset("rq.lost_idle_time")?,
+        ),
+    };
+    let task_is_throttled = btf.offset("task_struct.throttled");
+    let for_whole_queues = |path| task_is_throttled.map(|_| 0).or_else(|| btf.offset(path));
+    Some(QuotaOffsets {
+        throttle_count: btf.offset("cfs_rq.throttle_count")?,
+        total,
+        since,
+        clock,
+        clock_lost,
+        task_is_throttled: task_is_throttled.unwrap_or(ABSENT),
+        queue_group: for_whole_queues("cfs_rq.tg")?,
+        group_queues: for_whole_queues("task_group.cfs_rq")?,
     })
 }
 

@@ -35,8 +35,9 @@ pub fn open_on_each_cpu(mut attributes: perf_event_attr) -> Result<Vec<OwnedFd>>
                 let level = requirements::sysctl("perf_event_paranoid").unwrap_or(0);
                 return Err(anyhow!(
                     "perf_event_open was refused (kernel.perf_event_paranoid is {level}; above 2 \
-                     it takes CAP_SYS_ADMIN)\n  Run hotwait with sudo. In a container, let the \
-                     seccomp profile allow perf_event_open."
+                     it takes CAP_SYS_ADMIN)\n  Run hotwait with sudo. In a container, CAP_BPF and \
+                     CAP_PERFMON must be the host's, not a user namespace's, and the seccomp \
+                     profile must allow perf_event_open."
                 ));
             }
             Err(error) => {

@@ -2,10 +2,10 @@
 
 use super::clock::Clock;
 use super::load::{Loaded, Sizes};
-pub use super::load::{Plan, Unwinding};
+pub use super::load::{Plan, Selection, Unwinding};
 use super::shared::{Controls, SharedArray};
 use crate::common::counter::Counter;
-use crate::common::message::{SampleKey, Snapshot};
+use crate::common::message::{Comm, SampleKey, Snapshot};
 use crate::common::settings::ABSENT;
 use crate::common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Row, Rule, Span};
 use anyhow::{Context, Result, bail};
@@ -77,7 +77,12 @@ impl Probes {
         loaded.attach(plan)?;
         let Loaded { mut bpf, offsets, .. } = loaded;
         let mut roots: HashMap<_, u32, u8> = take(&mut bpf, "ROOTS")?.try_into()?;
-        plan.roots.iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
+        plan.roots().iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
+        let mut names: HashMap<_, Comm, u8> = take(&mut bpf, "NAMES")?.try_into()?;
+        plan.names().iter().try_for_each(|name| names.insert(name, 1, 0))?;
+        if let Selection::Cgroup { number, .. } = plan.selection {
+            controls.set_cgroup(number);
+        }
         let tables = TableMaps {
             rows: shared(&bpf, "ROWS", sizes.rows)?,
             rules: shared(&bpf, "RULES", MAX_RULES)?,
@@ -162,6 +167,16 @@ impl Probes {
             }
         }
         RunStatistics { run_ns: self.statistics.as_ref().map(|_| run_ns), skipped }
+    }
+
+    /// As kallsyms has them. The sweep is left out: its time is the recorder's own.
+    pub fn function_names(&self) -> Vec<String> {
+        let probes = self.bpf.programs().filter(|(name, _)| *name != "sweep");
+        probes
+            .filter_map(|(name, program)| {
+                Some(format!("bpf_prog_{:016x}_{name}", program.info().ok()?.tag()))
+            })
+            .collect()
     }
 
     pub fn start_sweep(&mut self) -> Result<Sweep> {

@@ -119,6 +119,15 @@ impl Controls {
         self.set(offset_of!(Control, sweep_adopts), adopts.into());
     }
 
+    pub fn set_cgroup(&self, number: u64) {
+        self.set(offset_of!(Control, cgroup), number);
+    }
+
+    /// Has the probes send each stack's frames again.
+    pub fn forget_stacks(&self) {
+        self.0.word(offset_of!(Control, stack_generation)).fetch_add(1, Ordering::SeqCst);
+    }
+
     /// Sends samples to the other map of counts, and returns the side that they went to so far.
     pub fn flip_counts(&self) -> usize {
         self.0.word(offset_of!(Control, counts_side)).fetch_xor(1, Ordering::SeqCst) as usize

@@ -1,4 +1,5 @@
-//! perf's side-band records: which process forks, execs and maps what, in order across the CPUs.
+//! perf's side-band records: which process forks, execs and maps what, in order across the CPUs;
+//! and which code the kernel has compiled.
 
 use super::shared::Mapped;
 use super::{now_ns, perf};
@@ -7,6 +8,7 @@ use crate::process::{Change, Identity, Region};
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
 use std::mem::offset_of;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering;
 
@@ -20,9 +22,17 @@ pub struct Record {
     pub change: Change,
 }
 
+/// A BPF program or a trampoline.
+pub struct KernelCode {
+    pub addresses: Range<u64>,
+    pub name: String,
+    pub is_bpf: bool,
+}
+
 /// Everything up to one moment.
 pub struct Batch {
     pub records: Vec<Record>,
+    pub kernel_code: Vec<KernelCode>,
     /// Records were dropped at some time after this.
     pub lost_after_ns: Option<u64>,
 }
@@ -49,6 +59,7 @@ impl SideBand {
         attributes.set_comm(1);
         attributes.set_comm_exec(1);
         attributes.set_task(1);
+        attributes.set_ksymbol(1);
         let drained_ns = now_ns();
         let mut rings = Vec::new();
         for event in perf::open_on_each_cpu(attributes)? {
@@ -70,21 +81,27 @@ impl SideBand {
     pub fn drain(&mut self) -> Batch {
         let moment_ns = now_ns();
         let mut records = std::mem::take(&mut self.early);
-        let mut has_lost = false;
+        let (mut has_lost, mut compiled) = (false, Vec::new());
         for (_, ring) in &self.rings {
             let bytes = take_all(ring);
             has_lost |= bytes.len() > RING_BYTES - ROOM_FOR_ANY_RECORD;
             let mut rest = &bytes[..];
             while let Some((kind, misc, body)) = next_record(&mut rest) {
                 has_lost |= kind == abi::PERF_RECORD_LOST;
-                records.extend(parse(kind, misc, body));
+                if kind == abi::PERF_RECORD_KSYMBOL {
+                    compiled.extend(parse_kernel_code(body));
+                } else {
+                    records.extend(parse(kind, misc, body));
+                }
             }
         }
         records.sort_by_key(|record| record.time_ns);
         self.early =
             records.split_off(records.partition_point(|record| record.time_ns <= moment_ns));
         let last_ns = std::mem::replace(&mut self.drained_ns, moment_ns);
-        Batch { records, lost_after_ns: has_lost.then_some(last_ns) }
+        compiled.sort_by_key(|(time_ns, _)| *time_ns);
+        let kernel_code = compiled.into_iter().map(|(_, code)| code).collect();
+        Batch { records, kernel_code, lost_after_ns: has_lost.then_some(last_ns) }
     }
 }
 
@@ -136,4 +153,19 @@ fn parse_mapping(misc: u32, body: &[u8]) -> Option<Region> {
     };
     let path = body.get(64..)?.split(|byte| *byte == 0).next()?;
     Some(Region::new(start..start.checked_add(length)?, file_offset, identity, path))
+}
+
+/// With its time. Removals are passed over: a stack that is read later may still run through it.
+fn parse_kernel_code(body: &[u8]) -> Option<(u64, KernelCode)> {
+    let (body, time) = body.split_last_chunk()?;
+    let (start, bytes): (u64, u32) = (at(body, 0)?, at(body, 8)?);
+    let [kind, flags] = at::<[u16; 2]>(body, 12)?.map(u32::from);
+    let code = KernelCode {
+        addresses: start..start.checked_add(bytes.into())?,
+        name: String::from_utf8_lossy(body.get(16..)?.split(|byte| *byte == 0).next()?)
+            .into_owned(),
+        is_bpf: kind == abi::PERF_RECORD_KSYMBOL_TYPE_BPF,
+    };
+    (flags & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0)
+        .then_some((u64::from_ne_bytes(*time), code))
 }

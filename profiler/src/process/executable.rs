@@ -1,55 +1,47 @@
-//! The files that the target runs. Each is opened when it is first seen, and stays open, so that
-//! its names survive its deletion.
+//! The files that the target runs. Each gets its number, and is opened, when it is first seen.
 
-use super::{Identity, Region, procfs};
+use super::held::{Held, HeldFiles};
+use super::open::{self, NotCode, Opened, VDSO};
+use super::{Identity, Region};
 use crate::common::frame::{ModuleId, ProcessAddress};
 use crate::common::table::Mapping;
-use crate::elf::{Elf, Image, Reader};
+use crate::elf::Image;
 use crate::files::{self, Stamp};
 use crate::text::quoted;
-use anyhow::{Context, Result, anyhow, ensure};
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::resource::{Resource, getrlimit};
+use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
 
-pub const VDSO: &str = "[vdso]";
 /// The vDSO of a 32-bit process is another than ours.
 const LOWEST_64_BIT_VDSO: u64 = 1 << 32;
 
-/// For the recorder's own work.
-const SPARE_DESCRIPTORS: u64 = 64;
+const AFTER_HANG: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Executable {
     /// As the process saw it.
     pub path: PathBuf,
-    /// Without the file, addresses are offsets in it.
-    pub file: Option<Arc<File>>,
+    /// Why the file could not be read. Its addresses are then offsets in it.
+    pub unread: Option<String>,
     pub image: Image,
     pub stamp: Stamp,
     pub unwind_info_bytes: u64,
-}
-
-impl Executable {
-    /// Whether the file is open, and still holds what was mapped.
-    pub fn is_intact(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| Stamp::of(file).is_ok_and(|now| now == self.stamp))
-    }
+    /// The thread that last mapped it, and how: the way to open it again.
+    seen: Option<(u32, Region)>,
 }
 
 #[derive(Default)]
 pub struct Executables {
+    pub held: HeldFiles,
     all: Vec<Executable>,
     known: FxHashMap<(Identity, PathBuf), ModuleId>,
-    /// For each kind of trouble, how often it came up and its first case.
-    unopened: (usize, String),
-    unreadable_processes: (usize, String),
+    /// The folders in which a file did not open in time, and when. No other is tried there for a while.
+    hanging: FxHashMap<PathBuf, Instant>,
+    /// The first process whose mappings may not be read.
+    unreadable_process: Option<u32>,
 }
 
 impl std::ops::Index<ModuleId> for Executables {
@@ -74,9 +66,11 @@ impl Executables {
         let (start, end) = (region.addresses.start, region.addresses.end);
         let in_file = region.file_offset..region.file_offset.saturating_add(end - start);
         let placed = self.module_of(tid, region).and_then(|module| {
-            let Executable { file, image, .. } = &self[module];
+            self.held.touch(module, false);
+            let Executable { unread, image, seen, .. } = &mut self.all[module.0 as usize];
+            *seen = Some((tid, region.clone()));
             let address =
-                if file.is_some() { image.address_of_mapping(in_file)? } else { in_file.start };
+                if unread.is_none() { image.address_of_mapping(in_file)? } else { in_file.start };
             Some((module, address.wrapping_sub(image.code_base) as u32))
         });
         let (module, offset_at_start) = placed.unwrap_or((ModuleId::ANONYMOUS, 0));
@@ -89,29 +83,35 @@ impl Executables {
         let file = files::open_regular(&files::handle(&path).ok()?).ok()?;
         let found = file.metadata().ok()?;
         let identity = Identity::Inode { device: found.dev(), number: found.ino() };
-        Some(self.add(identity, describe(file, &path).and_then(leave_descriptors_free).ok()?))
+        Some(self.add(identity, &path, open::describe(file).ok()?))
+    }
+
+    /// The file, opened again if it had been let go.
+    pub fn hold(&mut self, module: ModuleId) -> Option<&Held> {
+        if self.held.get(module).is_none() && self[module].unread.is_none() {
+            // It is tried once: if it is gone, it stays so until it is mapped anew.
+            let (tid, region) = self.all[module.0 as usize].seen.take()?;
+            let opened =
+                self.open(tid, &region).ok().filter(|it| it.stamp == self[module].stamp)?;
+            self.all[module.0 as usize].seen = Some((tid, region));
+            self.held.insert(module, Held { file: opened.file.into(), root: opened.root });
+        }
+        self.held.get(module)
     }
 
     pub fn note_unreadable_process(&mut self, pid: u32, error: &io::Error) {
         if error.kind() == io::ErrorKind::PermissionDenied {
-            note(&mut self.unreadable_processes, || format!("pid {pid}"));
+            self.unreadable_process.get_or_insert(pid);
         }
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let ((files, file), (processes, process)) = (&self.unopened, &self.unreadable_processes);
-        let unopened = format!(
-            "{files} of the executables could not be read, so their frames have no names and may \
-             end a stack; the first was {file}"
-        );
-        let unreadable = format!(
-            "the mappings of some processes may not be read (first {process}), so they have no \
-             user stacks: run with sudo, or with CAP_SYS_PTRACE"
-        );
-        [(*files, unopened), (*processes, unreadable)]
-            .into_iter()
-            .filter(|it| it.0 > 0)
-            .map(|it| it.1)
+    pub fn warning(&self) -> Option<String> {
+        self.unreadable_process.map(|pid| {
+            format!(
+                "the mappings of some processes may not be read (first pid {pid}), so they have no \
+                 user stacks: run with sudo, or with CAP_SYS_PTRACE"
+            )
+        })
     }
 
     /// `None` for code that no ELF file backs.
@@ -123,144 +123,80 @@ impl Executables {
         }
         let key = (region.identity.clone(), region.path.clone());
         let known = self.known.get(&key).copied();
-        if known.is_some_and(|module| self[module].is_intact()) {
+        if known.is_some_and(|module| self.is_open_and_intact(module)) {
             return known;
         }
-        let opened = if is_vdso {
-            own_vdso().and_then(|file| describe(file, &region.path))
-        } else {
-            open(tid, region)
-        };
-        match opened.and_then(leave_descriptors_free) {
-            Ok(executable) => Some(self.add(key.0, executable)),
+        match self.open(tid, region) {
+            Ok(opened) => Some(self.add(key.0, &region.path, opened)),
             Err(error) if error.is::<NotCode>() => None,
-            Err(_) if known.is_some_and(|module| self[module].file.is_none()) => known,
+            // A build id is proof enough that it is the file which was read before.
+            Err(_)
+                if known.is_some_and(|it| {
+                    self[it].unread.is_some() || matches!(key.0, Identity::BuildId(_))
+                }) =>
+            {
+                known
+            }
             Err(error) => {
-                note(&mut self.unopened, || format!("{} ({error:#})", quoted(&region.path)));
-                let (image, stamp) = Default::default();
-                let path = region.path.clone();
-                Some(self.add(
-                    key.0,
-                    Executable { path, file: None, image, stamp, unwind_info_bytes: 0 },
-                ))
+                log::debug!("can't read {}: {error:#}", quoted(&region.path));
+                let build_id =
+                    if let Identity::BuildId(id) = &key.0 { id.clone() } else { Vec::new() };
+                let (path, unread) = (region.path.clone(), Some(format!("{error:#}")));
+                let image = Image { build_id, ..Image::default() };
+                self.all.push(Executable { path, unread, image, ..Executable::default() });
+                self.known.insert(key, ModuleId(self.count() - 1));
+                Some(ModuleId(self.count() - 1))
             }
         }
     }
 
+    fn open(&mut self, tid: u32, region: &Region) -> Result<Opened> {
+        let folder = region.path.parent().unwrap_or(&region.path);
+        let (mapping, roots) = (region.clone(), self.held.recent_roots());
+        let work = move || open::mapped(tid, &mapping, &roots);
+        self.hanging.retain(|_, since| since.elapsed() < AFTER_HANG);
+        (!self.hanging.contains_key(folder)).then(|| files::in_time(work)).flatten().unwrap_or_else(
+            || {
+                self.hanging.entry(folder.into()).or_insert_with(Instant::now);
+                Err(anyhow!("its file system gave no answer in {} s", files::PATIENCE.as_secs()))
+            },
+        )
+    }
+
+    fn is_open_and_intact(&self, module: ModuleId) -> bool {
+        self.held.get(module).is_some_and(|held| {
+            Stamp::cached(&held.file).is_ok_and(|now| now == self[module].stamp)
+        })
+    }
+
     /// One file comes by its inode from /proc, and by its build id from the side-band.
-    fn add(&mut self, identity: Identity, executable: Executable) -> ModuleId {
-        let build_id = &executable.image.build_id;
-        let by_build = (!build_id.is_empty()).then(|| Identity::BuildId(build_id.clone()));
-        let keys = [by_build, Some(identity)].into_iter().flatten();
-        let keys: Vec<_> = keys.map(|identity| (identity, executable.path.clone())).collect();
-        let same = self.known.get(&keys[0]).copied().filter(|module| self[*module].is_intact());
+    fn add(&mut self, identity: Identity, path: &Path, opened: Opened) -> ModuleId {
+        let Opened { file, root, image, stamp, unwind_info_bytes } = opened;
+        let by_build =
+            (!image.build_id.is_empty()).then(|| Identity::BuildId(image.build_id.clone()));
+        let keys: Vec<_> = [by_build, Some(identity)]
+            .into_iter()
+            .flatten()
+            .map(|it| (it, path.to_owned()))
+            .collect();
+        let same = self.known.get(&keys[0]).copied().filter(|module| {
+            self.is_open_and_intact(*module)
+                || self.held.get(*module).is_none() && self[*module].stamp == stamp
+        });
         let module = same.unwrap_or_else(|| {
-            self.all.push(executable);
+            self.all.push(Executable {
+                path: path.into(),
+                image,
+                stamp,
+                unwind_info_bytes,
+                ..Executable::default()
+            });
             ModuleId(self.count() - 1)
         });
+        if self.held.get(module).is_none() {
+            self.held.insert(module, Held { file: file.into(), root });
+        }
         self.known.extend(keys.into_iter().map(|key| (key, module)));
         module
     }
-}
-
-/// The lowest free descriptor is always the one given out, so its number tells how many are left.
-fn leave_descriptors_free(executable: Executable) -> Result<Executable> {
-    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let used = executable.file.as_ref().map_or(0, |file| file.as_raw_fd() as u64);
-    ensure!(used + SPARE_DESCRIPTORS < limit, "too many files are open: raise `ulimit -Hn`");
-    Ok(executable)
-}
-
-fn note(trouble: &mut (usize, String), case: impl FnOnce() -> String) {
-    if trouble.0 == 0 {
-        trouble.1 = case();
-    }
-    trouble.0 += 1;
-}
-
-/// A file that is mapped as code but is no 64-bit ELF file, such as a JIT's memfd.
-#[derive(Debug)]
-struct NotCode;
-
-impl std::fmt::Display for NotCode {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("it is not an x86-64 ELF file")
-    }
-}
-
-/// Tries the mapping itself; its path inside the process's root; and, should the process be gone,
-/// that path inside ours. Whatever is found must be the very file that was mapped.
-fn open(tid: u32, region: &Region) -> Result<Executable> {
-    let link =
-        format!("/proc/{tid}/map_files/{:x}-{:x}", region.addresses.start, region.addresses.end);
-    let through_mapping = || files::handle(Path::new(&link));
-    let in_its_root = || {
-        let root = files::handle(Path::new(&format!("/proc/{tid}/root")))?;
-        let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(resolve);
-        Ok(File::from(openat2(&root, &region.path, how)?))
-    };
-    let in_our_root = || files::handle(&region.path);
-    let ways: [(&dyn Fn() -> io::Result<File>, bool); 3] =
-        [(&through_mapping, false), (&in_its_root, false), (&in_our_root, true)];
-    let mut failure = anyhow!("it is gone");
-    for (way, needs_same_device) in ways {
-        match way()
-            .map_err(Into::into)
-            .and_then(|handle| open_if_same(&handle, region, needs_same_device))
-        {
-            Ok(executable) => return Ok(executable),
-            Err(error) if error.is::<NotCode>() => return Err(error),
-            Err(error) => failure = error,
-        }
-    }
-    Err(failure)
-}
-
-/// Overlayfs and btrfs give a mapping another device than they give `stat`, so within the
-/// process's own view the inode's number must do.
-fn open_if_same(handle: &File, region: &Region, needs_same_device: bool) -> Result<Executable> {
-    const REPLACED: &str = "another file has taken its place";
-    let found = handle.metadata()?;
-    if let Identity::Inode { device, number } = region.identity {
-        ensure!(found.ino() == number && (found.dev() == device || !needs_same_device), REPLACED);
-        if !found.is_file() {
-            return Err(anyhow!(NotCode));
-        }
-    }
-    let described = describe(files::open_regular(handle)?, &region.path);
-    match &region.identity {
-        Identity::BuildId(id) => {
-            described.ok().filter(|it| it.image.build_id == *id).context(REPLACED)
-        }
-        Identity::Inode { .. } => described.context(NotCode),
-    }
-}
-
-fn describe(file: File, path: &Path) -> Result<Executable> {
-    let stamp = Stamp::of(&file)?;
-    let (image, unwind_info_bytes) = {
-        let data = Reader::cached(&file);
-        let elf = Elf::parse(&data)?;
-        let bytes = elf.addresses_of(".eh_frame").map_or(0, |section| section.end - section.start);
-        (elf.image, bytes)
-    };
-    Ok(Executable {
-        path: path.into(),
-        file: Some(Arc::new(file)),
-        image,
-        stamp,
-        unwind_info_bytes,
-    })
-}
-
-/// The vDSO as a file. Every 64-bit process has the same one.
-pub fn own_vdso() -> Result<File> {
-    let (_, regions) = procfs::regions(std::process::id())?;
-    let vdso = regions.iter().find(|region| region.path == Path::new(VDSO)).context("no vDSO")?;
-    let mut bytes = vec![0; (vdso.addresses.end - vdso.addresses.start) as usize];
-    File::open("/proc/self/mem")?.read_exact_at(&mut bytes, vdso.addresses.start)?;
-    let mut file = File::from(memfd_create("vdso", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(&bytes)?;
-    Ok(file)
 }

@@ -1,13 +1,20 @@
 //! The target's processes, and what each had mapped at any recent moment.
 
+mod backlog;
 mod executable;
+mod held;
 mod layout;
 pub mod needed;
+mod open;
 pub mod procfs;
 
-pub use executable::{Executables, VDSO, own_vdso};
+pub use executable::Executables;
+pub use held::Held;
 pub use layout::Layout;
+pub use open::{VDSO, own_vdso};
 
+use crate::common::frame::ModuleId;
+use backlog::Backlog;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -60,11 +67,14 @@ pub enum Scope {
     Everything,
     Descendants,
     NamedOnly,
+    /// Descendants, and any process that the probes report later.
+    Joining,
 }
 
 pub struct Processes {
     pub executables: Executables,
-    scope: Scope,
+    pub scope: Scope,
+    backlog: Backlog,
     /// Oldest first, and never empty.
     histories: FxHashMap<u32, Vec<Version>>,
     changed: FxHashSet<u32>,
@@ -72,8 +82,8 @@ pub struct Processes {
 
 impl Processes {
     pub fn new(scope: Scope) -> Self {
-        let (histories, changed) = Default::default();
-        Self { executables: Executables::default(), scope, histories, changed }
+        let (backlog, histories, changed) = Default::default();
+        Self { executables: Executables::default(), scope, backlog, histories, changed }
     }
 
     /// Follows a process whose mappings will all come from an `exec`.
@@ -87,7 +97,30 @@ impl Processes {
 
     /// Reads the process's mappings from /proc.
     pub fn scan(&mut self, pid: u32, now_ns: u64) {
-        let layout = match procfs::regions(pid) {
+        self.add_scan(pid, now_ns, procfs::regions(pid));
+    }
+
+    /// Follows a process that has joined, if all that it has mapped is in the backlog.
+    pub fn replay(&mut self, pid: u32) -> bool {
+        let changes = self.backlog.take_since_exec(pid);
+        if !changes.is_empty() {
+            self.expect(pid);
+        }
+        changes.into_iter().for_each(|(time_ns, change)| _ = self.apply(pid, time_ns, change));
+        self.knows(pid)
+    }
+
+    /// Follows a process that has joined, by what /proc said at `read_ns`. That holds from its last
+    /// change on, so the side-band must have been applied since.
+    pub fn adopt(&mut self, pid: u32, read_ns: u64, found: procfs::Regions, now_ns: u64) {
+        match self.backlog.unchanged_since(pid) {
+            since_ns if since_ns < read_ns => self.add_scan(pid, since_ns, found),
+            _ => self.scan(pid, now_ns),
+        }
+    }
+
+    fn add_scan(&mut self, pid: u32, from_ns: u64, found: procfs::Regions) {
+        let layout = match found {
             Ok((reader, regions)) => {
                 let mut layout = Layout::default();
                 for region in regions {
@@ -100,31 +133,36 @@ impl Processes {
                 None
             }
         };
-        self.push(pid, now_ns, layout);
+        self.push(pid, from_ns, layout);
     }
 
     /// Returns whether the change concerns the target.
-    pub fn apply(&mut self, pid: u32, time_ns: u64, change: &Change) -> bool {
+    pub fn apply(&mut self, pid: u32, time_ns: u64, change: Change) -> bool {
         // A scan has seen it already.
         if self.latest(pid).is_some_and(|latest| latest.from_ns > time_ns) {
             return false;
         }
-        let layout = match change {
-            Change::Fork { parent } => {
-                let is_followed = self.scope == Scope::Descendants && self.knows(*parent);
-                if !is_followed && self.scope != Scope::Everything {
-                    // The pid may have been a target's before.
-                    self.forget(pid);
-                    return false;
-                }
-                self.layout_at(*parent, time_ns)
+        let is_followed = match (self.scope, &change) {
+            (Scope::Everything, _) => true,
+            (Scope::NamedOnly, Change::Fork { .. }) => false,
+            (_, Change::Fork { parent }) => self.knows(*parent),
+            _ => self.knows(pid),
+        };
+        if !is_followed {
+            // The pid may have been a target's before.
+            self.forget(pid);
+            if self.scope == Scope::Joining {
+                self.backlog.add(pid, time_ns, change);
             }
-            _ if !self.knows(pid) && self.scope != Scope::Everything => return false,
+            return false;
+        }
+        let layout = match change {
+            Change::Fork { parent } => self.layout_at(parent, time_ns),
             Change::Exec => Some(Rc::default()),
             Change::Map(region) => {
                 let Some(before) = self.layout_at(pid, time_ns) else { return false };
                 let mut layout = Layout::clone(&before);
-                layout.insert(self.executables.place(pid, region));
+                layout.insert(self.executables.place(pid, &region));
                 // A JIT may change its code's protection all the time, and nothing else.
                 Some(if layout == *before { before } else { Rc::new(layout) })
             }
@@ -135,6 +173,8 @@ impl Processes {
 
     /// Nothing that happened after this time can be trusted; /proc says how things stand now.
     pub fn recover_from_loss(&mut self, after_ns: u64, now_ns: impl Fn() -> u64) {
+        self.backlog = Backlog::default();
+        self.backlog.forget_before(now_ns());
         for pid in self.histories.keys().copied().collect::<Vec<_>>() {
             let history = self.histories.entry(pid).or_default();
             history.retain(|version| version.from_ns <= after_ns);
@@ -166,6 +206,7 @@ impl Processes {
     /// Drops what no message can refer to any more: processes that were gone, and versions that
     /// were outdated, by `before_ns`.
     pub fn prune(&mut self, before_ns: u64, is_alive: impl Fn(u32) -> bool) {
+        self.backlog.forget_before(before_ns);
         self.histories.retain(|pid, history| {
             let outdated = history.partition_point(|version| version.from_ns <= before_ns);
             let is_gone = outdated == history.len() && !is_alive(*pid);
@@ -175,6 +216,13 @@ impl Processes {
             }
             !is_gone
         });
+    }
+
+    /// The executables that any process has mapped, or had at a moment that is still remembered.
+    pub fn mapped_modules(&self) -> FxHashSet<ModuleId> {
+        let layouts =
+            self.histories.values().flatten().filter_map(|version| version.layout.as_deref());
+        layouts.flat_map(Layout::mappings).map(|mapping| mapping.module).collect()
     }
 
     fn forget(&mut self, pid: u32) {
@@ -209,12 +257,12 @@ mod tests {
     fn a_sample_sees_the_mappings_of_its_own_time() {
         let mut processes = Processes::new(Scope::Descendants);
         processes.expect(7);
-        processes.apply(7, 10, &Change::Exec);
-        processes.apply(7, 20, &anonymous(0x1000..0x2000));
-        processes.apply(8, 30, &Change::Fork { parent: 7 });
-        processes.apply(8, 40, &Change::Exec);
-        processes.apply(8, 50, &anonymous(0x5000..0x6000));
-        assert!(!processes.apply(9, 60, &Change::Fork { parent: 1 }));
+        processes.apply(7, 10, Change::Exec);
+        processes.apply(7, 20, anonymous(0x1000..0x2000));
+        processes.apply(8, 30, Change::Fork { parent: 7 });
+        processes.apply(8, 40, Change::Exec);
+        processes.apply(8, 50, anonymous(0x5000..0x6000));
+        assert!(!processes.apply(9, 60, Change::Fork { parent: 1 }));
         assert_eq!(starts(&processes, 7, 5), None);
         assert_eq!(starts(&processes, 8, 35), Some(vec![0x1000]));
         assert_eq!(starts(&processes, 8, 55), Some(vec![0x5000]));
@@ -223,12 +271,37 @@ mod tests {
     }
 
     #[test]
+    fn a_process_that_joins_brings_what_it_mapped_since_its_exec() {
+        let mut processes = Processes::new(Scope::Joining);
+        processes.apply(7, 10, anonymous(0x1000..0x2000));
+        assert!(!processes.replay(7));
+        processes.apply(7, 20, Change::Exec);
+        processes.apply(7, 30, anonymous(0x5000..0x6000));
+        assert!(!processes.knows(7) && processes.replay(7));
+        assert_eq!([15, 35].map(|time| starts(&processes, 7, time)), [None, Some(vec![0x5000])]);
+    }
+
+    #[test]
+    fn a_pid_that_is_used_again_starts_from_its_new_parent() {
+        let mut processes = Processes::new(Scope::Everything);
+        for (pid, code) in [(7, 0x1000), (8, 0x5000)] {
+            processes.apply(pid, 10, Change::Exec);
+            processes.apply(pid, 20, anonymous(code..code + 0x1000));
+        }
+        processes.apply(8, 30, Change::Fork { parent: 7 });
+        assert_eq!(
+            [25, 35].map(|time| starts(&processes, 8, time)),
+            [Some(vec![0x5000]), Some(vec![0x1000])]
+        );
+    }
+
+    #[test]
     fn after_a_loss_nothing_is_assumed() {
         let no_such_pid = u32::MAX;
         let mut processes = Processes::new(Scope::Everything);
-        processes.apply(no_such_pid, 10, &Change::Exec);
-        processes.apply(no_such_pid, 20, &anonymous(0x1000..0x2000));
-        processes.apply(no_such_pid, 40, &anonymous(0x3000..0x4000));
+        processes.apply(no_such_pid, 10, Change::Exec);
+        processes.apply(no_such_pid, 20, anonymous(0x1000..0x2000));
+        processes.apply(no_such_pid, 40, anonymous(0x3000..0x4000));
         processes.recover_from_loss(30, || 50);
         assert_eq!(starts(&processes, no_such_pid, 25), Some(vec![0x1000]));
         assert_eq!(starts(&processes, no_such_pid, 45), None);

@@ -2,6 +2,7 @@
 
 use super::{Identity, Region};
 use std::fmt::Display;
+use std::io::Read;
 use std::{fs, io};
 
 pub fn status_field(process: impl Display, name: &str) -> Option<String> {
@@ -9,6 +10,15 @@ pub fn status_field(process: impl Display, name: &str) -> Option<String> {
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
+}
+
+/// Its arguments, each with its NUL, up to one byte more than `most`.
+pub fn command_line(pid: u32, most: usize) -> io::Result<Vec<u8>> {
+    let mut arguments = Vec::new();
+    fs::File::open(format!("/proc/{pid}/cmdline"))?
+        .take(most as u64 + 1)
+        .read_to_end(&mut arguments)?;
+    Ok(arguments)
 }
 
 pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
@@ -25,7 +35,9 @@ pub fn steal_ns() -> Option<u64> {
 
 /// A process's executable ranges, and the thread that showed them: a leader that has exited
 /// shows none.
-pub fn regions(pid: u32) -> io::Result<(u32, Vec<Region>)> {
+pub type Regions = io::Result<(u32, Vec<Region>)>;
+
+pub fn regions(pid: u32) -> Regions {
     let read = |tid: u32| -> io::Result<Vec<Region>> {
         let maps = fs::read(format!("/proc/{tid}/maps"))?;
         Ok(maps.split(|byte| *byte == b'\n').filter_map(parse_region).collect())

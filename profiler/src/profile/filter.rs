@@ -2,11 +2,15 @@
 
 use super::WaitKind;
 use crate::capture::Capture;
-use crate::capture::schema::Thread;
+use crate::capture::schema::{Cgroup, Container, Thread};
 use crate::failure::wrong_call;
 use crate::text::duration;
 use anyhow::Result;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 const SECOND_NS: u64 = 1_000_000_000;
 const DAY_NS: u64 = 86_400 * SECOND_NS;
@@ -30,6 +34,9 @@ pub struct Filter {
     pub pids: Vec<u32>,
     pub tids: Vec<u32>,
     pub names: Vec<Vec<u8>>,
+    pub containers: Vec<String>,
+    pub pods: Vec<String>,
+    pub cgroups: Vec<PathBuf>,
     pub wait_kinds: Vec<WaitKind>,
     pub min_wait_ns: u64,
     /// `None` leaves it to the view.
@@ -39,7 +46,44 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(super) fn selects(&self, thread: &Thread) -> bool {
+    /// By the capture's threads: whether each passes.
+    pub(super) fn selection(&self, capture: &Capture) -> Result<Vec<bool>> {
+        let all = &capture.cgroups;
+        let (mut containers, mut pods) = (Vec::new(), BTreeSet::new());
+        for word in &self.containers {
+            let found = Container::matching(word, all, |cgroup| cgroup.container.as_ref());
+            let found = found.into_iter().filter_map(|cgroup| cgroup.container.as_ref());
+            // One that was started again has another id under the same name.
+            only_one("container", word, found.clone().map(Container::label).collect())?;
+            containers.extend(found);
+        }
+        for word in &self.pods {
+            let found = all
+                .iter()
+                .filter_map(|cgroup| cgroup.container.as_ref())
+                .filter(|it| it.is_in_pod(word));
+            pods.extend(only_one("pod", word, found.map(|it| it.pod.clone()).collect())?);
+        }
+        let passes = |cgroup: Option<&Cgroup>| {
+            let container = cgroup.and_then(|it| it.container.as_ref());
+            (self.containers.is_empty() || container.is_some_and(|it| containers.contains(&it)))
+                && (self.pods.is_empty() || container.is_some_and(|it| pods.contains(&it.pod)))
+                && (self.cgroups.is_empty()
+                    || cgroup
+                        .is_some_and(|it| self.cgroups.iter().any(|top| is_beneath(&it.path, top))))
+        };
+        Ok(capture
+            .threads
+            .iter()
+            .map(|it| self.selects(it) && passes(capture.cgroup_of(it)))
+            .collect())
+    }
+
+    pub(super) fn asks_for_cgroups(&self) -> bool {
+        !(self.containers.is_empty() && self.pods.is_empty() && self.cgroups.is_empty())
+    }
+
+    fn selects(&self, thread: &Thread) -> bool {
         let is_named = |name: &Vec<u8>| {
             let name = &name[..name.len().min(NAME_BYTES)];
             name == thread.process_name || name == thread.thread_name
@@ -70,6 +114,31 @@ impl Filter {
     }
 }
 
+fn only_one(kind: &str, word: &str, mut found: BTreeSet<String>) -> Result<Option<String>> {
+    if found.len() > 1 {
+        return Err(crate::failure::ambiguous(kind, word, found.into_iter()));
+    }
+    Ok(found.pop_first())
+}
+
+/// `top` is a cgroup's path, the last names of that, or its folder.
+fn is_beneath(path: &[u8], top: &Path) -> bool {
+    let path = Path::new(OsStr::from_bytes(path));
+    let Ok(in_mounts) = top.strip_prefix("/sys/fs/cgroup") else {
+        return path.ancestors().any(|it| it.ends_with(top));
+    };
+    // On a hybrid host, the first name is the hierarchy's.
+    let first = in_mounts.iter().next().unwrap_or_default().to_string_lossy();
+    let in_hierarchy = in_mounts
+        .strip_prefix(&*first)
+        .ok()
+        .filter(|_| crate::container::is_hierarchy_name(&first));
+    [in_mounts]
+        .into_iter()
+        .chain(in_hierarchy)
+        .any(|top| path.starts_with(Path::new("/").join(top)))
+}
+
 /// A time of day outside the recording counts as before or after it, whichever is nearer.
 fn since_start(moment: Moment, started_ns: u64, length_ns: u64) -> u64 {
     match moment {
@@ -84,6 +153,32 @@ fn since_start(moment: Moment, started_ns: u64, length_ns: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cgroup_is_named_by_its_path_its_end_or_its_folder() {
+        let holds = |top: &str| is_beneath(b"/system.slice/web.service/worker", Path::new(top));
+        assert!(
+            [
+                "/",
+                "/system.slice/",
+                "web.service",
+                "/sys/fs/cgroup/system.slice",
+                "/sys/fs/cgroup/cpu,cpuacct/system.slice"
+            ]
+            .into_iter()
+            .all(holds)
+        );
+        assert!(
+            ![
+                "/web.service",
+                "/system",
+                "/sys/fs/cgroup/user.slice",
+                "/sys/fs/cgroup/unified/init.scope"
+            ]
+            .into_iter()
+            .any(holds)
+        );
+    }
 
     #[test]
     fn a_time_of_day_is_placed_across_midnight() {

@@ -5,6 +5,7 @@ use clap::ValueEnum;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]
 pub enum WaitKind {
     Runnable,
+    Throttled,
     Mutex,
     Rwlock,
     Condvar,
@@ -32,7 +33,15 @@ impl WaitKind {
 
     /// The frame that ends an off-CPU stack.
     pub fn label(self) -> String {
-        if self == Runnable { "[runnable]".to_owned() } else { format!("[wait:{}]", self.name()) }
+        if self.wants_cpu() {
+            format!("[{}]", self.name())
+        } else {
+            format!("[wait:{}]", self.name())
+        }
+    }
+
+    pub fn wants_cpu(self) -> bool {
+        matches!(self, Runnable | Throttled)
     }
 }
 

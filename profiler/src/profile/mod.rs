@@ -3,8 +3,11 @@
 mod filter;
 mod kind;
 pub mod locks;
+pub mod modules;
 mod names;
+pub mod processes;
 mod rules;
+pub mod runqueue;
 pub mod stacks;
 pub mod stalls;
 pub mod summary;
@@ -22,7 +25,10 @@ use crate::capture::Capture;
 use crate::capture::schema::Thread;
 use crate::text::{duration, printable_bytes};
 use names::{NameId, Names};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+
+const MAX_LISTED: usize = 8;
 
 pub struct Profile {
     pub capture: Capture,
@@ -38,12 +44,21 @@ pub struct Profile {
 impl Profile {
     pub fn new(capture: Capture, filter: Filter, rules: Rules) -> anyhow::Result<Self> {
         let range = filter.range(&capture)?;
-        let is_selected = capture.threads.iter().map(|thread| filter.selects(thread)).collect();
+        let is_selected = filter.selection(&capture)?;
         Ok(Self { names: Names::of(&capture), capture, range, filter, rules, is_selected })
     }
 
     fn thread(&self, thread: u32) -> &Thread {
         &self.capture.threads[thread as usize]
+    }
+
+    /// The label of a thread's container or unit.
+    fn container_of(&self, thread: &Thread) -> Option<String> {
+        Some(self.capture.cgroup_of(thread)?.container.as_ref()?.label())
+    }
+
+    fn cgroup_of(&self, thread: &Thread) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.capture.cgroup_of(thread)?.path).into_owned())
     }
 
     /// A stack's frames, leaf first, with the inlined ones.
@@ -73,6 +88,11 @@ impl Profile {
         })
     }
 
+    fn as_samples(&self, ns: u64) -> u64 {
+        let period_ns = self.capture.recording.period_ns.max(1);
+        ns.saturating_add(period_ns / 2) / period_ns
+    }
+
     pub fn why_no_samples(&self) -> String {
         if self.capture.recording.period_ns == 0 {
             return "it was recorded with --no-clock. Try --view off-cpu, or record again without it".into();
@@ -98,20 +118,34 @@ impl Profile {
         self.why_filtered()
     }
 
-    fn why_filtered(&self) -> String {
-        if self.is_selected.contains(&true) {
+    pub fn selects_any(&self) -> bool {
+        self.is_selected.contains(&true)
+    }
+
+    pub fn why_filtered(&self) -> String {
+        if self.selects_any() {
             return "nothing of that kind passes the filters. Loosen them, or see --view summary"
                 .into();
         }
         let threads = self.capture.threads.iter().filter(|thread| thread.serial != 0);
-        let processes: std::collections::BTreeMap<u32, String> =
-            threads.map(|thread| (thread.pid, process_name(thread))).collect();
-        let mut listed: Vec<_> =
-            processes.iter().take(8).map(|(pid, name)| format!("{name} ({pid})")).collect();
-        if processes.len() > listed.len() {
-            listed.push("and more: see --view summary".into());
+        let mut listed: Vec<String> = if self.filter.asks_for_cgroups() {
+            let places =
+                threads.filter_map(|it| self.container_of(it).or_else(|| self.cgroup_of(it)));
+            places.collect::<BTreeSet<_>>().into_iter().collect()
+        } else {
+            let processes: BTreeMap<u32, String> =
+                threads.map(|it| (it.pid, process_name(it))).collect();
+            processes.iter().map(|(pid, name)| format!("{name} ({pid})")).collect()
+        };
+        if listed.len() > MAX_LISTED {
+            listed.splice(MAX_LISTED.., ["and more: see --view summary".into()]);
         }
-        format!("no thread passes the filters. The capture has {}", listed.join(", "))
+        let has = if listed.is_empty() {
+            "none that they could ask about".to_owned()
+        } else {
+            listed.join(", ")
+        };
+        format!("no thread passes the filters. The capture has {has}")
     }
 }
 

@@ -7,7 +7,7 @@ use std::fmt;
 
 pub const IRQ: &str = "[irq]";
 const UNKNOWN_KERNEL: &str = "[kernel]";
-const ANONYMOUS_CODE: &str = "[anonymous code]";
+pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum NameKind {

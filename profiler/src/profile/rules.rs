@@ -44,7 +44,7 @@ impl Rules {
     pub fn is_idle(&self, kind: WaitKind, stack: &str) -> bool {
         let mut verdicts = self.for_kind(kind).filter(|rule| rule.verdict != Verdict::Skip);
         // A thread that could run is never idle.
-        kind != WaitKind::Runnable
+        !kind.wants_cpu()
             && verdicts
                 .find(|rule| rule.pattern.is_match(stack))
                 .is_some_and(|rule| rule.verdict == Verdict::Idle)

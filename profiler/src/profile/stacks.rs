@@ -7,6 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 const SHORT_WAITS: &str = "[short waits]";
 const RUNNING: &str = "[running]";
+const NO_CONTAINER: &str = "[host]";
+const UNKNOWN_CGROUP: &str = "[unknown cgroup]";
 const WOKEN_BY: &str = "--";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,8 @@ pub enum StackView {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
+    Container,
+    Cgroup,
     Pid,
     Thread,
     ThreadName,
@@ -110,6 +114,9 @@ impl Profile {
         let mut label = |text: String| names.id(Name::label(text));
         let who = self.thread(thread);
         let group = |by: &By| match by {
+            By::Container if who.cgroup.is_none() && who.pid != 0 => UNKNOWN_CGROUP.to_owned(),
+            By::Container => self.container_of(who).unwrap_or_else(|| NO_CONTAINER.to_owned()),
+            By::Cgroup => self.cgroup_of(who).unwrap_or_else(|| UNKNOWN_CGROUP.to_owned()),
             By::Pid => format!("pid {}", who.pid),
             By::Thread => format!("tid {} ({})", who.tid, thread_name(who)),
             By::ThreadName => thread_name(who),

@@ -1,7 +1,7 @@
 //! The `summary` view: where each thread's time went, what each process used, and how far the
 //! recording can be trusted.
 
-use super::threads::{Series, Used};
+use super::threads::{Leaders, ProcessKey, Series, Used};
 use super::{Profile, add_to, micros, process_name, scaled, sum, thread_name};
 use crate::capture::schema::{Health, LocationKind, Loss};
 use serde::Serialize;
@@ -47,6 +47,8 @@ pub struct ThreadRow {
 pub struct ProcessRow {
     pub pid: u32,
     pub comm: String,
+    pub container: Option<String>,
+    pub cgroup: Option<String>,
     pub user_us: u64,
     pub system_us: u64,
     pub minor_faults: u64,
@@ -112,24 +114,20 @@ pub struct Cost {
 /// A process's threads, summed.
 #[derive(Default)]
 struct Sum {
-    name: String,
+    /// The one that it is named after.
+    thread: Option<u32>,
     used: Used,
     peak_rss_bytes: u64,
 }
-
-/// A pid, and the serial number of the leader that had it.
-type ProcessKey = (u32, u64);
 
 impl Profile {
     pub fn summary(&self) -> Summary {
         let (recording, health) = (&self.capture.recording, self.capture.health());
         let all: Vec<Series> = self.thread_series().collect();
-        let series: Vec<(ProcessKey, &Series)> = self
-            .process_keys(&all)
-            .into_iter()
-            .zip(&all)
-            .filter(|(_, series)| series.is_selected)
-            .collect();
+        let leaders = Leaders::of(all.iter().map(|series| self.thread(series.thread)));
+        let selected = all.iter().filter(|series| series.is_selected);
+        let series: Vec<(ProcessKey, &Series)> =
+            selected.map(|it| (leaders.of_thread(self.thread(it.thread)), it)).collect();
         let mut threads: Vec<ThreadRow> =
             series.iter().filter_map(|(_, it)| self.thread_row(it)).collect();
         threads.sort_by_key(|row| Reverse((row.cpu_us, row.observed_us)));
@@ -162,18 +160,6 @@ impl Profile {
         }
     }
 
-    /// A pid may have been used again: a thread belongs to the last leader that began before it.
-    fn process_keys(&self, series: &[Series]) -> Vec<ProcessKey> {
-        let threads = || series.iter().map(|series| self.thread(series.thread));
-        let leaders: std::collections::BTreeSet<ProcessKey> =
-            threads().filter(|it| it.pid == it.tid).map(|it| (it.pid, it.serial)).collect();
-        let key = |pid, serial| {
-            let before = leaders.range((pid, 0)..=(pid, serial)).next_back();
-            before.or(leaders.range((pid, 0)..=(pid, u64::MAX)).next()).copied().unwrap_or((pid, 0))
-        };
-        threads().map(|thread| key(thread.pid, thread.serial)).collect()
-    }
-
     fn thread_row(&self, series: &Series) -> Option<ThreadRow> {
         let (thread, used) = (self.thread(series.thread), series.between(self.range.clone()));
         // Rounding the running sums keeps the parts adding up to the whole.
@@ -203,8 +189,8 @@ impl Profile {
         let (thread, used) = (self.thread(series.thread), series.between(times.clone()));
         if used.observed_ns > 0 {
             let sum = sums.entry(key).or_default();
-            if sum.name.is_empty() || thread.pid == thread.tid {
-                sum.name = process_name(thread);
+            if sum.thread.is_none() || thread.pid == thread.tid {
+                sum.thread = Some(series.thread);
             }
             sum.used = sum.used.combine(used, u64::saturating_add);
             sum.peak_rss_bytes = sum.peak_rss_bytes.max(series.peak_rss_bytes(times.end));
@@ -213,14 +199,17 @@ impl Profile {
 
     fn process_rows(&self, sums: BTreeMap<ProcessKey, Sum>) -> Vec<ProcessRow> {
         let io = |bytes| self.capture.recording.has_io.then_some(bytes);
-        let row = |((pid, _), Sum { name, used, peak_rss_bytes })| {
+        let row = |((pid, _), Sum { thread, used, peak_rss_bytes })| {
+            let thread = self.thread(thread.unwrap_or_default());
             // The kernel splits the exact time in the same way, and also calls it all user time
             // where no tick fell.
             let ticks_ns = used.user_ticks_ns.saturating_add(used.system_ticks_ns);
             let system_us = micros(scaled(used.running_ns, used.system_ticks_ns, ticks_ns));
             ProcessRow {
                 pid,
-                comm: name,
+                comm: process_name(thread),
+                container: self.container_of(thread),
+                cgroup: self.cgroup_of(thread),
                 user_us: micros(used.running_ns) - system_us,
                 system_us,
                 minor_faults: used.minor_faults,
@@ -297,10 +286,8 @@ impl Profile {
     }
 
     fn sample_row(&self, health: &Health) -> SampleRow {
-        let period_ns = self.capture.recording.period_ns.max(1);
         let samples = self.samples().map(|(_, stack, ns)| (stack, ns));
-        let (total, incomplete_by_cause) =
-            self.by_cause(samples, |ns| ns.saturating_add(period_ns / 2) / period_ns);
+        let (total, incomplete_by_cause) = self.by_cause(samples, |ns| self.as_samples(ns));
         let lost_by_cause = losses(&health.lost_samples, |count| count);
         SampleRow {
             total,

@@ -1,9 +1,9 @@
 //! Each thread's exact totals, for any stretch of the recording.
 
 use super::{Profile, scaled};
-use crate::capture::schema::{ThreadState, Totals};
+use crate::capture::schema::{Thread, ThreadState, Totals};
 use bytemuck::{Pod, Zeroable};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 #[repr(C)]
@@ -58,6 +58,28 @@ impl Used {
     }
 }
 
+/// A pid, and the serial number of the leader that had it.
+pub type ProcessKey = (u32, u64);
+
+/// Tells the users of one pid apart.
+pub struct Leaders(BTreeSet<ProcessKey>);
+
+impl Leaders {
+    pub fn of<'a>(threads: impl Iterator<Item = &'a Thread>) -> Self {
+        Self(threads.filter(|it| it.pid == it.tid).map(|it| (it.pid, it.serial)).collect())
+    }
+
+    pub fn of_thread(&self, thread: &Thread) -> ProcessKey {
+        self.at(thread.pid, thread.serial)
+    }
+
+    /// The last to have the pid when the thread with this serial number began.
+    pub fn at(&self, pid: u32, serial: u64) -> ProcessKey {
+        let before = self.0.range((pid, 0)..=(pid, serial)).next_back();
+        before.or(self.0.range((pid, 0)..=(pid, u64::MAX)).next()).copied().unwrap_or((pid, 0))
+    }
+}
+
 /// One thread's entries, in order of time. There is at least one.
 pub struct Series<'a> {
     /// Under its last names.
@@ -78,6 +100,32 @@ impl Series<'_> {
         let last = self.entries[self.entries.len() - 1];
         let end_ns = if last.state() == ThreadState::Running { self.end_ns } else { last.time_ns };
         self.entries[0].from_ns..end_ns
+    }
+
+    /// From when it was first followed until it ended, or the capture did.
+    pub fn life(&self) -> Range<u64> {
+        let end_ns = if self.has_ended() {
+            self.entries[self.entries.len() - 1].time_ns
+        } else {
+            self.end_ns
+        };
+        self.entries[0].from_ns..end_ns
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.entries[self.entries.len() - 1].state() == ThreadState::Ended
+    }
+
+    pub fn parent_pid(&self) -> u32 {
+        self.entries[0].parent_pid
+    }
+
+    /// The stretches over each of which its time is spread evenly.
+    pub fn stretches(&self) -> impl Iterator<Item = Range<u64>> {
+        let mut start_ns = self.entries[0].from_ns;
+        let ends = self.entries.iter().map(|entry| entry.time_ns).chain([self.life().end]);
+        ends.map(move |end_ns| std::mem::replace(&mut start_ns, end_ns)..end_ns)
+            .filter(|it| !it.is_empty())
     }
 
     /// As first seen at or after the time.

@@ -80,7 +80,14 @@ impl Profile {
                 return None;
             }
             let process = &self.thread(wait.thread).process_name;
-            let key = (process, wait.stack, wait.is_runnable, wait.syscall, wait.in_iowait);
+            let key = (
+                process,
+                wait.stack,
+                wait.is_runnable,
+                wait.is_throttled,
+                wait.syscall,
+                wait.in_iowait,
+            );
             let site = Rc::clone(sites.entry(key).or_insert_with(|| Rc::new(self.site(wait))));
             Some(Waited { wait, site, weight_ns })
         })
@@ -100,7 +107,9 @@ impl Profile {
     }
 
     fn site(&self, wait: &Wait) -> Site {
-        let kind = if wait.is_runnable {
+        let kind = if wait.is_throttled {
+            WaitKind::Throttled
+        } else if wait.is_runnable {
             WaitKind::Runnable
         } else {
             kind::classify(&self.evidence(wait))

@@ -1,13 +1,15 @@
 //! Numbers each module, location, stack and thread once, and gathers the chunk that is next.
 
-use crate::capture::schema::{Chunk, Location, LocationKind, Module, Symbol, Thread};
+use super::cgroups::Cgroups;
+use crate::capture::schema::{Chunk, Location, LocationKind, Module, Thread};
 use crate::common::account::Window;
 use crate::common::frame::{Frame, FrameKind, Incomplete, ModuleId};
-use crate::common::message::{Comm, Who};
+use crate::common::message::{CgroupId, Comm, Who};
+use crate::kernel::sideband::KernelCode;
 use crate::process::Executables;
-use crate::symbolize::{self, Job, KernelSymbols};
-use crate::text::quoted;
+use crate::symbolize::KernelSymbols;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 /// The kernel functions through which a CPU starts to serve an interrupt or its softirqs.
 const INTERRUPT_ENTRIES: [&str; 4] =
@@ -16,7 +18,11 @@ const INTERRUPT_ENTRIES: [&str; 4] =
 pub struct Catalog {
     pub chunk: Chunk,
     pub window: Window,
+    pub cgroups: Cgroups,
+    /// Kernel addresses have changed their meaning, and with them the probes' stack ids.
+    pub has_stale_stacks: bool,
     kernel: KernelSymbols,
+    kernel_frames: BTreeMap<u64, u32>,
     modules: FxHashMap<ModuleId, u32>,
     /// In the capture's order, as is `locations`.
     module_ids: Vec<ModuleId>,
@@ -37,7 +43,10 @@ impl Catalog {
         Self {
             chunk,
             window,
+            cgroups: Cgroups::default(),
+            has_stale_stacks: false,
             kernel,
+            kernel_frames: BTreeMap::new(),
             modules,
             module_ids,
             locations,
@@ -62,25 +71,50 @@ impl Catalog {
         // Some kernels leave old bytes behind a name's NUL.
         let name = |comm: &Comm| comm.split(|byte| *byte == 0).next().unwrap_or_default().to_vec();
         let next = self.threads.len() as u32;
-        *self.threads.entry(*who).or_insert_with(|| {
-            self.chunk.threads.push(Thread {
-                pid: who.pid,
-                tid: who.tid,
-                serial: who.began_ns,
-                process_name: name(&who.process_name),
-                thread_name: name(&who.thread_name),
-            });
-            next
-        })
+        let cgroup = self.cgroups.number(who.cgroup, &mut self.chunk);
+        *self
+            .threads
+            .entry(Who { cgroup: cgroup.map_or(CgroupId(0), |_| who.cgroup), ..*who })
+            .or_insert_with(|| {
+                self.chunk.threads.push(Thread {
+                    pid: who.pid,
+                    tid: who.tid,
+                    serial: who.began_ns,
+                    process_name: name(&who.process_name),
+                    thread_name: name(&who.thread_name),
+                    cgroup,
+                });
+                next
+            })
     }
 
     pub fn kernel_function(&self, address: u64) -> Option<&str> {
-        self.kernel.find(address).map(|(name, _)| name)
+        self.kernel.find(address).map(|found| found.name)
+    }
+
+    pub fn add_kernel_code(&mut self, code: KernelCode) {
+        self.has_stale_stacks |=
+            self.kernel_frames.extract_if(code.addresses.clone(), |_, _| true).count() > 0;
+        self.kernel.add(code);
+    }
+
+    /// Call this before the address is looked up: it may lie in a module that is new.
+    pub fn expect_kernel_address(&mut self, address: u64) {
+        if self.kernel.keep_up_with(address) {
+            self.kernel_frames.clear();
+            self.has_stale_stacks = true;
+        }
+    }
+
+    /// With the executable that it lies in, if it lies in one.
+    pub fn location_at(&self, number: u32) -> Option<(&Location, Option<ModuleId>)> {
+        let location = self.locations.get(number as usize)?;
+        Some((location, self.module_ids.get(location.module as usize).copied()))
     }
 
     /// A kernel frame's address must lie inside its instruction already.
     pub fn frame(&mut self, frame: Frame, executables: &Executables) -> u32 {
-        if let Some(known) = self.frames.get(&frame) {
+        if let Some(known) = self.frames.get(&frame).or_else(|| self.kernel_frames.get(&frame.0)) {
             return *known;
         }
         let at = |kind: LocationKind, address| Location {
@@ -99,8 +133,15 @@ impl Catalog {
             FrameKind::Native(..) => at(LocationKind::Jit, 0),
             FrameKind::Jit(address) => at(LocationKind::Jit, address.0),
             FrameKind::Kernel(address) => {
-                let (name, offset) = self.kernel.find(address).unwrap_or_default();
-                Location { name: name.to_owned(), ..at(LocationKind::Kernel, offset) }
+                let found = self.kernel.find(address).unwrap_or_default();
+                let (name, kernel_module) = (found.name.to_owned(), found.module.to_owned());
+                let number = self.location(Location {
+                    name,
+                    kernel_module,
+                    ..at(LocationKind::Kernel, found.offset)
+                });
+                self.kernel_frames.insert(address, number);
+                return number;
             }
         };
         let number = self.location(location);
@@ -114,7 +155,7 @@ impl Catalog {
             kind: LocationKind::Variable.into(),
             module,
             address,
-            name: String::new(),
+            ..Location::default()
         })
     }
 
@@ -162,25 +203,6 @@ impl Catalog {
         self.kernel.warning().map(str::to_owned)
     }
 
-    /// The symbolize stage, while the files are still open. Also returns its warnings.
-    pub fn name_locations(&self, executables: &Executables) -> (Vec<Symbol>, Vec<String>) {
-        let (mut jobs, mut warnings) = (Vec::new(), Vec::new());
-        for (module, locations) in symbolize::by_module((0..).zip(&self.locations)) {
-            let executable = &executables[self.module_ids[module as usize]];
-            match &executable.file {
-                Some(file) if executable.is_intact() => {
-                    jobs.push(Job { file: file.clone(), path: executable.path.clone(), locations });
-                }
-                Some(_) => warnings.push(format!(
-                    "{} was overwritten during the recording, so its frames have no names",
-                    quoted(&executable.path)
-                )),
-                None => {}
-            }
-        }
-        (symbolize::run(jobs, &mut warnings), warnings)
-    }
-
     fn location(&mut self, location: Location) -> u32 {
         *self.location_numbers.entry(location).or_insert_with_key(|location| {
             self.chunk.locations.push(location.clone());
@@ -197,7 +219,7 @@ impl Catalog {
                 build_id: executable.image.build_id.clone(),
                 bytes: executable.stamp.bytes,
                 modified_unix_ns: executable.stamp.modified_ns,
-                is_unread: executable.file.is_none(),
+                is_unread: executable.unread.is_some(),
             });
             self.module_ids.push(module);
             self.module_ids.len() as u32 - 1

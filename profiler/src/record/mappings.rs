@@ -5,12 +5,12 @@ use crate::common::frame::{ModuleId, ProcessAddress};
 use crate::common::message::CopyHeader;
 use crate::kernel::now_ns;
 use crate::kernel::probes::{SpaceMaps, TableMaps, Unwinding};
-use crate::kernel::sideband::SideBand;
-use crate::process::{Layout, Processes, Scope, needed};
+use crate::kernel::sideband::{KernelCode, SideBand};
+use crate::process::{Layout, Processes, Scope, needed, procfs};
+use crate::unwind::builder::{Builder, Built};
 use crate::unwind::copy::View;
 use crate::unwind::spaces::Spaces;
-use crate::unwind::store::{Builder, Store};
-use anyhow::Result;
+use crate::unwind::store::Store;
 use rustc_hash::FxHashSet;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
@@ -24,7 +24,9 @@ const RESCAN_NS: u64 = 100_000_000;
 
 pub struct Mappings {
     pub processes: Processes,
-    pub builder: Builder,
+    /// Code that the kernel has compiled, for the catalog to take.
+    pub kernel_code: Vec<KernelCode>,
+    builder: Builder,
     pub tables: Store,
     spaces: Spaces,
     side_band: SideBand,
@@ -41,6 +43,7 @@ impl Mappings {
     pub fn forecast(options: &Options) -> (Processes, Builder) {
         let mut processes = Processes::new(match options.target {
             Target::Host => Scope::Everything,
+            Target::Cgroup(_) | Target::Names(_) => Scope::Joining,
             _ if options.follows_children => Scope::Descendants,
             _ => Scope::NamedOnly,
         });
@@ -50,7 +53,7 @@ impl Mappings {
             for path in needed::files_of(program) {
                 let module = processes.executables.expect(&path);
                 if let Some(module) = module.filter(|_| options.unwinding != Unwinding::Fp) {
-                    builder.ask(module, &processes.executables);
+                    builder.expect(module, &mut processes.executables);
                 }
             }
         }
@@ -62,21 +65,23 @@ impl Mappings {
         options: &Options,
         tables: TableMaps,
         spaces: SpaceMaps,
-    ) -> Result<Self> {
+        side_band: SideBand,
+    ) -> Self {
         let eager_bytes = match options.target {
             Target::Host => EAGER_BYTES_ON_HOST,
             _ => u64::MAX,
         };
-        Ok(Self {
+        Self {
             processes,
+            kernel_code: Vec::new(),
             builder,
             tables: Store::new(tables),
             spaces: Spaces::new(spaces),
-            side_band: SideBand::open()?,
+            side_band,
             updated_ns: 0,
             eager_bytes: (options.unwinding != Unwinding::Fp).then_some(eager_bytes),
             considered: 0,
-        })
+        }
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -88,8 +93,9 @@ impl Mappings {
         self.updated_ns = now_ns();
         let batch = self.side_band.drain();
         let mut is_relevant = false;
-        for record in &batch.records {
-            is_relevant |= self.processes.apply(record.pid, record.time_ns, &record.change);
+        self.kernel_code.extend(batch.kernel_code);
+        for record in batch.records {
+            is_relevant |= self.processes.apply(record.pid, record.time_ns, record.change);
         }
         if let Some(after_ns) = batch.lost_after_ns {
             log::debug!("side-band records were lost: reading /proc again");
@@ -99,23 +105,41 @@ impl Mappings {
         is_relevant
     }
 
-    /// Sees to a process that a sweep has found.
+    /// Sees to a process that the probes have reported.
     pub fn follow(&mut self, pid: u32) {
-        if !self.processes.knows(pid) {
-            self.processes.scan(pid, now_ns());
+        if self.processes.knows(pid) {
+            return;
         }
+        if self.processes.scope != Scope::Joining {
+            return self.processes.scan(pid, now_ns());
+        }
+        self.update();
+        if !self.processes.knows(pid) && !self.processes.replay(pid) {
+            let (read_ns, found) = (now_ns(), procfs::regions(pid));
+            self.update();
+            if !self.processes.replay(pid) {
+                self.processes.adopt(pid, read_ns, found, now_ns());
+            }
+        }
+        self.publish();
     }
 
     pub fn end_sweep(&mut self, started_ns: u64, alive: &FxHashSet<u32>) {
         self.processes.prune(started_ns.saturating_sub(HISTORY_NS), |pid| alive.contains(&pid));
         self.spaces.recycle(started_ns);
         self.publish();
+        let mapped = self.processes.mapped_modules();
+        self.processes.executables.held.end_sweep(&mapped);
+        self.tables.make_room(&mapped).into_iter().for_each(|module| self.builder.forget(module));
     }
 
     /// The mappings under which a stack was copied.
     pub fn layout_of(&mut self, copy: &CopyHeader) -> Option<Rc<Layout>> {
         if copy.time_ns > self.updated_ns {
             self.update();
+        }
+        if self.processes.scope == Scope::Joining {
+            self.follow(copy.pid);
         }
         let layout = self.processes.layout_at(copy.pid, copy.time_ns);
         // The probes know of a change that the side-band didn't bring, or the process is unknown.
@@ -138,7 +162,11 @@ impl Mappings {
     }
 
     pub fn ask_for_table(&mut self, module: ModuleId) {
-        self.builder.ask(module, &self.processes.executables);
+        self.builder.need(module, &mut self.processes.executables);
+    }
+
+    pub async fn next_table(&mut self) -> Option<Built> {
+        self.builder.next(&mut self.processes.executables).await
     }
 
     /// The executable in whose own data an address lies, and its ELF address there.
@@ -156,17 +184,17 @@ impl Mappings {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.processes.executables.warnings().chain(self.tables.warning())
+        self.processes.executables.warning().into_iter().chain(self.tables.warning())
     }
 
     fn publish(&mut self) {
         for (pid, current) in self.processes.take_changes() {
             self.spaces.publish(pid, current);
         }
-        let executables = &self.processes.executables;
+        let executables = &mut self.processes.executables;
         for module in (self.considered..executables.count()).map(ModuleId) {
             if self.eager_bytes.is_some_and(|most| executables[module].unwind_info_bytes <= most) {
-                self.builder.ask(module, executables);
+                self.builder.expect(module, executables);
             }
         }
         self.considered = executables.count();

@@ -1,8 +1,11 @@
 //! Recording: from a target to a capture. It knows nothing of views.
 
 mod catalog;
+mod cgroups;
+mod commands;
 mod health;
 mod mappings;
+mod naming;
 mod recorder;
 mod samples;
 mod stacks;
@@ -14,9 +17,11 @@ pub use threshold::Threshold;
 
 use crate::capture::Writer;
 use crate::capture::schema::{Health, Recording};
+use crate::common::message::Comm;
+use crate::container::Selected;
 use crate::kernel;
 use crate::kernel::launch::Gate;
-use crate::kernel::probes::{Plan, Unwinding};
+use crate::kernel::probes::{Plan, Selection, Unwinding};
 use crate::kernel::signals::{Request, Signals};
 use crate::text;
 use anyhow::Result;
@@ -41,6 +46,8 @@ const PAUSE_AFTER_FALSE_ALARM: Duration = Duration::from_millis(5);
 pub enum Target {
     Host,
     Processes(Vec<u32>),
+    Cgroup(Selected),
+    Names(Vec<OsString>),
     /// Held before its `exec`.
     Command {
         pid: u32,
@@ -57,6 +64,11 @@ impl Target {
             Self::Processes(pids) => {
                 let pids: Vec<String> = pids.iter().map(u32::to_string).collect();
                 format!("pid {}", pids.join(", "))
+            }
+            Self::Cgroup(cgroup) => cgroup.description.clone(),
+            Self::Names(names) => {
+                let names: Vec<String> = names.iter().map(text::quoted).collect();
+                format!("processes named {}", names.join(" or "))
             }
             Self::Command { program, .. } => {
                 let name = Path::new(program).file_name().unwrap_or(program);
@@ -76,16 +88,22 @@ pub struct Options {
     pub threshold: Option<Threshold>,
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
+    pub keeps_command_lines: bool,
 }
 
 impl Options {
     fn plan(&self) -> Plan {
         Plan {
-            roots: match &self.target {
-                Target::Host => Vec::new(),
-                Target::Processes(pids) => pids.clone(),
-                Target::Command { pid, .. } => vec![*pid],
+            selection: match &self.target {
+                Target::Host => Selection::Host,
+                Target::Processes(pids) => Selection::Roots(pids.clone()),
+                Target::Command { pid, .. } => Selection::Roots(vec![*pid]),
+                Target::Cgroup(cgroup) => {
+                    Selection::Cgroup { number: cgroup.number, controller: cgroup.controller }
+                }
+                Target::Names(names) => Selection::Names(names.iter().map(task_name).collect()),
             },
+            keeps_command_lines: self.keeps_command_lines,
             follows_children: self.follows_children,
             starts_at_exec: matches!(self.target, Target::Command { .. }),
             frequency: self.frequency,
@@ -94,6 +112,16 @@ impl Options {
             unwinding: self.unwinding,
         }
     }
+}
+
+/// Cut as the kernel cuts it.
+fn task_name(name: &OsString) -> Comm {
+    let mut comm = Comm::default();
+    comm.iter_mut()
+        .take(size_of::<Comm>() - 1)
+        .zip(name.as_encoded_bytes())
+        .for_each(|(place, byte)| *place = *byte);
+    comm
 }
 
 /// What a recording came to.
@@ -156,31 +184,34 @@ pub async fn record(
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut ticks_in_chunk = 0;
     let ending = loop {
+        recorder.adopt_strays()?;
         tokio::select! {
-            biased;
-            Some(_) = async { Some(command_exit.as_ref()?.readable().await) } => break Ending::TargetEnded,
-            request = signals.next() => break end_on(request?, options),
-            () = &mut time_limit => break Ending::TimeIsUp,
-            _ = ticks.tick() => {
-                let side = recorder.flip_counts();
-                // Probes that chose the old side are done with it within microseconds.
-                sleep(PAUSE).await;
-                recorder.drain_counts(side)?;
-                ticks_in_chunk += 1;
-                if ticks_in_chunk >= TICKS_PER_CHUNK || recorder.is_deserted() {
-                    ticks_in_chunk = 0;
-                    recorder.write_chunk()?;
-                    if recorder.is_deserted() && matches!(options.target, Target::Processes(_)) {
-                        break Ending::TargetEnded;
+                    biased;
+                    Some(_) = async { Some(command_exit.as_ref()?.readable().await) } => break Ending::TargetEnded,
+                    request = signals.next() => break end_on(request?, options),
+                    () = &mut time_limit => break Ending::TimeIsUp,
+                    _ = ticks.tick() => {
+                        let side = recorder.flip_counts();
+                        // Probes that chose the old side are done with it within microseconds.
+                        sleep(PAUSE).await;
+                        recorder.drain_counts(side)?;
+        recorder.look_for_restart();
+                        ticks_in_chunk += 1;
+                        let ends_with_threads = matches!(options.target, Target::Processes(_));
+        if ticks_in_chunk >= TICKS_PER_CHUNK || ends_with_threads && recorder.is_deserted() {
+                            ticks_in_chunk = 0;
+                            recorder.write_chunk()?;
+                            if ends_with_threads && recorder.is_deserted() {
+                                break Ending::TargetEnded;
+                            }
+                        }
+                    }
+                    Some(table) = recorder.next_table() => recorder.add_table(table),
+                    () = alarm.rung.notified() => {
+                        let had_work = recorder.poll();
+                        sleep(if had_work { PAUSE } else { PAUSE_AFTER_FALSE_ALARM }).await;
                     }
                 }
-            }
-            Some(table) = recorder.next_table() => recorder.add_table(table),
-            () = alarm.rung.notified() => {
-                let had_work = recorder.poll();
-                sleep(if had_work { PAUSE } else { PAUSE_AFTER_FALSE_ALARM }).await;
-            }
-        }
     };
     drop(alarm);
     recorder.finish(ending).await

@@ -3,23 +3,28 @@
 use super::catalog::Catalog;
 use super::health::Monitor;
 use super::mappings::Mappings;
+use super::naming::Naming;
 use super::samples::SampleCollector;
 use super::stacks::Stacks;
 use super::threshold::Governor;
 use super::totals::TotalsCollector;
 use super::waits::WaitCollector;
-use super::{Ending, Options, Summary, Target};
+use super::{Ending, Options, Summary, Target, commands};
 use crate::capture::Writer;
 use crate::capture::schema::{Chunk, Recording};
 use crate::common::account::Window;
 use crate::common::counter::Counter;
-use crate::common::message::{RunMessage, Snapshot, WaitMessage, snapshot, tag};
+use crate::common::message::{
+    CgroupMessage, CommandMessage, RunMessage, Snapshot, WaitMessage, snapshot, tag,
+};
+use crate::container::Selected;
 use crate::kernel::clock::Clock;
 use crate::kernel::probes::Probes;
+use crate::kernel::sideband::SideBand;
 use crate::kernel::{self, now_ns, requirements};
 use crate::symbolize::KernelSymbols;
+use crate::unwind::builder::Built;
 use crate::unwind::copy::StackCopy;
-use crate::unwind::store::Built;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 use std::os::fd::BorrowedFd;
@@ -36,6 +41,9 @@ enum Message {
     Wait(WaitMessage),
     Run(RunMessage),
     Snapshot(Snapshot),
+    Cgroup(CgroupMessage),
+    Command(Box<CommandMessage>),
+    Adopt,
 }
 
 impl Message {
@@ -46,6 +54,9 @@ impl Message {
             tag::WAIT => Self::Wait(bytemuck::try_pod_read_unaligned(bytes).ok()?),
             tag::RUN => Self::Run(bytemuck::try_pod_read_unaligned(bytes).ok()?),
             tag::SNAPSHOT => Self::Snapshot(bytemuck::try_pod_read_unaligned(bytes).ok()?),
+            tag::CGROUP => Self::Cgroup(bytemuck::try_pod_read_unaligned(bytes).ok()?),
+            tag::COMMAND => Self::Command(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
+            tag::ADOPT => Self::Adopt,
             _ => return None,
         })
     }
@@ -56,6 +67,12 @@ pub struct Recorder {
     mappings: Mappings,
     catalog: Catalog,
     stacks: Stacks,
+    naming: Naming,
+    /// The target, where it is a cgroup.
+    cgroup: Option<Selected>,
+    /// Some threads of the target are not followed yet.
+    has_strays: bool,
+    keeps_command_lines: bool,
     samples: SampleCollector,
     waits: WaitCollector,
     totals: TotalsCollector,
@@ -68,15 +85,25 @@ pub struct Recorder {
 impl Recorder {
     /// Attaches the probes, finds the target's threads, and loads the tables that they will need.
     pub async fn prepare(options: &Options, output: Writer) -> Result<Self> {
+        // First, so that no code which the kernel compiles falls between the two.
+        let side_band = SideBand::open()?;
         let kernel_symbols = tokio::task::spawn_blocking(KernelSymbols::read);
         let forecast = Mappings::forecast(options);
         let (probes, tables, spaces) = Probes::attach(&options.plan())?;
         let governor = Governor::new(options.threshold, options.discards_short_waits);
         probes.controls.set_wait_threshold(governor.threshold_ns());
         let mut recorder = Self {
-            mappings: Mappings::new(forecast, options, tables, spaces)?,
+            mappings: Mappings::new(forecast, options, tables, spaces, side_band),
             catalog: Catalog::new(kernel_symbols.await?),
-            stacks: Stacks::default(),
+            stacks: Stacks::new(probes.function_names()),
+            naming: Naming::new()?,
+            cgroup: if let Target::Cgroup(cgroup) = &options.target {
+                Some(cgroup.clone())
+            } else {
+                None
+            },
+            has_strays: false,
+            keeps_command_lines: options.keeps_command_lines,
             samples: SampleCollector::default(),
             waits: WaitCollector::default(),
             totals: TotalsCollector::new(options.threshold.is_some()),
@@ -86,12 +113,7 @@ impl Recorder {
             probes,
             output,
         };
-        recorder.probes.controls.let_sweeps_adopt(true);
-        // The second finds what was born behind the first, and what that misread.
-        for _ in 0..2 {
-            recorder.sweep()?;
-        }
-        recorder.probes.controls.let_sweeps_adopt(false);
+        recorder.adopt()?;
         while let Some(table) = recorder.next_table().await {
             recorder.add_table(table);
         }
@@ -104,6 +126,30 @@ impl Recorder {
             );
         }
         Ok(recorder)
+    }
+
+    /// A container or a unit that is restarted has its cgroup made anew.
+    pub fn look_for_restart(&mut self) {
+        if let Some(cgroup) = &mut self.cgroup
+            && cgroup.refresh()
+        {
+            self.probes.controls.set_cgroup(cgroup.number);
+            self.has_strays = true;
+        }
+    }
+
+    pub fn adopt_strays(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.has_strays) { self.adopt() } else { Ok(()) }
+    }
+
+    fn adopt(&mut self) -> Result<()> {
+        self.probes.controls.let_sweeps_adopt(true);
+        // The second finds what was born behind the first, and what that misread.
+        for _ in 0..2 {
+            self.sweep()?;
+        }
+        self.probes.controls.let_sweeps_adopt(false);
+        Ok(())
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -131,6 +177,7 @@ impl Recorder {
     pub fn poll(&mut self) -> bool {
         self.probes.log_diagnostics();
         let mut had_work = self.mappings.update();
+        self.mappings.kernel_code.drain(..).for_each(|code| self.catalog.add_kernel_code(code));
         for _ in 0..MESSAGES_AT_ONCE {
             let Some(message) = self.probes.next_message(Message::parse) else { break };
             had_work = true;
@@ -141,16 +188,23 @@ impl Recorder {
                 Some(Message::Wait(wait)) => self.waits.add(&wait, catalog, mappings),
                 Some(Message::Run(run)) => self.totals.add_run(&run, &self.stacks, catalog),
                 Some(Message::Snapshot(snapshot)) => self.add_snapshot(&snapshot),
+                Some(Message::Cgroup(step)) => catalog.cgroups.add(&step),
+                Some(Message::Command(command)) => commands::add(&command, catalog),
+                Some(Message::Adopt) => self.has_strays = true,
                 None => log::debug!("a message from the probes made no sense"),
             }
         }
         self.samples.resolve(&mut self.stacks, &mut self.catalog);
         self.waits.resolve(&mut self.stacks, &mut self.catalog);
+        self.naming.keep_up(&mut self.catalog, &mut self.mappings.processes.executables);
+        if std::mem::take(&mut self.catalog.has_stale_stacks) {
+            self.probes.controls.forget_stacks();
+        }
         had_work
     }
 
     pub async fn next_table(&mut self) -> Option<Built> {
-        self.mappings.builder.next().await
+        self.mappings.next_table().await
     }
 
     pub fn add_table(&mut self, table: Built) {
@@ -220,18 +274,26 @@ impl Recorder {
         self.output.append(&chunk)?;
 
         let Self {
-            probes, catalog, mappings, samples, waits, totals, recording, mut output, ..
+            probes,
+            mut catalog,
+            mut mappings,
+            mut naming,
+            samples,
+            waits,
+            totals,
+            recording,
+            mut output,
+            ..
         } = self;
         drop(probes);
-        let (symbols, troubles) = catalog.name_locations(&mappings.processes.executables);
-        let warnings = [chunk.warnings, troubles.clone()].concat();
+        naming.finish(&mut catalog, &mut mappings.processes.executables);
+        let warnings = [chunk.warnings, naming.warnings.clone()].concat();
         let end_ns = chunk.end_ns;
         output.append(&Chunk {
             end_ns,
-            symbols,
-            warnings: troubles,
+            warnings: naming.warnings,
             is_last: true,
-            ..Chunk::default()
+            ..catalog.take_chunk()
         })?;
         Ok(Summary {
             recording,
@@ -273,10 +335,7 @@ impl Recorder {
             for found in &snapshots {
                 all_held_still &= found.flags & snapshot::TORN == 0;
                 self.monitor.has_seen_threads |= found.flags & snapshot::LAST == 0;
-                let has_code = found.flags & (snapshot::KERNEL_THREAD | snapshot::LAST) == 0;
-                if has_code && alive.insert(found.who.pid) {
-                    self.mappings.follow(found.who.pid);
-                }
+                alive.extend(has_code(found).then_some(found.who.pid));
                 self.add_snapshot(found);
             }
         }
@@ -287,9 +346,26 @@ impl Recorder {
     }
 
     fn add_snapshot(&mut self, snapshot: &Snapshot) {
+        if has_code(snapshot) {
+            self.mappings.follow(snapshot.who.pid);
+        }
         self.waits.check_on(snapshot, &mut self.catalog);
+        let seen_before = self.totals.threads_seen;
         self.totals.add(snapshot, &self.stacks, &mut self.catalog);
+        let is_new_process =
+            self.totals.threads_seen > seen_before && snapshot.who.pid == snapshot.who.tid;
+        if self.keeps_command_lines
+            && is_new_process
+            && has_code(snapshot)
+            && snapshot.flags & snapshot::FORKED == 0
+        {
+            commands::add_running(&snapshot.who, &mut self.catalog);
+        }
     }
+}
+
+fn has_code(found: &Snapshot) -> bool {
+    found.flags & (snapshot::KERNEL_THREAD | snapshot::LAST) == 0
 }
 
 fn describe(options: &Options, probes: &Probes) -> Recording {

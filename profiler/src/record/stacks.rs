@@ -35,12 +35,18 @@ struct Unfinished {
 
 #[derive(Default)]
 pub struct Stacks {
+    /// The kernel's names for our probes.
+    own_functions: Vec<String>,
     known: FxHashMap<StackId, Stack>,
     waiting: Vec<Unfinished>,
     waiting_bytes: usize,
 }
 
 impl Stacks {
+    pub fn new(own_functions: Vec<String>) -> Self {
+        Self { own_functions, ..Self::default() }
+    }
+
     pub fn peek(&self, id: StackId) -> Option<Stack> {
         self.known.get(&id).copied()
     }
@@ -61,7 +67,8 @@ impl Stacks {
         let header: StackHeader = bytemuck::pod_read_unaligned(header);
         let mut frames: Vec<Frame> =
             frames.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
-        let is_own = tidy_kernel_frames(&mut frames, header.interrupted != 0, catalog);
+        let is_own =
+            tidy_kernel_frames(&mut frames, header.interrupted != 0, &self.own_functions, catalog);
         let executables = &mappings.processes.executables;
         let mut locations: Vec<u32> =
             frames.iter().map(|frame| catalog.frame(*frame, executables)).collect();
@@ -126,21 +133,37 @@ impl Stacks {
 
 /// Moves the kernel's return addresses into their calls, and removes the frames of the probe that
 /// took the stack. Returns whether the stack is a clock sample of another probe.
-fn tidy_kernel_frames(frames: &mut Vec<Frame>, interrupted: bool, catalog: &Catalog) -> bool {
+fn tidy_kernel_frames(
+    frames: &mut Vec<Frame>,
+    interrupted: bool,
+    own_functions: &[String],
+    catalog: &mut Catalog,
+) -> bool {
     let in_kernel =
         frames.iter().take_while(|it| matches!(it.kind(), FrameKind::Kernel(_))).count();
     for frame in frames[..in_kernel].iter_mut().skip(interrupted.into()) {
         frame.0 = frame.0.wrapping_sub(1);
     }
+    frames[..in_kernel].iter().for_each(|frame| catalog.expect_kernel_address(frame.0));
     let starts_with = |frame: &Frame, prefixes: &[&str]| {
         catalog
             .kernel_function(frame.0)
             .is_some_and(|name| prefixes.iter().any(|it| name.starts_with(it)))
     };
     if interrupted {
-        return frames[..in_kernel].iter().any(|frame| starts_with(frame, &SCHEDULER_HOOKS));
+        let is_probe = |frame: &Frame| {
+            catalog
+                .kernel_function(frame.0)
+                .is_some_and(|name| own_functions.iter().any(|own| own == name))
+        };
+        let is_on_its_way =
+            frames[..in_kernel].first().is_some_and(|leaf| starts_with(leaf, &TRACING_FRAMES[..1]));
+        return is_on_its_way
+            || frames[..in_kernel]
+                .iter()
+                .any(|frame| is_probe(frame) || starts_with(frame, &SCHEDULER_HOOKS));
     }
-    // The probe itself was loaded after the names were read, and has none.
+    // The probe itself has no name where the kernel hides those of BPF programs.
     let is_tracing = |frame: &&Frame| {
         starts_with(frame, &TRACING_FRAMES) || catalog.kernel_function(frame.0).is_none()
     };

@@ -191,8 +191,9 @@ fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut 
     let mut ledger = found.ledger;
     let state = ledger.state().unwrap_or(State::Running);
     // A thread's last switch looks like the start of a wait.
-    let has_left = has_waits && is_last && state == State::Blocked;
-    let now_ns = if has_left { ledger.since_ns } else { found.time_ns };
+    let has_died =
+        has_waits && is_last && found.flags & snapshot::LEFT == 0 && state == State::Blocked;
+    let now_ns = if has_died { ledger.since_ns } else { found.time_ns };
     ledger.book(state, state, now_ns, &catalog.window);
     let from_ns = catalog.time(found.who.began_ns);
     let time_ns = catalog.time(now_ns).max(from_ns);
@@ -228,5 +229,6 @@ fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut 
         disk_read_bytes: used(|usage| usage.disk_read_bytes),
         disk_written_bytes: used(|usage| usage.disk_written_bytes),
         peak_rss_bytes: 0,
+        parent_pid: found.parent_pid as u32,
     }
 }

@@ -6,10 +6,10 @@
 use super::catalog::Catalog;
 use super::mappings::Mappings;
 use super::stacks::Stacks;
-use crate::capture::schema::{Futex, Wait, Waker, WakerKind};
+use crate::capture::schema::{Futex, Holder, HolderKind, Wait, Waker, WakerKind};
 use crate::common::account::Part;
 use crate::common::frame::{ProcessAddress, StackId};
-use crate::common::message::{self, Snapshot, WaitMessage, Who, open, snapshot, waker};
+use crate::common::message::{self, Party, Snapshot, WaitMessage, Who, open, party, snapshot};
 use rustc_hash::FxHashMap;
 
 const SYS_FUTEX: i32 = 202;
@@ -25,7 +25,8 @@ struct Pending {
     thread: ThreadKey,
     stack: StackId,
     waker_stack: StackId,
-    parts: [Option<Wait>; 2],
+    /// Blocked, throttled and runnable.
+    parts: [Option<Wait>; 3],
 }
 
 struct Open {
@@ -75,13 +76,17 @@ impl WaitCollector {
             runnable,
             catalog,
         );
+        let [throttled, runnable] =
+            runnable.map_or([None; 2], |wait| split(wait, message.throttled_ns));
+        let runnable =
+            runnable.map(|wait| Wait { holder: holder(&message.holder, catalog), ..wait });
         let has_waker = blocked.is_some_and(|wait| wait.waker.is_some());
         let waker_stack = if has_waker { message.waker.stack } else { StackId::NONE };
         self.pending.push(Pending {
             thread,
             stack: message.stack,
             waker_stack,
-            parts: [blocked, runnable],
+            parts: [blocked, throttled, runnable],
         });
     }
 
@@ -148,11 +153,17 @@ impl WaitCollector {
         let thread = key_of(&found.who);
         if found.flags & snapshot::LAST != 0 {
             self.closed_until_ns.remove(&thread);
-        } else if let Some(open) = self.open.get_mut(&thread)
+        }
+        if let Some(open) = self.open.get_mut(&thread)
             && catalog.time(found.ledger.since_ns) == open.start_ns
         {
             open.length_ns = catalog.time(found.time_ns).saturating_sub(open.start_ns);
             open.sweeps_missed = 0;
+        }
+        if found.flags & snapshot::LEFT != 0
+            && let Some(open) = self.open.remove(&thread)
+        {
+            self.close(&open, catalog);
         }
     }
 
@@ -185,9 +196,13 @@ impl WaitCollector {
     }
 
     fn cut(&mut self, open: &Open, catalog: &mut Catalog) {
+        self.rescued_ns += open.written.map_or(0, |_| open.length_ns);
+        self.close(open, catalog);
+    }
+
+    fn close(&mut self, open: &Open, catalog: &mut Catalog) {
         if let Some((wait, is_incomplete)) = open.written {
             self.tally(open.length_ns, is_incomplete);
-            self.rescued_ns += open.length_ns;
             catalog.chunk.waits.push(Wait { is_open: false, length_ns: open.length_ns, ..wait });
         }
     }
@@ -229,11 +244,48 @@ fn futex(message: &WaitMessage, catalog: &mut Catalog, mappings: &Mappings) -> O
 }
 
 fn waker(found: &message::Waker, catalog: &mut Catalog) -> Option<Waker> {
-    let (kind, thread) = match found.kind {
-        waker::TARGET | waker::BYSTANDER => (WakerKind::Task, Some(catalog.thread(&found.who))),
-        waker::OUTSIDE_NAMESPACE => (WakerKind::Outside, None),
-        waker::INTERRUPT => (WakerKind::Interrupt, None),
+    let (kind, thread) = match found.party.kind {
+        party::TARGET | party::BYSTANDER => {
+            (WakerKind::Task, Some(catalog.thread(&found.party.who)))
+        }
+        party::OUTSIDE_NAMESPACE => (WakerKind::Outside, None),
+        party::INTERRUPT => (WakerKind::Interrupt, None),
         _ => return None,
     };
     Some(Waker { kind: kind.into(), thread, stack: 0 })
+}
+
+fn holder(found: &Party, catalog: &mut Catalog) -> Option<Holder> {
+    let (kind, thread) = match found.kind {
+        party::TARGET | party::BYSTANDER => (HolderKind::Task, Some(catalog.thread(&found.who))),
+        party::OUTSIDE_NAMESPACE => (HolderKind::Outside, None),
+        party::IDLE => (HolderKind::Idle, None),
+        _ => return None,
+    };
+    Some(Holder { kind: kind.into(), thread })
+}
+
+/// A wait for the CPU as its throttled part and the rest. An open one has no end to share out, and
+/// is all of what it has mostly been.
+fn split(wait: Wait, throttled_ns: u64) -> [Option<Wait>; 2] {
+    let throttled = Wait { is_throttled: true, ..wait };
+    if throttled_ns == 0 || wait.is_open && throttled_ns < wait.length_ns / 2 {
+        return [None, Some(wait)];
+    }
+    if throttled_ns >= wait.length_ns || wait.is_open {
+        return [Some(throttled), None];
+    }
+    let share = |ns: u64| {
+        (u128::from(wait.sampled_weight_ns) * u128::from(ns) / u128::from(wait.length_ns)) as u64
+    };
+    let rest_ns = wait.length_ns - throttled_ns;
+    [
+        Some(Wait { length_ns: throttled_ns, sampled_weight_ns: share(throttled_ns), ..throttled }),
+        Some(Wait {
+            start_ns: wait.start_ns + throttled_ns,
+            length_ns: rest_ns,
+            sampled_weight_ns: share(rest_ns),
+            ..wait
+        }),
+    ]
 }

@@ -1,60 +1,140 @@
-//! The kernel's function names, from kallsyms.
+//! The kernel's function names: from kallsyms, and for code that it compiles later from the side-band.
 
+use crate::kernel::sideband::KernelCode;
+use std::collections::BTreeMap;
+use std::fs;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 const HIDDEN: &str = "kernel frames have no names, because /proc/kallsyms hides its addresses: \
-    that takes CAP_SYSLOG, and kernel.kptr_restrict below 2";
-/// kallsyms has no sizes. Outside the kernel's own text, an address further than this from a
-/// symbol is taken to lie in code that was loaded since.
+                      that takes CAP_SYSLOG, and kernel.kptr_restrict below 2";
+/// kallsyms has no sizes. An address further than this from a symbol is taken to lie in other code.
 const MAX_FUNCTION_BYTES: u64 = 32 << 10;
+/// Loading a module takes longer than this.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
+const BPF: &str = "bpf";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Found<'a> {
+    pub name: &'a str,
+    pub offset: u64,
+    /// Empty in the kernel's own image.
+    pub module: &'a str,
+}
 
 #[derive(Default)]
 pub struct KernelSymbols {
+    /// Each name, with a tab and its module if it has one. An empty one ends a stretch of code.
     names: String,
-    /// Sorted. An empty name marks the end of a stretch of code.
-    starts: Vec<(u64, Range<u32>)>,
+    /// Sorted: an address, and where its name begins. It ends where the next begins.
+    starts: Vec<(u64, u32)>,
+    image: Range<u64>,
+    /// By their first addresses.
+    compiled: BTreeMap<u64, KernelCode>,
+    loaded_modules: Vec<String>,
+    looked: Option<Instant>,
 }
 
 impl KernelSymbols {
     pub fn read() -> Self {
-        Self::parse(&String::from_utf8_lossy(&std::fs::read("/proc/kallsyms").unwrap_or_default()))
+        let loaded_modules = loaded_modules();
+        Self {
+            loaded_modules,
+            ..Self::parse(&String::from_utf8_lossy(&fs::read("/proc/kallsyms").unwrap_or_default()))
+        }
     }
 
     fn parse(kallsyms: &str) -> Self {
-        let mut found: Vec<(u64, &str)> = kallsyms.lines().filter_map(parse_line).collect();
-        found.sort_by_key(|(address, name)| (*address, is_marker(name)));
-        found.dedup_by_key(|(address, _)| *address);
-        let mut symbols = Self::default();
-        for (address, name) in found {
-            let start = symbols.names.len() as u32;
+        let mut found: Vec<(u64, &str, &str)> = kallsyms.lines().filter_map(parse_line).collect();
+        let place = |wanted| found.iter().find(|(_, name, _)| *name == wanted).map_or(0, |it| it.0);
+        let mut symbols = Self { image: place("_stext")..place("_etext"), ..Self::default() };
+        found.sort_by_key(|(address, name, _)| (*address, is_marker(name)));
+        found.dedup_by_key(|(address, ..)| *address);
+        for (address, name, module) in found {
+            symbols.starts.push((address, symbols.names.len() as u32));
             symbols.names.push_str(if is_marker(name) { "" } else { name });
-            symbols.starts.push((address, start..symbols.names.len() as u32));
+            if !module.is_empty() {
+                symbols.names.extend(["\t", module]);
+            }
         }
         symbols
     }
 
-    /// The function at an address, and the offset in it.
-    pub fn find(&self, address: u64) -> Option<(&str, u64)> {
-        let (start, name) =
-            self.starts[..self.starts.partition_point(|it| it.0 <= address)].last()?;
+    pub fn find(&self, address: u64) -> Option<Found<'_>> {
+        if let Some(code) = self.compiled_at(address) {
+            return Some(Found {
+                name: &code.name,
+                offset: address - code.addresses.start,
+                module: if code.is_bpf { BPF } else { "" },
+            });
+        }
+        let next = self.starts.partition_point(|it| it.0 <= address);
+        let (start, first) = *self.starts[..next].last()?;
+        let entry = &self.names
+            [first as usize..self.starts.get(next).map_or(self.names.len(), |it| it.1 as usize)];
+        let (name, module) = entry.split_once('\t').unwrap_or((entry, ""));
         let offset = address - start;
-        let is_known = !name.is_empty() && offset < MAX_FUNCTION_BYTES;
-        is_known.then(|| (&self.names[name.start as usize..name.end as usize], offset))
+        (!name.is_empty() && offset < MAX_FUNCTION_BYTES).then_some(Found { name, offset, module })
+    }
+
+    pub fn add(&mut self, code: KernelCode) {
+        // Where the kernel hides its names, so do we.
+        if self.warning().is_none() {
+            self.compiled.retain(|_, old| {
+                old.addresses.end <= code.addresses.start
+                    || code.addresses.end <= old.addresses.start
+            });
+            self.compiled.insert(code.addresses.start, code);
+        }
+    }
+
+    /// Reads the names again if the address may lie in a module, and the modules have changed.
+    /// Returns whether it did.
+    pub fn keep_up_with(&mut self, address: u64) -> bool {
+        let is_settled = self.image.contains(&address)
+            || self.compiled_at(address).is_some()
+            || self.warning().is_some();
+        if is_settled || self.looked.is_some_and(|then| then.elapsed() < BETWEEN_LOOKS) {
+            return false;
+        }
+        self.looked = Some(Instant::now());
+        let has_changed = loaded_modules() != self.loaded_modules;
+        if has_changed {
+            *self = Self::read();
+        }
+        has_changed
     }
 
     pub fn warning(&self) -> Option<&'static str> {
         self.starts.is_empty().then_some(HIDDEN)
     }
+
+    fn compiled_at(&self, address: u64) -> Option<&KernelCode> {
+        self.compiled
+            .range(..=address)
+            .next_back()
+            .map(|(_, code)| code)
+            .filter(|code| code.addresses.contains(&address))
+    }
 }
 
-fn parse_line(line: &str) -> Option<(u64, &str)> {
+/// Each one's name and address, without its count of users.
+fn loaded_modules() -> Vec<String> {
+    let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
+    modules.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
+}
+
+/// An address, a name, and a module or nothing.
+fn parse_line(line: &str) -> Option<(u64, &str, &str)> {
     let mut fields = line.split_ascii_whitespace();
     let address = u64::from_str_radix(fields.next()?, 16).ok().filter(|address| *address != 0)?;
     let name =
         fields.next().filter(|kind| matches!(*kind, "t" | "T" | "w" | "W")).and(fields.next())?;
     // The padding before a function never runs. Clang adds a hash to some names.
     let is_padding = name.starts_with("__pfx_") || name.starts_with("__cfi_");
-    (!is_padding).then(|| (address, name.split_once(".llvm.").map_or(name, |(plain, _)| plain)))
+    let module = fields.next().unwrap_or_default().trim_matches(['[', ']']);
+    (!is_padding)
+        .then(|| (address, name.split_once(".llvm.").map_or(name, |(plain, _)| plain), module))
 }
 
 /// The linker's names for the bounds of sections, which may share an address with a function.
@@ -74,11 +154,21 @@ mod tests {
             "1000 T __sched_text_start\n1000 t __schedule.llvm.12\n10f0 T __pfx_read\n1100 T read\n\
              1200 T _etext\n1300 D data\n9000 t in_module\t[ext4]\n",
         );
-        assert_eq!(symbols.find(0x1004), Some(("__schedule", 4)));
-        assert_eq!(symbols.find(0x1100), Some(("read", 0)));
-        assert_eq!(symbols.find(0x9010), Some(("in_module", 0x10)));
+        let find = |address| symbols.find(address).map(|it| (it.name, it.offset, it.module));
+        assert_eq!(find(0x1004), Some(("__schedule", 4, "")));
+        assert_eq!(find(0x1100), Some(("read", 0, "")));
+        assert_eq!(find(0x9010), Some(("in_module", 0x10, "ext4")));
         assert_eq!([0xfff, 0x1310, 0x90000].map(|address| symbols.find(address)), [None; 3]);
         assert!(symbols.warning().is_none());
         assert!(KernelSymbols::parse("0000 T read\n").warning().is_some());
+    }
+
+    #[test]
+    fn compiled_code_replaces_what_was_at_its_addresses() {
+        let mut symbols = KernelSymbols::parse("9000 t bpf_prog_first\t[bpf]\n");
+        for (addresses, name) in [(0x9000..0x9400, "second"), (0x9100..0x9200, "third")] {
+            symbols.add(KernelCode { addresses, name: name.to_owned(), is_bpf: true });
+            assert_eq!(symbols.find(0x9110).map(|it| (it.name, it.module)), Some((name, "bpf")));
+        }
     }
 }

@@ -1,20 +1,21 @@
-//! Names in one ELF file: blazesym's, corrected by what the file exports.
+//! The names of one module's addresses: DWARF's, corrected by what the module exports.
 
-use super::Query;
-use super::exports::Exports;
+use super::dwarf::{DebugInfo, Sections};
 use super::plt::Stubs;
-use crate::capture::schema::{SourceFrame, Symbol};
+use super::search::{Origin, Places, Search, Source};
+use super::tables::SymbolTables;
+use super::{Job, Named, Query};
+use crate::capture::schema::{self, SourceFrame, Symbol, Verdict};
 use crate::elf::{Elf, Reader};
-use crate::files;
+use crate::text::quoted;
 use crate::unwind::analysis;
 use crate::unwind::eh_frame::CallFrames;
-use anyhow::Result;
-use blazesym::symbolize::source::{self, Source};
-use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
-use std::fs::File;
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 
 /// The bounds of functions, by their unwind data.
+#[derive(Default)]
 pub struct Functions(Vec<Range<u64>>);
 
 impl Functions {
@@ -35,78 +36,208 @@ impl Functions {
     }
 }
 
-pub fn name(file: &File, queries: &[Query]) -> Result<Vec<Symbol>> {
-    let data = Reader::cached(file);
-    let elf = Elf::parse(&data)?;
-    let functions = Functions::of(&elf);
-    let exports = Exports::of(&elf, &functions);
-    let stubs = Stubs::of(&elf, &exports);
-    // Its demangler would also turn a C function `f` into `float`.
-    let symbolizer =
-        Symbolizer::builder().enable_auto_reload(false).enable_demangling(false).build();
-    let path = files::path_of(file);
-    // Debug information that is stale or broken must not cost the symbol table's names.
-    let mut sources: Vec<Source> = [false, true]
-        .map(|debug_syms| Source::Elf(source::Elf { debug_syms, ..source::Elf::new(&path) }))
-        .into();
-    let mut find = |address| loop {
-        match symbolizer.symbolize_single(sources.last()?, Input::VirtOffset(address)) {
-            Ok(found) => return found.into_sym(),
-            Err(error) => {
-                log::debug!("blazesym: {error:#}");
-                sources.pop();
-            }
-        }
+/// Finds the module's files, and names the job's locations from them.
+pub fn name(job: &Job, places: &Places) -> Named {
+    let mut search = Search {
+        places,
+        root: job.root.as_deref(),
+        looks_on_host: job.looks_on_host,
+        candidates: Vec::new(),
     };
-    let name_one = |query: &Query| {
-        let Query { location, address, is_variable } = *query;
-        let mut symbol = Symbol { location, ..Symbol::default() };
-        if is_variable {
-            symbol.frames.extend(exports.variable_at(address).map(|name| frame(name, None)));
-        } else if let Some((start, name)) = stubs.at(address) {
-            symbol.function_start = Some(start);
-            symbol.frames.push(frame(name, None));
+    let mapped = job.file.clone().map(|file| Source {
+        file,
+        origin: Origin::Mapped,
+        place: job.path.clone(),
+    });
+    let mut sources: Vec<Source> = mapped.into_iter().collect();
+    search.find_debug_files(&job.path, &job.build_id, &mut sources);
+    sources.extend(mini_debug_info(&sources, &mut search));
+
+    let readers: Vec<Reader> = sources.iter().map(|source| Reader::cached(&source.file)).collect();
+    let files: Vec<(&Source, Elf)> = sources
+        .iter()
+        .zip(&readers)
+        .filter_map(|(source, data)| Some((source, Elf::parse(data).ok()?)))
+        .collect();
+    let program = files.iter().map(|(_, elf)| elf).find(|elf| !elf.is_debug_only());
+    let sections = Sections::default();
+    let mut names =
+        Names { bounds: program.map(Functions::of).unwrap_or_default(), ..Names::default() };
+    for (source, elf) in &files {
+        names.add(source, elf, job, &sections, &mut search);
+    }
+    names.tables.finish(program, &names.bounds);
+
+    log::debug!("naming {} addresses of {}", job.locations.len(), quoted(&job.path));
+    let stubs = program.map(|program| Stubs::of(program, &names.tables));
+    let mut symbols = Vec::new();
+    for query in &job.locations {
+        let address = if job.has_offsets {
+            program.and_then(|it| {
+                it.image.address_of_mapping(query.address..query.address.saturating_add(1))
+            })
         } else {
-            symbol.function_start = functions.start_of(address);
-            // A symbol without a size seems to cover all that follows it.
-            let covers = |found: &Sym| {
-                found.size.is_some_and(|size| size > 0)
-                    || found.code_info.is_some()
-                    || symbol.function_start.is_none_or(|start| start <= found.addr)
-            };
-            let found = find(address).filter(covers).filter(|found| !found.name.is_empty());
-            symbol.frames = frames(found, exports.function_at(address, symbol.function_start));
-            symbol.entered_through =
-                symbol.function_start.and_then(|it| exports.entry_to(it)).unwrap_or_default();
+            Some(query.address)
+        };
+        let Some(address) = address.filter(|_| !files.is_empty()) else { continue };
+        let query = Query {
+            address,
+            function_start: names.bounds.start_of(address).or(query.function_start),
+            ..*query
+        };
+        let in_dwarf =
+            || names.debug.as_mut().map(|it| it.frames(address, &mut search)).unwrap_or_default();
+        symbols.push(symbol(&query, &names.tables, stubs.as_ref(), in_dwarf));
+    }
+    let trouble = names.debug.as_ref().map(|debug| debug.trouble.clone());
+    let warning = warning(job, trouble, &search.candidates);
+    Named {
+        symbols,
+        search: schema::Search { module: job.module, candidates: search.candidates },
+        warning,
+    }
+}
+
+#[derive(Default)]
+struct Names<'a> {
+    bounds: Functions,
+    tables: SymbolTables<'a>,
+    debug: Option<DebugInfo<'a>>,
+}
+
+impl<'a> Names<'a> {
+    /// Debug information that is broken doesn't cost the symbol table's names.
+    fn add(
+        &mut self,
+        source: &Source,
+        elf: &Elf<'a>,
+        job: &Job,
+        sections: &'a Sections,
+        search: &mut Search,
+    ) {
+        let mut found = vec![self.tables.add(elf)];
+        if self.debug.is_none() && elf.has_dwarf() {
+            let read = DebugInfo::read(source, elf, &job.path, sections, search);
+            found.push(read.map(|debug| {
+                self.debug = Some(debug);
+                Some(DWARF)
+            }));
         }
-        symbol
+        let used: Vec<&str> = found.iter().flatten().flatten().copied().collect();
+        let failure = found.into_iter().find_map(Result::err);
+        if !used.is_empty() || failure.is_none() {
+            let detail = if used.is_empty() { "no symbols".to_owned() } else { used.join(", ") };
+            search.note(source.origin, &source.place, Verdict::Used, detail);
+        }
+        if let Some(error) = failure {
+            search.note(source.origin, &source.place, Verdict::Refused, format_args!("{error:#}"));
+        }
+    }
+}
+
+pub const DWARF: &str = "DWARF";
+
+/// Only where the program has no debug file.
+fn mini_debug_info(sources: &[Source], search: &mut Search) -> Option<Source> {
+    let [program] = sources else { return None };
+    let place = super::search::suffixed(program.place.as_os_str(), " (MiniDebugInfo)").into();
+    match Elf::parse(&Reader::cached(&program.file)).ok()?.mini_debug_info()? {
+        Ok(file) => Some(Source { file: file.into(), place, origin: program.origin }),
+        Err(error) => {
+            search.note(
+                program.origin,
+                &place,
+                Verdict::Refused,
+                format_args!("it is broken ({error})"),
+            );
+            None
+        }
+    }
+}
+
+/// One at most. `trouble` is that of the DWARF, if any was found.
+fn warning(
+    job: &Job,
+    trouble: Option<Option<String>>,
+    candidates: &[schema::Candidate],
+) -> Option<String> {
+    // It is no news that the host has another build than a container.
+    let is_expected =
+        |it: &schema::Candidate| job.root.is_some() && it.origin == Origin::Host.name();
+    let refusal = candidates
+        .iter()
+        .find(|it| it.verdict() == Verdict::Refused && !is_expected(it))
+        .map(|it| {
+            let place = OsStr::from_bytes(&it.place);
+            if place == job.path {
+                it.detail.clone()
+            } else {
+                format!("{} was not used, as {}", quoted(place), it.detail)
+            }
+        });
+    let why = match trouble {
+        Some(trouble) => trouble.map(|trouble| refusal.unwrap_or(trouble)),
+        None => refusal,
     };
-    Ok(queries.iter().map(name_one).collect())
+    why.map(|why| format!("{} may lack names: {why}", quoted(&job.path)))
+}
+
+fn symbol(
+    query: &Query,
+    tables: &SymbolTables,
+    stubs: Option<&Stubs>,
+    in_dwarf: impl FnOnce() -> Vec<SourceFrame>,
+) -> Symbol {
+    let Query { location, address, function_start, is_variable } = *query;
+    let bare = |name| vec![SourceFrame { name, ..SourceFrame::default() }];
+    if is_variable {
+        return Symbol {
+            location,
+            frames: tables.variable_at(address).map(bare).unwrap_or_default(),
+            ..Symbol::default()
+        };
+    }
+    if let Some((start, name)) = stubs.and_then(|stubs| stubs.at(address)) {
+        return Symbol {
+            location,
+            frames: bare(name),
+            function_start: Some(start),
+            ..Symbol::default()
+        };
+    }
+    let exported = tables.function_at(address, function_start);
+    Symbol {
+        location,
+        frames: frames(in_dwarf(), exported, || tables.private_name_at(address, function_start)),
+        function_start,
+        entered_through: function_start
+            .and_then(|start| tables.entry_to(start))
+            .unwrap_or_default(),
+    }
 }
 
 /// `exported` holds the function's most public names.
-fn frames(found: Option<Sym>, exported: Vec<String>) -> Vec<SourceFrame> {
-    let Some(found) = found else {
-        return exported.into_iter().take(1).map(|name| frame(name, None)).collect();
-    };
-    let own = plain(&found.name);
+fn frames(
+    in_dwarf: Vec<SourceFrame>,
+    exported: Vec<String>,
+    private: impl FnOnce() -> Option<String>,
+) -> Vec<SourceFrame> {
+    let mut in_dwarf = in_dwarf.into_iter();
+    let mut function = in_dwarf.next().unwrap_or_default();
+    let own = function.name.clone();
     // Among equals, the name in the source wins.
-    let is_from_source = found.code_info.is_some() && exported.contains(&own);
-    let name = exported.into_iter().next().filter(|_| !is_from_source).unwrap_or(own.clone());
-    // A function that was split has its rest inlined into it, under the alias that has just gone.
-    let is_alias = |inlined: &str| own != name && plain(inlined) == own;
-    let inlined = found.inlined.iter().filter(|it| !it.name.is_empty() && !is_alias(&it.name));
-    let inlined = inlined.map(|function| frame(plain(&function.name), function.code_info.as_ref()));
-    [frame(name.clone(), found.code_info.as_deref())].into_iter().chain(inlined).collect()
-}
-
-fn frame(name: String, source: Option<&CodeInfo>) -> SourceFrame {
-    let file = source.map(|source| source.to_path().as_os_str().as_encoded_bytes().to_vec());
-    SourceFrame {
-        name,
-        file: file.unwrap_or_default(),
-        line: source.and_then(|it| it.line).unwrap_or(0),
+    if !exported.contains(&own) {
+        let Some(name) =
+            exported.into_iter().next().or((!own.is_empty()).then(|| own.clone())).or_else(private)
+        else {
+            return Vec::new();
+        };
+        function.name = name;
     }
+    // A function that was split has its rest inlined into it, under the alias that has just gone.
+    let is_renamed = own != function.name;
+    let inlined = in_dwarf.filter(|it| !(it.name.is_empty() || is_renamed && it.name == own));
+    [function].into_iter().chain(inlined).collect()
 }
 
 /// Demangled, without a symbol version or the prefix of glibc's internal aliases.

@@ -1,7 +1,7 @@
 //! Names for PLT stubs, which no symbol table lists: each is called after the slot it jumps through.
 
-use super::exports::Exports;
 use super::native::plain;
+use super::tables::SymbolTables;
 use crate::elf::Elf;
 use object::LittleEndian as LE;
 use object::read::elf::{Rela, SectionHeader};
@@ -12,13 +12,13 @@ const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
 
 pub struct Stubs<'e, 'a> {
     elf: &'e Elf<'a>,
-    exports: &'e Exports<'a>,
+    exports: &'e SymbolTables<'a>,
     /// Each section of stubs, and the size of one.
     sections: Vec<(Range<u64>, u64)>,
 }
 
 impl<'e, 'a> Stubs<'e, 'a> {
-    pub fn of(elf: &'e Elf<'a>, exports: &'e Exports<'a>) -> Self {
+    pub fn of(elf: &'e Elf<'a>, exports: &'e SymbolTables<'a>) -> Self {
         let describe = |name| {
             let addresses = elf.addresses_of(name)?;
             let first = elf.bytes(addresses.start..addresses.start.checked_add(2)?)?;

@@ -14,7 +14,12 @@ pub struct StackCopy {
 
 impl Memory for StackCopy {
     fn word(&self, address: u64) -> Result<u64, Incomplete> {
-        let offset = address.wrapping_sub(self.header.base) as usize;
+        let CopyHeader { base, first_pages, second_base, .. } = self.header;
+        let first_bytes = first_pages.saturating_mul(PAGE_BYTES as u64);
+        let offset = match address.wrapping_sub(base) {
+            offset if offset < first_bytes => offset,
+            _ => address.wrapping_sub(second_base).saturating_add(first_bytes),
+        } as usize;
         let word = self
             .pages
             .get(offset..)

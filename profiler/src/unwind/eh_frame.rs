@@ -160,6 +160,14 @@ fn cfa_from(operations: &[Operation<Bytes>]) -> Option<Rule> {
         [Deref { size: 8, .. }] => (RuleKind::Load, 0),
         [Deref { size: 8, .. }, PlusConstant { value }] => (RuleKind::Load, *value),
         [
+            RegisterOffset { register: X86_64::R9, offset: 0, .. },
+            UnsignedConstant { value: 8 },
+            Mul,
+            Plus,
+            Deref { size: 8, .. },
+            PlusConstant { value },
+        ] => (RuleKind::LoadIndexed, *value),
+        [
             RegisterOffset { register: X86_64::RA, offset: 0, .. },
             UnsignedConstant { value: 15 },
             And,
@@ -178,7 +186,10 @@ fn cfa_from(operations: &[Operation<Bytes>]) -> Option<Rule> {
 fn find_through_header(elf: &Elf) -> Option<Range<u64>> {
     let segment = elf.program_header(object::elf::PT_GNU_EH_FRAME)?;
     let address = segment.p_vaddr(object::LittleEndian);
-    let header = EhFrameHdr::new(elf.bytes(address..address.checked_add(32)?)?, LittleEndian);
+    let header = EhFrameHdr::new(
+        elf.bytes(address..address.checked_add(segment.p_memsz(object::LittleEndian))?)?,
+        LittleEndian,
+    );
     let header = header.parse(&BaseAddresses::default().set_eh_frame_hdr(address), 8).ok()?;
     Some(header.eh_frame_ptr().direct().ok()?..u64::MAX)
 }

@@ -1,6 +1,7 @@
 //! From `.eh_frame` to tables in the kernel, and finishing the stacks that were copied out of it.
 
 pub mod analysis;
+pub mod builder;
 pub mod copy;
 pub mod eh_frame;
 mod gaps;

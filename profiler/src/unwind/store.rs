@@ -1,42 +1,12 @@
-//! Building tables on worker threads, and keeping them where the probes and the recorder both
-//! find them.
+//! Keeping tables where the probes and the recorder both find them.
 
+use super::builder::Built;
 use super::table::Table;
 use crate::common::frame::{CodeOffset, ModuleId};
 use crate::common::table::{MAX_MODULES, MAX_RULES, ROW_BITS, Row, Rule, Span};
 use crate::kernel::probes::TableMaps;
-use crate::process::Executables;
+use range_alloc::RangeAllocator;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tokio::task::{Id, JoinSet};
-
-/// The tables that have been asked for. It can start work before the probes are loaded.
-#[derive(Default)]
-pub struct Builder {
-    asked: FxHashSet<ModuleId>,
-    jobs: JoinSet<Table>,
-    modules: FxHashMap<Id, ModuleId>,
-}
-
-pub struct Built(ModuleId, Table);
-
-impl Builder {
-    pub fn ask(&mut self, module: ModuleId, executables: &Executables) {
-        if self.asked.insert(module) {
-            let file = executables[module].file.clone();
-            let job = self
-                .jobs
-                .spawn_blocking(|| file.map_or_else(Table::blank, |it| Table::compile(&it)));
-            self.modules.insert(job.id(), module);
-        }
-    }
-
-    /// The next table to be ready; `None` if there is no work left.
-    pub async fn next(&mut self) -> Option<Built> {
-        let done = self.jobs.join_next_with_id().await?;
-        let (job, table) = done.unwrap_or_else(|failure| (failure.id(), Table::blank()));
-        Some(Built(self.modules.remove(&job)?, table))
-    }
-}
 
 enum Place {
     Kernel(Span),
@@ -46,36 +16,54 @@ enum Place {
 
 pub struct Store {
     maps: TableMaps,
-    rows_used: u32,
+    free: RangeAllocator<u32>,
     rules: Vec<Rule>,
     rule_numbers: FxHashMap<Rule, u32>,
     places: FxHashMap<ModuleId, Place>,
+    /// The most tables that were left out of the kernel after an eviction.
+    left_out: usize,
 }
 
 impl Store {
     pub fn new(maps: TableMaps) -> Self {
         let (rules, rule_numbers, places) = Default::default();
-        Self { maps, rows_used: 0, rules, rule_numbers, places }
+        let free = RangeAllocator::new(0..maps.rows.capacity());
+        Self { maps, free, rules, rule_numbers, places, left_out: 0 }
     }
 
     pub fn add(&mut self, Built(module, Table { mut rows, rules }): Built) {
         let numbers: Vec<u32> = rules.into_iter().map(|rule| self.number(rule)).collect();
         rows.iter_mut().for_each(|row| row.rule = numbers[row.rule as usize]);
-        let room = (self.maps.rows.capacity() - self.rows_used).min(1 << ROW_BITS);
-        let fits = rows.len() <= room as usize
-            && module.0 < MAX_MODULES
-            && numbers.iter().all(|number| *number < MAX_RULES);
-        log::debug!("executable {} has {} unwind rows; they fit: {fits}", module.0, rows.len());
-        let place = if fits {
-            let span = Span { first: self.rows_used, count: rows.len() as u32 };
-            self.maps.rows.write(span.first, &rows);
-            self.maps.modules.write(module.0, &[span]);
-            self.rows_used += span.count;
-            Place::Kernel(span)
-        } else {
-            Place::Here(rows)
-        };
-        self.places.insert(module, place);
+        log::debug!("executable {} has {} unwind rows", module.0, rows.len());
+        self.place(module, rows);
+    }
+
+    /// Where room is lacking, evicts the tables of all executables but these, and returns whose they
+    /// were. No probe can be reading them, as no mapping has led there for some time.
+    pub fn make_room(&mut self, mapped: &FxHashSet<ModuleId>) -> Vec<ModuleId> {
+        if self.outside_kernel() == 0 {
+            return Vec::new();
+        }
+        let mut evicted = Vec::new();
+        for (module, place) in self.places.extract_if(|module, _| !mapped.contains(module)) {
+            if let Place::Kernel(span) = place {
+                self.maps.modules.write(module.0, &[Span::default()]);
+                self.free.free_range(span.first..span.first + span.count);
+            }
+            evicted.push(module);
+        }
+        if !evicted.is_empty() {
+            log::debug!("evicted {} unwind tables", evicted.len());
+            let waiting: Vec<_> =
+                self.places.extract_if(|_, it| matches!(it, Place::Here(_))).collect();
+            for (module, place) in waiting {
+                if let Place::Here(rows) = place {
+                    self.place(module, rows);
+                }
+            }
+        }
+        self.left_out = self.left_out.max(self.outside_kernel());
+        evicted
     }
 
     pub fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
@@ -90,13 +78,33 @@ impl Store {
     }
 
     pub fn warning(&self) -> Option<String> {
-        let left_out = self.places.values().filter(|place| matches!(place, Place::Here(_))).count();
-        (left_out > 0).then(|| {
+        (self.left_out > 0).then(|| {
             format!(
-                "{left_out} of the unwind tables did not fit in the kernel, so stacks through them \
-                 were copied, which costs more: record fewer processes"
+                "{} of the unwind tables did not fit in the kernel, so stacks through them were \
+                 copied, which costs more: record fewer processes",
+                self.left_out
             )
         })
+    }
+
+    fn place(&mut self, module: ModuleId, rows: Vec<Row>) {
+        let can_fit = rows.len() <= 1 << ROW_BITS
+            && module.0 < MAX_MODULES
+            && rows.iter().all(|row| row.rule < MAX_RULES);
+        let place = match can_fit.then(|| self.free.allocate_range(rows.len() as u32)) {
+            Some(Ok(range)) => {
+                let span = Span { first: range.start, count: rows.len() as u32 };
+                self.maps.rows.write(span.first, &rows);
+                self.maps.modules.write(module.0, &[span]);
+                Place::Kernel(span)
+            }
+            _ => Place::Here(rows),
+        };
+        self.places.insert(module, place);
+    }
+
+    fn outside_kernel(&self) -> usize {
+        self.places.values().filter(|place| matches!(place, Place::Here(_))).count()
     }
 
     fn number(&mut self, rule: Rule) -> u32 {

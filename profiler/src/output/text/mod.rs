@@ -1,9 +1,15 @@
 //! Plain text, for people.
 
+mod modules;
+mod processes;
+mod runqueue;
 mod summary;
 mod table;
 mod waits;
 
+pub use modules::modules;
+pub use processes::processes;
+pub use runqueue::run_queue;
 pub use summary::{heading, summary};
 pub use waits::{locks, stalls};
 

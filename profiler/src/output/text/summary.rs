@@ -113,7 +113,9 @@ fn process_cells(row: &ProcessRow) -> Vec<String> {
         format!("{} / {}", bytes(row.written_bytes), bytes(row.disk_written_bytes)),
         bytes(row.peak_rss_bytes),
         row.pid.to_string(),
-        row.comm.clone(),
+        row.container
+            .iter()
+            .fold(row.comm.clone(), |name, container| format!("{name} in {container}")),
     ]
 }
 

@@ -1,0 +1,64 @@
+//! Cgroups, and the containers, pods and systemd units that they stand for.
+
+mod hierarchy;
+mod layout;
+mod select;
+mod state;
+
+pub use hierarchy::is_hierarchy_name;
+pub use select::{Selected, Wanted};
+
+use crate::capture::schema::Container;
+use state::Host;
+
+/// The innermost container that a cgroup's path shows, or else the innermost systemd unit.
+pub fn identify(path: &[u8]) -> Option<Container> {
+    Host::open().container_of(&String::from_utf8_lossy(path)).map(|(_, container)| container)
+}
+
+impl Container {
+    /// As Docker shortens them.
+    const SHORT_ID_CHARS: usize = 12;
+
+    /// What people call it.
+    pub fn label(&self) -> String {
+        match (self.pod.as_str(), self.name.as_str()) {
+            ("", "") => self.short_id(),
+            ("", name) => name.to_owned(),
+            (pod, "") => format!("{pod}/{}", self.short_id()),
+            (pod, name) => format!("{pod}/{name}"),
+        }
+    }
+
+    pub fn short_id(&self) -> String {
+        self.id.chars().take(Self::SHORT_ID_CHARS).collect()
+    }
+
+    fn is_named(&self, word: &str) -> bool {
+        !word.is_empty() && (word == self.name || word == self.id || word == self.label())
+    }
+
+    /// Those that a word names exactly; or if there are none, those whose id it begins.
+    pub fn matching<'a, T>(
+        word: &str,
+        all: &'a [T],
+        container: impl Fn(&T) -> Option<&Container>,
+    ) -> Vec<&'a T> {
+        // Kubernetes writes an id as `containerd://ID`, and Docker's API a name as `/NAME`.
+        let word = word.split_once("://").map_or(word, |(_, id)| id).trim_start_matches('/');
+        let select = |test: &dyn Fn(&Container) -> bool| {
+            all.iter().filter(|it| container(it).is_some_and(test)).collect::<Vec<_>>()
+        };
+        let named = select(&|it| it.is_named(word));
+        if named.is_empty() && !word.is_empty() {
+            select(&|it| it.id.starts_with(word))
+        } else {
+            named
+        }
+    }
+
+    /// `word` is `NAMESPACE/NAME`, or a name alone.
+    pub fn is_in_pod(&self, word: &str) -> bool {
+        self.pod.split_once('/').is_some_and(|(_, name)| word == self.pod || word == name)
+    }
+}

@@ -1,0 +1,113 @@
+//! The executables that are kept open, so that their names survive their deletion.
+
+use crate::common::frame::ModuleId;
+use nix::sys::resource::{Resource, getrlimit};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fs::File;
+use std::sync::{Arc, Weak};
+
+const MAX_FILES: u64 = 8192;
+/// For the recorder's own work, beside two on each CPU.
+const SPARE_DESCRIPTORS: u64 = 128;
+/// An open file keeps its mount busy, so it is let go after this many sweeps, of a second each, in
+/// which no process had it mapped.
+const SWEEPS_UNMAPPED: u32 = 10;
+/// The containers in which a file is looked for when its process has gone.
+const RECENT_ROOTS: usize = 32;
+
+#[derive(Clone)]
+pub struct Held {
+    pub file: Arc<File>,
+    /// The root of its process, where that is not ours.
+    pub root: Option<Arc<File>>,
+}
+
+struct Entry {
+    held: Held,
+    last_use: u64,
+    sweeps_unmapped: u32,
+    awaits_names: bool,
+}
+
+pub struct HeldFiles {
+    pub capacity: usize,
+    entries: FxHashMap<ModuleId, Entry>,
+    uses: u64,
+    /// Those that were let go before their frames had names.
+    released: Vec<(ModuleId, Held)>,
+    /// The latest last.
+    roots: Vec<Weak<File>>,
+}
+
+impl Default for HeldFiles {
+    fn default() -> Self {
+        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
+        let spare = SPARE_DESCRIPTORS + 2 * u64::from(crate::kernel::online_cpus());
+        // Each may come with a root, and as many again may be on their way to being named.
+        let capacity = (limit.saturating_sub(spare) / 4).clamp(8, MAX_FILES) as usize;
+        let (entries, released, roots) = Default::default();
+        Self { capacity, entries, uses: 0, released, roots }
+    }
+}
+
+impl HeldFiles {
+    pub fn get(&self, module: ModuleId) -> Option<&Held> {
+        self.entries.get(&module).map(|entry| &entry.held)
+    }
+
+    pub fn insert(&mut self, module: ModuleId, held: Held) {
+        if self.entries.len() >= self.capacity
+            && let Some((oldest, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.last_use)
+        {
+            self.release(*oldest);
+        }
+        if let Some(root) = held.root.as_ref().map(Arc::downgrade) {
+            self.roots.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&root));
+            self.roots.push(root);
+        }
+        self.entries
+            .insert(module, Entry { held, last_use: 0, sweeps_unmapped: 0, awaits_names: false });
+        self.touch(module, false);
+    }
+
+    pub fn touch(&mut self, module: ModuleId, awaits_names: bool) {
+        if let Some(entry) = self.entries.get_mut(&module) {
+            self.uses += 1;
+            (entry.last_use, entry.sweeps_unmapped) = (self.uses, 0);
+            entry.awaits_names |= awaits_names;
+        }
+    }
+
+    pub fn recent_roots(&self) -> Vec<Arc<File>> {
+        self.roots.iter().rev().filter_map(Weak::upgrade).take(RECENT_ROOTS).collect()
+    }
+
+    pub fn end_sweep(&mut self, mapped: &FxHashSet<ModuleId>) {
+        let mut unused = Vec::new();
+        for (module, entry) in &mut self.entries {
+            entry.sweeps_unmapped =
+                if mapped.contains(module) { 0 } else { entry.sweeps_unmapped + 1 };
+            unused.extend((entry.sweeps_unmapped >= SWEEPS_UNMAPPED).then_some(*module));
+        }
+        unused.into_iter().for_each(|module| self.release(module));
+    }
+
+    pub fn release_all(&mut self) {
+        self.entries
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|it| self.release(it));
+    }
+
+    pub fn take_released(&mut self) -> Vec<(ModuleId, Held)> {
+        std::mem::take(&mut self.released)
+    }
+
+    fn release(&mut self, module: ModuleId) {
+        if let Some(entry) = self.entries.remove(&module).filter(|entry| entry.awaits_names) {
+            self.released.push((module, entry.held));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Opening the very file that a process has mapped.
+
+use super::{Identity, Region, procfs};
+use crate::elf::{Elf, Image, Reader};
+use crate::files::{self, Stamp};
+use anyhow::{Context, Result, anyhow, ensure};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+
+pub const VDSO: &str = "[vdso]";
+
+pub struct Opened {
+    pub file: File,
+    /// That of the process, where it is not ours.
+    pub root: Option<Arc<File>>,
+    pub image: Image,
+    pub stamp: Stamp,
+    pub unwind_info_bytes: u64,
+}
+
+/// A file that is mapped as code but is no 64-bit ELF file, such as a JIT's memfd.
+#[derive(Debug)]
+pub struct NotCode;
+
+impl std::fmt::Display for NotCode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("it is not an x86-64 ELF file")
+    }
+}
+
+/// Tries the mapping itself, and its path inside the process's root. Should the process be gone, it
+/// tries that path inside our root and the `others`. Whatever is found must be the file that was
+/// mapped.
+pub fn mapped(tid: u32, region: &Region, others: &[Arc<File>]) -> Result<Opened> {
+    if region.path == Path::new(VDSO) {
+        return describe(own_vdso()?);
+    }
+    let its_root = files::handle(Path::new(&format!("/proc/{tid}/root"))).ok().map(Arc::new);
+    let link =
+        format!("/proc/{tid}/map_files/{:x}-{:x}", region.addresses.start, region.addresses.end);
+    let inside = |root: &Arc<File>| files::handle_in(root, &region.path);
+    let certain = [files::handle(Path::new(&link))].into_iter().chain(its_root.iter().map(inside));
+    let certain = certain.map(|handle| (handle, its_root.clone(), false));
+    let ours = std::iter::once_with(|| (files::handle(&region.path), None, true));
+    let guessed = others.iter().map(|root| (inside(root), Some(Arc::clone(root)), true));
+
+    let mut failure = anyhow!("it is gone");
+    for (handle, root, needs_same_device) in certain.chain(ours).chain(guessed) {
+        match handle.map_err(Into::into).and_then(|it| open_if_same(&it, region, needs_same_device))
+        {
+            Ok(opened) => {
+                return Ok(Opened { root: root.and_then(|root| shared(root, others)), ..opened });
+            }
+            Err(error) if error.is::<NotCode>() => return Err(error),
+            Err(error)
+                if error
+                    .downcast_ref::<io::Error>()
+                    .is_some_and(|it| it.kind() == io::ErrorKind::NotFound) => {}
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+/// `None` for our own root, and one of the `known` ones if it is among them.
+fn shared(root: Arc<File>, known: &[Arc<File>]) -> Option<Arc<File>> {
+    let is_ours = files::handle(Path::new("/")).is_ok_and(|ours| files::is_same(&ours, &root));
+    (!is_ours)
+        .then(|| known.iter().find(|known| files::is_same(known, &root)).cloned().unwrap_or(root))
+}
+
+/// Overlayfs and btrfs give a mapping another device than they give `stat`, so within the
+/// process's own view the inode's number must do.
+fn open_if_same(handle: &File, region: &Region, needs_same_device: bool) -> Result<Opened> {
+    const REPLACED: &str = "another file has taken its place";
+    let found = handle.metadata()?;
+    if let Identity::Inode { device, number } = region.identity {
+        ensure!(found.ino() == number && (found.dev() == device || !needs_same_device), REPLACED);
+        if !found.is_file() {
+            return Err(anyhow!(NotCode));
+        }
+    }
+    let file = files::open_regular(handle)?;
+    if !needs_same_device && crate::elf::foreign_architecture(&Reader::cached(&file)).is_some() {
+        return Err(anyhow!(NotCode));
+    }
+    let mut magic = [0; 4];
+    let is_elf = file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG;
+    match &region.identity {
+        Identity::BuildId(id) => {
+            describe(file).ok().filter(|it| it.image.build_id == *id).context(REPLACED)
+        }
+        Identity::Inode { .. } if is_elf => describe(file),
+        Identity::Inode { .. } => Err(anyhow!(NotCode)),
+    }
+}
+
+pub fn describe(file: File) -> Result<Opened> {
+    let stamp = Stamp::of(&file)?;
+    let (image, unwind_info_bytes) = {
+        let data = Reader::cached(&file);
+        let elf = Elf::parse(&data)?;
+        let bytes = elf.addresses_of(".eh_frame").map_or(0, |section| section.end - section.start);
+        (elf.image, bytes)
+    };
+    Ok(Opened { file, root: None, image, stamp, unwind_info_bytes })
+}
+
+/// The vDSO as a file. Every 64-bit process has the same one.
+pub fn own_vdso() -> Result<File> {
+    let (_, regions) = procfs::regions(std::process::id())?;
+    let vdso = regions.iter().find(|region| region.path == Path::new(VDSO)).context("no vDSO")?;
+    let mut bytes = vec![0; (vdso.addresses.end - vdso.addresses.start) as usize];
+    File::open("/proc/self/mem")?.read_exact_at(&mut bytes, vdso.addresses.start)?;
+    Ok(files::in_memory(&bytes)?)
+}

@@ -1,0 +1,141 @@
+//! Naming each executable's frames as its file is let go, which for most is at the end.
+
+use super::catalog::Catalog;
+use crate::capture::schema::{Candidate, Chunk, Search, Verdict};
+use crate::common::frame::ModuleId;
+use crate::files::Stamp;
+use crate::process::{Executables, Held};
+use crate::symbolize::{Job, Named, Origin, Places, Pool, Query};
+use crate::text::quoted;
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::os::unix::ffi::OsStrExt;
+
+/// Beyond this many, `--view modules` has the rest.
+const MAX_WARNINGS: usize = 10;
+
+pub struct Naming {
+    pool: Pool,
+    /// With each module's number in the capture.
+    unnamed: FxHashMap<ModuleId, (u32, Vec<Query>)>,
+    locations_seen: u32,
+    troubled: FxHashSet<u32>,
+    pub warnings: Vec<String>,
+}
+
+impl Naming {
+    pub fn new() -> Result<Self> {
+        let (unnamed, troubled, warnings) = Default::default();
+        Ok(Self {
+            pool: Pool::new(Places::new(&[])?.into()),
+            unnamed,
+            locations_seen: 0,
+            troubled,
+            warnings,
+        })
+    }
+
+    /// Keeps open the files that have new frames, and names those that have been let go.
+    pub fn keep_up(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        while let Some((location, module)) = catalog.location_at(self.locations_seen) {
+            if let Some((query, module)) = Query::of(self.locations_seen, location).zip(module) {
+                self.unnamed.entry(module).or_insert((location.module, Vec::new())).1.push(query);
+                executables.hold(module);
+                executables.held.touch(module, true);
+            }
+            self.locations_seen += 1;
+            self.name_released(&mut catalog.chunk, executables);
+        }
+        self.name_released(&mut catalog.chunk, executables);
+        self.collect(usize::MAX, &mut catalog.chunk);
+    }
+
+    pub fn finish(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        self.keep_up(catalog, executables);
+        executables.held.release_all();
+        self.name_released(&mut catalog.chunk, executables);
+        for module in self.unnamed.keys().copied().collect::<Vec<_>>() {
+            self.name(module, None, &mut catalog.chunk, executables);
+        }
+        self.collect(0, &mut catalog.chunk);
+        if let Some(more) = self.troubled.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0) {
+            self.warnings.push(format!("{more} more files may lack names: see --view modules"));
+        }
+        catalog.chunk.symbols.sort_by_key(|symbol| symbol.location);
+    }
+
+    fn name_released(&mut self, chunk: &mut Chunk, executables: &mut Executables) {
+        for (module, held) in executables.held.take_released() {
+            self.name(module, Some(held), chunk, executables);
+            // Each job that waits holds a file open.
+            self.collect(executables.held.capacity / 2, chunk);
+        }
+    }
+
+    fn name(
+        &mut self,
+        id: ModuleId,
+        held: Option<Held>,
+        chunk: &mut Chunk,
+        executables: &Executables,
+    ) {
+        let Some((module, locations)) = self.unnamed.remove(&id) else { return };
+        let executable = &executables[id];
+        let is_intact =
+            |held: &Held| Stamp::cached(&held.file).is_ok_and(|now| now == executable.stamp);
+        let (predicate, why) = match (held, &executable.unread) {
+            (Some(held), _) if is_intact(&held) => {
+                return self.pool.add(Job {
+                    module,
+                    path: executable.path.clone(),
+                    build_id: executable.image.build_id.clone(),
+                    file: Some(held.file),
+                    root: held.root,
+                    looks_on_host: true,
+                    has_offsets: false,
+                    locations,
+                });
+            }
+            (Some(_), _) => {
+                ("was overwritten during the recording, so its frames have no names", None)
+            }
+            (None, Some(why)) => {
+                ("could not be read, so its frames have no names and may end a stack", Some(why))
+            }
+            (None, None) => {
+                ("was gone when it was needed again, so some of its frames have no names", None)
+            }
+        };
+        let detail = why.map_or(predicate.to_owned(), |why| format!("{predicate}: {why}"));
+        let refusal = Candidate {
+            place: executable.path.as_os_str().as_bytes().to_vec(),
+            origin: Origin::Mapped.name().to_owned(),
+            verdict: Verdict::Refused.into(),
+            detail: format!("it {detail}"),
+        };
+        let warning = Some(format!("{} {detail}", quoted(&executable.path)));
+        self.keep(
+            Named {
+                symbols: Vec::new(),
+                search: Search { module, candidates: vec![refusal] },
+                warning,
+            },
+            chunk,
+        );
+    }
+
+    fn collect(&mut self, most: usize, chunk: &mut Chunk) {
+        self.pool.collect(most).into_iter().for_each(|named| self.keep(named, chunk));
+    }
+
+    fn keep(&mut self, mut named: Named, chunk: &mut Chunk) {
+        if let Some(warning) = named.warning
+            && self.troubled.insert(named.search.module)
+            && self.troubled.len() <= MAX_WARNINGS
+        {
+            self.warnings.push(warning);
+        }
+        chunk.symbols.append(&mut named.symbols);
+        chunk.searches.push(named.search);
+    }
+}

@@ -1,0 +1,153 @@
+//! Fetching debug files by build id, from the servers in `DEBUGINFOD_URLS`.
+
+use crate::text::{hex, quoted};
+use anyhow::{Context, Result, bail};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{env, io};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// A server may have to unpack an archive before it answers.
+const ANSWER_SECONDS: u64 = 90;
+pub const DOWNLOAD_TIME: Duration = Duration::from_secs(600);
+const MAX_BYTES: u64 = 8 << 30;
+/// A server that lacked a file is not asked for it again sooner.
+const MISS_TIME: Duration = Duration::from_secs(600);
+/// A file that has not been used for this long is removed.
+const KEEP_TIME: Duration = Duration::from_secs(30 * 86_400);
+
+pub struct Server {
+    url: String,
+    /// Why it is not asked again in this run.
+    failure: OnceLock<String>,
+}
+
+impl Server {
+    /// Without a user's name and password, which must not reach a capture.
+    pub fn shown(&self) -> String {
+        let (scheme, rest) = self.url.split_once("://").unwrap_or(("", &self.url));
+        format!("{scheme}://{}", rest.rsplit_once('@').map_or(rest, |(_, place)| place))
+    }
+}
+
+pub struct Debuginfod {
+    pub servers: Vec<Server>,
+    folder: PathBuf,
+    agent: OnceLock<ureq::Agent>,
+}
+
+impl Debuginfod {
+    pub fn from_environment() -> Option<Self> {
+        let urls = env::var("DEBUGINFOD_URLS").ok()?;
+        let server = |url: &str| Server {
+            url: format!(
+                "{}{}",
+                if url.contains("://") { "" } else { "http://" },
+                url.trim_end_matches('/')
+            ),
+            failure: OnceLock::new(),
+        };
+        let servers: Vec<Server> = urls.split_whitespace().map(server).collect();
+        let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let cache = set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = cache.unwrap_or_default().join("hotwait/debuginfod");
+        (!servers.is_empty()).then(|| Self { servers, folder, agent: OnceLock::new() })
+    }
+
+    pub fn cache_path(&self, build_id: &[u8]) -> PathBuf {
+        self.folder.join(format!("{}.debug", hex(build_id)))
+    }
+
+    /// `None` if the server has no such file. What passes `check` is kept in the cache.
+    pub fn fetch(
+        &self,
+        server: &Server,
+        build_id: &[u8],
+        check: impl FnOnce(&File) -> Result<()>,
+    ) -> Result<Option<File>> {
+        if let Some(failure) = server.failure.get() {
+            bail!("{failure}");
+        }
+        let miss = self.folder.join(format!(
+            "{}.{:08x}.missing",
+            hex(build_id),
+            crc32fast::hash(server.shown().as_bytes())
+        ));
+        if age(&miss).is_some_and(|age| age < MISS_TIME) {
+            return Ok(None);
+        }
+        let unwritable =
+            || format!("can't write the cache in {}; set XDG_CACHE_HOME", quoted(&self.folder));
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.folder)
+            .with_context(unwritable)?;
+        let mut download =
+            tempfile::NamedTempFile::new_in(&self.folder).with_context(unwritable)?;
+        let url = format!("{}/buildid/{}/debuginfo", server.url, hex(build_id));
+        match self.agent.get_or_init(|| self.start()).get(url).call() {
+            Ok(mut response) => {
+                let most = number_in("DEBUGINFOD_MAXSIZE").unwrap_or(MAX_BYTES);
+                let mut body = response.body_mut().with_config().limit(most).reader();
+                io::copy(&mut body, &mut download).context("its download failed")?;
+            }
+            Err(ureq::Error::StatusCode(404)) => {
+                // Without the note it is only asked again.
+                let _ = download.persist(miss);
+                return Ok(None);
+            }
+            Err(ureq::Error::StatusCode(status)) => {
+                bail!("the server answered with status {status}")
+            }
+            Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
+                bail!("it is no http or https URL")
+            }
+            Err(error) => bail!(
+                "{}",
+                server.failure.get_or_init(|| format!("the server can't be reached ({error})"))
+            ),
+        }
+        check(download.as_file())?;
+        download.persist(self.cache_path(build_id)).map(Some).with_context(unwritable)
+    }
+
+    fn start(&self) -> ureq::Agent {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            if age(&entry.path()).is_some_and(|age| age > KEEP_TIME) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        let trusted = rustls_native_certs::load_native_certs().certs;
+        let trusted: Vec<_> =
+            trusted.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
+        #[allow(deprecated, reason = "the other provider would add minutes of C to every install")]
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(&trusted))
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .user_agent(concat!("hotwait/", env!("CARGO_PKG_VERSION")))
+            .timeout_connect(Some(CONNECT_TIME))
+            .timeout_recv_response(Some(Duration::from_secs(
+                number_in("DEBUGINFOD_TIMEOUT").unwrap_or(ANSWER_SECONDS),
+            )))
+            .timeout_global(Some(DOWNLOAD_TIME))
+            .build()
+            .into()
+    }
+}
+
+/// Since it was last written or read.
+fn age(path: &Path) -> Option<Duration> {
+    let found = path.metadata().ok()?;
+    found.modified().ok()?.max(found.accessed().ok()?).elapsed().ok()
+}
+
+fn number_in(variable: &str) -> Option<u64> {
+    env::var(variable).ok()?.trim().parse::<u32>().ok().filter(|number| *number > 0).map(u64::from)
+}

@@ -1,0 +1,202 @@
+//! A module's symbol tables: what its functions and variables are called, which of a function's
+//! names is the public one, and where its exported functions hand over to nameless ones.
+
+use super::native::{Functions, plain};
+use crate::elf::{Elf, MAX_PART_BYTES};
+use crate::text::size;
+use anyhow::{Context, Result, ensure};
+use object::LittleEndian as LE;
+use object::elf::{
+    SHT_DYNSYM, SHT_SYMTAB, STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT,
+};
+use object::read::elf::{SectionHeader, Sym};
+use rustc_hash::FxHashMap;
+use std::ffi::CStr;
+use std::ops::Range;
+
+/// A variable up to this size is taken to be one lock, wherever in it the futex lies.
+const ONE_LOCK_BYTES: u64 = 64;
+/// The C library's functions that wait, often by jumping into one that has no symbol.
+const WAITING_FUNCTIONS: [&str; 8] = [
+    "pthread_mutex_",
+    "pthread_rwlock_",
+    "pthread_cond_",
+    "pthread_join",
+    "pthread_timedjoin",
+    "pthread_clockjoin",
+    "pthread_barrier_wait",
+    "sem_",
+];
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+
+struct Entry<'a> {
+    addresses: Range<u64>,
+    name: &'a [u8],
+}
+
+impl Entry<'_> {
+    fn name(&self) -> String {
+        plain(&String::from_utf8_lossy(self.name))
+    }
+
+    /// `read` is more public than `__read` and than `__libc_read`.
+    fn obscurity(&self) -> usize {
+        self.name.iter().take_while(|byte| **byte == b'_').count()
+    }
+}
+
+/// Each list is sorted by address, and then with the best name first.
+#[derive(Default)]
+pub struct SymbolTables<'a> {
+    /// The global ones.
+    functions: Vec<Entry<'a>>,
+    local_functions: Vec<Entry<'a>>,
+    /// Places in the code that have no size, as in hand-written assembly.
+    labels: Vec<Entry<'a>>,
+    variables: Vec<Entry<'a>>,
+    /// Nameless functions that an exported one does nothing but jump to, by their start.
+    bodies: FxHashMap<u64, String>,
+    entries: FxHashMap<u64, String>,
+}
+
+impl<'a> SymbolTables<'a> {
+    /// Adds one of the module's files, and says what it has.
+    pub fn add(&mut self, elf: &Elf<'a>) -> Result<Option<&'static str>> {
+        ensure!(!elf.has_broken_sections, "its section headers are broken");
+        let has_exports = self.add_table(elf, SHT_DYNSYM)?;
+        let has_all = self.add_table(elf, SHT_SYMTAB)?;
+        Ok(has_all.then_some("symbol table").or(has_exports.then_some("exported symbols")))
+    }
+
+    /// Call this once all files are added. `program` is the one that has the code.
+    pub fn finish(&mut self, program: Option<&Elf>, bounds: &Functions) {
+        for list in
+            [&mut self.functions, &mut self.local_functions, &mut self.labels, &mut self.variables]
+        {
+            list.sort_unstable_by_key(|entry| {
+                (entry.addresses.start, entry.obscurity(), entry.name.len(), entry.name)
+            });
+            list.dedup_by_key(|entry| (entry.addresses.start, entry.name));
+        }
+        if let Some(program) = program {
+            self.follow_jumps(program, bounds);
+        }
+    }
+
+    fn add_table(&mut self, elf: &Elf<'a>, kind: u32) -> Result<bool> {
+        const BROKEN: &str = "its symbol table is broken";
+        let Some(section) = elf.sections.iter().find(|section| section.sh_type(LE) == kind) else {
+            return Ok(false);
+        };
+        let strings = elf.sections.section(section.link(LE)).ok().context(BROKEN)?;
+        let bytes = section.sh_size(LE).max(strings.sh_size(LE));
+        ensure!(
+            bytes <= MAX_PART_BYTES,
+            "its symbol table of {} is past the limit of 1 GiB",
+            size(bytes)
+        );
+        let table = elf.sections.symbols(LE, elf.data, kind).ok().context(BROKEN)?;
+        // One read for all names, rather than one each.
+        let strings = strings.data(LE, elf.data).ok().context(BROKEN)?;
+        for symbol in table.iter().filter(|symbol| !symbol.is_undefined(LE)) {
+            let start = symbol.st_value(LE);
+            let addresses = start..start.saturating_add(symbol.st_size(LE));
+            let is_code = || elf.image.segment_at(start).is_some_and(|segment| segment.is_code);
+            let list = match (symbol.st_type(), addresses.is_empty(), symbol.st_bind() == STB_LOCAL)
+            {
+                (STT_OBJECT, false, _) => &mut self.variables,
+                (STT_FUNC | STT_GNU_IFUNC, false, false) => &mut self.functions,
+                (STT_FUNC | STT_GNU_IFUNC, false, true) => &mut self.local_functions,
+                (STT_FUNC, true, _) => &mut self.labels,
+                (STT_NOTYPE, ..) if is_code() => &mut self.labels,
+                _ => continue,
+            };
+            let name = strings
+                .get(symbol.st_name(LE) as usize..)
+                .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+            list.extend(
+                name.filter(|name| !name.is_empty())
+                    .map(|name| Entry { addresses, name: name.to_bytes() }),
+            );
+        }
+        Ok(true)
+    }
+
+    /// A name that is no export's. A label holds up to the next function.
+    pub fn private_name_at(&self, address: u64, function_start: Option<u64>) -> Option<String> {
+        let start_before = |list: &[Entry]| {
+            list[..list.partition_point(|it| it.addresses.start <= address)]
+                .last()
+                .map(|it| it.addresses.start)
+        };
+        let label = || {
+            let start = start_before(&self.labels)?;
+            let next_function = function_start
+                .max(start_before(&self.functions))
+                .max(start_before(&self.local_functions));
+            (next_function <= Some(start))
+                .then(|| &self.labels[self.labels.partition_point(|it| it.addresses.start < start)])
+        };
+        aliases_at(&self.local_functions, address).first().or_else(label).map(Entry::name)
+    }
+
+    /// The function's most public names, the shortest first.
+    pub fn function_at(&self, address: u64, function_start: Option<u64>) -> Vec<String> {
+        let aliases = aliases_at(&self.functions, address);
+        let best = aliases.iter().take_while(|alias| alias.obscurity() == aliases[0].obscurity());
+        let borrowed = function_start.and_then(|start| self.bodies.get(&start));
+        best.map(Entry::name).chain(borrowed.cloned()).collect()
+    }
+
+    pub fn variable_at(&self, address: u64) -> Option<String> {
+        let variable = aliases_at(&self.variables, address).first()?;
+        let Range { start, end } = variable.addresses;
+        let is_whole = end - start <= ONE_LOCK_BYTES || address == start;
+        Some(if is_whole {
+            variable.name()
+        } else {
+            format!("{}+{:#x}", variable.name(), address - start)
+        })
+    }
+
+    /// The waiting function that hands over to the function which starts here.
+    pub fn entry_to(&self, function_start: u64) -> Option<String> {
+        self.entries.get(&function_start).cloned()
+    }
+
+    /// Bytes that only look like a jump hardly ever lead to the very start of a function.
+    fn follow_jumps(&mut self, elf: &Elf, bounds: &Functions) {
+        let is_vdso = self.functions.iter().any(|function| function.name.starts_with(b"__vdso_"));
+        for function in &self.functions {
+            let is_waiting =
+                WAITING_FUNCTIONS.iter().any(|start| function.name.starts_with(start.as_bytes()));
+            let Some(code) =
+                (is_waiting || is_vdso).then(|| elf.bytes(function.addresses.clone())).flatten()
+            else {
+                continue;
+            };
+            // A condition variable takes its mutex back through the same inner function.
+            let follows_calls = function.name == b"pthread_mutex_lock";
+            for (end, window) in (function.addresses.start + 5..).zip(code.windows(5)) {
+                let [operation, distance @ ..] = window else { continue };
+                let target =
+                    end.wrapping_add_signed(bytemuck::pod_read_unaligned::<i32>(distance).into());
+                let leads_out = bounds.start_of(target) == Some(target)
+                    && aliases_at(&self.functions, target).is_empty();
+                if leads_out && (*operation == JUMP || *operation == CALL && follows_calls) {
+                    let names = if is_vdso { &mut self.bodies } else { &mut self.entries };
+                    names.entry(target).or_insert_with(|| function.name());
+                }
+            }
+        }
+    }
+}
+
+fn aliases_at<'e, 'a>(entries: &'e [Entry<'a>], address: u64) -> &'e [Entry<'a>] {
+    let before = &entries[..entries.partition_point(|entry| entry.addresses.start <= address)];
+    let Some(last) = before.last().filter(|last| last.addresses.contains(&address)) else {
+        return &[];
+    };
+    &before[before.partition_point(|entry| entry.addresses.start < last.addresses.start)..]
+}

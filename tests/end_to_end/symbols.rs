@@ -1,0 +1,186 @@
+//! Debug information is found wherever it is kept, and used only where it belongs.
+
+use hotwait_tests::{Lab, Recorded, list, source};
+use serde_json::Value;
+
+pub const IN_FULL: &str = "main inlining inner_inline_[i] compute_[i]";
+const FROM_SYMBOL_TABLE: &str = "main inlining $";
+pub const UNNAMED: &str = "app+0x* app+0x* $";
+pub const RECORD: &str = "hotwait record -- ./app inlining 200";
+/// Leaves `app` stripped, `app.debug`, and `$id` and `$by_id` for its build id.
+pub const SPLIT: &str = "cp $(command -v busy) app; objcopy --only-keep-debug app app.debug; strip app
+    id=$(readelf -n app | sed -n 's/.*Build ID: //p'); by_id=.build-id/$(echo $id | sed 's|..|&/|').debug";
+const LINK: &str = "objcopy --add-gnu-debuglink=app.debug app";
+
+/// `debug` stands for /usr/lib/debug.
+fn record<'a>(lab: &'a Lab, prepare: &str) -> Recorded<'a> {
+    lab.recorded(lab.shell_with_own_mounts(&format!(
+        "rm -rf * .debug; mkdir debug; mount --bind debug /usr/lib/debug; {prepare}; {RECORD}"
+    )))
+}
+
+#[track_caller]
+fn assert_named(recorded: &Recorded, path: &str) {
+    assert!(!recorded.run.stderr.contains("warning"), "{:#?}", recorded.run);
+    recorded.folded("cpu").assert_share(90, path);
+}
+
+pub fn candidates(modules: &Value, verdict: &str) -> Vec<String> {
+    let all =
+        list(&modules["modules"][0]["candidates"]).iter().filter(|it| it["verdict"] == verdict);
+    all.map(|it| ["origin", "place", "detail"].map(|field| it[field].as_str().unwrap()).join(" "))
+        .collect()
+}
+
+fn compile(flags: &str) -> String {
+    format!(
+        "gcc -O2 -g -fno-optimize-sibling-calls {flags} '{}' -o app",
+        source("tests/workloads/busy.c").display()
+    )
+}
+
+#[test]
+fn behind_a_debuglink_or_a_build_id() {
+    let lab = Lab::default();
+    for (link, place) in [
+        (LINK, "./app.debug"),
+        (LINK, ".debug/app.debug"),
+        (LINK, "debug$PWD/app.debug"),
+        ("true", "debug/$by_id"),
+    ] {
+        let recorded = record(
+            &lab,
+            &format!(
+                "{SPLIT}; {link}; mv app.debug moved; mkdir -p $(dirname {place}); mv moved {place}"
+            ),
+        );
+        assert_named(&recorded, IN_FULL);
+        let used = candidates(&recorded.json("modules"), "used");
+        assert!(
+            used[1].starts_with("host /") && used[1].ends_with(".debug symbol table, DWARF"),
+            "{used:?}"
+        );
+    }
+}
+
+#[test]
+fn without_a_build_id_the_debuglinks_checksum_decides() {
+    let lab = Lab::default();
+    let prepare = format!(
+        "objcopy -R .note.gnu.build-id $(command -v busy) app; objcopy --only-keep-debug app app.debug; strip -g app; {LINK}"
+    );
+    assert_named(&record(&lab, &prepare), IN_FULL);
+    let stale = record(&lab, &format!("{prepare}; echo >>app.debug"));
+    stale.run.assert(0, &["app.debug was not used", "checksum"]);
+    stale.folded("cpu").assert_share(90, FROM_SYMBOL_TABLE);
+}
+
+#[test]
+fn a_debug_file_that_is_missing_stale_or_foreign_leaves_the_symbol_tables_names() {
+    let lab = Lab::default();
+    let prepare = format!(
+        "cp $(command -v busy) app; objcopy --only-keep-debug app app.debug; strip -g app; {LINK}"
+    );
+    let missing = record(&lab, &format!("{prepare}; rm app.debug"));
+    assert_named(&missing, FROM_SYMBOL_TABLE);
+    let places = candidates(&missing.json("modules"), "missing");
+    assert!(
+        places[0].contains("/.build-id/")
+            && places.iter().any(|it| it.contains("/.debug/app.debug")),
+        "{places:?}"
+    );
+
+    for (change, why) in [
+        ("objcopy --only-keep-debug $(command -v busy-fp) app.debug", "of another build"),
+        (r"printf '\267' | dd of=app.debug bs=1 seek=18 conv=notrunc status=none", "for arm64"),
+        ("rm app.debug; mkfifo app.debug", "not a regular file"),
+    ] {
+        let recorded = record(&lab, &format!("{prepare}; {change}"));
+        recorded.run.assert(0, &["app.debug was not used", why]);
+        recorded.folded("cpu").assert_share(90, FROM_SYMBOL_TABLE);
+        assert!(candidates(&recorded.json("modules"), "refused")[0].contains(why));
+        assert!(recorded.report("--view modules").stdout.contains(why));
+    }
+}
+
+#[test]
+fn in_compressed_sections() {
+    let lab = Lab::default();
+    for how in ["zlib", "zlib-gnu", "zstd"] {
+        assert_named(
+            &record(
+                &lab,
+                &format!("objcopy --compress-debug-sections={how} $(command -v busy) app"),
+            ),
+            IN_FULL,
+        );
+    }
+}
+
+#[test]
+fn in_mini_debug_info() {
+    let lab = Lab::default();
+    let prepare = format!(
+        "{SPLIT}; strip -g app.debug -o mini; xz mini; objcopy --add-section .gnu_debugdata=mini.xz app"
+    );
+    assert_named(&record(&lab, &prepare), FROM_SYMBOL_TABLE);
+    record(&lab, SPLIT).folded("cpu").assert_share(90, UNNAMED);
+}
+
+#[test]
+fn shared_by_dwz() {
+    let lab = Lab::default();
+    for flags in ["-M $PWD/common.debug", "-r", "-5 -r"] {
+        let prepare = format!(
+            "{SPLIT}; cp app.debug twin.debug; dwz -m common.debug {flags} app.debug twin.debug; {LINK}"
+        );
+        let recorded = record(&lab, &prepare);
+        assert_named(&recorded, IN_FULL);
+        assert!(
+            candidates(&recorded.json("modules"), "used")
+                .iter()
+                .any(|it| it.contains("common.debug"))
+        );
+        if flags == "-r" {
+            let lacking = record(&lab, &format!("{prepare}; rm common.debug"));
+            lacking.run.assert(0, &["common.debug is missing"]);
+            lacking.folded("cpu").assert_share(90, "main inlining");
+        }
+    }
+}
+
+#[test]
+fn in_split_dwarf() {
+    let lab = Lab::default();
+    assert_named(&record(&lab, &compile("-gsplit-dwarf")), IN_FULL);
+    let packed = format!("{}; dwp -e app; rm *.dwo", compile("-gsplit-dwarf -gdwarf-4"));
+    assert_named(&record(&lab, &packed), IN_FULL);
+
+    let stale = record(
+        &lab,
+        &format!(
+            "{}; mv app kept; mkdir later; mv *.dwo later; {}; mv kept app",
+            compile("-gsplit-dwarf"),
+            compile("-gsplit-dwarf -O1")
+        ),
+    );
+    stale.run.assert(0, &[".dwo was not used", "of another build"]);
+    stale.folded("cpu").assert_share(90, FROM_SYMBOL_TABLE);
+    stale.folded("cpu --symbol-dir later").assert_share(90, IN_FULL);
+}
+
+#[test]
+fn each_address_is_named_once_and_never_again_by_a_report() {
+    let lab = Lab::default();
+    let recorded = lab.record("-v -F 4000 -- busy many_paths 500");
+    let namings: Vec<&str> = recorded
+        .run
+        .stderr
+        .lines()
+        .filter(|it| it.contains("naming") && it.ends_with("/busy"))
+        .collect();
+    let [naming] = namings[..] else { panic!("{namings:?}") };
+    let addresses: u64 = naming.split(' ').nth(2).unwrap().parse().unwrap();
+    assert!(addresses * 10 < recorded.folded("cpu").stacks().count() as u64, "{naming}");
+    assert!(!recorded.report("-v").stderr.contains("naming"));
+}
