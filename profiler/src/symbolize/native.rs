@@ -164,9 +164,12 @@ fn warning(
     // It is no news that the host has another build than a container.
     let is_expected =
         |it: &schema::Candidate| job.root.is_some() && it.origin == Origin::Host.name();
+    // Once DWARF has been found, only a flaw of the program's own is worth a word.
+    let matters =
+        |it: &schema::Candidate| trouble != Some(None) || it.origin == Origin::Mapped.name();
     let refusal = candidates
         .iter()
-        .find(|it| it.verdict() == Verdict::Refused && !is_expected(it))
+        .find(|it| it.verdict() == Verdict::Refused && !is_expected(it) && matters(it))
         .map(|it| {
             let place = OsStr::from_bytes(&it.place);
             if place == job.path {
@@ -175,10 +178,7 @@ fn warning(
                 format!("{} was not used, as {}", quoted(place), it.detail)
             }
         });
-    let why = match trouble {
-        Some(trouble) => trouble.map(|trouble| refusal.unwrap_or(trouble)),
-        None => refusal,
-    };
+    let why = refusal.or(trouble.flatten());
     why.map(|why| format!("{} may lack names: {why}", quoted(&job.path)))
 }
 
