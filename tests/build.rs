@@ -27,6 +27,9 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("kinds", "gcc", "kinds.c"),
     ("kinds-musl", "musl-gcc", "kinds.c"),
     ("kinds-musl-static", "musl-gcc", "kinds.c -static"),
+    ("loads", "gcc", "loads.c"),
+    ("loads-fp", "gcc", "loads.c -fno-omit-frame-pointer"),
+    ("loads-static", "gcc", "loads.c -static -g0"),
     ("names", "g++", "names.cpp"),
     ("sync", "rustc", "sync.rs -O -g --edition=2024"),
 ];

@@ -5,7 +5,8 @@ use bytemuck::{Pod, Zeroable};
 pub const MAX_USER_FRAMES: usize = 1024;
 /// The kernel's own default for `kernel.perf_event_max_stack`.
 pub const MAX_KERNEL_FRAMES: usize = 127;
-pub const MAX_FRAMES: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES;
+/// Rounded up, so that frames can be hashed in whole rounds.
+pub const MAX_FRAMES: usize = (MAX_KERNEL_FRAMES + MAX_USER_FRAMES).next_multiple_of(64);
 
 /// An address in a process, valid only beside that process's mappings at one moment.
 #[repr(transparent)]

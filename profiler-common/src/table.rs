@@ -8,6 +8,9 @@ use bytemuck::{NoUninit, Pod, Zeroable};
 
 /// Bisection is bounded by these, for the verifier.
 pub const ROW_BITS: u32 = 24;
+/// Rows lie in segments of this many bits, which are made as they are needed.
+pub const SEGMENT_BITS: u32 = 18;
+pub const SEGMENTS: u32 = 1 << (ROW_BITS - SEGMENT_BITS);
 pub const MAPPING_BITS: u32 = 13;
 
 pub const MAX_RULES: u32 = 1 << 16;
@@ -52,6 +55,8 @@ pub struct AddressSpace {
     /// They hold every change up to this time. After a later one they are stale.
     pub as_of_ns: u64,
     pub mappings: Span,
+    /// The same wherever the mappings are, as in a server's forked workers.
+    pub digest: u64,
 }
 
 /// A register, by its place in x86-64's `pt_regs`.
@@ -145,6 +150,40 @@ impl Rule {
             rbx_offset: 0,
             return_offset: -8,
         }
+    }
+}
+
+/// The rules of nearly all frames, in a form that is quick to apply.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Shortcut {
+    /// Twice the CFA's distance from its base, plus one where that is rbp and not rsp. 0 for a root.
+    pub cfa: u32,
+    /// From the CFA; 0 where the register is unchanged.
+    pub rbp_offset: i16,
+    pub rbx_offset: i16,
+}
+
+impl Shortcut {
+    #[inline(always)]
+    pub fn of(rule: &Rule) -> Option<Self> {
+        if rule.kind == RuleKind::Root {
+            return Some(Self::zeroed());
+        }
+        let saved = |place, offset: i16| match place {
+            SavedAt::Unchanged => Some(0),
+            SavedAt::Cfa if offset != 0 => Some(offset),
+            _ => None,
+        };
+        let is_usual = rule.kind == RuleKind::Offset
+            && rule.return_offset == -8
+            && rule.offset > 0
+            && matches!(rule.base, Register::RSP | Register::RBP);
+        is_usual.then_some(Self {
+            cfa: (rule.offset as u32) << 1 | u32::from(rule.base == Register::RBP),
+            rbp_offset: saved(rule.rbp, rule.rbp_offset)?,
+            rbx_offset: saved(rule.rbx, rule.rbx_offset)?,
+        })
     }
 }
 

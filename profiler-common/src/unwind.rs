@@ -2,7 +2,7 @@
 //! made-up ones: only the [`Memory`] and the [`Tables`] differ.
 
 use super::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
-use super::table::{Mapping, Register, Rule, RuleKind, SavedAt};
+use super::table::{Mapping, Register, Rule, RuleKind, SavedAt, Shortcut};
 use bytemuck::{Pod, Zeroable};
 
 pub trait Memory {
@@ -14,6 +14,9 @@ pub trait Tables {
     fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping>;
     /// `None` while the executable's table is not to be had.
     fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule>;
+
+    /// Told of each native frame and its rule, for a cache.
+    fn note(&self, _address: ProcessAddress, _frame: Frame, _rule: &Rule) {}
 }
 
 /// x86-64's `pt_regs`, which is part of the kernel's ABI.
@@ -191,13 +194,43 @@ impl Cursor {
                 // No call precedes a trampoline's "return address": it is the trampoline's start.
                 address = ProcessAddress(self.pc);
             }
-            emit(Frame::native(mapping.module, mapping.offset_of(address)));
+            let frame = Frame::native(mapping.module, mapping.offset_of(address));
+            emit(frame);
+            tables.note(address, frame, rule);
             self.apply(rule, memory)
         };
         match moved {
             Ok(step) => step,
             Err(reason) => Step::Failed(reason),
         }
+    }
+
+    /// Moves to the caller, as [`Cursor::step`] would by the shortcut's rule. It fails with the
+    /// address of a word that `word` lacks, and can then be tried again.
+    #[inline(always)]
+    pub fn take_shortcut(
+        &mut self,
+        shortcut: Shortcut,
+        word: impl Fn(u64) -> Option<u64>,
+    ) -> Result<(), u64> {
+        let mut base = self.sp;
+        if shortcut.cfa & 1 != 0 {
+            if self.rbp.meaning != Saved::VALUE {
+                // An unknown one has the address 0.
+                self.rbp = Saved::value(word(self.rbp.word).ok_or(self.rbp.word)?);
+            }
+            base = self.rbp.word;
+        }
+        let cfa = base.wrapping_add((shortcut.cfa >> 1).into());
+        self.pc = word(cfa.wrapping_sub(8)).ok_or(cfa.wrapping_sub(8))?;
+        if shortcut.rbp_offset != 0 {
+            self.rbp = Saved::at(cfa.wrapping_add_signed(shortcut.rbp_offset.into()));
+        }
+        if shortcut.rbx_offset != 0 {
+            self.rbx = Saved::at(cfa.wrapping_add_signed(shortcut.rbx_offset.into()));
+        }
+        (self.sp, self.reached) = (cfa, reached::BY_RULE);
+        Ok(())
     }
 
     #[inline(always)]

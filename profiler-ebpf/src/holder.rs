@@ -24,6 +24,8 @@ struct Turn {
 /// A CPU's last switches, in a ring.
 #[repr(C)]
 pub struct History {
+    /// Whether the thread that came last is owed a stack, which spares all others a look into `THREADS`.
+    pub is_wait_due: u64,
     switches: u64,
     turns: [Turn; TURNS],
 }
@@ -34,14 +36,17 @@ pub struct Departed {
     party: Party,
 }
 
-#[inline(always)]
-pub fn note_switch(to: Task, now_ns: u64) {
-    // SAFETY: an array's entry lives as long as the program, and only its own CPU writes this one.
-    if let Some(history) =
-        unsafe { HISTORIES.get_ptr_mut(bpf_get_smp_processor_id()).map(|it| &mut *it) }
-    {
-        history.turns[history.switches as usize % TURNS] = Turn { start_ns: now_ns, task: to.0 };
-        history.switches = history.switches.wrapping_add(1);
+impl History {
+    #[inline(always)]
+    pub fn of_this_cpu() -> Option<&'static mut Self> {
+        // SAFETY: an array's entry lives as long as the program, and only its own CPU writes this one.
+        unsafe { HISTORIES.get_ptr_mut(bpf_get_smp_processor_id()).map(|history| &mut *history) }
+    }
+
+    #[inline(always)]
+    pub fn note_switch(&mut self, to: Task, now_ns: u64) {
+        self.turns[self.switches as usize % TURNS] = Turn { start_ns: now_ns, task: to.0 };
+        (self.switches, self.is_wait_due) = (self.switches.wrapping_add(1), 0);
     }
 }
 

@@ -29,6 +29,7 @@ mod target;
 mod task;
 mod thread;
 mod wait;
+mod walk;
 
 /// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
 #[unsafe(link_section = "license")]

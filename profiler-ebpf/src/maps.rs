@@ -1,21 +1,25 @@
 //! The maps and constants. The recorder sets those sizes that are given as 1.
 
 use crate::holder::{Departed, History};
+use crate::walk::Memo;
 use crate::{atomic, scratch::Scratch, thread::Thread};
 use aya_ebpf::Global;
 use aya_ebpf::bindings::{
     BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP,
 };
+use aya_ebpf::btf_maps;
 use aya_ebpf::helpers::{
     bpf_ktime_get_ns, bpf_ringbuf_output, bpf_ringbuf_reserve, bpf_ringbuf_submit,
 };
-use aya_ebpf::macros::map;
+use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{CgroupId, Comm, SampleKey};
 use hotwait_common::settings::{Control, Offsets, Settings};
-use hotwait_common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Row, Rule, Span};
+use hotwait_common::table::{
+    AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Row, Rule, SEGMENT_BITS, SEGMENTS, Span,
+};
 
 #[unsafe(no_mangle)]
 // SAFETY: `Settings` is plain data.
@@ -53,6 +57,10 @@ pub static EVENTS: RingBuf = RingBuf::with_byte_size(1, 0);
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
+/// The sweep's, and then one for each CPU.
+#[map]
+pub static MEMOS: Array<Memo> = Array::with_max_entries(1, 0);
+
 /// The pids that the user named.
 #[map]
 pub static ROOTS: HashMap<u32, u8> = HashMap::with_max_entries(1, 0);
@@ -84,8 +92,11 @@ pub static MAPPINGS: Array<Mapping> = Array::with_max_entries(1, BPF_F_MMAPABLE)
 /// Each executable's rows; empty until its table is loaded.
 #[map]
 pub static MODULES: Array<Span> = Array::with_max_entries(MAX_MODULES, BPF_F_MMAPABLE);
-#[map]
-pub static ROWS: Array<Row> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+type Segment = btf_maps::Array<Row, { 1 << SEGMENT_BITS }, { BPF_F_MMAPABLE as usize }>;
+
+#[btf_map]
+pub static ROWS: btf_maps::ArrayOfMaps<Segment, { SEGMENTS as usize }> =
+    btf_maps::ArrayOfMaps::new();
 #[map]
 pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, BPF_F_MMAPABLE);
 

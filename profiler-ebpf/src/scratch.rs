@@ -6,7 +6,7 @@ use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use hotwait_common::frame::{Frame, MAX_FRAMES};
 use hotwait_common::message::{RunMessage, SampleKey, Snapshot, StackHeader, WaitMessage};
 use hotwait_common::settings::SCRATCH_SLOTS;
-use hotwait_common::table::Span;
+use hotwait_common::table::AddressSpace;
 use hotwait_common::unwind::Cursor;
 
 #[repr(C)]
@@ -21,7 +21,11 @@ pub struct Scratch {
     pub hash: u64,
     pub needs_copy: u64,
     pub mappings_changed_ns: u64,
-    pub mappings: Span,
+    pub space: AddressSpace,
+    /// Its number in `MEMOS`. Only the first of a CPU's slots has one.
+    pub memo: u32,
+    /// The count of frames at which the stack is too deep.
+    pub frames_end: u32,
     pub cursor: Cursor,
     pub copied: crate::copy::Pages,
     pub sample: SampleKey,
@@ -46,7 +50,9 @@ pub fn is_nested() -> bool {
 /// Lends a free slot of this CPU to `work`.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Scratch) -> T) -> Option<T> {
-    let scratch = slot(claim())?;
+    let index = claim();
+    let scratch = slot(index)?;
+    scratch.memo = if index % SCRATCH_SLOTS == 1 { index / SCRATCH_SLOTS + 1 } else { u32::MAX };
     let result = work(scratch);
     atomic::replace_if(&mut scratch.in_use, 1, 0);
     Some(result)

@@ -1,20 +1,25 @@
 //! Taking a stack: the kernel's frames from its own unwinder, the process's from ours.
 
-use crate::copy;
-use crate::maps::{MAPPINGS, MODULES, ROWS, RULES, SENT, SPACES, control, send_start_of, setting};
+use crate::maps::{SENT, SPACES, control, send_start_of, setting};
 use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
+use crate::{copy, walk};
 use aya_ebpf::helpers::{bpf_get_stack, bpf_get_task_stack, bpf_task_pt_regs, generated};
 use core::ffi::c_void;
-use hotwait_common::frame::{
-    CodeOffset, Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, ModuleId,
-    ProcessAddress, StackId, mix,
-};
+use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackId, mix};
 use hotwait_common::message::{StackHeader, tag};
-use hotwait_common::table::{MAPPING_BITS, Mapping, ROW_BITS, Rule, Span, bisect};
-use hotwait_common::unwind::{Memory, Step, Tables};
+
+const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
+
+/// Where the thread was when its stack was taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    InKernelCall,
+    KernelInterrupted,
+    UserInterrupted,
+}
 
 /// Whose stack is taken, and how it is reached.
 pub trait Source: Copy {
@@ -89,67 +94,26 @@ fn callee_before(return_address: u64) -> u64 {
     return_address.wrapping_add_signed(field::<i32>(call, 1).into()).wrapping_add(1)
 }
 
-struct UserStack<S>(S);
-
-impl<S: Source> Memory for UserStack<S> {
-    #[inline(always)]
-    fn word(&self, address: u64) -> Result<u64, Incomplete> {
-        let mut word = 0u64;
-        let is_read = self.0.read_user((&raw mut word).cast(), 8, address);
-        if is_read { Ok(word) } else { Err(Incomplete::UnreadableStack) }
-    }
-}
-
-/// The shared arrays, seen through one process's mappings.
-struct KernelTables(Span);
-
-impl Tables for KernelTables {
-    #[inline(always)]
-    fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping> {
-        MAPPINGS.get(mapping_index(self.0.first, self.0.count, address))
-    }
-
-    #[inline(always)]
-    fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
-        if setting!(frame_pointers_only) != 0 {
-            return Some(&Rule::FRAME_POINTER);
-        }
-        RULES.get(ROWS.get(row_index(module, offset))?.rule)
-    }
-}
-
-/// The searches are functions of their own, so that their many exits meet again for the verifier.
-#[inline(never)]
-fn mapping_index(first: u32, count: u32, address: ProcessAddress) -> u32 {
-    let is_before = |index| Some(MAPPINGS.get(index)?.start <= address);
-    bisect(Span { first, count }, MAPPING_BITS, is_before).unwrap_or(u32::MAX)
-}
-
-#[inline(never)]
-fn row_index(module: ModuleId, offset: CodeOffset) -> u32 {
-    let Some(rows) = MODULES.get(module.0) else { return u32::MAX };
-    // One load: the recorder may be publishing this very table.
-    // SAFETY: a `Span` is eight aligned bytes of plain data.
-    let rows = bytemuck::cast(crate::atomic::load(unsafe { &*core::ptr::from_ref(rows).cast() }));
-    bisect(rows, ROW_BITS, |index| Some(ROWS.get(index)?.start <= offset)).unwrap_or(u32::MAX)
-}
-
 /// Takes the source's stack, and sees to it that the recorder will know its id. Without `thread`
 /// only kernel frames are taken. [`StackId::NONE`] means that the ring was full.
 #[inline(never)]
 pub fn take<S: Source>(
     source: S,
     thread: Option<&Thread>,
-    interrupted: bool,
+    moment: Moment,
     scratch: &mut Scratch,
 ) -> StackId {
-    scratch.stack.header.interrupted = interrupted.into();
+    scratch.stack.header.interrupted = (moment != Moment::InKernelCall).into();
     scratch.needs_copy = 0;
     scratch.cursor.first.syscall = -1;
-    take_kernel_frames(source, scratch);
+    if moment == Moment::UserInterrupted {
+        (scratch.stack.header.frames, scratch.stack.header.incomplete) = (0, 0);
+    } else {
+        take_kernel_frames(source, scratch);
+    }
     if let Some(thread) = thread
         && thread.mm != 0
-        && thread.mm == source.task().mm()
+        && thread.mm == source.task().given().mm()
     {
         take_user_frames(source, thread, scratch);
     }
@@ -172,12 +136,6 @@ fn take_kernel_frames<S: Source>(source: S, scratch: &mut Scratch) {
     scratch.stack.header.incomplete = if is_cut { Incomplete::KernelStack as u32 } else { 0 };
 }
 
-#[repr(C)]
-struct Walk<'a, S> {
-    scratch: &'a mut Scratch,
-    source: S,
-}
-
 #[inline(always)]
 fn take_user_frames<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch) {
     let task = source.task();
@@ -198,49 +156,39 @@ fn take_user_frames<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch
         return;
     }
     scratch.cursor.rewind();
-    if !find_fresh_mappings(task, thread.pid, scratch) || setting!(always_copies) != 0 {
+    if !find_fresh_mappings(task, thread, scratch) || setting!(always_copies) != 0 {
         scratch.needs_copy = 1;
         return;
     }
-    // This stands unless a step ends the walk first.
-    scratch.stack.header.incomplete = Incomplete::TooDeep as u32;
-    repeat(MAX_USER_FRAMES as u32, step::<S>, &mut Walk { scratch, source });
+    walk::walk(source, scratch);
 }
 
 #[inline(never)]
-fn find_fresh_mappings(task: Task, pid: u32, scratch: &mut Scratch) -> bool {
-    scratch.mappings_changed_ns = 0;
-    let Some(leader) = Thread::entry(task.leader()) else { return false };
-    scratch.mappings_changed_ns = leader.mappings_changed_ns;
+fn find_fresh_mappings(task: Task, thread: &Thread, scratch: &mut Scratch) -> bool {
+    scratch.mappings_changed_ns = thread.mappings_changed_ns;
+    if thread.tid != thread.pid {
+        scratch.mappings_changed_ns = 0;
+        let Some(leader) = Thread::entry(task.given().leader().task()) else { return false };
+        scratch.mappings_changed_ns = leader.mappings_changed_ns;
+    }
     // SAFETY: an entry that is replaced meanwhile stays readable until the program ends.
-    let Some(space) = (unsafe { SPACES.get(pid) }) else { return false };
-    scratch.mappings = space.mappings;
-    space.as_of_ns >= scratch.mappings_changed_ns
+    let Some(space) = (unsafe { SPACES.get(thread.pid) }) else { return false };
+    scratch.space = *space;
+    scratch.space.as_of_ns >= scratch.mappings_changed_ns
 }
 
-extern "C" fn step<S: Source>(_: u64, walk: &mut Walk<S>) -> u64 {
-    let Scratch { cursor, stack, mappings, needs_copy, .. } = &mut *walk.scratch;
-    let step = cursor.step(&KernelTables(*mappings), &UserStack(walk.source), |frame| {
-        if let Some(place) = stack.frames.get_mut(stack.header.frames as usize) {
-            *place = frame;
-            stack.header.frames += 1;
-        }
-    });
-    stack.header.incomplete = match step {
-        Step::Caller => return GO_ON,
-        Step::Root => 0,
-        Step::Failed(reason) => reason as u32,
-        Step::NeedsTable => {
-            *needs_copy = 1;
-            0
-        }
+extern "C" fn hash_frames(round: u64, scratch: &mut &mut Scratch) -> u64 {
+    let first = round as usize * FRAMES_HASHED_IN_A_ROUND as usize;
+    let Some(frames) = scratch
+        .stack
+        .frames
+        .get(first..)
+        .and_then(|rest| rest.first_chunk::<{ FRAMES_HASHED_IN_A_ROUND as usize }>())
+    else {
+        return STOP;
     };
-    STOP
-}
-
-extern "C" fn hash_frame(index: u64, scratch: &mut &mut Scratch) -> u64 {
-    let Some(frame) = scratch.stack.frames.get(index as usize) else { return STOP };
-    scratch.hash = mix(scratch.hash, frame.0);
+    let left = (scratch.stack.header.frames as usize).wrapping_sub(first);
+    scratch.hash = frames.iter().take(left).fold(scratch.hash, |hash, frame| mix(hash, frame.0));
     GO_ON
 }
 
@@ -251,7 +199,7 @@ fn publish(mut scratch: &mut Scratch) -> StackId {
     let seed =
         setting!(hash_seed).wrapping_add(control().map_or(0, |it| it.stack_generation << 40));
     scratch.hash = mix(seed, u64::from(incomplete) << 32 | u64::from(interrupted));
-    repeat(frames, hash_frame, &mut scratch);
+    repeat(frames.div_ceil(FRAMES_HASHED_IN_A_ROUND), hash_frames, &mut scratch);
     let id = StackId::of_hash(scratch.hash);
     if SENT.get_ptr(id).is_some() {
         return id;

@@ -54,6 +54,12 @@ impl Task {
         self.0 as *mut task_struct
     }
 
+    /// Only for a task that the kernel has handed to the program.
+    #[inline(always)]
+    pub fn given(self) -> Given {
+        Given(self.0)
+    }
+
     #[inline(always)]
     pub fn leader(self) -> Self {
         Self(field(self.0, offset!(task_leader)))
@@ -185,6 +191,45 @@ impl Task {
     #[inline(always)]
     pub fn peak_rss_pages(self) -> u64 {
         field(field(self.0, offset!(task_signal)), offset!(signal_maxrss))
+    }
+}
+
+/// A task whose type the verifier knows, so that its fields take a load and not a call.
+#[derive(Clone, Copy)]
+pub struct Given(u64);
+
+impl Given {
+    #[inline(always)]
+    pub fn task(self) -> Task {
+        Task(self.0)
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(self.load(offset!(task_leader)))
+    }
+
+    #[inline(always)]
+    pub fn mm(self) -> u64 {
+        self.load(offset!(task_mm))
+    }
+
+    #[inline(always)]
+    pub fn is_idle(self) -> bool {
+        self.load::<u32>(offset!(task_flags)) & PF_IDLE != 0
+    }
+
+    #[inline(always)]
+    pub fn read_name(self, name: &mut Comm) {
+        let words = [0, 8].map(|at| self.load::<u64>(offset!(task_comm) + at));
+        // SAFETY: a `Who` keeps its names aligned.
+        unsafe { name.as_mut_ptr().cast::<[u64; 2]>().write(words) };
+    }
+
+    #[inline(always)]
+    fn load<T>(self, offset: u32) -> T {
+        // SAFETY: the verifier checks that a field of this size lies there.
+        unsafe { core::ptr::read_volatile(self.0.wrapping_add(offset.into()) as *const T) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::maps::THREADS;
 use crate::queued::Queued;
-use crate::task::Task;
+use crate::task::{Given, Task};
 use crate::{atomic, cgroup};
 use aya_ebpf::bindings::BPF_NOEXIST;
 use hotwait_common::account::{Account, State};
@@ -114,10 +114,20 @@ impl Thread {
 
     #[inline(never)]
     pub fn describe(&self, task: Task, who: &mut Who) {
-        who.pid = self.pid;
-        who.tid = self.tid;
-        who.began_ns = self.began_ns;
-        who.cgroup = self.cgroup;
+        self.number(who);
         task.read_names(who);
+    }
+
+    #[inline(always)]
+    pub fn describe_given(&self, task: Given, who: &mut Who) {
+        self.number(who);
+        task.leader().read_name(&mut who.process_name);
+        task.read_name(&mut who.thread_name);
+    }
+
+    #[inline(always)]
+    fn number(&self, who: &mut Who) {
+        (who.pid, who.tid, who.began_ns, who.cgroup) =
+            (self.pid, self.tid, self.began_ns, self.cgroup);
     }
 }

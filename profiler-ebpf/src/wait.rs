@@ -2,7 +2,7 @@
 
 use crate::maps::{count, send, setting};
 use crate::scratch::Scratch;
-use crate::stack::{self, Source};
+use crate::stack::{self, Moment, Source};
 use crate::thread::Thread;
 use aya_ebpf::helpers::bpf_get_prandom_u32;
 use hotwait_common::account::Policy;
@@ -30,10 +30,10 @@ pub fn random() -> u32 {
 #[inline(always)]
 pub fn describe<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch) {
     let task = source.task();
-    scratch.wait.stack = stack::take(source, Some(thread), false, scratch);
+    scratch.wait.stack = stack::take(source, Some(thread), Moment::InKernelCall, scratch);
     let wait = &mut scratch.wait;
     wait.tag = tag::WAIT;
-    thread.describe(task, &mut wait.who);
+    thread.describe_given(task.given(), &mut wait.who);
     wait.blocked = thread.account.blocked;
     wait.runnable = thread.account.runnable;
     wait.waker = thread.waker;

@@ -3,11 +3,13 @@
 mod cgroup;
 mod folded;
 mod lab;
+mod memory;
 mod running;
 
 pub use cgroup::Cgroup;
 pub use folded::Folded;
 pub use lab::{Finished, Lab, Recorded, hotwait, source, workload};
+pub use memory::{bpf_objects, memory_with_maps};
 pub use running::Running;
 
 /// Asserts that a figure is within some percent of what the workload measured.

@@ -36,6 +36,11 @@ enum Task {
         /// Run only the tests whose names hold this
         filter: Option<String>,
     },
+    /// Measure hotwait's cost, beside perf and offcputime
+    Bench {
+        /// Run only these: switch, sample, answer, start, postgres, memory, report
+        names: Vec<String>,
+    },
     /// Install hotwait from git and from `cargo package`'s output, outside the checkout, and run it
     CheckInstall,
 }
@@ -53,6 +58,7 @@ fn main() -> Result<()> {
         Task::Lint => suite::lint(),
         Task::Test { filter } => suite::test(filter.as_deref()),
         Task::Vm { kernel, filter } => vm::test(&kernel, filter.as_deref()),
+        Task::Bench { names } => suite::bench(&names),
         Task::CheckInstall => install::check(),
     }
 }

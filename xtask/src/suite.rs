@@ -52,12 +52,28 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     run(as_root(&built.end_to_end).arg("--test-threads=1").args(filter))
 }
 
+const PEERS: &[Need] = &[
+    ("perf", "linux-perf"),
+    ("/usr/sbin/offcputime", "libbpf-tools"),
+    ("/usr/bin/time", "time"),
+    ("pgbench", "postgresql"),
+];
+
+pub fn bench(names: &[String]) -> Result<()> {
+    install_packages(PACKAGES)?;
+    install_packages(PEERS)?;
+    let built = Built::get()?;
+    say("the benchmarks, which want a quiet machine");
+    run(as_root(&built.bench).args(names))
+}
+
 /// The programs of a release build. They are built as the user, whoever runs them.
 pub struct Built {
     pub hotwait: PathBuf,
     pub end_to_end: PathBuf,
     pub guest_only: PathBuf,
     pub workloads: PathBuf,
+    bench: PathBuf,
     unprivileged: Vec<PathBuf>,
 }
 
@@ -71,7 +87,7 @@ impl Built {
                 .arg("--message-format=json-render-diagnostics"),
         )?;
         let (mut hotwait, mut end_to_end, mut guest_only, mut workloads) = (None, None, None, None);
-        let mut unprivileged = Vec::new();
+        let (mut bench, mut unprivileged) = (None, Vec::new());
         for line in messages.lines() {
             let message: serde_json::Value = serde_json::from_str(line)?;
             let package = message["package_id"].as_str().unwrap_or_default();
@@ -83,6 +99,7 @@ impl Built {
             let Some(program) = message["executable"].as_str().map(PathBuf::from) else { continue };
             match message["target"]["name"].as_str() {
                 Some("hotwait") if message["profile"]["test"] == false => hotwait = Some(program),
+                Some("bench") => bench = Some(program),
                 _ if message["profile"]["test"] == false => {}
                 Some("end_to_end") => end_to_end = Some(program),
                 Some("guest_only") => guest_only = Some(program),
@@ -95,6 +112,7 @@ impl Built {
             end_to_end: end_to_end.context(missing)?,
             guest_only: guest_only.context(missing)?,
             workloads: workloads.context(missing)?,
+            bench: bench.context(missing)?,
             unprivileged,
         })
     }

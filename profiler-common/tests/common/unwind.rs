@@ -205,7 +205,26 @@ proptest! {
     }
 
     #[test]
-    fn a_hole_in_the_stack_cuts_it_and_never_changes_it(shapes in shapes(), hole: prop::sample::Index) {
+    fn a_shortcut_leads_where_a_step_does(shapes in shapes()) {
+        let (machine, mut stepped) = Machine::running(&shapes, LEAF);
+        stepped.rewind();
+        let mut mixed = stepped;
+        loop {
+            let rule = machine.rule(MAPPING.module, MAPPING.offset_of(mixed.address())).unwrap();
+            let shortcut = hotwait_common::table::Shortcut::of(rule);
+            let step = stepped.step(&machine, &machine, drop);
+            prop_assert_eq!(step == Step::Root, shortcut.is_some_and(|it| it.cfa == 0));
+            match shortcut {
+                _ if step != Step::Caller => break,
+                Some(shortcut) => mixed.take_shortcut(shortcut, |at| machine.word(at).ok()).unwrap(),
+                None => prop_assert_eq!(mixed.step(&machine, &machine, drop), step),
+            }
+            prop_assert_eq!((mixed.address(), mixed.stack_pointer()), (stepped.address(), stepped.stack_pointer()));
+        }
+    }
+
+    #[test]
+        fn a_hole_in_the_stack_cuts_it_and_never_changes_it(shapes in shapes(), hole: prop::sample::Index) {
         let (mut machine, cursor) = Machine::running(&shapes, LEAF);
         let mut addresses: Vec<u64> = machine.memory.keys().copied().collect();
         addresses.sort();

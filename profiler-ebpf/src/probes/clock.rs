@@ -3,7 +3,7 @@
 use crate::atomic;
 use crate::maps::{COUNTS_0, COUNTS_1, control, count, now_ns, setting};
 use crate::scratch::{self, Scratch};
-use crate::stack::{self, Current};
+use crate::stack::{self, Current, Moment};
 use crate::task::{SERVING_SOFTIRQ, Task};
 use crate::thread::Thread;
 use aya_ebpf::bindings::BPF_NOEXIST;
@@ -15,6 +15,10 @@ use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{SampleKey, Who};
 use hotwait_common::settings::{Control, scope};
+use hotwait_common::unwind::UserRegisters;
+
+/// The privilege level in a segment selector.
+const USER_MODE: u64 = 3;
 
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
@@ -67,14 +71,22 @@ fn sample(
     control: &Control,
     scratch: &mut Scratch,
 ) -> StackId {
-    let stack = stack::take(source, thread, true, scratch);
+    // SAFETY: the context opens with the interrupted registers.
+    let code_segment =
+        unsafe { core::ptr::read_volatile(&raw const (*source.0.cast::<UserRegisters>()).cs) };
+    let moment = if code_segment & USER_MODE == 0 {
+        Moment::KernelInterrupted
+    } else {
+        Moment::UserInterrupted
+    };
+    let stack = stack::take(source, thread, moment, scratch);
     if stack == StackId::NONE {
         count(Counter::SamplesLostToRing, 1);
         return stack;
     }
     scratch.sample.stack = stack;
     match thread {
-        Some(thread) => thread.describe(Task::current(), &mut scratch.sample.who),
+        Some(thread) => thread.describe_given(Task::current().given(), &mut scratch.sample.who),
         None => scratch.sample.who = Who::zeroed(),
     }
     let counts = if control.counts_side == 0 { &COUNTS_0 } else { &COUNTS_1 };
@@ -87,11 +99,11 @@ fn sample(
 
 #[inline(always)]
 fn add_one(counts: &HashMap<SampleKey, u64>, key: &SampleKey) -> bool {
-    if counts.get_ptr(key).is_none() && counts.insert(key, 1, BPF_NOEXIST.into()).is_ok() {
-        return true;
-    }
     // SAFETY: the recorder drains only the other map.
-    counts.get_ptr_mut(key).map(|samples| atomic::add(unsafe { &mut *samples }, 1)).is_some()
+    let add = || {
+        counts.get_ptr_mut(key).map(|samples| atomic::add(unsafe { &mut *samples }, 1)).is_some()
+    };
+    add() || counts.insert(key, 1, BPF_NOEXIST.into()).is_ok() || add()
 }
 
 #[inline(never)]

@@ -1,5 +1,6 @@
 //! A thread is back on the CPU, with the stack that it waited on still in place.
 
+use crate::holder::History;
 use crate::maps::{control, count, now_ns};
 use crate::stack::Current;
 use crate::task::Task;
@@ -26,6 +27,9 @@ pub fn resume_kprobe(context: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn send_due_wait(source: Current) {
+    if History::of_this_cpu().is_none_or(|history| history.is_wait_due == 0) {
+        return;
+    }
     let Some(thread) = Thread::of(Task::current()) else { return };
     if thread.account.due_ns() == 0 {
         return;

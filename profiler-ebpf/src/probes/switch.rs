@@ -1,9 +1,10 @@
 //! A context switch: only notes times. Stacks are taken afterwards, when the wait's length is known.
 
+use crate::holder::History;
 use crate::maps::{control, now_ns, send};
 use crate::task::Task;
 use crate::thread::Thread;
-use crate::{holder, scratch, snapshot, wait};
+use crate::{scratch, snapshot, wait};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use hotwait_common::account::Stretch;
 use hotwait_common::counter::Counter;
@@ -17,8 +18,10 @@ const TASK_DEAD: u32 = 0x80;
 pub fn switch(context: BtfTracePointContext) -> u32 {
     let (leaving, arriving) = (Task(context.arg(1)), Task(context.arg(2)));
     let now_ns = now_ns();
-    holder::note_switch(arriving, now_ns);
-    let (from, to) = (Thread::of(leaving), Thread::of(arriving));
+    let Some(history) = History::of_this_cpu() else { return 0 };
+    history.note_switch(arriving, now_ns);
+    let followed = |task: Task| if task.given().is_idle() { None } else { Thread::of(task) };
+    let (from, to) = (followed(leaving), followed(arriving));
     if from.is_none() && to.is_none() {
         return 0;
     }
@@ -32,11 +35,12 @@ pub fn switch(context: BtfTracePointContext) -> u32 {
     if let Some(thread) = to {
         thread.last_sample = StackId::NONE;
         thread.account.switch_in(now_ns, &wait::policy(control), wait::random);
+        history.is_wait_due = thread.account.due_ns();
     }
     0
 }
 
-#[inline(never)]
+#[inline(always)]
 fn switch_out(task: Task, thread: &mut Thread, state: u32, now_ns: u64, control: &Control) {
     if thread.account.due_ns() != 0 {
         // The kernel skipped the `resume` probe.

@@ -1,7 +1,7 @@
 //! A wake-up: ends the blocked time, and takes the waker's stack if the wait is to be recorded.
 
 use crate::maps::{control, count, now_ns, offset};
-use crate::stack::{self, Current};
+use crate::stack::{self, Current, Moment};
 use crate::task::{SERVING_SOFTIRQ, Task};
 use crate::thread::Thread;
 use crate::{atomic, party, scratch, wait};
@@ -26,8 +26,10 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     identify(&mut waker.party, control);
     let thread = Thread::of(Task::current()).filter(|_| waker.party.kind == message::party::TARGET);
     let source = Current(context.as_ptr());
-    waker.stack = scratch::with(|scratch| stack::take(source, thread.as_deref(), false, scratch))
-        .unwrap_or(StackId::NONE);
+    waker.stack = scratch::with(|scratch| {
+        stack::take(source, thread.as_deref(), Moment::InKernelCall, scratch)
+    })
+    .unwrap_or(StackId::NONE);
     if let Some(thread) = Thread::of(Task::current()) {
         atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
     }

@@ -1,5 +1,6 @@
-//! A reader of BTF that answers four questions: where a field is, how large a struct is, what an
-//! enum's constant is, and where a per-CPU variable lies. aya's own reader keeps these private.
+//! A reader of BTF that says where a field is, how large a struct is, what an enum's constant is,
+//! where a per-CPU variable lies, and which number a place to attach to has. aya's own reader keeps
+//! most of these private.
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,6 +10,7 @@ const MAX_NESTING: u32 = 8;
 
 mod kind {
     pub const INT: u32 = 1;
+    pub const PTR: u32 = 2;
     pub const ARRAY: u32 = 3;
     pub const STRUCT: u32 = 4;
     pub const UNION: u32 = 5;
@@ -16,6 +18,7 @@ mod kind {
     pub const TYPEDEF: u32 = 8;
     pub const VOLATILE: u32 = 9;
     pub const CONST: u32 = 10;
+    pub const FUNC: u32 = 12;
     pub const FUNC_PROTO: u32 = 13;
     pub const VAR: u32 = 14;
     pub const DATASEC: u32 = 15;
@@ -33,7 +36,25 @@ struct Type<'a> {
     items: &'a [u8],
 }
 
-impl Type<'_> {
+impl<'a> Type<'a> {
+    /// The inner `None` is a kind that is unknown.
+    fn parse(rest: &mut &'a [u8]) -> Option<Option<Self>> {
+        let (head, tail) = rest.split_at_checked(12)?;
+        let [name, info, size_or_type]: [u32; 3] = bytemuck::pod_read_unaligned(head);
+        let mut found = Self { name, info, size_or_type, items: &[] };
+        let count = (info & 0xff_ffff) as usize;
+        let item_bytes = match found.kind() {
+            kind::INT | kind::VAR | kind::DECL_TAG => 4,
+            kind::ARRAY => 12,
+            kind::STRUCT | kind::UNION | kind::DATASEC | kind::ENUM64 => 12 * count,
+            kind::ENUM | kind::FUNC_PROTO => 8 * count,
+            ..=kind::ENUM64 => 0,
+            _ => return Some(None),
+        };
+        (found.items, *rest) = tail.split_at_checked(item_bytes)?;
+        Some(Some(found))
+    }
+
     fn kind(&self) -> u32 {
         self.info >> 24 & 0x7f
     }
@@ -44,7 +65,9 @@ impl Type<'_> {
 }
 
 pub struct Btf<'a> {
-    types: Vec<Type<'a>>,
+    section: &'a [u8],
+    /// Where each type starts in that.
+    types: Vec<u32>,
     strings: &'a [u8],
     /// The types that are looked up by name.
     named: rustc_hash::FxHashMap<(u32, &'a [u8]), Type<'a>>,
@@ -62,31 +85,33 @@ impl<'a> Btf<'a> {
         };
         let mut rest = section(types_at, types_bytes)?;
         let strings = section(strings_at, strings_bytes)?;
-        let mut btf = Self { types: Vec::new(), strings, named: Default::default() };
-        while let Some((head, tail)) = rest.split_at_checked(12) {
-            let [name, info, size_or_type]: [u32; 3] = bytemuck::pod_read_unaligned(head);
-            let mut found = Type { name, info, size_or_type, items: &[] };
-            let count = (info & 0xff_ffff) as usize;
-            let item_bytes = match found.kind() {
-                kind::INT | kind::VAR | kind::DECL_TAG => 4,
-                kind::ARRAY => 12,
-                kind::STRUCT | kind::UNION | kind::DATASEC | kind::ENUM64 => 12 * count,
-                kind::ENUM | kind::FUNC_PROTO => 8 * count,
-                ..=kind::ENUM64 => 0,
-                // A newer kind has an unknown length. What precedes it may well suffice.
-                _ => break,
-            };
-            (found.items, rest) = tail.split_at_checked(item_bytes).context("it is cut short")?;
-            btf.types.push(found);
-            if matches!(found.kind(), kind::STRUCT | kind::ENUM | kind::TYPEDEF | kind::DATASEC) {
-                btf.named.entry((found.kind(), btf.string(name))).or_insert(found);
+        let mut btf = Self { section: rest, types: Vec::new(), strings, named: Default::default() };
+        while rest.len() >= 12 {
+            let start = (btf.section.len() - rest.len()) as u32;
+            // A newer kind has an unknown length. What precedes it may well suffice.
+            let Some(found) = Type::parse(&mut rest).context("it is cut short")? else { break };
+            btf.types.push(start);
+            if matches!(found.kind(), kind::STRUCT | kind::ENUM | kind::DATASEC) {
+                btf.named.entry((found.kind(), btf.string(found.name))).or_insert(found);
             }
         }
         Ok(btf)
     }
 
-    pub fn has_tracepoint(&self, name: &str) -> bool {
-        self.find(kind::TYPEDEF, &format!("btf_trace_{name}")).is_some()
+    /// Those of these tracepoints' typedefs and functions that the kernel has, in order.
+    pub fn points(&self, names: &[String]) -> Vec<Point> {
+        let all = (1..).map_while(|id| Some((id, self.by_id(id)?)));
+        let candidates =
+            all.filter(|(_, found)| matches!(found.kind(), kind::TYPEDEF | kind::FUNC));
+        let point = |(id, found): (u32, Type)| {
+            let text = self.string(found.name);
+            Some(Point {
+                id,
+                kind: found.kind(),
+                name: names.iter().find(|name| name.as_bytes() == text)?.clone(),
+            })
+        };
+        candidates.filter_map(point).collect()
     }
 
     pub fn size_of(&self, name: &str) -> Option<u32> {
@@ -156,13 +181,35 @@ impl<'a> Btf<'a> {
     }
 
     fn by_id(&self, id: u32) -> Option<Type<'a>> {
-        self.types.get(id.checked_sub(1)? as usize).copied()
+        let start = *self.types.get(id.checked_sub(1)? as usize)?;
+        Type::parse(&mut &self.section[start as usize..])?
     }
 
     fn string(&self, offset: u32) -> &'a [u8] {
         let rest = self.strings.get(offset as usize..).unwrap_or_default();
         rest.split(|byte| *byte == 0).next().unwrap_or_default()
     }
+}
+
+/// A place that a probe can attach to.
+pub struct Point {
+    id: u32,
+    kind: u32,
+    name: String,
+}
+
+/// BTF in which these have the kernel's numbers, and all else is blank. It is all that aya needs to
+/// attach, and takes it a small part of the time and memory of the kernel's own.
+pub fn with_only(points: &[Point]) -> Vec<u8> {
+    let (mut types, mut strings) = (Vec::new(), vec![0]);
+    for Point { id, kind, name } in points {
+        types.resize(*id as usize - 1, [0, kind::PTR << 24, 0]);
+        types.push([strings.len() as u32, kind << 24, 0]);
+        strings.extend(name.bytes().chain([0]));
+    }
+    let bytes = size_of_val(&types[..]) as u32;
+    let header = [u32::from(MAGIC) | 1 << 16, 24, 0, bytes, bytes, strings.len() as u32];
+    [bytemuck::cast_slice(&header), bytemuck::cast_slice(&types), &strings[..]].concat()
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
-//! Loading the probes, sized for one recording, and attaching them.
+//! Loading the probes' maps and settings, sized for one recording.
 
 use super::btf::Btf;
+use super::hooks::Hooks;
 use super::requirements::{self, BTF_PATH, PRIVILEGE_CURE};
 use crate::common::frame::MAX_KERNEL_FRAMES;
 use crate::common::message::Comm;
-use crate::common::settings::{ABSENT, Offsets, SCRATCH_SLOTS, Settings, scope};
+use crate::common::settings::{Offsets, SCRATCH_SLOTS, Settings, scope};
 use anyhow::{Context, Result, anyhow};
-use aya::programs::{BtfTracePoint, FEntry, Iter, KProbe, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 
@@ -58,7 +59,6 @@ impl Plan {
 }
 
 pub(super) struct Sizes {
-    pub rows: u32,
     pub mappings: u32,
     ring_bytes: u32,
     counts: u32,
@@ -73,11 +73,10 @@ impl Sizes {
     pub fn of(plan: &Plan) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
         let cpus = cpus.context("can't count the CPUs: mount /sys")? as u32;
-        let is_host = matches!(plan.selection, Selection::Host);
+        let is_host = !matches!(plan.selection, Selection::Roots(_));
         Ok(Self {
-            rows: if is_host { 8 << 20 } else { 3 << 20 },
             mappings: if is_host { 1 << 18 } else { 1 << 16 },
-            ring_bytes: (cpus.next_power_of_two().clamp(8, 64)) << 20,
+            ring_bytes: (cpus.next_power_of_two().clamp(4, 64)) << 20,
             // Half a second of samples that all differ: twice the time between drains.
             counts: (cpus.saturating_mul(plan.frequency.unwrap_or(0)) / 2).clamp(1 << 12, 1 << 18),
             cpus,
@@ -85,15 +84,28 @@ impl Sizes {
     }
 }
 
+pub struct Loader(EbpfLoader<'static>);
+
+impl Loader {
+    /// Call this before any thread starts. aya would parse all of the kernel's BTF here, which takes
+    /// 30 MB and which nothing needs; for that moment no file can be opened, so it goes without.
+    pub fn new() -> Result<Self> {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, 0, hard)?;
+        let loader = EbpfLoader::new();
+        setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        Ok(Self(loader))
+    }
+}
+
 pub(super) struct Loaded {
     pub bpf: Ebpf,
     pub offsets: Offsets,
-    types: aya::Btf,
-    has_resume_tracepoint: bool,
+    hooks: Hooks,
 }
 
 impl Loaded {
-    pub fn new(plan: &Plan, sizes: &Sizes) -> Result<Self> {
+    pub fn new(loader: Loader, plan: &Plan, sizes: &Sizes) -> Result<Self> {
         let unreadable = || format!("can't read the kernel's BTF at {BTF_PATH}");
         let data = std::fs::read(BTF_PATH).with_context(unreadable)?;
         let btf = Btf::parse(&data).with_context(unreadable)?;
@@ -102,11 +114,14 @@ impl Loaded {
             _ => None,
         };
         let offsets = super::offsets::find(&btf, controller)?;
-        let types = aya::Btf::parse(&data, Default::default()).with_context(unreadable)?;
+        let hooks = Hooks::choose(plan, &offsets, &btf);
+        drop(btf);
+        drop(data);
         let settings = settings(plan, sizes);
         // At level 0 the verifier removes the diagnostics as dead code.
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
-        let bpf = EbpfLoader::new()
+        let mut loader: EbpfLoader = loader.0;
+        let bpf = loader
             .btf(None)
             .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
             .override_global("OFFSETS", bytemuck::bytes_of(&offsets), true)
@@ -119,94 +134,18 @@ impl Loaded {
             .map_max_entries("THREADS", Sizes::THREADS)
             .map_max_entries("SPACES", Sizes::PROCESSES)
             .map_max_entries("MAPPINGS", sizes.mappings)
-            .map_max_entries("ROWS", sizes.rows)
+            .map_max_entries("MEMOS", 1 + sizes.cpus)
             .map_max_entries("SENT", Sizes::SENT_STACKS)
             .map_max_entries("COUNTS_0", sizes.counts)
             .map_max_entries("COUNTS_1", sizes.counts)
             .load(OBJECT)
             .map_err(|error| explain("the probes' maps", error.into()))?;
-        Ok(Self { bpf, offsets, types, has_resume_tracepoint: btf.has_tracepoint("sched_exit_tp") })
+        Ok(Self { bpf, offsets, hooks })
     }
 
     /// Attaches all but the clock, and loads that and the sweep.
-    pub fn attach(&mut self, plan: &Plan) -> Result<()> {
-        // Entries must be removed from the moment that they can be made.
-        self.tracepoint("task_is_freed", "sched_process_free")?;
-        self.tracepoint("task_forks", "sched_process_fork")?;
-        self.tracepoint("task_execs", "sched_process_exec")?;
-        self.tracepoint("task_exits", "sched_process_exit")?;
-        if self.offsets.cgroup.task_set != ABSENT {
-            self.tracepoint("task_changes_cgroup", "cgroup_attach_task")?;
-        }
-        if !plan.names().is_empty() {
-            self.tracepoint("task_is_renamed", "task_rename")?;
-        }
-        self.mapping_hook()?;
-        if plan.records_waits {
-            self.resume_hook()?;
-            self.tracepoint("waking", "sched_waking")?;
-            self.tracepoint("switch", "sched_switch")?;
-            self.tracepoint("task_migrates", "sched_migrate_task")?;
-        }
-        if plan.frequency.is_some() {
-            self.with("clock", |probe: &mut PerfEvent, _| probe.load())?;
-        }
-        self.with("sweep", |probe: &mut Iter, types| probe.load("task", types))
-    }
-
-    /// The tracepoint is second choice: on older kernels it fires at every page fault.
-    fn mapping_hook(&mut self) -> Result<()> {
-        let attached = self.with("code_is_mapped", |probe: &mut FEntry, types| {
-            probe.load("perf_event_mmap", types)?;
-            probe.attach().map(drop)
-        });
-        attached.or_else(|_| self.tracepoint("mappings_locked", "mmap_lock_acquire_returned"))
-    }
-
-    fn resume_hook(&mut self) -> Result<()> {
-        if self.has_resume_tracepoint {
-            return self.tracepoint("resume", "sched_exit_tp");
-        }
-        let attached = self.with("resume_kprobe", |probe: &mut KProbe, _| {
-            probe.load()?;
-            // The compiler decides what the function is called.
-            let attached = probe.attach("finish_task_switch.isra.0", 0);
-            attached.or_else(|_| probe.attach("finish_task_switch", 0)).map(drop)
-        });
-        attached.context(
-            "on this kernel, waits need a kprobe on finish_task_switch (CONFIG_KPROBES); \
-             --no-waits records without them",
-        )
-    }
-
-    fn tracepoint(&mut self, name: &str, tracepoint: &str) -> Result<()> {
-        self.with(name, |probe: &mut BtfTracePoint, types| {
-            probe.load(tracepoint, types)?;
-            probe.attach().map(drop)
-        })
-    }
-
-    fn with<P>(
-        &mut self,
-        name: &str,
-        work: impl FnOnce(&mut P, &aya::Btf) -> Result<(), ProgramError>,
-    ) -> Result<()>
-    where
-        for<'a> &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
-    {
-        let program =
-            self.bpf.program_mut(name).with_context(|| format!("no probe is named {name}"))?;
-        let started = std::time::Instant::now();
-        let outcome = work(program.try_into()?, &self.types);
-        log::debug!("probe {name} took {:.1?} to load", started.elapsed());
-        outcome.map_err(|error| {
-            let what = format!("the probe `{name}`");
-            let ProgramError::LoadError { io_error, verifier_log } = error else {
-                return explain(&what, error.into());
-            };
-            log::debug!("the verifier's log:\n{verifier_log}");
-            explain(&what, io_error.into())
-        })
+    pub fn attach(&mut self) -> Result<()> {
+        self.hooks.attach(&mut self.bpf)
     }
 }
 
@@ -235,7 +174,7 @@ fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
 }
 
 /// Names the cure for a failed BPF call. Details, which may hold a verifier's log, show under `-v`.
-fn explain(what: &str, error: anyhow::Error) -> anyhow::Error {
+pub(super) fn explain(what: &str, error: anyhow::Error) -> anyhow::Error {
     log::debug!("{error:#}");
     let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
     let reason = cause.map_or_else(|| error.root_cause().to_string(), io::Error::to_string);

@@ -3,12 +3,14 @@
 mod btf;
 pub mod clock;
 mod counts;
+mod hooks;
 pub mod launch;
 mod load;
 mod offsets;
 mod perf;
 pub mod probes;
 pub mod requirements;
+pub mod rows;
 pub mod shared;
 pub mod sideband;
 pub mod signals;

@@ -2,12 +2,13 @@
 
 use super::clock::Clock;
 use super::load::{Loaded, Sizes};
-pub use super::load::{Plan, Selection, Unwinding};
+pub use super::load::{Loader, Plan, Selection, Unwinding};
+use super::rows::Rows;
 use super::shared::{Controls, SharedArray};
 use crate::common::counter::Counter;
 use crate::common::message::{Comm, SampleKey, Snapshot};
 use crate::common::settings::ABSENT;
-use crate::common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Row, Rule, Span};
+use crate::common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, Span};
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
@@ -23,7 +24,7 @@ unsafe impl aya::Pod for AddressSpace {}
 
 /// The arrays that unwind tables are published in.
 pub struct TableMaps {
-    pub rows: SharedArray<Row>,
+    pub rows: Rows,
     pub rules: SharedArray<Rule>,
     pub modules: SharedArray<Span>,
 }
@@ -70,11 +71,16 @@ pub struct Probes {
 
 impl Probes {
     /// Nothing is followed before a sweep adopts it, or recorded before the window starts.
-    pub fn attach(plan: &Plan) -> Result<(Self, TableMaps, SpaceMaps)> {
+    pub fn attach(loader: Loader, plan: &Plan) -> Result<(Self, TableMaps, SpaceMaps)> {
         let sizes = Sizes::of(plan)?;
-        let mut loaded = Loaded::new(plan, &sizes)?;
+        let mut loaded = Loaded::new(loader, plan, &sizes)?;
         let controls = Controls::new(data(loaded.bpf.map("CONTROL"))?.fd().as_fd())?;
-        loaded.attach(plan)?;
+        let mut rows = Rows::new(take(&mut loaded.bpf, "ROWS")?.try_into()?);
+        std::thread::scope(|scope| {
+            // A failure shows again when the first table comes.
+            scope.spawn(|| rows.grow_to(1).is_ok());
+            loaded.attach()
+        })?;
         let Loaded { mut bpf, offsets, .. } = loaded;
         let mut roots: HashMap<_, u32, u8> = take(&mut bpf, "ROOTS")?.try_into()?;
         plan.roots().iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
@@ -84,7 +90,7 @@ impl Probes {
             controls.set_cgroup(number);
         }
         let tables = TableMaps {
-            rows: shared(&bpf, "ROWS", sizes.rows)?,
+            rows,
             rules: shared(&bpf, "RULES", MAX_RULES)?,
             modules: shared(&bpf, "MODULES", MAX_MODULES)?,
         };

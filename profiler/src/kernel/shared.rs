@@ -43,6 +43,9 @@ impl Mapped {
     }
 }
 
+// SAFETY: a mapping belongs to the whole process.
+unsafe impl Send for Mapped {}
+
 impl Drop for Mapped {
     fn drop(&mut self) {
         // SAFETY: nothing borrows the mapping any more.

@@ -6,7 +6,7 @@ use crate::common::message::CopyHeader;
 use crate::kernel::now_ns;
 use crate::kernel::probes::{SpaceMaps, TableMaps, Unwinding};
 use crate::kernel::sideband::{KernelCode, SideBand};
-use crate::process::{Layout, Processes, Scope, needed, procfs};
+use crate::process::{Executables, Layout, Processes, Scope, needed, procfs};
 use crate::unwind::builder::{Builder, Built};
 use crate::unwind::copy::View;
 use crate::unwind::spaces::Spaces;
@@ -181,6 +181,11 @@ impl Mappings {
         let image = &self.processes.executables.get(code.module)?.image;
         let in_file = image.address_of(code.offset_of(address));
         image.segment_at(in_file).map(|_| (code.module, in_file))
+    }
+
+    /// Gives back the maps' memory.
+    pub fn into_executables(self) -> Executables {
+        self.processes.executables
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

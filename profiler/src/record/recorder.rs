@@ -19,7 +19,7 @@ use crate::common::message::{
 };
 use crate::container::Selected;
 use crate::kernel::clock::Clock;
-use crate::kernel::probes::Probes;
+use crate::kernel::probes::{Loader, Probes};
 use crate::kernel::sideband::SideBand;
 use crate::kernel::{self, now_ns, requirements};
 use crate::symbolize::KernelSymbols;
@@ -85,11 +85,12 @@ pub struct Recorder {
 impl Recorder {
     /// Attaches the probes, finds the target's threads, and loads the tables that they will need.
     pub async fn prepare(options: &Options, output: Writer) -> Result<Self> {
-        // First, so that no code which the kernel compiles falls between the two.
+        let loader = Loader::new()?;
+        // Early, so that no code which the kernel compiles falls between the two.
         let side_band = SideBand::open()?;
         let kernel_symbols = tokio::task::spawn_blocking(KernelSymbols::read);
         let forecast = Mappings::forecast(options);
-        let (probes, tables, spaces) = Probes::attach(&options.plan())?;
+        let (probes, tables, spaces) = Probes::attach(loader, &options.plan())?;
         let governor = Governor::new(options.threshold, options.discards_short_waits);
         probes.controls.set_wait_threshold(governor.threshold_ns());
         let mut recorder = Self {
@@ -276,7 +277,7 @@ impl Recorder {
         let Self {
             probes,
             mut catalog,
-            mut mappings,
+            mappings,
             mut naming,
             samples,
             waits,
@@ -286,7 +287,7 @@ impl Recorder {
             ..
         } = self;
         drop(probes);
-        naming.finish(&mut catalog, &mut mappings.processes.executables);
+        naming.finish(&mut catalog, &mut mappings.into_executables());
         let warnings = [chunk.warnings, naming.warnings.clone()].concat();
         let end_ns = chunk.end_ns;
         output.append(&Chunk {

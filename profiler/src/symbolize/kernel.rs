@@ -3,6 +3,7 @@
 use crate::kernel::sideband::KernelCode;
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -26,8 +27,8 @@ pub struct Found<'a> {
 pub struct KernelSymbols {
     /// Each name, with a tab and its module if it has one. An empty one ends a stretch of code.
     names: String,
-    /// Sorted: an address, and where its name begins. It ends where the next begins.
-    starts: Vec<(u64, u32)>,
+    /// Sorted.
+    starts: Vec<(u64, Range<u32>)>,
     image: Range<u64>,
     /// By their first addresses.
     compiled: BTreeMap<u64, KernelCode>,
@@ -38,25 +39,33 @@ pub struct KernelSymbols {
 impl KernelSymbols {
     pub fn read() -> Self {
         let loaded_modules = loaded_modules();
-        Self {
-            loaded_modules,
-            ..Self::parse(&String::from_utf8_lossy(&fs::read("/proc/kallsyms").unwrap_or_default()))
-        }
+        let kallsyms = fs::File::open("/proc/kallsyms")
+            .map(|file| Self::parse(BufReader::with_capacity(1 << 16, file)));
+        Self { loaded_modules, ..kallsyms.unwrap_or_default() }
     }
 
-    fn parse(kallsyms: &str) -> Self {
-        let mut found: Vec<(u64, &str, &str)> = kallsyms.lines().filter_map(parse_line).collect();
-        let place = |wanted| found.iter().find(|(_, name, _)| *name == wanted).map_or(0, |it| it.0);
-        let mut symbols = Self { image: place("_stext")..place("_etext"), ..Self::default() };
-        found.sort_by_key(|(address, name, _)| (*address, is_marker(name)));
-        found.dedup_by_key(|(address, ..)| *address);
-        for (address, name, module) in found {
-            symbols.starts.push((address, symbols.names.len() as u32));
-            symbols.names.push_str(if is_marker(name) { "" } else { name });
-            if !module.is_empty() {
-                symbols.names.extend(["\t", module]);
+    fn parse(mut kallsyms: impl BufRead) -> Self {
+        let (mut symbols, mut line) = (Self::default(), String::new());
+        while kallsyms.read_line(&mut line).is_ok_and(|bytes| bytes > 0) {
+            if let Some((address, name, module)) = parse_line(&line) {
+                match name {
+                    "_stext" => symbols.image.start = address,
+                    "_etext" => symbols.image.end = address,
+                    _ => {}
+                }
+                let first = symbols.names.len() as u32;
+                symbols.names.push_str(if is_marker(name) { "" } else { name });
+                if !module.is_empty() {
+                    symbols.names.extend(["\t", module]);
+                }
+                symbols.starts.push((address, first..symbols.names.len() as u32));
             }
+            line.clear();
         }
+        symbols
+            .starts
+            .sort_unstable_by_key(|(address, name)| (*address, name.is_empty(), name.start));
+        symbols.starts.dedup_by_key(|(address, _)| *address);
         symbols
     }
 
@@ -68,10 +77,9 @@ impl KernelSymbols {
                 module: if code.is_bpf { BPF } else { "" },
             });
         }
-        let next = self.starts.partition_point(|it| it.0 <= address);
-        let (start, first) = *self.starts[..next].last()?;
-        let entry = &self.names
-            [first as usize..self.starts.get(next).map_or(self.names.len(), |it| it.1 as usize)];
+        let (start, entry) =
+            self.starts[..self.starts.partition_point(|it| it.0 <= address)].last()?;
+        let entry = &self.names[entry.start as usize..entry.end as usize];
         let (name, module) = entry.split_once('\t').unwrap_or((entry, ""));
         let offset = address - start;
         (!name.is_empty() && offset < MAX_FUNCTION_BYTES).then_some(Found { name, offset, module })
@@ -152,7 +160,7 @@ mod tests {
     fn a_function_wins_over_a_marker_and_nothing_lies_past_the_end() {
         let symbols = KernelSymbols::parse(
             "1000 T __sched_text_start\n1000 t __schedule.llvm.12\n10f0 T __pfx_read\n1100 T read\n\
-             1200 T _etext\n1300 D data\n9000 t in_module\t[ext4]\n",
+             1200 T _etext\n1300 D data\n9000 t in_module\t[ext4]\n".as_bytes(),
         );
         let find = |address| symbols.find(address).map(|it| (it.name, it.offset, it.module));
         assert_eq!(find(0x1004), Some(("__schedule", 4, "")));
@@ -160,12 +168,12 @@ mod tests {
         assert_eq!(find(0x9010), Some(("in_module", 0x10, "ext4")));
         assert_eq!([0xfff, 0x1310, 0x90000].map(|address| symbols.find(address)), [None; 3]);
         assert!(symbols.warning().is_none());
-        assert!(KernelSymbols::parse("0000 T read\n").warning().is_some());
+        assert!(KernelSymbols::parse("0000 T read\n".as_bytes()).warning().is_some());
     }
 
     #[test]
     fn compiled_code_replaces_what_was_at_its_addresses() {
-        let mut symbols = KernelSymbols::parse("9000 t bpf_prog_first\t[bpf]\n");
+        let mut symbols = KernelSymbols::parse("9000 t bpf_prog_first\t[bpf]\n".as_bytes());
         for (addresses, name) in [(0x9000..0x9400, "second"), (0x9100..0x9200, "third")] {
             symbols.add(KernelCode { addresses, name: name.to_owned(), is_bpf: true });
             assert_eq!(symbols.find(0x9110).map(|it| (it.name, it.module)), Some((name, "bpf")));

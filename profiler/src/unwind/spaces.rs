@@ -1,10 +1,12 @@
 //! Publishing each process's mappings to the probes.
 
+use crate::common::frame::mix;
 use crate::common::table::{AddressSpace, MAPPING_BITS, Span};
 use crate::kernel::probes::SpaceMaps;
 use crate::process::{Current, Layout};
 use range_alloc::RangeAllocator;
 use rustc_hash::FxHashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -17,6 +19,7 @@ pub struct Spaces {
     /// A probe may still be reading a range that was just replaced, so each rests a while.
     resting: [Vec<Range<u32>>; 2],
     recycled_ns: u64,
+    seed: u64,
     /// What found no room, to be tried again when there is more.
     waiting: FxHashMap<u32, Current>,
 }
@@ -30,6 +33,7 @@ impl Spaces {
             published: FxHashMap::default(),
             resting: Default::default(),
             recycled_ns: 0,
+            seed: RandomState::new().hash_one(0),
             waiting: FxHashMap::default(),
         }
     }
@@ -44,8 +48,10 @@ impl Spaces {
                 return false;
             };
             let mappings = Span { first: range.start, count: range.end - range.start };
+            let digest =
+                bytemuck::cast_slice(layout.mappings()).iter().copied().fold(self.seed, mix);
             self.published.insert(pid, (layout, range));
-            self.maps.spaces.insert(pid, AddressSpace { as_of_ns, mappings }, 0).is_ok()
+            self.maps.spaces.insert(pid, AddressSpace { as_of_ns, mappings, digest }, 0).is_ok()
         });
         if !is_published {
             // It may never have been there.

@@ -3,10 +3,14 @@
 use super::builder::Built;
 use super::table::Table;
 use crate::common::frame::{CodeOffset, ModuleId};
-use crate::common::table::{MAX_MODULES, MAX_RULES, ROW_BITS, Row, Rule, Span};
+use crate::common::table::{MAX_MODULES, MAX_RULES, ROW_BITS, Row, Rule, Span, bisect};
 use crate::kernel::probes::TableMaps;
 use range_alloc::RangeAllocator;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Beyond either of these, the tables that no process needs are evicted.
+const KEPT_ROWS: u32 = 2 << 20;
+const KEPT_TABLES: usize = 1024;
 
 enum Place {
     Kernel(Span),
@@ -17,6 +21,7 @@ enum Place {
 pub struct Store {
     maps: TableMaps,
     free: RangeAllocator<u32>,
+    rows_used: u32,
     rules: Vec<Rule>,
     rule_numbers: FxHashMap<Rule, u32>,
     places: FxHashMap<ModuleId, Place>,
@@ -27,8 +32,8 @@ pub struct Store {
 impl Store {
     pub fn new(maps: TableMaps) -> Self {
         let (rules, rule_numbers, places) = Default::default();
-        let free = RangeAllocator::new(0..maps.rows.capacity());
-        Self { maps, free, rules, rule_numbers, places, left_out: 0 }
+        let free = RangeAllocator::new(0..1 << ROW_BITS);
+        Self { maps, free, rows_used: 0, rules, rule_numbers, places, left_out: 0 }
     }
 
     pub fn add(&mut self, Built(module, Table { mut rows, rules }): Built) {
@@ -38,10 +43,13 @@ impl Store {
         self.place(module, rows);
     }
 
-    /// Where room is lacking, evicts the tables of all executables but these, and returns whose they
+    /// Once there are many, evicts the tables of all executables but these, and returns whose they
     /// were. No probe can be reading them, as no mapping has led there for some time.
     pub fn make_room(&mut self, mapped: &FxHashSet<ModuleId>) -> Vec<ModuleId> {
-        if self.outside_kernel() == 0 {
+        if self.rows_used <= KEPT_ROWS
+            && self.places.len() <= KEPT_TABLES
+            && self.outside_kernel() == 0
+        {
             return Vec::new();
         }
         let mut evicted = Vec::new();
@@ -49,6 +57,7 @@ impl Store {
             if let Place::Kernel(span) = place {
                 self.maps.modules.write(module.0, &[Span::default()]);
                 self.free.free_range(span.first..span.first + span.count);
+                self.rows_used -= span.count;
             }
             evicted.push(module);
         }
@@ -67,13 +76,12 @@ impl Store {
     }
 
     pub fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
-        let rows = match self.places.get(&module)? {
-            Place::Kernel(span) => {
-                &self.maps.rows.entries()[span.first as usize..][..span.count as usize]
-            }
-            Place::Here(rows) => rows,
+        let row = match self.places.get(&module)? {
+            Place::Kernel(span) => self.maps.rows.get(bisect(*span, ROW_BITS, |index| {
+                Some(self.maps.rows.get(index)?.start <= offset)
+            })?)?,
+            Place::Here(rows) => rows[..rows.partition_point(|row| row.start <= offset)].last()?,
         };
-        let row = rows[..rows.partition_point(|row| row.start <= offset)].last()?;
         self.rules.get(row.rule as usize)
     }
 
@@ -92,11 +100,15 @@ impl Store {
             && module.0 < MAX_MODULES
             && rows.iter().all(|row| row.rule < MAX_RULES);
         let place = match can_fit.then(|| self.free.allocate_range(rows.len() as u32)) {
-            Some(Ok(range)) => {
+            Some(Ok(range)) if self.maps.rows.write(range.start, &rows).is_ok() => {
                 let span = Span { first: range.start, count: rows.len() as u32 };
-                self.maps.rows.write(span.first, &rows);
                 self.maps.modules.write(module.0, &[span]);
+                self.rows_used += span.count;
                 Place::Kernel(span)
+            }
+            Some(Ok(range)) => {
+                self.free.free_range(range);
+                Place::Here(rows)
             }
             _ => Place::Here(rows),
         };

@@ -1,0 +1,69 @@
+//! How long a user waits: for a recording to start, and for its report.
+
+use crate::{judge, median, show};
+use hotwait_tests::Lab;
+use std::time::Instant;
+
+fn seconds(lab: &Lab, script: &str) -> f64 {
+    let started = Instant::now();
+    lab.shell(script).ok();
+    started.elapsed().as_secs_f64()
+}
+
+pub fn time_to_an_answer(lab: &Lab) {
+    let scripts = [
+        "hotwait record -F 997 -o ours -- busy plain 5000; hotwait report ours --format folded >/dev/null",
+        "perf record -N --call-graph dwarf -F 997 -o perfs busy plain 5000; perf script -i perfs >/dev/null",
+    ];
+    let rounds = [(); 3].map(|()| scripts.map(|script| seconds(lab, script) - 5.0));
+    let [ours, perf] = [0, 1].map(|index| median(rounds.map(|round| round[index])));
+    show("hotwait, beyond the five seconds", ours, "s");
+    show("perf in DWARF mode", perf, "s");
+    judge("hotwait to perf", ours / perf, "", 0.5);
+    let [ours, perf] =
+        ["ours", "perfs"].map(|name| lab.path(name).metadata().unwrap().len() as f64);
+    show("hotwait's capture", ours / 1e3, "kB");
+    show("perf's", perf / 1e3, "kB");
+    judge("hotwait to perf", ours / perf, "", 0.01);
+}
+
+pub fn start(lab: &Lab) {
+    let mut target = lab.start("loads tick 0");
+    target.await_line("ready");
+    let round = |_| {
+        let started = Instant::now();
+        let recorder = lab.start_recording(&format!("-p {}", target.pid()));
+        let taken = started.elapsed();
+        recorder.interrupt().ok();
+        taken.as_secs_f64()
+    };
+    judge("from start to `Recording`", median((0..9).map(round)), "s", 0.3);
+}
+
+pub fn large_report(lab: &Lab) {
+    let [tenth, whole] = [3_000, 30_000].map(|ms| {
+        lab.shell(&format!(
+            "hotwait record -F 20000 --no-waits -- sh -c 'loads maze {ms} & loads maze {ms}; wait'"
+        ))
+        .ok();
+        let report = |flags: &str| {
+            let figures = lab
+                .shell(&format!("/usr/bin/time -f '%e %M' hotwait report {flags} >out"))
+                .ok()
+                .stderr;
+            let mut figures =
+                figures.lines().last().unwrap().split(' ').map(|it| it.parse::<f64>().unwrap());
+            [figures.next().unwrap(), figures.next().unwrap() * 1024.0 / 1e6]
+        };
+        let figures = ["", "--format svg", "--format folded"].map(report);
+        let stacks = lab.shell("echo stacks=$(wc -l <out)").measured("stacks") as f64;
+        show("distinct stacks", stacks, "");
+        for (name, [seconds, megabytes]) in ["overview", "svg", "folded"].into_iter().zip(figures) {
+            judge(&format!("  {name}"), seconds, "s", 5.0);
+            show(&format!("  {name}"), megabytes, "MB");
+        }
+        [0, 1].map(|index| figures.iter().map(|it| it[index]).sum::<f64>() / stacks)
+    });
+    show("time for each stack, the whole to the tenth", whole[0] / tenth[0], "");
+    show("memory for each stack, the whole to the tenth", whole[1] / tenth[1], "");
+}
