@@ -23,6 +23,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("lives", "gcc", "lives.c -no-pie"),
     ("first.so", "gcc", "plugin.c -shared -fPIC -DNAME=first_plugin -DFRAME=64"),
     ("second.so", "gcc", "plugin.c -shared -fPIC -DNAME=second_plugin -DFRAME=1000"),
+    ("demote", "gcc", "demote.c"),
     ("idle", "gcc", "idle.c"),
     ("kinds", "gcc", "kinds.c"),
     ("kinds-musl", "musl-gcc", "kinds.c"),

@@ -1,6 +1,7 @@
 //! Tests that record or change a whole machine, and so run only in the guests of `cargo xtask vm`.
 
 use hotwait_tests::{Cgroup, Lab, assert_near, list};
+use std::os::unix::fs::MetadataExt;
 
 fn guest_lab() -> Lab {
     assert!(
@@ -66,10 +67,37 @@ fn hidden_kernel_addresses_cost_only_kernel_names() {
 }
 
 #[test]
-fn a_cpu_that_is_offline_is_passed_over() {
+fn a_cpu_that_is_offline_is_passed_over_and_sampled_whenever_it_returns() {
     let lab = guest_lab();
-    let _offline = Setting::new("/sys/devices/system/cpu/cpu1/online", "0");
-    lab.record("-F 299 -- busy plain 600").folded("cpu").assert_share(70, "main plain leaf");
+    let recorded = lab.recorded(lab.isolated(
+        "online=/sys/devices/system/cpu/cpu1/online; echo 0 >$online
+        record -F 299 --no-waits; busy plain 600
+        echo 1 >$online; sleep 1.5; taskset 2 busy callback 600
+        echo 0 >$online; echo 1 >$online; sleep 1.5; taskset 2 busy inlining 600
+        stop",
+    ));
+    recorded.run.assert(0, &["came online"]);
+    let cpu = recorded.folded("cpu --comm busy");
+    for scenario in ["plain", "callback", "inlining"] {
+        cpu.assert_share(20, &format!("_start .. main {scenario}"));
+    }
+}
+
+#[test]
+fn an_ordinary_user_with_the_documented_capabilities_records_another_users_process() {
+    let lab = guest_lab();
+    lab.open_to_all();
+    let _usual = Setting::new("/proc/sys/kernel/perf_event_paranoid", "2");
+    let mut target = lab.start("busy family 0");
+    target.await_line("ready");
+    // CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_SYSLOG.
+    let recorded = lab.recorded(
+        lab.run(&format!("demote 39,38,19,34 ./hotwait record -F 299 -d 2s -p {}", target.pid())),
+    );
+    assert!(!recorded.run.stderr.contains("names"), "{:#?}", recorded.run);
+    assert_eq!(lab.path("profile.hotwait").metadata().unwrap().uid(), 65534);
+    recorded.folded("cpu").assert_share(50, "^ elder _start .. main family leaf");
+    recorded.folded("off-cpu --comm busy").assert_share(100, "main family .. *pipe_read_[k]");
 }
 
 #[test]

@@ -83,7 +83,7 @@ pub struct StackHeader {
     /// An [`super::frame::Incomplete`], or 0.
     pub incomplete: u32,
     pub frames: u32,
-    /// Whether the kernel was interrupted at the first frame, which is then no return address.
+    /// Not 0 where the thread was interrupted at the first frame, which is then no return address.
     pub interrupted: u32,
     pub id: StackId,
 }

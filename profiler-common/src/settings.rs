@@ -6,6 +6,9 @@ use bytemuck::{Pod, Zeroable};
 /// Each CPU's probes can interrupt one another this deep.
 pub const SCRATCH_SLOTS: u32 = 4;
 
+/// An automatic threshold rises no further.
+pub const HIGHEST_AUTO_NS: u64 = 1_000_000_000;
+
 /// Stands in [`Offsets`] for a field that this kernel was built without.
 pub const ABSENT: u32 = u32::MAX;
 
@@ -137,6 +140,10 @@ pub struct QuotaOffsets {
 pub struct Control {
     pub window: Window,
     pub wait_threshold_ns: u64,
+    /// The probes double the threshold each time that this many waits have had their stacks, counted
+    /// in `waits_taken`. 0 for never.
+    pub wait_allowance: u64,
+    pub waits_taken: u64,
     /// Which of the two maps takes the samples, while the other is drained.
     pub counts_side: u64,
     /// Whether a sweep looks for targets that are not followed yet.

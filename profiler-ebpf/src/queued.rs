@@ -13,12 +13,12 @@ use hotwait_common::settings::{ABSENT, Control};
 pub struct Queued {
     /// Its cgroup's queue on the CPU that it waits for; 0 where no quota can be in its way.
     queue: u64,
-    at_mark: Throttling,
-    marked_ns: u64,
     /// On the CPUs that it waited for before.
     throttled_ns: u64,
     moved_ns: u64,
     moved_from_cpu: u64,
+    at_mark: Throttling,
+    marked_ns: u64,
 }
 
 impl Queued {

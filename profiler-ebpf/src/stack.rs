@@ -14,9 +14,9 @@ use hotwait_common::message::{StackHeader, tag};
 const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
 
 /// Where the thread was when its stack was taken.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Moment {
-    InKernelCall,
+    InKernelCall = 0,
     KernelInterrupted,
     UserInterrupted,
 }
@@ -96,17 +96,23 @@ fn callee_before(return_address: u64) -> u64 {
 
 /// Takes the source's stack, and sees to it that the recorder will know its id. Without `thread`
 /// only kernel frames are taken. [`StackId::NONE`] means that the ring was full.
-#[inline(never)]
+#[inline(always)]
 pub fn take<S: Source>(
     source: S,
     thread: Option<&Thread>,
     moment: Moment,
     scratch: &mut Scratch,
 ) -> StackId {
-    scratch.stack.header.interrupted = (moment != Moment::InKernelCall).into();
+    // In the scratch, the verifier doesn't follow each value of it through all that comes after.
+    scratch.stack.header.interrupted = moment as u32;
+    take_frames(source, thread, scratch)
+}
+
+#[inline(never)]
+fn take_frames<S: Source>(source: S, thread: Option<&Thread>, scratch: &mut Scratch) -> StackId {
     scratch.needs_copy = 0;
     scratch.cursor.first.syscall = -1;
-    if moment == Moment::UserInterrupted {
+    if scratch.stack.header.interrupted == Moment::UserInterrupted as u32 {
         (scratch.stack.header.frames, scratch.stack.header.incomplete) = (0, 0);
     } else {
         take_kernel_frames(source, scratch);

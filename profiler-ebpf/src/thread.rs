@@ -10,14 +10,19 @@ use hotwait_common::frame::StackId;
 use hotwait_common::message::{CgroupId, Waker, Who, snapshot};
 use hotwait_common::settings::Control;
 
+/// What each context switch touches comes first, on as few cache lines as can be.
 #[repr(C)]
 pub struct Thread {
-    pub pid: u32,
     pub tid: u32,
-    pub began_ns: u64,
     /// Bits of [`snapshot`].
     pub flags: u32,
+    /// The latest clock sample since the thread was switched in.
+    pub last_sample: StackId,
+    pub account: Account,
+    pub queued: Queued,
+    pub pid: u32,
     pub parent_pid: u32,
+    pub began_ns: u64,
     pub cgroup: CgroupId,
     /// The address space that the task's user registers belong to. In the midst of `exec` or of
     /// exit the task has another or none, and so no user stack.
@@ -27,10 +32,6 @@ pub struct Thread {
     pub probe_ns: u64,
     /// The kernel's note of the process's peak at its `exec`, which is the earlier program's.
     pub inherited_peak_pages: u64,
-    /// The latest clock sample since the thread was switched in.
-    pub last_sample: StackId,
-    pub account: Account,
-    pub queued: Queued,
     pub waker: Waker,
 }
 

@@ -64,10 +64,13 @@ pub const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Does work on files that may lie on a FUSE or network mount that hangs. `None` if it is not done
 /// in time: its thread is then left behind.
-pub fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+pub fn in_time<T: Send + 'static>(
+    patience: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
     let (sender, result) = mpsc::channel();
     std::thread::Builder::new().spawn(move || _ = sender.send(work())).ok()?;
-    result.recv_timeout(PATIENCE).ok()
+    result.recv_timeout(patience).ok()
 }
 
 pub fn open_regular(handle: &File) -> io::Result<File> {

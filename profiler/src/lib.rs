@@ -12,6 +12,8 @@ mod container;
 mod elf;
 mod failure;
 mod files;
+#[cfg(fuzzing)]
+pub mod fuzz;
 #[expect(unsafe_code, reason = "the one module that makes raw system calls")]
 mod kernel;
 mod output;

@@ -11,8 +11,8 @@ pub fn postgres(lab: &Lab) {
         server() { setpriv --reuid nobody --regid nogroup --clear-groups "$@" >/dev/null; }
         server initdb -D data; server pg_ctl -D data -l server.log -o "-h '' -k $PWD" start
         pgbench -i -q -s 16; pgbench -c 16 -T 5 >/dev/null
-        load() { echo $1=$(pgbench -c 16 -T 10 | sed -n 's/^tps = \([0-9]*\).*/\1/p'); }
-        for round in 0 1 2; do load alone$round; record -o $round.hotwait; load recorded$round; stop; done
+        load() { echo $1=$(pgbench -c 16 -T 12 | sed -n 's/^tps = \([0-9]*\).*/\1/p'); }
+        for round in 0 1 2; do load alone$round; load recorded$round & sleep 1; hotwait record -d 10s -o $round.hotwait; wait; done
         server pg_ctl -D data stop"#,
     );
     let recorded = lab.recorded(recorded);

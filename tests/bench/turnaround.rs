@@ -41,7 +41,7 @@ pub fn start(lab: &Lab) {
 }
 
 pub fn large_report(lab: &Lab) {
-    let [tenth, whole] = [3_000, 30_000].map(|ms| {
+    let [tenth, whole] = [2_800, 28_000].map(|ms| {
         lab.shell(&format!(
             "hotwait record -F 20000 --no-waits -- sh -c 'loads maze {ms} & loads maze {ms}; wait'"
         ))

@@ -220,3 +220,29 @@ fn hotwait_records_from_a_container_with_the_manifests_capabilities() {
         .assert_share(95, "^ web env _start .. main inlining inner_inline_[i]");
     assert!(number(&recorded.json("summary")["samples"]["total"]) > 300);
 }
+
+#[test]
+fn a_thread_that_moves_has_its_time_shared_out_and_a_unit_holds_those_inside_it() {
+    let lab = Lab::default();
+    let cgroup = Cgroup::new(None);
+    let [first, second] =
+        ["first.service", "outer.service/second.service"].map(|path| cgroup.child(path));
+    let mut mover = lab.start("lives stages 300");
+    Cgroup::move_into(&first, mover.pid());
+    let recorder = lab.start_recording(&format!("-p {}", mover.pid()));
+    for (stage, folder) in [&first, &second, &second].into_iter().enumerate() {
+        mover.await_line(&format!("ready{stage}"));
+        Cgroup::move_into(folder, mover.pid());
+        mover.send_line();
+    }
+    mover.finish().ok();
+    let recorded = lab.recorded(recorder.finish());
+    for (unit, cpu_us) in
+        [("first.service", 300_000), ("second.service", 600_000), ("outer.service", 600_000)]
+    {
+        let found = [("summary", "threads"), ("processes", "processes")].map(|(view, list)| {
+            number(&recorded.json(&format!("{view} --container {unit}"))[list][0]["cpu_us"])
+        });
+        found.into_iter().for_each(|found| hotwait_tests::assert_near(unit, found, cpu_us, 8));
+    }
+}

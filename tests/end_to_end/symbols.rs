@@ -170,6 +170,27 @@ fn in_split_dwarf() {
 }
 
 #[test]
+fn dwarf_that_is_nested_without_end_costs_only_itself() {
+    let lab = Lab::default();
+    // One unit, whose function holds an inlined one, which holds another, and so on.
+    let source = r#"
+        .text; .globl main; .type main, @function
+        main: .cfi_startproc; mov $500000000, %eax; 1: dec %eax; jnz 1b; ret; .cfi_endproc; .size main, . - main
+        .section .debug_abbrev
+        .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0,  2, 0x2e, 1, 0x11, 1, 0x12, 0x0b, 0, 0,  3, 0x1d, 1, 0, 0,  0
+        .section .debug_info
+        .long 3f - 2f; 2: .short 4; .long 0; .byte 8
+        .byte 1; .quad main; .byte 10;  .byte 2; .quad main; .byte 10
+        .fill 3000000, 1, 3; .fill 3000002, 1, 0; 3:
+        .section .note.GNU-stack
+    "#;
+    std::fs::write(lab.path("deep.s"), source).unwrap();
+    let recorded = lab.recorded(lab.shell("gcc deep.s -o deep; hotwait record -- ./deep"));
+    recorded.run.assert(0, &["nested over 1000 deep"]);
+    recorded.folded("cpu").assert_share(90, "__libc_start_main .. main $");
+}
+
+#[test]
 fn each_address_is_named_once_and_never_again_by_a_report() {
     let lab = Lab::default();
     let recorded = lab.record("-v -F 4000 -- busy many_paths 500");

@@ -1,6 +1,7 @@
 //! Development tasks.
 
 mod ebpf;
+mod fuzz;
 mod install;
 mod shell;
 mod suite;
@@ -41,6 +42,14 @@ enum Task {
         /// Run only these: switch, sample, answer, start, postgres, memory, report
         names: Vec<String>,
     },
+    /// Fuzz the parsers, with cargo-fuzz
+    Fuzz {
+        /// How long to run each
+        #[arg(long, default_value_t = 300)]
+        seconds: u32,
+        #[arg(default_values = fuzz::TARGETS, value_parser = fuzz::TARGETS)]
+        targets: Vec<String>,
+    },
     /// Install hotwait from git and from `cargo package`'s output, outside the checkout, and run it
     CheckInstall,
 }
@@ -59,6 +68,7 @@ fn main() -> Result<()> {
         Task::Test { filter } => suite::test(filter.as_deref()),
         Task::Vm { kernel, filter } => vm::test(&kernel, filter.as_deref()),
         Task::Bench { names } => suite::bench(&names),
+        Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::CheckInstall => install::check(),
     }
 }

@@ -10,6 +10,8 @@ pub const PACKAGES: &[Need] = &[
     ("g++", "g++"),
     ("strip", "binutils"),
     ("/var/lib/dpkg/info/libc6-dbg:amd64.list", "libc6-dbg"),
+    ("bindfs", "bindfs"),
+    ("/usr/sbin/bpftool", "bpftool"),
     ("debuginfod", "debuginfod"),
     ("dwz", "dwz"),
     ("ip", "iproute2"),
@@ -31,6 +33,7 @@ pub fn lint() -> Result<()> {
     let deny = ["--", "-D", "warnings"];
     say("rustfmt");
     run(cargo().args(["fmt", "--all", "--check"]))?;
+    run(cargo().args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]))?;
     say("clippy");
     run(cargo()
         .args(["clippy", "--locked", "--workspace", "--all-targets", "--all-features"])

@@ -1,10 +1,10 @@
 //! A running task moves to another cgroup, or its process takes another name.
 
-use crate::cgroup;
 use crate::maps::{control, setting};
 use crate::target::{self, Visitor};
 use crate::task::Task;
 use crate::thread::Thread;
+use crate::{cgroup, snapshot};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use hotwait_common::settings::{Control, scope};
 
@@ -17,7 +17,12 @@ impl Visitor for Moved {
             return target::leave(task, control);
         }
         if let Some(thread) = Thread::entry(task) {
-            thread.cgroup = cgroup::identify(task);
+            let cgroup = cgroup::identify(task);
+            // Its totals so far are the old cgroup's.
+            if thread.is_recorded() && thread.cgroup != cgroup {
+                snapshot::send_now(task, thread);
+            }
+            thread.cgroup = cgroup;
         }
         if setting!(scope) == scope::CGROUP {
             target::join(task, control);

@@ -11,6 +11,7 @@ use aya_ebpf::macros::{btf_tracepoint, kprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
 use hotwait_common::counter::Counter;
 use hotwait_common::message::open;
+use hotwait_common::settings::{Control, HIGHEST_AUTO_NS};
 
 #[btf_tracepoint(function = "sched_exit_tp")]
 pub fn resume(context: BtfTracePointContext) -> u32 {
@@ -37,6 +38,7 @@ fn send_due_wait(source: Current) {
     let Some(control) = control() else { return };
     let started_ns = now_ns();
     count(Counter::WaitStacks, 1);
+    brake(control);
     let is_sent = scratch::with(|scratch| {
         wait::describe(source, thread, scratch);
         scratch.wait.open = open::NEITHER;
@@ -49,4 +51,12 @@ fn send_due_wait(source: Current) {
         None => wait::lose(thread, Counter::WaitNsLostToNesting),
     }
     atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
+}
+
+#[inline(always)]
+fn brake(control: &mut Control) {
+    if atomic::add(&mut control.waits_taken, 1).wrapping_add(1) == control.wait_allowance {
+        control.wait_threshold_ns = control.wait_threshold_ns.wrapping_mul(2).min(HIGHEST_AUTO_NS);
+        control.waits_taken = 0;
+    }
 }

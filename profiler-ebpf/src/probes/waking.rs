@@ -36,7 +36,7 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     0
 }
 
-#[inline(never)]
+#[inline(always)]
 fn end_wait(task: Task, sleeper: &mut Thread, now_ns: u64, control: &Control) -> bool {
     if sleeper.account.ledger.state() == Some(State::Blocked) {
         sleeper.queued.begin_woken(task, now_ns);

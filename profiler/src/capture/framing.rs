@@ -6,21 +6,21 @@ use crate::text::quoted;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use prost::Message;
 use std::io::{Read, Write};
+use zstd::bulk::Compressor;
 
 const MAGIC: &[u8; 8] = b"HOTWAIT\0";
 const VERSION: u32 = 1;
 const FRAME_BYTES: usize = 12;
 /// Of one chunk, packed or not: a second of the busiest host takes a small part of this.
 const MAX_CHUNK_BYTES: u64 = 1 << 30;
-const ZSTD_LEVEL: i32 = 3;
 
 fn header() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
 }
 
-fn frame(chunk: &Chunk) -> Result<Vec<u8>> {
+fn frame(chunk: &Chunk, compressor: &mut Compressor) -> Result<Vec<u8>> {
     ensure!(chunk.encoded_len() as u64 <= MAX_CHUNK_BYTES, "a chunk is over 1 GiB: lower -F");
-    let packed = zstd::bulk::compress(&chunk.encode_to_vec(), ZSTD_LEVEL)?;
+    let packed = compressor.compress(&chunk.encode_to_vec())?;
     let mut bytes = [packed.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes).concat();
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     bytes.extend(packed);
@@ -29,18 +29,19 @@ fn frame(chunk: &Chunk) -> Result<Vec<u8>> {
 
 pub struct Writer {
     output: NewFile,
+    compressor: Compressor<'static>,
     pub bytes_written: u64,
 }
 
 impl Writer {
     pub fn new(output: NewFile) -> Self {
-        Self { output, bytes_written: 0 }
+        Self { output, compressor: Compressor::default(), bytes_written: 0 }
     }
 
     /// The first chunk gives the file its name, replacing an older capture.
     pub fn append(&mut self, chunk: &Chunk) -> Result<()> {
         let mut bytes = if self.bytes_written == 0 { header() } else { Vec::new() };
-        bytes.extend(frame(chunk)?);
+        bytes.extend(frame(chunk, &mut self.compressor)?);
         self.output.file.write_all(&bytes).map_err(|error| {
             anyhow!(
                 "can't write {}: {error}\n  What it holds so far still opens. Make room, or choose \
@@ -131,7 +132,9 @@ fn unpack(packed: &[u8]) -> Result<Chunk> {
     Ok(Chunk::decode(&bytes[..])?)
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub fn file_of(chunks: &[Chunk]) -> Vec<u8> {
-    chunks.iter().fold(header(), |bytes, chunk| [bytes, frame(chunk).unwrap()].concat())
+    chunks.iter().fold(header(), |bytes, chunk| {
+        [bytes, frame(chunk, &mut Compressor::default()).unwrap()].concat()
+    })
 }

@@ -5,4 +5,6 @@ mod read;
 pub mod schema;
 
 pub use framing::Writer;
+#[cfg(fuzzing)]
+pub use framing::file_of;
 pub use read::Capture;

@@ -25,6 +25,7 @@ struct Node {
     parent: u32,
     location: u32,
     depth: u16,
+    is_incomplete: bool,
 }
 
 #[derive(Default)]
@@ -101,6 +102,12 @@ impl Capture {
             .map(|node| node.location)
     }
 
+    /// Why a stack did not reach its root, if it didn't.
+    pub fn reason_of(&self, stack: u32) -> Option<&str> {
+        self.node(stack).filter(|node| node.is_incomplete)?;
+        Some(&self.locations[self.stack(stack).last()? as usize].name)
+    }
+
     pub fn health(&self) -> Health {
         self.ticks.last().map(|tick| tick.health.clone()).unwrap_or_default()
     }
@@ -142,7 +149,10 @@ impl Capture {
             let parent = parent.context("a stack's caller is missing")?;
             let depth = self.node(parent).map_or(1, |node| node.depth + 1);
             ensure!(self.has_location(*location) && depth < MAX_DEPTH, "a stack is impossible");
-            self.stacks.push(Node { parent, location: *location, depth });
+            let is_reason =
+                || self.locations[*location as usize].kind() == LocationKind::Incomplete;
+            let is_incomplete = self.node(parent).map_or_else(is_reason, |node| node.is_incomplete);
+            self.stacks.push(Node { parent, location: *location, depth, is_incomplete });
         }
         ensure!(
             self.is_consistent(&chunk),

@@ -133,6 +133,9 @@ pub struct Cgroup {
     /// The innermost container that it belongs to, or else systemd unit.
     #[prost(message, optional, tag = "2")]
     pub container: Option<Container>,
+    /// The other containers and units in its path.
+    #[prost(message, repeated, tag = "3")]
+    pub enclosing: Vec<Container>,
 }
 
 /// A string is empty where it is unknown, or doesn't apply.

@@ -224,11 +224,7 @@ fn running_target(arguments: &Arguments) -> Result<Target> {
 }
 
 fn options(arguments: &Arguments, target: Target) -> Options {
-    let usual_hz = if matches!(target, Target::Command { .. } | Target::Processes(_)) {
-        values::HIGH_HZ
-    } else {
-        values::NORMAL_HZ
-    };
+    let usual_hz = if target.is_focused() { values::HIGH_HZ } else { values::NORMAL_HZ };
     Options {
         target,
         follows_children: !arguments.no_children,

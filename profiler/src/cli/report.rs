@@ -247,7 +247,7 @@ fn buffered(
     out: impl Write,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::new(out);
+    let mut out = BufWriter::with_capacity(1 << 16, out);
     write(&mut out)?;
     out.flush()
 }
@@ -293,8 +293,11 @@ fn write_view(
         };
     };
     let stacks = profile.stacks(view, by);
+    let stacks = if format == Format::Text { stacks } else { stacks.sorted() };
     let mut why_empty = String::new();
-    if stacks.rows().next().is_none() {
+    if stacks.rows().next().is_none()
+        && (format != Format::Text || stacks.weight(stacks.total_ns()) == 0)
+    {
         why_empty = printable(&if view == StackView::Cpu {
             profile.why_no_samples()
         } else {

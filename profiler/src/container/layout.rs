@@ -18,21 +18,25 @@ const PREFIXES: [(&str, &str); 6] = [
 ];
 const UNIT_KINDS: [&str; 5] = [".service", ".scope", ".socket", ".mount", ".swap"];
 
+/// One that is the same on no two containers, unlike the words that containerd also takes.
+pub fn is_id(id: &str) -> bool {
+    id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// The runtime, if the name shows it, and the container's id.
 pub fn container_in<'a>(parent: &str, name: &'a str) -> Option<(&'static str, &'a str)> {
-    let is_id = |id: &&str| id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     // systemd's `SLICE:PREFIX:ID`, taken for a path by a runtime that doesn't use systemd.
     let name = match name.split(':').collect::<Vec<_>>()[..] {
-        [_, prefix, id] if is_id(&id) => {
+        [_, prefix, id] if is_id(id) => {
             let known = PREFIXES.iter().find(|(known, _)| known.strip_suffix('-') == Some(prefix));
             return Some((known.map_or("", |(_, runtime)| runtime), id));
         }
         _ => name.strip_suffix(".scope").unwrap_or(name),
     };
-    let prefixed = PREFIXES
-        .iter()
-        .find_map(|(prefix, runtime)| Some((*runtime, name.strip_prefix(prefix).filter(is_id)?)));
-    prefixed.or_else(|| is_id(&name).then_some((if parent == DOCKER { DOCKER } else { "" }, name)))
+    let prefixed = PREFIXES.iter().find_map(|(prefix, runtime)| {
+        Some((*runtime, name.strip_prefix(prefix).filter(|id| is_id(id))?))
+    });
+    prefixed.or_else(|| is_id(name).then_some((if parent == DOCKER { DOCKER } else { "" }, name)))
 }
 
 pub fn unit_in(name: &str) -> Option<&str> {

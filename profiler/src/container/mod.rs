@@ -8,12 +8,13 @@ mod state;
 pub use hierarchy::is_hierarchy_name;
 pub use select::{Selected, Wanted};
 
-use crate::capture::schema::Container;
+use crate::capture::schema::{Cgroup, Container};
 use state::Host;
 
-/// The innermost container that a cgroup's path shows, or else the innermost systemd unit.
-pub fn identify(path: &[u8]) -> Option<Container> {
-    Host::open().container_of(&String::from_utf8_lossy(path)).map(|(_, container)| container)
+/// With the containers and units that its path shows.
+pub fn identify(path: Vec<u8>) -> Cgroup {
+    let mut enclosing = Host::open().containers_of(&String::from_utf8_lossy(&path));
+    Cgroup { container: enclosing.pop(), enclosing, path }
 }
 
 impl Container {
@@ -42,12 +43,12 @@ impl Container {
     pub fn matching<'a, T>(
         word: &str,
         all: &'a [T],
-        container: impl Fn(&T) -> Option<&Container>,
+        container: impl Fn(&T) -> &Container,
     ) -> Vec<&'a T> {
         // Kubernetes writes an id as `containerd://ID`, and Docker's API a name as `/NAME`.
         let word = word.split_once("://").map_or(word, |(_, id)| id).trim_start_matches('/');
         let select = |test: &dyn Fn(&Container) -> bool| {
-            all.iter().filter(|it| container(it).is_some_and(test)).collect::<Vec<_>>()
+            all.iter().filter(|it| test(container(it))).collect::<Vec<_>>()
         };
         let named = select(&|it| it.is_named(word));
         if named.is_empty() && !word.is_empty() {

@@ -105,12 +105,14 @@ fn cgroup(path: &Path, hierarchies: &[Hierarchy]) -> Result<Selected> {
 }
 
 fn container(word: &str, running: &[Running]) -> Result<Selected> {
-    let describe = |Running { container, hierarchy, folder }: &Running| match container.id.as_str()
-    {
-        "" => format!("{}  (--cgroup {})", container.label(), quoted(hierarchy.path_of(folder))),
-        _ => format!("{}  {}", container.short_id(), container.label()),
-    };
-    match Container::matching(word, running, |it| Some(&it.container))[..] {
+    let describe =
+        |Running { container, hierarchy, folder }: &Running| match layout::is_id(&container.id) {
+            false => {
+                format!("{}  (--cgroup {})", container.label(), quoted(hierarchy.path_of(folder)))
+            }
+            true => format!("{}  {}", container.short_id(), container.label()),
+        };
+    match Container::matching(word, running, |it| &it.container)[..] {
         [] => {
             let containers = running.iter().filter(|it| !it.container.id.is_empty());
             Err(absent(
@@ -176,7 +178,7 @@ fn running<'a>(host: &Host, hierarchies: &'a [Hierarchy]) -> Vec<Running<'a>> {
                 continue;
             }
             let container = host.container_at(&names).or_else(|| unit_at(&names));
-            let is_new = |it: &Container| it.id.is_empty() || seen.insert(it.id.clone());
+            let is_new = |it: &Container| !layout::is_id(&it.id) || seen.insert(it.id.clone());
             found.extend(container.filter(is_new).map(|container| Running {
                 container,
                 hierarchy,

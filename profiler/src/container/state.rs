@@ -44,13 +44,15 @@ impl Host {
         Self { roots }
     }
 
-    /// With the number of the path's names that lead to the container's own cgroup.
-    pub fn container_of(&self, path: &str) -> Option<(usize, Container)> {
+    /// The units and then the containers in a cgroup's path, each from the outermost on.
+    pub fn containers_of(&self, path: &str) -> Vec<Container> {
         let names: Vec<&str> = path.split('/').filter(|name| !name.is_empty()).collect();
-        let innermost = |test: &dyn Fn(&[&str]) -> Option<Container>| {
-            (1..=names.len()).rev().find_map(|depth| Some((depth, test(&names[..depth])?)))
-        };
-        innermost(&|names| self.container_at(names)).or_else(|| innermost(&unit_at))
+        let found = (1..=names.len()).filter_map(|depth| {
+            self.container_at(&names[..depth]).or_else(|| unit_at(&names[..depth]))
+        });
+        let mut found: Vec<Container> = found.collect();
+        found.sort_by_key(|it| it.runtime != SYSTEMD);
+        found
     }
 
     /// The container whose own cgroup has this path.

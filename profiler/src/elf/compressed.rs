@@ -11,6 +11,8 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 
 const MAX_MINI_DEBUG_BYTES: u64 = 256 << 20;
+/// DWARF packs to a tenth at best.
+const MAX_RATIO: u64 = 200;
 /// `.zdebug_` sections open with this, and their length as eight big-endian bytes.
 const GNU_MAGIC: &[u8] = b"ZLIB";
 
@@ -67,6 +69,7 @@ impl Elf<'_> {
                 }
                 None => (section.sh_size(LE), Box::new(stored)),
             };
+        ensure!(length / MAX_RATIO <= section.sh_size(LE).max(1 << 16), broken());
         *budget = budget.checked_sub(length).with_context(|| {
             format!("its {name} of {} is past the limit for debug information", size(length))
         })?;

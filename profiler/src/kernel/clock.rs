@@ -4,12 +4,17 @@ use super::{perf, requirements};
 use anyhow::{Context, Result, ensure};
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 use perf_event_open_sys::ioctls;
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 pub struct Clock {
-    events: Vec<File>,
+    /// By CPU.
+    events: BTreeMap<u32, File>,
+    program: OwnedFd,
+    /// Of the events that have been replaced.
+    earlier_ticks: u64,
     period_ns: u64,
 }
 
@@ -26,43 +31,51 @@ impl Clock {
             "the kernel drops samples above {limit} Hz (kernel.perf_event_max_sample_rate)\n  \
              Give a lower -F, or raise that setting."
         );
-        let period_ns = Self::period_ns(frequency);
-        let mut attributes = perf::software_event(PERF_COUNT_SW_CPU_CLOCK);
-        attributes.sample_period = period_ns;
-        attributes.set_disabled(1);
-        let events = perf::open_on_each_cpu(attributes)?.into_iter().map(File::from).collect();
-        let clock = Self { events, period_ns };
-        let attached = clock.control(ioctls::SET_BPF, program.as_raw_fd() as u32);
-        attached.context("can't attach the clock's probe")?;
+        let (period_ns, program) = (Self::period_ns(frequency), program.try_clone_to_owned()?);
+        let mut clock = Self { events: BTreeMap::new(), program, earlier_ticks: 0, period_ns };
+        perf::online_cpus()?.into_iter().try_for_each(|cpu| clock.open_on(cpu, true))?;
         Ok(clock)
     }
 
+    /// A CPU that goes offline loses its event, and needs another when it returns.
+    pub fn open_on(&mut self, cpu: u32, is_stopped: bool) -> Result<()> {
+        let mut attributes = perf::software_event(PERF_COUNT_SW_CPU_CLOCK);
+        attributes.sample_period = self.period_ns;
+        attributes.set_disabled(is_stopped.into());
+        let Some(event) = perf::open(attributes, cpu)? else { return Ok(()) };
+        control(&event, ioctls::SET_BPF, self.program.as_raw_fd() as u32)
+            .context("can't attach the clock's probe")?;
+        self.earlier_ticks +=
+            self.events.insert(cpu, event).map_or(0, |old| perf::read(&old) / self.period_ns);
+        Ok(())
+    }
+
     pub fn start(&self) -> Result<()> {
-        self.control(ioctls::ENABLE, 0).context("can't start the clock")
+        self.events
+            .values()
+            .try_for_each(|it| control(it, ioctls::ENABLE, 0))
+            .context("can't start the clock")
     }
 
     pub fn stop(&self) -> Result<()> {
-        self.control(ioctls::DISABLE, 0).context("can't stop the clock")
+        self.events
+            .values()
+            .try_for_each(|it| control(it, ioctls::DISABLE, 0))
+            .context("can't stop the clock")
     }
 
     /// The ticks that should have reached the probe, going by the time that the events have run.
     pub fn ticks_due(&self) -> u64 {
-        let ticks = |mut event: &File| {
-            let mut ran_ns = [0; 8];
-            event
-                .read_exact(&mut ran_ns)
-                .map_or(0, |()| u64::from_ne_bytes(ran_ns) / self.period_ns)
-        };
-        self.events.iter().map(ticks).sum()
+        self.earlier_ticks
+            + self.events.values().map(|event| perf::read(event) / self.period_ns).sum::<u64>()
     }
+}
 
-    fn control(&self, call: unsafe fn(i32, u32) -> i32, argument: u32) -> io::Result<()> {
-        for event in &self.events {
-            // SAFETY: these calls take a perf event and an integer.
-            if unsafe { call(event.as_raw_fd(), argument) } < 0 {
-                return Err(io::Error::last_os_error());
-            }
-        }
+fn control(event: &File, call: unsafe fn(i32, u32) -> i32, argument: u32) -> io::Result<()> {
+    // SAFETY: these calls take a perf event and an integer.
+    if unsafe { call(event.as_raw_fd(), argument) } < 0 {
+        Err(io::Error::last_os_error())
+    } else {
         Ok(())
     }
 }

@@ -1,12 +1,12 @@
 //! Everything that talks to the kernel directly, and so all of hotwait's unsafe code.
 
-mod btf;
+pub mod btf;
 pub mod clock;
 mod counts;
 mod hooks;
 pub mod launch;
 mod load;
-mod offsets;
+pub mod offsets;
 mod perf;
 pub mod probes;
 pub mod requirements;

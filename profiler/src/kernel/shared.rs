@@ -110,8 +110,14 @@ impl Controls {
         self.set(offset_of!(Control, window.stop_ns), time_ns);
     }
 
-    pub fn set_wait_threshold(&self, threshold_ns: u64) {
+    pub fn wait_threshold_ns(&self) -> u64 {
+        self.0.word(offset_of!(Control, wait_threshold_ns)).load(Ordering::SeqCst)
+    }
+
+    pub fn set_wait_threshold(&self, threshold_ns: u64, allowance: u64) {
         self.set(offset_of!(Control, wait_threshold_ns), threshold_ns);
+        self.set(offset_of!(Control, wait_allowance), allowance);
+        self.set(offset_of!(Control, waits_taken), 0);
     }
 
     pub fn announce_waits_over(&self, length_ns: u64) {

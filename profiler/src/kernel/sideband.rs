@@ -7,9 +7,11 @@ use crate::common::message::PAGE_BYTES;
 use crate::process::{Change, Identity, Region};
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::mem::offset_of;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering;
 
 const RING_BYTES: usize = 64 * PAGE_BYTES;
@@ -37,8 +39,19 @@ pub struct Batch {
     pub lost_after_ns: Option<u64>,
 }
 
+struct Ring {
+    event: File,
+    memory: Mapped,
+    /// How long the event had run at the last look.
+    ran_ns: u64,
+}
+
 pub struct SideBand {
-    rings: Vec<(OwnedFd, Mapped)>,
+    /// By CPU.
+    rings: BTreeMap<u32, Ring>,
+    looked_ns: u64,
+    /// A CPU has been without a ring at some time after this.
+    deaf_after_ns: Option<u64>,
     /// Records stamped after the last batch's moment, which others may yet precede.
     early: Vec<Record>,
     drained_ns: u64,
@@ -46,6 +59,34 @@ pub struct SideBand {
 
 impl SideBand {
     pub fn open() -> Result<Self> {
+        let (rings, early) = Default::default();
+        let mut side_band =
+            Self { rings, early, looked_ns: now_ns(), deaf_after_ns: None, drained_ns: now_ns() };
+        side_band.keep_up_with_cpus()?;
+        side_band.deaf_after_ns = None;
+        Ok(side_band)
+    }
+
+    /// Gives a ring to each CPU that is new, or has been offline and so lost its event. Returns those.
+    pub fn keep_up_with_cpus(&mut self) -> Result<Vec<u32>> {
+        let last_look_ns = std::mem::replace(&mut self.looked_ns, now_ns());
+        let mut cpus = perf::online_cpus()?;
+        cpus.retain(|cpu| {
+            self.rings.get_mut(cpu).is_none_or(|ring| {
+                let ran_ns = perf::read(&ring.event);
+                std::mem::replace(&mut ring.ran_ns, ran_ns) == ran_ns
+            })
+        });
+        for cpu in &cpus {
+            // An event that stopped is noticed only at the second look after that.
+            self.deaf_after_ns
+                .get_or_insert(last_look_ns.saturating_sub(self.looked_ns - last_look_ns));
+            self.open_on(*cpu)?;
+        }
+        Ok(cpus)
+    }
+
+    fn open_on(&mut self, cpu: u32) -> Result<()> {
         let mut attributes = perf::software_event(abi::PERF_COUNT_SW_DUMMY);
         attributes.sample_type = abi::PERF_SAMPLE_TIME.into();
         attributes.clockid = libc::CLOCK_MONOTONIC;
@@ -60,20 +101,17 @@ impl SideBand {
         attributes.set_comm_exec(1);
         attributes.set_task(1);
         attributes.set_ksymbol(1);
-        let drained_ns = now_ns();
-        let mut rings = Vec::new();
-        for event in perf::open_on_each_cpu(attributes)? {
-            let ring = Mapped::new(event.as_fd(), PAGE_BYTES + RING_BYTES);
-            rings.push((
-                event,
-                ring.context("can't map a perf ring: raise `ulimit -l`, or use sudo")?,
-            ));
+        attributes.read_format = abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into();
+        if let Some(event) = perf::open(attributes, cpu)? {
+            let memory = Mapped::new(event.as_fd(), PAGE_BYTES + RING_BYTES)
+                .context("can't map a perf ring: raise `ulimit -l`, or use sudo")?;
+            self.rings.insert(cpu, Ring { event, memory, ran_ns: 0 });
         }
-        Ok(Self { rings, early: Vec::new(), drained_ns })
+        Ok(())
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.rings.iter().map(|(event, _)| event.as_fd())
+        self.rings.values().map(|ring| ring.event.as_fd())
     }
 
     /// Whatever led to a record was written before that record was stamped. So the records up to
@@ -82,8 +120,8 @@ impl SideBand {
         let moment_ns = now_ns();
         let mut records = std::mem::take(&mut self.early);
         let (mut has_lost, mut compiled) = (false, Vec::new());
-        for (_, ring) in &self.rings {
-            let bytes = take_all(ring);
+        for ring in self.rings.values() {
+            let bytes = take_all(&ring.memory);
             has_lost |= bytes.len() > RING_BYTES - ROOM_FOR_ANY_RECORD;
             let mut rest = &bytes[..];
             while let Some((kind, misc, body)) = next_record(&mut rest) {
@@ -101,7 +139,11 @@ impl SideBand {
         let last_ns = std::mem::replace(&mut self.drained_ns, moment_ns);
         compiled.sort_by_key(|(time_ns, _)| *time_ns);
         let kernel_code = compiled.into_iter().map(|(_, code)| code).collect();
-        Batch { records, kernel_code, lost_after_ns: has_lost.then_some(last_ns) }
+        Batch {
+            records,
+            kernel_code,
+            lost_after_ns: self.deaf_after_ns.take().or(has_lost.then_some(last_ns)),
+        }
     }
 }
 

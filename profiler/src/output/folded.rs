@@ -1,22 +1,60 @@
 //! Folded stacks: frames joined by `;`, a space, and the weight.
 
 use crate::profile::stacks::Stacks;
+use crate::profile::{NameId, sum};
 use crate::text::printable;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-/// Each distinct line's frames and weight, sorted.
-pub fn lines(stacks: &Stacks) -> BTreeMap<String, u64> {
-    let mut lines = BTreeMap::<String, u64>::new();
-    for (path, weight) in stacks.rows() {
-        let frames: Vec<String> =
-            path.iter().map(|name| name.to_string().replace(';', ",")).collect();
-        let total = lines.entry(printable(&frames.join(";"))).or_default();
-        *total = total.saturating_add(weight);
+type Row<'a> = (&'a [NameId], u64);
+
+/// The frames and the weight of each line of some sorted stacks.
+pub struct Lines<'a> {
+    texts: Vec<String>,
+    rows: Vec<Row<'a>>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn of(stacks: &'a Stacks) -> Self {
+        let texts: Vec<String> = stacks
+            .names()
+            .iter()
+            .map(|name| printable(&name.to_string().replace(';', ",")))
+            .collect();
+        Self { texts, rows: stacks.rows().collect() }
     }
-    lines
+
+    /// Cuts off the callees of each frame that holds less than one part in `parts` of the whole.
+    pub fn cut_frames_under(&mut self, parts: u64) {
+        let least = sum(self.rows.iter().map(|row| row.1)) / parts;
+        let mut next = vec![(&mut self.rows[..], 0)];
+        while let Some((rows, depth)) = next.pop() {
+            for siblings in
+                rows.chunk_by_mut(|first, second| first.0.get(depth) == second.0.get(depth))
+            {
+                if sum(siblings.iter().map(|row| row.1)) < least {
+                    siblings
+                        .iter_mut()
+                        .for_each(|row| row.0 = &row.0[..row.0.len().min(depth + 1)]);
+                } else if siblings.len() > 1 && siblings[0].0.len() > depth {
+                    next.push((siblings, depth + 1));
+                }
+            }
+        }
+        self.rows.dedup_by(|next, kept| {
+            let is_same = next.0 == kept.0;
+            kept.1 = kept.1.saturating_add(if is_same { next.1 } else { 0 });
+            is_same
+        });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (String, u64)> {
+        self.rows.iter().map(|(path, weight)| {
+            let frames: Vec<&str> = path.iter().map(|id| self.texts[id.index()].as_str()).collect();
+            (frames.join(";"), *weight)
+        })
+    }
 }
 
 pub fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
-    lines(stacks).iter().try_for_each(|(frames, weight)| writeln!(out, "{frames} {weight}"))
+    Lines::of(stacks).iter().try_for_each(|(frames, weight)| writeln!(out, "{frames} {weight}"))
 }

@@ -28,9 +28,11 @@ pub fn write(
     options.count_name = unit.to_owned();
     options.colors = Palette::Basic(palette);
     options.deterministic = true;
-    let folded = folded::lines(stacks);
+    // inferno draws no frame that is narrower, but would take long over their callees.
+    let mut folded = folded::Lines::of(stacks);
+    folded.cut_frames_under((100.0 / options.min_width) as u64);
     let mut lines: Vec<String> =
-        folded.iter().map(|(frames, weight)| format!("{} {weight}", guard(frames))).collect();
+        folded.iter().map(|(frames, weight)| format!("{} {weight}", guard(&frames))).collect();
     if lines.is_empty() {
         options.count_name = "notice".to_owned();
         lines.push(format!(

@@ -38,8 +38,9 @@ pub struct Executables {
     pub held: HeldFiles,
     all: Vec<Executable>,
     known: FxHashMap<(Identity, PathBuf), ModuleId>,
-    /// The folders in which a file did not open in time, and when. No other is tried there for a while.
-    hanging: FxHashMap<PathBuf, Instant>,
+    /// The folders, each of one mount namespace, in which a file did not open in time, and when.
+    /// No other is tried there for a while.
+    hanging: FxHashMap<(Option<PathBuf>, PathBuf), Instant>,
     /// The first process whose mappings may not be read.
     unreadable_process: Option<u32>,
 }
@@ -83,7 +84,7 @@ impl Executables {
         let file = files::open_regular(&files::handle(&path).ok()?).ok()?;
         let found = file.metadata().ok()?;
         let identity = Identity::Inode { device: found.dev(), number: found.ino() };
-        Some(self.add(identity, &path, open::describe(file).ok()?))
+        Some(self.add(identity, &path, open::describe(file).ok()?, None))
     }
 
     /// The file, opened again if it had been let go.
@@ -94,9 +95,34 @@ impl Executables {
             let opened =
                 self.open(tid, &region).ok().filter(|it| it.stamp == self[module].stamp)?;
             self.all[module.0 as usize].seen = Some((tid, region));
-            self.held.insert(module, Held { file: opened.file.into(), root: opened.root });
+            self.held.insert(
+                module,
+                Held { file: opened.file.into(), root: opened.root },
+                Some(tid),
+            );
         }
         self.held.get(module)
+    }
+
+    /// `mapped` has a living process for each executable that has any, and a mapping of it there.
+    pub fn end_sweep(
+        &mut self,
+        mapped: &FxHashMap<ModuleId, Option<(u32, Mapping)>>,
+        is_alive: impl Fn(u32) -> bool,
+    ) {
+        for (module, (pid, mapping)) in
+            mapped.iter().filter_map(|(module, user)| Some((module, (*user)?)))
+        {
+            if let Some((tid, region)) =
+                self.all.get_mut(module.0 as usize).and_then(|it| it.seen.as_mut())
+                && !is_alive(*tid)
+            {
+                (*tid, region.addresses) = (pid, mapping.start.0..mapping.end.0);
+            }
+        }
+        for module in self.held.end_sweep(|module| mapped.contains_key(&module), is_alive) {
+            self.hold(module);
+        }
     }
 
     pub fn note_unreadable_process(&mut self, pid: u32, error: &io::Error) {
@@ -127,7 +153,7 @@ impl Executables {
             return known;
         }
         match self.open(tid, region) {
-            Ok(opened) => Some(self.add(key.0, &region.path, opened)),
+            Ok(opened) => Some(self.add(key.0, &region.path, opened, Some(tid))),
             Err(error) if error.is::<NotCode>() => None,
             // A build id is proof enough that it is the file which was read before.
             Err(_)
@@ -151,16 +177,18 @@ impl Executables {
     }
 
     fn open(&mut self, tid: u32, region: &Region) -> Result<Opened> {
-        let folder = region.path.parent().unwrap_or(&region.path);
+        let namespace = fs::read_link(format!("/proc/{tid}/ns/mnt")).ok();
+        let folder = (namespace, region.path.parent().unwrap_or(&region.path).to_owned());
         let (mapping, roots) = (region.clone(), self.held.recent_roots());
         let work = move || open::mapped(tid, &mapping, &roots);
         self.hanging.retain(|_, since| since.elapsed() < AFTER_HANG);
-        (!self.hanging.contains_key(folder)).then(|| files::in_time(work)).flatten().unwrap_or_else(
-            || {
-                self.hanging.entry(folder.into()).or_insert_with(Instant::now);
+        (!self.hanging.contains_key(&folder))
+            .then(|| files::in_time(files::PATIENCE, work))
+            .flatten()
+            .unwrap_or_else(|| {
+                self.hanging.entry(folder).or_insert_with(Instant::now);
                 Err(anyhow!("its file system gave no answer in {} s", files::PATIENCE.as_secs()))
-            },
-        )
+            })
     }
 
     fn is_open_and_intact(&self, module: ModuleId) -> bool {
@@ -170,7 +198,13 @@ impl Executables {
     }
 
     /// One file comes by its inode from /proc, and by its build id from the side-band.
-    fn add(&mut self, identity: Identity, path: &Path, opened: Opened) -> ModuleId {
+    fn add(
+        &mut self,
+        identity: Identity,
+        path: &Path,
+        opened: Opened,
+        tid: Option<u32>,
+    ) -> ModuleId {
         let Opened { file, root, image, stamp, unwind_info_bytes } = opened;
         let by_build =
             (!image.build_id.is_empty()).then(|| Identity::BuildId(image.build_id.clone()));
@@ -194,7 +228,7 @@ impl Executables {
             ModuleId(self.count() - 1)
         });
         if self.held.get(module).is_none() {
-            self.held.insert(module, Held { file: file.into(), root });
+            self.held.insert(module, Held { file: file.into(), root }, tid);
         }
         self.known.extend(keys.into_iter().map(|key| (key, module)));
         module

@@ -2,7 +2,7 @@
 
 use crate::common::frame::ModuleId;
 use nix::sys::resource::{Resource, getrlimit};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::sync::{Arc, Weak};
 
@@ -26,6 +26,8 @@ struct Entry {
     held: Held,
     last_use: u64,
     sweeps_unmapped: u32,
+    /// For a container's file: the process through which it was opened, and the sweeps since that ended.
+    opener: Option<(u32, u32)>,
     awaits_names: bool,
 }
 
@@ -55,7 +57,8 @@ impl HeldFiles {
         self.entries.get(&module).map(|entry| &entry.held)
     }
 
-    pub fn insert(&mut self, module: ModuleId, held: Held) {
+    pub fn insert(&mut self, module: ModuleId, held: Held, opener: Option<u32>) {
+        let opener = opener.filter(|_| held.root.is_some()).map(|pid| (pid, 0));
         if self.entries.len() >= self.capacity
             && let Some((oldest, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.last_use)
         {
@@ -65,8 +68,10 @@ impl HeldFiles {
             self.roots.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&root));
             self.roots.push(root);
         }
-        self.entries
-            .insert(module, Entry { held, last_use: 0, sweeps_unmapped: 0, awaits_names: false });
+        self.entries.insert(
+            module,
+            Entry { held, last_use: 0, sweeps_unmapped: 0, opener, awaits_names: false },
+        );
         self.touch(module, false);
     }
 
@@ -82,14 +87,24 @@ impl HeldFiles {
         self.roots.iter().rev().filter_map(Weak::upgrade).take(RECENT_ROOTS).collect()
     }
 
-    pub fn end_sweep(&mut self, mapped: &FxHashSet<ModuleId>) {
-        let mut unused = Vec::new();
+    /// Returns the files that are still in use, but were let go because their container may have
+    /// ended: another has the same build.
+    pub fn end_sweep(
+        &mut self,
+        is_mapped: impl Fn(ModuleId) -> bool,
+        is_alive: impl Fn(u32) -> bool,
+    ) -> Vec<ModuleId> {
+        let mut stale = Vec::new();
         for (module, entry) in &mut self.entries {
-            entry.sweeps_unmapped =
-                if mapped.contains(module) { 0 } else { entry.sweeps_unmapped + 1 };
-            unused.extend((entry.sweeps_unmapped >= SWEEPS_UNMAPPED).then_some(*module));
+            entry.sweeps_unmapped = if is_mapped(*module) { 0 } else { entry.sweeps_unmapped + 1 };
+            entry.opener =
+                entry.opener.map(|(pid, sweeps)| (pid, sweeps + u32::from(!is_alive(pid))));
+            let sweeps = entry.opener.map_or(0, |(_, sweeps)| sweeps).max(entry.sweeps_unmapped);
+            stale.extend((sweeps >= SWEEPS_UNMAPPED).then_some(*module));
         }
-        unused.into_iter().for_each(|module| self.release(module));
+        stale.iter().for_each(|module| self.release(*module));
+        stale.retain(|module| is_mapped(*module));
+        stale
     }
 
     pub fn release_all(&mut self) {

@@ -14,6 +14,7 @@ pub use layout::Layout;
 pub use open::{VDSO, own_vdso};
 
 use crate::common::frame::ModuleId;
+use crate::common::table::Mapping;
 use backlog::Backlog;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ffi::OsStr;
@@ -218,11 +219,23 @@ impl Processes {
         });
     }
 
-    /// The executables that any process has mapped, or had at a moment that is still remembered.
-    pub fn mapped_modules(&self) -> FxHashSet<ModuleId> {
-        let layouts =
-            self.histories.values().flatten().filter_map(|version| version.layout.as_deref());
-        layouts.flat_map(Layout::mappings).map(|mapping| mapping.module).collect()
+    /// The executables that any process has mapped, or had at a moment that is still remembered; each
+    /// with a living process that has it, if there is one.
+    pub fn mapped_modules(
+        &self,
+        is_alive: impl Fn(u32) -> bool,
+    ) -> FxHashMap<ModuleId, Option<(u32, Mapping)>> {
+        let mut mapped = FxHashMap::default();
+        for (pid, history) in &self.histories {
+            for (age, version) in history.iter().rev().enumerate() {
+                let is_current = age == 0 && is_alive(*pid);
+                for mapping in version.layout.iter().flat_map(|layout| layout.mappings()) {
+                    let user: &mut Option<_> = mapped.entry(mapping.module).or_default();
+                    *user = user.or(is_current.then_some((*pid, *mapping)));
+                }
+            }
+        }
+        mapped
     }
 
     fn forget(&mut self, pid: u32) {

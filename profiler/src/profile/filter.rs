@@ -47,36 +47,31 @@ pub struct Filter {
 
 impl Filter {
     /// By the capture's threads: whether each passes.
-    pub(super) fn selection(&self, capture: &Capture) -> Result<Vec<bool>> {
-        let all = &capture.cgroups;
+    pub(super) fn selection<'a>(&self, capture: &'a Capture) -> Result<Vec<bool>> {
+        let around = |cgroup: &'a Cgroup| cgroup.container.iter().chain(&cgroup.enclosing);
+        let all: Vec<&Container> = capture.cgroups.iter().flat_map(around).collect();
         let (mut containers, mut pods) = (Vec::new(), BTreeSet::new());
         for word in &self.containers {
-            let found = Container::matching(word, all, |cgroup| cgroup.container.as_ref());
-            let found = found.into_iter().filter_map(|cgroup| cgroup.container.as_ref());
+            let found = Container::matching(word, &all, |it| it).into_iter().copied();
             // One that was started again has another id under the same name.
             only_one("container", word, found.clone().map(Container::label).collect())?;
             containers.extend(found);
         }
         for word in &self.pods {
-            let found = all
-                .iter()
-                .filter_map(|cgroup| cgroup.container.as_ref())
-                .filter(|it| it.is_in_pod(word));
+            let found = all.iter().filter(|it| it.is_in_pod(word));
             pods.extend(only_one("pod", word, found.map(|it| it.pod.clone()).collect())?);
         }
-        let passes = |cgroup: Option<&Cgroup>| {
-            let container = cgroup.and_then(|it| it.container.as_ref());
-            (self.containers.is_empty() || container.is_some_and(|it| containers.contains(&it)))
-                && (self.pods.is_empty() || container.is_some_and(|it| pods.contains(&it.pod)))
+        let passes = |cgroup: &'a Cgroup| {
+            (self.containers.is_empty() || around(cgroup).any(|it| containers.contains(&it)))
+                && (self.pods.is_empty() || around(cgroup).any(|it| pods.contains(&it.pod)))
                 && (self.cgroups.is_empty()
-                    || cgroup
-                        .is_some_and(|it| self.cgroups.iter().any(|top| is_beneath(&it.path, top))))
+                    || self.cgroups.iter().any(|top| is_beneath(&cgroup.path, top)))
         };
-        Ok(capture
-            .threads
-            .iter()
-            .map(|it| self.selects(it) && passes(capture.cgroup_of(it)))
-            .collect())
+        let passed: Vec<bool> = capture.cgroups.iter().map(passes).collect();
+        let is_inside = |thread: &Thread| {
+            thread.cgroup.map_or(!self.asks_for_cgroups(), |it| passed[it as usize])
+        };
+        Ok(capture.threads.iter().map(|it| self.selects(it) && is_inside(it)).collect())
     }
 
     pub(super) fn asks_for_cgroups(&self) -> bool {

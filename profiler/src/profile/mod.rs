@@ -5,6 +5,7 @@ mod kind;
 pub mod locks;
 pub mod modules;
 mod names;
+mod paths;
 pub mod processes;
 mod rules;
 pub mod runqueue;
@@ -17,14 +18,14 @@ mod waits;
 
 pub use filter::{Filter, Moment};
 pub use kind::WaitKind;
-pub use names::{Name, NameKind};
+pub use names::{Name, NameId, NameKind};
 pub use rules::Rules;
 pub use tally::{Figures, Share};
 
 use crate::capture::Capture;
 use crate::capture::schema::Thread;
 use crate::text::{duration, printable_bytes};
-use names::{NameId, Names};
+use names::Names;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -180,6 +181,11 @@ pub fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
 
 fn add_to(total: &mut u64, amount: u64) {
     *total = total.saturating_add(amount);
+}
+
+fn overlap(times: Range<u64>, with: &Range<u64>) -> Range<u64> {
+    let start = times.start.max(with.start);
+    start..times.end.min(with.end).max(start)
 }
 
 /// `amount * part / whole`

@@ -49,6 +49,12 @@ impl fmt::Display for Name {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NameId(u32);
 
+impl NameId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct NameTable {
     names: Vec<Name>,
@@ -56,6 +62,11 @@ pub struct NameTable {
 }
 
 impl NameTable {
+    /// By [`NameId::index`].
+    pub fn all(&self) -> &[Name] {
+        &self.names
+    }
+
     pub fn id(&mut self, name: Name) -> NameId {
         *self.ids.entry(name).or_insert_with_key(|name| {
             self.names.push(name.clone());

@@ -1,7 +1,7 @@
 //! The `processes` view: the tree, each process's times, and how much ran beside it.
 
 use super::threads::{Leaders, ProcessKey, Series};
-use super::{Profile, micros, process_name, scaled};
+use super::{Profile, micros, overlap, process_name, scaled};
 use crate::capture::schema::Command;
 use crate::text::quoted;
 use serde::Serialize;
@@ -102,7 +102,7 @@ impl Profile {
         selected().for_each(|series| self.add_thread(&mut processes, &leaders, series));
 
         let load = |series: &Series, times: Range<u64>| {
-            series.between(times.clone()).running_ns as f64 / (times.end - times.start) as f64
+            series.shown_between(times.clone()).running_ns as f64 / (times.end - times.start) as f64
         };
         let running = Level::of(
             selected()
@@ -157,7 +157,12 @@ impl Profile {
         series: &Series,
     ) {
         let whole = series.life();
-        let life = whole.start.max(self.range.start)..whole.end.min(self.range.end);
+        let shown = series
+            .stays
+            .first()
+            .zip(series.stays.last())
+            .map_or(0..0, |(first, last)| first.1.start..last.1.end);
+        let life = overlap(overlap(shown, &whole), &self.range);
         if life.is_empty() {
             return;
         }
@@ -176,7 +181,7 @@ impl Profile {
         }
         process.life = process.life.start.min(life.start)..process.life.end.max(life.end);
         process.has_ended &= series.has_ended() && whole.end <= self.range.end;
-        super::add_to(&mut process.cpu_ns, series.between(life).running_ns);
+        super::add_to(&mut process.cpu_ns, series.shown_between(life).running_ns);
     }
 }
 

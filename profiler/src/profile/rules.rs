@@ -19,6 +19,7 @@ enum Verdict {
     Skip,
 }
 
+#[derive(Clone)]
 struct Rule {
     verdict: Verdict,
     /// `None` for every kind.
@@ -26,6 +27,7 @@ struct Rule {
     pattern: Regex,
 }
 
+#[derive(Clone)]
 pub struct Rules(Vec<Rule>);
 
 impl Rules {

@@ -3,7 +3,7 @@
 use super::tally::{Figures, grouped, heaviest};
 use super::threads::Series;
 use super::waits::Waited;
-use super::{Profile, WaitKind, micros, process_name, scaled, sum, thread_name};
+use super::{Profile, WaitKind, micros, overlap, process_name, scaled, sum, thread_name};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -229,11 +229,6 @@ impl Profile {
         });
         rows.collect()
     }
-}
-
-fn overlap(times: Range<u64>, with: &Range<u64>) -> Range<u64> {
-    let start = times.start.max(with.start);
-    start..times.end.min(with.end).max(start)
 }
 
 /// The time that a wait stands for within `times`.

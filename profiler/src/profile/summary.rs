@@ -3,7 +3,7 @@
 
 use super::threads::{Leaders, ProcessKey, Series, Used};
 use super::{Profile, add_to, micros, process_name, scaled, sum, thread_name};
-use crate::capture::schema::{Health, LocationKind, Loss};
+use crate::capture::schema::{Health, Loss};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -161,7 +161,7 @@ impl Profile {
     }
 
     fn thread_row(&self, series: &Series) -> Option<ThreadRow> {
-        let (thread, used) = (self.thread(series.thread), series.between(self.range.clone()));
+        let (thread, used) = (self.thread(series.thread), series.shown_between(self.range.clone()));
         // Rounding the running sums keeps the parts adding up to the whole.
         let [running, runnable, blocked] =
             [0, used.runnable_ns, used.runnable_ns + used.blocked_ns]
@@ -186,7 +186,7 @@ impl Profile {
         series: &Series,
         times: Range<u64>,
     ) {
-        let (thread, used) = (self.thread(series.thread), series.between(times.clone()));
+        let (thread, used) = (self.thread(series.thread), series.shown_between(times.clone()));
         if used.observed_ns > 0 {
             let sum = sums.entry(key).or_default();
             if sum.thread.is_none() || thread.pid == thread.tid {
@@ -268,21 +268,17 @@ impl Profile {
         stacks: impl Iterator<Item = (u32, u64)>,
         unit: impl Fn(u64) -> u64,
     ) -> (u64, BTreeMap<String, u64>) {
-        let mut by_stack = rustc_hash::FxHashMap::<u32, u64>::default();
-        stacks.for_each(|(stack, ns)| add_to(by_stack.entry(stack).or_default(), ns));
-        let mut causes = BTreeMap::<String, u64>::new();
-        for (stack, ns) in &by_stack {
-            let root = self
-                .capture
-                .stack(*stack)
-                .last()
-                .map(|root| &self.capture.locations[root as usize]);
-            if let Some(root) = root.filter(|root| root.kind() == LocationKind::Incomplete) {
-                add_to(causes.entry(root.name.clone()).or_default(), *ns);
+        let (mut total_ns, mut causes) = (0, BTreeMap::<&str, u64>::new());
+        for (stack, ns) in stacks {
+            add_to(&mut total_ns, ns);
+            if let Some(reason) = self.capture.reason_of(stack) {
+                add_to(causes.entry(reason).or_default(), ns);
             }
         }
-        causes.values_mut().for_each(|ns| *ns = unit(*ns));
-        (unit(sum(by_stack.into_values())), causes)
+        (
+            unit(total_ns),
+            causes.into_iter().map(|(cause, ns)| (cause.to_owned(), unit(ns))).collect(),
+        )
     }
 
     fn sample_row(&self, health: &Health) -> SampleRow {

@@ -1,6 +1,6 @@
 //! Each thread's exact totals, for any stretch of the recording.
 
-use super::{Profile, scaled};
+use super::{Profile, overlap, scaled};
 use crate::capture::schema::{Thread, ThreadState, Totals};
 use bytemuck::{Pod, Zeroable};
 use std::collections::{BTreeMap, BTreeSet};
@@ -82,9 +82,11 @@ impl Leaders {
 
 /// One thread's entries, in order of time. There is at least one.
 pub struct Series<'a> {
-    /// Under its last names.
+    /// Under its last names, in the last cgroup that passes the filters.
     pub thread: u32,
     pub is_selected: bool,
+    /// Its stays in the cgroups that pass the filters, each under its last names there.
+    pub stays: Vec<(u32, Range<u64>)>,
     entries: Vec<&'a Totals>,
     end_ns: u64,
 }
@@ -93,6 +95,12 @@ impl Series<'_> {
     /// Exact at the times of its entries, and spread evenly between them.
     pub fn between(&self, times: Range<u64>) -> Used {
         self.up_to(times.end).combine(self.up_to(times.start), u64::saturating_sub)
+    }
+
+    /// As [`Series::between`], for only what passes the filters.
+    pub fn shown_between(&self, times: Range<u64>) -> Used {
+        let parts = self.stays.iter().map(|(_, stay)| self.between(overlap(stay.clone(), &times)));
+        parts.fold(Used::default(), |sum, part| sum.combine(part, u64::saturating_add))
     }
 
     /// The stretch in which it did anything.
@@ -170,10 +178,22 @@ impl Profile {
         }
         by_thread.into_values().filter_map(|mut entries| {
             entries.sort_by_key(|entry| entry.time_ns);
-            let is_selected = entries.iter().any(|entry| self.is_selected[entry.thread as usize]);
+            let cgroup = |entry: &Totals| self.thread(entry.thread).cgroup;
+            let (mut stays, mut start_ns) = (Vec::new(), 0);
+            let mut all = entries.chunk_by(|a, b| cgroup(a) == cgroup(b)).peekable();
+            while let Some(stay) = all.next() {
+                let last = stay.last()?;
+                let end_ns = all.peek().map_or(u64::MAX, |_| last.time_ns);
+                if stay.iter().any(|entry| self.is_selected[entry.thread as usize]) {
+                    stays.push((last.thread, start_ns..end_ns));
+                }
+                start_ns = end_ns;
+            }
+            let thread = stays.last().map_or(entries.last()?.thread, |(thread, _)| *thread);
             Some(Series {
-                thread: entries.last()?.thread,
-                is_selected,
+                thread,
+                is_selected: !stays.is_empty(),
+                stays,
                 entries,
                 end_ns: self.capture.end_ns,
             })

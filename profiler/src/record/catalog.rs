@@ -1,6 +1,8 @@
 //! Numbers each module, location, stack and thread once, and gathers the chunk that is next.
 
 use super::cgroups::Cgroups;
+use super::recent::Recent;
+use super::tree::Tree;
 use crate::capture::schema::{Chunk, Location, LocationKind, Module, Thread};
 use crate::common::account::Window;
 use crate::common::frame::{Frame, FrameKind, Incomplete, ModuleId};
@@ -14,6 +16,9 @@ use std::collections::BTreeMap;
 /// The kernel functions through which a CPU starts to serve an interrupt or its softirqs.
 const INTERRUPT_ENTRIES: [&str; 4] =
     ["asm_sysvec_", "asm_common_interrupt", "handle_softirqs", "__do_softirq"];
+
+/// Beyond this many they are forgotten, and one that comes again is defined again.
+const KEPT_THREADS: usize = 1 << 15;
 
 pub struct Catalog {
     pub chunk: Chunk,
@@ -29,16 +34,15 @@ pub struct Catalog {
     locations: Vec<Location>,
     location_numbers: FxHashMap<Location, u32>,
     frames: FxHashMap<Frame, u32>,
-    /// Each stack's parent and leaf.
-    stacks: Vec<(u32, u32)>,
-    stack_numbers: FxHashMap<(u32, u32), u32>,
-    threads: FxHashMap<Who, u32>,
+    pub stacks: Tree,
+    threads: Recent<Who, u32>,
+    threads_defined: u32,
 }
 
 impl Catalog {
     pub fn new(kernel: KernelSymbols) -> Self {
         let (chunk, modules, module_ids, locations, location_numbers) = Default::default();
-        let (frames, stacks, stack_numbers, threads) = Default::default();
+        let (frames, stacks, threads, threads_defined) = Default::default();
         let window = Window::NOT_STARTED;
         Self {
             chunk,
@@ -53,8 +57,8 @@ impl Catalog {
             location_numbers,
             frames,
             stacks,
-            stack_numbers,
             threads,
+            threads_defined,
         }
     }
 
@@ -64,28 +68,30 @@ impl Catalog {
     }
 
     pub fn take_chunk(&mut self) -> Chunk {
+        if self.threads.count() > KEPT_THREADS {
+            self.threads.turn();
+        }
         std::mem::take(&mut self.chunk)
     }
 
     pub fn thread(&mut self, who: &Who) -> u32 {
         // Some kernels leave old bytes behind a name's NUL.
         let name = |comm: &Comm| comm.split(|byte| *byte == 0).next().unwrap_or_default().to_vec();
-        let next = self.threads.len() as u32;
         let cgroup = self.cgroups.number(who.cgroup, &mut self.chunk);
-        *self
-            .threads
-            .entry(Who { cgroup: cgroup.map_or(CgroupId(0), |_| who.cgroup), ..*who })
-            .or_insert_with(|| {
-                self.chunk.threads.push(Thread {
-                    pid: who.pid,
-                    tid: who.tid,
-                    serial: who.began_ns,
-                    process_name: name(&who.process_name),
-                    thread_name: name(&who.thread_name),
-                    cgroup,
-                });
-                next
-            })
+        let key = Who { cgroup: cgroup.map_or(CgroupId(0), |_| who.cgroup), ..*who };
+        self.threads.get(&key).unwrap_or_else(|| {
+            self.chunk.threads.push(Thread {
+                pid: who.pid,
+                tid: who.tid,
+                serial: who.began_ns,
+                process_name: name(&who.process_name),
+                thread_name: name(&who.thread_name),
+                cgroup,
+            });
+            self.threads.insert(key, self.threads_defined);
+            self.threads_defined += 1;
+            self.threads_defined - 1
+        })
     }
 
     pub fn kernel_function(&self, address: u64) -> Option<&str> {
@@ -166,7 +172,7 @@ impl Catalog {
     /// The kernel frames of an interrupt, without those of the thread that it interrupted. `None`
     /// if the stack shows no interrupt.
     pub fn interrupt_in(&mut self, stack: u32) -> Option<u32> {
-        let locations = self.locations_of(stack);
+        let locations = self.stacks.locations_of(stack);
         let is_entry = |location: &u32| {
             let name = &self.locations[*location as usize].name;
             INTERRUPT_ENTRIES.iter().any(|entry| name.starts_with(entry))
@@ -180,23 +186,7 @@ impl Catalog {
             let (kind, name) = (LocationKind::Incomplete.into(), reason.label().to_owned());
             self.location(Location { kind, name, ..Location::default() })
         });
-        root.iter().chain(leaf_first.iter().rev()).fold(0, |parent, location| {
-            *self.stack_numbers.entry((parent, *location)).or_insert_with(|| {
-                self.stacks.push((parent, *location));
-                let number = self.stacks.len() as u32;
-                self.chunk.stack_parents_back.push(number - parent);
-                self.chunk.stack_locations.push(*location);
-                number
-            })
-        })
-    }
-
-    /// Leaf first.
-    pub fn locations_of(&self, stack: u32) -> Vec<u32> {
-        let node = |stack: u32| self.stacks.get(stack.checked_sub(1)? as usize);
-        std::iter::successors(node(stack), |(parent, _)| node(*parent))
-            .map(|(_, leaf)| *leaf)
-            .collect()
+        self.stacks.add(root.iter().chain(leaf_first.iter().rev()).copied(), &mut self.chunk)
     }
 
     pub fn warning(&self) -> Option<String> {

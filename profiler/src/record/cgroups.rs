@@ -35,10 +35,8 @@ impl Cgroups {
         let path = self.path(id)?;
         // A rootless runtime's state is in a home folder, which may hang.
         let asked = path.clone();
-        chunk.cgroups.push(Cgroup {
-            container: files::in_time(move || container::identify(&asked)).flatten(),
-            path,
-        });
+        let found = files::in_time(files::PATIENCE, move || container::identify(asked));
+        chunk.cgroups.push(found.unwrap_or(Cgroup { path, ..Cgroup::default() }));
         self.by_id.insert(id, self.defined);
         self.defined += 1;
         Some(self.defined - 1)

@@ -14,7 +14,9 @@ pub fn add(message: &CommandMessage, catalog: &mut Catalog) {
 /// For a process that was running already. Its memory may be locked for long.
 pub fn add_running(who: &Who, catalog: &mut Catalog) {
     let pid = who.pid;
-    if let Some(Ok(found)) = files::in_time(move || procfs::command_line(pid, MAX_COMMAND_BYTES)) {
+    if let Some(Ok(found)) =
+        files::in_time(files::PATIENCE, move || procfs::command_line(pid, MAX_COMMAND_BYTES))
+    {
         keep(who, &found[..found.len().min(MAX_COMMAND_BYTES)], found.len(), catalog);
     }
 }

@@ -20,6 +20,7 @@ const MISSED_TICKS_WORTH_A_WARNING: u64 = 20;
 #[derive(Default)]
 pub struct Monitor {
     pub has_seen_threads: bool,
+    pub cpus_brought_online: u64,
     cpu_at_start_ns: u64,
     cpu_at_stop_ns: Option<u64>,
     bpf_at_start_ns: u64,
@@ -115,6 +116,11 @@ impl Monitor {
                 counters[Counter::TotalsLost],
                 "thread",
                 "ended while the ring was full, with up to a second uncounted",
+            ),
+            (
+                self.cpus_brought_online,
+                "CPU",
+                "came online, and went unsampled for up to half a second",
             ),
             (counters[Counter::RunsLost], "long run", "on a CPU found the ring full"),
             (

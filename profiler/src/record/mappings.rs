@@ -29,7 +29,7 @@ pub struct Mappings {
     builder: Builder,
     pub tables: Store,
     spaces: Spaces,
-    side_band: SideBand,
+    pub side_band: SideBand,
     /// The side-band has been applied up to here.
     updated_ns: u64,
     /// `None` where no table is ever needed.
@@ -128,9 +128,10 @@ impl Mappings {
         self.processes.prune(started_ns.saturating_sub(HISTORY_NS), |pid| alive.contains(&pid));
         self.spaces.recycle(started_ns);
         self.publish();
-        let mapped = self.processes.mapped_modules();
-        self.processes.executables.held.end_sweep(&mapped);
-        self.tables.make_room(&mapped).into_iter().for_each(|module| self.builder.forget(module));
+        let mapped = self.processes.mapped_modules(|pid| alive.contains(&pid));
+        self.processes.executables.end_sweep(&mapped, |pid| alive.contains(&pid));
+        let evicted = self.tables.make_room(|module| mapped.contains_key(&module));
+        evicted.into_iter().for_each(|module| self.builder.forget(module));
     }
 
     /// The mappings under which a stack was copied.
@@ -189,7 +190,12 @@ impl Mappings {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.processes.executables.warning().into_iter().chain(self.tables.warning())
+        self.processes
+            .executables
+            .warning()
+            .into_iter()
+            .chain(self.tables.warning())
+            .chain(self.builder.warning())
     }
 
     fn publish(&mut self) {
@@ -203,5 +209,6 @@ impl Mappings {
             }
         }
         self.considered = executables.count();
+        self.builder.retry_blanks(executables);
     }
 }

@@ -6,11 +6,13 @@ mod commands;
 mod health;
 mod mappings;
 mod naming;
+mod recent;
 mod recorder;
 mod samples;
 mod stacks;
 mod threshold;
 mod totals;
+mod tree;
 mod waits;
 
 pub use threshold::Threshold;
@@ -58,6 +60,11 @@ pub enum Target {
 }
 
 impl Target {
+    /// Whether it is a few processes that the user is looking at closely.
+    pub fn is_focused(&self) -> bool {
+        matches!(self, Self::Command { .. } | Self::Processes(_))
+    }
+
     pub fn describe(&self) -> String {
         match self {
             Self::Host => "the whole host".to_owned(),
@@ -164,7 +171,7 @@ pub async fn record(
     announce: impl FnOnce(),
 ) -> Result<Summary> {
     let mut recorder = Recorder::prepare(options, output).await?;
-    let alarm = Alarm::on(recorder.descriptors())?;
+    let mut alarm = Alarm::on(recorder.descriptors())?;
     let command_exit = match options.target {
         Target::Command { pid, .. } => Some(kernel::exit_notice(pid)?),
         _ => None,
@@ -196,6 +203,9 @@ pub async fn record(
                         sleep(PAUSE).await;
                         recorder.drain_counts(side)?;
         recorder.look_for_restart();
+                if recorder.look_for_new_cpus()? {
+                    alarm = Alarm::on(recorder.descriptors())?;
+                }
                         ticks_in_chunk += 1;
                         let ends_with_threads = matches!(options.target, Target::Processes(_));
         if ticks_in_chunk >= TICKS_PER_CHUNK || ends_with_threads && recorder.is_deserted() {

@@ -3,22 +3,24 @@
 use super::catalog::Catalog;
 use crate::capture::schema::{Candidate, Chunk, Search, Verdict};
 use crate::common::frame::ModuleId;
-use crate::files::Stamp;
+use crate::files::{PATIENCE, Stamp};
 use crate::process::{Executables, Held};
-use crate::symbolize::{Job, Named, Origin, Places, Pool, Query};
+use crate::symbolize::{Job, MAX_WARNINGS, Named, Origin, Places, Pool, Query};
 use crate::text::quoted;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
-/// Beyond this many, `--view modules` has the rest.
-const MAX_WARNINGS: usize = 10;
+/// With more jobs than this in hand during a recording, servers are left for the report to ask.
+const FEW_JOBS: usize = 8;
 
 pub struct Naming {
     pool: Pool,
     /// With each module's number in the capture.
     unnamed: FxHashMap<ModuleId, (u32, Vec<Query>)>,
     locations_seen: u32,
+    has_ended: bool,
     troubled: FxHashSet<u32>,
     pub warnings: Vec<String>,
 }
@@ -30,6 +32,7 @@ impl Naming {
             pool: Pool::new(Places::new(&[])?.into()),
             unnamed,
             locations_seen: 0,
+            has_ended: false,
             troubled,
             warnings,
         })
@@ -51,6 +54,7 @@ impl Naming {
     }
 
     pub fn finish(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        self.has_ended = true;
         self.keep_up(catalog, executables);
         executables.held.release_all();
         self.name_released(&mut catalog.chunk, executables);
@@ -61,14 +65,17 @@ impl Naming {
         if let Some(more) = self.troubled.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0) {
             self.warnings.push(format!("{more} more files may lack names: see --view modules"));
         }
+        self.warnings.extend(self.pool.warnings());
         catalog.chunk.symbols.sort_by_key(|symbol| symbol.location);
     }
 
     fn name_released(&mut self, chunk: &mut Chunk, executables: &mut Executables) {
         for (module, held) in executables.held.take_released() {
             self.name(module, Some(held), chunk, executables);
-            // Each job that waits holds a file open.
-            self.collect(executables.held.capacity / 2, chunk);
+            // Each job that waits holds a file open. Once waiting has proved to be in vain, it is given up.
+            if self.has_ended || self.pool.jobs_left() <= executables.held.capacity / 2 + 1 {
+                self.collect(executables.held.capacity / 2, chunk);
+            }
         }
     }
 
@@ -84,6 +91,11 @@ impl Naming {
         let is_intact =
             |held: &Held| Stamp::cached(&held.file).is_ok_and(|now| now == executable.stamp);
         let (predicate, why) = match (held, &executable.unread) {
+            (Some(_), _)
+                if !self.has_ended && self.pool.jobs_left() >= executables.held.capacity =>
+            {
+                ("had to be closed before its frames had names: raise `ulimit -Hn`", None)
+            }
             (Some(held), _) if is_intact(&held) => {
                 return self.pool.add(Job {
                     module,
@@ -92,6 +104,7 @@ impl Naming {
                     file: Some(held.file),
                     root: held.root,
                     looks_on_host: true,
+                    asks_servers: self.has_ended || self.pool.jobs_left() < FEW_JOBS,
                     has_offsets: false,
                     locations,
                 });
@@ -125,7 +138,8 @@ impl Naming {
     }
 
     fn collect(&mut self, most: usize, chunk: &mut Chunk) {
-        self.pool.collect(most).into_iter().for_each(|named| self.keep(named, chunk));
+        let patience = if self.has_ended { Duration::MAX } else { PATIENCE };
+        self.pool.collect(most, patience).into_iter().for_each(|named| self.keep(named, chunk));
     }
 
     fn keep(&mut self, mut named: Named, chunk: &mut Chunk) {

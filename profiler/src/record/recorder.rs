@@ -91,8 +91,12 @@ impl Recorder {
         let kernel_symbols = tokio::task::spawn_blocking(KernelSymbols::read);
         let forecast = Mappings::forecast(options);
         let (probes, tables, spaces) = Probes::attach(loader, &options.plan())?;
-        let governor = Governor::new(options.threshold, options.discards_short_waits);
-        probes.controls.set_wait_threshold(governor.threshold_ns());
+        let governor = Governor::new(
+            options.threshold,
+            options.discards_short_waits,
+            !options.target.is_focused(),
+        );
+        probes.controls.set_wait_threshold(governor.threshold_ns(), governor.allowance());
         let mut recorder = Self {
             mappings: Mappings::new(forecast, options, tables, spaces, side_band),
             catalog: Catalog::new(kernel_symbols.await?),
@@ -137,6 +141,16 @@ impl Recorder {
             self.probes.controls.set_cgroup(cgroup.number);
             self.has_strays = true;
         }
+    }
+
+    /// Returns whether any CPU has come online, and so brought a descriptor to watch.
+    pub fn look_for_new_cpus(&mut self) -> Result<bool> {
+        let cpus = self.mappings.side_band.keep_up_with_cpus()?;
+        for cpu in &cpus {
+            self.probes.clock.iter_mut().try_for_each(|clock| clock.open_on(*cpu, false))?;
+        }
+        self.monitor.cpus_brought_online += cpus.len() as u64;
+        Ok(!cpus.is_empty())
     }
 
     pub fn adopt_strays(&mut self) -> Result<()> {
@@ -221,8 +235,11 @@ impl Recorder {
     pub fn drain_counts(&mut self, side: usize) -> Result<()> {
         self.samples.add(self.probes.drain_counts(side)?);
         self.poll();
+        self.governor.catch_up(self.probes.controls.wait_threshold_ns());
         self.governor.observe(self.probes.counters()?[Counter::WaitStacks], now_ns());
-        self.probes.controls.set_wait_threshold(self.governor.threshold_ns());
+        self.probes
+            .controls
+            .set_wait_threshold(self.governor.threshold_ns(), self.governor.allowance());
         Ok(())
     }
 
@@ -235,6 +252,8 @@ impl Recorder {
         let end_ns = now_ns();
         self.probes.controls.announce_waits_over(self.governor.threshold_ns().max(OPEN_WAIT_NS));
         self.sweep()?;
+        self.stacks.level_off(&mut self.catalog);
+        self.poll();
         let chunk = self.close_chunk(end_ns)?;
         self.output.append(&chunk)
     }
@@ -245,6 +264,7 @@ impl Recorder {
         self.probes.controls.stop_at(stop_ns);
         self.probes.clock.iter().try_for_each(Clock::stop)?;
         self.monitor.stop();
+        self.governor.catch_up(self.probes.controls.wait_threshold_ns());
         self.probes.controls.announce_waits_over(self.governor.shortest_recorded_ns());
         // Time stands still for the ledgers now, so a thread that was caught moving can be read again.
         for _ in 0..4 {

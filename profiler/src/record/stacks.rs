@@ -2,16 +2,19 @@
 
 use super::catalog::Catalog;
 use super::mappings::Mappings;
+use super::recent::Recent;
 use crate::common::frame::{Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId};
 use crate::common::message::StackHeader;
 use crate::process::Layout;
 use crate::unwind::copy::{Outcome, StackCopy};
-use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// Copies wait for their tables in no more memory than this.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 
+/// Beyond either of these, stacks are forgotten, and the probes send them again.
+const KEPT_STACKS: usize = 1 << 17;
+const KEPT_FRAMES: usize = 1 << 19;
 /// The kernel's frames between a tracepoint and a probe.
 const TRACING_FRAMES: [&str; 4] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_prog_"];
 /// Those through which only the scheduler's tracepoints are reached.
@@ -30,6 +33,8 @@ struct Unfinished {
     copy: StackCopy,
     layout: Rc<Layout>,
     so_far: Stack,
+    /// Those of `so_far`.
+    locations: Vec<u32>,
     frames: Vec<Frame>,
 }
 
@@ -37,7 +42,7 @@ struct Unfinished {
 pub struct Stacks {
     /// The kernel's names for our probes.
     own_functions: Vec<String>,
-    known: FxHashMap<StackId, Stack>,
+    known: Recent<StackId, Stack>,
     waiting: Vec<Unfinished>,
     waiting_bytes: usize,
 }
@@ -48,12 +53,21 @@ impl Stacks {
     }
 
     pub fn peek(&self, id: StackId) -> Option<Stack> {
-        self.known.get(&id).copied()
+        self.known.get(&id)
     }
 
     /// A copy's id is used once, and then forgotten.
     pub fn take(&mut self, id: StackId) -> Option<Stack> {
         if id.is_copy() { self.known.remove(&id) } else { self.peek(id) }
+    }
+
+    /// Call this no more than once a second: what the probes have counted must be read in between.
+    pub fn level_off(&mut self, catalog: &mut Catalog) {
+        if self.known.count() > KEPT_STACKS || catalog.stacks.count() > KEPT_FRAMES {
+            self.known.turn();
+            catalog.stacks.turn();
+            catalog.has_stale_stacks = true;
+        }
     }
 
     pub fn awaits_tables(&self) -> bool {
@@ -85,13 +99,21 @@ impl Stacks {
         let Some(so_far) = self.peek(copy.header.so_far) else { return };
         match mappings.layout_of(&copy.header) {
             Some(layout) => self.advance(
-                Unfinished { copy, layout, so_far, frames: Vec::new() },
+                Unfinished {
+                    copy,
+                    layout,
+                    so_far,
+                    locations: catalog.stacks.locations_of(so_far.number),
+                    frames: Vec::new(),
+                },
                 catalog,
                 mappings,
             ),
             None => {
-                let number = catalog
-                    .stack(&catalog.locations_of(so_far.number), Some(Incomplete::MappingsLost));
+                let number = catalog.stack(
+                    &catalog.stacks.locations_of(so_far.number),
+                    Some(Incomplete::MappingsLost),
+                );
                 self.known.insert(copy.header.id, Stack { number, is_incomplete: true, ..so_far });
             }
         }
@@ -106,9 +128,8 @@ impl Stacks {
     }
 
     fn advance(&mut self, mut stack: Unfinished, catalog: &mut Catalog, mappings: &mut Mappings) {
-        let mut locations = catalog.locations_of(stack.so_far.number);
         let user_frames =
-            locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
+            stack.locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
         let most = MAX_USER_FRAMES.saturating_sub(user_frames);
         let incomplete =
             match stack.copy.unwind(&mappings.view(&stack.layout), &mut stack.frames, most) {
@@ -124,8 +145,8 @@ impl Stacks {
                 }
             };
         let executables = &mappings.processes.executables;
-        locations.extend(stack.frames.iter().map(|frame| catalog.frame(*frame, executables)));
-        let number = catalog.stack(&locations, incomplete);
+        stack.locations.extend(stack.frames.iter().map(|frame| catalog.frame(*frame, executables)));
+        let number = catalog.stack(&stack.locations, incomplete);
         let finished = Stack { number, is_incomplete: incomplete.is_some(), ..stack.so_far };
         self.known.insert(stack.copy.header.id, finished);
     }

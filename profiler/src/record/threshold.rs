@@ -1,13 +1,16 @@
 //! The length from which every wait gets a stack.
 
+use crate::common::settings::HIGHEST_AUTO_NS;
 use crate::kernel;
 
 const LOWEST_AUTO_NS: u64 = 1_000_000;
-const HIGHEST_AUTO_NS: u64 = 1_000_000_000;
-/// A deep stack with cold caches costs up to 20 µs, so this keeps them to half a percent of each CPU.
+/// For a command or a pid. A deep stack with cold caches costs up to 20 µs, so this keeps them to half
+/// a percent of each CPU.
 const STACKS_PER_CPU_SECOND: u64 = 250;
-/// Small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
+/// There, small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
 const FEWEST_CPUS: u32 = 8;
+/// For the targets that are left running, such as a whole host.
+const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 100;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Threshold {
@@ -27,8 +30,13 @@ pub struct Governor {
 }
 
 impl Governor {
-    pub fn new(threshold: Option<Threshold>, discards_short: bool) -> Self {
-        let budget = STACKS_PER_CPU_SECOND * u64::from(kernel::online_cpus().max(FEWEST_CPUS));
+    pub fn new(threshold: Option<Threshold>, discards_short: bool, is_frugal: bool) -> Self {
+        let cpus = kernel::online_cpus();
+        let budget = if is_frugal {
+            STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
+        } else {
+            STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS))
+        };
         let (threshold_ns, budget) = match threshold {
             Some(Threshold::Auto) => (LOWEST_AUTO_NS, Some(budget)),
             Some(Threshold::Fixed { ns }) => (ns, None),
@@ -39,6 +47,18 @@ impl Governor {
 
     pub fn threshold_ns(&self) -> u64 {
         self.threshold_ns
+    }
+
+    /// The waits after which the probes double the threshold by themselves, so that a burst need not
+    /// wait for the next look; 0 for never.
+    pub fn allowance(&self) -> u64 {
+        self.budget.map_or(0, |budget| budget / 2)
+    }
+
+    /// Takes over what the probes have made of the threshold.
+    pub fn catch_up(&mut self, threshold_ns: u64) {
+        self.threshold_ns = threshold_ns;
+        self.highest_ns = self.highest_ns.max(threshold_ns);
     }
 
     /// The shortest wait that gets a stack if it is open at the end.
@@ -61,7 +81,7 @@ impl Governor {
             stacks.saturating_sub(before) * 1_000_000_000 / now_ns.saturating_sub(then_ns).max(1);
         // Powers of two, with room between the two steps, so that it settles.
         let wanted_ns = if rate > budget {
-            self.threshold_ns.saturating_mul(rate.div_ceil(budget).next_power_of_two())
+            self.threshold_ns.saturating_mul(2)
         } else if rate < budget / 3 {
             self.threshold_ns / 2
         } else {
@@ -91,8 +111,8 @@ mod tests {
     #[test]
     fn auto_rises_under_load_and_comes_back() {
         let mut governor =
-            Governor { budget: Some(4000), ..Governor::new(Some(Threshold::Auto), false) };
-        assert!((1000..=4000).contains(&run(&mut governor, 500, 6)));
+            Governor { budget: Some(4000), ..Governor::new(Some(Threshold::Auto), false, false) };
+        assert!((1000..=4000).contains(&run(&mut governor, 500, 10)));
         run(&mut governor, 1, 12);
         assert_eq!(governor.threshold_ns(), LOWEST_AUTO_NS);
         assert!(governor.take_highest_ns() >= 125_000_000);
@@ -100,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_fixed_threshold_stays() {
-        let mut governor = Governor::new(Some(Threshold::Fixed { ns: 0 }), false);
+        let mut governor = Governor::new(Some(Threshold::Fixed { ns: 0 }), false, false);
         run(&mut governor, 500, 6);
         assert_eq!(governor.threshold_ns(), 0);
     }

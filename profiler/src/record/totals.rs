@@ -5,7 +5,9 @@ use super::stacks::Stacks;
 use super::waits::{ThreadKey, key_of};
 use crate::capture::schema::{Run, ThreadState, Totals};
 use crate::common::account::{State, Stretch};
-use crate::common::message::{LONG_RUN_NS, PAGE_BYTES, RunMessage, Snapshot, Usage, snapshot, tag};
+use crate::common::message::{
+    CgroupId, LONG_RUN_NS, PAGE_BYTES, RunMessage, Snapshot, Usage, snapshot, tag,
+};
 use crate::process::procfs;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +17,7 @@ struct Activity {
     turn: u64,
     runtime_ns: u64,
     discarded_ns: u64,
+    cgroup: CgroupId,
 }
 
 struct Followed {
@@ -82,7 +85,12 @@ impl TotalsCollector {
                 baseline: if is_born_inside { Usage::default() } else { found.usage },
                 latest: Totals::default(),
                 // No ledger has this turn, so the first snapshot is written.
-                activity: Activity { turn: u64::MAX, runtime_ns: 0, discarded_ns: 0 },
+                activity: Activity {
+                    turn: u64::MAX,
+                    runtime_ns: 0,
+                    discarded_ns: 0,
+                    cgroup: CgroupId(0),
+                },
                 is_written: true,
                 last_run: None,
                 sweeps_missed: 0,
@@ -93,12 +101,17 @@ impl TotalsCollector {
             turn: found.ledger.turn,
             runtime_ns: found.usage.runtime_ns,
             discarded_ns: found.discarded_ns,
+            cgroup: found.who.cgroup,
         };
         let is_unchanged =
             activity == thread.activity && !is_last && totals.state() != ThreadState::Running;
-        totals.peak_rss_bytes = thread.latest.peak_rss_bytes.max(match (is_unchanged, is_last) {
-            (true, _) => 0,
+        // Memory comes by page faults, even where the kernel takes them on the thread's behalf.
+        let faults = |it: &Totals| (it.minor_faults, it.major_faults);
+        let may_have_grown = !is_unchanged
+            && (thread.latest.peak_rss_bytes == 0 || faults(&totals) != faults(&thread.latest));
+        totals.peak_rss_bytes = thread.latest.peak_rss_bytes.max(match (may_have_grown, is_last) {
             (_, true) => found.peak_rss_pages * PAGE_BYTES as u64,
+            (false, _) => 0,
             _ => *self
                 .peaks
                 .entry(found.who.pid)

@@ -2,7 +2,7 @@
 //! which there are new places to look.
 
 use super::search::{Origin, Places};
-use super::{Job, Named, Pool, Query, native};
+use super::{Job, MAX_WARNINGS, Named, Pool, Query, native};
 use crate::capture::Capture;
 use crate::capture::schema::{Module, Symbol, Verdict};
 use crate::elf::{Elf, Reader};
@@ -16,6 +16,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Each holds its file open.
 const MAX_WAITING_JOBS: usize = 16;
@@ -26,7 +27,7 @@ pub fn complete(capture: &mut Capture, places: Places) {
     let places = Arc::new(places);
     let has_new_places = places.symbol_dirs.is_some() || places.debuginfod.is_some();
     let mut pool = Pool::new(Arc::clone(&places));
-    let mut done = Vec::new();
+    let (mut done, earlier_warnings) = (Vec::new(), capture.warnings.len());
     for (number, locations) in by_module(capture) {
         let module = &capture.modules[number as usize];
         let is_unfinished = !capture.is_whole
@@ -54,12 +55,15 @@ pub fn complete(capture: &mut Capture, places: Places) {
             file: file.ok().map(Arc::new),
             root: None,
             looks_on_host: is_unfinished,
+            asks_servers: true,
             has_offsets: module.is_unread,
             locations,
         });
-        pool.collect(MAX_WAITING_JOBS).into_iter().for_each(|named| merge(capture, named));
+        pool.collect(MAX_WAITING_JOBS, Duration::MAX)
+            .into_iter()
+            .for_each(|named| merge(capture, named));
     }
-    pool.collect(0).into_iter().for_each(|named| merge(capture, named));
+    pool.collect(0, Duration::MAX).into_iter().for_each(|named| merge(capture, named));
     for (module, why_not) in done {
         let is_named = capture
             .searches
@@ -67,6 +71,11 @@ pub fn complete(capture: &mut Capture, places: Places) {
             .is_some_and(|all| all.iter().any(|it| it.verdict() == Verdict::Used));
         capture.warnings.extend(why_not.filter(|_| !is_named));
     }
+    if capture.warnings.len() > earlier_warnings + MAX_WARNINGS {
+        let more = capture.warnings.drain(earlier_warnings + MAX_WARNINGS..).count();
+        capture.warnings.push(format!("{more} more files may lack names: see --view modules"));
+    }
+    capture.warnings.extend(pool.warnings());
     capture.warnings.extend(why_symbol_dirs_gave_nothing(capture, &places));
 }
 

@@ -2,6 +2,7 @@
 
 use crate::text::{hex, quoted};
 use anyhow::{Context, Result, bail};
+use nix::unistd::{Uid, User};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,8 @@ const MISS_TIME: Duration = Duration::from_secs(600);
 /// A file that has not been used for this long is removed.
 const KEEP_TIME: Duration = Duration::from_secs(30 * 86_400);
 
+pub const UNREACHABLE: &str = "it can't be reached";
+
 pub struct Server {
     url: String,
     /// Why it is not asked again in this run.
@@ -27,6 +30,12 @@ pub struct Server {
 }
 
 impl Server {
+    pub fn warning(&self) -> Option<String> {
+        self.failure
+            .get()
+            .map(|why| format!("debuginfod at {} gave no names, as {why}", quoted(self.shown())))
+    }
+
     /// Without a user's name and password, which must not reach a capture.
     pub fn shown(&self) -> String {
         let (scheme, rest) = self.url.split_once("://").unwrap_or(("", &self.url));
@@ -53,7 +62,13 @@ impl Debuginfod {
         };
         let servers: Vec<Server> = urls.split_whitespace().map(server).collect();
         let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let cache = set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        // sudo may pass on the user's variables, and root must not write where they lead.
+        let cache = match crate::files::sudo_user() {
+            Some(_) => {
+                User::from_uid(Uid::from_raw(0)).ok().flatten().map(|root| root.dir.join(".cache"))
+            }
+            None => set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache"))),
+        };
         let folder = cache.unwrap_or_default().join("hotwait/debuginfod");
         (!servers.is_empty()).then(|| Self { servers, folder, agent: OnceLock::new() })
     }
@@ -107,10 +122,9 @@ impl Debuginfod {
             Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
                 bail!("it is no http or https URL")
             }
-            Err(error) => bail!(
-                "{}",
-                server.failure.get_or_init(|| format!("the server can't be reached ({error})"))
-            ),
+            Err(error) => {
+                bail!("{}", server.failure.get_or_init(|| format!("{UNREACHABLE} ({error})")))
+            }
         }
         check(download.as_file())?;
         download.persist(self.cache_path(build_id)).map(Some).with_context(unwritable)
@@ -118,7 +132,9 @@ impl Debuginfod {
 
     fn start(&self) -> ureq::Agent {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            if age(&entry.path()).is_some_and(|age| age > KEEP_TIME) {
+            let is_ours =
+                entry.path().extension().is_some_and(|it| it == "debug" || it == "missing");
+            if is_ours && age(&entry.path()).is_some_and(|age| age > KEEP_TIME) {
                 let _ = fs::remove_file(entry.path());
             }
         }

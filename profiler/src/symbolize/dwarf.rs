@@ -17,6 +17,11 @@ use typed_arena::Arena;
 /// Of one module's DWARF, unpacked, in all of its files.
 const MAX_BYTES: u64 = 4 << 30;
 
+/// addr2line recurses into inlined functions, so deeper entries could overflow the stack.
+const MAX_DEPTH: isize = 1000;
+/// A worker's stack has room for whatever such a unit holds.
+const SMALL_UNIT_BYTES: usize = 16 << 10;
+
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The sections that have been read.
@@ -87,6 +92,7 @@ impl<'a> DebugInfo<'a> {
         search: &mut Search,
     ) -> Result<Self> {
         let mut dwarf = sections.dwarf(&source.file, false)?;
+        check_depth(&dwarf)?;
         let mut trouble = None;
         if let Some((path, build_id)) = alternate_link(elf).or_else(|| supplement(elf)) {
             match search.find_common_file(source, &path, &build_id) {
@@ -117,6 +123,7 @@ impl<'a> DebugInfo<'a> {
             context,
             homes: [program.into(), source.place.clone()],
             package: None,
+
             trouble,
         })
     }
@@ -130,14 +137,16 @@ impl<'a> DebugInfo<'a> {
                 LookupResult::Output(found) => break found,
                 LookupResult::Load { load, continuation } => {
                     let package =
-                        package.get_or_insert_with(|| find_package(homes, sections, search));
+                        package.get_or_insert_with(|| find_package(&load, homes, sections, search));
                     let packed = package
                         .as_ref()
                         .and_then(|it| it.find_cu(load.dwo_id, &load.parent).ok()?);
                     let unit = packed.or_else(|| find_split_unit(&load, homes, sections, search));
+                    let unit = unit.filter(|unit| check_depth(unit).is_ok());
                     if unit.is_none() {
-                        trouble
-                            .get_or_insert_with(|| "some of its .dwo files are missing".to_owned());
+                        trouble.get_or_insert_with(|| {
+                            "some of its .dwo files are missing or broken".to_owned()
+                        });
                     }
                     lookup = continuation.resume(unit.map(Arc::new));
                 }
@@ -157,6 +166,28 @@ impl<'a> DebugInfo<'a> {
     }
 }
 
+/// A broken unit passes, as addr2line stops where this does.
+fn check_depth(dwarf: &Dwarf<Bytes>) -> Result<()> {
+    let deepest = |header: gimli::UnitHeader<Bytes>| {
+        let abbreviations = dwarf.abbreviations(&header).ok()?;
+        let mut entries = header.entries_raw(&abbreviations, None).ok()?;
+        while !entries.is_empty() && entries.next_depth() <= MAX_DEPTH {
+            if let Some(kind) = entries.read_abbreviation().ok()? {
+                entries.skip_attributes(kind.attributes()).ok()?;
+            }
+        }
+        Some(entries.next_depth())
+    };
+    let mut headers = dwarf.units();
+    let large = std::iter::from_fn(|| headers.next().ok()?)
+        .filter(|it| it.unit_length() > SMALL_UNIT_BYTES);
+    ensure!(
+        large.filter_map(deepest).all(|depth| depth <= MAX_DEPTH),
+        "its DWARF is nested over {MAX_DEPTH} deep"
+    );
+    Ok(())
+}
+
 fn describe(frame: addr2line::Frame<Bytes>) -> SourceFrame {
     let place = frame.location.as_ref();
     SourceFrame {
@@ -167,6 +198,7 @@ fn describe(frame: addr2line::Frame<Bytes>) -> SourceFrame {
 }
 
 fn find_package<'a>(
+    load: &SplitDwarfLoad<Bytes<'a>>,
     homes: &[PathBuf],
     sections: &'a Sections,
     search: &mut Search,
@@ -178,10 +210,10 @@ fn find_package<'a>(
     let source = search.find_split_file(&paths, |file| {
         let data = Reader::cached(file);
         let elf = Elf::parse(&data)?;
-        package = Some(DwarfPackage::load(
-            |id| sections.load(&elf, id, true),
-            Bytes::new(&[], LittleEndian),
-        )?);
+        let found =
+            DwarfPackage::load(|id| sections.load(&elf, id, true), Bytes::new(&[], LittleEndian))?;
+        ensure!(found.find_cu(load.dwo_id, &load.parent)?.is_some(), lacks_unit(load));
+        package = Some(found);
         Ok(())
     })?;
     search.note(source.origin, &source.place, Verdict::Used, "split DWARF");
@@ -209,16 +241,16 @@ fn find_split_unit<'a>(
         let mut headers = dwarf.units();
         let mut ids = std::iter::from_fn(|| headers.next().ok()?)
             .filter_map(|it| dwarf.unit(it).ok()?.dwo_id);
-        ensure!(
-            ids.any(|id| id == load.dwo_id),
-            "it is of another build: it has no unit {:016x}",
-            load.dwo_id.0
-        );
+        ensure!(ids.any(|id| id == load.dwo_id), lacks_unit(load));
         unit = Some(dwarf);
         Ok(())
     })?;
     search.note(source.origin, &source.place, Verdict::Used, "split DWARF");
     unit
+}
+
+fn lacks_unit(load: &SplitDwarfLoad<Bytes>) -> String {
+    format!("it is of another build: it has no unit {:016x}", load.dwo_id.0)
 }
 
 /// dwz's link: a path, its NUL, and a build id.

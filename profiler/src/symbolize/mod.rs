@@ -13,6 +13,8 @@ mod tables;
 
 pub use again::complete;
 pub use kernel::KernelSymbols;
+#[cfg(fuzzing)]
+pub use native::name;
 pub use pool::Pool;
 pub use search::{Origin, Places};
 
@@ -20,6 +22,9 @@ use crate::capture::schema::{Location, LocationKind, Search, Symbol};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+/// Of one recording or report. `--view modules` has the rest.
+pub const MAX_WARNINGS: usize = 10;
 
 /// An address that wants a name.
 #[derive(Clone, Copy)]
@@ -55,6 +60,7 @@ pub struct Job {
     /// That of its container.
     pub root: Option<Arc<File>>,
     pub looks_on_host: bool,
+    pub asks_servers: bool,
     /// The addresses are offsets in the program's file.
     pub has_offsets: bool,
     pub locations: Vec<Query>,

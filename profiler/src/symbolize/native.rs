@@ -42,6 +42,7 @@ pub fn name(job: &Job, places: &Places) -> Named {
         places,
         root: job.root.as_deref(),
         looks_on_host: job.looks_on_host,
+        asks_servers: job.asks_servers,
         candidates: Vec::new(),
     };
     let mapped = job.file.clone().map(|file| Source {
@@ -161,9 +162,12 @@ fn warning(
     trouble: Option<Option<String>>,
     candidates: &[schema::Candidate],
 ) -> Option<String> {
-    // It is no news that the host has another build than a container.
-    let is_expected =
-        |it: &schema::Candidate| job.root.is_some() && it.origin == Origin::Host.name();
+    // It is no news that the host has another build than a container; and a server that is down
+    // has one warning of its own.
+    let is_expected = |it: &schema::Candidate| {
+        job.root.is_some() && it.origin == Origin::Host.name()
+            || it.detail.starts_with(super::debuginfod::UNREACHABLE)
+    };
     // Once DWARF has been found, only a flaw of the program's own is worth a word.
     let matters =
         |it: &schema::Candidate| trouble != Some(None) || it.origin == Origin::Mapped.name();

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 
 /// Each worker may hold a large file's debug information.
 const MAX_WORKERS: usize = 4;
+/// Demangling and inlining both recurse.
+const STACK_BYTES: usize = 64 << 20;
 /// For one module.
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -47,23 +49,41 @@ impl Pool {
         self.waiting.push_back(job);
     }
 
-    /// What is done, after waiting until no more than `most` jobs are left.
-    pub fn collect(&mut self, most: usize) -> Vec<Named> {
+    pub fn jobs_left(&self) -> usize {
+        self.running.len() + self.waiting.len()
+    }
+
+    /// What is done, after waiting until no more than `most` jobs are left, or for `patience`.
+    pub fn collect(&mut self, most: usize, patience: Duration) -> Vec<Named> {
+        let started = Instant::now();
         let mut done = Vec::new();
         loop {
             self.start_jobs();
             let Some(oldest) = self.running.keys().next().copied() else { return done };
             let left = oldest.0.saturating_duration_since(Instant::now());
-            let must_wait = self.running.len() + self.waiting.len() > most;
-            let (key, named) =
-                match self.channel.1.recv_timeout(if must_wait { left } else { Duration::ZERO }) {
-                    Ok(result) => result,
-                    // Its thread is left behind.
-                    Err(_) if must_wait || left.is_zero() => (oldest, None),
-                    Err(_) => return done,
-                };
+            let willing = if self.jobs_left() > most {
+                patience.saturating_sub(started.elapsed())
+            } else {
+                Duration::ZERO
+            };
+            let (key, named) = match self.channel.1.recv_timeout(left.min(willing)) {
+                Ok(result) => result,
+                // Its thread is left behind.
+                Err(_) if left <= willing => (oldest, None),
+                Err(_) => return done,
+            };
             done.extend(self.running.remove(&key).map(|failed| named.unwrap_or(failed)));
         }
+    }
+
+    /// About servers that could not be reached.
+    pub fn warnings(&self) -> Vec<String> {
+        self.places
+            .debuginfod
+            .iter()
+            .flat_map(|client| &client.servers)
+            .filter_map(debuginfod::Server::warning)
+            .collect()
     }
 
     fn start_jobs(&mut self) {
@@ -90,7 +110,7 @@ impl Pool {
                     ))
                     .is_ok()
             };
-            if std::thread::Builder::new().spawn(work).is_err() {
+            if std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).is_err() {
                 let _ = self.channel.0.send((key, None));
             }
         }

@@ -76,6 +76,7 @@ pub struct Search<'a> {
     pub root: Option<&'a File>,
     /// Whether this machine's own files are among the candidates.
     pub looks_on_host: bool,
+    pub asks_servers: bool,
     pub candidates: Vec<Candidate>,
 }
 
@@ -211,8 +212,9 @@ impl Search<'_> {
         let client = self.places.debuginfod.as_ref().filter(|_| !proof.build_id.is_empty())?;
         let (origin, check) = (Origin::Debuginfod, |file: &File| proof.check(file));
         let cached = client.cache_path(proof.build_id);
+        let asks = self.asks_servers;
         cached.exists().then(|| self.try_file(origin, &cached, check)).flatten().or_else(|| {
-            client.servers.iter().find_map(|server| {
+            client.servers.iter().filter(|_| asks).find_map(|server| {
                 let place = PathBuf::from(server.shown());
                 match client.fetch(server, proof.build_id, check) {
                     Ok(Some(file)) => return Some(Source { file: file.into(), origin, place }),

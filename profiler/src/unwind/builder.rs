@@ -2,13 +2,17 @@
 
 use super::table::Table;
 use crate::common::frame::ModuleId;
+use crate::files;
 use crate::process::Executables;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
+use std::time::Duration;
 use tokio::task::{Id, JoinSet};
 
 /// Each holds its file open.
 const MAX_JOBS: usize = 16;
+
+const DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Built(pub(super) ModuleId, pub(super) Table);
 
@@ -20,7 +24,10 @@ pub struct Builder {
     /// A stack waits for each of these.
     needed: FxHashSet<ModuleId>,
     expected: VecDeque<ModuleId>,
-    jobs: JoinSet<Table>,
+    /// Those whose files were not to be had, but may be again.
+    blanks: FxHashSet<ModuleId>,
+    failures: usize,
+    jobs: JoinSet<Option<Table>>,
     modules: FxHashMap<Id, ModuleId>,
 }
 
@@ -39,14 +46,30 @@ impl Builder {
     /// Its table has been evicted.
     pub fn forget(&mut self, module: ModuleId) {
         self.started.remove(&module);
+        self.blanks.remove(&module);
     }
 
     /// The next table to be ready; `None` if there is no work left.
     pub async fn next(&mut self, executables: &mut Executables) -> Option<Built> {
         let done = self.jobs.join_next_with_id().await?;
         self.start_jobs(executables);
-        let (job, table) = done.unwrap_or_else(|failure| (failure.id(), Table::blank()));
-        Some(Built(self.modules.remove(&job)?, table))
+        let (job, table) = done.unwrap_or_else(|failure| (failure.id(), None));
+        self.failures += usize::from(table.is_none());
+        Some(Built(self.modules.remove(&job)?, table.unwrap_or_else(Table::blank)))
+    }
+
+    pub fn retry_blanks(&mut self, executables: &mut Executables) {
+        let is_back = |module: &ModuleId| {
+            executables.held.get(*module).is_some() && !self.modules.values().any(|it| it == module)
+        };
+        for module in self.blanks.extract_if(is_back).collect::<Vec<_>>() {
+            self.forget(module);
+            self.expect(module, executables);
+        }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (self.failures > 0).then(|| format!("the unwind data of {} of the executables could not be read in {} s, so their frames may end a stack", self.failures, DEADLINE.as_secs()))
     }
 
     fn start_jobs(&mut self, executables: &mut Executables) {
@@ -56,9 +79,11 @@ impl Builder {
             let is_wanted = needed.is_some() || executables.held.get(module).is_some();
             if is_wanted && self.started.insert(module) {
                 let file = executables.hold(module).map(|held| held.file.clone());
-                let job = self
-                    .jobs
-                    .spawn_blocking(|| file.map_or_else(Table::blank, |it| Table::compile(&it)));
+                self.blanks.extend(
+                    (file.is_none() && executables[module].unread.is_none()).then_some(module),
+                );
+                let build = || file.map_or_else(Table::blank, |it| Table::compile(&it));
+                let job = self.jobs.spawn_blocking(|| files::in_time(DEADLINE, build));
                 self.modules.insert(job.id(), module);
             }
         }

@@ -8,4 +8,4 @@ mod gaps;
 mod height;
 pub mod spaces;
 pub mod store;
-mod table;
+pub mod table;

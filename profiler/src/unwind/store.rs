@@ -6,7 +6,7 @@ use crate::common::frame::{CodeOffset, ModuleId};
 use crate::common::table::{MAX_MODULES, MAX_RULES, ROW_BITS, Row, Rule, Span, bisect};
 use crate::kernel::probes::TableMaps;
 use range_alloc::RangeAllocator;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// Beyond either of these, the tables that no process needs are evicted.
 const KEPT_ROWS: u32 = 2 << 20;
@@ -45,7 +45,7 @@ impl Store {
 
     /// Once there are many, evicts the tables of all executables but these, and returns whose they
     /// were. No probe can be reading them, as no mapping has led there for some time.
-    pub fn make_room(&mut self, mapped: &FxHashSet<ModuleId>) -> Vec<ModuleId> {
+    pub fn make_room(&mut self, is_mapped: impl Fn(ModuleId) -> bool) -> Vec<ModuleId> {
         if self.rows_used <= KEPT_ROWS
             && self.places.len() <= KEPT_TABLES
             && self.outside_kernel() == 0
@@ -53,7 +53,7 @@ impl Store {
             return Vec::new();
         }
         let mut evicted = Vec::new();
-        for (module, place) in self.places.extract_if(|module, _| !mapped.contains(module)) {
+        for (module, place) in self.places.extract_if(|module, _| !is_mapped(*module)) {
             if let Place::Kernel(span) = place {
                 self.maps.modules.write(module.0, &[Span::default()]);
                 self.free.free_range(span.first..span.first + span.count);

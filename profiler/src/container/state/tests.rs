@@ -4,7 +4,7 @@ use serde_json::json;
 const ID: &str = "5f1e0123456789abcdef0123456789abcdef0123456789abcdef0123456789ab";
 const UID: &str = "6b0d3a52-7c0e-4f6e-9d57-2f6f3c1b9a10";
 
-/// The runtime, the label and the depth that a cgroup has on a host with these files.
+/// The runtime, the label and the number of containers and units that a cgroup has on a host with these files.
 fn found(files: &[(&str, String)], path: &str) -> Option<(String, String, usize)> {
     let folder = tempfile::tempdir().unwrap();
     for (name, content) in files {
@@ -14,7 +14,8 @@ fn found(files: &[(&str, String)], path: &str) -> Option<(String, String, usize)
     }
     let host = Host { roots: vec![(files::handle(folder.path()).unwrap(), "self")] };
     let path = path.replace("U_ID", &UID.replace('-', "_")).replace("UID", UID).replace("ID", ID);
-    host.container_of(&path).map(|(depth, it)| (it.runtime.clone(), it.label(), depth))
+    let all = host.containers_of(&path);
+    all.last().map(|it| (it.runtime.clone(), it.label(), all.len()))
 }
 
 #[track_caller]
@@ -165,7 +166,7 @@ fn the_innermost_container_counts_and_broken_state_costs_only_its_name() {
         let files = [("var/lib/docker/containers/ID/config.v2.json", broken.to_owned())];
         assert_eq!(
             found(&files, &format!("/docker/{outer}/docker/ID/sub")),
-            Some((DOCKER.into(), "5f1e01234567".into(), 4))
+            Some((DOCKER.into(), "5f1e01234567".into(), 2))
         );
     }
 }

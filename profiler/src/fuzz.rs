@@ -1,0 +1,84 @@
+//! The parsers, as the fuzzers in `fuzz/` call them. Only `cargo fuzz` compiles this.
+
+use crate::capture::schema::Chunk;
+use crate::capture::{Capture, file_of};
+use crate::kernel::{btf, offsets};
+use crate::output::{folded, json, svg, text};
+use crate::profile::stacks::{By, StackView};
+use crate::profile::{Filter, Moment, Profile, Rules};
+use crate::symbolize::{Job, Places, Query, name};
+use crate::unwind::table::Table;
+use prost::Message;
+use std::io::{self, sink};
+
+/// Takes a capture, or else its chunks as one: checksums would stop nearly every change at the door.
+pub fn capture(bytes: &[u8]) {
+    let _ = Capture::read(bytes);
+    let Ok(chunk) = Chunk::decode(bytes) else { return };
+    let Ok(capture) = Capture::read(&file_of(&[chunk])[..]) else { return };
+    let from =
+        bytes.len().is_multiple_of(2).then_some(Moment::SinceStart { ns: capture.end_ns / 3 });
+    thread_local!(static RULES: Rules = Rules::load(None).expect("the built-in rules"));
+    if let Ok(profile) =
+        Profile::new(capture, Filter { from, ..Filter::default() }, RULES.with(Rules::clone))
+    {
+        write_every_view(&profile).expect("a sink takes anything");
+    }
+}
+
+fn write_every_view(profile: &Profile) -> io::Result<()> {
+    let out = &mut sink();
+    text::overview(profile, true, "", out)?;
+    text::summary(&profile.summary(), out)?;
+    text::locks(&profile.locks(), out)?;
+    text::stalls(&profile.stalls(), out)?;
+    text::run_queue(&profile.run_queue(), out)?;
+    text::processes(&profile.process_tree(), out)?;
+    text::modules(&profile.modules(), out)?;
+    for view in [StackView::Wall, StackView::Wakers] {
+        let stacks = profile.stacks(view, &[By::Container, By::Thread]).sorted();
+        text::functions(&stacks, out)?;
+        folded::write(&stacks, out)?;
+        json::write_stacks(&stacks, out)?;
+        svg::write(&stacks, "", "", out)?;
+    }
+    Ok(())
+}
+
+pub fn unwind_table(elf: &[u8]) {
+    let table = Table::compile(&crate::files::in_memory(elf).expect("memory"));
+    assert!(table.rows[0].start.0 == 0 && table.rows.is_sorted_by(|a, b| a.start < b.start));
+}
+
+pub fn symbols(elf: &[u8]) {
+    let query = |location: u32| Query {
+        location,
+        address: 0x1000 + 13 * u64::from(location),
+        is_variable: location == 0,
+        function_start: None,
+    };
+    let job = Job {
+        module: 0,
+        path: "fuzzed".into(),
+        build_id: Vec::new(),
+        file: Some(crate::files::in_memory(elf).expect("memory").into()),
+        root: None,
+        looks_on_host: false,
+        asks_servers: false,
+        has_offsets: elf.len().is_multiple_of(5),
+        locations: (0..48).map(query).collect(),
+    };
+    name(&job, &Places::default());
+}
+
+pub fn btf(bytes: &[u8]) {
+    if let Ok(btf) = btf::Btf::parse(bytes) {
+        let _ = offsets::find(&btf, Some("cpu"));
+        let _ = (
+            btf.offset("sample.inner.bits"),
+            btf.constant("kinds", "SECOND"),
+            btf.per_cpu_offset("count"),
+        );
+        btf::with_only(&btf.points(&["word".to_owned()]));
+    }
+}

@@ -1,0 +1,38 @@
+//! A map that forgets what was inserted before its last two turns.
+
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+
+pub struct Recent<K, V> {
+    current: FxHashMap<K, V>,
+    previous: FxHashMap<K, V>,
+}
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self { current: FxHashMap::default(), previous: FxHashMap::default() }
+    }
+}
+
+impl<K: Eq + Hash, V: Copy> Recent<K, V> {
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.current.get(key).or_else(|| self.previous.get(key)).copied()
+    }
+
+    pub fn insert(&mut self, key: K, value: V) {
+        self.current.insert(key, value);
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.current.remove(key).or_else(|| self.previous.remove(key))
+    }
+
+    /// Of those that were inserted since the last turn.
+    pub fn count(&self) -> usize {
+        self.current.len()
+    }
+
+    pub fn turn(&mut self) {
+        self.previous = std::mem::take(&mut self.current);
+    }
+}
