@@ -74,10 +74,10 @@ fn a_storm_of_short_processes() {
 #[test]
 fn unwind_tables_that_no_process_needs_are_evicted_and_built_again() {
     let lab = Lab::default();
-    for number in 0..200 {
+    for number in 0..240 {
         std::fs::copy(workload("busy-static"), lab.path(format!("app{number}"))).unwrap();
     }
-    let script = "for i in $(seq 0 199); do ./app$i plain 4; done; sleep 4; ./app0 callback 300";
+    let script = "for i in $(seq 0 239); do ./app$i plain 4; done; sleep 4; ./app0 callback 300";
     let recorded = lab.recorded(lab.shell(&format!("hotwait -v record -- sh -c '{script}'")));
     recorded.run.assert(0, &["evicted "]);
     let cpu = recorded.folded("cpu");

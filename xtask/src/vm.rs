@@ -21,7 +21,7 @@ pub const PACKAGES: &[Need] = &[
 const PORTABLE: &str = "cgroups:: stacks:: waits:: targets:: --skip hybrid --skip static --skip inlined --skip stripped \
     --skip realigned --skip c_library";
 const PASSED: &str = "every guest test passed";
-const DEADLINE_SECONDS: &str = "600";
+const DEADLINE_SECONDS: &str = "900";
 
 pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
     install_packages(suite::PACKAGES)?;
