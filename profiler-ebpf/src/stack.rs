@@ -185,14 +185,8 @@ fn find_fresh_mappings(task: Task, thread: &Thread, scratch: &mut Scratch) -> bo
 
 extern "C" fn hash_frames(round: u64, scratch: &mut &mut Scratch) -> u64 {
     let first = round as usize * FRAMES_HASHED_IN_A_ROUND as usize;
-    let Some(frames) = scratch
-        .stack
-        .frames
-        .get(first..)
-        .and_then(|rest| rest.first_chunk::<{ FRAMES_HASHED_IN_A_ROUND as usize }>())
-    else {
-        return STOP;
-    };
+    let (rounds, _) = scratch.stack.frames.as_chunks::<{ FRAMES_HASHED_IN_A_ROUND as usize }>();
+    let Some(frames) = rounds.get(round as usize) else { return STOP };
     let left = (scratch.stack.header.frames as usize).wrapping_sub(first);
     scratch.hash = frames.iter().take(left).fold(scratch.hash, |hash, frame| mix(hash, frame.0));
     GO_ON

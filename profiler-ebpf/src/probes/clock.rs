@@ -99,9 +99,11 @@ fn sample(
 
 #[inline(always)]
 fn add_one(counts: &HashMap<SampleKey, u64>, key: &SampleKey) -> bool {
-    // SAFETY: the recorder drains only the other map.
     let add = || {
-        counts.get_ptr_mut(key).map(|samples| atomic::add(unsafe { &mut *samples }, 1)).is_some()
+        let Some(samples) = counts.get_ptr_mut(key) else { return false };
+        // SAFETY: the recorder drains only the other map.
+        atomic::add(unsafe { &mut *samples }, 1);
+        true
     };
     add() || counts.insert(key, 1, BPF_NOEXIST.into()).is_ok() || add()
 }
