@@ -118,8 +118,8 @@ export PATH=/bin HOTWAIT=/bin/hotwait HOTWAIT_WORKLOADS=/workloads HOTWAIT_GUEST
 mkdir -p /proc /sys /dev /tmp; chmod 1777 /tmp; chmod 755 /
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 mount -t cgroup2 none /sys/fs/cgroup; ip link set lo up; uname -r
-end_to_end --test-threads=1 {portable} && echo 1 >/sys/devices/system/cpu/cpu1/online &&
-    guest_only --test-threads=1 {guest_only} && echo {PASSED}
+end_to_end --test-threads=1 --nocapture {portable} && echo 1 >/sys/devices/system/cpu/cpu1/online &&
+    guest_only --test-threads=1 --nocapture {guest_only} && echo {PASSED}
 poweroff -f
 "
     );
