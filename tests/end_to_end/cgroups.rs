@@ -102,13 +102,14 @@ fn throttling_is_told_from_a_busy_cpu_and_that_is_blamed_on_its_holder() {
     recorded.folded("off-cpu --wait throttled").assert_share(100, "[throttled] $");
 
     let queue = recorded.json("runqueue");
-    let (waiter, holder) = (&queue["waiters"][0], &queue["waiters"][0]["holders"][0]);
+    let waiter = &queue["waiters"][0];
+    // Where there is one CPU, the recorder takes its turns too.
+    let holder = list(&waiter["holders"]).iter().find(|it| it["comm"] != "hotwait").unwrap();
     assert_eq!(
         (&waiter["comm"], &holder["comm"], &holder["pid"]),
         (&"lives".into(), &"hog".into(), &hog.pid().into()),
         "{queue}"
     );
-    // Where there is one CPU, the recorder takes its turns too.
     let rivals =
         list(&waiter["holders"]).iter().filter(|it| it["comm"] == "hog" || it["comm"] == "hotwait");
     assert_near(

@@ -86,7 +86,7 @@ impl Running {
                 return result;
             }
             assert!(started.elapsed() < PATIENCE, "it hangs:\n{}", self.output().join("\n"));
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 }
