@@ -104,7 +104,7 @@ fn an_ordinary_user_with_the_documented_capabilities_records_another_users_proce
 fn a_module_that_is_loaded_meanwhile_has_its_names() {
     let lab = guest_lab();
     let script = "insmod /brd-$(uname -r | cut -d. -f1,2).ko rd_nr=1 rd_size=32768
-        for i in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/ram0 bs=1M count=32 oflag=direct; done; rmmod brd";
+        for i in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/ram0 bs=1M count=32 oflag=direct; done";
     std::fs::write(lab.path("script"), script).unwrap();
     let recorded = lab.record("-F 299 --no-waits -- sh -e script");
     recorded.folded("cpu --comm dd").assert_share(5, "submit_bio*_[k] .. brd_submit_bio_[k]");

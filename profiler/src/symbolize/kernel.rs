@@ -82,7 +82,10 @@ impl KernelSymbols {
         let entry = &self.names[entry.start as usize..entry.end as usize];
         let (name, module) = entry.split_once('\t').unwrap_or((entry, ""));
         let offset = address - start;
-        (!name.is_empty() && offset < MAX_FUNCTION_BYTES).then_some(Found { name, offset, module })
+        // A trampoline has a page, and a module that has come and gone may have had the next.
+        let is_inside = offset < MAX_FUNCTION_BYTES
+            && (!module.starts_with("__builtin__") || address >> 12 == start >> 12);
+        (!name.is_empty() && is_inside).then_some(Found { name, offset, module })
     }
 
     pub fn add(&mut self, code: KernelCode) {
@@ -169,6 +172,13 @@ mod tests {
         assert_eq!([0xfff, 0x1310, 0x90000].map(|address| symbols.find(address)), [None; 3]);
         assert!(symbols.warning().is_none());
         assert!(KernelSymbols::parse("0000 T read\n".as_bytes()).warning().is_some());
+    }
+
+    #[test]
+    fn a_trampoline_ends_with_its_page() {
+        let symbols =
+            KernelSymbols::parse("9000 t ftrace_trampoline\t[__builtin__ftrace]\n".as_bytes());
+        assert!(symbols.find(0x9100).is_some() && symbols.find(0xa100).is_none());
     }
 
     #[test]
