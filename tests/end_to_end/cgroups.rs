@@ -87,7 +87,7 @@ fn a_name_holds_processes_while_they_bear_it() {
 #[test]
 fn throttling_is_told_from_a_busy_cpu_and_that_is_blamed_on_its_holder() {
     let lab = Lab::default();
-    let cgroup = Cgroup::with_quota(15_000);
+    let cgroup = Cgroup::with_quota(20_000);
     std::fs::copy(workload("lives"), lab.path("hog")).unwrap();
     let hog = lab.start("./hog on_first_cpu 60000");
     let recorded = lab.recorded(lab.shell(&format!(

@@ -76,7 +76,7 @@ impl Sizes {
         let is_host = !matches!(plan.selection, Selection::Roots(_));
         Ok(Self {
             mappings: if is_host { 1 << 18 } else { 1 << 16 },
-            ring_bytes: (cpus.next_power_of_two().clamp(4, 64)) << 20,
+            ring_bytes: (cpus.next_power_of_two().clamp(8, 64)) << 20,
             // Half a second of samples that all differ: twice the time between drains.
             counts: (cpus.saturating_mul(plan.frequency.unwrap_or(0)) / 2).clamp(1 << 12, 1 << 18),
             cpus,
