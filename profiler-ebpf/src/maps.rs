@@ -18,7 +18,7 @@ use hotwait_common::frame::StackId;
 use hotwait_common::message::{CgroupId, Comm, SampleKey};
 use hotwait_common::settings::{Control, Offsets, Settings};
 use hotwait_common::table::{
-    AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Row, Rule, SEGMENT_BITS, SEGMENTS, Span,
+    AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, SEGMENT_BITS, SEGMENTS, Span,
 };
 
 #[unsafe(no_mangle)]
@@ -92,7 +92,8 @@ pub static MAPPINGS: Array<Mapping> = Array::with_max_entries(1, BPF_F_MMAPABLE)
 /// Each executable's rows; empty until its table is loaded.
 #[map]
 pub static MODULES: Array<Span> = Array::with_max_entries(MAX_MODULES, BPF_F_MMAPABLE);
-type Segment = btf_maps::Array<Row, { 1 << SEGMENT_BITS }, { BPF_F_MMAPABLE as usize }>;
+/// Of rows, as plain words: 6.1 takes a map of structs for another kind than one without BTF.
+type Segment = btf_maps::Array<u64, { 1 << SEGMENT_BITS }, { BPF_F_MMAPABLE as usize }>;
 
 #[btf_map]
 pub static ROWS: btf_maps::ArrayOfMaps<Segment, { SEGMENTS as usize }> =

@@ -118,7 +118,7 @@ fn learn(memo: u32, key: u64, frame: Frame, rule: &Rule) {
 
 #[inline(always)]
 fn row(index: u32) -> Option<&'static Row> {
-    ROWS.get_value(index >> SEGMENT_BITS, &(index % (1 << SEGMENT_BITS)))
+    ROWS.get_value(index >> SEGMENT_BITS, &(index % (1 << SEGMENT_BITS))).map(bytemuck::cast_ref)
 }
 
 /// The searches are functions of their own, so that their many exits meet again for the verifier.
