@@ -138,11 +138,13 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
 
 /// With a thread for each CPU, QEMU can go on running a breakpoint that the kernel has removed in
 /// patching its own code, and the guest hangs. So one thread runs both, and the tests that measure
-/// time run before the second CPU is brought online.
+/// time run before the second CPU is brought online. The guest's clock counts its instructions, so
+/// that a busy host can't disturb them.
 fn boot(series: &str, kernel: &Path, initramfs: &Path) -> Result<()> {
     let mut qemu = Command::new("timeout")
         .args([DEADLINE_SECONDS, "qemu-system-x86_64", "-smp", "2", "-m", "2048"])
-        .args(["-accel", "tcg,thread=single", "-nic", "none", "-display", "none", "-no-reboot"])
+        .args(["-accel", "tcg,thread=single", "-icount", "shift=1,sleep=off"])
+        .args(["-nic", "none", "-display", "none", "-no-reboot"])
         .args([
             "-serial",
             "stdio",
