@@ -4,6 +4,7 @@ use crate::text::{listed, quoted};
 use std::fmt;
 
 pub const WRONG_CALL: u8 = 2;
+pub const REGRESSION: u8 = 3;
 pub const OWN_FAILURE: u8 = 125;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;

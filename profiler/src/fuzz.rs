@@ -1,9 +1,10 @@
 //! The parsers, as the fuzzers in `fuzz/` call them. Only `cargo fuzz` compiles this.
 
 use crate::capture::schema::Chunk;
-use crate::capture::{Capture, file_of};
+use crate::capture::{Capture, Input, file_of, with_one_unit};
 use crate::kernel::{btf, offsets};
-use crate::output::{folded, json, svg, text};
+use crate::output::{firefox, folded, html, json, pprof, speedscope, svg, text};
+use crate::profile::diff::Comparison;
 use crate::profile::stacks::{By, StackView};
 use crate::profile::{Filter, Moment, Profile, Rules};
 use crate::symbolize::{Job, Places, Query, name};
@@ -18,17 +19,29 @@ pub fn capture(bytes: &[u8]) {
     let Ok(capture) = Capture::read(&file_of(&[chunk])[..]) else { return };
     let from =
         bytes.len().is_multiple_of(2).then_some(Moment::SinceStart { ns: capture.end_ns / 3 });
+    let copies = if bytes.len().is_multiple_of(3) { 2 } else { 1 };
+    let exclude =
+        Vec::from_iter(regex::Regex::new("_").ok().filter(|_| bytes.len().is_multiple_of(5)));
+    report(Capture::merged(vec![capture; copies]), Filter { from, exclude, ..Filter::default() });
+}
+
+pub fn folded(bytes: &[u8]) {
+    let Ok(input) = Input::read(bytes, "fuzzed", 0) else { return };
+    let Ok(captures) = with_one_unit(vec![input], bytes.len().is_multiple_of(2)) else { return };
+    report(Capture::merged(captures), Filter::default());
+}
+
+fn report(capture: Capture, filter: Filter) {
     thread_local!(static RULES: Rules = Rules::load(None).expect("the built-in rules"));
-    if let Ok(profile) =
-        Profile::new(capture, Filter { from, ..Filter::default() }, RULES.with(Rules::clone))
-    {
+    if let Ok(profile) = Profile::new(capture, filter, RULES.with(Rules::clone)) {
         write_every_view(&profile).expect("a sink takes anything");
     }
 }
 
 fn write_every_view(profile: &Profile) -> io::Result<()> {
-    let out = &mut sink();
-    text::overview(profile, true, "", out)?;
+    let (out, screen) = (&mut sink(), text::Screen { width: 70, ..Default::default() });
+    text::overview(profile, &text::Next::default(), screen, out)?;
+    html::write(profile, html::Opening::default(), &[], out)?;
     text::summary(&profile.summary(), out)?;
     text::locks(&profile.locks(), out)?;
     text::stalls(&profile.stalls(), out)?;
@@ -37,7 +50,15 @@ fn write_every_view(profile: &Profile) -> io::Result<()> {
     text::modules(&profile.modules(), out)?;
     for view in [StackView::Wall, StackView::Wakers] {
         let stacks = profile.stacks(view, &[By::Container, By::Thread]).sorted();
-        text::functions(&stacks, out)?;
+        text::functions(&profile.functions(&stacks), screen, out)?;
+        text::lines(&profile.lines(view), None, screen, out)?;
+        speedscope::write(&stacks, "", out)?;
+        pprof::write(profile, view, &[], "", out)?;
+        // It refuses weights that are too large.
+        let _ = firefox::write(profile, view, &[], "", out);
+        let comparison = Comparison::of([profile; 2], view, &[], true);
+        text::diff(&comparison, screen, out)?;
+        svg::write_diff(&comparison, out)?;
         folded::write(&stacks, out)?;
         json::write_stacks(&stacks, out)?;
         svg::write(&stacks, "", "", out)?;
@@ -65,6 +86,7 @@ pub fn symbols(elf: &[u8]) {
         root: None,
         looks_on_host: false,
         asks_servers: false,
+        reads_dwarf: true,
         has_offsets: elf.len().is_multiple_of(5),
         locations: (0..48).map(query).collect(),
     };

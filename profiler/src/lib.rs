@@ -19,9 +19,11 @@ mod kernel;
 mod output;
 mod process;
 mod profile;
+mod progress;
 mod record;
 mod symbolize;
 mod text;
+mod top;
 mod unwind;
 
 /// Runs the `hotwait` command with this process's arguments.

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 /// Writes a line to stderr. A closed stderr is no reason to lose a recording.
 pub fn say(line: impl Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    crate::progress::aside(|| _ = std::io::stderr().write_all(format!("{line}\n").as_bytes()));
 }
 
 pub fn warn(line: impl Display) {
@@ -81,6 +81,11 @@ pub fn duration(ns: u64) -> String {
     };
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$} {unit}")
+}
+
+/// A time since the start, as `--from` takes it.
+pub fn seconds(us: u64) -> String {
+    format!("{}s", us as f64 / 1e6)
 }
 
 pub fn size(bytes: u64) -> String {

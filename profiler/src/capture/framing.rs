@@ -1,5 +1,6 @@
 //! The file around the chunks: a header, then each chunk compressed, behind its length and checksums.
 
+use super::Sink;
 use super::schema::Chunk;
 use crate::files::NewFile;
 use crate::text::quoted;
@@ -13,6 +14,11 @@ const VERSION: u32 = 1;
 const FRAME_BYTES: usize = 12;
 /// Of one chunk, packed or not: a second of the busiest host takes a small part of this.
 const MAX_CHUNK_BYTES: u64 = 1 << 30;
+
+/// Whether a file that starts so is a capture, or the stump of one.
+pub fn is_capture(start: &[u8]) -> bool {
+    start.starts_with(MAGIC) || MAGIC.starts_with(start)
+}
 
 fn header() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
@@ -30,18 +36,24 @@ fn frame(chunk: &Chunk, compressor: &mut Compressor) -> Result<Vec<u8>> {
 pub struct Writer {
     output: NewFile,
     compressor: Compressor<'static>,
-    pub bytes_written: u64,
+    bytes_written: u64,
 }
 
 impl Writer {
     pub fn new(output: NewFile) -> Self {
         Self { output, compressor: Compressor::default(), bytes_written: 0 }
     }
+}
+
+impl Sink for Writer {
+    fn bytes_written(&self) -> u64 {
+        self.bytes_written
+    }
 
     /// The first chunk gives the file its name, replacing an older capture.
-    pub fn append(&mut self, chunk: &Chunk) -> Result<()> {
+    fn append(&mut self, chunk: Chunk) -> Result<()> {
         let mut bytes = if self.bytes_written == 0 { header() } else { Vec::new() };
-        bytes.extend(frame(chunk, &mut self.compressor)?);
+        bytes.extend(frame(&chunk, &mut self.compressor)?);
         self.output.file.write_all(&bytes).map_err(|error| {
             anyhow!(
                 "can't write {}: {error}\n  What it holds so far still opens. Make room, or choose \
@@ -66,11 +78,8 @@ impl<R: Read> Reader<R> {
         let mut reader = Self { input, position: header().len() as u64 };
         let found = reader.take(reader.position)?;
         ensure!(!found.is_empty(), "it is empty\n  Record it again with `hotwait record`.");
-        if found.starts_with(b"PERFILE") {
-            bail!("it is a perf.data file, not a hotwait capture\n  Read it with `perf report`.");
-        }
         ensure!(
-            found.starts_with(MAGIC) || MAGIC.starts_with(&found),
+            is_capture(&found),
             "it is not a hotwait capture\n  Name the file that `hotwait record` wrote."
         );
         let version = found.get(MAGIC.len()..).and_then(|bytes| bytes.try_into().ok());

@@ -2,33 +2,45 @@
 
 use super::framing::Reader;
 use super::schema::*;
-use crate::text::{duration, quoted};
+use crate::text::duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::Path;
+use std::io::Read;
+use std::ops::Range;
 
 /// Three years. Nothing that is longer is believed, so that sums of times can't overflow quietly.
 const MAX_NS: u64 = 100_000_000_000_000_000;
 /// Far deeper than any recorder writes; a damaged file could make every stack as deep as all.
-const MAX_DEPTH: u16 = 1 << 14;
+pub(super) const MAX_DEPTH: u16 = 1 << 14;
 
 /// The state of the recording at a chunk's end.
+#[derive(Clone)]
 pub struct Tick {
     pub end_ns: u64,
     pub health: Health,
 }
 
 #[derive(Clone, Copy)]
-struct Node {
-    parent: u32,
-    location: u32,
-    depth: u16,
-    is_incomplete: bool,
+pub(super) struct Node {
+    pub parent: u32,
+    pub location: u32,
+    pub depth: u16,
+    pub is_incomplete: bool,
 }
 
-#[derive(Default)]
+/// What came from one file.
+#[derive(Clone, Default)]
+pub struct Part {
+    pub recording: Recording,
+    /// Where it lies in the whole.
+    pub times: Range<u64>,
+    /// Its samples count nanoseconds, and its locations are frames as the text has them.
+    pub is_folded: bool,
+    pub(super) first_thread: u32,
+    pub(super) first_location: u32,
+}
+
+#[derive(Clone, Default)]
 pub struct Capture {
     pub recording: Recording,
     pub end_ns: u64,
@@ -50,23 +62,15 @@ pub struct Capture {
     pub warnings: Vec<String>,
     /// Whether the recorder wrote its last chunk.
     pub is_whole: bool,
-    stacks: Vec<Node>,
+    /// At least one, in order of time.
+    pub parts: Vec<Part>,
+    pub(super) stacks: Vec<Node>,
 }
 
 impl Capture {
-    pub fn open(path: &Path) -> Result<Self> {
-        let name = quoted(path);
-        let file = File::open(path).map_err(|error| {
-            let cure = match error.kind() {
-                std::io::ErrorKind::PermissionDenied => {
-                    "A capture is private to the user who recorded it."
-                }
-                _ => "Name a capture, or make one with `hotwait record`.",
-            };
-            anyhow!("can't open {name}: {error}\n  {cure}")
-        })?;
-        ensure!(!path.is_dir(), "{name} is a folder\n  Name the file that `hotwait record` wrote.");
-        Self::read(BufReader::new(file)).with_context(|| format!("can't read {name}"))
+    pub fn new(recording: Recording) -> Self {
+        let part = Part { recording: recording.clone(), ..Part::default() };
+        Self { recording, parts: vec![part], ..Self::default() }
     }
 
     pub fn read(input: impl Read) -> Result<Self> {
@@ -77,7 +81,7 @@ impl Capture {
         let recording = first.recording.clone().filter(|it| it.period_ns <= 1_000_000_000);
         let recording =
             recording.ok_or_else(|| reader.damaged("it doesn't say what was recorded"))?;
-        let mut capture = Self { recording, ..Self::default() };
+        let mut capture = Self::new(recording);
         let mut next = Some(first);
         while let Some(chunk) = next {
             capture
@@ -102,6 +106,16 @@ impl Capture {
             .map(|node| node.location)
     }
 
+    /// By stack: what `extend` makes of its caller's value and its own location.
+    pub fn fold_stacks<T: Copy + Default>(&self, extend: impl Fn(T, u32) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.stacks.len() + 1);
+        values.push(T::default());
+        for node in &self.stacks {
+            values.push(extend(values[node.parent as usize], node.location));
+        }
+        values
+    }
+
     /// Why a stack did not reach its root, if it didn't.
     pub fn reason_of(&self, stack: u32) -> Option<&str> {
         self.node(stack).filter(|node| node.is_incomplete)?;
@@ -116,11 +130,23 @@ impl Capture {
         self.cgroups.get(thread.cgroup? as usize)
     }
 
-    fn node(&self, stack: u32) -> Option<Node> {
+    pub fn part_of(&self, thread: u32) -> &Part {
+        &self.parts[self.parts.partition_point(|part| part.first_thread <= thread) - 1]
+    }
+
+    pub fn is_folded_frame(&self, location: u32) -> bool {
+        self.parts[self.parts.partition_point(|part| part.first_location <= location) - 1].is_folded
+    }
+
+    pub fn is_all_folded(&self) -> bool {
+        self.parts.iter().all(|part| part.is_folded)
+    }
+
+    pub(super) fn node(&self, stack: u32) -> Option<Node> {
         self.stacks.get(stack.checked_sub(1)? as usize).copied()
     }
 
-    fn add(&mut self, mut chunk: Chunk) -> Result<()> {
+    pub(super) fn add(&mut self, mut chunk: Chunk) -> Result<()> {
         ensure!(!self.is_whole, "more follows its last chunk");
         ensure!(
             (self.end_ns..MAX_NS).contains(&chunk.end_ns),
@@ -159,6 +185,7 @@ impl Capture {
             "an event names what isn't there, or an impossible time"
         );
         self.end_ns = chunk.end_ns;
+        self.parts[0].times.end = chunk.end_ns;
         self.samples.append(&mut chunk.samples);
         self.waits.append(&mut chunk.waits);
         self.runs.append(&mut chunk.runs);
@@ -220,7 +247,7 @@ impl Capture {
             && chunk.symbols.iter().all(|symbol| self.has_location(symbol.location))
     }
 
-    fn close_open_waits(&mut self) {
+    pub(super) fn close_open_waits(&mut self) {
         let threads = &self.threads;
         let identity = |wait: &Wait| {
             let thread = &threads[wait.thread as usize];

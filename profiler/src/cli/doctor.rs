@@ -1,6 +1,7 @@
 //! `hotwait doctor`
 
-use super::record::{check_process, raise_descriptor_limit};
+use super::record::raise_descriptor_limit;
+use super::target::check_process;
 use super::values::HIGH_HZ;
 use crate::capture::Writer;
 use crate::failure::OWN_FAILURE;
@@ -21,6 +22,9 @@ const WORK_NS: u64 = 200_000_000;
 const NAP: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sudo hotwait doctor
+  sudo hotwait doctor -p 1234")]
 pub struct Arguments {
     /// Also check that this process can be recorded
     #[arg(short, long)]
@@ -95,8 +99,11 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
 /// Records a child that works and sleeps for known times.
 fn trial() -> Result<Summary> {
     let program = std::env::current_exe()?.into_os_string();
-    let (pid, gate) =
-        launch::hold(&[program.clone(), "doctor".into(), "--be-the-patient".into()], None)?;
+    let (pid, gate) = launch::hold(
+        &[program.clone(), "doctor".into(), "--be-the-patient".into()],
+        None,
+        launch::Streams::Inherited,
+    )?;
     let options = Options {
         target: Target::Command { pid, program, is_child: true },
         follows_children: false,
@@ -106,9 +113,10 @@ fn trial() -> Result<Summary> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
+        is_live: false,
     };
     raise_descriptor_limit();
-    let output = Writer::new(NewFile::create(Path::new("/dev/null"))?);
+    let output = Box::new(Writer::new(NewFile::create(Path::new("/dev/null"))?));
     let summary = record::runtime()?.block_on(async {
         record::record(&options, Some(gate), output, &Signals::take_over()?, || ()).await
     });

@@ -1,20 +1,31 @@
 //! The command line: one file for each subcommand.
 
 mod closing;
+mod destination;
+mod diff;
 mod doctor;
+mod manual;
+mod reading;
 mod record;
 mod report;
 mod sudo;
+mod target;
+mod top;
 mod values;
 
 use crate::failure;
 use crate::text::say;
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// Shows where programs are hot and where they wait.
 #[derive(Parser)]
 #[command(name = "hotwait", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  hotwait record --sudo -- xz -k big.file
+  hotwait report
+  hotwait report -o profile.html
+  sudo hotwait top")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -27,10 +38,18 @@ struct Arguments {
 enum Command {
     /// Record a command, running processes or the whole host, and write a capture
     Record(record::Arguments),
-    /// Show a capture as a table, folded stacks or a flame graph
+    /// Show captures or folded text: an overview, tables, flame graphs, or other tools' formats
     Report(report::Arguments),
+    /// Compare two captures
+    Diff(diff::Arguments),
+    /// Watch functions, stalls and locks live in the terminal
+    Top(top::Arguments),
     /// Check what works on this machine, and say how to mend what doesn't
     Doctor(doctor::Arguments),
+    /// Print a shell's completions
+    Completions(manual::Completions),
+    /// Write the manual pages
+    Man(manual::Man),
 }
 
 pub fn main() -> ExitCode {
@@ -45,7 +64,13 @@ pub fn main() -> ExitCode {
     let outcome = match command {
         Command::Record(arguments) => record::run(&arguments),
         Command::Report(arguments) => report::run(&arguments).map(|()| 0),
+        Command::Diff(arguments) => diff::run(&arguments),
+        Command::Top(arguments) => top::run(&arguments).map(|()| 0),
         Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Completions(arguments) => {
+            manual::completions(&arguments, Arguments::command()).map(|()| 0)
+        }
+        Command::Man(arguments) => manual::man(&arguments, Arguments::command()).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         say(format_args!("error: {error:#}"));

@@ -1,21 +1,19 @@
 //! `hotwait record`
 
-use super::report::{self, Format};
-use super::{closing, sudo, values};
+use super::destination::{Destination, Format};
+use super::target::TargetFlags;
+use super::{closing, report, sudo, values};
 use crate::capture::Writer;
-use crate::container::{Selected, Wanted};
 use crate::failure::wrong_call;
 use crate::files::{self, NewFile};
-use crate::kernel::launch::{self, Gate};
+use crate::kernel::launch::{self, Gate, Streams};
 use crate::kernel::probes::Unwinding;
 use crate::kernel::requirements;
 use crate::kernel::signals::Signals;
-use crate::process::procfs;
 use crate::record::{self, Ending, Options, Target, Threshold};
 use crate::text::say;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,42 +21,18 @@ use std::time::Duration;
 #[command(after_help = "With no target, every task in hotwait's PID namespace is recorded.
 
 Examples:
-  hotwait record --sudo -o flame.svg -- xz -k big.file
+  hotwait record --sudo -o profile.html -- xz -k big.file
   sudo hotwait record -p 1234 -d 30s
   sudo hotwait record --container web -d 30s
   sudo hotwait record -d 10s")]
 pub struct Arguments {
-    /// Record this command and its descendants, from its exec until it exits
-    #[arg(trailing_var_arg = true, group = "target", help_heading = "Target")]
-    pub command: Vec<OsString>,
-    /// Record running processes, with their threads and descendants
-    #[arg(short, long, value_delimiter = ',', group = "target", help_heading = "Target")]
-    pid: Vec<u32>,
-    /// Record a cgroup and those beneath it: its folder, or its path in /proc/PID/cgroup
-    #[arg(long, value_name = "PATH", group = "target", help_heading = "Target")]
-    cgroup: Option<PathBuf>,
-
-    /// Record a container, by its name or the start of its id; or a systemd unit
-    #[arg(long, value_name = "ID", group = "target", help_heading = "Target")]
-    container: Option<String>,
-
-    /// Record a Kubernetes pod
-    #[arg(long, value_name = "NS/NAME", group = "target", help_heading = "Target")]
-    pod: Option<String>,
-
-    /// Record the processes of this name, later ones too; repeatable
-    #[arg(long, value_name = "NAME", group = "target", help_heading = "Target")]
-    comm: Vec<OsString>,
-
-    /// Leave out the descendants of the command or the processes
-    #[arg(long, help_heading = "Target")]
-    no_children: bool,
-
+    #[command(flatten)]
+    target: TargetFlags,
     /// Stop after this long [default: when the target ends, or at SIGINT or SIGTERM]
-    #[arg(short, long, value_parser = values::duration)]
+    #[arg(short, long, value_parser = values::duration, help_heading = "Recording")]
     duration: Option<Duration>,
-    /// The capture; or a .svg or .folded report, with the capture beside it
-    #[arg(short, long, value_name = "FILE", default_value = report::DEFAULT_CAPTURE)]
+    /// The capture; or a .svg, .html, .folded or .pb.gz report, with the capture beside it
+    #[arg(short, long, value_name = "FILE", default_value = report::DEFAULT_CAPTURE, help_heading = "Recording")]
     output: PathBuf,
 
     /// Clock samples per second of CPU, or low (9), normal (99) or high (997) [default: high for
@@ -91,7 +65,7 @@ pub struct Arguments {
     sudo: bool,
     /// Under sudo, run the command as root and not as the user who invoked it
     #[arg(long, requires = "command", help_heading = "Privileges")]
-    pub as_root: bool,
+    as_root: bool,
     /// For --sudo: the command is this process, held by the gate on stdout and stdin
     #[arg(long, hide = true, requires = "command")]
     held: Option<u32>,
@@ -99,28 +73,17 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<u8> {
     let (capture, report) = destinations(arguments)?;
-    if arguments.no_children && arguments.command.is_empty() && arguments.pid.is_empty() {
-        return Err(wrong_call("--no-children needs a target\n  Give -p PID, or -- COMMAND."));
-    }
-    if let Some(path) = arguments.comm.iter().find(|name| {
-        name.is_empty()
-            || name.as_encoded_bytes().starts_with(b"/")
-            || name.as_encoded_bytes().starts_with(b"./")
-    }) {
-        return Err(wrong_call(format!(
-            "no process is named {}\n  Give --comm a name without its folder, as `ps -o comm` shows it.",
-            crate::text::quoted(path)
-        )));
-    }
-    arguments.pid.iter().try_for_each(|pid| check_process(*pid))?;
+    arguments.target.check()?;
     if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
-        return sudo::raise(arguments);
+        return sudo::raise(&arguments.target.command, arguments.as_root);
     }
     requirements::check_all()?;
     let (target, gate) = find_target(arguments)?;
-    let output = Writer::new(NewFile::create(&capture)?);
+    let output = Box::new(Writer::new(NewFile::create(&capture)?));
     let report = report
-        .map(|format| NewFile::create(&arguments.output).map(|file| (format, file)))
+        .map(|format| {
+            NewFile::create(&arguments.output).map(|file| Destination::file(file, format))
+        })
         .transpose()?;
     let options = options(arguments, target);
     raise_descriptor_limit();
@@ -132,8 +95,8 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let reported = recorded.and_then(|summary| {
         is_command_running = summary.ending == Ending::TimeIsUp;
         closing::print(&summary, &capture);
-        if let Some((format, file)) = report {
-            report::after_recording(&capture, format, file)?;
+        if let Some(destination) = report {
+            report::after_recording(&capture, destination)?;
         }
         closing::print_next(&capture);
         Ok(())
@@ -171,69 +134,44 @@ fn destinations(arguments: &Arguments) -> Result<(PathBuf, Option<Format>)> {
             "a capture can't go to stdout, which is the command's\n  Name a file with -o.",
         ));
     }
-    Ok(match Format::of_path(output)? {
-        Some(format @ (Format::Svg | Format::Folded)) => {
+    Ok(match Format::of_path(output) {
+        Some(Format::Pprof) => {
+            (output.with_extension("").with_extension("hotwait"), Some(Format::Pprof))
+        }
+        Some(format @ (Format::Svg | Format::Folded | Format::Html)) => {
             (output.with_extension("hotwait"), Some(format))
         }
         _ => (output.clone(), None),
     })
 }
 
-pub fn check_process(pid: u32) -> Result<()> {
-    requirements::proc()?;
-    let Some(leader) = procfs::status_field(pid, "Tgid") else {
-        bail!(
-            "there is no process {pid} in this PID namespace\n  Look its pid up again, with pgrep \
-             or ps. Outside a container, a process has another pid than inside it."
-        );
-    };
-    if leader != pid.to_string() {
-        bail!(
-            "{pid} is a thread of process {leader}\n  Record -p {leader}, and report with --tid {pid}."
-        );
-    }
-    Ok(())
-}
-
 fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
-    let Some(program) = arguments.command.first().cloned() else {
-        return Ok((running_target(arguments)?, None));
+    let Some(program) = arguments.target.command.first().cloned() else {
+        return Ok((arguments.target.running()?, None));
     };
     let (pid, gate) = match arguments.held {
         Some(pid) => (pid, Gate::from_standard_streams()?),
-        None => {
-            launch::hold(&arguments.command, files::sudo_user().filter(|_| !arguments.as_root))?
-        }
+        None => launch::hold(
+            &arguments.target.command,
+            files::sudo_user().filter(|_| !arguments.as_root),
+            Streams::Inherited,
+        )?,
     };
     Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
 }
 
-fn running_target(arguments: &Arguments) -> Result<Target> {
-    let Arguments { cgroup, container, pod, comm, pid, .. } = arguments;
-    let wanted = cgroup
-        .as_deref()
-        .map(Wanted::Cgroup)
-        .or(container.as_deref().map(Wanted::Container))
-        .or(pod.as_deref().map(Wanted::Pod));
-    Ok(match wanted {
-        Some(wanted) => Target::Cgroup(Selected::find(&wanted)?),
-        None if !comm.is_empty() => Target::Names(comm.clone()),
-        None if !pid.is_empty() => Target::Processes(pid.clone()),
-        None => Target::Host,
-    })
-}
-
 fn options(arguments: &Arguments, target: Target) -> Options {
-    let usual_hz = if target.is_focused() { values::HIGH_HZ } else { values::NORMAL_HZ };
+    let usual_hz = values::usual_hz(&target);
     Options {
         target,
-        follows_children: !arguments.no_children,
+        follows_children: !arguments.target.no_children,
         duration: arguments.duration,
         frequency: (!arguments.no_clock).then(|| arguments.freq.unwrap_or(usual_hz)),
         threshold: (!arguments.no_waits).then_some(arguments.wait_threshold),
         discards_short_waits: arguments.discard_short_waits,
         unwinding: arguments.unwind,
         keeps_command_lines: arguments.command_lines,
+        is_live: false,
     }
 }
 

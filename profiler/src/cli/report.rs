@@ -1,22 +1,24 @@
 //! `hotwait report`
 
+use super::destination::{Destination, Format};
+use super::reading::Reading;
 use super::values;
 use crate::capture::Capture;
 use crate::failure::wrong_call;
-use crate::files::NewFile;
-use crate::output::{folded, json, svg, text};
-use crate::profile::stacks::{By, StackView};
-use crate::profile::{Filter, Moment, Profile, Rules, WaitKind};
-use crate::symbolize::{self, Places};
-use crate::text::{duration, printable, quoted, say, warn};
-use anyhow::{Context, Result};
+use crate::output::text::Screen;
+use crate::output::{Sources, firefox, folded, html, json, pprof, speedscope, svg, text};
+use crate::profile::stacks::StackView;
+use crate::profile::timeline::Slicing;
+use crate::profile::{Profile, micros};
+use crate::text::{duration, printable, quoted, say, seconds, warn};
+use anyhow::Result;
 use clap::ValueEnum;
-use std::ffi::OsString;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub const DEFAULT_CAPTURE: &str = "profile.hotwait";
+const USUAL_SLICES: usize = 40;
+const MAX_SLICES: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum View {
@@ -28,6 +30,12 @@ enum View {
     Wall,
     /// Stacks of waiters and of what woke them, by microseconds blocked
     Wakers,
+    /// Table: each function's self and total weight; its callers and callees under --focus
+    Functions,
+    /// Table: each line of source, by self weight
+    Lines,
+    /// Table: how many threads ran and stalled in each slice of time, and on what
+    Timeline,
     /// Table: each thread's time, each process's usage, and what was lost
     Summary,
     /// Table: contended locks, their waiters, and who released them
@@ -42,108 +50,42 @@ enum View {
     Modules,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Folded,
-    Svg,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Idle {
-    Show,
-    Hide,
-}
-
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(after_help = "Examples:
   hotwait report
-  hotwait report --view off-cpu -o waits.svg
-  hotwait report --view stalls --from 40s --to 44s")]
+  hotwait report -o profile.html
+  hotwait report --view stalls --from 40s --to 44s
+  hotwait report --view functions --focus '^parse$'
+  hotwait report --view lines --source
+  hotwait report monday.hotwait tuesday.hotwait -o both.pb.gz
+  offcputime -f 10 | hotwait report - --view off-cpu -o waits.svg")]
 pub struct Arguments {
-    /// The capture
-    #[arg(default_value = DEFAULT_CAPTURE)]
-    file: PathBuf,
-    /// What to show [default: an overview as text, else cpu]
-    #[arg(long)]
+    /// Captures or folded text, which are merged; - for stdin
+    #[arg(default_value = DEFAULT_CAPTURE, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What to show [default: an overview as text or html, else cpu]
+    #[arg(long, help_heading = "What to show")]
     view: Option<View>,
+    /// The stacks that `functions` or `lines` is of [default: cpu]
+    #[arg(long, value_name = "VIEW", help_heading = "What to show")]
+    of: Option<StackView>,
+    /// Show `lines` in their source
+    #[arg(long, help_heading = "What to show")]
+    source: bool,
+    /// Look for that source in this folder too; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "What to show")]
+    source_dir: Vec<PathBuf>,
+    /// The length of each slice of `timeline` [default: what gives 40 at most]
+    #[arg(long, value_name = "T", value_parser = values::nanoseconds, help_heading = "What to show")]
+    step: Option<u64>,
     /// [default: by the extension of -o, else text]
-    #[arg(long)]
+    #[arg(long, help_heading = "Output")]
     format: Option<Format>,
     /// Write to this file [default: stdout]
-    #[arg(short, long, value_name = "OUT")]
+    #[arg(short, long, value_name = "OUT", help_heading = "Output")]
     output: Option<PathBuf>,
-    /// Add this frame at the root of each stack
-    #[arg(long, value_delimiter = ',')]
-    by: Vec<By>,
-    /// Name frames again, from the files in this folder that have a recorded build id; repeatable
-    #[arg(long, value_name = "DIR")]
-    symbol_dir: Vec<PathBuf>,
-
-    /// More rules that tell idle waits from stalls
-    #[arg(long, value_name = "FILE")]
-    idle_rules: Option<PathBuf>,
-    #[command(flatten, next_help_heading = "Filters")]
-    filters: Filters,
-}
-
-#[derive(clap::Args)]
-struct Filters {
-    /// Only these processes
-    #[arg(long, value_delimiter = ',')]
-    pid: Vec<u32>,
-    /// Only these threads
-    #[arg(long, value_delimiter = ',')]
-    tid: Vec<u32>,
-    /// Only processes or threads of this name; repeatable
-    #[arg(long, value_name = "NAME")]
-    comm: Vec<OsString>,
-    /// Only this container, by its name or the start of its id, or this systemd unit; repeatable
-    #[arg(long, value_name = "ID")]
-    container: Vec<String>,
-
-    /// Only this Kubernetes pod; repeatable
-    #[arg(long, value_name = "NS/NAME")]
-    pod: Vec<String>,
-
-    /// Only this cgroup and those beneath it; repeatable
-    #[arg(long, value_name = "PATH")]
-    cgroup: Vec<PathBuf>,
-
-    /// Only waits of these kinds
-    #[arg(long, value_name = "KIND", value_delimiter = ',')]
-    wait: Vec<WaitKind>,
-    /// Only waits at least this long
-    #[arg(long, value_name = "T", value_parser = values::nanoseconds)]
-    min_wait: Option<u64>,
-    /// Idle waits, such as a pool's for work [default: hidden only in the overview]
-    #[arg(long)]
-    idle: Option<Idle>,
-    /// Only from this time since the start, or time of day
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
-    from: Option<Moment>,
-    /// Only up to this time
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
-    to: Option<Moment>,
-}
-
-impl Filters {
-    fn to_filter(&self) -> Filter {
-        Filter {
-            pids: self.pid.clone(),
-            tids: self.tid.clone(),
-            names: self.comm.iter().map(|name| name.as_encoded_bytes().to_vec()).collect(),
-            containers: self.container.clone(),
-            pods: self.pod.clone(),
-            cgroups: self.cgroup.clone(),
-            wait_kinds: self.wait.clone(),
-            min_wait_ns: self.min_wait.unwrap_or(0),
-            shows_idle: self.idle.map(|idle| idle == Idle::Show),
-            from: self.from,
-            to: self.to,
-        }
-    }
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl View {
@@ -156,176 +98,278 @@ impl View {
             _ => None,
         }
     }
-}
 
-impl Format {
-    pub fn of_path(path: &Path) -> Result<Option<Self>> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        // A file of another kind under such a name would mislead whatever opens it.
-        if let Some(ending) = [".html", ".pb.gz"].into_iter().find(|ending| name.ends_with(ending))
-        {
-            return Err(wrong_call(format!(
-                "hotwait has no {ending} format\n  Name a .svg or .folded file."
-            )));
+    /// The page's table of the same name.
+    fn on_page(self) -> Option<&'static str> {
+        match self {
+            Self::Functions | Self::Timeline => Some("functions"),
+            Self::Locks => Some("locks"),
+            Self::Stalls => Some("stalls"),
+            Self::Processes => Some("processes"),
+            _ => None,
         }
-        let endings = [(".svg", Self::Svg), (".folded", Self::Folded), (".json", Self::Json)];
-        Ok(endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format))
     }
 }
 
 /// The command that reports on a capture.
 pub fn command_for(capture: &Path) -> String {
-    match quoted(capture) {
-        name if name == DEFAULT_CAPTURE => "hotwait report".to_owned(),
-        name if name.starts_with('-') => format!("hotwait report ./{name}"),
-        name => format!("hotwait report {name}"),
-    }
+    command_words(&[capture.to_owned()]).join(" ")
+}
+
+fn command_words(files: &[PathBuf]) -> Vec<String> {
+    let word = |path: &PathBuf| match quoted(path) {
+        name if name == DEFAULT_CAPTURE && files.len() == 1 => None,
+        name if path != "-" && path.as_os_str().as_encoded_bytes().starts_with(b"-") => {
+            Some(format!("./{name}"))
+        }
+        name => Some(name),
+    };
+    ["hotwait report".to_owned()].into_iter().chain(files.iter().filter_map(word)).collect()
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let output = arguments.output.as_deref().filter(|path| *path != "-" && *path != "/dev/stdout");
-    let format = match (arguments.format, output) {
-        (None, Some(path)) => Format::of_path(path)?,
-        (format, _) => format,
+    let (output, format) = Destination::choose(arguments.output.as_deref(), arguments.format);
+    let view =
+        arguments.view.or((!matches!(format, Format::Text | Format::Html)).then_some(View::Cpu));
+    check_call(arguments, view, format)?;
+    let destination = Destination::new(output, format, &arguments.files)?;
+    let stack_view = view.and_then(View::of_stacks).or(arguments.of);
+    let captures =
+        arguments.reading.open(&arguments.files, stack_view.unwrap_or(StackView::Cpu))?;
+    let mut capture = Capture::merged(captures);
+    check_parts(&mut capture, view)?;
+    let profile = arguments.reading.profile(capture)?;
+    profile.capture.warnings.iter().for_each(|warning| warn(printable(warning)));
+    let slicing = slicing(arguments.step, &profile)?;
+    let report =
+        Report { profile: &profile, arguments, format, slicing, screen: destination.screen() };
+    destination.write(|out| report.write(view, out))
+}
+
+/// The report that `record -o` names.
+pub fn after_recording(capture: &Path, destination: Destination) -> Result<()> {
+    let (arguments, format) = (&Arguments::default(), destination.format);
+    let captures = arguments.reading.open(&[Path::new(".").join(capture)], StackView::Cpu)?;
+    let profile = arguments.reading.profile(Capture::merged(captures))?;
+    let view = if profile.capture.recording.period_ns == 0 { View::OffCpu } else { View::Cpu };
+    let slicing = slicing(None, &profile)?;
+    let report =
+        Report { profile: &profile, arguments, format, slicing, screen: Screen::default() };
+    destination.write(|out| report.write(Some(view), out))
+}
+
+fn check_call(arguments: &Arguments, view: Option<View>, format: Format) -> Result<()> {
+    let is_drawn = |view: View| {
+        view.of_stacks().is_some() || format == Format::Html && view.on_page().is_some()
     };
-    let format = format.unwrap_or(Format::Text);
-    let view = arguments.view.or((format != Format::Text).then_some(View::Cpu));
-    if view.is_some_and(|view| view.of_stacks().is_none())
-        && matches!(format, Format::Folded | Format::Svg)
-    {
+    if !matches!(format, Format::Text | Format::Json) && !view.is_none_or(is_drawn) {
         return Err(wrong_call(
             "that view is a table, and has no stacks to draw\n  Use --format text or json.",
         ));
     }
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    if output.and_then(identity).is_some_and(|out| Some(out) == identity(&arguments.file)) {
-        return Err(wrong_call(
-            "-o names the capture itself, which a report never changes\n  Name another file.",
+    let needs: [(bool, &str, &[View], &str); 4] = [
+        (
+            arguments.of.is_some(),
+            "--of",
+            &[View::Functions, View::Lines],
+            "functions or --view lines",
+        ),
+        (arguments.source, "--source", &[View::Lines], "lines"),
+        (!arguments.source_dir.is_empty(), "--source-dir", &[View::Lines], "lines"),
+        (arguments.step.is_some(), "--step", &[View::Timeline], "timeline"),
+    ];
+    for (is_given, flag, views, names) in needs {
+        if is_given && !view.is_some_and(|view| views.contains(&view)) {
+            return Err(wrong_call(format!(
+                "{flag} is for another view\n  Give --view {names}, or leave it out."
+            )));
+        }
+    }
+    match arguments.source_dir.iter().find(|folder| !folder.is_dir()) {
+        Some(path) => Err(wrong_call(format!(
+            "{} is no folder\n  Give --source-dir the top of the source tree.",
+            quoted(path)
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Whether the inputs can give the view, and what merging them has blurred.
+fn check_parts(capture: &mut Capture, view: Option<View>) -> Result<()> {
+    let needs_capture =
+        view.is_some_and(|view| view.of_stacks().is_none() && view != View::Functions);
+    let (texts, recorded): (Vec<_>, Vec<_>) = capture.parts.iter().partition(|part| part.is_folded);
+    if let (Some(text), true) = (texts.first(), needs_capture) {
+        return Err(wrong_call(format!(
+            "{} is folded text, which has only stacks\n  Give --view functions, or the stack view that it holds.",
+            text.recording.target
+        )));
+    }
+    let period_ns = capture.recording.period_ns;
+    let mut warnings = Vec::new();
+    if !texts.is_empty() && !recorded.is_empty() {
+        warnings.push("folded text doesn't say what its weights are, so they count as the captures' do in this view".to_owned());
+    }
+    if recorded.iter().any(|part| ![0, period_ns].contains(&part.recording.period_ns)) {
+        warnings.push(format!(
+            "the captures differ in -F, so samples are weighed by time: each counts for {}",
+            duration(period_ns)
         ));
     }
-    let rules = Rules::load(arguments.idle_rules.as_deref())?;
-    let profile = Profile::new(
-        open(&arguments.file, Places::new(&arguments.symbol_dir)?)?,
-        arguments.filters.to_filter(),
-        rules,
-    )?;
-    for warning in &profile.capture.warnings {
-        warn(printable(warning));
+    if recorded.iter().any(|it| {
+        it.recording.has_waits != capture.recording.has_waits || it.recording.period_ns < period_ns
+    }) {
+        warnings.push(
+            "some of the captures lack the clock or the waits, so a view may have only the others"
+                .to_owned(),
+        );
     }
-    let write = |out: &mut dyn Write| match view {
-        Some(view) => write_view(&profile, view, format, &arguments.by, out),
-        None => {
-            let shows_idle = arguments.filters.idle == Some(Idle::Show);
-            text::overview(&profile, shows_idle, &command_for(&arguments.file), out)
-        }
-    };
-    match output {
-        Some(path) => write_file(NewFile::create(path)?, write),
-        None => match buffered(io::stdout().lock(), write) {
-            // Its reader has seen enough.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("can't write the report"),
-        },
-    }
-}
-
-/// The report that `record -o` names.
-pub fn after_recording(capture: &Path, format: Format, file: NewFile) -> Result<()> {
-    let profile =
-        Profile::new(open(capture, Places::default())?, Filter::default(), Rules::load(None)?)?;
-    let view = if profile.capture.recording.period_ns == 0 { View::OffCpu } else { View::Cpu };
-    write_file(file, |out| write_view(&profile, view, format, &[], out))
-}
-
-fn open(path: &Path, places: Places) -> Result<Capture> {
-    let mut capture = Capture::open(path)?;
-    symbolize::complete(&mut capture, places);
-    Ok(capture)
-}
-
-fn buffered(
-    out: impl Write,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    write(&mut out)?;
-    out.flush()
-}
-
-fn write_file(
-    mut file: NewFile,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    let name = quoted(file.path());
-    buffered(&file.file, write).with_context(|| format!("can't write {name}"))?;
-    file.publish()?;
-    say(format_args!("Wrote {name}."));
+    capture.warnings.extend(warnings);
     Ok(())
 }
 
-fn write_view(
-    profile: &Profile,
-    view: View,
-    format: Format,
-    by: &[By],
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    if format == Format::Text {
-        text::heading(&profile.summary(), out)?;
+fn slicing(step_ns: Option<u64>, profile: &Profile) -> Result<Slicing> {
+    let range = profile.range.clone();
+    let Some(step_ns) = step_ns else { return Ok(Slicing::at_most(USUAL_SLICES, range)) };
+    let least_ns = (range.end - range.start).div_ceil(MAX_SLICES as u64).max(1000);
+    if step_ns < least_ns {
+        let least = least_ns.div_ceil(1000);
+        return Err(wrong_call(format!(
+            "--step gives over 100,000 slices\n  Give {least}us or more, or narrow --from and --to."
+        )));
     }
-    let recording = &profile.capture.recording;
-    if !recording.has_waits
-        && matches!(view, View::Wall | View::Locks | View::Stalls | View::Runqueue)
-    {
-        warn(format_args!("this view lacks the waits: {}", profile.why_no_waits()));
-    }
-    let Some(view) = view.of_stacks() else {
-        if !profile.selects_any() {
-            say(format_args!("Nothing to show: {}.", printable(&profile.why_filtered())));
-        }
-        return match view {
-            View::Locks => write_table(&profile.locks(), text::locks, format, out),
-            View::Stalls => write_table(&profile.stalls(), text::stalls, format, out),
-            View::Runqueue => write_table(&profile.run_queue(), text::run_queue, format, out),
-            View::Processes => write_table(&profile.process_tree(), text::processes, format, out),
-            View::Modules => write_table(&profile.modules(), text::modules, format, out),
-            _ => write_table(&profile.summary(), text::summary, format, out),
-        };
-    };
-    let stacks = profile.stacks(view, by);
-    let stacks = if format == Format::Text { stacks } else { stacks.sorted() };
-    let mut why_empty = String::new();
-    if stacks.rows().next().is_none()
-        && (format != Format::Text || stacks.weight(stacks.total_ns()) == 0)
-    {
-        why_empty = printable(&if view == StackView::Cpu {
-            profile.why_no_samples()
-        } else {
-            profile.why_no_waits()
-        });
-        say(format_args!("Nothing to show: {why_empty}."));
-    }
-    match format {
-        Format::Text => text::functions(&stacks, out),
-        Format::Json => json::write_stacks(&stacks, out),
-        Format::Folded => folded::write(&stacks, out),
-        Format::Svg => {
-            let length = duration(profile.range.end - profile.range.start);
-            svg::write(
-                &stacks,
-                &format!("{} on {}, {length}", recording.target, recording.host),
-                &why_empty,
-                out,
-            )
-        }
-    }
+    Ok(Slicing { range, step_ns })
 }
 
-fn write_table<T: serde::Serialize>(
-    table: &T,
-    as_text: fn(&T, &mut dyn Write) -> io::Result<()>,
+struct Report<'a> {
+    profile: &'a Profile,
+    arguments: &'a Arguments,
     format: Format,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    if format == Format::Json { json::write(table, out) } else { as_text(table, out) }
+    slicing: Slicing,
+    screen: Screen,
+}
+
+impl Report<'_> {
+    fn write(&self, view: Option<View>, out: &mut dyn Write) -> io::Result<()> {
+        let Self { profile, arguments, screen, .. } = *self;
+        let recording = &profile.capture.recording;
+        if self.format == Format::Html {
+            let opening = html::Opening {
+                view: view.and_then(View::of_stacks).or(arguments.of),
+                table: view.and_then(View::on_page),
+            };
+            return html::write(profile, opening, &arguments.reading.by, out);
+        }
+        let Some(view) = view else { return text::overview(profile, &self.next(), screen, out) };
+        if self.format == Format::Text {
+            let summary = profile.summary();
+            let sentences =
+                [vec![text::heading(profile, &summary)], text::trust(&summary)].concat();
+            writeln!(out, "{}", screen.wrap(&sentences, "  ").join("\n"))?;
+        }
+        let needs_waits = matches!(view, View::Wall | View::Locks | View::Stalls | View::Runqueue);
+        if needs_waits && !recording.has_waits && !profile.capture.is_all_folded() {
+            warn(format_args!("this view lacks the waits: {}", profile.why_no_waits()));
+        }
+        let usual = if recording.period_ns == 0 { StackView::OffCpu } else { StackView::Cpu };
+        let of = view.of_stacks().or(arguments.of).unwrap_or(usual);
+        match view {
+            _ if view.of_stacks().is_some() && self.format != Format::Text => {
+                return self.write_stacks(of, out);
+            }
+            View::Cpu | View::OffCpu | View::Wall | View::Wakers | View::Functions => {
+                let table = profile.functions(&profile.stacks(of, &arguments.reading.by));
+                self.explain_if(table.functions.is_empty(), of);
+                return self.write_table(&table, |it, out| text::functions(it, screen, out), out);
+            }
+            View::Lines => {
+                let mut table = profile.lines(of);
+                self.explain_if(table.exact.1 == 0, of);
+                let wants_source = arguments.source || !arguments.source_dir.is_empty();
+                let sources =
+                    wants_source.then(|| Sources::annotate(&mut table, &arguments.source_dir));
+                return self.write_table(
+                    &table,
+                    |it, out| text::lines(it, sources.as_ref(), screen, out),
+                    out,
+                );
+            }
+            _ if !profile.selects_any() => {
+                say(format_args!("Nothing to show: {}.", printable(&profile.why_filtered())))
+            }
+            _ => {}
+        }
+        match view {
+            View::Timeline => self.write_table(
+                &profile.timeline(&self.slicing),
+                |it, out| text::timeline(it, screen, out),
+                out,
+            ),
+            View::Locks => self.write_table(&profile.locks(), text::locks, out),
+            View::Stalls => self.write_table(&profile.stalls(), text::stalls, out),
+            View::Runqueue => self.write_table(&profile.run_queue(), text::run_queue, out),
+            View::Processes => self.write_table(&profile.process_tree(), text::processes, out),
+            View::Modules => self.write_table(&profile.modules(), text::modules, out),
+            _ => self.write_table(&profile.summary(), text::summary, out),
+        }
+    }
+
+    fn write_stacks(&self, view: StackView, out: &mut dyn Write) -> io::Result<()> {
+        let (profile, by) = (self.profile, &self.arguments.reading.by);
+        let recording = &profile.capture.recording;
+        let title = if profile.capture.is_all_folded() {
+            recording.target.clone()
+        } else {
+            format!(
+                "{} on {}, {}",
+                recording.target,
+                recording.host,
+                duration(profile.range.end - profile.range.start)
+            )
+        };
+        if matches!(self.format, Format::Pprof | Format::Firefox) {
+            let mut is_empty = true;
+            profile.for_each_event(view, |_| is_empty = false);
+            self.explain_if(is_empty, view);
+            let write = if self.format == Format::Pprof { pprof::write } else { firefox::write };
+            return write(profile, view, by, &title, out);
+        }
+        let stacks = profile.stacks(view, by).sorted();
+        let why_empty = self.explain_if(stacks.rows().next().is_none(), view);
+        match self.format {
+            Format::Json => json::write_stacks(&stacks, out),
+            Format::Svg => svg::write(&stacks, &title, &why_empty, out),
+            Format::Speedscope => speedscope::write(&stacks, &title, out),
+            _ => folded::write(&stacks, out),
+        }
+    }
+
+    fn write_table<T: serde::Serialize>(
+        &self,
+        table: &T,
+        as_text: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        if self.format == Format::Json { json::write(table, out) } else { as_text(table, out) }
+    }
+
+    /// Says why a view is empty, if it is, and returns that.
+    fn explain_if(&self, is_empty: bool, view: StackView) -> String {
+        if !is_empty {
+            return String::new();
+        }
+        let why = printable(&self.profile.why_empty(view));
+        say(format_args!("Nothing to show: {why}."));
+        why
+    }
+
+    fn next(&self) -> text::Next {
+        let (Arguments { files, reading, .. }, range) = (self.arguments, &self.profile.range);
+        let stretch = [("--from", range.start), ("--to", range.end)]
+            .map(|(flag, ns)| format!("{flag} {}", seconds(micros(ns))));
+        text::Next {
+            words: [command_words(files), reading.words()].concat(),
+            stretch: if reading.has_stretch() { stretch.into() } else { Vec::new() },
+        }
+    }
 }

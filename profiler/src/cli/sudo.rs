@@ -1,7 +1,7 @@
 //! `--sudo`: the recorder runs as root, and the command stays a child of the user's own hotwait,
 //! with all of the user's environment, groups and descriptors.
 
-use super::record::{Arguments, wait_for};
+use super::record::wait_for;
 use crate::failure::OWN_FAILURE;
 use crate::kernel::launch;
 use crate::kernel::signals::Signals;
@@ -13,23 +13,25 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-pub fn raise(arguments: &Arguments) -> Result<u8> {
+/// `command` is empty where the target is running already. With `leaves_it_to_root`, the raised
+/// hotwait starts it.
+pub fn raise(command: &[OsString], leaves_it_to_root: bool) -> Result<u8> {
     let mut sudo = Command::new("sudo");
     sudo.arg("--").arg(std::env::current_exe().context("can't find hotwait's own program")?);
     // The command is all that follows the options.
     let mut options: Vec<OsString> = std::env::args_os().skip(1).collect();
-    options.truncate(options.len() - arguments.command.len());
+    options.truncate(options.len() - command.len());
     options.pop_if(|last| last == "--");
     sudo.args(options);
-    let Some((program, rest)) = arguments.command.split_first() else {
+    let Some((program, rest)) = command.split_first() else {
         return Err(cannot_raise(sudo.exec()));
     };
     // Root has another PATH.
     let found = find_program(program).map_or(program.clone(), OsString::from);
-    if arguments.as_root {
+    if leaves_it_to_root {
         return Err(cannot_raise(sudo.arg("--").arg(found).args(rest).exec()));
     }
-    let (pid, gate) = launch::hold(&arguments.command, None)?;
+    let (pid, gate) = launch::hold(command, None, launch::Streams::Inherited)?;
     // The command's arguments stay out of sudo's log.
     sudo.arg(format!("--held={pid}")).arg("--").arg(found).stdin(gate.verdict).stdout(gate.release);
     let recorder = sudo.spawn();

@@ -1,7 +1,7 @@
 //! The values that flags take.
 
 use crate::profile::Moment;
-use crate::record::Threshold;
+use crate::record::{Target, Threshold};
 use std::time::Duration;
 
 pub const LOW_HZ: u32 = 9;
@@ -10,6 +10,10 @@ pub const HIGH_HZ: u32 = 997;
 /// Above this the clock leaves a CPU little time for anything else.
 const MAX_HZ: u32 = 25_000;
 const MAX_DURATION: Duration = Duration::from_secs(365 * 86_400);
+
+pub fn usual_hz(target: &Target) -> u32 {
+    if target.is_focused() { HIGH_HZ } else { NORMAL_HZ }
+}
 
 pub fn frequency(text: &str) -> Result<u32, String> {
     match text {
@@ -65,6 +69,23 @@ pub fn moment(text: &str) -> Result<Moment, String> {
         "give a time of day such as 14:05 or 14:05:30.5, or one since the start such as 40s"
             .to_owned(),
     )
+}
+
+pub fn pattern(text: &str) -> Result<regex::Regex, String> {
+    regex::Regex::new(text).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("it is no regular expression ({cause}). Put a \\ before each of ( ) [ ] {{ }} * + that is part of a name")
+    })
+}
+
+/// `5%`, as a part of 1.
+pub fn percentage(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
+    let number = number
+        .filter(|it| it.is_finite() && *it >= 0.0)
+        .ok_or("give a percentage, such as 5% or 0.5%")?;
+    Ok(number / 100.0)
 }
 
 #[cfg(test)]

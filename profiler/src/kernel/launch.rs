@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 
 /// The two pipes to a held command. Under `--sudo` they are the recorder's stdout and stdin.
 pub struct Gate {
@@ -48,8 +48,19 @@ pub fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
     Failure { status, message: format!("can't run {}: {error}\n  {cure}", quoted(program)) }.into()
 }
 
+/// A command's stdin, stdout and stderr.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Streams {
+    Inherited,
+    Null,
+}
+
 /// Forks the command, to run as `user` if one is given. No other thread may exist yet.
-pub fn hold(arguments: &[OsString], user: Option<(Uid, Gid)>) -> Result<(u32, Gate)> {
+pub fn hold(
+    arguments: &[OsString],
+    user: Option<(Uid, Gid)>,
+    streams: Streams,
+) -> Result<(u32, Gate)> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;
     let (mut wait_here, release) = io::pipe()?;
     let (verdict, mut tell) = io::pipe()?;
@@ -68,6 +79,9 @@ pub fn hold(arguments: &[OsString], user: Option<(Uid, Gid)>) -> Result<(u32, Ga
     unsafe { libc::signal(libc::SIGCHLD, on_child_exit) };
     let mut command = Command::new(program);
     command.args(arguments);
+    if streams == Streams::Null {
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    }
     let prepared = give_up_privileges(user, &mut command);
     let mut status = failure::OWN_FAILURE;
     if wait_here.read_exact(&mut [0]).is_ok() {

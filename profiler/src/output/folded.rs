@@ -1,13 +1,18 @@
 //! Folded stacks: frames joined by `;`, a space, and the weight.
 
+use crate::profile::diff::Comparison;
 use crate::profile::stacks::Stacks;
-use crate::profile::{NameId, sum};
+use crate::profile::{Name, NameId, sum};
 use crate::text::printable;
 use std::io::{self, Write};
 
 type Row<'a> = (&'a [NameId], u64);
 
-/// The frames and the weight of each line of some sorted stacks.
+pub fn spell(name: &Name) -> String {
+    printable(&name.to_string().replace(';', ","))
+}
+
+/// The frames and the nanoseconds of each line of some sorted stacks.
 pub struct Lines<'a> {
     texts: Vec<String>,
     rows: Vec<Row<'a>>,
@@ -15,12 +20,7 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn of(stacks: &'a Stacks) -> Self {
-        let texts: Vec<String> = stacks
-            .names()
-            .iter()
-            .map(|name| printable(&name.to_string().replace(';', ",")))
-            .collect();
-        Self { texts, rows: stacks.rows().collect() }
+        Self { texts: stacks.names().iter().map(spell).collect(), rows: stacks.rows().collect() }
     }
 
     /// Cuts off the callees of each frame that holds less than one part in `parts` of the whole.
@@ -56,5 +56,23 @@ impl<'a> Lines<'a> {
 }
 
 pub fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
-    Lines::of(stacks).iter().try_for_each(|(frames, weight)| writeln!(out, "{frames} {weight}"))
+    let mut lines = Lines::of(stacks);
+    lines.rows.drain(..).try_for_each(|(path, ns)| {
+        let mut line = Vec::with_capacity(1024);
+        for id in path {
+            line.extend_from_slice(lines.texts[id.index()].as_bytes());
+            line.push(b';');
+        }
+        line.pop();
+        writeln!(line, " {}", stacks.unit.weight(ns))?;
+        out.write_all(&line)
+    })
+}
+
+/// With two weights on each line, as flame graph tools take a difference.
+pub fn write_diff(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    comparison.stacks(spell).into_iter().try_for_each(|(frames, pair, _)| {
+        let [before, after] = pair.ns.map(|ns| comparison.unit.weight(ns));
+        writeln!(out, "{frames} {before} {after}")
+    })
 }

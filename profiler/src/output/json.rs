@@ -1,47 +1,46 @@
 //! JSON. Its fields are released: add to them, and never change them.
 
-use crate::profile::NameId;
-use crate::profile::stacks::{StackView, Stacks};
-use serde::{Serialize, Serializer};
+use crate::profile::stacks::Stacks;
+use serde::Serialize;
 use std::io::{self, Write};
 
-#[derive(Serialize)]
-struct StackList<'a> {
-    unit: &'static str,
-    stacks: Vec<Stack<'a>>,
-}
-
-#[derive(Serialize)]
-struct Stack<'a> {
-    weight: u64,
-    frames: Frames<'a>,
-}
-
-/// A path, and the text of each name.
-struct Frames<'a>(&'a [NameId], &'a [String]);
-
-impl Serialize for Frames<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(|id| &self.1[id.index()]))
-    }
-}
-
 pub fn write(table: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    // It writes a few bytes at a time, which a call through `dyn` each would slow.
+    buffered(out, |out| serde_json::to_writer_pretty(out, table))
+}
+
+pub fn write_compact(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    buffered(out, |out| serde_json::to_writer(out, value))
+}
+
+/// serde writes a few bytes at a time, which a call through `dyn` each would slow.
+fn buffered<'a>(
+    out: &'a mut dyn Write,
+    write: impl FnOnce(&mut io::BufWriter<&'a mut dyn Write>) -> serde_json::Result<()>,
+) -> io::Result<()> {
     let mut out = io::BufWriter::with_capacity(1 << 16, out);
-    serde_json::to_writer_pretty(&mut out, table)?;
+    write(&mut out)?;
     writeln!(out)?;
     out.flush()
 }
 
+/// A stack to a line. Each name is escaped once, as a million stacks have tens of millions of frames.
 pub fn write_stacks(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
-    let texts: Vec<String> = stacks.names().iter().map(ToString::to_string).collect();
-    let mut rows: Vec<Stack> = stacks
-        .rows()
-        .map(|(path, weight)| Stack { weight, frames: Frames(path, &texts) })
-        .collect();
-    rows.sort_by_key(|row| row.weight);
-    rows.reverse();
-    let unit = if stacks.view == StackView::Cpu { "samples" } else { "microseconds" };
-    write(&StackList { unit, stacks: rows }, out)
+    let texts = stacks.names().iter().map(|name| serde_json::to_vec(&name.to_string()));
+    let texts = texts.collect::<Result<Vec<_>, _>>()?;
+    let mut rows: Vec<_> = stacks.rows().collect();
+    rows.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
+    write!(out, "{{\n  \"unit\": \"{}\",\n  \"stacks\": [", stacks.unit.name())?;
+    let mut line = Vec::new();
+    for (number, (path, ns)) in rows.into_iter().enumerate() {
+        line.clear();
+        let comma = if number == 0 { "" } else { "," };
+        write!(line, "{comma}\n    {{\"weight\": {}, \"frames\": [", stacks.unit.weight(ns))?;
+        for (depth, id) in path.iter().enumerate() {
+            line.extend_from_slice(if depth == 0 { b"" } else { b", " });
+            line.extend_from_slice(&texts[id.index()]);
+        }
+        line.extend_from_slice(b"]}");
+        out.write_all(&line)?;
+    }
+    writeln!(out, "\n  ]\n}}")
 }

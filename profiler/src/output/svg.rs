@@ -1,8 +1,10 @@
 //! Flame graphs, drawn by inferno.
 
 use super::folded;
+use crate::profile::Unit;
+use crate::profile::diff::Comparison;
 use crate::profile::stacks::{StackView, Stacks};
-use crate::text::printable;
+use crate::text::{printable, thousands};
 use inferno::flamegraph::color::{BasicPalette, Palette};
 use inferno::flamegraph::{Options, from_lines};
 use std::io::{self, Write};
@@ -16,29 +18,69 @@ pub fn write(
     why_empty: &str,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (title, unit, palette) = match stacks.view {
-        StackView::Cpu => ("On the CPU", "samples", BasicPalette::Hot),
-        StackView::OffCpu => ("Off the CPU", "µs", BasicPalette::Io),
-        StackView::Wall => ("On and off the CPU", "µs", BasicPalette::Purple),
-        StackView::Wakers => ("Waiters, under what woke them", "µs", BasicPalette::Aqua),
+    let (title, palette) = match stacks.view {
+        StackView::Cpu => (stacks.view.title(), BasicPalette::Hot),
+        StackView::OffCpu => (stacks.view.title(), BasicPalette::Io),
+        StackView::Wall => (stacks.view.title(), BasicPalette::Purple),
+        StackView::Wakers => ("Waiters, under what woke them", BasicPalette::Aqua),
     };
-    let mut options = Options::default();
-    options.title = title.to_owned();
-    options.subtitle = Some(printable(subtitle));
-    options.count_name = unit.to_owned();
+    let (mut options, unit) =
+        options(title, subtitle, stacks.unit, stacks.rows().map(|(_, ns)| ns));
     options.colors = Palette::Basic(palette);
-    options.deterministic = true;
     // inferno draws no frame that is narrower, but would take long over their callees.
     let mut folded = folded::Lines::of(stacks);
     folded.cut_frames_under((100.0 / options.min_width) as u64);
-    let mut lines: Vec<String> =
-        folded.iter().map(|(frames, weight)| format!("{} {weight}", guard(&frames))).collect();
+    let lines =
+        folded.iter().map(|(frames, ns)| format!("{} {}", guard(&frames), unit.rounded(ns)));
+    draw(options, lines.collect(), why_empty, out)
+}
+
+/// In the shape of the second profile.
+pub fn write_diff(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = comparison.stacks(folded::spell);
+    let (options, unit) = options(
+        &format!("{}, after the change", comparison.view.title()),
+        "Red frames grew and blue ones shrank. A change within the sampling noise is white, and reads 0.",
+        comparison.unit,
+        stacks.iter().map(|(_, pair, _)| pair.ns[1]),
+    );
+    let mut lines = Vec::new();
+    for (frames, pair, is_noise) in stacks {
+        let [before, after] = pair.ns.map(|ns| unit.rounded(ns));
+        let before = if is_noise { after } else { before };
+        lines.extend((after > 0).then(|| format!("{} {before} {after}", guard(&frames))));
+    }
+    draw(options, lines, "the second profile has no stacks", out)
+}
+
+/// With a unit in which all of these amounts are whole, as inferno needs.
+fn options(
+    title: &str,
+    subtitle: &str,
+    unit: Unit,
+    amounts: impl Iterator<Item = u64>,
+) -> (Options<'static>, Unit) {
+    let mut options = Options::default();
+    options.title = title.to_owned();
+    options.subtitle = Some(printable(subtitle));
+    options.deterministic = true;
+    let (name, divisor) =
+        (if unit.counts_samples { "samples" } else { "µs" }, unit.divisor_for(amounts));
+    options.count_name =
+        if divisor == 1 { name.to_owned() } else { format!("{name}/{}", thousands(divisor)) };
+    (options, Unit { ns: (unit.ns / divisor).max(1), ..unit })
+}
+
+fn draw(
+    mut options: Options,
+    mut lines: Vec<String>,
+    why_empty: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     if lines.is_empty() {
         options.count_name = "notice".to_owned();
-        lines.push(format!(
-            "{} 1",
-            guard(&printable(&format!("Nothing to show: {why_empty}.")).replace(';', ","))
-        ));
+        let notice = printable(&format!("Nothing to show: {why_empty}.")).replace(';', ",");
+        lines.push(format!("{} 1", guard(&notice)));
     }
     from_lines(&mut options, lines.iter().map(String::as_str), out).map_err(io::Error::other)
 }

@@ -1,11 +1,12 @@
 //! Which part of a capture is shown.
 
 use super::WaitKind;
-use crate::capture::Capture;
 use crate::capture::schema::{Cgroup, Container, Thread};
+use crate::capture::{Capture, Part};
 use crate::failure::wrong_call;
 use crate::text::duration;
 use anyhow::Result;
+use regex::Regex;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -43,6 +44,8 @@ pub struct Filter {
     pub shows_idle: Option<bool>,
     pub from: Option<Moment>,
     pub to: Option<Moment>,
+    pub focus: Vec<Regex>,
+    pub exclude: Vec<Regex>,
 }
 
 impl Filter {
@@ -80,8 +83,8 @@ impl Filter {
 
     fn selects(&self, thread: &Thread) -> bool {
         let is_named = |name: &Vec<u8>| {
-            let name = &name[..name.len().min(NAME_BYTES)];
-            name == thread.process_name || name == thread.thread_name
+            let cut = &name[..name.len().min(NAME_BYTES)];
+            cut == thread.process_name || cut == thread.thread_name || *name == thread.process_name
         };
         (self.pids.is_empty() || self.pids.contains(&thread.pid))
             && (self.tids.is_empty() || self.tids.contains(&thread.tid))
@@ -89,10 +92,23 @@ impl Filter {
     }
 
     pub(super) fn range(&self, capture: &Capture) -> Result<Range<u64>> {
-        let recording = &capture.recording;
-        let offset_ns = i64::from(recording.utc_offset_seconds) * SECOND_NS as i64;
-        let started_ns = recording.start_unix_ns.saturating_add_signed(offset_ns) % DAY_NS;
-        let place = |moment| since_start(moment, started_ns, capture.end_ns);
+        let start_of = |part: &Part| {
+            let offset_ns = i64::from(part.recording.utc_offset_seconds) * SECOND_NS as i64;
+            part.recording.start_unix_ns.saturating_add_signed(offset_ns) % DAY_NS
+        };
+        let started_ns = start_of(&capture.parts[0]);
+        // Of merged captures, the first that had not ended by then.
+        let place = |moment| match moment {
+            Moment::SinceStart { ns } => ns,
+            Moment::TimeOfDay { ns } => {
+                let mut places = capture.parts.iter().map(|part| {
+                    let later_ns =
+                        since_start(ns, start_of(part), part.times.end - part.times.start);
+                    (part.times.start.saturating_add(later_ns), part.times.end)
+                });
+                places.find(|(ns, end_ns)| ns < end_ns).map_or(capture.end_ns.max(1), |(ns, _)| ns)
+            }
+        };
         let (from, to) = (self.from.map_or(0, place), self.to.map_or(u64::MAX, place));
         if from >= to || from > 0 && from >= capture.end_ns {
             let seconds = started_ns / SECOND_NS;
@@ -135,14 +151,9 @@ fn is_beneath(path: &[u8], top: &Path) -> bool {
 }
 
 /// A time of day outside the recording counts as before or after it, whichever is nearer.
-fn since_start(moment: Moment, started_ns: u64, length_ns: u64) -> u64 {
-    match moment {
-        Moment::SinceStart { ns } => ns,
-        Moment::TimeOfDay { ns } => {
-            let later_ns = (ns + DAY_NS - started_ns) % DAY_NS;
-            if later_ns.saturating_sub(length_ns) <= DAY_NS - later_ns { later_ns } else { 0 }
-        }
-    }
+fn since_start(time_of_day_ns: u64, started_ns: u64, length_ns: u64) -> u64 {
+    let later_ns = (time_of_day_ns + DAY_NS - started_ns) % DAY_NS;
+    if later_ns.saturating_sub(length_ns) <= DAY_NS - later_ns { later_ns } else { 0 }
 }
 
 #[cfg(test)]
@@ -179,8 +190,7 @@ mod tests {
     fn a_time_of_day_is_placed_across_midnight() {
         let seconds = |at: u64| {
             let started_ns = DAY_NS - 10 * SECOND_NS;
-            since_start(Moment::TimeOfDay { ns: at * SECOND_NS }, started_ns, 60 * SECOND_NS)
-                / SECOND_NS
+            since_start(at * SECOND_NS, started_ns, 60 * SECOND_NS) / SECOND_NS
         };
         assert_eq!([86_395, 5, 600, 86_000].map(seconds), [5, 15, 610, 0]);
     }

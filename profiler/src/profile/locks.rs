@@ -38,6 +38,11 @@ enum Identity {
 
 impl Profile {
     pub fn locks(&self) -> Locks {
+        self.locks_with_waits().0
+    }
+
+    /// With each lock's waits.
+    pub fn locks_with_waits(&self) -> (Locks, Vec<Vec<Waited<'_>>>) {
         let (contended, others): (Vec<_>, Vec<_>) = self.waits().partition(|it| {
             matches!(it.site.kind, WaitKind::Mutex | WaitKind::Rwlock | WaitKind::KernelLock)
         });
@@ -48,25 +53,30 @@ impl Profile {
             let process = process_name(self.thread(waits[0].wait.thread));
             named.entry((self.lock_name(&waits), kind, process)).or_default().extend(waits);
         }
-        let mut locks: Vec<Lock> = named
-            .into_iter()
-            .map(|((name, kind, comm), waits)| Lock {
-                name,
-                kind: kind.name(),
-                comm,
-                figures: Figures::of(&waits),
-                waiters: self.waiters(&waits),
-                releasers: self.releasers(&waits),
-            })
-            .collect();
-        locks.sort_by_cached_key(|lock| (Reverse(lock.figures.wait_us), lock.name.clone()));
+        let lock = |((name, kind, comm), waits): ((_, WaitKind, _), Vec<_>)| {
+            let (waiters, releasers) = (self.waiters(&waits), self.releasers(&waits));
+            (
+                Lock {
+                    name,
+                    kind: kind.name(),
+                    comm,
+                    figures: Figures::of(&waits),
+                    waiters,
+                    releasers,
+                },
+                waits,
+            )
+        };
+        let mut locks: Vec<_> = named.into_iter().map(lock).collect();
+        locks.sort_by_cached_key(|(lock, _)| (Reverse(lock.figures.wait_us), lock.name.clone()));
+        let (locks, waits) = locks.into_iter().unzip();
         let mut notes = vec![UNSEEN.to_owned()];
         if others.iter().any(|it| {
             matches!(it.site.kind, WaitKind::Futex | WaitKind::Semaphore) && !it.site.is_idle
         }) {
             notes.push("A program's own locks may be among the futex and semaphore waits of --view stalls.".to_owned());
         }
-        Locks { locks, notes }
+        (Locks { locks, notes }, waits)
     }
 
     fn identity(&self, Waited { wait, site, .. }: &Waited) -> Identity {

@@ -1,7 +1,13 @@
 //! The symbolized model, its filters and its views. It knows nothing of BPF.
 
+pub mod diff;
+pub mod events;
 mod filter;
+mod focus;
+pub mod functions;
 mod kind;
+mod level;
+pub mod lines;
 pub mod locks;
 pub mod modules;
 mod names;
@@ -14,17 +20,22 @@ pub mod stalls;
 pub mod summary;
 mod tally;
 mod threads;
+pub mod timeline;
+mod unit;
 mod waits;
 
 pub use filter::{Filter, Moment};
 pub use kind::WaitKind;
-pub use names::{Name, NameId, NameKind};
+pub use names::{Name, NameId, NameKind, NameTable};
 pub use rules::Rules;
 pub use tally::{Figures, Share};
+pub use unit::{Unit, Weight};
 
 use crate::capture::Capture;
 use crate::capture::schema::Thread;
 use crate::text::{duration, printable_bytes};
+use events::{Ending, Event};
+use focus::Focus;
 use names::Names;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -40,21 +51,36 @@ pub struct Profile {
     names: Names,
     /// By the capture's threads: whether the filter lets each through.
     is_selected: Vec<bool>,
+    focus: Focus,
 }
 
 impl Profile {
     pub fn new(capture: Capture, filter: Filter, rules: Rules) -> anyhow::Result<Self> {
         let range = filter.range(&capture)?;
         let is_selected = filter.selection(&capture)?;
-        Ok(Self { names: Names::of(&capture), capture, range, filter, rules, is_selected })
+        let names = Names::of(&capture);
+        let focus = Focus::new(&filter, &capture, &names);
+        let mut profile = Self { capture, range, filter, rules, names, is_selected, focus };
+        profile.narrow_totals();
+        Ok(profile)
     }
 
-    fn thread(&self, thread: u32) -> &Thread {
+    pub fn thread(&self, thread: u32) -> &Thread {
         &self.capture.threads[thread as usize]
     }
 
+    /// Those of the capture's locations.
+    pub fn names(&self) -> &NameTable {
+        &self.names.table
+    }
+
+    /// The function, then those inlined into it.
+    pub fn names_at(&self, location: u32) -> &[NameId] {
+        self.names.at(location)
+    }
+
     /// The label of a thread's container or unit.
-    fn container_of(&self, thread: &Thread) -> Option<String> {
+    pub fn container_of(&self, thread: &Thread) -> Option<String> {
         Some(self.capture.cgroup_of(thread)?.container.as_ref()?.label())
     }
 
@@ -63,7 +89,7 @@ impl Profile {
     }
 
     /// A stack's frames, leaf first, with the inlined ones.
-    fn frames(&self, stack: u32) -> impl Iterator<Item = NameId> {
+    pub fn frames(&self, stack: u32) -> impl Iterator<Item = NameId> {
         self.capture.stack(stack).flat_map(|location| self.names.at(location).iter().rev().copied())
     }
 
@@ -77,16 +103,38 @@ impl Profile {
         scaled(amount, overlap, times.end - times.start)
     }
 
-    /// The selected clock samples: thread, stack and nanoseconds.
-    fn samples(&self) -> impl Iterator<Item = (u32, u32, u64)> {
+    /// The selected threads' clock samples, and the lines of folded text.
+    fn unfocused_samples(&self) -> impl Iterator<Item = Event<'_>> {
         self.capture.samples.iter().flat_map(move |batch| {
+            let part = self.capture.part_of(batch.threads.first().copied().unwrap_or(0));
+            let grain_ns = part.recording.period_ns;
+            let count_ns = if part.is_folded { 1 } else { grain_ns };
+            let times = overlap(batch.start_ns..batch.end_ns, &self.range);
             let rows = batch.threads.iter().zip(&batch.stacks).zip(&batch.counts);
-            rows.filter_map(move |((thread, stack), count)| {
-                let all_ns = count * self.capture.recording.period_ns;
-                let ns = self.share_in_range(all_ns, batch.start_ns..batch.end_ns);
-                (self.is_selected[*thread as usize] && ns > 0).then_some((*thread, *stack, ns))
+            rows.filter_map(move |((&thread, &stack), count)| {
+                let ns = self.share_in_range(count * count_ns, batch.start_ns..batch.end_ns);
+                let (ending, times) = (Ending::Nothing, times.clone());
+                (self.is_selected[thread as usize] && ns > 0).then_some(Event {
+                    thread,
+                    stack,
+                    ending,
+                    times,
+                    ns,
+                    grain_ns,
+                    waited: None,
+                })
             })
         })
+    }
+
+    /// Those that pass the filters.
+    fn samples(&self) -> impl Iterator<Item = Event<'_>> {
+        self.unfocused_samples().filter(|sample| self.focus.keeps([sample.stack]))
+    }
+
+    /// The same without folded text, which only the views of stacks can use.
+    fn clock_samples(&self) -> impl Iterator<Item = Event<'_>> {
+        self.samples().filter(|sample| !self.capture.part_of(sample.thread).is_folded)
     }
 
     fn as_samples(&self, ns: u64) -> u64 {
@@ -109,6 +157,14 @@ impl Profile {
         self.why_filtered()
     }
 
+    pub fn why_empty(&self, view: stacks::StackView) -> String {
+        if view == stacks::StackView::Cpu || self.capture.is_all_folded() {
+            self.why_no_samples()
+        } else {
+            self.why_no_waits()
+        }
+    }
+
     pub fn why_no_waits(&self) -> String {
         if !self.capture.recording.has_waits {
             return "it was recorded with --no-waits. Record again without it".into();
@@ -119,11 +175,24 @@ impl Profile {
         self.why_filtered()
     }
 
+    /// Lets these threads through, whatever the filters say of threads.
+    pub fn select(&mut self, is_wanted: impl Fn(&Self, &Thread) -> bool) {
+        self.is_selected = self.capture.threads.iter().map(|it| is_wanted(self, it)).collect();
+    }
+
+    /// Whether the user asked for idle waits.
+    pub fn shows_idle(&self) -> bool {
+        self.filter.shows_idle == Some(true)
+    }
+
     pub fn selects_any(&self) -> bool {
         self.is_selected.contains(&true)
     }
 
     pub fn why_filtered(&self) -> String {
+        if self.capture.is_all_folded() {
+            return "no line with any weight passes the filters".into();
+        }
         if self.selects_any() {
             return "nothing of that kind passes the filters. Loosen them, or see --view summary"
                 .into();
@@ -189,7 +258,7 @@ fn overlap(times: Range<u64>, with: &Range<u64>) -> Range<u64> {
 }
 
 /// `amount * part / whole`
-fn scaled(amount: u64, part: u64, whole: u64) -> u64 {
+pub fn scaled(amount: u64, part: u64, whole: u64) -> u64 {
     (u128::from(amount) * u128::from(part) / u128::from(whole.max(1)))
         .try_into()
         .unwrap_or(u64::MAX)
@@ -199,11 +268,11 @@ pub fn micros(ns: u64) -> u64 {
     ns.saturating_add(500) / 1000
 }
 
-fn process_name(thread: &Thread) -> String {
+pub fn process_name(thread: &Thread) -> String {
     if thread.pid == 0 { names::IRQ.to_owned() } else { task_name(&thread.process_name) }
 }
 
-fn thread_name(thread: &Thread) -> String {
+pub fn thread_name(thread: &Thread) -> String {
     if thread.pid == 0 { names::IRQ.to_owned() } else { task_name(&thread.thread_name) }
 }
 

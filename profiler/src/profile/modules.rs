@@ -64,7 +64,7 @@ impl Profile {
     pub fn modules(&self) -> Modules {
         // A file that only waits pass through is listed too.
         let mut by_stack: FxHashMap<u32, u64> = self.waits().map(|it| (it.wait.stack, 0)).collect();
-        self.samples().for_each(|(_, stack, ns)| add_to(by_stack.entry(stack).or_default(), ns));
+        self.clock_samples().for_each(|it| add_to(by_stack.entry(it.stack).or_default(), it.ns));
         let mut shares = FxHashMap::<Home, Shares>::default();
         let mut seen = FxHashSet::default();
         for (stack, ns) in &by_stack {

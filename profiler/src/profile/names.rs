@@ -8,8 +8,11 @@ use std::fmt;
 pub const IRQ: &str = "[irq]";
 const UNKNOWN_KERNEL: &str = "[kernel]";
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
+const SUFFIXES: [(NameKind, &str); 3] =
+    [(NameKind::Inlined, "_[i]"), (NameKind::Kernel, "_[k]"), (NameKind::Jit, "_[j]")];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum NameKind {
     Function,
     /// `libfoo.so+0x1a2b`
@@ -31,22 +34,37 @@ impl Name {
     pub fn label(text: impl Into<String>) -> Self {
         Self { text: text.into(), kind: NameKind::Label }
     }
+
+    /// The same whether it was inlined or not.
+    pub fn of_function(&self) -> String {
+        if self.kind == NameKind::Inlined { self.text.clone() } else { self.to_string() }
+    }
+
+    /// From a frame of folded text.
+    fn parse(frame: &str) -> Self {
+        const LABELS: [&str; 6] =
+            ["-", "--", "[runnable]", "[throttled]", "[short waits]", "[running]"];
+        if LABELS.contains(&frame)
+            || ["[wait:", "[incomplete: "].iter().any(|it| frame.starts_with(it))
+        {
+            return Self::label(frame);
+        }
+        let suffixed =
+            SUFFIXES.iter().find_map(|(kind, it)| Some((frame.strip_suffix(it)?, *kind)));
+        let (text, kind) = suffixed.unwrap_or((frame, NameKind::Function));
+        Self { text: text.to_owned(), kind }
+    }
 }
 
 /// With the flame graph conventions' suffixes.
 impl fmt::Display for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let suffix = match self.kind {
-            NameKind::Inlined => "_[i]",
-            NameKind::Kernel => "_[k]",
-            NameKind::Jit => "_[j]",
-            _ => "",
-        };
+        let suffix = SUFFIXES.iter().find(|(kind, _)| *kind == self.kind).map_or("", |it| it.1);
         write!(formatter, "{}{suffix}", self.text)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct NameId(u32);
 
 impl NameId {
@@ -91,8 +109,12 @@ pub struct Names {
 impl Names {
     pub fn of(capture: &Capture) -> Self {
         let mut table = NameTable::default();
-        let name = |(number, location)| {
-            let names = names_of(location, capture.symbols.get(&number), capture);
+        let name = |(number, location): (u32, &Location)| {
+            let names = if capture.is_folded_frame(number) {
+                vec![Name::parse(&location.name)]
+            } else {
+                names_of(location, capture.symbols.get(&number), capture)
+            };
             names.into_iter().map(|name| table.id(name)).collect()
         };
         let by_location = (0..).zip(&capture.locations).map(name).collect();

@@ -1,5 +1,6 @@
 //! The `processes` view: the tree, each process's times, and how much ran beside it.
 
+use super::level::Level;
 use super::threads::{Leaders, ProcessKey, Series};
 use super::{Profile, micros, overlap, process_name, scaled};
 use crate::capture::schema::Command;
@@ -57,42 +58,6 @@ struct Process {
     has_ended: bool,
 }
 
-/// A level that changes in steps, such as the number of threads that run.
-#[derive(Default)]
-struct Level {
-    /// In order of time: the level from then on, and its integral up to then.
-    steps: Vec<(u64, f64, f64)>,
-}
-
-impl Level {
-    /// The sum of some heights, each over its own stretch.
-    fn of(parts: impl Iterator<Item = (Range<u64>, f64)>) -> Self {
-        let mut changes: Vec<(u64, f64)> =
-            parts.flat_map(|(it, height)| [(it.start, height), (it.end, -height)]).collect();
-        changes.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        let mut level = Self::default();
-        for (time_ns, change) in changes {
-            let before = level.steps.last().map_or(0.0, |step| step.1);
-            level.steps.push((time_ns, before + change, level.integral(time_ns)));
-        }
-        level
-    }
-
-    fn integral(&self, time_ns: u64) -> f64 {
-        let before = self.steps[..self.steps.partition_point(|step| step.0 <= time_ns)].last();
-        before.map_or(0.0, |(since_ns, level, integral)| {
-            integral + level * (time_ns - since_ns) as f64
-        })
-    }
-
-    /// To two decimals.
-    fn mean(&self, times: &Range<u64>) -> f64 {
-        let mean = (self.integral(times.end) - self.integral(times.start))
-            / (times.end - times.start).max(1) as f64;
-        (mean.max(0.0) * 100.0).round() / 100.0
-    }
-}
-
 impl Profile {
     pub fn process_tree(&self) -> ProcessTree {
         let all: Vec<Series> = self.thread_series().collect();
@@ -146,7 +111,7 @@ impl Profile {
         ProcessTree {
             processes: nodes,
             timeline: (0..SLICES).map(|nth| slice(bound(nth)..bound(nth + 1))).collect(),
-            most_alive: alive.steps.iter().map(|step| step.1.round() as u64).max().unwrap_or(0),
+            most_alive: alive.highest().round() as u64,
         }
     }
 

@@ -28,6 +28,7 @@ pub struct Group {
     pub comm: String,
     pub kind: String,
     pub place: String,
+    pub is_idle: bool,
     #[serde(flatten)]
     pub figures: Figures,
     /// Behind most of the time. Nothing wakes a runnable thread.
@@ -91,7 +92,7 @@ impl Profile {
             .filter(|waited| self.passes(waited))
             .cloned()
             .partition(|waited| waited.site.is_idle);
-        let asked_for_idle = idle.iter().filter(|_| self.filter.shows_idle == Some(true));
+        let asked_for_idle = idle.iter().filter(|_| self.shows_idle());
         let mut longest: Vec<&Waited> = stalled.iter().chain(asked_for_idle).collect();
         longest.sort_by_key(|waited| Reverse(waited.wait.length_ns));
         let histories = Histories {
@@ -106,10 +107,6 @@ impl Profile {
             longest,
             runs: self.long_runs(),
         }
-    }
-
-    fn identity_of(&self, thread: u32) -> (u32, u64) {
-        (self.thread(thread).tid, self.thread(thread).serial)
     }
 
     fn thread_id(&self, thread: u32) -> ThreadId {
@@ -132,6 +129,7 @@ impl Profile {
                 comm,
                 kind: kind.name(),
                 place,
+                is_idle: waits[0].site.is_idle,
                 figures: Figures::of(&waits),
                 woken_by: wakers.swap_remove(0).0,
             }
@@ -217,6 +215,7 @@ impl Profile {
     fn long_runs(&self) -> Vec<LongRun> {
         let runs = self.capture.runs.iter().filter(|run| {
             self.is_selected[run.thread as usize]
+                && self.focus.keeps([run.stack])
                 && !overlap(run.start_ns..run.start_ns + run.length_ns, &self.range).is_empty()
         });
         let mut runs: Vec<_> = runs.collect();

@@ -166,7 +166,7 @@ impl Profile {
         let [running, runnable, blocked] =
             [0, used.runnable_ns, used.runnable_ns + used.blocked_ns]
                 .map(|ns| micros(used.running_ns + ns));
-        let has_waits = self.capture.recording.has_waits;
+        let has_waits = self.capture.part_of(series.thread).recording.has_waits;
         (used.observed_ns > 0).then(|| ThreadRow {
             pid: thread.pid,
             tid: thread.tid,
@@ -282,7 +282,7 @@ impl Profile {
     }
 
     fn sample_row(&self, health: &Health) -> SampleRow {
-        let samples = self.samples().map(|(_, stack, ns)| (stack, ns));
+        let samples = self.clock_samples().map(|it| (it.stack, it.ns));
         let (total, incomplete_by_cause) = self.by_cause(samples, |ns| self.as_samples(ns));
         let lost_by_cause = losses(&health.lost_samples, |count| count);
         SampleRow {
@@ -300,7 +300,9 @@ impl Profile {
 
     fn wait_row(&self, health: &Health) -> WaitRow {
         let mut idle_ns = 0;
-        let waits = self.all_waits().filter(|waited| self.is_selected[waited.wait.thread as usize]);
+        let waits = self.all_waits().filter(|it| {
+            self.is_selected[it.wait.thread as usize] && self.focus.keeps([it.wait.stack])
+        });
         let waits = waits.inspect(|waited| {
             add_to(&mut idle_ns, if waited.site.is_idle { waited.weight_ns } else { 0 })
         });

@@ -1,5 +1,6 @@
 //! Each thread's exact totals, for any stretch of the recording.
 
+use super::focus::Focus;
 use super::{Profile, overlap, scaled};
 use crate::capture::schema::{Thread, ThreadState, Totals};
 use bytemuck::{Pod, Zeroable};
@@ -51,6 +52,21 @@ impl Used {
         }
     }
 
+    /// Its own counts, with another's times.
+    pub fn with_times_of(self, other: Self) -> Self {
+        Self {
+            minor_faults: self.minor_faults,
+            major_faults: self.major_faults,
+            voluntary_switches: self.voluntary_switches,
+            involuntary_switches: self.involuntary_switches,
+            read_bytes: self.read_bytes,
+            written_bytes: self.written_bytes,
+            disk_read_bytes: self.disk_read_bytes,
+            disk_written_bytes: self.disk_written_bytes,
+            ..other
+        }
+    }
+
     /// Field by field.
     pub fn combine(self, other: Self, how: impl Fn(u64, u64) -> u64) -> Self {
         let (ours, theirs): (Fields, Fields) = (bytemuck::cast(self), bytemuck::cast(other));
@@ -89,6 +105,8 @@ pub struct Series<'a> {
     pub stays: Vec<(u32, Range<u64>)>,
     entries: Vec<&'a Totals>,
     end_ns: u64,
+    identity: (u32, u64),
+    focus: &'a Focus,
 }
 
 impl Series<'_> {
@@ -100,7 +118,8 @@ impl Series<'_> {
     /// As [`Series::between`], for only what passes the filters.
     pub fn shown_between(&self, times: Range<u64>) -> Used {
         let parts = self.stays.iter().map(|(_, stay)| self.between(overlap(stay.clone(), &times)));
-        parts.fold(Used::default(), |sum, part| sum.combine(part, u64::saturating_add))
+        let whole = parts.fold(Used::default(), |sum, part| sum.combine(part, u64::saturating_add));
+        self.focus.narrow(self.identity, &times, whole)
     }
 
     /// The stretch in which it did anything.
@@ -170,13 +189,17 @@ impl Series<'_> {
 }
 
 impl Profile {
+    /// A thread's tid and serial number, which stay the same under other names and cgroups.
+    pub fn identity_of(&self, thread: u32) -> (u32, u64) {
+        (self.thread(thread).tid, self.thread(thread).serial)
+    }
+
     pub(super) fn thread_series(&self) -> impl Iterator<Item = Series<'_>> {
         let mut by_thread = BTreeMap::<_, Vec<&Totals>>::new();
         for totals in &self.capture.totals {
-            let thread = self.thread(totals.thread);
-            by_thread.entry((thread.tid, thread.serial)).or_default().push(totals);
+            by_thread.entry(self.identity_of(totals.thread)).or_default().push(totals);
         }
-        by_thread.into_values().filter_map(|mut entries| {
+        by_thread.into_iter().filter_map(|(identity, mut entries)| {
             entries.sort_by_key(|entry| entry.time_ns);
             let cgroup = |entry: &Totals| self.thread(entry.thread).cgroup;
             let (mut stays, mut start_ns) = (Vec::new(), 0);
@@ -192,10 +215,12 @@ impl Profile {
             let thread = stays.last().map_or(entries.last()?.thread, |(thread, _)| *thread);
             Some(Series {
                 thread,
-                is_selected: !stays.is_empty(),
+                is_selected: !stays.is_empty() && self.focus.keeps_thread(identity),
                 stays,
                 entries,
-                end_ns: self.capture.end_ns,
+                end_ns: self.capture.part_of(thread).times.end,
+                identity,
+                focus: &self.focus,
             })
         })
     }

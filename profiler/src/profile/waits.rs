@@ -98,7 +98,11 @@ impl Profile {
         self.all_waits().filter(|waited| self.passes(waited))
     }
 
-    pub(super) fn passes(&self, Waited { wait, site, .. }: &Waited) -> bool {
+    pub(super) fn passes(&self, waited: &Waited) -> bool {
+        self.passes_unfocused(waited) && self.focus.keeps([waited.wait.stack])
+    }
+
+    pub(super) fn passes_unfocused(&self, Waited { wait, site, .. }: &Waited) -> bool {
         let filter = &self.filter;
         self.is_selected[wait.thread as usize]
             && wait.length_ns >= filter.min_wait_ns

@@ -17,7 +17,7 @@ mod waits;
 
 pub use threshold::Threshold;
 
-use crate::capture::Writer;
+use crate::capture::Sink;
 use crate::capture::schema::{Health, Recording};
 use crate::common::message::Comm;
 use crate::container::Selected;
@@ -96,6 +96,8 @@ pub struct Options {
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
+    /// Each chunk comes with the names of its frames, from symbol tables alone.
+    pub is_live: bool,
 }
 
 impl Options {
@@ -151,6 +153,7 @@ pub enum Ending {
     TargetEnded,
     TimeIsUp,
     Signalled,
+    Unwanted,
 }
 
 /// The runtime that [`record`] needs: one thread for the loop, and a few for building tables.
@@ -166,7 +169,7 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 pub async fn record(
     options: &Options,
     gate: Option<Gate>,
-    output: Writer,
+    output: Box<dyn Sink>,
     signals: &Signals,
     announce: impl FnOnce(),
 ) -> Result<Summary> {
@@ -206,7 +209,10 @@ pub async fn record(
                 if recorder.look_for_new_cpus()? {
                     alarm = Alarm::on(recorder.descriptors())?;
                 }
-                        ticks_in_chunk += 1;
+                        if !recorder.is_wanted() {
+                    break Ending::Unwanted;
+                }
+                ticks_in_chunk += 1;
                         let ends_with_threads = matches!(options.target, Target::Processes(_));
         if ticks_in_chunk >= TICKS_PER_CHUNK || ends_with_threads && recorder.is_deserted() {
                             ticks_in_chunk = 0;

@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// With more jobs than this in hand during a recording, servers are left for the report to ask.
 const FEW_JOBS: usize = 8;
+/// Names that take longer come with a later chunk.
+const LIVE_PATIENCE: Duration = Duration::from_millis(150);
 
 pub struct Naming {
     pool: Pool,
@@ -21,18 +23,20 @@ pub struct Naming {
     unnamed: FxHashMap<ModuleId, (u32, Vec<Query>)>,
     locations_seen: u32,
     has_ended: bool,
+    is_live: bool,
     troubled: FxHashSet<u32>,
     pub warnings: Vec<String>,
 }
 
 impl Naming {
-    pub fn new() -> Result<Self> {
+    pub fn new(is_live: bool) -> Result<Self> {
         let (unnamed, troubled, warnings) = Default::default();
         Ok(Self {
             pool: Pool::new(Places::new(&[])?.into()),
             unnamed,
             locations_seen: 0,
             has_ended: false,
+            is_live,
             troubled,
             warnings,
         })
@@ -53,7 +57,33 @@ impl Naming {
         self.collect(usize::MAX, &mut catalog.chunk);
     }
 
+    pub fn name_if_live(&mut self, catalog: &mut Catalog, executables: &Executables) {
+        if !self.is_live {
+            return;
+        }
+        for module in self.unnamed.keys().copied().collect::<Vec<_>>() {
+            if self.pool.jobs_left() < executables.held.capacity / 2 {
+                self.name(
+                    module,
+                    executables.held.get(module).cloned(),
+                    &mut catalog.chunk,
+                    executables,
+                );
+            }
+        }
+        self.pool
+            .collect(0, LIVE_PATIENCE)
+            .into_iter()
+            .for_each(|it| self.keep(it, &mut catalog.chunk));
+    }
+
     pub fn finish(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        if !self.is_live {
+            crate::progress::during("Naming frames", || self.name_the_rest(catalog, executables));
+        }
+    }
+
+    fn name_the_rest(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
         self.has_ended = true;
         self.keep_up(catalog, executables);
         executables.held.release_all();
@@ -104,7 +134,9 @@ impl Naming {
                     file: Some(held.file),
                     root: held.root,
                     looks_on_host: true,
-                    asks_servers: self.has_ended || self.pool.jobs_left() < FEW_JOBS,
+                    asks_servers: !self.is_live
+                        && (self.has_ended || self.pool.jobs_left() < FEW_JOBS),
+                    reads_dwarf: !self.is_live,
                     has_offsets: false,
                     locations,
                 });

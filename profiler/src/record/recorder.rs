@@ -10,7 +10,7 @@ use super::threshold::Governor;
 use super::totals::TotalsCollector;
 use super::waits::WaitCollector;
 use super::{Ending, Options, Summary, Target, commands};
-use crate::capture::Writer;
+use crate::capture::Sink;
 use crate::capture::schema::{Chunk, Recording};
 use crate::common::account::Window;
 use crate::common::counter::Counter;
@@ -79,12 +79,12 @@ pub struct Recorder {
     governor: Governor,
     monitor: Monitor,
     recording: Recording,
-    output: Writer,
+    output: Box<dyn Sink>,
 }
 
 impl Recorder {
     /// Attaches the probes, finds the target's threads, and loads the tables that they will need.
-    pub async fn prepare(options: &Options, output: Writer) -> Result<Self> {
+    pub async fn prepare(options: &Options, output: Box<dyn Sink>) -> Result<Self> {
         let loader = Loader::new()?;
         // Early, so that no code which the kernel compiles falls between the two.
         let side_band = SideBand::open()?;
@@ -101,7 +101,7 @@ impl Recorder {
             mappings: Mappings::new(forecast, options, tables, spaces, side_band),
             catalog: Catalog::new(kernel_symbols.await?),
             stacks: Stacks::new(probes.function_names()),
-            naming: Naming::new()?,
+            naming: Naming::new(options.is_live)?,
             cgroup: if let Target::Cgroup(cgroup) = &options.target {
                 Some(cgroup.clone())
             } else {
@@ -185,7 +185,7 @@ impl Recorder {
 
     pub fn write_first_chunk(&mut self) -> Result<()> {
         self.poll();
-        self.output.append(&Chunk { recording: Some(self.recording.clone()), ..Chunk::default() })
+        self.output.append(Chunk { recording: Some(self.recording.clone()), ..Chunk::default() })
     }
 
     /// Takes in all that the kernel has sent. Returns whether any of it concerned the target.
@@ -243,6 +243,10 @@ impl Recorder {
         Ok(())
     }
 
+    pub fn is_wanted(&self) -> bool {
+        self.output.wants_more()
+    }
+
     /// Whether every thread that was seen has ended.
     pub fn is_deserted(&self) -> bool {
         self.totals.are_all_ended()
@@ -254,8 +258,9 @@ impl Recorder {
         self.sweep()?;
         self.stacks.level_off(&mut self.catalog);
         self.poll();
+        self.naming.name_if_live(&mut self.catalog, &self.mappings.processes.executables);
         let chunk = self.close_chunk(end_ns)?;
-        self.output.append(&chunk)
+        self.output.append(chunk)
     }
 
     pub async fn finish(mut self, ending: Ending) -> Result<Summary> {
@@ -292,7 +297,8 @@ impl Recorder {
         let health = chunk.health.clone().unwrap_or_default();
         chunk.warnings = self.monitor.warnings(&health, &self.probes)?;
         chunk.warnings.extend(self.catalog.warning().into_iter().chain(self.mappings.warnings()));
-        self.output.append(&chunk)?;
+        let (end_ns, warnings) = (chunk.end_ns, chunk.warnings.clone());
+        self.output.append(chunk)?;
 
         let Self {
             probes,
@@ -308,9 +314,8 @@ impl Recorder {
         } = self;
         drop(probes);
         naming.finish(&mut catalog, &mut mappings.into_executables());
-        let warnings = [chunk.warnings, naming.warnings.clone()].concat();
-        let end_ns = chunk.end_ns;
-        output.append(&Chunk {
+        let warnings = [warnings, naming.warnings.clone()].concat();
+        output.append(Chunk {
             end_ns,
             warnings: naming.warnings,
             is_last: true,
@@ -325,7 +330,7 @@ impl Recorder {
             incomplete_samples: samples.incomplete,
             wait_ns: waits.recorded_ns,
             incomplete_wait_ns: waits.incomplete_ns,
-            bytes: output.bytes_written,
+            bytes: output.bytes_written(),
             warnings,
             ending,
         })

@@ -56,6 +56,7 @@ pub fn complete(capture: &mut Capture, places: Places) {
             root: None,
             looks_on_host: is_unfinished,
             asks_servers: true,
+            reads_dwarf: true,
             has_offsets: module.is_unread,
             locations,
         });

@@ -61,6 +61,8 @@ pub struct Job {
     pub root: Option<Arc<File>>,
     pub looks_on_host: bool,
     pub asks_servers: bool,
+    /// Symbol tables alone are far quicker to read, but have no lines and no inlined functions.
+    pub reads_dwarf: bool,
     /// The addresses are offsets in the program's file.
     pub has_offsets: bool,
     pub locations: Vec<Query>,

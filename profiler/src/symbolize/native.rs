@@ -117,7 +117,7 @@ impl<'a> Names<'a> {
         search: &mut Search,
     ) {
         let mut found = vec![self.tables.add(elf)];
-        if self.debug.is_none() && elf.has_dwarf() {
+        if job.reads_dwarf && self.debug.is_none() && elf.has_dwarf() {
             let read = DebugInfo::read(source, elf, &job.path, sections, search);
             found.push(read.map(|debug| {
                 self.debug = Some(debug);

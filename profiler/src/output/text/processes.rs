@@ -1,6 +1,7 @@
 //! The `processes` view.
 
 use super::table::{Table, micros};
+use super::timeline::sparkline;
 use crate::profile::processes::{Node, ProcessTree, Slice};
 use crate::text::{counted, thousands};
 use std::cmp::Reverse;
@@ -10,7 +11,6 @@ const MAX_IN_TREE: usize = 50;
 const MAX_STEPS: usize = 10;
 const MAX_INDENT: usize = 20;
 const MAX_COMMAND_CHARS: usize = 200;
-const HEIGHTS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn processes(view: &ProcessTree, out: &mut dyn Write) -> io::Result<()> {
     let ProcessTree { processes, timeline, most_alive } = view;
@@ -24,13 +24,7 @@ pub fn processes(view: &ProcessTree, out: &mut dyn Write) -> io::Result<()> {
         [("alive  ", (|it| it.alive) as fn(&Slice) -> f64), ("running", |it| it.running)]
     {
         let top = timeline.iter().map(level).fold(0.0, f64::max);
-        let height =
-            |slice| HEIGHTS[(level(slice) / top.max(1.0) * 8.0).ceil() as usize % HEIGHTS.len()];
-        writeln!(
-            out,
-            "  {title}  {}  up to {top:.1}",
-            timeline.iter().map(height).collect::<String>()
-        )?;
+        writeln!(out, "  {title}  {}  up to {top:.1}", sparkline(timeline.iter().map(level)))?;
     }
 
     let has_children = |index: usize| {

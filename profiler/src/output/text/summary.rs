@@ -1,8 +1,8 @@
 //! The `summary` view, and the heading that every text report opens with.
 
 use super::table::{Table, micros};
-use crate::profile::sum;
 use crate::profile::summary::{ProcessRow, Summary};
+use crate::profile::{Profile, sum};
 use crate::text::{counted, percent, printable, size, thousands};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -21,23 +21,37 @@ const PROCESS_COLUMNS: [&str; 9] = [
     "PROCESS",
 ];
 
-pub fn heading(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let Summary { recording, host, samples, threads, waits, .. } = summary;
+/// What was recorded.
+pub fn heading(profile: &Profile, summary: &Summary) -> String {
+    let Summary { recording, host, threads, .. } = summary;
+    let (target, name) = (printable(&recording.target), printable(&host.name));
+    if profile.capture.is_all_folded() {
+        return format!("Folded stacks from {target}.");
+    }
     let busy_cpus =
         sum(threads.iter().map(|it| it.cpu_us)) as f64 / recording.elapsed_us.max(1) as f64;
-    let (target, name) = (printable(&recording.target), printable(&host.name));
     let (elapsed, threads) =
         (micros(recording.elapsed_us), counted(threads.len() as u64, "thread"));
-    write!(out, "{target} on {name}, {elapsed}, {threads}, {busy_cpus:.1} of {} CPUs.", host.cpus)?;
-    if samples.total > 0 {
+    format!("{target} on {name}, {elapsed}, {threads}, {busy_cpus:.1} of {} CPUs.", host.cpus)
+}
+
+/// How far it can be trusted, in sentences.
+pub fn trust(summary: &Summary) -> Vec<String> {
+    let Summary { samples, waits, .. } = summary;
+    let mut sentences = Vec::new();
+    if samples.total > 0 || samples.lost > 0 {
         let complete = percent(samples.total.saturating_sub(samples.incomplete), samples.total);
-        write!(out, "  Samples {complete} complete, {} lost.", thousands(samples.lost))?;
+        sentences.push(format!(
+            "{}, {complete} complete, {} lost.",
+            counted(samples.total, "sample"),
+            thousands(samples.lost)
+        ));
     }
-    if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0) {
+    if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0 || waits.lost_us > 0) {
         let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
-        write!(out, "  Waits {complete} complete, {} lost.", micros(waits.lost_us))?;
+        sentences.push(format!("Waits {complete} complete, {} lost.", micros(waits.lost_us)));
     }
-    writeln!(out)
+    sentences
 }
 
 pub fn summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {

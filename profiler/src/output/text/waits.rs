@@ -12,7 +12,8 @@ const MAX_IDLE_ROWS: usize = 10;
 const LOCKS_IN_DETAIL: usize = 5;
 const STACKS_IN_DETAIL: usize = 3;
 const FRAMES_IN_DETAIL: usize = 8;
-const FIGURE_COLUMNS: [&str; 5] = [">WAITED", ">COUNT", ">P99", ">MAX", "KIND"];
+/// After that of the time.
+const FIGURE_COLUMNS: [&str; 4] = [">COUNT??", ">P99??", ">MAX?", "KIND"];
 
 fn figure_cells(figures: &Figures, rest: &[&str]) -> Vec<String> {
     let count =
@@ -21,13 +22,17 @@ fn figure_cells(figures: &Figures, rest: &[&str]) -> Vec<String> {
     cells.into_iter().chain(rest.iter().map(|cell| (*cell).to_owned())).collect()
 }
 
-pub fn locks(view: &Locks, out: &mut dyn Write) -> io::Result<()> {
-    let mut table = Table::new(&[&FIGURE_COLUMNS[..], &["PROCESS", "LOCK"]].concat());
+pub fn lock_table(view: &Locks, most: usize) -> Table {
+    let mut table = Table::new(&[&[">WAITED"], &FIGURE_COLUMNS[..], &["PROCESS", "LOCK"]].concat());
     table.add_some(
         view.locks.iter().map(|it| figure_cells(&it.figures, &[&it.kind, &it.comm, &it.name])),
-        MAX_ROWS,
+        most,
     );
-    table.write("Contended locks", out)?;
+    table
+}
+
+pub fn locks(view: &Locks, out: &mut dyn Write) -> io::Result<()> {
+    lock_table(view, MAX_ROWS).write("Contended locks", out)?;
     if view.locks.is_empty() {
         writeln!(out, "\nNo thread that is shown waited for a mutex, a rwlock or a kernel lock.")?;
     }
@@ -55,8 +60,12 @@ fn callers(share: &Share) -> String {
     if frames.is_empty() { share.place.clone() } else { frames.join(" ← ") }
 }
 
-pub fn groups(title: &str, groups: &[Group], most: usize, out: &mut dyn Write) -> io::Result<()> {
-    let mut table = Table::new(&[&FIGURE_COLUMNS[..], &["PROCESS", "WHERE", "WOKEN BY"]].concat());
+/// `time` is the first column's heading.
+pub fn stall_table(time: &str, groups: &[Group], most: usize) -> Table {
+    let is_one_process = groups.iter().take(most).all(|it| it.comm == groups[0].comm);
+    let process = if is_one_process { "PROCESS??" } else { "PROCESS" };
+    let mut table =
+        Table::new(&[&[time], &FIGURE_COLUMNS[..], &[process, "WHERE", "WOKEN BY"]].concat());
     let cells = |it: &Group| {
         figure_cells(
             &it.figures,
@@ -64,11 +73,11 @@ pub fn groups(title: &str, groups: &[Group], most: usize, out: &mut dyn Write) -
         )
     };
     table.add_some(groups.iter().map(cells), most);
-    table.write(title, out)
+    table
 }
 
 pub fn stalls(view: &Stalls, out: &mut dyn Write) -> io::Result<()> {
-    groups("Stalls", &view.stalls, MAX_ROWS, out)?;
+    stall_table(">WAITED", &view.stalls, MAX_ROWS).write("Stalls", out)?;
     if view.stalls.is_empty() {
         writeln!(out, "\nNo thread that is shown stalled.")?;
     }
@@ -87,7 +96,7 @@ pub fn stalls(view: &Stalls, out: &mut dyn Write) -> io::Result<()> {
     });
     runs.add_some(rows, MAX_ROWS);
     runs.write("Long unbroken runs on a CPU", out)?;
-    groups("Idle waits", &view.idle, MAX_IDLE_ROWS, out)
+    stall_table(">WAITED", &view.idle, MAX_IDLE_ROWS).write("Idle waits", out)
 }
 
 fn chain(single: &Single, out: &mut dyn Write) -> io::Result<()> {

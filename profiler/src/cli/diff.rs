@@ -1,0 +1,121 @@
+//! `hotwait diff`
+
+use super::destination::{Destination, Format};
+use super::reading::Reading;
+use super::values;
+use crate::failure::{REGRESSION, wrong_call};
+use crate::output::{folded, json, svg, text};
+use crate::profile::Profile;
+use crate::profile::diff::{Comparison, differences};
+use crate::profile::stacks::StackView;
+use crate::progress;
+use crate::text::{percent, printable, quoted, say, warn};
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hotwait diff before.hotwait after.hotwait
+  hotwait diff before.hotwait after.hotwait --view off-cpu -o change.svg
+  hotwait diff main.hotwait branch.hotwait --focus '^handle_request$' --fail-above 5%")]
+pub struct Arguments {
+    /// A capture or folded text; - for stdin
+    before: PathBuf,
+    /// The one to compare it with
+    after: PathBuf,
+    /// Which stacks
+    #[arg(long, default_value = "cpu", help_heading = "What to compare")]
+    view: StackView,
+    /// Scale BEFORE to the total of AFTER, to compare shares
+    #[arg(long, help_heading = "What to compare")]
+    normalize: bool,
+    /// Exit with 3 if the total grew by more than this, and by more than the sampling noise; with
+    /// --normalize, if any function's share did
+    #[arg(long, value_name = "PERCENT", value_parser = values::percentage, help_heading = "What to compare")]
+    fail_above: Option<f64>,
+    /// text, json, svg or folded [default: by the extension of -o, else text]
+    #[arg(long, hide_possible_values = true, help_heading = "Output")]
+    format: Option<Format>,
+    /// Write to this file [default: stdout]
+    #[arg(short, long, value_name = "OUT", help_heading = "Output")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(arguments: &Arguments) -> Result<u8> {
+    let Arguments { view, normalize, reading, .. } = arguments;
+    let (output, format) = Destination::choose(arguments.output.as_deref(), arguments.format);
+    if !matches!(format, Format::Text | Format::Json | Format::Svg | Format::Folded) {
+        return Err(wrong_call(
+            "a difference has no such format\n  Use text, json, svg or folded.",
+        ));
+    }
+    let files = [arguments.before.clone(), arguments.after.clone()];
+    let destination = Destination::new(output, format, &files)?;
+    let captures = reading.open(&files, *view)?.into_iter().zip(&files);
+    let profiles =
+        captures.map(|(capture, path)| reading.profile(capture).with_context(|| quoted(path)));
+    let profiles = profiles.collect::<Result<Vec<Profile>>>()?;
+    let profiles = [&profiles[0], &profiles[1]];
+    let mut warnings = differences(profiles, *view, *normalize);
+    for (profile, path) in profiles.into_iter().zip(&files) {
+        check_side(profile, path, *view, &mut warnings)?;
+    }
+    let comparison =
+        progress::during("Comparing", || Comparison::of(profiles, *view, &reading.by, *normalize));
+    for ((profile, path), _) in
+        profiles.into_iter().zip(&files).zip(comparison.total.ns).filter(|(_, ns)| *ns == 0)
+    {
+        warnings.push(format!(
+            "{} has nothing to compare: {}",
+            quoted(path),
+            profile.why_empty(*view)
+        ));
+    }
+    warnings.iter().for_each(|warning| warn(printable(warning)));
+    let screen = destination.screen();
+    destination.write(|out| match format {
+        Format::Json => json::write(&comparison.table(&warnings), out),
+        Format::Svg => svg::write_diff(&comparison, out),
+        Format::Folded => folded::write_diff(&comparison, out),
+        _ => text::diff(&comparison, screen, out),
+    })?;
+    let Some(part) = arguments.fail_above else { return Ok(0) };
+    // A gate that sees nothing, as after a function is renamed, must not pass for ever.
+    ensure!(
+        comparison.total.ns != [0, 0],
+        "--fail-above has nothing to judge\n  Check the filters and the view."
+    );
+    let Some(growth) = comparison.growth_above(part) else { return Ok(0) };
+    say(format_args!("Over --fail-above: {}.", printable(&growth)));
+    Ok(REGRESSION)
+}
+
+fn check_side(
+    profile: &Profile,
+    path: &Path,
+    view: StackView,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let (capture, name) = (&profile.capture, quoted(path));
+    let lacks = match view {
+        StackView::Cpu => capture.recording.period_ns == 0,
+        _ => !capture.recording.has_waits && !capture.is_all_folded(),
+    };
+    if lacks {
+        return Err(wrong_call(format!(
+            "{name} can't give that view: {}.",
+            profile.why_empty(view)
+        )));
+    }
+    warnings.extend(capture.warnings.iter().cloned());
+    let samples = profile.summary().samples;
+    if samples.incomplete > samples.total / 20 {
+        let share = percent(samples.incomplete, samples.total);
+        warnings.push(format!(
+            "{share} of the samples in {name} are incomplete, so its callers' totals are too low"
+        ));
+    }
+    Ok(())
+}

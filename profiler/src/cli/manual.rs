@@ -1,0 +1,56 @@
+//! `hotwait completions` and `hotwait man`
+
+use super::destination::{Destination, Format};
+use crate::text::{quoted, say};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hotwait completions bash >~/.local/share/bash-completion/completions/hotwait
+  hotwait completions zsh >~/.zfunc/_hotwait
+  hotwait completions fish >~/.config/fish/completions/hotwait.fish")]
+pub struct Completions {
+    shell: clap_complete::Shell,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hotwait man | man -l -
+  hotwait man ~/.local/share/man/man1")]
+pub struct Man {
+    /// Write a page for each command into this folder [default: the main page, to stdout]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+pub fn completions(arguments: &Completions, mut command: clap::Command) -> Result<()> {
+    // The generator panics where it can't write.
+    let mut script = Vec::new();
+    clap_complete::generate(arguments.shell, &mut command, "hotwait", &mut script);
+    Destination::new(None, Format::Text, &[])?.write(|out| out.write_all(&script))
+}
+
+pub fn man(arguments: &Man, command: clap::Command) -> Result<()> {
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
+    let page = |command: &clap::Command| {
+        clap_mangen::Man::new(command.clone())
+            .source(concat!("hotwait ", env!("CARGO_PKG_VERSION")))
+    };
+    let Some(folder) = &arguments.folder else {
+        return Destination::new(None, Format::Text, &[])?.write(|out| page(&command).render(out));
+    };
+    let cannot = || format!("can't write into {}; name another folder", quoted(folder));
+    std::fs::create_dir_all(folder).with_context(cannot)?;
+    for command in [&command].into_iter().chain(command.get_subcommands()) {
+        // Unlike a report, these are for everyone to read.
+        let (page, mut file) =
+            (page(command), tempfile::NamedTempFile::new_in(folder).with_context(cannot)?);
+        page.render(&mut file).with_context(cannot)?;
+        file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        file.persist(folder.join(page.get_filename())).with_context(cannot)?;
+    }
+    say(format_args!("Wrote the manual pages into {}.", quoted(folder)));
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! The flags that say how captures are read, and which part of them is shown.
+
+use super::values;
+use crate::capture::{self, Capture, Input};
+use crate::failure::wrong_call;
+use crate::profile::stacks::{By, StackView};
+use crate::profile::{Filter, Moment, Profile, Rules, WaitKind};
+use crate::progress;
+use crate::symbolize::{self, Places};
+use crate::text::{printable, quoted};
+use anyhow::Result;
+use clap::ValueEnum;
+use regex::Regex;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Idle {
+    Show,
+    Hide,
+}
+
+#[derive(Default, clap::Args)]
+pub struct Reading {
+    /// Add this frame at the root of each stack
+    #[arg(long, value_delimiter = ',', help_heading = "Frames")]
+    pub by: Vec<By>,
+    /// Name frames again, from the files in this folder that have a recorded build id; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Frames")]
+    symbol_dir: Vec<PathBuf>,
+    #[command(flatten, next_help_heading = "Filters")]
+    filters: Filters,
+}
+
+#[derive(Default, clap::Args)]
+struct Filters {
+    /// Only these processes
+    #[arg(long, value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Only these threads
+    #[arg(long, value_delimiter = ',')]
+    tid: Vec<u32>,
+    /// Only processes or threads of this name; repeatable
+    #[arg(long, value_name = "NAME")]
+    comm: Vec<OsString>,
+    /// Only this container, by its name or the start of its id, or this systemd unit; repeatable
+    #[arg(long, value_name = "ID")]
+    container: Vec<String>,
+    /// Only this Kubernetes pod; repeatable
+    #[arg(long, value_name = "NS/NAME")]
+    pod: Vec<String>,
+    /// Only this cgroup and those beneath it; repeatable
+    #[arg(long, value_name = "PATH")]
+    cgroup: Vec<PathBuf>,
+    /// Only stacks with a function that matches; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
+    focus: Vec<Regex>,
+    /// No stacks with a function that matches; repeatable
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
+    exclude: Vec<Regex>,
+    /// Only waits of these kinds
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    wait: Vec<WaitKind>,
+    /// Only waits at least this long
+    #[arg(long, value_name = "T", value_parser = values::nanoseconds)]
+    min_wait: Option<u64>,
+    /// Idle waits, such as a pool's for work [default: hidden only in the overview and the page]
+    #[arg(long)]
+    idle: Option<Idle>,
+    /// More rules that tell idle waits from stalls
+    #[arg(long, value_name = "FILE")]
+    idle_rules: Option<PathBuf>,
+    /// Only from this time since the start, or time of day
+    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    from: Option<Moment>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    to: Option<Moment>,
+}
+
+impl Reading {
+    /// Folded text among the files is taken for this view.
+    pub fn open(&self, files: &[PathBuf], view: StackView) -> Result<Vec<Capture>> {
+        if files.iter().filter(|path| *path == "-").count() > 1 {
+            return Err(wrong_call(
+                "stdin can be read only once\n  Give `-` once, and name the other files.",
+            ));
+        }
+        let open = |path: &PathBuf| {
+            let mut input =
+                progress::during(&format!("Reading {}", quoted(path)), || capture::open(path))?;
+            match &mut input {
+                Input::Capture(capture) => {
+                    let places = Places::new(&self.symbol_dir)?;
+                    progress::during("Naming frames", || symbolize::complete(capture, places));
+                    for warning in capture.warnings.iter_mut().filter(|_| files.len() > 1) {
+                        *warning = format!("{}: {warning}", quoted(path));
+                    }
+                }
+                Input::Folded(_) => self.check_fit_for_text(path)?,
+            }
+            Ok(input)
+        };
+        capture::with_one_unit(
+            files.iter().map(open).collect::<Result<_>>()?,
+            view != StackView::Cpu,
+        )
+    }
+
+    pub fn profile(&self, capture: Capture) -> Result<Profile> {
+        Profile::new(
+            capture,
+            self.filters.to_filter(),
+            Rules::load(self.filters.idle_rules.as_deref())?,
+        )
+    }
+
+    pub fn has_stretch(&self) -> bool {
+        self.filters.from.is_some() || self.filters.to.is_some()
+    }
+
+    /// The flags as a shell takes them back, each with its value; all but `--from` and `--to`.
+    pub fn words(&self) -> Vec<String> {
+        fn all<T>(
+            flag: &str,
+            values: impl IntoIterator<Item = T>,
+            spell: impl Fn(T) -> OsString,
+        ) -> Vec<String> {
+            let word = |value| match quoted(spell(value)) {
+                value if value.trim_start_matches(['$', '\'']).starts_with('-') => {
+                    format!("--{flag}={value}")
+                }
+                value => format!("--{flag} {value}"),
+            };
+            values.into_iter().map(word).collect()
+        }
+        fn text(value: impl AsRef<OsStr>) -> OsString {
+            value.as_ref().to_owned()
+        }
+        fn choice(value: &impl ValueEnum) -> OsString {
+            value.to_possible_value().map(|it| it.get_name().into()).unwrap_or_default()
+        }
+        let it = &self.filters;
+        [
+            all("by", &self.by, choice),
+            all("symbol-dir", &self.symbol_dir, text),
+            all("pid", &it.pid, |pid| pid.to_string().into()),
+            all("tid", &it.tid, |tid| tid.to_string().into()),
+            all("comm", &it.comm, text),
+            all("container", &it.container, text),
+            all("pod", &it.pod, text),
+            all("cgroup", &it.cgroup, text),
+            all("focus", &it.focus, |pattern| pattern.as_str().into()),
+            all("exclude", &it.exclude, |pattern| pattern.as_str().into()),
+            all("wait", &it.wait, choice),
+            all("min-wait", it.min_wait, |ns| format!("{ns}ns").into()),
+            all("idle", &it.idle, choice),
+            all("idle-rules", &it.idle_rules, text),
+        ]
+        .concat()
+    }
+
+    fn check_fit_for_text(&self, path: &Path) -> Result<()> {
+        const FIT: [&str; 5] = ["comm", "focus", "exclude", "symbol-dir", "idle-rules"];
+        let flags =
+            self.words().into_iter().chain(self.has_stretch().then(|| "--from/--to".to_owned()));
+        let mut flags =
+            flags.map(|word| word.split([' ', '=']).next().unwrap_or_default().to_owned());
+        match flags.find(|flag| !FIT.contains(&flag.trim_start_matches('-'))) {
+            None => Ok(()),
+            Some(flag) => Err(wrong_call(format!(
+                "{} is folded text, which has only stacks, and nothing for {} to go by\n  Use --focus, --exclude, or --comm for the first frame.",
+                quoted(path),
+                printable(&flag)
+            ))),
+        }
+    }
+}
+
+impl Filters {
+    fn to_filter(&self) -> Filter {
+        Filter {
+            pids: self.pid.clone(),
+            tids: self.tid.clone(),
+            names: self.comm.iter().map(|name| name.as_encoded_bytes().to_vec()).collect(),
+            containers: self.container.clone(),
+            pods: self.pod.clone(),
+            cgroups: self.cgroup.clone(),
+            wait_kinds: self.wait.clone(),
+            min_wait_ns: self.min_wait.unwrap_or(0),
+            shows_idle: self.idle.map(|idle| idle == Idle::Show),
+            from: self.from,
+            to: self.to,
+            focus: self.focus.clone(),
+            exclude: self.exclude.clone(),
+        }
+    }
+}

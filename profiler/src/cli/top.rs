@@ -1,0 +1,121 @@
+//! `hotwait top`
+
+use super::record::{raise_descriptor_limit, wait_for};
+use super::target::TargetFlags;
+use super::{sudo, values};
+use crate::failure::wrong_call;
+use crate::files;
+use crate::kernel::launch::{self, Streams};
+use crate::kernel::probes::Unwinding;
+use crate::kernel::requirements;
+use crate::kernel::signals::Signals;
+use crate::profile::Rules;
+use crate::record::{self, Ending, Options, Target, Threshold};
+use crate::text::{printable, say, warn};
+use crate::top::Display;
+use anyhow::Result;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::Duration;
+
+const MAX_WINDOW: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With no target, every task in hotwait's PID namespace is shown. A command's input and output \
+go nowhere, and it gets SIGTERM when top ends.
+
+Examples:
+  sudo hotwait top
+  sudo hotwait top -p 1234 --window 30s
+  hotwait top --sudo --container web"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: TargetFlags,
+    /// Show this much of the past, up to 10 minutes
+    #[arg(long, value_name = "T", default_value = "10s", value_parser = values::duration, help_heading = "What to show")]
+    window: Duration,
+    /// Clock samples per second of CPU, or low (9), normal (99) or high (997) [default: high for
+    /// a command or pid, else normal]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, help_heading = "What to show")]
+    freq: Option<u32>,
+    /// More rules that tell idle waits, which are hidden, from stalls
+    #[arg(long, value_name = "FILE", help_heading = "What to show")]
+    idle_rules: Option<PathBuf>,
+    /// Where privileges are lacking, get them through sudo
+    #[arg(long, help_heading = "Privileges")]
+    sudo: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let flags = &arguments.target;
+    flags.check()?;
+    if arguments.window > MAX_WINDOW {
+        return Err(wrong_call(
+            "--window is over 10 minutes\n  For longer, use `hotwait record -d`.",
+        ));
+    }
+    if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+        return Err(wrong_call(
+            "top needs a terminal\n  In a script, use `hotwait record -d 10s` and `hotwait report`.",
+        ));
+    }
+    let rules = Rules::load(arguments.idle_rules.as_deref())?;
+    if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
+        return sudo::raise(&flags.command, true).map(drop);
+    }
+    requirements::check_all()?;
+    let (target, mut gate, child) = match flags.command.first().cloned() {
+        Some(program) => {
+            let (pid, gate) = launch::hold(&flags.command, files::sudo_user(), Streams::Null)?;
+            (Target::Command { pid, program, is_child: true }, Some(gate), Some(pid))
+        }
+        None => (flags.running()?, None, None),
+    };
+    let mut options = Options {
+        frequency: Some(arguments.freq.unwrap_or(values::usual_hz(&target))),
+        target,
+        follows_children: !flags.no_children,
+        duration: None,
+        threshold: Some(Threshold::Auto),
+        discards_short_waits: false,
+        unwinding: Unwinding::Auto,
+        keeps_command_lines: false,
+        is_live: true,
+    };
+    raise_descriptor_limit();
+    let runtime = record::runtime()?;
+    let signals = runtime.block_on(async { Signals::take_over() })?;
+    let display = Display::start(arguments.window, rules)?;
+    let recorded = loop {
+        let recorded = runtime.block_on(record::record(
+            &options,
+            gate.take(),
+            display.feed(),
+            &signals,
+            || (),
+        ));
+        if !recorded.as_ref().is_ok_and(|it| it.ending == Ending::Unwanted) || !display.is_open() {
+            break recorded;
+        }
+        if let Some(pid) = child {
+            options.target = Target::Processes(vec![pid]);
+        }
+    };
+    let shown = display.close();
+    if let Some(pid) = child {
+        // It is not reaped yet, so the number is still its own.
+        let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
+        runtime.block_on(wait_for(pid, &signals))?;
+    }
+    runtime.shutdown_background();
+    let summary = recorded?;
+    summary.warnings.iter().for_each(|warning| warn(printable(warning)));
+    if summary.ending == Ending::TargetEnded {
+        say(format_args!("The target, {}, has ended.", summary.recording.target));
+    }
+    shown
+}

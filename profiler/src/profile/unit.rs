@@ -1,0 +1,86 @@
+//! What a view's weights count. Inside, they are all nanoseconds.
+
+use super::Profile;
+use super::stacks::StackView;
+use crate::text::{duration, thousands};
+use serde::Serialize;
+use std::fmt;
+
+#[derive(Clone, Copy)]
+pub struct Unit {
+    /// In a weight of 1.
+    pub ns: u64,
+    pub counts_samples: bool,
+    /// Such text may have fractions, and doesn't say how much time a sample is.
+    pub is_of_folded_text: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Weight {
+    Whole(u64),
+    Fractional(f64),
+}
+
+impl fmt::Display for Weight {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Whole(weight) => weight.fmt(formatter),
+            Self::Fractional(weight) => weight.fmt(formatter),
+        }
+    }
+}
+
+impl Profile {
+    pub fn unit(&self, view: StackView) -> Unit {
+        let counts_samples = view == StackView::Cpu;
+        let ns = if counts_samples { self.capture.recording.period_ns.max(1) } else { 1000 };
+        Unit { ns, counts_samples, is_of_folded_text: self.capture.is_all_folded() }
+    }
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        if self.counts_samples { "samples" } else { "microseconds" }
+    }
+
+    pub fn is_time(self) -> bool {
+        !(self.counts_samples && self.is_of_folded_text)
+    }
+
+    pub fn weight(self, ns: u64) -> Weight {
+        if self.is_of_folded_text && !ns.is_multiple_of(self.ns) {
+            Weight::Fractional(ns as f64 / self.ns as f64)
+        } else {
+            Weight::Whole(self.rounded(ns))
+        }
+    }
+
+    pub fn rounded(self, ns: u64) -> u64 {
+        ns.saturating_add(self.ns / 2) / self.ns
+    }
+
+    /// A unit that is whole in each of these amounts: this one, or for fractions a tenth of it, or less.
+    pub fn divisor_for(self, amounts: impl Iterator<Item = u64>) -> u64 {
+        amounts.filter(|_| self.is_of_folded_text).fold(1, |mut divisor, ns| {
+            while !ns.is_multiple_of((self.ns / divisor).max(1)) {
+                divisor *= 10;
+            }
+            divisor
+        })
+    }
+
+    pub fn micros(self, ns: u64) -> Option<u64> {
+        self.is_time().then(|| super::micros(ns))
+    }
+
+    /// For people.
+    pub fn show(self, ns: u64) -> String {
+        match self.weight(ns) {
+            _ if !self.counts_samples => duration(ns),
+            Weight::Whole(weight) => thousands(weight),
+            Weight::Fractional(weight) if weight < 0.001 => weight.to_string(),
+            Weight::Fractional(weight) => ((weight * 1e3).round() / 1e3).to_string(),
+        }
+    }
+}

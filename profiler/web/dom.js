@@ -1,0 +1,58 @@
+// Making elements and drawing surfaces. Names only ever become text nodes.
+
+/**
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} type
+ * @returns {T}
+ */
+export function find(selector, type) {
+  const found = document.querySelector(selector);
+  if (!(found instanceof type)) throw new Error(`the page lacks ${selector}`);
+  return found;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} className
+ * @param {(Node | string)[]} children
+ */
+export function make(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * @param {string} label
+ * @param {string} className
+ * @param {() => void} act
+ */
+export function button(label, className, act) {
+  const made = make("button", className, label);
+  made.addEventListener("click", act);
+  return made;
+}
+
+/** @param {string} name */
+export function themeValue(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+}
+
+/**
+ * A cleared canvas, in the page's pixels.
+ * @param {HTMLCanvasElement} canvas
+ */
+export function surface(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const pen = canvas.getContext("2d");
+  if (!pen) throw new Error("this browser has no canvas");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = "12px system-ui, sans-serif";
+  pen.textBaseline = "middle";
+  return { pen, width, height };
+}

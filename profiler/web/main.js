@@ -1,0 +1,215 @@
+// What is selected, and the controls that change it.
+
+/** @import { TableName, View } from "./data.d.ts" */
+/** @import { Scope } from "./tables.js" */
+/** @import { Frame } from "./tree.js" */
+
+import { Palette } from "./colours.js";
+import { button, find, make } from "./dom.js";
+import { Flame } from "./flame.js";
+import {
+  data,
+  IDLE,
+  isInView,
+  isWait,
+  moment,
+  rowCount,
+  share,
+  spelled,
+  weightsIn,
+} from "./model.js";
+import { showTable, TABLES } from "./tables.js";
+import { Timeline } from "./timeline.js";
+import { pathOf, Tree } from "./tree.js";
+
+const VIEW_TITLES = { cpu: "On the CPU", "off-cpu": "Off the CPU", wall: "Wall", wakers: "Wakers" };
+const hasWaits = !data.isFolded && data.views.includes("wakers");
+/** @type {TableName[]} */
+const tableNames = data.isFolded
+  ? ["functions"]
+  : hasWaits
+    ? ["functions", "stalls", "locks", "processes", "containers"]
+    : ["functions", "processes", "containers"];
+
+const state = {
+  view: data.firstView,
+  table: tableNames.find((name) => name === data.firstTable) ?? "functions",
+  isInverted: false,
+  showsIdle: data.showsIdle,
+  /** @type {number[]} */
+  zoom: [],
+  /** @type {(Scope & { rows: Uint8Array }) | null} */
+  scope: null,
+};
+
+/** @param {string} id */
+const byId = (id) => find(`#${id}`, HTMLElement);
+const search = find("#search", HTMLInputElement);
+const timeline = new Timeline(() => update({}));
+const flame = new Flame(new Tree([], new Float64Array(), state.view, false), choose);
+const viewButtons = data.views.map((view) => button(VIEW_TITLES[view], "", () => update({ view })));
+const tableButtons = tableNames.map((table) =>
+  button(table[0].toUpperCase() + table.slice(1), "", () => {
+    state.table = table;
+    updateTable();
+  }),
+);
+
+/** @param {Partial<typeof state>} changes */
+function update(changes) {
+  Object.assign(state, changes);
+  const { view, scope, showsIdle } = state;
+  /** @type {(row: number) => boolean} */
+  const isInScope = (row) => scope?.rows[row] !== 0;
+  const weights = weightsIn(timeline.range());
+  const rows = [];
+  for (let row = 0; row < rowCount; row++) {
+    const isHidden = data.rows.state[row] === IDLE && !showsIdle;
+    if (weights[row] > 0 && !isHidden && isInView(row, view) && isInScope(row)) rows.push(row);
+  }
+  const tree = new Tree(rows, weights, view, state.isInverted);
+  flame.show(tree, tree.follow(state.zoom));
+  if (!data.isFolded) timeline.show(isInScope);
+  updateControls();
+  updateSearch();
+}
+
+function updateControls() {
+  viewButtons.forEach((it, index) => {
+    it.ariaPressed = String(data.views[index] === state.view);
+  });
+  byId("invert").ariaPressed = String(state.isInverted);
+  byId("idle").ariaPressed = String(state.showsIdle);
+  byId("idle").hidden = !hasWaits || state.view === "cpu";
+  byId("wakers").hidden = !hasWaits || state.view === "cpu" || state.view === "wakers";
+  /** @type {(label: string, clear: () => void) => HTMLElement} */
+  const chip = (label, clear) =>
+    button(`✕ ${label}`, "chip", () => {
+      clear();
+      flame.scroller.focus();
+    });
+  const chips = [
+    timeline.ends && chip(timeline.range().map(moment).join(" to "), () => timeline.selectAll()),
+    state.scope && chip(state.scope.label, () => update({ scope: null })),
+    flame.zoomed.caller && chip("zoom", () => choose(flame.tree.root)),
+  ];
+  byId("chips").replaceChildren(...chips.filter((it) => it !== null));
+}
+
+function updateSearch() {
+  const { tree } = flame;
+  const matches = search.value ? namesMatching(search.value) : null;
+  flame.matches = matches;
+  flame.draw();
+  const rows = matches ? tree.root.rows.filter((row) => tree.rowMatches(row, matches)) : [];
+  const matched = rows.reduce((sum, row) => sum + tree.weights[row], 0);
+  byId("matched").textContent = matches ? `${share(matched, tree.root.weight)} match` : "";
+  updateTable();
+}
+
+function updateTable() {
+  tableButtons.forEach((it, index) => {
+    it.ariaPressed = String(tableNames[index] === state.table);
+  });
+  const { tree, matches } = flame;
+  const selection = { tree, matches, showsIdle: state.showsIdle, isWhole: !timeline.ends, lead };
+  showTable(TABLES[state.table](selection), find("#table", HTMLTableElement), byId("notes"));
+}
+
+/**
+ * Those that hold the text, and those that it matches if it is a regular expression.
+ * @param {string} text
+ */
+function namesMatching(text) {
+  let pattern = /(?!)/;
+  try {
+    pattern = new RegExp(text, text === text.toLowerCase() ? "i" : "");
+  } catch {
+    // As `operator(` is not.
+  }
+  return Uint8Array.from(data.names, ([plain], name) =>
+    Number(spelled(name).includes(text) || pattern.test(plain) || pattern.test(spelled(name))),
+  );
+}
+
+/** @param {Frame} frame */
+function choose(frame) {
+  if (hasWaits && state.view !== "wakers" && isWait(frame.name)) return showWakers(frame);
+  state.zoom = pathOf(frame);
+  flame.show(flame.tree, frame);
+  updateControls();
+}
+
+/** @param {Frame} frame */
+function showWakers(frame) {
+  if (!state.isInverted) {
+    update({ view: "wakers", zoom: pathOf(frame) });
+    return revealWaker();
+  }
+  // Read from the other end, the same names lead nowhere among wakers.
+  const rows = new Set(frame.rows);
+  lead(
+    { label: frame.caller ? spelled(frame.name) : "all", has: (row) => rows.has(row) },
+    "wakers",
+  );
+}
+
+function revealWaker() {
+  /** @type {Frame | null} */
+  let frame = flame.zoomed;
+  while (frame && !isWait(frame.name)) frame = flame.tree.heaviestCallee(frame);
+  flame.reveal(frame ?? flame.zoomed);
+  flame.scroller.focus({ preventScroll: true });
+}
+
+/**
+ * @param {Scope} scope
+ * @param {View} [view]
+ */
+function lead(scope, view) {
+  const rows = Uint8Array.from({ length: rowCount }, (_, row) => Number(scope.has(row)));
+  const isInverted = state.isInverted && view !== "wakers";
+  update({ scope: { ...scope, rows }, view: view ?? state.view, zoom: [], isInverted });
+  // Such as a process that never ran, or that was only ever idle.
+  if (flame.tree.root.weight === 0 && hasWaits) update({ view: view ?? "wall", showsIdle: true });
+  if (view === "wakers") revealWaker();
+  flame.scroller.focus({ preventScroll: true });
+  byId("stacks").scrollIntoView({ block: "nearest" });
+}
+
+/** @param {boolean} isDark */
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  byId("theme").ariaPressed = String(isDark);
+  flame.palette = new Palette();
+  const entries = flame.palette.legend().map(([group, colour]) => {
+    const swatch = make("span", "");
+    swatch.style.background = colour;
+    return make("li", "", swatch, group);
+  });
+  byId("legend").replaceChildren(...entries);
+  flame.draw();
+  timeline.draw();
+}
+
+document.title = `${data.title} hotwait`;
+byId("title").textContent = data.title;
+byId("trust").textContent = data.trust.join(" ");
+byId("warnings").append(...data.warnings.map((it) => make("li", "", `Warning: ${it}`)));
+byId("time").hidden = data.isFolded;
+byId("views").append(...viewButtons);
+byId("tables").append(...tableButtons);
+byId("invert").onclick = () => update({ isInverted: !state.isInverted, zoom: [] });
+byId("idle").onclick = () => update({ showsIdle: !state.showsIdle });
+byId("wakers").onclick = () => showWakers(flame.zoomed);
+byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
+search.oninput = updateSearch;
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target === search) return;
+  event.preventDefault();
+  search.focus();
+});
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+darkScheme.onchange = () => setTheme(darkScheme.matches);
+setTheme(darkScheme.matches);
+update({});
