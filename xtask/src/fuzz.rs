@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-pub const TARGETS: [&str; 4] = ["capture", "unwind_table", "symbols", "btf"];
+pub const TARGETS: [&str; 5] = ["capture", "folded", "unwind_table", "symbols", "btf"];
 
 pub fn fuzz(targets: &[String], seconds: u32) -> Result<()> {
     if find_program("cargo-fuzz").is_none() {
@@ -48,6 +48,9 @@ fn seed(target: &str, corpus: &Path) -> Result<()> {
         return Ok(());
     }
     let script = match target {
+        "folded" => {
+            r#"printf 'a;b_[k];[wait:net];--;c 3\n# d\n\na;e\t0.5\r\n' >"$0/seed"; gzip -kf "$0/seed""#
+        }
         "btf" => {
             r#"gcc -O2 -gbtf -c fuzz/seed.c -o "$0/seed"; objcopy --dump-section .BTF="$0/types" "$0/seed"; rm "$0/seed""#
         }
