@@ -70,7 +70,7 @@ fn a_file_that_cannot_be_read_is_named_for_what_it_is() {
     };
     let cases = [
         (Vec::new(), "it is empty"),
-        (b"main;work 12\n".to_vec(), "not a hotwait capture"),
+        (b"\x7fELF\x02\x01\x01\0".to_vec(), "not a hotwait capture"),
         (b"PERFILE2h\0\0\0\0\0\0\0".to_vec(), "perf report"),
         (V1[..10].to_vec(), "cut short inside its header"),
         (changed(8), "format version 65"),

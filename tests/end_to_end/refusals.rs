@@ -99,7 +99,6 @@ fn wrong_calls() {
         "--no-waits --no-clock",
         "-p 1",
         "--wait-threshold 5",
-        "-o x.html",
         "-o -",
     ];
     for flags in calls {

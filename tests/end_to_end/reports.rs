@@ -105,3 +105,19 @@ fn odd_names_stay_text_in_every_format() {
             .any(|it| it["frames"][0] == "a;b\n\x1b[1m<&\"")
     );
 }
+
+#[test]
+fn recordings_at_two_rates_are_compared_and_merged_by_time() {
+    let lab = Lab::default();
+    lab.record("-F 499 -o before -- busy plain 400");
+    lab.record("-o after -- busy plain 800");
+    let diff = lab.run("hotwait diff before after --format json --fail-above 50%");
+    diff.assert(3, &["499 Hz, then 997 Hz", "the total grew"]);
+    let changes: serde_json::Value = serde_json::from_str(&diff.stdout).unwrap();
+    let plain = list(&changes["functions"]).iter().find(|it| it["name"] == "plain").unwrap();
+    assert_near("the time before", number(&plain["before_us"]), 400_000, 10);
+    assert_near("the time after", number(&plain["after_us"]), 800_000, 10);
+    let both = lab.run("hotwait report before after --view functions --format json").ok().stdout;
+    let both: serde_json::Value = serde_json::from_str(&both).unwrap();
+    assert_near("the time of both", number(&both["total_us"]), 1_200_000, 10);
+}

@@ -7,6 +7,7 @@ mod shell;
 mod suite;
 mod toolchain;
 mod vm;
+mod web;
 
 use anyhow::Result;
 use clap::Parser;
@@ -22,11 +23,11 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Run rustfmt and clippy on every crate and test
+    /// Run rustfmt and clippy on every crate and test, and tsc and biome on the page
     Lint,
     /// Run the tests on this kernel; the end-to-end ones run as root, through sudo if need be
     Test {
-        /// Run only the tests whose names hold this
+        /// Run only the tests whose names hold this; `web` for those in a browser
         filter: Option<String>,
     },
     /// Run a set of the end-to-end tests on Debian's kernels, under QEMU
@@ -34,6 +35,9 @@ enum Task {
         /// Which kernel series
         #[arg(long, default_values = vm::SERIES)]
         kernel: Vec<String>,
+        /// Give most tests to just one of the kernels, which takes half as long
+        #[arg(long, conflicts_with = "filter")]
+        shared_out: bool,
         /// Run only the tests whose names hold this
         filter: Option<String>,
     },
@@ -60,13 +64,14 @@ fn main() -> Result<()> {
         Task::Setup => {
             toolchain::Bpf::get()?;
             shell::install_packages(suite::PACKAGES)?;
+            web::install()?;
             shell::install_packages(vm::PACKAGES)
         }
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::Lint => suite::lint(),
         Task::Test { filter } => suite::test(filter.as_deref()),
-        Task::Vm { kernel, filter } => vm::test(&kernel, filter.as_deref()),
+        Task::Vm { kernel, shared_out, filter } => vm::test(&kernel, shared_out, filter.as_deref()),
         Task::Bench { names } => suite::bench(&names),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::CheckInstall => install::check(),

@@ -1,7 +1,7 @@
 //! The linters and the tests.
 
 use crate::shell::{Need, as_root, cargo, install_packages, output, run, say};
-use crate::{ebpf, toolchain};
+use crate::{ebpf, toolchain, web};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -14,6 +14,7 @@ pub const PACKAGES: &[Need] = &[
     ("/usr/sbin/bpftool", "bpftool"),
     ("debuginfod", "debuginfod"),
     ("dwz", "dwz"),
+    ("go", "golang-go"),
     ("ip", "iproute2"),
     ("ld.lld", "lld"),
     ("make", "make"),
@@ -22,9 +23,11 @@ pub const PACKAGES: &[Need] = &[
     ("runc", "runc"),
     ("musl-gcc", "musl-tools"),
     ("perl", "perl"),
+    ("script", "bsdutils"),
     ("setpriv", "util-linux"),
     ("sqlite3", "sqlite3"),
     ("sudo", "sudo"),
+    ("tmux", "tmux"),
     ("xz", "xz-utils"),
 ];
 
@@ -34,6 +37,7 @@ pub fn lint() -> Result<()> {
     say("rustfmt");
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]))?;
+    web::lint()?;
     say("clippy");
     run(cargo()
         .args(["clippy", "--locked", "--workspace", "--all-targets", "--all-features"])
@@ -49,6 +53,9 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     say("the tests that need no privileges");
     for program in &built.unprivileged {
         run(std::process::Command::new(program).args(filter))?;
+    }
+    if filter.is_none_or(|filter| filter == "web") {
+        web::test(&built.hotwait)?;
     }
     say("the end-to-end tests, which load the probes as root");
     // One at a time: the workloads measure their own time, and some need a CPU to themselves.

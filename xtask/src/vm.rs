@@ -20,15 +20,29 @@ pub const PACKAGES: &[Need] = &[
 /// recording takes seconds to start on an emulated CPU.
 const PORTABLE: &str = "cgroups:: stacks:: waits:: targets:: --skip hybrid --skip static --skip inlined --skip stripped \
     --skip realigned --skip c_library";
+/// Those that lean on a hook or a struct that differs between the kernels.
+const ON_EVERY_KERNEL: [&str; 4] =
+    ["::throttling", "::samples_are_shared", "::a_deadlock", "::a_lock"];
+/// They show little of the kernel, and take a minute each.
+const SLOW: [&str; 2] = ["::through_plt_stubs", "::a_duration_or_a_signal"];
 const PASSED: &str = "every guest test passed";
 const DEADLINE_SECONDS: &str = "900";
 
-pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
+pub fn test(series: &[String], is_shared_out: bool, filter: Option<&str>) -> Result<()> {
     install_packages(suite::PACKAGES)?;
     install_packages(PACKAGES)?;
     let folder = tempfile::tempdir()?;
     let kernels = series.iter().map(|series| kernel(series)).collect::<Result<Vec<_>>>()?;
-    let initramfs = make_initramfs(&Built::get()?, series, filter, folder.path())?;
+    let built = Built::get()?;
+    let names = output(
+        Command::new(&built.end_to_end)
+            .arg("--list")
+            .args(filter.unwrap_or(PORTABLE).split_whitespace()),
+    )?;
+    let names: Vec<&str> = names.lines().filter_map(|line| line.strip_suffix(": test")).collect();
+    let shares =
+        if is_shared_out { share_out(&names, series.len()) } else { vec![names; series.len()] };
+    let initramfs = make_initramfs(&built, series, &shares, filter, folder.path())?;
     say(format!("booting Debian's {}", series.join(" and ")));
     std::thread::scope(|scope| {
         let initramfs = &initramfs;
@@ -43,6 +57,17 @@ pub fn test(series: &[String], filter: Option<&str>) -> Result<()> {
             .into_iter()
             .try_for_each(|guest| guest.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
+}
+
+fn share_out<'a>(names: &[&'a str], guests: usize) -> Vec<Vec<&'a str>> {
+    let is_among = |name: &str, parts: &[&str]| parts.iter().any(|part| name.contains(part));
+    let (common, rest): (Vec<_>, Vec<_>) = names
+        .iter()
+        .filter(|it| !is_among(it, &SLOW))
+        .partition(|it| is_among(it, &ON_EVERY_KERNEL));
+    let share =
+        |guest| common.iter().chain(rest.iter().skip(guest).step_by(guests)).copied().collect();
+    (0..guests).map(share).collect()
 }
 
 /// The RAM disk's driver, for a test of modules' names.
@@ -81,6 +106,7 @@ fn kernel(series: &str) -> Result<PathBuf> {
 fn make_initramfs(
     built: &Built,
     series: &[String],
+    shares: &[Vec<&str>],
     filter: Option<&str>,
     folder: &Path,
 ) -> Result<PathBuf> {
@@ -95,8 +121,9 @@ fn make_initramfs(
         let workload = workload?;
         programs.push((workload.path(), Path::new("workloads").join(workload.file_name())));
     }
-    for series in series {
+    for (series, share) in series.iter().zip(shares) {
         copy(&module(series)?, &root.join(format!("brd-{series}.ko")))?;
+        fs::write(root.join(format!("tests-{series}")), share.join(" "))?;
     }
     for (program, place) in programs {
         copy(&program, &root.join(place))?;
@@ -110,7 +137,7 @@ fn make_initramfs(
             }
         }
     }
-    let (portable, guest_only) = filter.map_or((PORTABLE, ""), |filter| (filter, filter));
+    let guest_only = filter.unwrap_or_default();
     let init = format!(
         "#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -118,7 +145,8 @@ export PATH=/bin HOTWAIT=/bin/hotwait HOTWAIT_WORKLOADS=/workloads HOTWAIT_GUEST
 mkdir -p /proc /sys /dev /tmp; chmod 1777 /tmp; chmod 755 /
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 mount -t cgroup2 none /sys/fs/cgroup; ip link set lo up; uname -r
-end_to_end --test-threads=1 --nocapture {portable} && echo 1 >/sys/devices/system/cpu/cpu1/online &&
+end_to_end --test-threads=1 --nocapture --exact none $(cat /tests-$(uname -r | cut -d. -f1,2)) &&
+    echo 1 >/sys/devices/system/cpu/cpu1/online &&
     guest_only --test-threads=1 --nocapture {guest_only} && echo {PASSED}
 poweroff -f
 "

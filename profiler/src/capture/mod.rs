@@ -9,7 +9,7 @@ mod read;
 pub mod schema;
 
 pub use framing::Writer;
-#[cfg(any(test, fuzzing))]
+#[cfg(fuzzing)]
 pub use framing::file_of;
 pub use input::{Input, open, with_one_unit};
 pub use read::{Capture, Part};

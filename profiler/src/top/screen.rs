@@ -23,6 +23,7 @@ const TABS: [&str; 4] = ["functions", "stalls", "locks", "flame graph"];
 const VIEWS: [StackView; 4] =
     [StackView::Cpu, StackView::OffCpu, StackView::Wall, StackView::Wakers];
 const MAX_ROWS: usize = 500;
+const NOTHING: &str = "Nothing of this kind yet.";
 const ALL: &str = "all";
 
 /// A process's name and pid, or a container.
@@ -112,10 +113,9 @@ impl App {
         }
         let stacks = || profile.stacks(VIEWS[self.view], &[]);
         self.body = match self.tab {
-            0 => Body::Table(
-                text::function_table(&profile.functions(&stacks()), MAX_ROWS),
-                "Nothing of this kind yet.",
-            ),
+            0 => {
+                Body::Table(text::function_table(&profile.functions(&stacks()), MAX_ROWS), NOTHING)
+            }
             1 => Body::Table(
                 text::stall_table(">STALLED", &profile.stalls().stalls, MAX_ROWS),
                 "No thread stalled.",
@@ -124,10 +124,13 @@ impl App {
                 text::lock_table(&profile.locks(), MAX_ROWS),
                 "No thread waited for a mutex, a rwlock or a kernel lock. Go's and tokio's can't be seen.",
             ),
-            _ => {
-                self.flame.show(stacks().sorted());
-                Body::Flame
-            }
+            _ => match stacks() {
+                stacks if stacks.total_ns() == 0 => Body::Table(Table::new(&[]), NOTHING),
+                stacks => {
+                    self.flame.show(stacks.sorted());
+                    Body::Flame
+                }
+            },
         };
         Ok(())
     }

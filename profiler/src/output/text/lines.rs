@@ -40,7 +40,7 @@ pub fn lines(
         ]
         .concat()
     };
-    table.add_some(view.lines.iter().map(row), MAX_ROWS);
+    table.add_some(view.lines.iter().filter(|it| it.exact_ns[0] > 0).map(row), MAX_ROWS);
     table.write_on(screen, &title(view.view, view.exact), out)?;
 
     let mut table = Table::new(&[">SELF", ">", "FUNCTION"]);

@@ -1,0 +1,80 @@
+//! The tables agree with the stacks, under every filter.
+
+use crate::{Desk, named, sum};
+
+#[track_caller]
+fn assert_same_but_for_rounding(found: u64, truth: u64) {
+    assert!(truth > 0 && found.abs_diff(truth) <= 100, "{found} is not {truth}");
+}
+
+#[test]
+fn focus_and_exclude_part_every_view_between_them() {
+    let desk = Desk::new();
+    let fields = [
+        ("off-cpu", "stacks", "weight"),
+        ("wall", "stacks", "weight"),
+        ("wakers", "stacks", "weight"),
+        ("functions --of off-cpu", "functions", "self"),
+        ("stalls --idle hide", "stalls", "wait_us"),
+        ("timeline", "timeline", "stalled_us"),
+        ("summary", "threads", "blocked_us"),
+    ];
+    for (view, rows, field) in fields {
+        let [whole, within, without] = ["", "--focus '^fetch_stock$'", "--exclude '^fetch_stock$'"]
+            .map(|filter| sum(&desk.json(&format!("report --view {view} {filter}"))[rows], field));
+        assert!(within > 900_000 && without > 900_000, "{view}: {within} and {without}");
+        assert_same_but_for_rounding(within + without, whole);
+    }
+    assert_eq!(desk.json("report --view locks --focus '^pay$'")["locks"][0]["wait_us"], 664_142);
+    assert_eq!(sum(&desk.json("report --view locks --exclude '^pay$'")["locks"], "wait_us"), 0);
+    desk.assert_says("report --focus '('", 2, "--focus");
+}
+
+#[test]
+fn a_function_has_its_callers_and_callees() {
+    let desk = Desk::new();
+    let table = desk.json("report --view functions --of off-cpu --focus '^serve$'");
+    let serve = named(&table["functions"], "serve");
+    let [in_serve, in_stock] =
+        ["serve", "fetch_stock"].map(|name| desk.total(&format!("off-cpu --focus '^{name}$'")));
+    assert_same_but_for_rounding(serve["total_us"].as_u64().unwrap(), in_serve);
+    assert_eq!(named(&serve["callers"], "shop")["weight"], serve["total"]);
+    let called = named(&serve["callees"], "fetch_stock")["weight"].as_u64().unwrap();
+    assert_same_but_for_rounding(called, in_stock);
+}
+
+#[test]
+fn the_timeline_holds_all_the_time_at_any_step() {
+    let desk = Desk::new();
+    for step in ["", "--step 7ms", "--step 1h"] {
+        let slices = &desk.json(&format!("report --view timeline {step}"))["timeline"];
+        let waited = sum(slices, "stalled_us") + sum(slices, "idle_us");
+        assert!(waited.abs_diff(4_885_003) < 200, "{step}: {waited}");
+    }
+    desk.assert_says("report --view timeline --step 1us", 2, "100,000 slices");
+    desk.assert_says("report --view locks --step 1s", 2, "--view timeline");
+}
+
+#[test]
+fn merged_captures_add_up() {
+    let desk = Desk::new();
+    let twice = "profile.hotwait profile.hotwait";
+    assert_eq!(desk.total(&format!("cpu {twice}")), 20);
+    assert_same_but_for_rounding(desk.total(&format!("wakers {twice}")), 2 * 4_872_484);
+    let lock = &desk.json(&format!("report --view locks {twice}"))["locks"][0];
+    assert_eq!((&lock["name"], &lock["count"]), (&"till_lock".into(), &20.into()));
+    assert_eq!(desk.json(&format!("report --view summary {twice}"))["samples"]["total"], 20);
+}
+
+#[test]
+fn the_firefox_profile_has_a_track_for_each_thread_and_all_the_time() {
+    let desk = Desk::new();
+    let text = desk.text("report --view off-cpu --format firefox");
+    let profile: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let threads = profile["threads"].as_array().unwrap();
+    let weights = threads.iter().flat_map(|it| it["samples"]["weight"].as_array().unwrap());
+    let intervals: f64 = weights.map(|weight| weight.as_f64().unwrap()).sum();
+    let ms = intervals * profile["meta"]["interval"].as_f64().unwrap();
+    assert!(threads.len() == 24 && (ms - 4885.0).abs() < 25.0, "{} and {ms}", threads.len());
+    assert!(text.contains("\"fetch_stock\"") && text.contains("\"[wait:mutex]\""));
+}

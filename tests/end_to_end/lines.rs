@@ -1,0 +1,36 @@
+//! The `lines` view, and the source that it quotes.
+
+use hotwait_tests::{Lab, list, number};
+
+const PROGRAM: &str = "static volatile unsigned state;
+static inline void stir(void) {
+    for (int i = 0; i < 1000; i++) state = state * 5 + 1; /* hot */
+}
+int main(void) {
+    for (int i = 0; i < 400000; i++) stir();
+}
+";
+
+#[test]
+fn the_hot_line_leads_and_is_quoted_wherever_its_source_has_gone() {
+    let lab = Lab::default();
+    std::fs::write(lab.path("stir.c"), PROGRAM).unwrap();
+    lab.shell("gcc -O2 -g -o stir stir.c").ok();
+    let recorded = lab.record("-- ./stir");
+    let view = recorded.json("lines");
+    let first = &view["lines"][0];
+    assert_eq!(first["file"], lab.path("stir.c").to_str().unwrap());
+    assert_eq!((number(&first["line"]), &first["function"]), (3, &"stir".into()));
+    assert!(number(&first["weight"]) * 10 > number(&view["total"]) * 9, "{view}");
+    let call = list(&view["lines"]).iter().find(|it| it["function"] == "main").unwrap();
+    assert!(call["line"] == 6 && number(&call["total"]) >= number(&first["weight"]), "{call}");
+
+    let is_quoted = |flags: &str| {
+        let text = recorded.report(&format!("--view lines --source {flags}")).stdout;
+        assert_ne!(text.contains("/* hot */"), text.contains("with --source-dir"), "{text}");
+        text.contains("/* hot */")
+    };
+    assert!(is_quoted(""));
+    lab.shell("mkdir moved; mv stir.c moved").ok();
+    assert!(!is_quoted("") && is_quoted("--source-dir moved"));
+}

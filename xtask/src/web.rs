@@ -1,0 +1,33 @@
+//! Checking the HTML report's script, and testing the formats that are read in a browser.
+
+use crate::shell::{Need, install_packages, run, say};
+use anyhow::Result;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+const PACKAGES: &[Need] = &[("npm", "npm"), ("/usr/bin/chromium", "chromium")];
+const LOCK: &str = "package-lock.json";
+const INSTALLED_LOCK: &str = "node_modules/.installed-lock";
+
+pub fn install() -> Result<()> {
+    install_packages(PACKAGES)?;
+    if fs::read(INSTALLED_LOCK).ok() != Some(fs::read(LOCK)?) {
+        say("installing the page's tools into node_modules");
+        run(Command::new("npm").args(["ci", "--no-audit", "--no-fund", "--ignore-scripts"]))?;
+        fs::copy(LOCK, INSTALLED_LOCK)?;
+    }
+    Ok(())
+}
+
+pub fn lint() -> Result<()> {
+    install()?;
+    say("tsc and biome, on the page");
+    run(Command::new("npm").args(["run", "--silent", "lint"]))
+}
+
+pub fn test(hotwait: &Path) -> Result<()> {
+    install()?;
+    say("the page in Chromium, and speedscope's schema");
+    run(Command::new("npm").args(["test", "--silent"]).env("HOTWAIT", hotwait))
+}
