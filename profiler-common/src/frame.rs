@@ -5,8 +5,11 @@ use bytemuck::{Pod, Zeroable};
 pub const MAX_USER_FRAMES: usize = 1024;
 /// The kernel's own default for `kernel.perf_event_max_stack`.
 pub const MAX_KERNEL_FRAMES: usize = 127;
+/// With a marker for each entry from native code.
+pub const MAX_INTERPRETER_FRAMES: usize = 1024;
 /// Rounded up, so that frames can be hashed in whole rounds.
-pub const MAX_FRAMES: usize = (MAX_KERNEL_FRAMES + MAX_USER_FRAMES).next_multiple_of(64);
+pub const MAX_FRAMES: usize =
+    (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_INTERPRETER_FRAMES).next_multiple_of(64);
 
 /// An address in a process, valid only beside that process's mappings at one moment.
 #[repr(transparent)]
@@ -28,6 +31,28 @@ impl ModuleId {
     pub const ANONYMOUS: Self = Self(u32::MAX);
 }
 
+/// Names a piece of an interpreter's code, such as a function's, in 40 bits.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct CodeId(pub u64);
+
+impl CodeId {
+    pub const fn of_hash(hash: u64) -> Self {
+        Self(hash >> 24)
+    }
+}
+
+/// The native frame in which an interpreter runs the frames before this marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Entry {
+    /// Counted from the innermost user frame.
+    Frame(u32),
+    /// The one that holds this address of the stack, where the probe didn't unwind that far.
+    Holding(u64),
+    /// Unknown, since the interpreter's frames end here too soon.
+    Cut(Incomplete),
+}
+
 /// A frame, tagged in its top four bits. Kernel addresses have those all set already.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -38,6 +63,9 @@ pub enum FrameKind {
     Native(ModuleId, CodeOffset),
     Jit(ProcessAddress),
     Kernel(u64),
+    /// With the number of its instruction. These follow all native frames.
+    Interpreted(CodeId, u32),
+    Entry(Entry),
 }
 
 impl Frame {
@@ -45,6 +73,13 @@ impl Frame {
     const PAYLOAD: u64 = (1 << Self::TAG_SHIFT) - 1;
     const NATIVE: u64 = 1;
     const JIT: u64 = 2;
+    const INTERPRETED: u64 = 3;
+    const ENTRY_FRAME: u64 = 4;
+    const ENTRY_HOLDING: u64 = 5;
+    const CUT: u64 = 6;
+    const INSTRUCTION_BITS: u32 = 20;
+    /// Stands for this instruction and all later ones.
+    pub const LAST_INSTRUCTION: u32 = (1 << Self::INSTRUCTION_BITS) - 1;
 
     pub const fn native(module: ModuleId, offset: CodeOffset) -> Self {
         let payload = (module.0 as u64) << 32 | offset.0 as u64;
@@ -55,13 +90,40 @@ impl Frame {
         Self(Self::JIT << Self::TAG_SHIFT | address.0 & Self::PAYLOAD)
     }
 
-    pub const fn kind(self) -> FrameKind {
+    pub fn interpreted(code: CodeId, instruction: u64) -> Self {
+        let instruction = instruction.min(Self::LAST_INSTRUCTION.into());
+        Self(Self::INTERPRETED << Self::TAG_SHIFT | code.0 << Self::INSTRUCTION_BITS | instruction)
+    }
+
+    pub const fn entry(entry: Entry) -> Self {
+        let (tag, payload) = match entry {
+            Entry::Frame(index) => (Self::ENTRY_FRAME, index as u64),
+            Entry::Holding(address) => (Self::ENTRY_HOLDING, address),
+            Entry::Cut(reason) => (Self::CUT, reason as u64),
+        };
+        Self(tag << Self::TAG_SHIFT | payload & Self::PAYLOAD)
+    }
+
+    pub const fn is_jit(self) -> bool {
+        self.0 >> Self::TAG_SHIFT == Self::JIT
+    }
+
+    pub fn kind(self) -> FrameKind {
         let payload = self.0 & Self::PAYLOAD;
         match self.0 >> Self::TAG_SHIFT {
             Self::NATIVE => {
                 FrameKind::Native(ModuleId((payload >> 32) as u32), CodeOffset(payload as u32))
             }
             Self::JIT => FrameKind::Jit(ProcessAddress(payload)),
+            Self::INTERPRETED => FrameKind::Interpreted(
+                CodeId(payload >> Self::INSTRUCTION_BITS),
+                payload as u32 & Self::LAST_INSTRUCTION,
+            ),
+            Self::ENTRY_FRAME => FrameKind::Entry(Entry::Frame(payload as u32)),
+            Self::ENTRY_HOLDING => FrameKind::Entry(Entry::Holding(payload)),
+            Self::CUT => FrameKind::Entry(Entry::Cut(
+                Incomplete::from_code(payload as u32).unwrap_or(Incomplete::BadFrame),
+            )),
             _ => FrameKind::Kernel(self.0),
         }
     }
@@ -135,6 +197,11 @@ impl StackId {
 
     pub const fn of_copy(serial: u64) -> Self {
         Self(serial << 1 | Self::COPY)
+    }
+
+    /// No stack's, so that one set can hold both the stacks and the code that have been sent.
+    pub const fn of_code(code: CodeId) -> Self {
+        Self(code.0 << 1)
     }
 
     pub const fn is_copy(self) -> bool {

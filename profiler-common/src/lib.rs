@@ -9,6 +9,8 @@ pub mod account;
 pub mod counter;
 pub mod frame;
 pub mod message;
+pub mod prologue;
+pub mod python;
 pub mod quota;
 pub mod sampler;
 pub mod settings;

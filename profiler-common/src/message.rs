@@ -15,6 +15,7 @@ pub mod tag {
     pub const COMMAND: u32 = 7;
     /// Alone: a thread has joined the target, and a sweep must adopt it.
     pub const ADOPT: u32 = 8;
+    pub const PYTHON_CODE: u32 = 9;
 }
 
 /// A task's name: up to 15 bytes, and a NUL.
@@ -75,7 +76,7 @@ pub struct SampleKey {
     pub stack: StackId,
 }
 
-/// Followed by the frames, leaf first: the kernel's, then the process's.
+/// Followed by the frames, leaf first: the kernel's, then the process's, then its interpreter's.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackHeader {
@@ -86,6 +87,11 @@ pub struct StackHeader {
     /// Not 0 where the thread was interrupted at the first frame, which is then no return address.
     pub interrupted: u32,
     pub id: StackId,
+    /// With `time_ns`, this gives JIT frames their meaning.
+    pub pid: u32,
+    /// Not 0 where the rest of its native frames come from a copy.
+    pub is_partial: u32,
+    pub time_ns: u64,
 }
 
 pub const PAGE_BYTES: usize = 4096;
@@ -110,6 +116,8 @@ pub struct CopyHeader {
     pub second_base: u64,
     /// One bit for each page that could be read.
     pub readable: u64,
+    /// The bytes at the innermost frame's instruction; 0 where they are unknown.
+    pub code: u64,
     pub cursor: Cursor,
 }
 

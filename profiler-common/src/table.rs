@@ -4,6 +4,7 @@
 //! Rows point at [`Rule`]s, of which a whole machine has a few thousand distinct ones.
 
 use super::frame::{CodeOffset, ModuleId, ProcessAddress};
+use super::python::Python;
 use bytemuck::{NoUninit, Pod, Zeroable};
 
 /// Bisection is bounded by these, for the verifier.
@@ -57,6 +58,7 @@ pub struct AddressSpace {
     pub mappings: Span,
     /// The same wherever the mappings are, as in a server's forked workers.
     pub digest: u64,
+    pub python: Python,
 }
 
 /// A register, by its place in x86-64's `pt_regs`.

@@ -2,11 +2,18 @@
 //! made-up ones: only the [`Memory`] and the [`Tables`] differ.
 
 use super::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use super::prologue;
 use super::table::{Mapping, Register, Rule, RuleKind, SavedAt, Shortcut};
 use bytemuck::{Pod, Zeroable};
 
 pub trait Memory {
     fn word(&self, address: u64) -> Result<u64, Incomplete>;
+
+    /// The bytes at an instruction; 0 where they are not to be had.
+    #[inline(always)]
+    fn code(&self, address: u64) -> u64 {
+        self.word(address).unwrap_or(0)
+    }
 }
 
 pub trait Tables {
@@ -183,9 +190,10 @@ impl Cursor {
                 _ => Incomplete::UnmappedCode,
             });
         }
-        let moved = if mapping.module == ModuleId::ANONYMOUS {
+        // One way on for both kinds of code halves the verifier's work.
+        let rule = if mapping.module == ModuleId::ANONYMOUS {
             emit(Frame::jit(address));
-            self.follow_frame_pointer(memory)
+            None
         } else {
             let Some(rule) = tables.rule(mapping.module, mapping.offset_of(address)) else {
                 return Step::NeedsTable;
@@ -197,7 +205,11 @@ impl Cursor {
             let frame = Frame::native(mapping.module, mapping.offset_of(address));
             emit(frame);
             tables.note(address, frame, rule);
-            self.apply(rule, memory)
+            Some(rule).filter(|rule| rule.kind != RuleKind::FramePointer)
+        };
+        let moved = match rule {
+            Some(rule) => self.apply(rule, memory),
+            None => self.follow_frame_pointer(memory),
         };
         match moved {
             Ok(step) => step,
@@ -240,7 +252,6 @@ impl Cursor {
             RuleKind::Clone | RuleKind::ReturnInRegister if self.reached > reached::BY_SIGNAL => {
                 return Err(Incomplete::UnsupportedRule);
             }
-            RuleKind::FramePointer => return self.follow_frame_pointer(memory),
             RuleKind::Signal => return self.leave_signal_frame(memory),
             RuleKind::Root => return Ok(Step::Root),
             RuleKind::Unsupported => return Err(Incomplete::UnsupportedRule),
@@ -304,7 +315,17 @@ impl Cursor {
 
     #[inline(always)]
     fn follow_frame_pointer(&mut self, memory: &impl Memory) -> Result<Step, Incomplete> {
-        let frame = self.rbp.read(memory)?;
+        let code = if self.reached <= reached::BY_SIGNAL { memory.code(self.pc) } else { 0 };
+        if let Some(offset) = prologue::return_address_offset(code) {
+            self.pc = memory.word(self.sp.wrapping_add(offset))?;
+            self.sp = self.sp.wrapping_add(offset + 8);
+            self.reached = reached::BY_FRAME_POINTER;
+            return Ok(Step::Caller);
+        }
+        let mut frame = self.rbp.read(memory)?;
+        if frame == self.sp {
+            frame = frame.wrapping_add(prologue::frame_pointer_shortfall(code));
+        }
         // A zero ends a chain of frame pointers. Anywhere else it is just a register's value.
         if frame == 0 && self.reached == reached::BY_FRAME_POINTER {
             return Ok(Step::Root);

@@ -52,6 +52,7 @@ pub fn send<S: Source>(
     header.time_ns = now_ns();
     header.mappings_changed_ns = scratch.mappings_changed_ns;
     header.base = base;
+    header.code = source.word(scratch.cursor.first.rip, 0);
     (header.first_pages, header.second_base) = (pages.first, pages.second_base);
     read_into(&mut header.cursor, &raw const scratch.cursor as u64);
     // SAFETY: this is the reservation, and it is not used again.
@@ -107,14 +108,12 @@ extern "C" fn find_interrupted_stack<S: Source>(
     _: u64,
     (source, pages): &mut (S, &mut Pages),
 ) -> u64 {
-    let (state, mut word) = (pages.second_base, 0u64);
-    source.read_user((&raw mut word).cast(), 8, state.wrapping_sub(fp_state::POINTER));
-    if word != state {
+    let state = pages.second_base;
+    if source.word(state.wrapping_sub(fp_state::POINTER), 0) != state {
         pages.second_base = state.wrapping_sub(fp_state::ALIGNMENT);
         return GO_ON;
     }
-    source.read_user((&raw mut word).cast(), 8, state.wrapping_sub(fp_state::STACK_POINTER));
-    pages.second_base = page_below(word);
+    pages.second_base = page_below(source.word(state.wrapping_sub(fp_state::STACK_POINTER), 0));
     STOP
 }
 

@@ -20,6 +20,7 @@ mod holder;
 mod maps;
 mod party;
 mod probes;
+mod python;
 mod queued;
 mod repeat;
 mod scratch;

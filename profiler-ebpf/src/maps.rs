@@ -101,7 +101,7 @@ pub static ROWS: btf_maps::ArrayOfMaps<Segment, { SEGMENTS as usize }> =
 #[map]
 pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, BPF_F_MMAPABLE);
 
-/// The stacks whose frames the recorder has.
+/// The stacks whose frames the recorder has, and the code whose names it has.
 #[map]
 pub static SENT: LruHashMap<StackId, u8> = LruHashMap::with_max_entries(1, 0);
 #[map]

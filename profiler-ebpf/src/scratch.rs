@@ -3,7 +3,7 @@
 use crate::atomic;
 use crate::maps::SCRATCH;
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
-use hotwait_common::frame::{Frame, MAX_FRAMES};
+use hotwait_common::frame::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use hotwait_common::message::{RunMessage, SampleKey, Snapshot, StackHeader, WaitMessage};
 use hotwait_common::settings::SCRATCH_SLOTS;
 use hotwait_common::table::AddressSpace;
@@ -15,11 +15,26 @@ pub struct StackMessage {
     pub frames: [Frame; MAX_FRAMES],
 }
 
+impl StackMessage {
+    #[inline(always)]
+    pub fn push(&mut self, frame: Frame) {
+        let count = self.header.frames as usize;
+        if let Some(place) = self.frames.get_mut(count) {
+            *place = frame;
+            self.header.frames = count as u32 + 1;
+        }
+    }
+}
+
+/// A power of two, so that a mask keeps an index inside.
+pub const STACK_POINTERS: usize = (MAX_KERNEL_FRAMES + MAX_USER_FRAMES).next_power_of_two();
+
 #[repr(C)]
 pub struct Scratch {
     in_use: u64,
     pub hash: u64,
-    pub needs_copy: u64,
+    /// Not 0 where the stack has JIT frames.
+    pub is_of_the_moment: u64,
     pub mappings_changed_ns: u64,
     pub space: AddressSpace,
     /// Its number in `MEMOS`. Only the first of a CPU's slots has one.
@@ -32,7 +47,10 @@ pub struct Scratch {
     pub wait: WaitMessage,
     pub run: RunMessage,
     pub snapshot: Snapshot,
+    pub python: crate::python::State,
     pub stack: StackMessage,
+    /// That of each native user frame, by its place in `stack`.
+    pub stack_pointers: [u64; STACK_POINTERS],
 }
 
 /// A sweep may sleep, and so has the first slot to itself.

@@ -1,17 +1,19 @@
 //! Taking a stack: the kernel's frames from its own unwinder, the process's from ours.
 
-use crate::maps::{SENT, SPACES, control, send_start_of, setting};
+use crate::maps::{SENT, SPACES, control, now_ns, send_start_of, setting};
 use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
-use crate::{copy, walk};
+use crate::{copy, python, walk};
 use aya_ebpf::helpers::{bpf_get_stack, bpf_get_task_stack, bpf_task_pt_regs, generated};
 use core::ffi::c_void;
 use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackId, mix};
 use hotwait_common::message::{StackHeader, tag};
 
 const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
+/// A JIT reuses its addresses, so a stack through its code keeps its id for only 67 ms.
+const MOMENT_BITS: u32 = 26;
 
 /// Where the thread was when its stack was taken.
 #[derive(Clone, Copy)]
@@ -27,6 +29,14 @@ pub trait Source: Copy {
     /// Returns the bytes written, or an error below zero.
     fn read_kernel_frames(self, frames: *mut c_void, bytes: u32) -> i64;
     fn read_user(self, into: *mut c_void, bytes: u32, address: u64) -> bool;
+
+    /// 0 where it can't be read.
+    #[inline(always)]
+    fn word(self, base: u64, offset: u32) -> u64 {
+        let mut word = 0u64;
+        self.read_user((&raw mut word).cast(), 8, base.wrapping_add(offset.into()));
+        word
+    }
 }
 
 /// The task on this CPU, with the context that the program was given.
@@ -110,7 +120,8 @@ pub fn take<S: Source>(
 
 #[inline(never)]
 fn take_frames<S: Source>(source: S, thread: Option<&Thread>, scratch: &mut Scratch) -> StackId {
-    scratch.needs_copy = 0;
+    (scratch.stack.header.is_partial, scratch.is_of_the_moment) = (0, 0);
+    (scratch.space.python.interpreters, scratch.python.has_lost_code) = (0, 0);
     scratch.cursor.first.syscall = -1;
     if scratch.stack.header.interrupted == Moment::UserInterrupted as u32 {
         (scratch.stack.header.frames, scratch.stack.header.incomplete) = (0, 0);
@@ -125,7 +136,7 @@ fn take_frames<S: Source>(source: S, thread: Option<&Thread>, scratch: &mut Scra
     }
     let id = publish(scratch);
     match thread {
-        Some(thread) if scratch.needs_copy != 0 && id != StackId::NONE => {
+        Some(thread) if scratch.stack.header.is_partial != 0 && id != StackId::NONE => {
             copy::send(source, thread, id, scratch)
         }
         _ => id,
@@ -162,11 +173,16 @@ fn take_user_frames<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch
         return;
     }
     scratch.cursor.rewind();
-    if !find_fresh_mappings(task, thread, scratch) || setting!(always_copies) != 0 {
-        scratch.needs_copy = 1;
-        return;
+    scratch.stack.header.pid = thread.pid;
+    scratch.python.first_native = scratch.stack.header.frames;
+    if find_fresh_mappings(task, thread, scratch) && setting!(always_copies) == 0 {
+        walk::walk(source, scratch);
+    } else {
+        scratch.stack.header.is_partial = 1;
     }
-    walk::walk(source, scratch);
+    if scratch.space.python.interpreters != 0 {
+        python::add_own_frames(source, scratch);
+    }
 }
 
 #[inline(never)]
@@ -177,10 +193,24 @@ fn find_fresh_mappings(task: Task, thread: &Thread, scratch: &mut Scratch) -> bo
         let Some(leader) = Thread::entry(task.given().leader().task()) else { return false };
         scratch.mappings_changed_ns = leader.mappings_changed_ns;
     }
+    if load_space(thread.pid, scratch) {
+        return scratch.space.as_of_ns >= scratch.mappings_changed_ns;
+    }
+    // A process that was just forked has its parent's interpreter. Elsewhere none will be found there.
+    load_space(thread.parent_pid, scratch);
+    false
+}
+
+#[inline(always)]
+fn load_space(pid: u32, scratch: &mut Scratch) -> bool {
     // SAFETY: an entry that is replaced meanwhile stays readable until the program ends.
-    let Some(space) = (unsafe { SPACES.get(thread.pid) }) else { return false };
-    scratch.space = *space;
-    scratch.space.as_of_ns >= scratch.mappings_changed_ns
+    unsafe { SPACES.get(pid) }.map(|space| scratch.space = *space).is_some()
+}
+
+/// It changes when the recorder wants everything sent again.
+#[inline(always)]
+pub fn hash_seed() -> u64 {
+    setting!(hash_seed).wrapping_add(control().map_or(0, |it| it.stack_generation << 40))
 }
 
 extern "C" fn hash_frames(round: u64, scratch: &mut &mut Scratch) -> u64 {
@@ -194,11 +224,18 @@ extern "C" fn hash_frames(round: u64, scratch: &mut &mut Scratch) -> u64 {
 
 /// Sends the frames, unless the recorder has them already.
 #[inline(never)]
-fn publish(mut scratch: &mut Scratch) -> StackId {
-    let StackHeader { incomplete, interrupted, frames, .. } = scratch.stack.header;
-    let seed =
-        setting!(hash_seed).wrapping_add(control().map_or(0, |it| it.stack_generation << 40));
-    scratch.hash = mix(seed, u64::from(incomplete) << 32 | u64::from(interrupted));
+pub fn publish(mut scratch: &mut Scratch) -> StackId {
+    if scratch.python.has_lost_code != 0 {
+        return StackId::NONE;
+    }
+    let StackHeader { incomplete, interrupted, is_partial, frames, pid, .. } = scratch.stack.header;
+    let ending = u64::from(incomplete) << 32 | u64::from(is_partial) << 16 | u64::from(interrupted);
+    scratch.hash = mix(hash_seed(), ending);
+    if scratch.is_of_the_moment != 0 {
+        scratch.stack.header.time_ns = now_ns();
+        let moment = scratch.stack.header.time_ns >> MOMENT_BITS;
+        scratch.hash = mix(scratch.hash, moment << 32 | u64::from(pid));
+    }
     repeat(frames.div_ceil(FRAMES_HASHED_IN_A_ROUND), hash_frames, &mut scratch);
     let id = StackId::of_hash(scratch.hash);
     if SENT.get_ptr(id).is_some() {

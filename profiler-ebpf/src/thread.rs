@@ -33,6 +33,8 @@ pub struct Thread {
     /// The kernel's note of the process's peak at its `exec`, which is the earlier program's.
     pub inherited_peak_pages: u64,
     pub waker: Waker,
+    /// Where its Python thread state was last found, or 0.
+    pub python_state: u64,
 }
 
 // SAFETY: `Thread` is plain data.

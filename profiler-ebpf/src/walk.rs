@@ -6,7 +6,7 @@
 use crate::atomic;
 use crate::maps::{MAPPINGS, MEMOS, MODULES, ROWS, RULES, setting};
 use crate::repeat::{GO_ON, STOP, repeat};
-use crate::scratch::{Scratch, StackMessage};
+use crate::scratch::{STACK_POINTERS, Scratch};
 use crate::stack::Source;
 use hotwait_common::frame::{
     CodeOffset, Frame, Incomplete, MAX_USER_FRAMES, ModuleId, ProcessAddress,
@@ -185,33 +185,38 @@ fn take_shortcuts(scratch: &mut Scratch, memo: &Memo) -> Halt {
         if known.key != key {
             return Halt::Unknown;
         }
+        note_stack_pointer(scratch);
         if known.shortcut.cfa == 0 {
-            push(&mut scratch.stack, known.frame);
+            scratch.stack.push(known.frame);
             scratch.stack.header.incomplete = 0;
             return Halt::Root;
         }
         if let Err(address) = scratch.cursor.take_shortcut(known.shortcut, |at| memo.word(at)) {
             return Halt::Lacks(address);
         }
-        push(&mut scratch.stack, known.frame);
+        scratch.stack.push(known.frame);
     }
     Halt::Tired
 }
 
 #[inline(never)]
 fn step<S: Source>(walk: &mut Walk<S>) -> u64 {
-    let Scratch { cursor, stack, space, memo, needs_copy, frames_end, .. } = &mut *walk.scratch;
+    note_stack_pointer(walk.scratch);
+    let Scratch { cursor, stack, space, memo, is_of_the_moment, frames_end, .. } =
+        &mut *walk.scratch;
     if stack.header.frames >= *frames_end {
         return STOP;
     }
-    let step = cursor
-        .step(&KernelTables(space, memo), &UserStack(walk.source), |frame| push(stack, frame));
+    let step = cursor.step(&KernelTables(space, memo), &UserStack(walk.source), |frame| {
+        *is_of_the_moment |= u64::from(frame.is_jit());
+        stack.push(frame);
+    });
     stack.header.incomplete = match step {
         Step::Caller => return GO_ON,
         Step::Root => 0,
         Step::Failed(reason) => reason as u32,
         Step::NeedsTable => {
-            *needs_copy = 1;
+            stack.header.is_partial = 1;
             0
         }
     };
@@ -219,10 +224,7 @@ fn step<S: Source>(walk: &mut Walk<S>) -> u64 {
 }
 
 #[inline(always)]
-fn push(stack: &mut StackMessage, frame: Frame) {
-    let count = stack.header.frames as usize;
-    if let Some(place) = stack.frames.get_mut(count) {
-        *place = frame;
-        stack.header.frames = count as u32 + 1;
-    }
+fn note_stack_pointer(scratch: &mut Scratch) {
+    scratch.stack_pointers[scratch.stack.header.frames as usize % STACK_POINTERS] =
+        scratch.cursor.stack_pointer();
 }

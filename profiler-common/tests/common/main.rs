@@ -1,6 +1,7 @@
 //! The pure code that the probes run, tested without a kernel.
 
 mod account;
+mod prologue;
 mod quota;
 mod sampler;
 mod unwind;

@@ -16,6 +16,11 @@ use hotwait_common::settings::scope;
 pub fn task_forks(context: BtfTracePointContext) -> u32 {
     let (parent, child) = (Task(context.arg(0)), Task(context.arg(1)));
     let Some(control) = control().filter(|control| control.pid_namespace != 0) else { return 0 };
+    // The end of the task that last had this address may have gone unseen.
+    if Thread::entry(child).is_some_and(|old| old.tid != 0 && old.began_ns < child.start_time_ns())
+    {
+        let _ = THREADS.remove(child.0);
+    }
     let is_target = match setting!(scope) {
         scope::HOST => true,
         scope::ROOTS => {

@@ -5,7 +5,7 @@ use crate::maps::{control, count, now_ns};
 use crate::stack::Current;
 use crate::task::Task;
 use crate::thread::Thread;
-use crate::{atomic, scratch, wait};
+use crate::{atomic, python, scratch, wait};
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{btf_tracepoint, kprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
@@ -43,6 +43,9 @@ fn send_due_wait(source: Current) {
         wait::describe(source, thread, scratch);
         scratch.wait.open = open::NEITHER;
         thread.queued.explain(Task::current(), &mut scratch.wait, control);
+        if scratch.space.python.interpreters != 0 {
+            python::blame_gil_holder(source, scratch, control);
+        }
         wait::send_described(scratch)
     });
     match is_sent {
