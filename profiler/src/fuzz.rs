@@ -7,6 +7,7 @@ use crate::output::{firefox, folded, html, json, pprof, speedscope, svg, text};
 use crate::profile::diff::Comparison;
 use crate::profile::stacks::{By, StackView};
 use crate::profile::{Filter, Moment, Profile, Rules};
+pub use crate::runtime::jit::fuzz as jit;
 use crate::symbolize::{Job, Places, Query, name};
 use crate::unwind::table::Table;
 use prost::Message;
@@ -74,7 +75,8 @@ pub fn unwind_table(elf: &[u8]) {
 pub fn symbols(elf: &[u8]) {
     let query = |location: u32| Query {
         location,
-        address: 0x1000 + 13 * u64::from(location),
+        address: if elf.len().is_multiple_of(2) { 0x1000 } else { 0x40_1000 }
+            + 13 * u64::from(location),
         is_variable: location == 0,
         function_start: None,
     };

@@ -21,6 +21,7 @@ mod process;
 mod profile;
 mod progress;
 mod record;
+mod runtime;
 mod symbolize;
 mod text;
 mod top;

@@ -102,7 +102,7 @@ pub enum LocationKind {
     Native = 0,
     /// `address` is an offset in the function `name`, which is empty where it is unknown.
     Kernel = 1,
-    /// `address` is one in the process, in code that no ELF file backs.
+    /// Code that no ELF file backs, compiled or interpreted. `address` is one in the process, or 0.
     Jit = 2,
     /// The root of a stack that was cut; `name` is the reason.
     Incomplete = 3,
@@ -404,7 +404,7 @@ pub struct Health {
     pub wait_threshold_ns: u64,
 }
 
-/// What a native location or a variable is called.
+/// What a location outside the kernel is called.
 #[derive(Clone, PartialEq, Message)]
 pub struct Symbol {
     #[prost(uint32, tag = "1")]
@@ -418,9 +418,12 @@ pub struct Symbol {
     /// For the C library's waiting functions: the exported one that hands over to this one.
     #[prost(string, tag = "4")]
     pub entered_through: String,
+    /// For code that no ELF file backs. A frame with a file is shown with that, and with its line.
+    #[prost(bool, tag = "5")]
+    pub is_interpreted: bool,
 }
 
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct SourceFrame {
     #[prost(string, tag = "1")]
     pub name: String,

@@ -1,5 +1,6 @@
 //! `hotwait doctor`
 
+use super::examine::Mapped;
 use super::record::raise_descriptor_limit;
 use super::target::check_process;
 use super::values::HIGH_HZ;
@@ -9,11 +10,10 @@ use crate::files::NewFile;
 use crate::kernel::probes::Unwinding;
 use crate::kernel::signals::Signals;
 use crate::kernel::{launch, own_cpu_ns, requirements};
-use crate::process::{Executables, procfs};
-use crate::record::{self, Options, Summary, Target, Threshold};
+use crate::record::{self, Options, Permissions, Summary, Target, Threshold};
 use crate::symbolize::KernelSymbols;
-use crate::text::{counted, duration, percent, quoted};
-use anyhow::{Context, Result, bail, ensure};
+use crate::text::{counted, duration, percent};
+use anyhow::{Result, bail, ensure};
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -86,11 +86,13 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         "note",
     );
     if let Some(pid) = arguments.pid {
-        let found = check_process(pid).and_then(|()| check_executables(pid));
-        let is_there = found.is_ok();
-        chart.note(found);
-        if is_there {
-            Chart::print(check_activity(pid), "note");
+        match check_process(pid).and_then(|()| Mapped::by(pid)) {
+            Ok(mapped) => {
+                chart.note(mapped.check_executables());
+                mapped.check_runtimes().for_each(|finding| Chart::print(finding, "note"));
+                Chart::print(check_activity(pid), "note");
+            }
+            Err(error) => chart.note(Err(error)),
         }
     }
     Ok(if chart.has_failed { OWN_FAILURE } else { 0 })
@@ -103,6 +105,7 @@ fn trial() -> Result<Summary> {
         &[program.clone(), "doctor".into(), "--be-the-patient".into()],
         None,
         launch::Streams::Inherited,
+        Vec::new(),
     )?;
     let options = Options {
         target: Target::Command { pid, program, is_child: true },
@@ -113,6 +116,7 @@ fn trial() -> Result<Summary> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
+        jit: Permissions::default(),
         is_live: false,
     };
     raise_descriptor_limit();
@@ -149,33 +153,6 @@ fn check_waits(summary: &Summary) -> Result<String> {
         "a sleep of {slept} was seen as {seen} of waits\n  Record with --no-waits, and report this with `uname -r`."
     );
     Ok(format!("waits arrive: {seen} around a sleep of {slept}"))
-}
-
-fn check_executables(pid: u32) -> Result<String> {
-    let (reader, regions) = procfs::regions(pid).with_context(|| {
-        format!("can't read the mappings of process {pid}, which takes sudo or CAP_SYS_PTRACE, and a process that is not a kernel thread or a zombie")
-    })?;
-    let mut executables = Executables::default();
-    let mut modules: Vec<_> =
-        regions.iter().map(|region| executables.place(reader, region).module).collect();
-    modules.sort();
-    modules.dedup();
-    let files: Vec<_> = modules.iter().filter_map(|module| executables.get(*module)).collect();
-    if let Some((path, why)) = files.iter().find_map(|it| Some((&it.path, it.unread.as_ref()?))) {
-        bail!(
-            "{} could not be read ({why}), so its frames would have no names\n  Run hotwait with sudo.",
-            quoted(path)
-        );
-    }
-    let bare: Vec<_> =
-        files.iter().filter(|it| it.unwind_info_bytes == 0).map(|it| quoted(&it.path)).collect();
-    let found =
-        format!("process {pid} runs {}, all readable", counted(files.len() as u64, "executable"));
-    Ok(if bare.is_empty() {
-        found
-    } else {
-        format!("{found}; without .eh_frame: {}", bare.join(", "))
-    })
 }
 
 fn check_activity(pid: u32) -> Result<String> {

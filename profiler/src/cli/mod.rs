@@ -4,6 +4,8 @@ mod closing;
 mod destination;
 mod diff;
 mod doctor;
+mod examine;
+mod jit;
 mod manual;
 mod reading;
 mod record;

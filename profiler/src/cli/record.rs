@@ -1,6 +1,7 @@
 //! `hotwait record`
 
 use super::destination::{Destination, Format};
+use super::jit::JitFlags;
 use super::target::TargetFlags;
 use super::{closing, report, sudo, values};
 use crate::capture::Writer;
@@ -60,6 +61,9 @@ pub struct Arguments {
     #[arg(long, value_name = "HOW", default_value = "auto", help_heading = "What to collect")]
     unwind: Unwinding,
 
+    #[command(flatten)]
+    jit: JitFlags,
+
     /// Where privileges are lacking, raise only the recorder through sudo
     #[arg(long, help_heading = "Privileges")]
     sudo: bool,
@@ -75,7 +79,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let (capture, report) = destinations(arguments)?;
     arguments.target.check()?;
     if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
-        return sudo::raise(&arguments.target.command, arguments.as_root);
+        return sudo::raise(&arguments.target.command, arguments.as_root, &arguments.jit);
     }
     requirements::check_all()?;
     let (target, gate) = find_target(arguments)?;
@@ -91,8 +95,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let signals = runtime.block_on(async { Signals::take_over() })?;
     let announce = || say(closing::opening(&options));
     let recorded = runtime.block_on(record::record(&options, gate, output, &signals, announce));
-    let mut is_command_running = false;
-    let reported = recorded.and_then(|summary| {
+    let (mut is_command_running, mut leftovers) = (false, Vec::new());
+    let reported = recorded.and_then(|mut summary| {
+        leftovers.append(&mut summary.leftovers);
         is_command_running = summary.ending == Ending::TimeIsUp;
         closing::print(&summary, &capture);
         if let Some(destination) = report {
@@ -109,8 +114,13 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             }
             runtime.block_on(wait_for(pid, &signals))
         }
+        Target::Command { pid, .. } if !leftovers.is_empty() => {
+            runtime.block_on(outlast(pid, &signals));
+            Ok(0)
+        }
         _ => Ok(0),
     };
+    drop(leftovers);
     runtime.shutdown_background();
     reported.and(status)
 }
@@ -122,6 +132,16 @@ pub async fn wait_for(pid: u32, signals: &Signals) -> Result<u8> {
         tokio::select! {
             _ = exit.readable() => return launch::reap(pid),
             request = signals.next() => request?.pass_on(pid),
+        }
+    }
+}
+
+/// Waits for a command that is another's child, or for a signal.
+async fn outlast(pid: u32, signals: &Signals) {
+    if let Ok(exit) = crate::kernel::exit_notice(pid) {
+        tokio::select! {
+            _ = exit.readable() => {}
+            _ = signals.next() => {}
         }
     }
 }
@@ -155,6 +175,7 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
             &arguments.target.command,
             files::sudo_user().filter(|_| !arguments.as_root),
             Streams::Inherited,
+            arguments.jit.environment(),
         )?,
     };
     Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
@@ -163,6 +184,7 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
 fn options(arguments: &Arguments, target: Target) -> Options {
     let usual_hz = values::usual_hz(&target);
     Options {
+        jit: arguments.jit.permissions(&target),
         target,
         follows_children: !arguments.target.no_children,
         duration: arguments.duration,

@@ -1,6 +1,7 @@
 //! `--sudo`: the recorder runs as root, and the command stays a child of the user's own hotwait,
 //! with all of the user's environment, groups and descriptors.
 
+use super::jit::JitFlags;
 use super::record::wait_for;
 use crate::failure::OWN_FAILURE;
 use crate::kernel::launch;
@@ -15,7 +16,7 @@ use std::process::Command;
 
 /// `command` is empty where the target is running already. With `leaves_it_to_root`, the raised
 /// hotwait starts it.
-pub fn raise(command: &[OsString], leaves_it_to_root: bool) -> Result<u8> {
+pub fn raise(command: &[OsString], leaves_it_to_root: bool, jit: &JitFlags) -> Result<u8> {
     let mut sudo = Command::new("sudo");
     sudo.arg("--").arg(std::env::current_exe().context("can't find hotwait's own program")?);
     // The command is all that follows the options.
@@ -31,7 +32,7 @@ pub fn raise(command: &[OsString], leaves_it_to_root: bool) -> Result<u8> {
     if leaves_it_to_root {
         return Err(cannot_raise(sudo.arg("--").arg(found).args(rest).exec()));
     }
-    let (pid, gate) = launch::hold(command, None, launch::Streams::Inherited)?;
+    let (pid, gate) = launch::hold(command, None, launch::Streams::Inherited, jit.environment())?;
     // The command's arguments stay out of sudo's log.
     sudo.arg(format!("--held={pid}")).arg("--").arg(found).stdin(gate.verdict).stdout(gate.release);
     let recorder = sudo.spawn();

@@ -1,5 +1,6 @@
 //! `hotwait top`
 
+use super::jit::JitFlags;
 use super::record::{raise_descriptor_limit, wait_for};
 use super::target::TargetFlags;
 use super::{sudo, values};
@@ -45,6 +46,8 @@ pub struct Arguments {
     /// More rules that tell idle waits, which are hidden, from stalls
     #[arg(long, value_name = "FILE", help_heading = "What to show")]
     idle_rules: Option<PathBuf>,
+    #[command(flatten)]
+    jit: JitFlags,
     /// Where privileges are lacking, get them through sudo
     #[arg(long, help_heading = "Privileges")]
     sudo: bool,
@@ -65,18 +68,24 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let rules = Rules::load(arguments.idle_rules.as_deref())?;
     if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
-        return sudo::raise(&flags.command, true).map(drop);
+        return sudo::raise(&flags.command, true, &arguments.jit).map(drop);
     }
     requirements::check_all()?;
     let (target, mut gate, child) = match flags.command.first().cloned() {
         Some(program) => {
-            let (pid, gate) = launch::hold(&flags.command, files::sudo_user(), Streams::Null)?;
+            let (pid, gate) = launch::hold(
+                &flags.command,
+                files::sudo_user(),
+                Streams::Null,
+                arguments.jit.environment(),
+            )?;
             (Target::Command { pid, program, is_child: true }, Some(gate), Some(pid))
         }
         None => (flags.running()?, None, None),
     };
     let mut options = Options {
         frequency: Some(arguments.freq.unwrap_or(values::usual_hz(&target))),
+        jit: arguments.jit.permissions(&target),
         target,
         follows_children: !flags.no_children,
         duration: None,
@@ -90,14 +99,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let runtime = record::runtime()?;
     let signals = runtime.block_on(async { Signals::take_over() })?;
     let display = Display::start(arguments.window, rules)?;
+    let mut leftovers = Vec::new();
     let recorded = loop {
-        let recorded = runtime.block_on(record::record(
+        let mut recorded = runtime.block_on(record::record(
             &options,
             gate.take(),
             display.feed(),
             &signals,
             || (),
         ));
+        recorded.iter_mut().for_each(|summary| leftovers.append(&mut summary.leftovers));
         if !recorded.as_ref().is_ok_and(|it| it.ending == Ending::Unwanted) || !display.is_open() {
             break recorded;
         }
@@ -111,6 +122,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
         runtime.block_on(wait_for(pid, &signals))?;
     }
+    drop(leftovers);
     runtime.shutdown_background();
     let summary = recorded?;
     summary.warnings.iter().for_each(|warning| warn(printable(warning)));

@@ -1,8 +1,10 @@
 //! What every part of hotwait needs to know of an ELF file.
 
 mod compressed;
+mod exports;
 mod reader;
 
+pub use exports::Exports;
 pub use reader::{MAX_PART_BYTES, Reader};
 
 use crate::common::frame::CodeOffset;

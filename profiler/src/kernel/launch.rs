@@ -60,6 +60,7 @@ pub fn hold(
     arguments: &[OsString],
     user: Option<(Uid, Gid)>,
     streams: Streams,
+    environment: Vec<(&str, OsString)>,
 ) -> Result<(u32, Gate)> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;
     let (mut wait_here, release) = io::pipe()?;
@@ -78,7 +79,7 @@ pub fn hold(
     // SAFETY: this is the action that the process started with, which is no handler.
     unsafe { libc::signal(libc::SIGCHLD, on_child_exit) };
     let mut command = Command::new(program);
-    command.args(arguments);
+    command.args(arguments).envs(environment);
     if streams == Streams::Null {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     }

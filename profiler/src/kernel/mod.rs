@@ -28,6 +28,17 @@ pub fn now_ns() -> u64 {
     read_clock(ClockId::CLOCK_MONOTONIC).wrapping_add_signed(-*SHIFT_NS)
 }
 
+/// A time of day in the past, such as a file's, by the probes' clock.
+pub fn time_of(unix_ns: i64) -> u64 {
+    let age_ns = read_clock(ClockId::CLOCK_REALTIME).saturating_sub(unix_ns.max(0) as u64);
+    now_ns().saturating_sub(age_ns)
+}
+
+/// With the time for which the machine was suspended.
+pub fn since_boot_ns() -> u64 {
+    read_clock(ClockId::CLOCK_BOOTTIME)
+}
+
 /// The CPU time of all of this process's threads.
 pub fn own_cpu_ns() -> u64 {
     read_clock(ClockId::CLOCK_PROCESS_CPUTIME_ID)
@@ -81,6 +92,15 @@ pub fn cached_status(file: BorrowedFd) -> io::Result<libc::statx> {
             &mut found,
         );
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(found) }
+    }
+}
+
+/// glibc keeps what is freed in the midst of its heap.
+pub fn give_back_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

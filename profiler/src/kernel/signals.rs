@@ -59,7 +59,5 @@ impl Signals {
 
 /// As under `nohup`. A blocked signal would be delivered all the same.
 fn is_ignored(signal: Signal) -> bool {
-    let mask = crate::process::procfs::status_field("self", "SigIgn");
-    let mask = mask.and_then(|bits| u64::from_str_radix(&bits, 16).ok()).unwrap_or(0);
-    mask >> (signal as u32 - 1) & 1 != 0
+    crate::process::procfs::has_signal("self", "SigIgn", signal)
 }

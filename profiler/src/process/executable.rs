@@ -7,9 +7,10 @@ use crate::common::frame::{ModuleId, ProcessAddress};
 use crate::common::table::Mapping;
 use crate::elf::Image;
 use crate::files::{self, Stamp};
+use crate::runtime::Engine;
 use crate::text::quoted;
 use anyhow::{Result, anyhow};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -29,6 +30,7 @@ pub struct Executable {
     pub image: Image,
     pub stamp: Stamp,
     pub unwind_info_bytes: u64,
+    pub engine: Option<Engine>,
     /// The thread that last mapped it, and how: the way to open it again.
     seen: Option<(u32, Region)>,
 }
@@ -38,6 +40,8 @@ pub struct Executables {
     pub held: HeldFiles,
     all: Vec<Executable>,
     known: FxHashMap<(Identity, PathBuf), ModuleId>,
+    /// Since the last sweep, as an inode may be used again. .NET maps its memfd for each method.
+    not_code: FxHashSet<(Identity, PathBuf)>,
     /// The folders, each of one mount namespace, in which a file did not open in time, and when.
     /// No other is tried there for a while.
     hanging: FxHashMap<(Option<PathBuf>, PathBuf), Instant>,
@@ -110,6 +114,7 @@ impl Executables {
         mapped: &FxHashMap<ModuleId, Option<(u32, Mapping)>>,
         is_alive: impl Fn(u32) -> bool,
     ) {
+        self.not_code.clear();
         for (module, (pid, mapping)) in
             mapped.iter().filter_map(|(module, user)| Some((module, (*user)?)))
         {
@@ -140,6 +145,19 @@ impl Executables {
         })
     }
 
+    /// One, however many of them there are.
+    pub fn warning_of_interpreters(&self) -> Option<String> {
+        let mut unknown = self.all.iter().filter_map(|executable| match &executable.engine {
+            Some(Engine::Unknown(what)) => Some(format!("{} {what}", quoted(&executable.path))),
+            _ => None,
+        });
+        let first = unknown.next()?;
+        Some(match unknown.count() {
+            0 => first,
+            more => format!("{first}. The same holds for {more} more"),
+        })
+    }
+
     /// `None` for code that no ELF file backs.
     fn module_of(&mut self, tid: u32, region: &Region) -> Option<ModuleId> {
         let is_vdso =
@@ -148,13 +166,19 @@ impl Executables {
             return None;
         }
         let key = (region.identity.clone(), region.path.clone());
+        if self.not_code.contains(&key) {
+            return None;
+        }
         let known = self.known.get(&key).copied();
         if known.is_some_and(|module| self.is_open_and_intact(module)) {
             return known;
         }
         match self.open(tid, region) {
             Ok(opened) => Some(self.add(key.0, &region.path, opened, Some(tid))),
-            Err(error) if error.is::<NotCode>() => None,
+            Err(error) if error.is::<NotCode>() || is_jits_memory(region) => {
+                self.not_code.insert(key);
+                None
+            }
             // A build id is proof enough that it is the file which was read before.
             Err(_)
                 if known.is_some_and(|it| {
@@ -205,7 +229,7 @@ impl Executables {
         opened: Opened,
         tid: Option<u32>,
     ) -> ModuleId {
-        let Opened { file, root, image, stamp, unwind_info_bytes } = opened;
+        let Opened { file, root, image, stamp, unwind_info_bytes, engine } = opened;
         let by_build =
             (!image.build_id.is_empty()).then(|| Identity::BuildId(image.build_id.clone()));
         let keys: Vec<_> = [by_build, Some(identity)]
@@ -223,6 +247,7 @@ impl Executables {
                 image,
                 stamp,
                 unwind_info_bytes,
+                engine,
                 ..Executable::default()
             });
             ModuleId(self.count() - 1)
@@ -233,4 +258,11 @@ impl Executables {
         self.known.extend(keys.into_iter().map(|key| (key, module)));
         module
     }
+}
+
+/// A guess, for a file that can't be opened: an ELF file would most likely have come by its build id.
+fn is_jits_memory(region: &Region) -> bool {
+    let path = region.path.as_os_str().as_encoded_bytes();
+    matches!(region.identity, Identity::Inode { .. })
+        && (path.starts_with(b"/memfd:") || crate::runtime::jit::is_jitdump(&region.path))
 }

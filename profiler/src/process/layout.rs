@@ -1,20 +1,35 @@
 //! The executable ranges of one address space at one moment.
 
+use super::{Birth, Executables, Program, Region};
 use crate::common::frame::{ModuleId, ProcessAddress};
 use crate::common::table::Mapping;
 
 /// Sorted, and free of overlaps. Unmapping goes unseen, but no code runs there afterwards.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Layout(Vec<Mapping>);
+pub struct Layout {
+    mappings: Vec<Mapping>,
+    pub program: Program,
+}
 
 impl Layout {
+    pub fn born(birth: Birth) -> Self {
+        Self { mappings: Vec::new(), program: Program { birth, ..Program::default() } }
+    }
+
+    /// `tid` is a thread that has the region mapped.
+    pub fn map(&mut self, tid: u32, region: &Region, executables: &mut Executables) {
+        let mapping = executables.place(tid, region);
+        self.program.note(region, &mapping, executables);
+        self.insert(mapping);
+    }
+
     pub fn mappings(&self) -> &[Mapping] {
-        &self.0
+        &self.mappings
     }
 
     /// The last mapping that starts at or before the address.
     pub fn near(&self, address: ProcessAddress) -> Option<&Mapping> {
-        self.0[..self.0.partition_point(|mapping| mapping.start <= address)].last()
+        self.mappings[..self.mappings.partition_point(|mapping| mapping.start <= address)].last()
     }
 
     /// Whether all of the other's code is here too, in the same places.
@@ -23,20 +38,20 @@ impl Layout {
             (mapping.module != ModuleId::ANONYMOUS)
                 .then(|| (mapping.module, mapping.offset_of(address)))
         };
-        other.0.iter().all(|theirs| {
+        other.mappings.iter().all(|theirs| {
             let ours = self.near(theirs.start).filter(|ours| theirs.start < ours.end);
             ours.is_some_and(|ours| place(ours, theirs.start) == place(theirs, theirs.start))
         })
     }
 
     /// Replaces whatever lay in the new mapping's range, as `mmap` does.
-    pub fn insert(&mut self, new: Mapping) {
+    fn insert(&mut self, new: Mapping) {
         if new.start >= new.end {
             return;
         }
-        let first = self.0.partition_point(|old| old.end <= new.start);
-        let last = self.0.partition_point(|old| old.start < new.end);
-        let covered = &self.0[first..last];
+        let first = self.mappings.partition_point(|old| old.end <= new.start);
+        let last = self.mappings.partition_point(|old| old.start < new.end);
+        let covered = &self.mappings[first..last];
         let before = covered.first().filter(|old| old.start < new.start);
         let before = before.map(|old| Mapping { end: new.start, ..*old });
         let after = covered.last().filter(|old| old.end > new.end).map(|old| Mapping {
@@ -44,9 +59,9 @@ impl Layout {
             offset_at_start: old.offset_of(new.end).0,
             ..*old
         });
-        self.0.splice(first..last, [before, Some(new), after].into_iter().flatten());
+        self.mappings.splice(first..last, [before, Some(new), after].into_iter().flatten());
         // A JIT's many small ranges would otherwise outgrow what the probes can search.
-        self.0.dedup_by(|next, kept| {
+        self.mappings.dedup_by(|next, kept| {
             let are_anonymous = [kept.module, next.module] == [ModuleId::ANONYMOUS; 2];
             let joins = are_anonymous && kept.end == next.start;
             if joins {

@@ -7,11 +7,13 @@ mod layout;
 pub mod needed;
 mod open;
 pub mod procfs;
+mod program;
 
-pub use executable::Executables;
+pub use executable::{Executable, Executables};
 pub use held::Held;
 pub use layout::Layout;
 pub use open::{VDSO, own_vdso};
+pub use program::{Birth, Program};
 
 use crate::common::frame::ModuleId;
 use crate::common::table::Mapping;
@@ -123,9 +125,12 @@ impl Processes {
     fn add_scan(&mut self, pid: u32, from_ns: u64, found: procfs::Regions) {
         let layout = match found {
             Ok((reader, regions)) => {
-                let mut layout = Layout::default();
+                let mut layout = Layout::born(Birth { pid, time_ns: from_ns });
                 for region in regions {
-                    layout.insert(self.executables.place(reader, &region));
+                    layout.map(reader, &region, &mut self.executables);
+                }
+                if let Some(known) = self.last_layout(pid).filter(|known| layout.includes(known)) {
+                    layout.program.birth = known.program.birth;
                 }
                 Some(Rc::new(layout))
             }
@@ -159,11 +164,11 @@ impl Processes {
         }
         let layout = match change {
             Change::Fork { parent } => self.layout_at(parent, time_ns),
-            Change::Exec => Some(Rc::default()),
+            Change::Exec => Some(Rc::new(Layout::born(Birth { pid, time_ns }))),
             Change::Map(region) => {
                 let Some(before) = self.layout_at(pid, time_ns) else { return false };
                 let mut layout = Layout::clone(&before);
-                layout.insert(self.executables.place(pid, &region));
+                layout.map(pid, &region, &mut self.executables);
                 // A JIT may change its code's protection all the time, and nothing else.
                 Some(if layout == *before { before } else { Rc::new(layout) })
             }
@@ -190,6 +195,11 @@ impl Processes {
             .last()?
             .layout
             .clone()
+    }
+
+    /// The latest that is known.
+    pub fn last_layout(&self, pid: u32) -> Option<Rc<Layout>> {
+        self.histories.get(&pid)?.iter().rev().find_map(|version| version.layout.clone())
     }
 
     /// The time of the last change that is known.

@@ -3,6 +3,7 @@
 use super::{Identity, Region, procfs};
 use crate::elf::{Elf, Image, Reader};
 use crate::files::{self, Stamp};
+use crate::runtime::{self, Engine};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs::File;
 use std::io;
@@ -11,6 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub const VDSO: &str = "[vdso]";
+const UNWIND_SECTIONS: [&str; 3] = [".eh_frame", ".gopclntab", ".data.rel.ro.gopclntab"];
 
 pub struct Opened {
     pub file: File,
@@ -19,6 +21,7 @@ pub struct Opened {
     pub image: Image,
     pub stamp: Stamp,
     pub unwind_info_bytes: u64,
+    pub engine: Option<Engine>,
 }
 
 /// A file that is mapped as code but is no 64-bit ELF file, such as a JIT's memfd.
@@ -100,13 +103,14 @@ fn open_if_same(handle: &File, region: &Region, needs_same_device: bool) -> Resu
 
 pub fn describe(file: File) -> Result<Opened> {
     let stamp = Stamp::of(&file)?;
-    let (image, unwind_info_bytes) = {
+    let (image, unwind_info_bytes, engine) = {
         let data = Reader::cached(&file);
         let elf = Elf::parse(&data)?;
-        let bytes = elf.addresses_of(".eh_frame").map_or(0, |section| section.end - section.start);
-        (elf.image, bytes)
+        let sections = UNWIND_SECTIONS.iter().filter_map(|name| elf.addresses_of(name));
+        let bytes = sections.map(|it| it.end - it.start).fold(0, u64::saturating_add);
+        (elf.image.clone(), bytes, runtime::engine_in(&elf))
     };
-    Ok(Opened { file, root: None, image, stamp, unwind_info_bytes })
+    Ok(Opened { file, root: None, image, stamp, unwind_info_bytes, engine })
 }
 
 /// The vDSO as a file. Every 64-bit process has the same one.

@@ -1,15 +1,34 @@
 //! Reading /proc. Paths and names in it are bytes, which rules out the usual libraries.
 
 use super::{Identity, Region};
+use crate::kernel::{now_ns, since_boot_ns};
+use nix::sys::signal::Signal;
 use std::fmt::Display;
 use std::io::Read;
 use std::{fs, io};
+
+const TICK_NS: u64 = 10_000_000;
 
 pub fn status_field(process: impl Display, name: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{process}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
+}
+
+/// Whether one of its masks, such as `SigIgn`, holds the signal.
+pub fn has_signal(process: impl Display, mask: &str, signal: Signal) -> bool {
+    let mask = status_field(process, mask).and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+    mask.unwrap_or(0) >> (signal as u32 - 1) & 1 != 0
+}
+
+/// In ticks since boot, and by the probes' clock.
+pub fn start_of(pid: u32) -> Option<(u64, u64)> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    let age_ns = since_boot_ns().saturating_sub(ticks.saturating_mul(TICK_NS));
+    Some((ticks, now_ns().saturating_sub(age_ns)))
 }
 
 /// Its arguments, each with its NUL, up to one byte more than `most`.
@@ -27,7 +46,6 @@ pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
 
 /// The time that the hypervisor has kept from all CPUs since boot.
 pub fn steal_ns() -> Option<u64> {
-    const TICK_NS: u64 = 10_000_000;
     let stat = io::BufReader::new(fs::File::open("/proc/stat").ok()?);
     let totals = io::BufRead::lines(stat).next()?.ok()?;
     totals.split_whitespace().nth(8)?.parse::<u64>().ok()?.checked_mul(TICK_NS)

@@ -3,7 +3,7 @@
 use super::cgroups::Cgroups;
 use super::recent::Recent;
 use super::tree::Tree;
-use crate::capture::schema::{Chunk, Location, LocationKind, Module, Thread};
+use crate::capture::schema::{Chunk, Location, LocationKind, Module, SourceFrame, Symbol, Thread};
 use crate::common::account::Window;
 use crate::common::frame::{Frame, FrameKind, Incomplete, ModuleId};
 use crate::common::message::{CgroupId, Comm, Who};
@@ -34,6 +34,8 @@ pub struct Catalog {
     locations: Vec<Location>,
     location_numbers: FxHashMap<Location, u32>,
     frames: FxHashMap<Frame, u32>,
+    /// The functions that no file backs, and whether each is interpreted.
+    managed: FxHashMap<(SourceFrame, bool), u32>,
     pub stacks: Tree,
     threads: Recent<Who, u32>,
     threads_defined: u32,
@@ -56,6 +58,7 @@ impl Catalog {
             locations,
             location_numbers,
             frames,
+            managed: FxHashMap::default(),
             stacks,
             threads,
             threads_defined,
@@ -136,8 +139,6 @@ impl Catalog {
                     ..at(LocationKind::Native, address)
                 }
             }
-            FrameKind::Native(..) => at(LocationKind::Jit, 0),
-            FrameKind::Jit(address) => at(LocationKind::Jit, address.0),
             FrameKind::Kernel(address) => {
                 let found = self.kernel.find(address).unwrap_or_default();
                 let (name, kernel_module) = (found.name.to_owned(), found.module.to_owned());
@@ -149,10 +150,37 @@ impl Catalog {
                 self.kernel_frames.insert(address, number);
                 return number;
             }
+            _ => return self.nameless(),
         };
         let number = self.location(location);
         self.frames.insert(frame, number);
         number
+    }
+
+    /// Stands for any code of which nothing will be known.
+    pub fn nameless(&mut self) -> u32 {
+        self.location(Location { kind: LocationKind::Jit.into(), ..Location::default() })
+    }
+
+    /// A location of its own, for an address that may yet get a name.
+    pub fn unnamed(&mut self, address: u64) -> u32 {
+        self.define(Location { kind: LocationKind::Jit.into(), address, ..Location::default() })
+    }
+
+    pub fn name(&mut self, location: u32, frame: SourceFrame, is_interpreted: bool) {
+        let frames = vec![frame];
+        self.chunk.symbols.push(Symbol { location, frames, is_interpreted, ..Symbol::default() });
+    }
+
+    /// A function, or one of its lines, that no file backs.
+    pub fn managed(&mut self, frame: SourceFrame, is_interpreted: bool) -> u32 {
+        let key = (frame, is_interpreted);
+        self.managed.get(&key).copied().unwrap_or_else(|| {
+            let location = self.unnamed(0);
+            self.name(location, key.0.clone(), is_interpreted);
+            self.managed.insert(key, location);
+            location
+        })
     }
 
     pub fn variable(&mut self, module: ModuleId, address: u64, executables: &Executables) -> u32 {
@@ -194,11 +222,17 @@ impl Catalog {
     }
 
     fn location(&mut self, location: Location) -> u32 {
-        *self.location_numbers.entry(location).or_insert_with_key(|location| {
-            self.chunk.locations.push(location.clone());
-            self.locations.push(location.clone());
-            self.locations.len() as u32 - 1
+        self.location_numbers.get(&location).copied().unwrap_or_else(|| {
+            let number = self.define(location.clone());
+            self.location_numbers.insert(location, number);
+            number
         })
+    }
+
+    fn define(&mut self, location: Location) -> u32 {
+        self.chunk.locations.push(location.clone());
+        self.locations.push(location);
+        self.locations.len() as u32 - 1
     }
 
     fn module(&mut self, module: ModuleId, executables: &Executables) -> u32 {

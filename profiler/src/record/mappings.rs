@@ -1,7 +1,9 @@
 //! Keeps the probes' mappings and tables up with the target.
 
+use super::catalog::Catalog;
+use super::compiled::Compiled;
 use super::{Options, Target};
-use crate::common::frame::{ModuleId, ProcessAddress};
+use crate::common::frame::{Frame, ModuleId, ProcessAddress};
 use crate::common::message::CopyHeader;
 use crate::kernel::now_ns;
 use crate::kernel::probes::{SpaceMaps, TableMaps, Unwinding};
@@ -24,6 +26,7 @@ const RESCAN_NS: u64 = 100_000_000;
 
 pub struct Mappings {
     pub processes: Processes,
+    pub compiled: Compiled,
     /// Code that the kernel has compiled, for the catalog to take.
     pub kernel_code: Vec<KernelCode>,
     builder: Builder,
@@ -73,6 +76,7 @@ impl Mappings {
         };
         Self {
             processes,
+            compiled: Compiled::new(options.jit),
             kernel_code: Vec::new(),
             builder,
             tables: Store::new(tables),
@@ -158,6 +162,23 @@ impl Mappings {
         layout.filter(|layout| scanned.is_none_or(|scanned| scanned.includes(layout)))
     }
 
+    /// Those of a process's native and JIT frames, as they were at one time.
+    pub fn locations(
+        &mut self,
+        pid: u32,
+        time_ns: u64,
+        frames: &[Frame],
+        catalog: &mut Catalog,
+    ) -> Vec<u32> {
+        let birth = frames.iter().any(|frame| frame.is_jit()).then(|| {
+            let layout = self.processes.layout_at(pid, time_ns);
+            let layout = layout.or_else(|| self.processes.last_layout(pid));
+            layout.map_or_else(|| self.compiled.last_birth(pid), |it| it.program.birth)
+        });
+        let process = (pid, birth.unwrap_or_default());
+        self.compiled.locations(process, time_ns, frames, &self.processes.executables, catalog)
+    }
+
     pub fn view<'a>(&'a self, layout: &'a Layout) -> View<'a> {
         View { layout, store: self.eager_bytes.map(|_| &self.tables) }
     }
@@ -196,11 +217,16 @@ impl Mappings {
             .into_iter()
             .chain(self.tables.warning())
             .chain(self.builder.warning())
+            .chain(self.processes.executables.warning_of_interpreters())
+            .chain(self.compiled.warnings())
     }
 
     fn publish(&mut self) {
         for (pid, current) in self.processes.take_changes() {
-            self.spaces.publish(pid, current);
+            self.spaces.publish(pid, current.clone());
+            if let Some((_, layout)) = current {
+                self.compiled.notice(pid, &layout.program, &self.processes.executables);
+            }
         }
         let executables = &mut self.processes.executables;
         for module in (self.considered..executables.count()).map(ModuleId) {

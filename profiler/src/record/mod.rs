@@ -3,7 +3,9 @@
 mod catalog;
 mod cgroups;
 mod commands;
+mod compiled;
 mod health;
+mod interpreted;
 mod mappings;
 mod naming;
 mod recent;
@@ -15,6 +17,7 @@ mod totals;
 mod tree;
 mod waits;
 
+pub use compiled::Permissions;
 pub use threshold::Threshold;
 
 use crate::capture::Sink;
@@ -25,6 +28,7 @@ use crate::kernel;
 use crate::kernel::launch::Gate;
 use crate::kernel::probes::{Plan, Selection, Unwinding};
 use crate::kernel::signals::{Request, Signals};
+use crate::runtime::jit::Leftovers;
 use crate::text;
 use anyhow::Result;
 use recorder::Recorder;
@@ -96,6 +100,7 @@ pub struct Options {
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
+    pub jit: Permissions,
     /// Each chunk comes with the names of its frames, from symbol tables alone.
     pub is_live: bool,
 }
@@ -146,6 +151,8 @@ pub struct Summary {
     pub bytes: u64,
     pub warnings: Vec<String>,
     pub ending: Ending,
+    /// Of runtimes that still run. Keep these until the command has ended.
+    pub leftovers: Vec<Leftovers>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -196,38 +203,40 @@ pub async fn record(
     let ending = loop {
         recorder.adopt_strays()?;
         tokio::select! {
-                    biased;
-                    Some(_) = async { Some(command_exit.as_ref()?.readable().await) } => break Ending::TargetEnded,
-                    request = signals.next() => break end_on(request?, options),
-                    () = &mut time_limit => break Ending::TimeIsUp,
-                    _ = ticks.tick() => {
-                        let side = recorder.flip_counts();
-                        // Probes that chose the old side are done with it within microseconds.
-                        sleep(PAUSE).await;
-                        recorder.drain_counts(side)?;
-        recorder.look_for_restart();
+            biased;
+            Some(_) = async { Some(command_exit.as_ref()?.readable().await) } => {
+                break Ending::TargetEnded;
+            }
+            request = signals.next() => break end_on(request?, options),
+            () = &mut time_limit => break Ending::TimeIsUp,
+            _ = ticks.tick() => {
+                let side = recorder.flip_counts();
+                // Probes that chose the old side are done with it within microseconds.
+                sleep(PAUSE).await;
+                recorder.drain_counts(side)?;
+                recorder.look_for_restart();
                 if recorder.look_for_new_cpus()? {
                     alarm = Alarm::on(recorder.descriptors())?;
                 }
-                        if !recorder.is_wanted() {
+                if !recorder.is_wanted() {
                     break Ending::Unwanted;
                 }
                 ticks_in_chunk += 1;
-                        let ends_with_threads = matches!(options.target, Target::Processes(_));
-        if ticks_in_chunk >= TICKS_PER_CHUNK || ends_with_threads && recorder.is_deserted() {
-                            ticks_in_chunk = 0;
-                            recorder.write_chunk()?;
-                            if ends_with_threads && recorder.is_deserted() {
-                                break Ending::TargetEnded;
-                            }
-                        }
-                    }
-                    Some(table) = recorder.next_table() => recorder.add_table(table),
-                    () = alarm.rung.notified() => {
-                        let had_work = recorder.poll();
-                        sleep(if had_work { PAUSE } else { PAUSE_AFTER_FALSE_ALARM }).await;
+                let ends_with_threads = matches!(options.target, Target::Processes(_));
+                if ticks_in_chunk >= TICKS_PER_CHUNK || ends_with_threads && recorder.is_deserted() {
+                    ticks_in_chunk = 0;
+                    recorder.write_chunk()?;
+                    if ends_with_threads && recorder.is_deserted() {
+                        break Ending::TargetEnded;
                     }
                 }
+            }
+            Some(table) = recorder.next_table() => recorder.add_table(table),
+            () = alarm.rung.notified() => {
+                let had_work = recorder.poll();
+                sleep(if had_work { PAUSE } else { PAUSE_AFTER_FALSE_ALARM }).await;
+            }
+        }
     };
     drop(alarm);
     recorder.finish(ending).await

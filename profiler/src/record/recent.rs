@@ -14,9 +14,9 @@ impl<K, V> Default for Recent<K, V> {
     }
 }
 
-impl<K: Eq + Hash, V: Copy> Recent<K, V> {
+impl<K: Eq + Hash, V: Clone> Recent<K, V> {
     pub fn get(&self, key: &K) -> Option<V> {
-        self.current.get(key).or_else(|| self.previous.get(key)).copied()
+        self.current.get(key).or_else(|| self.previous.get(key)).cloned()
     }
 
     pub fn insert(&mut self, key: K, value: V) {

@@ -17,6 +17,7 @@ use crate::common::counter::Counter;
 use crate::common::message::{
     CgroupMessage, CommandMessage, RunMessage, Snapshot, WaitMessage, snapshot, tag,
 };
+use crate::common::python::CodeMessage;
 use crate::container::Selected;
 use crate::kernel::clock::Clock;
 use crate::kernel::probes::{Loader, Probes};
@@ -44,6 +45,7 @@ enum Message {
     Cgroup(CgroupMessage),
     Command(Box<CommandMessage>),
     Adopt,
+    Code(Box<CodeMessage>),
 }
 
 impl Message {
@@ -57,6 +59,7 @@ impl Message {
             tag::CGROUP => Self::Cgroup(bytemuck::try_pod_read_unaligned(bytes).ok()?),
             tag::COMMAND => Self::Command(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
             tag::ADOPT => Self::Adopt,
+            tag::PYTHON_CODE => Self::Code(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
             _ => return None,
         })
     }
@@ -185,6 +188,7 @@ impl Recorder {
 
     pub fn write_first_chunk(&mut self) -> Result<()> {
         self.poll();
+        kernel::give_back_freed_memory();
         self.output.append(Chunk { recording: Some(self.recording.clone()), ..Chunk::default() })
     }
 
@@ -205,6 +209,7 @@ impl Recorder {
                 Some(Message::Snapshot(snapshot)) => self.add_snapshot(&snapshot),
                 Some(Message::Cgroup(step)) => catalog.cgroups.add(&step),
                 Some(Message::Command(command)) => commands::add(&command, catalog),
+                Some(Message::Code(code)) => self.stacks.interpreted.add_code(&code),
                 Some(Message::Adopt) => self.has_strays = true,
                 None => log::debug!("a message from the probes made no sense"),
             }
@@ -235,6 +240,7 @@ impl Recorder {
     pub fn drain_counts(&mut self, side: usize) -> Result<()> {
         self.samples.add(self.probes.drain_counts(side)?);
         self.poll();
+        self.mappings.compiled.keep_up(&mut self.catalog);
         self.governor.catch_up(self.probes.controls.wait_threshold_ns());
         self.governor.observe(self.probes.counters()?[Counter::WaitStacks], now_ns());
         self.probes
@@ -289,7 +295,9 @@ impl Recorder {
         {
             self.add_table(table);
         }
+        self.mappings.compiled.ask_a_last_time();
         self.poll();
+        let leftovers = self.mappings.compiled.finish(&mut self.catalog);
         self.samples.give_up();
         self.waits.give_up(&mut self.catalog);
         self.totals.flush(&mut self.catalog);
@@ -333,6 +341,7 @@ impl Recorder {
             bytes: output.bytes_written(),
             warnings,
             ending,
+            leftovers,
         })
     }
 
@@ -368,6 +377,10 @@ impl Recorder {
         self.totals.end_sweep(&mut self.catalog);
         self.waits.end_sweep(&mut self.catalog);
         self.mappings.end_sweep(started_ns, &alive);
+        // The last sweeps come in quick succession.
+        if self.catalog.window.stop_ns == u64::MAX {
+            self.mappings.compiled.end_sweep(|pid| alive.contains(&pid), &mut self.catalog);
+        }
         Ok(all_held_still)
     }
 

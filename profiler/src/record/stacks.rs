@@ -1,20 +1,23 @@
 //! From the probes' stack ids to the capture's stacks, finishing those that came as copies.
 
 use super::catalog::Catalog;
+use super::interpreted::{Interpreted, Run, weave};
 use super::mappings::Mappings;
 use super::recent::Recent;
-use crate::common::frame::{Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId};
+use crate::common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId};
 use crate::common::message::StackHeader;
 use crate::process::Layout;
-use crate::unwind::copy::{Outcome, StackCopy};
+use crate::runtime::Engine;
+use crate::unwind::copy::{Outcome, StackCopy, Unwound};
 use std::rc::Rc;
 
 /// Copies wait for their tables in no more memory than this.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 
-/// Beyond either of these, stacks are forgotten, and the probes send them again.
+/// Beyond any of these, stacks are forgotten, and the probes send them again.
 const KEPT_STACKS: usize = 1 << 17;
 const KEPT_FRAMES: usize = 1 << 19;
+const KEPT_CODES: usize = 1 << 16;
 /// The kernel's frames between a tracepoint and a probe.
 const TRACING_FRAMES: [&str; 4] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_prog_"];
 /// Those through which only the scheduler's tracepoints are reached.
@@ -29,20 +32,31 @@ pub struct Stack {
     pub is_own: bool,
 }
 
+/// A stack before it is woven.
+#[derive(Clone)]
+struct Strands {
+    /// The kernel's and the native ones, leaf first.
+    locations: Vec<u32>,
+    runs: Vec<Run>,
+    is_own: bool,
+}
+
 struct Unfinished {
     copy: StackCopy,
     layout: Rc<Layout>,
-    so_far: Stack,
-    /// Those of `so_far`.
-    locations: Vec<u32>,
-    frames: Vec<Frame>,
+    so_far: Strands,
+    frames: Vec<Unwound>,
 }
 
 #[derive(Default)]
 pub struct Stacks {
+    pub interpreted: Interpreted,
     /// The kernel's names for our probes.
     own_functions: Vec<String>,
     known: Recent<StackId, Stack>,
+    /// Those that copies go on from.
+    partial: Recent<StackId, Rc<Strands>>,
+    partial_frames: usize,
     waiting: Vec<Unfinished>,
     waiting_bytes: usize,
 }
@@ -63,8 +77,14 @@ impl Stacks {
 
     /// Call this no more than once a second: what the probes have counted must be read in between.
     pub fn level_off(&mut self, catalog: &mut Catalog) {
-        if self.known.count() > KEPT_STACKS || catalog.stacks.count() > KEPT_FRAMES {
+        if self.known.count() > KEPT_STACKS
+            || catalog.stacks.count().max(self.partial_frames) > KEPT_FRAMES
+            || self.interpreted.count() > KEPT_CODES
+        {
             self.known.turn();
+            self.partial.turn();
+            self.partial_frames = 0;
+            self.interpreted.turn();
             catalog.stacks.turn();
             catalog.has_stale_stacks = true;
         }
@@ -74,7 +94,7 @@ impl Stacks {
         !self.waiting.is_empty()
     }
 
-    pub fn add(&mut self, message: &[u8], catalog: &mut Catalog, mappings: &Mappings) {
+    pub fn add(&mut self, message: &[u8], catalog: &mut Catalog, mappings: &mut Mappings) {
         let Some((header, frames)) = message.split_at_checked(size_of::<StackHeader>()) else {
             return;
         };
@@ -83,39 +103,49 @@ impl Stacks {
             frames.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
         let is_own =
             tidy_kernel_frames(&mut frames, header.interrupted != 0, &self.own_functions, catalog);
-        let executables = &mappings.processes.executables;
-        let mut locations: Vec<u32> =
-            frames.iter().map(|frame| catalog.frame(*frame, executables)).collect();
+        let is_native = |frame: &&Frame| {
+            !matches!(frame.kind(), FrameKind::Interpreted(..) | FrameKind::Entry(_))
+        };
+        let (natives, interpreted) = frames.split_at(frames.iter().take_while(is_native).count());
+        let mut locations = mappings.locations(header.pid, header.time_ns, natives, catalog);
         // Kernel frames without names would be a row of identical placeholders.
         if catalog.warning().is_some() {
             locations.dedup_by(|a, b| a == b && catalog.is_kernel(*a));
         }
-        let incomplete = Incomplete::from_code(header.incomplete);
-        let number = catalog.stack(&locations, incomplete);
-        self.known.insert(header.id, Stack { number, is_incomplete: incomplete.is_some(), is_own });
+        let strands =
+            Strands { locations, runs: self.interpreted.runs(interpreted, catalog), is_own };
+        if header.is_partial == 0 {
+            self.finish(
+                header.id,
+                strands,
+                Incomplete::from_code(header.incomplete),
+                catalog,
+                mappings,
+            );
+        } else {
+            self.partial_frames += frames.len();
+            self.partial.insert(header.id, strands.into());
+        }
     }
 
     pub fn add_copy(&mut self, copy: StackCopy, catalog: &mut Catalog, mappings: &mut Mappings) {
-        let Some(so_far) = self.peek(copy.header.so_far) else { return };
+        let Some(so_far) = self.partial.get(&copy.header.so_far) else { return };
+        let so_far = Strands::clone(&so_far);
         match mappings.layout_of(&copy.header) {
-            Some(layout) => self.advance(
-                Unfinished {
-                    copy,
-                    layout,
-                    so_far,
-                    locations: catalog.stacks.locations_of(so_far.number),
-                    frames: Vec::new(),
-                },
+            Some(layout) => {
+                self.advance(
+                    Unfinished { copy, layout, so_far, frames: Vec::new() },
+                    catalog,
+                    mappings,
+                );
+            }
+            None => self.finish(
+                copy.header.id,
+                so_far,
+                Some(Incomplete::MappingsLost),
                 catalog,
                 mappings,
             ),
-            None => {
-                let number = catalog.stack(
-                    &catalog.stacks.locations_of(so_far.number),
-                    Some(Incomplete::MappingsLost),
-                );
-                self.known.insert(copy.header.id, Stack { number, is_incomplete: true, ..so_far });
-            }
         }
     }
 
@@ -129,7 +159,7 @@ impl Stacks {
 
     fn advance(&mut self, mut stack: Unfinished, catalog: &mut Catalog, mappings: &mut Mappings) {
         let user_frames =
-            stack.locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
+            stack.so_far.locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
         let most = MAX_USER_FRAMES.saturating_sub(user_frames);
         let incomplete =
             match stack.copy.unwind(&mappings.view(&stack.layout), &mut stack.frames, most) {
@@ -144,11 +174,42 @@ impl Stacks {
                     Some(Incomplete::NoUnwindInfo)
                 }
             };
-        let executables = &mappings.processes.executables;
-        stack.locations.extend(stack.frames.iter().map(|frame| catalog.frame(*frame, executables)));
-        let number = catalog.stack(&stack.locations, incomplete);
-        let finished = Stack { number, is_incomplete: incomplete.is_some(), ..stack.so_far };
-        self.known.insert(stack.copy.header.id, finished);
+        let Unfinished { copy: StackCopy { header, .. }, so_far: mut strands, frames, .. } = stack;
+        for run in &mut strands.runs {
+            if let Entry::Holding(address) = run.entry
+                && let Some(index) = frames.iter().position(|(_, part)| part.contains(&address))
+            {
+                run.entry = Entry::Frame((user_frames + index) as u32);
+            }
+        }
+        let frames: Vec<Frame> = frames.into_iter().map(|(frame, _)| frame).collect();
+        strands.locations.extend(mappings.locations(header.pid, header.time_ns, &frames, catalog));
+        self.finish(header.id, strands, incomplete, catalog, mappings);
+    }
+
+    fn finish(
+        &mut self,
+        id: StackId,
+        Strands { mut locations, runs, is_own }: Strands,
+        mut incomplete: Option<Incomplete>,
+        catalog: &mut Catalog,
+        mappings: &Mappings,
+    ) {
+        if !runs.is_empty() {
+            let is_evaluator = |location| {
+                let Some((found, Some(module))) = catalog.location_at(location) else {
+                    return false;
+                };
+                matches!(&mappings.processes.executables[module].engine,
+                    Some(Engine::Interpreter(it)) if it.evaluator.contains(&found.address))
+            };
+            let in_kernel = locations.iter().take_while(|it| catalog.is_kernel(**it)).count();
+            let (woven, cut) = weave(&locations[in_kernel..], &runs, is_evaluator);
+            locations.splice(in_kernel.., woven);
+            incomplete = cut.or(incomplete);
+        }
+        let number = catalog.stack(&locations, incomplete);
+        self.known.insert(id, Stack { number, is_incomplete: incomplete.is_some(), is_own });
     }
 }
 

@@ -7,6 +7,7 @@ use super::tables::SymbolTables;
 use super::{Job, Named, Query};
 use crate::capture::schema::{self, SourceFrame, Symbol, Verdict};
 use crate::elf::{Elf, Reader};
+use crate::runtime;
 use crate::text::quoted;
 use crate::unwind::analysis;
 use crate::unwind::eh_frame::CallFrames;
@@ -71,7 +72,8 @@ pub fn name(job: &Job, places: &Places) -> Named {
 
     log::debug!("naming {} addresses of {}", job.locations.len(), quoted(&job.path));
     let stubs = program.map(|program| Stubs::of(program, &names.tables));
-    let mut symbols = Vec::new();
+    let own_table = program.and_then(runtime::code_table);
+    let (mut symbols, mut is_own_table_used) = (Vec::new(), false);
     for query in &job.locations {
         let address = if job.has_offsets {
             program.and_then(|it| {
@@ -81,6 +83,14 @@ pub fn name(job: &Job, places: &Places) -> Named {
             Some(query.address)
         };
         let Some(address) = address.filter(|_| !files.is_empty()) else { continue };
+        if let Some((start, frames)) =
+            own_table.as_ref().filter(|_| !query.is_variable).and_then(|it| it.frames_at(address))
+        {
+            let (location, function_start) = (query.location, Some(start));
+            symbols.push(Symbol { location, frames, function_start, ..Symbol::default() });
+            is_own_table_used = true;
+            continue;
+        }
         let query = Query {
             address,
             function_start: names.bounds.start_of(address).or(query.function_start),
@@ -89,6 +99,9 @@ pub fn name(job: &Job, places: &Places) -> Named {
         let in_dwarf =
             || names.debug.as_mut().map(|it| it.frames(address, &mut search)).unwrap_or_default();
         symbols.push(symbol(&query, &names.tables, stubs.as_ref(), in_dwarf));
+    }
+    if is_own_table_used {
+        search.note(Origin::Mapped, &job.path, Verdict::Used, "its language's own table");
     }
     let trouble = names.debug.as_ref().map(|debug| debug.trouble.clone());
     let warning = warning(job, trouble, &search.candidates);
@@ -217,6 +230,7 @@ fn symbol(
         entered_through: function_start
             .and_then(|start| tables.entry_to(start))
             .unwrap_or_default(),
+        ..Symbol::default()
     }
 }
 
@@ -241,7 +255,11 @@ fn frames(
     // A function that was split has its rest inlined into it, under the alias that has just gone.
     let is_renamed = own != function.name;
     let inlined = in_dwarf.filter(|it| !(it.name.is_empty() || is_renamed && it.name == own));
-    [function].into_iter().chain(inlined).collect()
+    let as_in_source = |frame: SourceFrame| SourceFrame {
+        name: runtime::demangle(&frame.name, &frame.file).unwrap_or(frame.name),
+        ..frame
+    };
+    [function].into_iter().chain(inlined).map(as_in_source).collect()
 }
 
 /// Demangled, without a symbol version or the prefix of glibc's internal aliases.

@@ -139,6 +139,7 @@ fn colour(name: &Name) -> Color {
         NameKind::Inlined => [123, 116, 159],
         NameKind::Label => [153, 147, 111],
         NameKind::Address => [250, 252, 248],
+        NameKind::Interpreted => [150, 151, 187],
         NameKind::Function => [222, 228, 217],
     };
     Color::Indexed(shades[name.text.bytes().map(usize::from).sum::<usize>() % shades.len()])

@@ -26,7 +26,7 @@ const SIGNAL_RETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 /// `described` is sorted. A function that is in several pieces comes back as several.
 pub fn undescribed_functions(elf: &Elf, described: &[Range<u64>]) -> Vec<Function> {
     // Go switches stacks in ways that only its frame pointers survive.
-    if elf.section(".gopclntab").is_some() {
+    if [".gopclntab", ".go.buildinfo"].iter().any(|name| elf.section(name).is_some()) {
         return Vec::new();
     }
     let mut entries = BTreeSet::new();

@@ -7,6 +7,8 @@ use crate::common::table::{Mapping, Rule};
 use crate::common::unwind::{Memory, Step, Tables};
 use crate::process::Layout;
 
+pub type Unwound = (Frame, std::ops::Range<u64>);
+
 pub struct StackCopy {
     pub header: CopyHeader,
     pages: Vec<u8>,
@@ -31,6 +33,10 @@ impl Memory for StackCopy {
         } else {
             Err(Incomplete::UnreadableStack)
         }
+    }
+
+    fn code(&self, address: u64) -> u64 {
+        if address == self.header.cursor.first.rip { self.header.code } else { 0 }
     }
 }
 
@@ -68,11 +74,14 @@ impl StackCopy {
         size_of::<Self>() + self.pages.len()
     }
 
-    /// Adds to `frames`, leaf first, until it holds `most`.
-    pub fn unwind(&mut self, view: &View, frames: &mut Vec<Frame>, most: usize) -> Outcome {
+    /// Adds to `frames`, leaf first and each with its part of the stack, until it holds `most`.
+    pub fn unwind(&mut self, view: &View, frames: &mut Vec<Unwound>, most: usize) -> Outcome {
         let mut cursor = self.header.cursor;
         for _ in frames.len()..most {
-            match cursor.step(view, self, |frame| frames.push(frame)) {
+            let (start, mut frame) = (cursor.stack_pointer(), None);
+            let step = cursor.step(view, self, |found| frame = Some(found));
+            frames.extend(frame.map(|frame| (frame, start..cursor.stack_pointer())));
+            match step {
                 Step::Caller => {}
                 Step::Root => return Outcome::Finished(None),
                 Step::Failed(reason) => return Outcome::Finished(Some(reason)),

@@ -50,8 +50,10 @@ impl Spaces {
             let mappings = Span { first: range.start, count: range.end - range.start };
             let digest =
                 bytemuck::cast_slice(layout.mappings()).iter().copied().fold(self.seed, mix);
+            let python = layout.program.python.map_or(bytemuck::Zeroable::zeroed(), |(_, it)| it);
             self.published.insert(pid, (layout, range));
-            self.maps.spaces.insert(pid, AddressSpace { as_of_ns, mappings, digest }, 0).is_ok()
+            let space = AddressSpace { as_of_ns, mappings, digest, python };
+            self.maps.spaces.insert(pid, space, 0).is_ok()
         });
         if !is_published {
             // It may never have been there.

@@ -32,6 +32,8 @@ impl Table {
             is_code && function.addresses.start != 0 && !function.addresses.is_empty()
         });
         functions.sort_by_key(|function| function.addresses.start);
+        let own_table = crate::runtime::code_table(&elf);
+        add_where_free(&mut functions, own_table.map(|it| it.functions()).unwrap_or_default());
         let known = gaps::known_functions(&elf, &functions);
         add_where_free(&mut functions, known);
         let described: Vec<_> =

@@ -1,0 +1,80 @@
+//! What `hotwait doctor -p` finds in a process's mappings.
+
+use crate::kernel::now_ns;
+use crate::process::{Executable, Executables, Layout, procfs};
+use crate::runtime::Engine;
+use crate::runtime::jit::{Compiler, Home, Published};
+use crate::text::{counted, quoted};
+use anyhow::{Context, Result, bail};
+use std::collections::BTreeSet;
+
+pub struct Mapped {
+    pid: u32,
+    layout: Layout,
+    executables: Executables,
+}
+
+impl Mapped {
+    pub fn by(pid: u32) -> Result<Self> {
+        let (reader, regions) = procfs::regions(pid).with_context(|| {
+            format!("can't read the mappings of process {pid}, which takes sudo or CAP_SYS_PTRACE, and a process that is not a kernel thread or a zombie")
+        })?;
+        let (mut layout, mut executables) = (Layout::default(), Executables::default());
+        regions.iter().for_each(|region| layout.map(reader, region, &mut executables));
+        Ok(Self { pid, layout, executables })
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Executable> {
+        let modules: BTreeSet<_> = self.layout.mappings().iter().map(|it| it.module).collect();
+        modules.into_iter().filter_map(|module| self.executables.get(module))
+    }
+
+    pub fn check_executables(&self) -> Result<String> {
+        if let Some((path, why)) = self.files().find_map(|it| Some((&it.path, it.unread.as_ref()?)))
+        {
+            bail!(
+                "{} could not be read ({why}), so its frames would have no names\n  Run hotwait with sudo.",
+                quoted(path)
+            );
+        }
+        let bare: Vec<_> = self
+            .files()
+            .filter(|it| it.unwind_info_bytes == 0)
+            .map(|it| quoted(&it.path))
+            .collect();
+        let all = counted(self.files().count() as u64, "executable");
+        let found = format!("process {} runs {all}, all readable", self.pid);
+        Ok(if bare.is_empty() {
+            found
+        } else {
+            format!("{found}; without .eh_frame: {}", bare.join(", "))
+        })
+    }
+
+    pub fn check_runtimes(&self) -> impl Iterator<Item = Result<String>> {
+        self.files().filter_map(|file| {
+            Some(match file.engine.as_ref()? {
+                Engine::Compiler(compiler) => self.check_compiler(*compiler),
+                Engine::Interpreter(_) => {
+                    Ok(format!("the Python frames of process {} can be read", self.pid))
+                }
+                Engine::Unknown(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),
+            })
+        })
+    }
+
+    fn check_compiler(&self, compiler: &dyn Compiler) -> Result<String> {
+        let subject = format!("{} (pid {})", compiler.name(), self.pid);
+        let home = Home::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
+        let mut published = Published::of(&home);
+        self.layout.program.jitdump.iter().for_each(|path| published.add_jitdump(path));
+        published.look(&home);
+        match published
+            .trouble()
+            .or_else(|| compiler.advice(&home.started, published.names_since(now_ns())))
+        {
+            Some(what) => bail!("{subject} {what}"),
+            None => Ok(format!("{subject} has published the names of its code")),
+        }
+    }
+}

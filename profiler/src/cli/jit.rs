@@ -1,0 +1,31 @@
+//! The flags that say how runtimes are asked for the names of their compiled code.
+
+use crate::record::{Permissions, Target};
+use crate::runtime::jit;
+use std::ffi::OsString;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = ".NET, Java and Node")]
+pub struct JitFlags {
+    /// Leave a command's environment as it is, though its compiled code then has no names
+    #[arg(long)]
+    no_jit_env: bool,
+    /// Ask a running .NET or JVM for the names of its code, through its own diagnostics socket
+    #[arg(long)]
+    jit_attach: bool,
+}
+
+impl JitFlags {
+    /// The variables that a launched command gets.
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        if self.no_jit_env { Vec::new() } else { jit::environment() }
+    }
+
+    pub fn permissions(&self, target: &Target) -> Permissions {
+        let launched = match target {
+            Target::Command { pid, .. } if !self.no_jit_env => Some(*pid),
+            _ => None,
+        };
+        Permissions { launched, may_attach: self.jit_attach }
+    }
+}

@@ -1,0 +1,114 @@
+//! How a process was started, and what hotwait adds to that.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+pub struct Setting {
+    pub variable: &'static str,
+    pub value: &'static str,
+    pub joining: Joining,
+}
+
+/// What becomes of the user's own value.
+pub enum Joining {
+    /// It follows ours, and so has the last word.
+    Options,
+    /// It stays, under this name or the other.
+    YieldsTo(&'static str),
+}
+
+impl Setting {
+    pub const fn options(variable: &'static str, value: &'static str) -> Self {
+        Self { variable, value, joining: Joining::Options }
+    }
+
+    pub const fn unless_set(variable: &'static str, or: &'static str, value: &'static str) -> Self {
+        Self { variable, value, joining: Joining::YieldsTo(or) }
+    }
+
+    /// The variable's new value, if it gets one.
+    pub fn applied(&self, value_of: impl Fn(&str) -> Option<OsString>) -> Option<OsString> {
+        let own = |name| value_of(name).filter(|value| !value.is_empty());
+        match (&self.joining, own(self.variable)) {
+            (Joining::Options, Some(own)) => Some([self.value.as_ref(), &*own].join(" ".as_ref())),
+            (Joining::Options, None) => Some(self.value.into()),
+            (Joining::YieldsTo(other), set) => {
+                set.or(own(other)).is_none().then(|| self.value.into())
+            }
+        }
+    }
+}
+
+/// Its arguments and its variables. They never reach a capture.
+#[derive(Clone, Default)]
+pub struct Started {
+    arguments: Vec<Vec<u8>>,
+    variables: Vec<Vec<u8>>,
+}
+
+impl Started {
+    /// Empty in the midst of an `exec`.
+    pub fn of(pid: u32) -> io::Result<Self> {
+        let words = |name: &str| -> io::Result<Vec<Vec<u8>>> {
+            let mut bytes = Vec::new();
+            File::open(format!("/proc/{pid}/{name}"))?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+            Ok(bytes.split(|byte| *byte == 0).filter(|it| !it.is_empty()).map(Vec::from).collect())
+        };
+        Ok(Self { arguments: words("cmdline")?, variables: words("environ")? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.arguments.is_empty()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        let value = |entry| value_in(entry, name);
+        self.variables.iter().map(Vec::as_slice).find_map(value).map(OsStr::from_bytes)
+    }
+
+    /// The words of the first variables, the arguments, and the words of the last variables.
+    pub fn options(&self, first: &[&str], last: &[&str]) -> Vec<&[u8]> {
+        let words = |names: &[&str]| -> Vec<&[u8]> {
+            let values = names.iter().filter_map(|name| self.variable(name));
+            values.flat_map(|value| value.as_bytes().split(u8::is_ascii_whitespace)).collect()
+        };
+        [words(first), self.arguments.iter().map(Vec::as_slice).collect(), words(last)].concat()
+    }
+
+    /// As it would have been without these.
+    pub fn without(&self, settings: &[Setting]) -> Self {
+        let undo = |entry: &Vec<u8>| {
+            let users = |setting: &Setting| {
+                let rest =
+                    value_in(entry, setting.variable)?.strip_prefix(setting.value.as_bytes())?;
+                Some([setting.variable.as_bytes(), b"=", rest].concat())
+            };
+            settings.iter().find_map(users).unwrap_or_else(|| entry.clone())
+        };
+        Self { variables: self.variables.iter().map(undo).collect(), ..self.clone() }
+    }
+}
+
+fn value_in<'a>(entry: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_own_values_have_the_last_word() {
+        let users = |name: &str| (name == "OWN").then(|| OsString::from("--theirs"));
+        let applied = |setting: Setting| setting.applied(users);
+        assert_eq!(applied(Setting::options("OWN", "--ours")).unwrap(), "--ours --theirs");
+        assert_eq!(applied(Setting::options("NEW", "--ours")).unwrap(), "--ours");
+        assert_eq!(applied(Setting::unless_set("NEW", "OTHER", "2")).unwrap(), "2");
+        assert_eq!(applied(Setting::unless_set("NEW", "OWN", "2")), None);
+        assert_eq!(applied(Setting::unless_set("OWN", "OTHER", "2")), None);
+    }
+}

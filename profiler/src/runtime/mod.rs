@@ -1,0 +1,86 @@
+//! What hotwait knows of each language. A runtime is one file or folder behind [`Runtime`], and one
+//! entry in [`ALL`]. An interpreter also needs a walker in the probes, and its messages.
+
+mod dotnet;
+mod fortran;
+mod go;
+pub mod jit;
+mod jvm;
+mod node;
+pub mod python;
+
+use crate::capture::schema::SourceFrame;
+use crate::elf::{Elf, Exports};
+use crate::unwind::eh_frame::Function;
+use jit::Compiler;
+
+const ALL: [&dyn Runtime; 6] =
+    [&dotnet::DotNet, &fortran::Fortran, &go::Go, &jvm::Jvm, &node::Node, &python::CPython];
+
+/// Each runtime has only the parts that it needs.
+trait Runtime: Sync {
+    /// What this file runs, if it is the runtime's own.
+    fn engine(&self, _exports: &Exports) -> Option<Engine> {
+        None
+    }
+
+    /// For one that compiles code as it runs.
+    fn compiler(&self) -> Option<&'static dyn Compiler> {
+        None
+    }
+
+    /// For a language whose programs describe their code in a way of their own.
+    fn code_table<'a>(&self, _elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
+        None
+    }
+
+    /// What the source calls a symbol. `file` is that source, where it is known.
+    fn demangle(&self, _symbol: &str, _file: &[u8]) -> Option<String> {
+        None
+    }
+}
+
+pub enum Engine {
+    Compiler(&'static dyn Compiler),
+    Interpreter(Box<python::Interpreter>),
+    /// An interpreter whose frames can't be read: what it is, and which ones can.
+    Unknown(String),
+}
+
+pub trait CodeTable {
+    /// With their unwind rules.
+    fn functions(&self) -> Vec<Function>;
+    /// The start of the function at this address; and that function, then those inlined into it.
+    fn frames_at(&self, _address: u64) -> Option<(u64, Vec<SourceFrame>)> {
+        None
+    }
+}
+
+pub fn engine_in<'a>(elf: &'a Elf<'a>) -> Option<Engine> {
+    let exports = Exports::of(elf)?;
+    ALL.iter().find_map(|runtime| runtime.engine(&exports))
+}
+
+pub fn compilers() -> impl Iterator<Item = &'static dyn Compiler> {
+    ALL.iter().filter_map(|runtime| runtime.compiler())
+}
+
+pub fn code_table<'a>(elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
+    ALL.iter().find_map(|runtime| runtime.code_table(elf))
+}
+
+pub fn demangle(symbol: &str, file: &[u8]) -> Option<String> {
+    ALL.iter().find_map(|runtime| runtime.demangle(symbol, file))
+}
+
+/// Reads a little-endian number, or an array of them.
+fn at<T: bytemuck::Pod>(bytes: &[u8], offset: usize) -> Option<T> {
+    bytes.get(offset..)?.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+/// The last part of a path or a URL; with its folder, where every package has one of that name.
+pub fn file_name(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let parts = 1 + usize::from(name == "__init__.py" || name.starts_with("index."));
+    path.rmatch_indices('/').nth(parts - 1).map_or(path, |(slash, _)| &path[slash + 1..])
+}
