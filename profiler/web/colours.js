@@ -9,6 +9,7 @@ const COLOURS = new Map([
   ["kernel", [22, 90]],
   ["inlined", [175, 50]],
   ["JIT", [115, 50]],
+  ["interpreted", [90, 45]],
   ["no name", [46, 18]],
   ["incomplete", [0, 90]],
   ["runnable", [72, 70]],
@@ -41,6 +42,7 @@ const CODE = {
   kernel: "kernel",
   inlined: "inlined",
   jit: "JIT",
+  interpreted: "interpreted",
   address: "no name",
 };
 

@@ -2,7 +2,7 @@
 // in the tables that `hotwait report --format json` gives too.
 
 export type View = "cpu" | "off-cpu" | "wall" | "wakers";
-export type Kind = "function" | "address" | "inlined" | "kernel" | "jit" | "label";
+export type Kind = "function" | "address" | "inlined" | "kernel" | "jit" | "interpreted" | "label";
 export type TableName = "functions" | "stalls" | "locks" | "processes" | "containers";
 
 export interface Figures {

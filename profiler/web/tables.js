@@ -39,13 +39,19 @@ import {
 
 const isLabel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "label"));
 const isKernel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "kernel"));
-const called = new Map(
-  data.names.flatMap(([text, kind], name) => (kind === "function" ? [[text, name]] : [])),
-);
-/** By name: the one that stands for its function, whether that was inlined or not. */
-const functionOf = Int32Array.from(data.names, ([text, kind], name) =>
-  kind === "inlined" ? (called.get(text) ?? name) : name,
-);
+/**
+ * The same however it was compiled, and in all of its lines.
+ * @param {number} name
+ */
+function functionName(name) {
+  const [text, kind] = data.names[name];
+  if (kind === "kernel") return spelled(name);
+  return kind === "interpreted" ? text.replace(/:\d+\)$/, ")") : text.replace(/_\[[01]]$/, "");
+}
+const keys = data.names.map((_, name) => `${isLabel[name]}${functionName(name)}`);
+const standing = new Map(keys.map((key, name) => [key, name]));
+/** By name: the one that stands for its function. */
+const functionOf = Int32Array.from(keys, (key, name) => standing.get(key) ?? name);
 
 /**
  * As `hotwait report --view functions` counts them: a wait's are its user functions, and among
@@ -76,13 +82,14 @@ function functionTable({ tree, matches, lead }) {
     }
     if (leaf >= 0) own[leaf] += tree.weights[row];
   }
+  const found = matches && new Set(functionOf.filter((_, name) => matches[name]));
   const names = [...data.names.keys()].filter(
-    (name) => total[name] > 0 && (matches?.[name] ?? true),
+    (name) => total[name] > 0 && (found?.has(name) ?? true),
   );
   names.sort((a, b) => own[b] - own[a] || total[b] - total[a]);
   /** @type {(name: number) => () => Cells} */
   const row = (name) => () => {
-    const label = spelled(name);
+    const label = functionName(name);
     const show = () => {
       const same = Uint8Array.from(functionOf, (it) => Number(it === name));
       lead({

@@ -59,6 +59,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let profiles = profiles.collect::<Result<Vec<Profile>>>()?;
     let profiles = [&profiles[0], &profiles[1]];
     let mut warnings = differences(profiles, *view, *normalize);
+    if *normalize && profiles[0].has_focus() {
+        warnings.push("--normalize makes what --focus matches equal on both sides, so only shares within it are compared".to_owned());
+    }
     for (profile, path) in profiles.into_iter().zip(&files) {
         check_side(profile, path, *view, &mut warnings)?;
     }
@@ -84,7 +87,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let Some(part) = arguments.fail_above else { return Ok(0) };
     // A gate that sees nothing, as after a function is renamed, must not pass for ever.
     ensure!(
-        comparison.total.ns != [0, 0],
+        comparison.total.ns[1] > 0 || comparison.total.ns[0] > 0 && !profiles[1].has_focus(),
         "--fail-above has nothing to judge\n  Check the filters and the view."
     );
     let Some(growth) = comparison.growth_above(part) else { return Ok(0) };

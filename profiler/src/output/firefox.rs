@@ -107,7 +107,14 @@ impl Builder<'_> {
         let (thread, path) = (self.thread(event.thread), (event.thread, event.stack, event.ending));
         let (stack, carried_ns) = match self.stacks.get(&path) {
             Some(known) => *known,
-            None => (self.stack(thread, path), self.interval_ns / 2),
+            // Starts that are spread evenly round up as much as down, over many light stacks.
+            None => {
+                let spread = (self.stacks.len() as u64 + 1).reverse_bits();
+                (
+                    self.stack(thread, path),
+                    scaled(self.interval_ns, spread, u64::MAX).min(self.interval_ns - 1),
+                )
+            }
         };
         let ns = carried_ns.saturating_add(event.ns);
         self.stacks.insert(path, (stack, ns % self.interval_ns));

@@ -132,6 +132,19 @@ impl Comparison {
                 side.add_variance(total, it.total_ns);
             }
         }
+        // Folded text can't tell a process's name from a function's, but the other side can.
+        for (side, profile) in profiles.into_iter().enumerate() {
+            for thread in
+                profile.capture.threads.iter().filter(|_| !profile.capture.is_all_folded())
+            {
+                let name = super::process_name(thread);
+                if profiles[1 - side].capture.is_all_folded()
+                    && functions.get(&name).is_some_and(|[_, total]| total.ns[side] == 0)
+                {
+                    functions.remove(&name);
+                }
+            }
+        }
         let mut functions: Vec<_> = functions.into_iter().collect();
         functions
             .sort_by_cached_key(|(name, [_, total])| (Reverse(total.change_ns()), name.clone()));

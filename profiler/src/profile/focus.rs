@@ -13,9 +13,11 @@ use std::ops::Range;
 const FOCUSED: u8 = 1;
 const EXCLUDED: u8 = 2;
 
-/// With its suffix or without.
+/// With its suffix and its file, or without.
 pub fn matches(pattern: &Regex, name: &Name) -> bool {
-    pattern.is_match(&name.text) || pattern.is_match(&name.to_string())
+    [&name.text, name.bare(), &name.to_string(), &name.of_function()]
+        .iter()
+        .any(|it| pattern.is_match(it))
 }
 
 /// A thread's time in user code, in the kernel, runnable and blocked.

@@ -143,15 +143,15 @@ impl Stacks {
         calls
     }
 
-    /// By name: the one that stands for its function, whether that was inlined or not.
+    /// By name: the one that stands for its function, which is inlined only if all of them are.
     fn function_of_each_name(&self) -> Vec<usize> {
-        let names = self.names().iter().enumerate();
-        let called = names.clone().filter(|(_, name)| name.kind == NameKind::Function);
-        let called: FxHashMap<&str, usize> = called.map(|(at, name)| (&*name.text, at)).collect();
-        let function = |(at, name): (usize, &Name)| {
-            *called.get(&*name.text).filter(|_| name.kind == NameKind::Inlined).unwrap_or(&at)
-        };
-        names.map(function).collect()
+        let key = |name: &Name| (name.kind == NameKind::Label, name.of_function());
+        let keys: Vec<_> = self.names().iter().map(key).collect();
+        let mut order: Vec<usize> = (0..keys.len()).collect();
+        order.sort_by_key(|at| Reverse(self.names()[*at].kind != NameKind::Inlined));
+        let mut standing = FxHashMap::default();
+        order.into_iter().for_each(|at| _ = standing.entry(&keys[at]).or_insert(at));
+        keys.iter().map(|key| standing[key]).collect()
     }
 
     /// Gives each path's number, its functions from leaf to root, and its nanoseconds. Off the CPU

@@ -13,6 +13,7 @@ pub enum WaitKind {
     Barrier,
     Join,
     Futex,
+    Gil,
     KernelLock,
     Sleep,
     Poll,
@@ -49,6 +50,7 @@ impl WaitKind {
 pub struct Evidence<'a> {
     pub syscall: Option<u32>,
     pub in_iowait: bool,
+    pub is_on_gil: bool,
     pub kernel: Vec<&'a str>,
     pub user: Vec<&'a str>,
 }
@@ -195,7 +197,10 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
     } else if evidence.in_iowait && !is_call(&[IO_URING_ENTER]) {
         Disk
     } else if is_call(FUTEX_CALLS) || passes_through(&["futex_wait"]) {
-        futex_kind(&evidence.user)
+        // A subinterpreter's own GIL is known only by that function.
+        let is_gil = evidence.is_on_gil
+            || evidence.user.iter().take(NEAR_FRAMES).any(|it| *it == "take_gil");
+        if is_gil { Gil } else { futex_kind(&evidence.user) }
     } else {
         let by_call = OTHER_CALLS.iter().find(|(_, calls)| is_call(calls)).map(|(kind, _)| *kind);
         let of_frame =
@@ -228,6 +233,7 @@ mod tests {
         classify(&Evidence {
             syscall: Some(syscall),
             in_iowait: false,
+            is_on_gil: false,
             kernel: kernel.into(),
             user: user.into(),
         })

@@ -4,6 +4,7 @@ use super::events::Ending;
 use super::functions::OncePerPath;
 use super::stacks::StackView;
 use super::{NameKind, Profile, Unit, Weight, add_to};
+use crate::capture::schema::LocationKind;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -35,7 +36,7 @@ pub struct Line {
     pub exact_ns: [u64; 2],
     #[serde(skip)]
     pub path: Vec<u8>,
-    /// When its program was last changed.
+    /// When its program was last changed; for a script, when it ran.
     #[serde(skip)]
     pub built_unix_ns: i64,
 }
@@ -122,7 +123,10 @@ impl Profile {
         let mut at_locations = Vec::new();
         for (number, location) in (0..).zip(&self.capture.locations) {
             let module = self.capture.modules.get(location.module as usize);
-            let built_unix_ns = module.map_or(0, |module| module.modified_unix_ns);
+            let built_unix_ns = match location.kind() {
+                LocationKind::Jit => self.capture.recording.start_unix_ns as i64,
+                _ => module.map_or(0, |module| module.modified_unix_ns),
+            };
             let frames = self.capture.symbols.get(&number).into_iter().flat_map(|it| &it.frames);
             let numbered = frames.map(|frame| {
                 let place: Place = (&frame.file, frame.line, &frame.name);

@@ -44,7 +44,10 @@ impl Profile {
     /// With each lock's waits.
     pub fn locks_with_waits(&self) -> (Locks, Vec<Vec<Waited<'_>>>) {
         let (contended, others): (Vec<_>, Vec<_>) = self.waits().partition(|it| {
-            matches!(it.site.kind, WaitKind::Mutex | WaitKind::Rwlock | WaitKind::KernelLock)
+            matches!(
+                it.site.kind,
+                WaitKind::Mutex | WaitKind::Rwlock | WaitKind::Gil | WaitKind::KernelLock
+            )
         });
         let instances = grouped(contended, |it| (self.identity(it), it.site.kind));
         // Locks with one name, such as those of a table's rows, are one to the reader.
@@ -88,11 +91,15 @@ impl Profile {
             (WaitKind::Rwlock, Some(futex)) => {
                 Identity::Word(self.thread(wait.thread).pid, futex.address & !7)
             }
+            (WaitKind::Gil, _) => Identity::Word(self.thread(wait.thread).pid, 0),
             _ => Identity::Place(site.place.clone()),
         }
     }
 
     fn lock_name(&self, waits: &[Waited]) -> String {
+        if waits[0].site.kind == WaitKind::Gil {
+            return "GIL".to_owned();
+        }
         let futex = waits[0].wait.futex.filter(|_| waits[0].site.kind != WaitKind::KernelLock);
         let variable = futex.and_then(|futex| self.names.at(futex.variable?).first());
         match variable.map(|id| &self.names.table[*id]) {

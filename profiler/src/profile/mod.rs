@@ -185,6 +185,18 @@ impl Profile {
         self.filter.shows_idle == Some(true)
     }
 
+    /// Whether the filters keep only some of a thread's waits, by their kind, length or time.
+    pub fn picks_waits(&self) -> bool {
+        !self.filter.wait_kinds.is_empty()
+            || self.filter.min_wait_ns > 0
+            || self.range.start > 0
+            || self.range.end < self.capture.end_ns
+    }
+
+    pub fn has_focus(&self) -> bool {
+        !self.filter.focus.is_empty()
+    }
+
     pub fn selects_any(&self) -> bool {
         self.is_selected.contains(&true)
     }

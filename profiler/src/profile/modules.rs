@@ -78,7 +78,7 @@ impl Profile {
                         .at(number)
                         .iter()
                         .any(|id| self.names.table[*id].kind == NameKind::Address),
-                    _ => location.name.is_empty(),
+                    _ => location.name.is_empty() && !self.capture.symbols.contains_key(&number),
                 };
                 let share = shares.entry(home).or_default();
                 let ns_if = |applies: bool| if applies { *ns } else { 0 };

@@ -1,7 +1,8 @@
 //! What each location of a capture is called.
 
 use crate::capture::Capture;
-use crate::capture::schema::{Location, LocationKind, Symbol};
+use crate::capture::schema::{Location, LocationKind, SourceFrame, Symbol};
+use crate::runtime;
 use rustc_hash::FxHashMap;
 use std::fmt;
 
@@ -10,6 +11,8 @@ const UNKNOWN_KERNEL: &str = "[kernel]";
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 const SUFFIXES: [(NameKind, &str); 3] =
     [(NameKind::Inlined, "_[i]"), (NameKind::Kernel, "_[k]"), (NameKind::Jit, "_[j]")];
+/// async-profiler's, for interpreted and for quickly compiled methods.
+const TIERS: [&str; 2] = ["_[0]", "_[1]"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,6 +23,8 @@ pub enum NameKind {
     Inlined,
     Kernel,
     Jit,
+    /// A line of an interpreted function: `name (file.py:12)`
+    Interpreted,
     /// Not code: a process, a reason, the kind of a wait.
     Label,
 }
@@ -35,9 +40,40 @@ impl Name {
         Self { text: text.into(), kind: NameKind::Label }
     }
 
-    /// The same whether it was inlined or not.
+    /// The same however it was compiled, and in all of its lines.
     pub fn of_function(&self) -> String {
-        if self.kind == NameKind::Inlined { self.text.clone() } else { self.to_string() }
+        match (self.kind, self.without_line()) {
+            (NameKind::Kernel, _) => self.to_string(),
+            (NameKind::Interpreted, Some(start)) => format!("{start})"),
+            _ => self.without_tier().to_owned(),
+        }
+    }
+
+    /// Without the file that follows a script's function.
+    pub fn bare(&self) -> &str {
+        let function = self.without_line().and_then(|start| start.rsplit_once(" ("));
+        function.map_or(self.without_tier(), |(name, _)| name)
+    }
+
+    fn without_line(&self) -> Option<&str> {
+        let (start, line) = self.text.strip_suffix(')')?.rsplit_once(':')?;
+        line.parse::<u32>().ok().map(|_| start)
+    }
+
+    fn without_tier(&self) -> &str {
+        TIERS.iter().find_map(|tier| self.text.strip_suffix(tier)).unwrap_or(&self.text)
+    }
+
+    /// Of code that no ELF file backs.
+    fn managed(frame: &SourceFrame, is_interpreted: bool) -> Self {
+        let (SourceFrame { name, line, .. }, path) = (frame, String::from_utf8_lossy(&frame.file));
+        let (text, kind) = match (is_interpreted, runtime::file_name(&path), line) {
+            (false, ..) => (name.clone(), NameKind::Jit),
+            (true, "", _) => (name.clone(), NameKind::Function),
+            (true, file, 0) => (format!("{name} ({file})"), NameKind::Interpreted),
+            (true, file, _) => (format!("{name} ({file}:{line})"), NameKind::Interpreted),
+        };
+        Self { text, kind }
     }
 
     /// From a frame of folded text.
@@ -52,7 +88,14 @@ impl Name {
         let suffixed =
             SUFFIXES.iter().find_map(|(kind, it)| Some((frame.strip_suffix(it)?, *kind)));
         let (text, kind) = suffixed.unwrap_or((frame, NameKind::Function));
-        Self { text: text.to_owned(), kind }
+        let name = Self { text: text.to_owned(), kind };
+        let is_python =
+            name.without_line().is_some_and(|it| it.ends_with(".py") || it.ends_with('>'));
+        if is_python && kind == NameKind::Function {
+            Self { kind: NameKind::Interpreted, ..name }
+        } else {
+            name
+        }
     }
 }
 
@@ -140,6 +183,9 @@ fn names_of(location: &Location, symbol: Option<&Symbol>, capture: &Capture) -> 
             one(UNKNOWN_KERNEL, NameKind::Kernel)
         }
         (LocationKind::Kernel, _) => one(&location.name, NameKind::Kernel),
+        (LocationKind::Jit, Some(symbol)) if !symbol.frames.is_empty() => {
+            symbol.frames.iter().map(|frame| Name::managed(frame, symbol.is_interpreted)).collect()
+        }
         (LocationKind::Jit, _) => one(ANONYMOUS_CODE, NameKind::Jit),
         (LocationKind::Incomplete, _) => {
             one(&format!("[incomplete: {}]", location.name), NameKind::Label)

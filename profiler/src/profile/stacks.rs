@@ -96,6 +96,8 @@ impl Stacks {
 
     /// Each path that weighs anything in the view's unit, root first, with its nanoseconds.
     pub fn rows(&self) -> impl Iterator<Item = (&[NameId], u64)> {
-        self.paths.iter().filter(|(_, ns)| self.unit.weight(*ns) != Weight::Whole(0))
+        let mut carry = self.unit.carrier();
+        let rows = self.paths.iter().map(move |(path, ns)| (path, carry(ns)));
+        rows.filter(|(_, ns)| self.unit.weight(*ns) != Weight::Whole(0))
     }
 }

@@ -130,6 +130,14 @@ struct Sums {
 }
 
 impl Profile {
+    fn by_function(&self, by_name: FxHashMap<super::NameId, u64>) -> FxHashMap<String, u64> {
+        let mut sums = FxHashMap::default();
+        for (id, ns) in by_name {
+            add_to(sums.entry(self.names.table[id].of_function()).or_default(), ns);
+        }
+        sums
+    }
+
     pub fn timeline(&self, slicing: &Slicing) -> Timeline {
         let mut sums: Vec<Sums> = (0..slicing.count()).map(|_| Sums::default()).collect();
         self.for_each_event(StackView::Wall, |event| {
@@ -170,7 +178,7 @@ impl Profile {
                 idle_us: waited(idle),
                 stalled_threads: sums.threads.len(),
                 longest_stall_us: micros(sums.longest_ns),
-                top_function: top(sums.functions).map(|id| self.names.table[id].of_function()),
+                top_function: top(self.by_function(sums.functions)),
                 top_stall: top(sums.stalls)
                     .map(|(kind, place)| format!("{} in {place}", kind.name())),
             }

@@ -60,6 +60,18 @@ impl Unit {
         ns.saturating_add(self.ns / 2) / self.ns
     }
 
+    /// Rounds amounts to whole samples in turn, and carries what is left to the next. A stretch that
+    /// cuts many samples then neither loses them nor makes them up.
+    pub fn carrier(self) -> impl FnMut(u64) -> u64 {
+        let step = if self.counts_samples && !self.is_of_folded_text { self.ns } else { 1 };
+        let mut carried = step / 2;
+        move |ns| {
+            let all = carried.saturating_add(ns);
+            carried = all % step;
+            all - carried
+        }
+    }
+
     /// A unit that is whole in each of these amounts: this one, or for fractions a tenth of it, or less.
     pub fn divisor_for(self, amounts: impl Iterator<Item = u64>) -> u64 {
         amounts.filter(|_| self.is_of_folded_text).fold(1, |mut divisor, ns| {

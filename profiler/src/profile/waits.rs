@@ -4,6 +4,7 @@ use super::kind::{self, Evidence, KERNEL_LOCKS, starts_with_any};
 use super::names::{self, NameId};
 use super::{NameKind, Profile, WaitKind, process_name};
 use crate::capture::schema::{LocationKind, Wait, Waker, WakerKind};
+use crate::runtime::python::GIL_HOME;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -87,6 +88,7 @@ impl Profile {
                 wait.is_throttled,
                 wait.syscall,
                 wait.in_iowait,
+                wait.futex.and_then(|futex| futex.variable),
             );
             let site = Rc::clone(sites.entry(key).or_insert_with(|| Rc::new(self.site(wait))));
             Some(Waited { wait, site, weight_ns })
@@ -139,9 +141,12 @@ impl Profile {
     }
 
     fn evidence(&self, wait: &Wait) -> Evidence<'_> {
+        let variable = wait.futex.and_then(|futex| self.names.at(futex.variable?).first());
         let mut evidence = Evidence {
             syscall: wait.syscall,
             in_iowait: wait.in_iowait,
+            is_on_gil: variable
+                .is_some_and(|id| self.names.table[*id].text.split('+').next() == Some(GIL_HOME)),
             kernel: Vec::new(),
             user: Vec::new(),
         };
@@ -162,6 +167,7 @@ impl Profile {
     }
 
     /// The innermost frame that is the program's own business: one with a name, if there is any.
+    /// A runtime's own frames yield to those of the code that it runs.
     /// For a kernel lock, or a stack that has no such frame, it is one in the kernel.
     pub(super) fn place(&self, stack: u32, kind: WaitKind) -> String {
         let of_program = |location: &u32| {
@@ -185,6 +191,14 @@ impl Profile {
                     .clone(),
             )
         };
+        let managed = || {
+            let is_managed =
+                |it: &u32| self.capture.locations[*it as usize].kind() == LocationKind::Jit;
+            let frames =
+                self.capture.stack(stack).filter(is_managed).flat_map(|it| self.names.at(it));
+            let mut texts = frames.map(|id| &name(*id).text);
+            texts.find(|it| *it != names::ANONYMOUS_CODE && !self.rules.skips(kind, it)).cloned()
+        };
         let in_kernel = || {
             let is_plumbing = |text| {
                 starts_with_any(text, KERNEL_PLUMBING) || starts_with_any(text, KERNEL_LOCKS)
@@ -203,7 +217,7 @@ impl Profile {
         let place = if kind == WaitKind::KernelLock {
             in_kernel()
         } else {
-            in_program().or_else(innermost_in_user)
+            managed().or_else(in_program).or_else(innermost_in_user)
         };
         place.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
     }

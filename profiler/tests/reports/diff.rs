@@ -72,3 +72,19 @@ fn a_capture_does_not_differ_from_itself() {
     assert!(stock["before_us"].as_u64() > Some(900_000) && stock["before_us"] == stock["after_us"]);
     assert_eq!(table["warnings"], serde_json::json!([]));
 }
+
+#[test]
+fn a_gate_is_fooled_neither_by_a_new_name_nor_by_a_moved_line() {
+    let desk = desk();
+    desk.assert_says("diff before after --focus ^old$ --fail-above 5%", 125, "nothing to judge");
+    desk.assert_says("diff before after --focus ^parse$ --normalize", 0, "only shares within it");
+    desk.write("first", "main (a.py:9);work (a.py:3) 1000\n");
+    desk.write("moved", "main (a.py:10);work (a.py:4) 1000\n");
+    desk.assert_says("diff first moved --normalize --fail-above 5%", 0, "");
+    desk.text("report --view off-cpu -o own.folded");
+    desk.assert_says(
+        "diff profile.hotwait own.folded --view off-cpu --normalize --fail-above 5%",
+        0,
+        "",
+    );
+}

@@ -78,3 +78,27 @@ fn the_firefox_profile_has_a_track_for_each_thread_and_all_the_time() {
     assert!(threads.len() == 24 && (ms - 4885.0).abs() < 25.0, "{} and {ms}", threads.len());
     assert!(text.contains("\"fetch_stock\"") && text.contains("\"[wait:mutex]\""));
 }
+
+#[test]
+fn a_function_is_one_row_in_every_tier_and_line() {
+    let desk = Desk::new();
+    desk.write("tiers", "a;f_[j] 1\na;f_[i] 2\na;f_[0] 4\na;g (x.py:1) 8\na;g (x.py:2) 16\n");
+    let view = desk.json("report tiers --view functions --focus '^[fg]$'");
+    assert_eq!(["f", "g (x.py)"].map(|name| &named(&view["functions"], name)["self"]), [7, 24]);
+}
+
+#[test]
+fn a_stretch_that_cuts_samples_keeps_their_sum() {
+    let desk = Desk::new();
+    for stretch in ["--to 0.03s", "--to 0.17s", "--from 0.3s --to 1.4s"] {
+        let exact = &desk.json(&format!("report --view functions {stretch}"))["total"];
+        assert_eq!(exact, desk.total(&format!("cpu {stretch}")), "{stretch}");
+    }
+}
+
+#[test]
+fn the_overviews_stalled_time_follows_the_filters() {
+    let overview = Desk::new().text("report --wait mutex --focus '^pay$' --min-wait 1us");
+    assert!(overview.contains("stalled 968 ms"), "{overview}");
+    assert!(Desk::new().text("report --wait rwlock").contains("stalled 0"));
+}

@@ -54,6 +54,7 @@ pub fn write(
 
     let mut out = io::BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast()));
     let (mut of_threads, mut of_endings) = (FxHashMap::default(), FxHashMap::default());
+    let mut carry = unit.carrier();
     for (path @ (thread, stack, ending), ns) in paths {
         let (roots, labels) = of_threads.entry(thread).or_insert_with(|| {
             // The process's name is a label.
@@ -69,7 +70,7 @@ pub fn write(
             .clone();
         locations.extend(profile.capture.stack(stack).map(|location| builder.location(location)));
         locations.extend(&*roots);
-        let values = [count.map(|_| unit.rounded(ns)), time.map(|_| ns)]
+        let values = [count.map(|_| unit.rounded(carry(ns))), time.map(|_| ns)]
             .into_iter()
             .flatten()
             .map(signed)

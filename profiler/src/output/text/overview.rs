@@ -6,7 +6,7 @@ use super::timeline::{self, sparkline};
 use super::{functions, heading, stall_table, trust};
 use crate::profile::stacks::StackView;
 use crate::profile::stalls::Group;
-use crate::profile::summary::Summary;
+use crate::profile::summary::{Summary, ThreadRow};
 use crate::profile::timeline::{Slice, Slicing, Timeline};
 use crate::profile::{Profile, sum};
 use crate::text::{percent, printable, seconds};
@@ -50,7 +50,7 @@ pub fn overview(
         profile.timeline(&Slicing::at_most(slices.min(MAX_SLICES), profile.range.clone()));
     if !profile.capture.is_all_folded() {
         top.push(String::new());
-        top.extend(screen.wrap(&[thread_time(&summary, shows_idle)], " "));
+        top.extend(screen.wrap(&[thread_time(profile, &summary, &over_time)], " "));
         top.extend(sparklines(&over_time, screen));
     }
 
@@ -107,19 +107,26 @@ fn cost(profile: &Profile, Summary { cost, .. }: &Summary) -> Option<String> {
     (!profile.capture.ticks.is_empty()).then(|| format!("hotwait used {share} of one CPU{probes}."))
 }
 
-fn thread_time(summary: &Summary, shows_idle: bool) -> String {
-    let running = micros(sum(summary.threads.iter().map(|thread| thread.cpu_us)));
+fn thread_time(profile: &Profile, summary: &Summary, over_time: &Timeline) -> String {
+    let of_threads = |time: fn(&ThreadRow) -> u64| sum(summary.threads.iter().map(time));
+    let of_slices =
+        |time: fn(&Slice) -> Option<u64>| sum(over_time.timeline.iter().filter_map(time));
+    let running = micros(of_threads(|it| it.cpu_us));
     let Some(waits) = &summary.waits else {
         return format!("Thread time: running {running}; waits were not recorded");
     };
-    let off_us =
-        sum(summary.threads.iter().flat_map(|it| [it.runnable_us, it.blocked_us]).flatten());
-    let off_us = off_us.saturating_sub(sum(summary.threads.iter().map(|it| it.probe_us)));
-    let idle_us = waits.idle_us.min(off_us);
-    let hidden = if shows_idle || idle_us == 0 { "" } else { " (hidden)" };
+    // The exact totals are by the second, and know no kinds.
+    let (stalled_us, idle_us) = if profile.picks_waits() {
+        (of_slices(|it| it.stalled_us), of_slices(|it| it.idle_us))
+    } else {
+        let off_us = of_threads(|it| sum([it.runnable_us, it.blocked_us].into_iter().flatten()));
+        let off_us = off_us.saturating_sub(of_threads(|it| it.probe_us));
+        (off_us.saturating_sub(waits.idle_us), waits.idle_us.min(off_us))
+    };
+    let hidden = if profile.shows_idle() || idle_us == 0 { "" } else { " (hidden)" };
     format!(
         "Thread time: running {running}, stalled {}, idle {}{hidden}",
-        micros(off_us - idle_us),
+        micros(stalled_us),
         micros(idle_us)
     )
 }

@@ -34,7 +34,10 @@ pub fn lock_table(view: &Locks, most: usize) -> Table {
 pub fn locks(view: &Locks, out: &mut dyn Write) -> io::Result<()> {
     lock_table(view, MAX_ROWS).write("Contended locks", out)?;
     if view.locks.is_empty() {
-        writeln!(out, "\nNo thread that is shown waited for a mutex, a rwlock or a kernel lock.")?;
+        writeln!(
+            out,
+            "\nNo thread that is shown waited for a mutex, a rwlock, a GIL or a kernel lock."
+        )?;
     }
     for lock in view.locks.iter().take(LOCKS_IN_DETAIL) {
         writeln!(out, "\n{}", printable(&lock.name))?;
