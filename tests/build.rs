@@ -25,6 +25,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("second.so", "gcc", "plugin.c -shared -fPIC -DNAME=second_plugin -DFRAME=1000"),
     ("demote", "gcc", "demote.c"),
     ("idle", "gcc", "idle.c"),
+    ("jit", "gcc", "jit.c"),
     ("kinds", "gcc", "kinds.c"),
     ("kinds-musl", "musl-gcc", "kinds.c"),
     ("kinds-musl-static", "musl-gcc", "kinds.c -static"),

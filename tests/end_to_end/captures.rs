@@ -1,6 +1,6 @@
 //! What a recorder leaves when it doesn't get to finish.
 
-use hotwait_tests::{Folded, Lab};
+use hotwait_tests::{Folded, Lab, assert_near};
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
@@ -31,7 +31,11 @@ fn few_descriptors_cost_nothing() {
   hotwait record -- sh -c 'for copy in copy*; do ./$copy 3; done'"
     )));
     assert!(!recorded.run.stderr.contains("names"), "{:#?}", recorded.run);
-    recorded.folded("cpu").only("^ copy*").assert_share(65, "_start .. main brief_work");
+    let cpu = recorded.folded("cpu").only("^ copy*");
+    cpu.only("brief_work").assert_share(100, "_start .. main brief_work");
+    cpu.assert_none("copy*+0x*");
+    // How long a process takes to start depends on the machine, but its own work does not.
+    assert_near("brief_work", cpu.weight("brief_work"), 3 * limit as u64, 25);
 }
 
 #[test]

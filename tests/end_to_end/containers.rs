@@ -243,6 +243,6 @@ fn a_thread_that_moves_has_its_time_shared_out_and_a_unit_holds_those_inside_it(
         let found = [("summary", "threads"), ("processes", "processes")].map(|(view, list)| {
             number(&recorded.json(&format!("{view} --container {unit}"))[list][0]["cpu_us"])
         });
-        found.into_iter().for_each(|found| hotwait_tests::assert_near(unit, found, cpu_us, 8));
+        found.into_iter().for_each(|found| recorded.assert_ran(unit, found, cpu_us, 8));
     }
 }

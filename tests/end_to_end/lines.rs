@@ -34,3 +34,20 @@ fn the_hot_line_leads_and_is_quoted_wherever_its_source_has_gone() {
     lab.shell("mkdir moved; mv stir.c moved").ok();
     assert!(!is_quoted("") && is_quoted("--source-dir moved"));
 }
+
+#[test]
+fn a_cpp_template_has_its_name_and_line() {
+    let lab = Lab::default();
+    let program = "namespace mill { template <class T> struct Wheel {
+        volatile T turns = 0;
+        __attribute__((noipa)) void turn(int times) { while (times--) turns = turns + 1; }
+    }; }
+    int main() { mill::Wheel<long>().turn(200000000); }";
+    std::fs::write(lab.path("mill.cpp"), program).unwrap();
+    lab.shell("g++ -O2 -g -o mill mill.cpp").ok();
+    let first = &lab.record("-- ./mill").json("lines")["lines"][0];
+    assert_eq!(
+        (number(&first["line"]), &first["function"]),
+        (3, &"mill::Wheel<long>::turn(int)".into())
+    );
+}

@@ -71,7 +71,7 @@ fn a_child_has_its_own_peak_and_the_time_of_its_exit() {
     assert!(process("true")["peak_rss_bytes"].as_u64().unwrap_or(0) < 50 << 20, "{summary}");
     let hoarder = process("hoarder");
     let cpu_us = number(&hoarder["user_us"]) + number(&hoarder["system_us"]);
-    assert_near("the CPU time", cpu_us, recorded.measured("hoarder_us"), 5);
+    recorded.assert_ran("the CPU time", cpu_us, recorded.measured("hoarder_us"), 5);
     recorded.folded("cpu --comm hoarder").assert_share(1, "exit_mmap_[k]");
 }
 
@@ -105,9 +105,19 @@ fn usage_is_collected_with_and_without_waits() {
         let recorded = lab.record(&format!("{flags} -- idle consume 40"));
         let summary = recorded.json("summary");
         let (thread, process) = (&summary["threads"][0], &summary["processes"][0]);
-        assert_near("the CPU time", number(&thread["cpu_us"]), recorded.measured("cpu_us"), 8);
+        recorded.assert_ran(
+            "the CPU time",
+            number(&thread["cpu_us"]),
+            recorded.measured("cpu_us"),
+            8,
+        );
         assert_eq!(thread["blocked_us"].is_null(), flags == "--no-waits");
-        assert_near("the user time", number(&process["user_us"]), recorded.measured("user_us"), 8);
+        recorded.assert_ran(
+            "the user time",
+            number(&process["user_us"]),
+            recorded.measured("user_us"),
+            8,
+        );
         assert_near("the faults", number(&process["minor_faults"]), recorded.measured("faults"), 5);
         assert_near(
             "the switches",

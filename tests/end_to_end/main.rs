@@ -16,6 +16,7 @@ mod processes;
 mod programs;
 mod refusals;
 mod reports;
+mod runtimes;
 mod scale;
 mod stacks;
 mod symbol_dirs;

@@ -94,7 +94,7 @@ fn a_cpp_build_is_complete_and_its_slow_step_shows() {
     assert_eq!((&make["command"], &make["depth"]), (&"make -j2".into(), &0.into()));
     let cpu_us = processes.iter().map(|it| number(&it["cpu_us"])).sum();
     assert_eq!(number(&make["tree_cpu_us"]), cpu_us);
-    assert_near("the CPU time", cpu_us, number(&samples["total"]) * 1003, 10);
+    recorded.assert_ran("the CPU time", cpu_us, number(&samples["total"]) * 1003, 10);
     assert_near(
         "the mean at once",
         (make["at_once"].as_f64().unwrap() * 100.0) as u64,

@@ -22,7 +22,7 @@ fn it_shows_functions_stalls_locks_and_a_flame_graph_by_process() {
     let script = r#"
         busy plain 30000 & sh -c 'while :; do idle shop 2; done' >/dev/null &
         start ''
-        see '[0-9]%.* plain *$'
+        see '[0-9]%.* leaf *$'
         tmux send 2; see 'pipe .*fetch_stock .*deliver'
         tmux send 3; see 'mutex .*till_lock'
         tmux send 4; see '▏plain'

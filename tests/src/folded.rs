@@ -40,10 +40,12 @@ impl Folded {
         self.only(path).total()
     }
 
-    /// Asserts that at least this much of the weight is on the path.
+    /// Asserts that at least this much of the weight is on the path. One clock sample may have met a
+    /// page of the stack while the kernel moved it, if it says so.
     #[track_caller]
     pub fn assert_share(&self, percent: u64, path: &str) {
         let (found, total) = (self.weight(path), self.total());
+        let total = total - self.weight("[incomplete:~unreadable~stack]").min(1);
         assert!(
             found > 0 && found * 100 >= total * percent,
             "{found} of {total} is on `{path}`, under {percent}%:\n{self}"

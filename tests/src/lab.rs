@@ -1,6 +1,6 @@
 //! One test's folder, and running things in it.
 
-use crate::{Folded, Running};
+use crate::{Folded, Running, assert_near};
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
@@ -26,6 +26,13 @@ pub fn workload(name: &str) -> PathBuf {
         "the compiler for `{name}` is missing: `cargo xtask test` installs it"
     );
     program
+}
+
+/// The folder of one of conda-forge's runtimes, such as `python-3.13`.
+pub fn runtime(name: &str) -> PathBuf {
+    let folder = Path::new(&env::var_os("HOTWAIT_RUNTIMES").unwrap_or_default()).join(name);
+    assert!(folder.is_dir(), "{name} is missing: `cargo xtask test` installs it");
+    folder
 }
 
 /// A file of the repository.
@@ -195,5 +202,14 @@ impl Recorded<'_> {
     #[track_caller]
     pub fn measured(&self, name: &str) -> u64 {
         self.run.measured(name)
+    }
+
+    /// As [`assert_near`], for running time. That holds what a hypervisor steals from a thread, and
+    /// the thread's own clock does not.
+    #[track_caller]
+    pub fn assert_ran(&self, what: &str, found_us: u64, truth_us: u64, percent: u64) {
+        let stolen_us = self.json("summary")["host"]["steal_us"].as_u64().unwrap_or(0);
+        let excess_us = found_us.saturating_sub(truth_us);
+        assert_near(what, found_us - excess_us.min(stolen_us), truth_us, percent);
     }
 }

@@ -8,7 +8,7 @@ mod running;
 
 pub use cgroup::Cgroup;
 pub use folded::Folded;
-pub use lab::{Finished, Lab, Recorded, hotwait, source, workload};
+pub use lab::{Finished, Lab, Recorded, hotwait, runtime, source, workload};
 pub use memory::{bpf_objects, memory_with_maps};
 pub use running::Running;
 

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-pub const TARGETS: [&str; 5] = ["capture", "folded", "unwind_table", "symbols", "btf"];
+pub const TARGETS: [&str; 6] = ["capture", "folded", "unwind_table", "symbols", "btf", "jit"];
 
 pub fn fuzz(targets: &[String], seconds: u32) -> Result<()> {
     if find_program("cargo-fuzz").is_none() {
@@ -51,11 +51,15 @@ fn seed(target: &str, corpus: &Path) -> Result<()> {
         "folded" => {
             r#"printf 'a;b_[k];[wait:net];--;c 3\n# d\n\na;e\t0.5\r\n' >"$0/seed"; gzip -kf "$0/seed""#
         }
+        "jit" => {
+            r#"printf '10 8 JS:*f /a.js:1:1\n18 8 int [a] b::c()[d]\n' >"$0/map"; printf 'DTiJ\1\0\0\0(%031d' 0 | tr 0 '\0' >"$0/dump""#
+        }
         "btf" => {
             r#"gcc -O2 -gbtf -c fuzz/seed.c -o "$0/seed"; objcopy --dump-section .BTF="$0/types" "$0/seed"; rm "$0/seed""#
         }
         _ => {
-            r#"for flags in -g -gz -s -fno-asynchronous-unwind-tables; do gcc -O2 -g $flags fuzz/seed.c -o "$0/seed$flags"; done"#
+            r#"for flags in -g -gz -s -fno-asynchronous-unwind-tables; do gcc -O2 -g $flags fuzz/seed.c -o "$0/seed$flags"; done
+            gcc -nostdlib -static -s fuzz/seed-go.s -o "$0/seed-go""#
         }
     };
     run(Command::new("sh").args(["-ec", script]).arg(corpus))

@@ -3,6 +3,7 @@
 mod ebpf;
 mod fuzz;
 mod install;
+mod runtimes;
 mod shell;
 mod suite;
 mod toolchain;
@@ -65,6 +66,7 @@ fn main() -> Result<()> {
             toolchain::Bpf::get()?;
             shell::install_packages(suite::PACKAGES)?;
             web::install()?;
+            runtimes::install()?;
             shell::install_packages(vm::PACKAGES)
         }
         Task::BuildEbpf { check: false } => ebpf::update(),

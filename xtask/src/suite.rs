@@ -1,7 +1,7 @@
 //! The linters and the tests.
 
 use crate::shell::{Need, as_root, cargo, install_packages, output, run, say};
-use crate::{ebpf, toolchain, web};
+use crate::{ebpf, runtimes, toolchain, web};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -57,9 +57,11 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     if filter.is_none_or(|filter| filter == "web") {
         web::test(&built.hotwait)?;
     }
+    let mut variable = std::ffi::OsString::from("HOTWAIT_RUNTIMES=");
+    variable.push(runtimes::install()?);
     say("the end-to-end tests, which load the probes as root");
     // One at a time: the workloads measure their own time, and some need a CPU to themselves.
-    run(as_root(&built.end_to_end).arg("--test-threads=1").args(filter))
+    run(as_root("env").arg(variable).arg(&built.end_to_end).arg("--test-threads=1").args(filter))
 }
 
 const PEERS: &[Need] = &[

@@ -1,8 +1,6 @@
 //! The tools that compile Rust to BPF: stable rustc, the source of `core`, and bpf-linker.
 
-use crate::shell::{
-    Need, cache, cargo, find_program, install_packages, output, run, say, succeeds,
-};
+use crate::shell::{Need, cache, cargo, install_packages, output, run, say, succeeds};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -96,7 +94,7 @@ fn sysroot_with_source() -> Result<PathBuf> {
     if succeeds(Command::new("rustup").args(["component", "add", "rust-src"])) && has_source(&own) {
         return Ok(own);
     }
-    let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(find_program) else {
+    let Some(mut create) = crate::runtimes::conda_create() else {
         bail!(
             "the source of Rust's standard library is missing, and rustup can't add it\n  \
              Install your system's rust-src package, or micromamba to take it from conda-forge."
@@ -105,10 +103,7 @@ fn sysroot_with_source() -> Result<PathBuf> {
     say(format!("rustup can't; taking conda-forge's rust-src {version} into {}", copy.display()));
     let staging = tempfile::tempdir_in(cache()?)?;
     let (package, toolchain) = (staging.path().join("package"), staging.path().join("toolchain"));
-    run(Command::new(conda)
-        .args(["create", "-y", "-q", "--no-deps", "--override-channels", "-c", "conda-forge", "-p"])
-        .arg(&package)
-        .arg(format!("rust-src={version}")))?;
+    run(create.arg(&package).arg("--no-deps").arg(format!("rust-src={version}")))?;
     // rustc looks for the source beside itself, and the user's toolchain is not ours to change.
     fs::create_dir(&toolchain)?;
     let copy_with = |flags: &str| {

@@ -1,0 +1,75 @@
+use super::{assert_no_advice, bring, lab, leaving_nothing, places};
+use hotwait_tests::{Lab, runtime};
+
+const VERSIONS: [u32; 2] = [8, 10];
+
+/// Returns the start of a script, in which `$dotnet "$shop"` runs the program from an awkward folder.
+fn compiled(lab: &Lab, version: u32) -> String {
+    bring(lab, "Shop.cs");
+    let root = runtime(&format!("dotnet-sdk-{version}")).join("lib/dotnet");
+    let start = format!(
+        "export DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1; root={}; dotnet=$root/dotnet
+        shop='Café ®/Shop.dll'\n",
+        root.display()
+    );
+    let framework = format!(r#"{{"name": "Microsoft.NETCore.App", "version": "{version}.0.0"}}"#);
+    lab.shell(&format!(
+        r#"{start} mkdir -p "${{shop%/*}}"
+        echo '{{"runtimeOptions": {{"framework": {framework}}}}}' >"${{shop%dll}}runtimeconfig.json"
+        used=$(ls $root/packs/Microsoft.NETCore.App.Ref/*/ref/*/System.*.dll | grep -E 'm.(Runtime|Console|Threading.Thread).dll')
+        $dotnet $root/sdk/*/Roslyn/bincore/csc.dll -optimize $(printf -- '-r:%s ' $used) -out:"$shop" Shop.cs"#
+    ))
+    .ok();
+    start
+}
+
+#[test]
+fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
+    let lab = lab();
+    for version in VERSIONS {
+        let start = compiled(&lab, version);
+        let done =
+            leaving_nothing(&lab, &format!(r#"{start} hotwait record -- $dotnet "$shop" 1000"#));
+        assert_no_advice(&done);
+        let recorded = lab.recorded(done);
+        let (cpu, main) = (
+            recorded.folded("cpu"),
+            "^ dotnet .. coreclr_execute_assembly .. Shop.Main(string[])_[j]",
+        );
+        // Optimized, CheckOut has no frame; and AddUp is first optimized while it runs.
+        let chains = [
+            "Shop.Main* Shop.CheckOut*",
+            "[hidden~caller]* Shop.CheckOut*",
+            "Shop.Main* [hidden~caller]*",
+        ];
+        let found = chains.map(|it| {
+            cpu.weight(&format!("coreclr_execute_assembly .. {it} Shop.AddUp(int32[])_[j]"))
+        });
+        assert!(
+            found[0] > 0 && found.iter().sum::<u64>() * 100 >= cpu.weight("Shop.AddUp*") * 97,
+            "{cpu}"
+        );
+        cpu.assert_none("Shop.AddUp* Shop.AddUp*");
+        let naps = recorded.folded("off-cpu").only("Shop.Nap*");
+        naps.assert_share(90, &format!("{main} Shop.Nap()_[j] .. schedule_[k]"));
+        assert!(places(&recorded).contains(&"Shop.Nap()".to_owned()));
+
+        // With no second tier, the class libraries run only as they were precompiled.
+        let done = leaving_nothing(
+            &lab,
+            &format!(
+                r#"{start} DOTNET_TieredCompilation=0 $dotnet "$shop" 60000 >out &
+                shop=$!; await grep -q ready out; hotwait doctor -p $shop; hotwait record -p $shop -d 0.2
+                hotwait record -p $shop -d 0.2 --jit-attach; hotwait record -p $shop -d 0.7 --jit-attach
+                kill $shop; wait $shop || true"#
+            ),
+        );
+        for said in [&done.stdout, &done.stderr] {
+            assert_eq!(said.matches("record with --jit-attach").count(), 1, "{done:#?}");
+        }
+        let cpu = lab.recorded(done).folded("cpu");
+        cpu.assert_share(40, "coreclr_execute_assembly .. Shop.CheckOut* Shop.AddUp(int32[])_[j]");
+        cpu.only("System.Number.Format*")
+            .assert_share(90, "coreclr_execute_assembly .. Shop.Print*_[j]");
+    }
+}

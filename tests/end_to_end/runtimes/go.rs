@@ -1,0 +1,64 @@
+use super::{bring, line_of};
+use hotwait_tests::{Lab, Recorded, list, number, runtime};
+
+fn compilers() -> [String; 2] {
+    ["/usr/bin/go".into(), runtime("go-nocgo-1.26").join("bin/go").to_str().unwrap().to_owned()]
+}
+
+fn record<'a>(lab: &'a Lab, go: &str, arguments: &str) -> Recorded<'a> {
+    // Newer versions compile their standard library once for each cache.
+    let cache = runtime("").join("go-cache");
+    let settings = format!("GOCACHE={} GOFLAGS= CGO_ENABLED=1 CC=gcc", cache.display());
+    lab.shell(&format!("unset GOROOT; {settings} {go} build -o app {arguments}")).ok();
+    lab.record("-- ./app")
+}
+
+#[test]
+fn a_stripped_program_has_names_lines_and_inlined_functions() {
+    let lab = Lab::default();
+    let text = bring(&lab, "shop.go");
+    for go in compilers() {
+        for mode in ["exe", "pie"] {
+            let recorded =
+                record(&lab, &go, &format!("-buildmode={mode} -ldflags='-s -w' shop.go"));
+            let cpu = recorded.folded("cpu");
+            let main = "^ app runtime.goexit runtime.main main.main";
+            cpu.only("main.addUp").assert_share(99, &format!("{main} main.addUp"));
+            cpu.only("main.addUp").assert_share(50, "main.addUp main.mix_[i]");
+            // The clock is read on the thread's own stack, not the goroutine's.
+            cpu.only("time.now").assert_share(95, &format!("{main} .. time.now"));
+            assert!(
+                cpu.weight("[incomplete:*") * 50 < cpu.total(),
+                "{}",
+                cpu.only("[incomplete:*")
+            );
+            cpu.assert_none("app+0x*");
+            let naps = recorded.folded("off-cpu --wait sleep").only("main.nap");
+            naps.assert_share(
+                100,
+                &format!("{main} main.nap syscall.Nanosleep .. do_nanosleep_[k]"),
+            );
+            let lines = recorded.json("lines");
+            let mixes =
+                list(&lines["lines"]).iter().find(|it| it["function"] == "main.mix").unwrap();
+            assert_eq!(number(&mixes["line"]), line_of(&text, "// mixes") as u64);
+            assert_eq!(mixes["file"], lab.path("shop.go").to_str().unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_stack_goes_through_c_and_back() {
+    let lab = Lab::default();
+    bring(&lab, "bridge.go");
+    for go in compilers() {
+        for flags in ["-ldflags=-w", "-buildmode=pie -ldflags='-w -extldflags=-fuse-ld=lld'"] {
+            let cpu = record(&lab, &go, &format!("{flags} bridge.go")).folded("cpu");
+            let across =
+                "^ app runtime.goexit runtime.main main.main .. runtime.asmcgocall .. across";
+            cpu.only("spin").assert_share(98, &format!("{across} spin"));
+            cpu.only("main.back*")
+                .assert_share(98, &format!("{across} back crosscall2 .. main.back*"));
+        }
+    }
+}

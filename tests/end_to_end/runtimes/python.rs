@@ -1,0 +1,127 @@
+use super::{bring, line_of, places};
+use hotwait_tests::{Lab, assert_near, list, number, runtime};
+
+/// It is stripped.
+const DEBIANS: &str = "/usr/bin/python3";
+const NEWEST: u32 = 15;
+
+fn condas(minor: u32) -> String {
+    runtime(&format!("python-3.{minor}")).join("bin/python").to_str().unwrap().to_owned()
+}
+
+fn all() -> impl Iterator<Item = String> {
+    [DEBIANS.to_owned()].into_iter().chain((11..=NEWEST).map(condas))
+}
+
+#[test]
+fn frames_are_woven_between_the_native_ones_in_every_version() {
+    let lab = Lab::default();
+    let text = bring(&lab, "shop.py");
+    let in_kernel = all().map(|python| (python, "auto"));
+    for (python, unwind) in in_kernel.chain([(DEBIANS.into(), "user"), (condas(NEWEST), "user")]) {
+        let recorded = lab.record(&format!("--unwind {unwind} -- {python} -IS shop.py mixed 0.5"));
+        let cpu = recorded.folded("cpu").only("mixed~(*");
+        cpu.assert_share(99, "^ python* _start .. <module>~(shop.py:*) mixed~(shop.py:*)");
+        let adds = format!("mixed~(* add_up~(shop.py:{})", line_of(&text, "# adds"));
+        cpu.only("add_up~(*").assert_share(98, &adds);
+        cpu.only("deflate").assert_share(100, "mixed~(* pack~(shop.py:*) .. deflate");
+        // `sorted` is native, and calls back.
+        let called_back = "sort~(* * * .. sort.<locals>.<lambda>~(* .. Größe.__init__~(shop.py:*)";
+        cpu.only("Größe*").assert_share(100, called_back);
+        cpu.assert_none("*(__init__*");
+        let naps = format!(
+            "mixed~(* nap~(shop.py:{}) .. *nanosleep .. [wait:sleep]",
+            line_of(&text, "# naps")
+        );
+        recorded.folded("off-cpu --wait sleep").assert_share(99, &naps);
+    }
+}
+
+#[test]
+fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
+    let lab = Lab::default();
+    bring(&lab, "shop.py");
+    for python in all() {
+        let recorded = lab.record(&format!("-- {python} -IS shop.py gil 0.5"));
+        let waits = recorded.folded("off-cpu").only("serve~(*");
+        let late = waits.weight("[wait:gil]") + waits.weight("[runnable]");
+        assert_near("the time behind the GIL", late, recorded.measured("late"), 15);
+        let wakers = recorded.folded("wakers --wait gil").only("serve~(* .. --");
+        wakers.assert_share(95, "-- .. hog~(shop.py:*) Thread.run~(threading.py:*) .. python* $");
+        let lock = &recorded.json("locks")["locks"][0];
+        assert_eq!((&lock["name"], &lock["kind"]), (&"GIL".into(), &"gil".into()));
+        assert!(lock["releasers"][0]["place"].as_str().unwrap().contains("add_up"), "{lock}");
+    }
+}
+
+#[test]
+fn a_function_is_one_row_and_its_lines_are_quoted() {
+    let lab = Lab::default();
+    let text = bring(&lab, "shop.py");
+    let recorded = lab.record(&format!("-- {DEBIANS} -IS shop.py mixed 0.5"));
+    let view = recorded.json("functions");
+    let is_mixed = |it: &&serde_json::Value| it["name"].as_str().unwrap().starts_with("mixed");
+    let rows: Vec<_> = list(&view["functions"]).iter().filter(is_mixed).collect();
+    assert_eq!((rows.len(), &rows[0]["name"]), (1, &"mixed (shop.py)".into()));
+    assert_eq!(number(&rows[0]["total"]), recorded.folded("cpu").weight("mixed~(*"));
+    assert!(recorded.report("--view lines --source").stdout.contains("# adds"));
+    assert!(places(&recorded).contains(&format!("nap (shop.py:{})", line_of(&text, "# naps"))));
+}
+
+#[test]
+fn code_that_is_freed_and_processes_that_are_gone_keep_their_names() {
+    let lab = Lab::default();
+    bring(&lab, "shop.py");
+    for python in [DEBIANS.into(), condas(NEWEST)] {
+        let cpu = lab.record(&format!("-- {python} -IS shop.py generated 0.5")).folded("cpu");
+        cpu.only("add_up~(*").assert_share(100, "via_add_up_* add_up~(*");
+        cpu.only("pack~(*").assert_share(100, "via_pack_* pack~(*");
+        let cpu = lab.record(&format!("-- {python} -IS shop.py forks 0.5")).folded("cpu");
+        cpu.only("add_up~(*").assert_share(99, "_start .. forks~(shop.py:*) add_up~(shop.py:*)");
+        cpu.only("PyEval_EvalCode").assert_share(98, "<module>~(*");
+        cpu.assert_none("[unknown*");
+    }
+}
+
+#[test]
+fn deep_recursion_keeps_its_innermost_frames() {
+    let lab = Lab::default();
+    bring(&lab, "shop.py");
+    let cpu = lab.record(&format!("-- {DEBIANS} -IS shop.py deep 0.3")).folded("cpu");
+    cpu.only("hog~(*")
+        .assert_share(100, "^ python* [incomplete:~too~deep] dive~(* .. dive~(* hog~(*");
+}
+
+#[test]
+fn a_process_that_waits_already_needs_no_restart() {
+    let lab = Lab::default();
+    bring(&lab, "shop.py");
+    let mut python = lab.start(&format!("{DEBIANS} -IS shop.py stuck 0"));
+    python.await_line("ready");
+    let doctor = lab.run(&format!("hotwait doctor -p {}", python.pid())).ok();
+    assert!(doctor.stdout.contains("Python frames"), "{doctor:#?}");
+    let waits = lab.record(&format!("-p {} -d 0.3", python.pid())).folded("off-cpu");
+    waits.assert_share(99, "_start .. <module>~(* stuck~(shop.py:*) .. *read .. [wait:pipe]");
+}
+
+#[test]
+fn an_unknown_version_has_native_stacks_and_one_warning() {
+    let lab = Lab::default();
+    bring(&lab, "shop.py");
+    let recorded = lab.record(&format!("-- {} -IS shop.py mixed 0.3", condas(10)));
+    assert_eq!(recorded.run.stderr.matches("only native frames").count(), 1, "{:#?}", recorded.run);
+    let cpu = recorded.folded("cpu");
+    cpu.only("deflate").assert_share(99, "_start .. _PyEval_EvalFrameDefault .. deflate");
+    cpu.assert_none("*(shop.py*");
+}
+
+#[test]
+fn a_second_copy_of_the_interpreter_hides_nothing() {
+    let lab = Lab::default();
+    let text = bring(&lab, "shop.py");
+    let library = runtime("python-3.11").join("lib/libpython3.11.so");
+    let loads = format!("import ctypes\nctypes.CDLL('{}')\n", library.display());
+    std::fs::write(lab.path("shop.py"), loads + &text).unwrap();
+    let cpu = lab.record(&format!("-- {DEBIANS} -IS shop.py mixed 0.3")).folded("cpu");
+    cpu.only("deflate").assert_share(100, "mixed~(* pack~(*");
+}

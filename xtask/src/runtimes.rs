@@ -1,0 +1,58 @@
+//! The language runtimes that the tests run. Those that Debian lacks come from conda-forge.
+
+use crate::shell::{Need, cache, find_program, install_packages, run, say};
+use anyhow::{Context, Result};
+use std::path::PathBuf;
+use std::process::Command;
+
+const PACKAGES: &[Need] = &[
+    ("gfortran", "gfortran"),
+    ("/usr/bin/go", "golang-go"),
+    ("javac", "default-jdk-headless"),
+    ("node", "nodejs"),
+    ("/usr/bin/python3", "python3"),
+];
+
+/// Each gets a folder of its name, with `-` for `=`.
+const FROM_CONDA: [&str; 9] = [
+    "dotnet-sdk=8",
+    "dotnet-sdk=10",
+    "go-nocgo=1.26",
+    "python=3.10",
+    "python=3.11",
+    "python=3.12",
+    "python=3.13",
+    "python=3.14",
+    "python=3.15",
+];
+
+/// Returns the folder that holds conda-forge's.
+pub fn install() -> Result<PathBuf> {
+    install_packages(PACKAGES)?;
+    let all = cache()?.join("runtimes");
+    for package in FROM_CONDA {
+        let folder = all.join(package.replace('=', "-"));
+        let stamp = folder.join("installed");
+        if stamp.exists() {
+            continue;
+        }
+        let mut create = conda_create().context(
+            "the tests need runtimes from conda-forge\n  Install micromamba, mamba or conda.",
+        )?;
+        say(format!("installing conda-forge's {package} into {}", folder.display()));
+        if folder.exists() {
+            std::fs::remove_dir_all(&folder)?;
+        }
+        run(create.arg(&folder).arg(package))?;
+        std::fs::write(stamp, "")?;
+    }
+    Ok(all)
+}
+
+/// It still needs a folder and packages.
+pub fn conda_create() -> Option<Command> {
+    let mut conda =
+        Command::new(["micromamba", "mamba", "conda"].into_iter().find_map(find_program)?);
+    conda.args(["create", "-y", "-q", "--override-channels", "-c", "conda-forge", "-p"]);
+    Some(conda)
+}
