@@ -1,42 +1,61 @@
-//! Looking an exported symbol up as the dynamic linker does, by its hash.
+//! Looking a few exported symbols up. The hash tables are left alone: `object` panics on broken ones.
 
-use super::{Data, Elf, Header};
+use super::Elf;
 use object::LittleEndian as LE;
-use object::elf::{SHT_DYNSYM, gnu_hash, hash};
-use object::read::elf::{GnuHashTable, HashTable, Sym, SymbolTable, VersionTable};
+use object::elf::{SHT_DYNSYM, Sym64};
+use object::read::elf::{SectionHeader, Sym};
 use std::ops::Range;
 
-enum Index<'a> {
-    Gnu(GnuHashTable<'a, Header>),
-    SystemV(HashTable<'a, Header>),
-}
+/// Of the symbols, and of their names. No runtime has nearly as much.
+const MAX_BYTES: u64 = 32 << 20;
 
 pub struct Exports<'a> {
     pub elf: &'a Elf<'a>,
-    symbols: SymbolTable<'a, Header, Data<'a>>,
-    index: Index<'a>,
+    symbols: &'a [Sym64<LE>],
+    names: &'a [u8],
 }
 
 impl<'a> Exports<'a> {
     pub fn of(elf: &'a Elf<'a>) -> Option<Self> {
-        let index = match elf.sections.gnu_hash(LE, elf.data).ok()? {
-            Some((table, _)) => Index::Gnu(table),
-            None => Index::SystemV(elf.sections.hash(LE, elf.data).ok()??.0),
-        };
-        Some(Self { elf, symbols: elf.sections.symbols(LE, elf.data, SHT_DYNSYM).ok()?, index })
+        let symbols = elf.sections.iter().find(|section| section.sh_type(LE) == SHT_DYNSYM)?;
+        let names = elf.sections.section(symbols.link(LE)).ok()?;
+        (symbols.sh_size(LE).max(names.sh_size(LE)) <= MAX_BYTES).then_some(())?;
+        let symbols = symbols.data_as_array(LE, elf.data).ok()?;
+        Some(Self { elf, symbols, names: names.data(LE, elf.data).ok()? })
     }
 
     pub fn find(&self, name: &str) -> Option<Range<u64>> {
-        let (name, any) = (name.as_bytes(), VersionTable::default());
-        let (_, symbol) = match &self.index {
-            Index::Gnu(table) => table.find(LE, name, gnu_hash(name), None, &self.symbols, &any),
-            Index::SystemV(table) => table.find(LE, name, hash(name), None, &self.symbols, &any),
-        }?;
-        let start = symbol.st_value(LE);
-        (!symbol.is_undefined(LE)).then(|| start..start.saturating_add(symbol.st_size(LE)))
+        let is_it = |symbol: &&Sym64<LE>| {
+            let rest = self.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
+            !symbol.is_undefined(LE) && matches!(rest.strip_prefix(name.as_bytes()), Some([0, ..]))
+        };
+        let symbol = self.symbols.iter().find(is_it)?;
+        Some(symbol.st_value(LE)..symbol.st_value(LE).saturating_add(symbol.st_size(LE)))
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.find(name).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::elf::Reader;
+    use object::elf::{SHT_GNU_HASH, SHT_HASH};
+    use std::os::unix::fs::FileExt;
+
+    #[test]
+    fn broken_hash_tables_do_no_harm() {
+        let file = crate::process::own_vdso().unwrap();
+        for section in Elf::parse(&Reader::cached(&file)).unwrap().sections.iter() {
+            if [SHT_GNU_HASH, SHT_HASH].contains(&section.sh_type(LE)) {
+                file.write_all_at(&[0; 16], section.sh_offset(LE)).unwrap();
+            }
+        }
+        let data = Reader::cached(&file);
+        let elf = Elf::parse(&data).unwrap();
+        let exports = Exports::of(&elf).unwrap();
+        assert!(exports.has("__vdso_time") && !exports.has("__vdso_tim"));
     }
 }
