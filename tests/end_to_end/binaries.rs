@@ -34,7 +34,10 @@ fn openssls_assembly() {
         let recorded = lab.recorded(
             lab.shell(&format!("{mask} hotwait record -- openssl speed -seconds 1 {work}")),
         );
-        recorded.folded("cpu").assert_share(99, "^ openssl * __libc_start_main");
+        // The dynamic linker's samples have another root.
+        let cpu = recorded.folded("cpu");
+        cpu.only("libcrypto*").assert_share(99, "^ openssl * __libc_start_main");
+        assert!(cpu.weight("[incomplete:*") * 100 <= cpu.total(), "{}", cpu.only("[incomplete:*"));
         assert!(
             recorded.json("modules")["modules"][0]["path"].as_str().unwrap().contains("libcrypto")
         );
@@ -52,7 +55,7 @@ fn a_32_bit_process_says_so() {
             .all(|(stack, _)| stack.split(';').skip(2).all(|frame| frame.ends_with("_[k]"))),
         "{cpu}"
     );
-    assert!(!recorded.run.stderr.contains("warning"), "{:#?}", recorded.run);
+    assert_eq!(recorded.run.warnings(), 0, "{:#?}", recorded.run);
 }
 
 /// The offsets in `busy` of a section's header and of its content.
@@ -86,7 +89,7 @@ fn a_broken_or_huge_file_costs_only_its_own_names_and_one_warning() {
         let recorded =
             lab.recorded(lab.shell("hotwait record -- sh -c './app plain 200; brief 100'"));
         recorded.run.assert(0, &["/app may lack names", said]);
-        assert_eq!(recorded.run.stderr.matches("warning").count(), 1, "{:#?}", recorded.run);
+        assert_eq!(recorded.run.warnings(), 1, "{:#?}", recorded.run);
         let cpu = recorded.folded("cpu");
         cpu.only("^ app").assert_share(90, &format!("__libc_start_main .. {path}"));
         cpu.only("^ brief").assert_share(90, "main brief_work");

@@ -214,7 +214,7 @@ fn hotwait_records_from_a_container_with_the_manifests_capabilities() {
         {} || status=$?; {runc} kill {web_id} KILL; wait; exit ${{status:-0}}",
         run("recorder", &own_id)
     )));
-    assert!(!recorded.run.stderr.contains("warning"), "{:#?}", recorded.run);
+    assert_eq!(recorded.run.warnings(), 0, "{:#?}", recorded.run);
     recorded
         .folded("cpu --by container")
         .assert_share(95, "^ web env _start .. main inlining inner_inline_[i]");

@@ -21,7 +21,7 @@ fn record<'a>(lab: &'a Lab, prepare: &str) -> Recorded<'a> {
 
 #[track_caller]
 fn assert_named(recorded: &Recorded, path: &str) {
-    assert!(!recorded.run.stderr.contains("warning"), "{:#?}", recorded.run);
+    assert_eq!(recorded.run.warnings(), 0, "{:#?}", recorded.run);
     recorded.folded("cpu").assert_share(90, path);
 }
 

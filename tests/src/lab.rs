@@ -69,6 +69,12 @@ impl Finished {
         );
     }
 
+    /// But for that of missed ticks, which any busy hypervisor brings.
+    pub fn warnings(&self) -> usize {
+        let warnings = self.stderr.lines().filter(|line| line.starts_with("warning"));
+        warnings.filter(|line| !line.contains("of the clock's ticks")).count()
+    }
+
     /// What the workload printed under this name.
     #[track_caller]
     pub fn measured(&self, name: &str) -> u64 {

@@ -1,10 +1,10 @@
 //! Perf maps and jitdumps, from a JIT that knows what it ran.
 
-use super::lab;
+use super::{lab, with_own_tmp};
 use hotwait_tests::{Lab, Recorded};
 
 fn record<'a>(lab: &'a Lab, arguments: &str) -> Recorded<'a> {
-    lab.recorded(lab.isolated(&format!("mount -t tmpfs none /tmp; hotwait record {arguments}")))
+    lab.recorded(with_own_tmp(lab, &format!("hotwait record {arguments}")))
 }
 
 #[test]
@@ -48,12 +48,15 @@ fn a_function_on_its_way_in_or_out_keeps_its_caller() {
 fn a_map_that_is_stale_or_another_users_is_not_believed() {
     let lab = lab();
     for (spoil, said) in [("touch -d -1hour", ""), ("chown nobody", "another user's")] {
-        let done = lab.isolated(&format!(
-            "mount -t tmpfs none /tmp; rm -f go out; mkfifo go; jit silent 300 <go >out & exec 3>go
+        let done = with_own_tmp(
+            &lab,
+            &format!(
+                "rm -f go out; mkfifo go; jit silent 300 <go >out & exec 3>go
             map=/tmp/perf-$!.map; await grep -q code out
             printf '%x 8 forged\\n' $(cut -d= -f2 out) >$map; {spoil} $map
             record -p $!; echo >&3; wait $recorder; cat log >&2"
-        ));
+            ),
+        );
         done.assert(0, &[said]);
         let cpu = lab.recorded(done).folded("cpu");
         cpu.only("first_work").assert_share(100, "silent [anonymous~code]_[j] first_work");

@@ -22,11 +22,17 @@ fn line_of(text: &str, comment: &str) -> usize {
     text.lines().position(|line| line.ends_with(comment)).unwrap() + 1
 }
 
-/// As [`Lab::isolated`], with a `/tmp` of its own, which must be empty at the end.
+/// As [`Lab::isolated`], with a `/tmp` of its own. The checkout may lie beneath the old one.
+fn with_own_tmp(lab: &Lab, script: &str) -> Finished {
+    let moving =
+        "mkdir -p bin; for it in hotwait jit; do test -e bin/$it || cp $(command -v $it) bin; done";
+    lab.isolated(&format!("{moving}; PATH=$PWD/bin:$PATH; mount -t tmpfs none /tmp\n{script}"))
+}
+
+/// The same, and that must be empty at the end.
 #[track_caller]
 fn leaving_nothing(lab: &Lab, script: &str) -> Finished {
-    let script = format!("mount -t tmpfs none /tmp\n{script}\nfind /tmp -type f | sed s/^/left:/");
-    let done = lab.isolated(&script).ok();
+    let done = with_own_tmp(lab, &format!("{script}\nfind /tmp -type f | sed s/^/left:/")).ok();
     assert!(!done.stdout.contains("left:"), "{done:#?}");
     done
 }

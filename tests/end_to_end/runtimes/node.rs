@@ -1,4 +1,4 @@
-use super::{assert_no_advice, bring, lab, leaving_nothing};
+use super::{assert_no_advice, bring, lab, leaving_nothing, with_own_tmp};
 
 const NO_LOG: &str = "find . -name 'isolate*' | sed s/^/left:/";
 
@@ -29,9 +29,9 @@ fn compiled_and_interpreted_functions_have_their_names() {
 fn the_files_that_the_user_asked_for_stay() {
     let lab = lab();
     bring(&lab, "shop.cjs");
-    lab.isolated(
-        "mount -t tmpfs none /tmp
-        hotwait record -- node --prof shop.cjs 50; rm isolate-*.log; test ! -e /tmp/perf-*.map
+    with_own_tmp(
+        &lab,
+        "hotwait record -- node --prof shop.cjs 50; rm isolate-*.log; test ! -e /tmp/perf-*.map
         hotwait record -- node --perf-basic-prof shop.cjs 50; rm /tmp/perf-*.map
         hotwait record -- env NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack' \
             node shop.cjs 50; rm /tmp/perf-*.map
