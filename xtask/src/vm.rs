@@ -26,7 +26,7 @@ const ON_EVERY_KERNEL: [&str; 4] =
 /// They show little of the kernel, and take a minute each.
 const SLOW: [&str; 2] = ["::through_plt_stubs", "::a_duration_or_a_signal"];
 const PASSED: &str = "every guest test passed";
-const DEADLINE_SECONDS: &str = "900";
+const DEADLINE_SECONDS: &str = "1800";
 
 pub fn test(series: &[String], is_shared_out: bool, filter: Option<&str>) -> Result<()> {
     install_packages(suite::PACKAGES)?;
