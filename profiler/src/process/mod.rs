@@ -144,16 +144,17 @@ impl Processes {
 
     /// Returns whether the change concerns the target.
     pub fn apply(&mut self, pid: u32, time_ns: u64, change: Change) -> bool {
-        // A scan has seen it already.
-        if self.latest(pid).is_some_and(|latest| latest.from_ns > time_ns) {
-            return false;
-        }
+        // A scan has seen it already, but holds only from its own time on.
+        let is_scanned = self.latest(pid).is_some_and(|latest| latest.from_ns > time_ns);
         let is_followed = match (self.scope, &change) {
             (Scope::Everything, _) => true,
             (Scope::NamedOnly, Change::Fork { .. }) => false,
             (_, Change::Fork { parent }) => self.knows(*parent),
             _ => self.knows(pid),
         };
+        if !is_followed && is_scanned {
+            return false;
+        }
         if !is_followed {
             // The pid may have been a target's before.
             self.forget(pid);
@@ -259,7 +260,9 @@ impl Processes {
     }
 
     fn push(&mut self, pid: u32, from_ns: u64, layout: Option<Rc<Layout>>) {
-        self.histories.entry(pid).or_default().push(Version { from_ns, layout });
+        let history = self.histories.entry(pid).or_default();
+        let place = history.partition_point(|version| version.from_ns <= from_ns);
+        history.insert(place, Version { from_ns, layout });
         self.changed.insert(pid);
     }
 }
@@ -315,6 +318,21 @@ mod tests {
         assert_eq!(
             [25, 35].map(|time| starts(&processes, 8, time)),
             [Some(vec![0x5000]), Some(vec![0x1000])]
+        );
+    }
+
+    #[test]
+    fn a_scan_hides_no_change_from_before_it() {
+        let mut processes = Processes::new(Scope::Descendants);
+        processes.expect(7);
+        processes.apply(7, 10, Change::Exec);
+        processes.apply(7, 20, anonymous(0x1000..0x2000));
+        processes.add_scan(7, 50, Ok((7, Vec::new())));
+        processes.apply(7, 30, Change::Exec);
+        processes.apply(7, 40, anonymous(0x5000..0x6000));
+        assert_eq!(
+            [25, 45, 55].map(|time| starts(&processes, 7, time)),
+            [Some(vec![0x1000]), Some(vec![0x5000]), Some(vec![])]
         );
     }
 
