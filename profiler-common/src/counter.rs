@@ -1,5 +1,7 @@
 //! What the probes count, on each CPU.
 
+use super::event::source;
+
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
@@ -22,8 +24,21 @@ pub enum Counter {
     RunsLost,
     /// Threads whose last totals found no room in the ring.
     TotalsLost,
+    /// The time in the probes of counters and faults, in which the kernel skips the clock's.
+    OverflowNs,
 }
 
 impl Counter {
-    pub const COUNT: usize = Self::TotalsLost as usize + 1;
+    const NAMED: u32 = Self::OverflowNs as u32 + 1;
+    pub const COUNT: usize = (Self::NAMED + 2 * source::COUNT) as usize;
+
+    /// The place of the count of a source's overflows that reached its probe, whatever was running.
+    pub const fn arrivals(source: u32) -> u32 {
+        Self::NAMED + 2 * source
+    }
+
+    /// The same for its events that the recorder was never told of.
+    pub const fn losses(source: u32) -> u32 {
+        Self::arrivals(source) + 1
+    }
 }

@@ -144,10 +144,12 @@ pub enum Incomplete {
     MappingsLost,
     Compat32,
     KernelStack,
+    /// An event arrived without its stack.
+    Lost,
 }
 
 impl Incomplete {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnsupportedRule,
@@ -158,6 +160,7 @@ impl Incomplete {
         Self::MappingsLost,
         Self::Compat32,
         Self::KernelStack,
+        Self::Lost,
     ];
 
     /// The reason with this number; 0 stands for a complete stack.
@@ -177,6 +180,7 @@ impl Incomplete {
             Self::MappingsLost => "mappings lost",
             Self::Compat32 => "32-bit process",
             Self::KernelStack => "kernel stack cut",
+            Self::Lost => "stack lost",
         }
     }
 }

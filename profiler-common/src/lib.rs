@@ -6,10 +6,11 @@
 #![no_std]
 
 pub mod account;
+pub mod arch;
 pub mod counter;
+pub mod event;
 pub mod frame;
 pub mod message;
-pub mod prologue;
 pub mod python;
 pub mod quota;
 pub mod sampler;

@@ -16,6 +16,8 @@ pub mod tag {
     /// Alone: a thread has joined the target, and a sweep must adopt it.
     pub const ADOPT: u32 = 8;
     pub const PYTHON_CODE: u32 = 9;
+    pub const EVENT: u32 = 10;
+    pub const FILE: u32 = 11;
 }
 
 /// A task's name: up to 15 bytes, and a NUL.

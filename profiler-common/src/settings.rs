@@ -6,6 +6,9 @@ use bytemuck::{Pod, Zeroable};
 /// Each CPU's probes can interrupt one another this deep.
 pub const SCRATCH_SLOTS: u32 = 4;
 
+/// A uprobe can be preempted, so they have slots of their own: one for each CPU, and these.
+pub const SPARE_UPROBE_SLOTS: u32 = 60;
+pub const PROBED_BITS: u32 = 13;
 /// An automatic threshold rises no further.
 pub const HIGHEST_AUTO_NS: u64 = 1_000_000_000;
 
@@ -39,11 +42,16 @@ pub struct Settings {
     pub always_copies: u32,
     pub frame_pointers_only: u32,
     pub keeps_command_lines: u32,
-    pub unused: u32,
+    pub has_uprobes: u32,
     /// The most frames that the kernel gives of its own stack.
     pub kernel_frames: u32,
     /// The recorder is woken once the ring holds this many bytes.
     pub wake_at_bytes: u64,
+    /// One allocation is sampled in this many bytes.
+    pub allocation_period: u64,
+    /// The bits of a user address that no mapping uses.
+    pub signature_bits: u64,
+    pub cpus: u64,
 }
 
 /// Where this kernel keeps what the probes read, from its BTF.
@@ -69,7 +77,9 @@ pub struct Offsets {
     pub task_pid: u32,
     pub task_signal: u32,
     pub task_start_time: u32,
-    pub task_fsbase: u32,
+    pub task_thread_pointer: u32,
+    /// [`ABSENT`] where the count is a per-CPU variable.
+    pub task_preempt_count: u32,
     pub task_cfs_rq: u32,
     /// In the order of the fields of [`super::message::Usage`].
     pub task_usage: [u32; super::message::Usage::FIELDS],
@@ -94,6 +104,31 @@ pub struct Offsets {
     pub hard_interrupt_bits: u32,
     pub cgroup: CgroupOffsets,
     pub quota: QuotaOffsets,
+    pub segment: SegmentOffsets,
+    pub step: StepOffsets,
+}
+
+/// What says which kind of memory a page fault is in.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SegmentOffsets {
+    pub start: u32,
+    pub end: u32,
+    pub file: u32,
+    pub file_entry: u32,
+    pub entry_name: u32,
+    pub entry_hash: u32,
+    pub heap_start: u32,
+    pub heap_end: u32,
+}
+
+/// Where the kernel notes the probed instruction that a task is running a copy of.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct StepOffsets {
+    pub task_state: u32,
+    pub address: u32,
+    pub copy_address: u32,
 }
 
 #[repr(C)]
@@ -158,4 +193,6 @@ pub struct Control {
     pub cgroup: u64,
     /// Part of every stack's hash. Raised when kernel addresses change their meaning.
     pub stack_generation: u64,
+    /// What a uprobe costs outside its program: where its instruction is emulated, and where it is stepped.
+    pub trap_ns: [u64; 2],
 }

@@ -3,6 +3,7 @@
 //! An executable's table is a run of [`Row`]s, sorted by offset; a row holds until the next one.
 //! Rows point at [`Rule`]s, of which a whole machine has a few thousand distinct ones.
 
+use super::arch;
 use super::frame::{CodeOffset, ModuleId, ProcessAddress};
 use super::python::Python;
 use bytemuck::{NoUninit, Pod, Zeroable};
@@ -61,30 +62,10 @@ pub struct AddressSpace {
     pub python: Python,
 }
 
-/// A register, by its place in x86-64's `pt_regs`.
+/// A register, by its place in its architecture's `pt_regs`.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Register(pub u8);
-
-impl Register {
-    pub const RBP: Self = Self(4);
-    pub const RBX: Self = Self(5);
-    pub const R9: Self = Self(8);
-    pub const RAX: Self = Self(10);
-    pub const RCX: Self = Self(11);
-    pub const RDX: Self = Self(12);
-    pub const RSP: Self = Self(19);
-
-    /// Whether an ordinary function may change it without saving it.
-    pub const fn is_scratch(self) -> bool {
-        self.0 > Self::RBX.0
-    }
-
-    pub fn from_dwarf(number: u16) -> Option<Self> {
-        const PLACES: [u8; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
-        PLACES.get(usize::from(number)).copied().map(Self)
-    }
-}
 
 /// How a frame's CFA (the caller's stack pointer) and return address are found.
 #[repr(u8)]
@@ -100,9 +81,10 @@ pub enum RuleKind {
     LoadIndexed,
     /// A lazy-binding stub, which has pushed a word from byte `addend` of its sixteen on.
     Plt,
-    /// As `Offset`, with the return address in the register `addend`, as in `vfork`.
+    /// As `Offset`, with the return address in the register `addend`: the link register, or as in
+    /// x86-64's `vfork`.
     ReturnInRegister,
-    /// Just after `clone`: as `Offset` in the parent, and the root in the child.
+    /// Just after `clone`: as at a function's entry in the parent, and the root in the child.
     Clone,
     /// The kernel's signal frame, which holds the interrupted registers.
     Signal,
@@ -116,7 +98,7 @@ pub enum RuleKind {
 pub enum SavedAt {
     Unchanged,
     Cfa,
-    Rbp,
+    Fp,
     Unknown,
 }
 
@@ -125,30 +107,36 @@ pub enum SavedAt {
 pub struct Rule {
     pub kind: RuleKind,
     pub base: Register,
-    pub rbp: SavedAt,
+    pub fp: SavedAt,
+    /// Only x86-64 has frames that hang on a second register.
     pub rbx: SavedAt,
     pub offset: i32,
-    pub addend: i16,
-    pub rbp_offset: i16,
-    pub rbx_offset: i16,
+    pub addend: i32,
+    pub fp_offset: i32,
+    pub rbx_offset: i32,
     /// From the CFA.
-    pub return_offset: i16,
+    pub return_offset: i32,
 }
 
 impl Rule {
     pub const FRAME_POINTER: Self = Self::of_kind(RuleKind::FramePointer);
     pub const UNSUPPORTED: Self = Self::of_kind(RuleKind::Unsupported);
+    /// That of a function's first instruction.
+    pub const ENTRY: Self = match arch::LINK {
+        Some(link) => Self { addend: link.0 as i32, ..Self::of_kind(RuleKind::ReturnInRegister) },
+        None => Self::of_kind(RuleKind::Offset),
+    };
 
     /// A rule of this kind for a function that has not touched the stack yet.
     pub const fn of_kind(kind: RuleKind) -> Self {
         Self {
             kind,
-            base: Register::RSP,
-            rbp: SavedAt::Unchanged,
+            base: arch::STACK_POINTER,
+            fp: SavedAt::Unchanged,
             rbx: SavedAt::Unchanged,
-            offset: 8,
+            offset: arch::CALL_BYTES,
             addend: 0,
-            rbp_offset: 0,
+            fp_offset: 0,
             rbx_offset: 0,
             return_offset: -8,
         }
@@ -159,11 +147,12 @@ impl Rule {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Shortcut {
-    /// Twice the CFA's distance from its base, plus one where that is rbp and not rsp. 0 for a root.
+    /// Twice the CFA's distance from its base, plus one where that is the frame pointer. 0 for a root.
     pub cfa: u32,
     /// From the CFA; 0 where the register is unchanged.
-    pub rbp_offset: i16,
-    pub rbx_offset: i16,
+    pub fp_offset: i16,
+    /// The same for rbx, or for the link register where there is one.
+    pub other_offset: i16,
 }
 
 impl Shortcut {
@@ -172,19 +161,22 @@ impl Shortcut {
         if rule.kind == RuleKind::Root {
             return Some(Self::zeroed());
         }
-        let saved = |place, offset: i16| match place {
+        let saved = |place, offset: i32| match place {
             SavedAt::Unchanged => Some(0),
-            SavedAt::Cfa if offset != 0 => Some(offset),
+            SavedAt::Cfa if offset != 0 => offset.try_into().ok(),
             _ => None,
         };
         let is_usual = rule.kind == RuleKind::Offset
-            && rule.return_offset == -8
+            && (arch::LINK.is_some() || rule.return_offset == -8)
             && rule.offset > 0
-            && matches!(rule.base, Register::RSP | Register::RBP);
+            && matches!(rule.base, arch::STACK_POINTER | arch::FRAME_POINTER);
         is_usual.then_some(Self {
-            cfa: (rule.offset as u32) << 1 | u32::from(rule.base == Register::RBP),
-            rbp_offset: saved(rule.rbp, rule.rbp_offset)?,
-            rbx_offset: saved(rule.rbx, rule.rbx_offset)?,
+            cfa: (rule.offset as u32) << 1 | u32::from(rule.base == arch::FRAME_POINTER),
+            fp_offset: saved(rule.fp, rule.fp_offset)?,
+            other_offset: match arch::LINK {
+                Some(_) => saved(SavedAt::Cfa, rule.return_offset)?,
+                None => saved(rule.rbx, rule.rbx_offset)?,
+            },
         })
     }
 }

@@ -1,8 +1,8 @@
 //! The unwinder's step. The probes run it on live stacks, the recorder on copies, the tests on
 //! made-up ones: only the [`Memory`] and the [`Tables`] differ.
 
+use super::arch::{self, UserRegisters, signal_frame};
 use super::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
-use super::prologue;
 use super::table::{Mapping, Register, Rule, RuleKind, SavedAt, Shortcut};
 use bytemuck::{Pod, Zeroable};
 
@@ -24,31 +24,6 @@ pub trait Tables {
 
     /// Told of each native frame and its rule, for a cache.
     fn note(&self, _address: ProcessAddress, _frame: Frame, _rule: &Rule) {}
-}
-
-/// x86-64's `pt_regs`, which is part of the kernel's ABI.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct UserRegisters {
-    /// Indexed by [`Register`].
-    pub general: [u64; 15],
-    /// Negative outside a system call.
-    pub syscall: i64,
-    pub rip: u64,
-    pub cs: u64,
-    pub flags: u64,
-    pub rsp: u64,
-    pub ss: u64,
-}
-
-impl UserRegisters {
-    pub const fn is_32_bit(&self) -> bool {
-        self.cs & 0xffff == 0x23
-    }
-
-    pub const fn syscall_arguments(&self) -> [u64; 2] {
-        [self.general[14], self.general[13]]
-    }
 }
 
 /// A callee-saved register. Most frames never need it, so it is read only on demand.
@@ -82,11 +57,11 @@ impl Saved {
     }
 
     #[inline(always)]
-    const fn in_caller(self, place: SavedAt, offset: i16, cfa: u64, base: u64) -> Self {
+    const fn in_caller(self, place: SavedAt, offset: i32, cfa: u64, base: u64) -> Self {
         match place {
             SavedAt::Unchanged => self,
             SavedAt::Cfa => Self::at(cfa.wrapping_add_signed(offset as i64)),
-            SavedAt::Rbp => Self::at(base.wrapping_add_signed(offset as i64)),
+            SavedAt::Fp => Self::at(base.wrapping_add_signed(offset as i64)),
             SavedAt::Unknown => Self::UNKNOWN,
         }
     }
@@ -99,18 +74,9 @@ mod reached {
     /// Interrupted by a signal: all registers are in the signal's context.
     pub const BY_SIGNAL: u64 = 1;
     pub const BY_RULE: u64 = 2;
+    /// With a link register, a frame record may lie anywhere in its frame: the stack pointer is
+    /// then only known to be no lower than the cursor's.
     pub const BY_FRAME_POINTER: u64 = 3;
-}
-
-/// The kernel's `ucontext`, which lies at the stack pointer of a signal's trampoline.
-mod signal_context {
-    pub const REGISTERS: u64 = 40;
-    pub const RBP: u64 = 10 * 8;
-    pub const RBX: u64 = 11 * 8;
-    pub const RSP: u64 = 15 * 8;
-    pub const RIP: u64 = 16 * 8;
-    /// The place of each `pt_regs` register in a `sigcontext`, four bits each.
-    pub const PLACES: u64 = 0x089c_ed01_23ba_4567;
 }
 
 /// A frame pointer further than this from the stack pointer is taken for some other value.
@@ -133,20 +99,22 @@ pub struct Cursor {
     pub first: UserRegisters,
     pc: u64,
     sp: u64,
-    rbp: Saved,
+    fp: Saved,
     rbx: Saved,
     reached: u64,
     /// Where the last signal frame that was passed keeps them; 0 before any.
     signal_registers: u64,
+    /// The bits of a return address that pointer authentication signs it in.
+    pub signature_bits: u64,
 }
 
 impl Cursor {
     /// Moves to the innermost frame, which [`Cursor::first`] describes.
     #[inline(always)]
     pub fn rewind(&mut self) {
-        self.pc = self.first.rip;
-        self.sp = self.first.rsp;
-        self.rbp = Saved::value(self.first.general[Register::RBP.0 as usize]);
+        self.pc = self.first.pc;
+        self.sp = self.first.sp;
+        self.fp = Saved::value(self.first.general[arch::FRAME_POINTER.0 as usize]);
         self.rbx = Saved::value(self.first.general[Register::RBX.0 as usize]);
         self.reached = reached::FIRST;
         self.signal_registers = 0;
@@ -161,11 +129,7 @@ impl Cursor {
     #[inline(always)]
     pub const fn address(&self) -> ProcessAddress {
         let is_past = match self.reached {
-            // The instruction leaves its return address in rcx. After `exec`, or on the way into a
-            // signal's handler, the kernel returns somewhere else.
-            reached::FIRST => {
-                self.first.syscall >= 0 && self.first.general[Register::RCX.0 as usize] == self.pc
-            }
+            reached::FIRST => self.first.is_past_syscall(),
             reached::BY_SIGNAL => false,
             _ => true,
         };
@@ -217,6 +181,16 @@ impl Cursor {
         }
     }
 
+    #[inline(always)]
+    pub const fn knows_stack_pointer(&self) -> bool {
+        arch::LINK.is_none() || self.reached != reached::BY_FRAME_POINTER
+    }
+
+    #[inline(always)]
+    const fn return_to(&mut self, address: u64) {
+        self.pc = if arch::LINK.is_some() { address & !self.signature_bits } else { address };
+    }
+
     /// Moves to the caller, as [`Cursor::step`] would by the shortcut's rule. It fails with the
     /// address of a word that `word` lacks, and can then be tried again.
     #[inline(always)]
@@ -227,19 +201,21 @@ impl Cursor {
     ) -> Result<(), u64> {
         let mut base = self.sp;
         if shortcut.cfa & 1 != 0 {
-            if self.rbp.meaning != Saved::VALUE {
+            if self.fp.meaning != Saved::VALUE {
                 // An unknown one has the address 0.
-                self.rbp = Saved::value(word(self.rbp.word).ok_or(self.rbp.word)?);
+                self.fp = Saved::value(word(self.fp.word).ok_or(self.fp.word)?);
             }
-            base = self.rbp.word;
+            base = self.fp.word;
         }
         let cfa = base.wrapping_add((shortcut.cfa >> 1).into());
-        self.pc = word(cfa.wrapping_sub(8)).ok_or(cfa.wrapping_sub(8))?;
-        if shortcut.rbp_offset != 0 {
-            self.rbp = Saved::at(cfa.wrapping_add_signed(shortcut.rbp_offset.into()));
+        let distance = if arch::LINK.is_some() { shortcut.other_offset.into() } else { -8 };
+        let slot = cfa.wrapping_add_signed(distance);
+        self.return_to(word(slot).ok_or(slot)?);
+        if shortcut.fp_offset != 0 {
+            self.fp = Saved::at(cfa.wrapping_add_signed(shortcut.fp_offset.into()));
         }
-        if shortcut.rbx_offset != 0 {
-            self.rbx = Saved::at(cfa.wrapping_add_signed(shortcut.rbx_offset.into()));
+        if arch::LINK.is_none() && shortcut.other_offset != 0 {
+            self.rbx = Saved::at(cfa.wrapping_add_signed(shortcut.other_offset.into()));
         }
         (self.sp, self.reached) = (cfa, reached::BY_RULE);
         Ok(())
@@ -255,7 +231,7 @@ impl Cursor {
             RuleKind::Signal => return self.leave_signal_frame(memory),
             RuleKind::Root => return Ok(Step::Root),
             RuleKind::Unsupported => return Err(Incomplete::UnsupportedRule),
-            RuleKind::Clone if self.register(Register::RAX, memory)? == 0 => return Ok(Step::Root),
+            RuleKind::Clone if self.register(arch::RESULT, memory)? == 0 => return Ok(Step::Root),
             _ => {}
         }
         let base = self.register(rule.base, memory)?;
@@ -268,23 +244,31 @@ impl Cursor {
             cfa = memory.word(cfa)?.wrapping_add_signed(rule.addend.into());
         } else if rule.kind == RuleKind::Plt && self.pc & 15 >= rule.addend as u64 {
             cfa = cfa.wrapping_add(8);
+        } else if !self.knows_stack_pointer() && rule.base == arch::STACK_POINTER {
+            // The frame pointer points to where this frame has saved its caller's.
+            if rule.fp != SavedAt::Cfa {
+                return Err(Incomplete::NoUnwindInfo);
+            }
+            cfa = self.fp.read(memory)?.wrapping_sub(rule.fp_offset as u64);
         }
-        let return_address = if rule.kind == RuleKind::ReturnInRegister {
+        let is_in_register = rule.kind == RuleKind::ReturnInRegister
+            || arch::LINK.is_some() && rule.kind == RuleKind::Clone;
+        let return_address = if is_in_register {
             self.register(Register(rule.addend as u8), memory)?
-        } else if cfa <= self.sp && rule.base == Register::RSP && !is_loaded {
+        } else if cfa <= self.sp && rule.base == arch::STACK_POINTER && !is_loaded {
             // Only a frame that says where its caller's stack is may move to another stack.
             return Err(Incomplete::BadFrame);
         } else {
             memory.word(cfa.wrapping_add_signed(rule.return_offset.into()))?
         };
-        let mut rbp = base;
-        if rule.base != Register::RBP && (rule.rbp == SavedAt::Rbp || rule.rbx == SavedAt::Rbp) {
-            rbp = self.rbp.read(memory)?;
+        let mut fp = base;
+        if rule.base != arch::FRAME_POINTER && (rule.fp == SavedAt::Fp || rule.rbx == SavedAt::Fp) {
+            fp = self.fp.read(memory)?;
         }
-        self.rbp = self.rbp.in_caller(rule.rbp, rule.rbp_offset, cfa, rbp);
-        self.rbx = self.rbx.in_caller(rule.rbx, rule.rbx_offset, cfa, rbp);
+        self.fp = self.fp.in_caller(rule.fp, rule.fp_offset, cfa, fp);
+        self.rbx = self.rbx.in_caller(rule.rbx, rule.rbx_offset, cfa, fp);
         self.sp = cfa;
-        self.pc = return_address;
+        self.return_to(return_address);
         self.reached = reached::BY_RULE;
         Ok(Step::Caller)
     }
@@ -295,36 +279,37 @@ impl Cursor {
         // A frame that hangs on a scratch register across a call knows that its callees leave it
         // alone, as OpenSSL's helpers do. So it still has the value of the last interruption.
         let is_at_hand = self.reached <= reached::BY_SIGNAL
-            || self.reached == reached::BY_RULE && register.is_scratch();
+            || self.reached == reached::BY_RULE && arch::is_scratch(register);
         match register {
-            Register::RSP => Ok(self.sp),
-            Register::RBP => self.rbp.read(memory),
-            Register::RBX => self.rbx.read(memory),
+            arch::STACK_POINTER => Ok(self.sp),
+            arch::FRAME_POINTER => self.fp.read(memory),
+            Register::RBX if arch::LINK.is_none() => self.rbx.read(memory),
             _ if !is_at_hand => Err(Incomplete::UnsupportedRule),
             _ if self.signal_registers == 0 => {
                 // The mask shows the verifier a bound that the compiler can't optimize away.
-                let place = core::hint::black_box(place) & 15;
+                let place = core::hint::black_box(place) & 31;
                 self.first.general.get(place).copied().ok_or(Incomplete::UnsupportedRule)
             }
-            _ => {
-                let slot = signal_context::PLACES >> ((place & 15) * 4) & 15;
-                memory.word(self.signal_registers.wrapping_add(slot * 8))
-            }
+            _ => memory.word(self.signal_registers.wrapping_add(signal_frame::place(register))),
         }
     }
 
     #[inline(always)]
     fn follow_frame_pointer(&mut self, memory: &impl Memory) -> Result<Step, Incomplete> {
         let code = if self.reached <= reached::BY_SIGNAL { memory.code(self.pc) } else { 0 };
-        if let Some(offset) = prologue::return_address_offset(code) {
-            self.pc = memory.word(self.sp.wrapping_add(offset))?;
-            self.sp = self.sp.wrapping_add(offset + 8);
+        if let Some(bytes) = arch::frameless_bytes(code) {
+            let sp = self.sp.wrapping_add(bytes);
+            self.return_to(match arch::LINK {
+                Some(link) => self.register(link, memory)?,
+                None => memory.word(sp.wrapping_sub(8))?,
+            });
+            self.sp = sp;
             self.reached = reached::BY_FRAME_POINTER;
             return Ok(Step::Caller);
         }
-        let mut frame = self.rbp.read(memory)?;
+        let mut frame = self.fp.read(memory)?;
         if frame == self.sp {
-            frame = frame.wrapping_add(prologue::frame_pointer_shortfall(code));
+            frame = frame.wrapping_add(arch::frame_pointer_shortfall(code));
         }
         // A zero ends a chain of frame pointers. Anywhere else it is just a register's value.
         if frame == 0 && self.reached == reached::BY_FRAME_POINTER {
@@ -333,9 +318,9 @@ impl Cursor {
         if frame & 7 != 0 || frame.wrapping_sub(self.sp) > MAX_FRAME_BYTES {
             return Err(Incomplete::NoUnwindInfo);
         }
-        self.pc = memory.word(frame.wrapping_add(8))?;
+        self.return_to(memory.word(frame.wrapping_add(8))?);
         self.sp = frame.wrapping_add(16);
-        self.rbp = Saved::at(frame);
+        self.fp = Saved::at(frame);
         self.rbx = Saved::UNKNOWN;
         self.reached = reached::BY_FRAME_POINTER;
         Ok(Step::Caller)
@@ -343,12 +328,12 @@ impl Cursor {
 
     #[inline(always)]
     fn leave_signal_frame(&mut self, memory: &impl Memory) -> Result<Step, Incomplete> {
-        let registers = self.sp.wrapping_add(signal_context::REGISTERS);
-        let pc = memory.word(registers.wrapping_add(signal_context::RIP))?;
-        self.sp = memory.word(registers.wrapping_add(signal_context::RSP))?;
+        let registers = self.sp.wrapping_add(signal_frame::REGISTERS);
+        let pc = memory.word(registers.wrapping_add(signal_frame::PC))?;
+        self.sp = memory.word(registers.wrapping_add(signal_frame::SP))?;
         self.pc = pc;
-        self.rbp = Saved::at(registers.wrapping_add(signal_context::RBP));
-        self.rbx = Saved::at(registers.wrapping_add(signal_context::RBX));
+        self.fp = Saved::at(registers.wrapping_add(signal_frame::place(arch::FRAME_POINTER)));
+        self.rbx = Saved::at(registers.wrapping_add(signal_frame::place(Register::RBX)));
         self.signal_registers = registers;
         self.reached = reached::BY_SIGNAL;
         Ok(Step::Caller)

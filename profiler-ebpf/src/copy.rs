@@ -1,19 +1,17 @@
 //! Sending a stack's bytes, for the recorder to unwind once it has the mappings and tables.
 
-use crate::atomic;
 use crate::maps::{EVENTS, control, now_ns, offset};
-use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::stack::Source;
 use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
+use crate::{atomic, signal_stack};
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_RING_SIZE};
 use aya_ebpf::helpers::{bpf_ringbuf_reserve, bpf_ringbuf_submit};
+use hotwait_common::arch::RED_ZONE;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{CopyHeader, MAX_COPY_PAGES, PAGE_BYTES, tag};
 
-/// A function may keep saved registers this far below its stack pointer.
-const RED_ZONE: u64 = 128;
 const PAGE: u64 = PAGE_BYTES as u64;
 const SMALL_PAGES: usize = 4;
 const USUAL_PAGES: usize = 16;
@@ -52,7 +50,7 @@ pub fn send<S: Source>(
     header.time_ns = now_ns();
     header.mappings_changed_ns = scratch.mappings_changed_ns;
     header.base = base;
-    header.code = source.word(scratch.cursor.first.rip, 0);
+    header.code = source.word(scratch.cursor.first.pc, 0);
     (header.first_pages, header.second_base) = (pages.first, pages.second_base);
     read_into(&mut header.cursor, &raw const scratch.cursor as u64);
     // SAFETY: this is the reservation, and it is not used again.
@@ -88,33 +86,11 @@ fn plan<S: Source>(source: S, base: u64, pages: &mut Pages) {
     (pages.first, pages.second_base) = (0, base);
     if signal_bytes != 0 && on_signal_stack < signal_bytes.wrapping_add(PAGE) {
         pages.first = on_signal_stack / PAGE + 1;
-        pages.second_base = signal_end & !(fp_state::ALIGNMENT - 1);
-        repeat(fp_state::MAX_STEPS, find_interrupted_stack::<S>, &mut (source, &mut *pages));
+        pages.second_base = signal_end;
+        signal_stack::find_interrupted(source, &mut pages.second_base);
+        pages.second_base = page_below(pages.second_base);
     }
     pages.all = pages.first + pages_to_root(task, pages.second_base);
-}
-
-/// The kernel puts the floating-point state, whose size varies, at the top of an alternate stack.
-/// The signal's context lies just below, and points to it.
-mod fp_state {
-    pub const ALIGNMENT: u64 = 64;
-    pub const MAX_STEPS: u32 = 256;
-    /// How far below it the context keeps that pointer, and the interrupted stack pointer.
-    pub const POINTER: u64 = 224;
-    pub const STACK_POINTER: u64 = 288;
-}
-
-extern "C" fn find_interrupted_stack<S: Source>(
-    _: u64,
-    (source, pages): &mut (S, &mut Pages),
-) -> u64 {
-    let state = pages.second_base;
-    if source.word(state.wrapping_sub(fp_state::POINTER), 0) != state {
-        pages.second_base = state.wrapping_sub(fp_state::ALIGNMENT);
-        return GO_ON;
-    }
-    pages.second_base = page_below(source.word(state.wrapping_sub(fp_state::STACK_POINTER), 0));
-    STOP
 }
 
 /// The first page that a function with this stack pointer may use.
@@ -127,7 +103,7 @@ fn page_below(stack_pointer: u64) -> u64 {
 #[inline(never)]
 fn pages_to_root(task: Task, base: u64) -> u64 {
     let main_end: u64 = field(task.mm(), offset!(mm_start_stack));
-    let thread_end: u64 = field(task.0, offset!(task_fsbase));
+    let thread_end: u64 = field(task.0, offset!(task_thread_pointer));
     let bytes = main_end.wrapping_sub(base).min(thread_end.wrapping_sub(base));
     if bytes < MAX_STACK_BYTES { bytes / PAGE + 1 } else { USUAL_PAGES as u64 }
 }

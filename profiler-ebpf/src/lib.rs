@@ -13,9 +13,11 @@
 #![expect(internal_features, reason = "BPF's atomic instructions have no stable interface")]
 #![expect(unsafe_code, reason = "every helper call is unsafe")]
 
+mod allocation;
 mod atomic;
 mod cgroup;
 mod copy;
+mod event;
 mod holder;
 mod maps;
 mod party;
@@ -24,11 +26,14 @@ mod python;
 mod queued;
 mod repeat;
 mod scratch;
+mod segment;
+mod signal_stack;
 mod snapshot;
 mod stack;
 mod target;
 mod task;
 mod thread;
+mod trap;
 mod wait;
 mod walk;
 

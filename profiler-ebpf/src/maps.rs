@@ -14,6 +14,7 @@ use aya_ebpf::helpers::{
 use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotwait_common::counter::Counter;
+use hotwait_common::event::BlockKey;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{CgroupId, Comm, SampleKey};
 use hotwait_common::settings::{Control, Offsets, Settings};
@@ -57,7 +58,7 @@ pub static EVENTS: RingBuf = RingBuf::with_byte_size(1, 0);
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
-/// The sweep's, and then one for each CPU.
+/// The sweep's, one for each CPU, and one for each CPU's uprobes.
 #[map]
 pub static MEMOS: Array<Memo> = Array::with_max_entries(1, 0);
 
@@ -109,6 +110,13 @@ pub static COUNTS_0: HashMap<SampleKey, u64> = HashMap::with_max_entries(1, 0);
 #[map]
 pub static COUNTS_1: HashMap<SampleKey, u64> = HashMap::with_max_entries(1, 0);
 
+/// The sampled blocks that have not been freed.
+#[map]
+pub static BLOCKS: HashMap<BlockKey, u8> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+/// The addresses at which uprobes were hit lately, each in the place of its hash.
+#[map]
+pub static PROBED: Array<u64> = Array::with_max_entries(1, 0);
+
 #[inline(always)]
 pub fn control() -> Option<&'static mut Control> {
     // SAFETY: an array's entry lives as long as the program.
@@ -123,7 +131,12 @@ pub fn now_ns() -> u64 {
 
 #[inline(always)]
 pub fn count(counter: Counter, amount: u64) {
-    if let Some(word) = COUNTERS.get_ptr_mut(counter as u32) {
+    count_at(counter as u32, amount);
+}
+
+#[inline(always)]
+pub fn count_at(place: u32, amount: u64) {
+    if let Some(word) = COUNTERS.get_ptr_mut(place) {
         // SAFETY: an array's entry lives as long as the program.
         atomic::add(unsafe { &mut *word }, amount);
     }

@@ -1,11 +1,13 @@
 //! Working memory. A tick or a wake-up can interrupt another probe, so each CPU has several slots.
 
 use crate::atomic;
-use crate::maps::SCRATCH;
+use crate::maps::{SCRATCH, setting};
+use crate::repeat::{GO_ON, STOP, repeat};
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
+use hotwait_common::event::EventMessage;
 use hotwait_common::frame::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use hotwait_common::message::{RunMessage, SampleKey, Snapshot, StackHeader, WaitMessage};
-use hotwait_common::settings::SCRATCH_SLOTS;
+use hotwait_common::settings::{SCRATCH_SLOTS, SPARE_UPROBE_SLOTS};
 use hotwait_common::table::AddressSpace;
 use hotwait_common::unwind::Cursor;
 
@@ -45,6 +47,7 @@ pub struct Scratch {
     pub copied: crate::copy::Pages,
     pub sample: SampleKey,
     pub wait: WaitMessage,
+    pub event: EventMessage,
     pub run: RunMessage,
     pub snapshot: Snapshot,
     pub python: crate::python::State,
@@ -74,6 +77,42 @@ pub fn with<T>(work: impl FnOnce(&mut Scratch) -> T) -> Option<T> {
     let result = work(scratch);
     atomic::replace_if(&mut scratch.in_use, 1, 0);
     Some(result)
+}
+
+/// The same for a uprobe, whose slot must not make the clock take other threads for a probe.
+#[inline(always)]
+pub fn with_in_uprobe<T>(work: impl FnOnce(&mut Scratch) -> T) -> Option<T> {
+    let nth = claim_for_uprobe();
+    let scratch = uprobe_slot(nth)?;
+    let cpus = setting!(cpus) as u32;
+    scratch.memo = if nth < cpus { 1 + cpus + nth } else { u32::MAX };
+    let result = work(scratch);
+    atomic::replace_if(&mut scratch.in_use, 1, 0);
+    Some(result)
+}
+
+#[inline(never)]
+fn claim_for_uprobe() -> u32 {
+    extern "C" fn attempt(turn: u64, found: &mut u32) -> u64 {
+        // SAFETY: the helper has no preconditions.
+        let own = unsafe { bpf_get_smp_processor_id() };
+        let nth = if turn == 0 { own } else { (setting!(cpus) + turn - 1) as u32 };
+        if !uprobe_slot(nth).is_some_and(|it| atomic::replace_if(&mut it.in_use, 0, 1)) {
+            return GO_ON;
+        }
+        *found = nth;
+        STOP
+    }
+    // Past the last slot. As it is no constant, no verifier takes the loop to leave it so.
+    // SAFETY: the helper has no preconditions.
+    let mut found = unsafe { bpf_get_smp_processor_id() } | 1 << 30;
+    repeat(1 + SPARE_UPROBE_SLOTS, attempt, &mut found);
+    found
+}
+
+#[inline(always)]
+fn uprobe_slot(nth: u32) -> Option<&'static mut Scratch> {
+    slot((1 + setting!(cpus) as u32 * SCRATCH_SLOTS).wrapping_add(nth))
 }
 
 /// Returns an index rather than the slot, so that the verifier sees one outcome and not four.

@@ -5,9 +5,11 @@ use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
-use crate::{copy, python, walk};
+use crate::{copy, python, trap, walk};
 use aya_ebpf::helpers::{bpf_get_stack, bpf_get_task_stack, bpf_task_pt_regs, generated};
 use core::ffi::c_void;
+use core::mem::offset_of;
+use hotwait_common::arch;
 use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackId, mix};
 use hotwait_common::message::{StackHeader, tag};
 
@@ -42,6 +44,24 @@ pub trait Source: Copy {
 /// The task on this CPU, with the context that the program was given.
 #[derive(Clone, Copy)]
 pub struct Current(pub *mut c_void);
+
+impl Current {
+    /// For a perf event, whose context opens with the interrupted registers.
+    #[inline(always)]
+    pub fn interrupted_moment(self) -> Moment {
+        if arch::is_user_mode(self.context_word(offset_of!(arch::UserRegisters, mode) / 8)) {
+            Moment::UserInterrupted
+        } else {
+            Moment::KernelInterrupted
+        }
+    }
+
+    #[inline(always)]
+    pub fn context_word(self, index: usize) -> u64 {
+        // SAFETY: the verifier checks the place.
+        unsafe { core::ptr::read_volatile(self.0.cast::<u64>().add(index)) }
+    }
+}
 
 impl Source for Current {
     #[inline(always)]
@@ -96,6 +116,17 @@ impl Source for Sleeper {
 /// Gives an address just inside that function, or else one in no function.
 #[inline(never)]
 fn callee_before(return_address: u64) -> u64 {
+    if arch::LINK.is_some() {
+        const BRANCH_WITH_LINK: i32 = 0x25;
+        let call = return_address.wrapping_sub(4);
+        let word: i32 = field(call, 0);
+        let callee = call.wrapping_add_signed((word << 6 >> 4).into());
+        return if word >> 26 & 0x3f == BRANCH_WITH_LINK {
+            callee.wrapping_add(1)
+        } else {
+            u64::MAX
+        };
+    }
     const CALL: u8 = 0xe8;
     let call = return_address.wrapping_sub(5);
     if field::<u8>(call, 0) != CALL {
@@ -159,7 +190,7 @@ fn take_user_frames<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch
     // SAFETY: the verifier checks the task.
     read_into(&mut scratch.cursor.first, unsafe { bpf_task_pt_regs(task.as_ptr()) } as u64);
     // io_uring's workers belong to a process, but never run its code.
-    if scratch.cursor.first.rip == 0 && scratch.cursor.first.rsp == 0 {
+    if scratch.cursor.first.pc == 0 && scratch.cursor.first.sp == 0 {
         scratch.cursor.first.syscall = -1;
         return;
     }
@@ -172,6 +203,10 @@ fn take_user_frames<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch
     if scratch.stack.header.incomplete != 0 {
         return;
     }
+    if setting!(has_uprobes) != 0 {
+        trap::undo(task, thread, scratch);
+    }
+    scratch.cursor.signature_bits = setting!(signature_bits);
     scratch.cursor.rewind();
     scratch.stack.header.pid = thread.pid;
     scratch.python.first_native = scratch.stack.header.frames;

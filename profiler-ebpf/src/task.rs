@@ -136,6 +136,9 @@ impl Task {
     /// The preemption count of the CPU that this task is on, where it can be found.
     #[inline(always)]
     pub fn preempt_count(self) -> Option<u32> {
+        if offset!(task_preempt_count) != ABSENT {
+            return Some(field(self.0, offset!(task_preempt_count)));
+        }
         if offset!(task_cfs_rq) == ABSENT {
             return None;
         }

@@ -1,11 +1,14 @@
 //! The threads that are followed. Being in `THREADS` is what makes a task a target.
 
+use crate::allocation::Allocating;
 use crate::maps::THREADS;
 use crate::queued::Queued;
 use crate::task::{Given, Task};
+use crate::trap::Trap;
 use crate::{atomic, cgroup};
 use aya_ebpf::bindings::BPF_NOEXIST;
 use hotwait_common::account::{Account, State};
+use hotwait_common::event::EventMessage;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{CgroupId, Waker, Who, snapshot};
 use hotwait_common::settings::Control;
@@ -35,6 +38,10 @@ pub struct Thread {
     pub waker: Waker,
     /// Where its Python thread state was last found, or 0.
     pub python_state: u64,
+    /// The event that it is sending. A counter can interrupt a uprobe, and so has its own in the scratch.
+    pub event: EventMessage,
+    pub allocating: Allocating,
+    pub trap: Trap,
 }
 
 // SAFETY: `Thread` is plain data.

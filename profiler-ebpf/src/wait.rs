@@ -37,7 +37,7 @@ pub fn describe<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch) {
     wait.blocked = thread.account.blocked;
     wait.runnable = thread.account.runnable;
     wait.waker = thread.waker;
-    wait.syscall = scratch.cursor.first.syscall as i32;
+    wait.syscall = scratch.cursor.first.syscall as _;
     wait.syscall_arguments = scratch.cursor.first.syscall_arguments();
     wait.in_iowait = task.in_iowait().into();
 }

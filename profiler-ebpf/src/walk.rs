@@ -158,7 +158,10 @@ pub fn walk<S: Source>(source: S, scratch: &mut Scratch) {
 extern "C" fn round<S: Source>(_: u64, walk: &mut Walk<S>) -> u64 {
     let scratch = &mut *walk.scratch;
     let has_room = scratch.stack.header.frames + SHORTCUTS_IN_A_ROUND as u32 <= scratch.frames_end;
-    if has_room && let Some(memo) = Memo::get(scratch.memo) {
+    if has_room
+        && scratch.cursor.knows_stack_pointer()
+        && let Some(memo) = Memo::get(scratch.memo)
+    {
         match take_shortcuts(scratch, memo) {
             Halt::Tired => return GO_ON,
             Halt::Root => return STOP,

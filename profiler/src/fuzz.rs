@@ -49,7 +49,10 @@ fn write_every_view(profile: &Profile) -> io::Result<()> {
     text::run_queue(&profile.run_queue(), out)?;
     text::processes(&profile.process_tree(), out)?;
     text::modules(&profile.modules(), out)?;
-    for view in [StackView::Wall, StackView::Wakers] {
+    text::timers(&profile.timers(), screen, out)?;
+    text::lifetimes(&profile.lifetimes(), screen, out)?;
+    text::address_space(&profile.address_space(), screen, out)?;
+    for view in [StackView::Wall, StackView::Wakers].into_iter().chain(profile.measured_views()) {
         let stacks = profile.stacks(view, &[By::Container, By::Thread]).sorted();
         text::functions(&profile.functions(&stacks), screen, out)?;
         text::lines(&profile.lines(view), None, screen, out)?;
@@ -82,6 +85,7 @@ pub fn symbols(elf: &[u8]) {
     };
     let job = Job {
         module: 0,
+        architecture: crate::elf::Architecture::NATIVE,
         path: "fuzzed".into(),
         build_id: Vec::new(),
         file: Some(crate::files::in_memory(elf).expect("memory").into()),

@@ -2,6 +2,7 @@
 //!
 //! The command line and the capture format are the interface; the library only runs the former.
 
+mod bytes;
 mod capture;
 mod cli;
 // A link to `profiler-common`, so that the package installs with nothing else published.
@@ -14,6 +15,7 @@ mod failure;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod instrument;
 #[expect(unsafe_code, reason = "the one module that makes raw system calls")]
 mod kernel;
 mod output;

@@ -75,7 +75,8 @@ pub fn counted(number: u64, noun: &str) -> String {
 pub fn duration(ns: u64) -> String {
     let (value, unit) = match ns {
         0 => return "0".to_owned(),
-        1..999_500 => (ns as f64 / 1e3, "µs"),
+        1..1_000 => return format!("{ns} ns"),
+        1_000..999_500 => (ns as f64 / 1e3, "µs"),
         999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
         _ => (ns as f64 / 1e9, "s"),
     };

@@ -1,9 +1,54 @@
 // What `profiler/src/output/html/data.rs` writes into the page. Times are in nanoseconds, except
 // in the tables that `hotwait report --format json` gives too.
 
-export type View = "cpu" | "off-cpu" | "wall" | "wakers";
+/** `cpu`, `off-cpu`, `wall`, `wakers`, or one of `measured`. */
+export type View = string;
 export type Kind = "function" | "address" | "inlined" | "kernel" | "jit" | "interpreted" | "label";
-export type TableName = "functions" | "stalls" | "locks" | "processes" | "containers";
+export type TimeTableName = "functions" | "stalls" | "locks" | "processes" | "containers";
+export type MeasuredTableName = "address space" | "lifetimes" | "timers";
+export type TableName = TimeTableName | MeasuredTableName;
+
+export interface Lengths {
+  p50_ns: number | null;
+  p99_ns: number | null;
+  max_ns: number | null;
+}
+
+export interface Calls extends Lengths {
+  name: string;
+  calls: number;
+  unfinished_calls: number;
+  total_us: number;
+  cpu_us: number | null;
+  probe_us: number;
+}
+
+export interface Segment {
+  name: string;
+  pid: number;
+  comm: string;
+  start: string;
+  bytes: number;
+  faults: number;
+  major_faults: number;
+  place: string;
+  spread: number[];
+}
+
+export interface Site extends Lengths {
+  place: string;
+  comm: string;
+  bytes: number;
+  blocks: number;
+  unfreed_bytes: number;
+  is_estimate: boolean;
+}
+
+export interface CollectedHeap {
+  comm: string;
+  allocated_bytes: number;
+  generations: { collections: number; survived_bytes: number }[];
+}
 
 export interface Figures {
   count: number;
@@ -19,6 +64,14 @@ export interface Data {
   trust: string[];
   warnings: string[];
   views: View[];
+  /** In the order of their rows' states. Events and bytes are in thousandths. */
+  measured: { view: View; title: string; quantity: "time" | "events" | "bytes" }[];
+  addressSpace: { segments: Segment[] } | null;
+  lifetimes: { sites: Site[]; collected_heaps: CollectedHeap[] } | null;
+  timers: {
+    functions: (Calls & { callers: Calls[] })[];
+    untimed: { name: string; explanation: string }[];
+  } | null;
   firstView: View;
   firstTable: TableName | null;
   isFolded: boolean;

@@ -7,8 +7,10 @@
 import { Palette } from "./colours.js";
 import { button, find, make } from "./dom.js";
 import { Flame } from "./flame.js";
+import { MEASURED_TABLES, measuredTableNames } from "./measured.js";
 import {
   data,
+  hasWaits,
   IDLE,
   isInView,
   isWait,
@@ -22,14 +24,20 @@ import { showTable, TABLES } from "./tables.js";
 import { Timeline } from "./timeline.js";
 import { pathOf, Tree } from "./tree.js";
 
-const VIEW_TITLES = { cpu: "On the CPU", "off-cpu": "Off the CPU", wall: "Wall", wakers: "Wakers" };
-const hasWaits = !data.isFolded && data.views.includes("wakers");
+/** @type {Record<View, string>} */
+const VIEW_TITLES = {
+  ...Object.fromEntries(data.measured.map((it) => [it.view, it.title])),
+  cpu: "On the CPU",
+  "off-cpu": "Off the CPU",
+  wall: "Wall",
+  wakers: "Wakers",
+};
 /** @type {TableName[]} */
 const tableNames = data.isFolded
   ? ["functions"]
   : hasWaits
-    ? ["functions", "stalls", "locks", "processes", "containers"]
-    : ["functions", "processes", "containers"];
+    ? ["functions", "stalls", "locks", "processes", "containers", ...measuredTableNames]
+    : ["functions", "processes", "containers", ...measuredTableNames];
 
 const state = {
   view: data.firstView,
@@ -80,8 +88,9 @@ function updateControls() {
   });
   byId("invert").ariaPressed = String(state.isInverted);
   byId("idle").ariaPressed = String(state.showsIdle);
-  byId("idle").hidden = !hasWaits || state.view === "cpu";
-  byId("wakers").hidden = !hasWaits || state.view === "cpu" || state.view === "wakers";
+  const isOfWaits = hasWaits && ["off-cpu", "wall", "wakers"].includes(state.view);
+  byId("idle").hidden = !isOfWaits;
+  byId("wakers").hidden = !isOfWaits || state.view === "wakers";
   /** @type {(label: string, clear: () => void) => HTMLElement} */
   const chip = (label, clear) =>
     button(`✕ ${label}`, "chip", () => {
@@ -113,7 +122,8 @@ function updateTable() {
   });
   const { tree, matches } = flame;
   const selection = { tree, matches, showsIdle: state.showsIdle, isWhole: !timeline.ends, lead };
-  showTable(TABLES[state.table](selection), find("#table", HTMLTableElement), byId("notes"));
+  const table = { ...TABLES, ...MEASURED_TABLES }[state.table](selection);
+  showTable(table, find("#table", HTMLTableElement), byId("notes"));
 }
 
 /**

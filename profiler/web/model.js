@@ -8,7 +8,8 @@ import { find } from "./dom.js";
 export const data = JSON.parse(find("#data", HTMLScriptElement).text);
 export const rowCount = data.rows.path.length;
 export const sliceCount = data.slices;
-export const [RUNNING, RUNNABLE, BLOCKED, IDLE] = [0, 1, 2, 3];
+export const hasWaits = !data.isFolded && data.views.includes("wakers");
+export const [RUNNING, RUNNABLE, BLOCKED, IDLE, MEASURED] = [0, 1, 2, 3, 4];
 
 /** All rows' frames, root first. A row's own end at `wakerStarts`, and its waker's at the next row. */
 export const { frames, rowStarts, wakerStarts } = flatten();
@@ -63,9 +64,12 @@ export function weightsIn([from, to]) {
  * @param {View} view
  */
 export function isInView(row, view) {
-  if (data.isFolded || view === "wall") return true;
+  if (data.isFolded) return true;
+  const state = data.rows.state[row];
+  if (state >= MEASURED) return data.measured[state - MEASURED].view === view;
+  if (view === "wall") return true;
   if (view === "wakers") return data.rows.waker[row] !== 0;
-  return (data.rows.state[row] === RUNNING) === (view === "cpu");
+  return view === (state === RUNNING ? "cpu" : "off-cpu");
 }
 
 /** @param {number} slice */
@@ -84,9 +88,17 @@ export function moment(slice) {
 /** @param {number} ns */
 export function duration(ns) {
   if (ns === 0) return "0";
+  if (ns < 999.5) return `${Math.round(ns)} ns`;
   const [value, unit] =
     ns < 999_500 ? [ns / 1e3, "µs"] : ns < 999_500_000 ? [ns / 1e6, "ms"] : [ns / 1e9, "s"];
   return `${value.toFixed(Number(value < 99.95) + Number(value < 9.995))} ${unit}`;
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  if (bytes < 1000) return `${Math.round(bytes)} B`;
+  const power = bytes < 999_950 ? 1 : bytes < 999_950_000 ? 2 : 3;
+  return `${(bytes / 1000 ** power).toFixed(1)} ${"kMG"[power - 1]}B`;
 }
 
 /**
@@ -94,6 +106,9 @@ export function duration(ns) {
  * @param {View} view
  */
 export function amount(ns, view) {
+  const quantity = data.measured.find((it) => it.view === view)?.quantity;
+  if (quantity === "bytes") return size(ns / 1000);
+  if (quantity === "events") return (ns / 1000).toLocaleString("en");
   if (view !== "cpu" || data.sampleNs === 0) return duration(ns);
   const count = (ns / data.sampleNs).toLocaleString("en", {
     maximumFractionDigits: data.isFolded ? 6 : 0,

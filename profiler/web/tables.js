@@ -1,6 +1,6 @@
 // The tables. Their times follow the timeline's range, and each name leads to its stacks.
 
-/** @import { Figures, TableName, View } from "./data.d.ts" */
+/** @import { Figures, TimeTableName, View } from "./data.d.ts" */
 /** @import { Tree } from "./tree.js" */
 
 import { button, make } from "./dom.js";
@@ -10,6 +10,7 @@ import {
   data,
   duration,
   frames,
+  hasWaits,
   IDLE,
   RUNNABLE,
   RUNNING,
@@ -43,7 +44,7 @@ const isKernel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "kern
  * The same however it was compiled, and in all of its lines.
  * @param {number} name
  */
-function functionName(name) {
+export function functionName(name) {
   const [text, kind] = data.names[name];
   if (kind === "kernel") return spelled(name);
   return kind === "interpreted" ? text.replace(/:\d+\)$/, ")") : text.replace(/_\[[01]]$/, "");
@@ -163,14 +164,15 @@ function groupTable({ tree, lead }, labelOf, heading) {
   const groups = new Map(labels.map((label) => [label, [0, 0, 0, 0]]));
   const ofProcesses = labels.map((label) => groups.get(label) ?? []);
   tree.weights.forEach((ns, row) => {
-    ofProcesses[data.rows.process[row]][data.rows.state[row]] += ns;
+    const state = data.rows.state[row];
+    if (state <= IDLE) ofProcesses[data.rows.process[row]][state] += ns;
   });
   /** @type {(times: number[]) => number} */
   const busy = (times) => times[RUNNING] + times[RUNNABLE] + times[BLOCKED];
   const active = [...groups].filter(([, times]) => busy(times) + times[IDLE] > 0);
   active.sort(([, a], [, b]) => busy(b) - busy(a));
   const rows = active.map(([label, times]) => () => [
-    ...times.map((ns, state) => (state === RUNNING || data.views.length > 1 ? duration(ns) : "-")),
+    ...times.map((ns, state) => (state === RUNNING || hasWaits ? duration(ns) : "-")),
     button(label, "link", () =>
       lead({ label, has: (row) => labels[data.rows.process[row]] === label }),
     ),
@@ -178,7 +180,7 @@ function groupTable({ tree, lead }, labelOf, heading) {
   return { headings: [">Running", ">Runnable", ">Blocked", ">Idle", heading], rows, notes: [] };
 }
 
-/** @type {Record<TableName, (selection: Selection) => Table>} */
+/** @type {Record<TimeTableName, (selection: Selection) => Table>} */
 export const TABLES = {
   functions: functionTable,
   stalls: (selection) =>

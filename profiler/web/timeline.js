@@ -53,7 +53,7 @@ export class Timeline {
     for (const lane of this.lanes) lane.fill(0);
     forEachRun((row, first, end, each) => {
       const state = data.rows.state[row];
-      if (state === IDLE || !isShown(row)) return;
+      if (state >= IDLE || !isShown(row)) return;
       for (let slice = first; slice < end; slice++)
         this.lanes[Number(state !== RUNNING)][slice] += each;
     });

@@ -11,38 +11,51 @@ use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const OBJECT: &str = "profiler/bpf/x86_64.o";
-const STAMP: &str = "profiler/bpf/x86_64.stamp";
+/// As Rust calls them.
+const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 const SOURCES: [&str; 3] = ["profiler-common/src", "profiler-ebpf/src", "xtask/src/ebpf.rs"];
 const CURE: &str = "run `cargo xtask build-ebpf` and commit the result";
 
-pub fn update() -> Result<()> {
-    let object = build()?;
-    fs::write(OBJECT, &object)?;
-    fs::write(STAMP, format!("{}rustc {}\n", digests(&object)?, rustc_version()?))?;
-    say(format!("wrote {OBJECT}"));
-    Ok(())
+/// The object, and its stamp.
+fn files(architecture: &str) -> [String; 2] {
+    ["o", "stamp"].map(|ending| format!("profiler/bpf/{architecture}.{ending}"))
 }
 
-pub fn check() -> Result<()> {
-    let committed = fs::read(OBJECT).context(CURE)?;
-    let stamp = fs::read_to_string(STAMP).context(CURE)?;
-    let compiler = stamp.strip_prefix(&digests(&committed)?);
-    let compiler = compiler.with_context(|| format!("{OBJECT} is stale: {CURE}"))?.trim();
-    if compiler == format!("rustc {}", rustc_version()?) {
-        let is_same = instructions(&build()?)? == instructions(&committed)?;
-        ensure!(is_same, "{OBJECT} is not what its sources compile to: {CURE}");
-        say("the committed probes are what their sources compile to");
-    } else {
-        say(format!("the committed probes match their sources' digest; {compiler} made them"));
+pub fn update() -> Result<()> {
+    for architecture in ARCHITECTURES {
+        let ([path, stamp], object) = (files(architecture), build(architecture)?);
+        fs::write(&path, &object)?;
+        fs::write(stamp, format!("{}rustc {}\n", digests(&object)?, rustc_version()?))?;
+        say(format!("wrote {path}"));
     }
     Ok(())
 }
 
-fn build() -> Result<Vec<u8>> {
+pub fn check() -> Result<()> {
+    ARCHITECTURES.into_iter().try_for_each(check_one)
+}
+
+fn check_one(architecture: &str) -> Result<()> {
+    let [path, stamp] = files(architecture);
+    let committed = fs::read(&path).context(CURE)?;
+    let stamp = fs::read_to_string(stamp).context(CURE)?;
+    let compiler = stamp.strip_prefix(&digests(&committed)?);
+    let compiler = compiler.with_context(|| format!("{path} is stale: {CURE}"))?.trim();
+    if compiler == format!("rustc {}", rustc_version()?) {
+        let is_same = instructions(&build(architecture)?)? == instructions(&committed)?;
+        ensure!(is_same, "{path} is not what its sources compile to: {CURE}");
+        say(format!("{path} is what its sources compile to"));
+    } else {
+        say(format!("{path} matches its sources' digest; {compiler} made it"));
+    }
+    Ok(())
+}
+
+fn build(architecture: &str) -> Result<Vec<u8>> {
     let tools = Bpf::get()?;
-    say("compiling the probes");
+    say(format!("compiling the probes for {architecture}"));
     let mut flags = ["-Clink-arg=--btf", "-Ctarget-cpu=v3"].map(String::from).to_vec();
+    flags.push(format!("--cfg=bpf_target_arch=\"{architecture}\""));
     // BTF holds file names, which are to say nothing of the machine that built it.
     let cargo_home = env::var_os("CARGO_HOME").map_or(home()?.join(".cargo"), PathBuf::from);
     let mut renamed = vec![(workspace().to_owned(), "hotwait"), (tools.sysroot.clone(), "rust")];
@@ -52,8 +65,14 @@ fn build() -> Result<Vec<u8>> {
     for (path, name) in renamed {
         flags.push(format!("--remap-path-prefix={}={name}", path.display()));
     }
-    run(tools.cargo("build")?.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
-    let built = target_dir().join("bpfel-unknown-none/bpf/libhotwait_ebpf.so");
+    // In one folder, each architecture's flags would have the other's `core` built again.
+    let folder = target_dir().join("probes").join(architecture);
+    run(tools
+        .cargo("build")?
+        .arg("--target-dir")
+        .arg(&folder)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
+    let built = folder.join("bpfel-unknown-none/bpf/libhotwait_ebpf.so");
     let stripped = built.with_extension("o");
     run(tools.objcopy().arg("--strip-debug").arg(&built).arg(&stripped))?;
     Ok(fs::read(stripped)?)

@@ -65,15 +65,15 @@ fn its_caller_is_found_at_every_instruction() {
         let machine =
             Machine(function.iter().flat_map(|it| it.0).chain(&[0; 8]).copied().collect());
         let mut cursor = Cursor::zeroed();
-        (cursor.first.rip, cursor.first.syscall) = (CODE, -1);
+        (cursor.first.pc, cursor.first.syscall) = (CODE, -1);
         for (bytes, depth, rbp) in function {
-            cursor.first.rsp = ENTRY - depth;
+            cursor.first.sp = ENTRY - depth;
             cursor.first.general[usize::from(Register::RBP.0)] = *rbp;
             cursor.rewind();
             assert_eq!(cursor.step(&machine, &machine, drop), Step::Caller);
             let found = (cursor.address().0 + 1, cursor.stack_pointer());
             assert_eq!(found, (RETURN_ADDRESS, ENTRY + 8), "at {bytes:x?}");
-            cursor.first.rip += bytes.len() as u64;
+            cursor.first.pc += bytes.len() as u64;
         }
     }
 }

@@ -82,13 +82,8 @@ impl Machine {
 
     fn enter(&mut self, shape: Shape, locals: u64) {
         let (cfa, plain) = (self.sp + 8, Rule::of_kind(RuleKind::Offset));
-        let saving_both = Rule {
-            rbp: SavedAt::Cfa,
-            rbp_offset: -16,
-            rbx: SavedAt::Cfa,
-            rbx_offset: -24,
-            ..plain
-        };
+        let saving_both =
+            Rule { fp: SavedAt::Cfa, fp_offset: -16, rbx: SavedAt::Cfa, rbx_offset: -24, ..plain };
         if matches!(shape, Shape::Realigned) {
             self.sp = (self.sp & !63) - 8;
         }
@@ -117,13 +112,13 @@ impl Machine {
             }
             Shape::Realigned => {
                 self.rbp = saved_rbp_at;
-                let (kind, base, at) = (RuleKind::Load, Register::RBP, SavedAt::Rbp);
+                let (kind, base, at) = (RuleKind::Load, Register::RBP, SavedAt::Fp);
                 Rule {
                     kind,
                     base,
                     offset: -16,
-                    rbp: at,
-                    rbp_offset: 0,
+                    fp: at,
+                    fp_offset: 0,
                     rbx: at,
                     rbx_offset: -8,
                     ..plain
@@ -154,8 +149,8 @@ impl Machine {
         machine.define_and_call(Rule::of_kind(RuleKind::Root));
         shapes.iter().for_each(|(shape, locals)| machine.enter(*shape, *locals));
         let mut cursor = Cursor::zeroed();
-        cursor.first.rip = machine.define(leaf, 0);
-        (cursor.first.rsp, cursor.first.syscall) = (machine.sp, -1);
+        cursor.first.pc = machine.define(leaf, 0);
+        (cursor.first.sp, cursor.first.syscall) = (machine.sp, -1);
         cursor.first.general[usize::from(Register::RBP.0)] = machine.rbp;
         cursor.first.general[usize::from(Register::RBX.0)] = machine.rbx;
         machine.expected.reverse();
@@ -264,8 +259,8 @@ fn a_lazy_stub_has_pushed_a_word_only_in_its_last_bytes() {
     for (offset, pushed) in [(0, 0), (6, 0), (11, 8)] {
         let (machine, mut cursor) =
             Machine::running(&[], Rule { addend: 11, ..Rule::of_kind(RuleKind::Plt) });
-        cursor.first.rip += offset;
-        cursor.first.rsp -= pushed;
+        cursor.first.pc += offset;
+        cursor.first.sp -= pushed;
         assert_eq!(machine.walk(cursor).1, Step::Root);
     }
 }
@@ -301,7 +296,7 @@ fn a_caller_may_hang_on_a_scratch_register_but_not_on_a_saved_one() {
     for (base, is_complete) in [(Register::RAX, true), (Register(2), false)] {
         let (mut machine, mut cursor) = Machine::running(&[(Shape::Plain, 1)], LEAF);
         let caller = machine.rules.len() - 2;
-        cursor.first.general[usize::from(base.0)] = cursor.first.rsp + 8;
+        cursor.first.general[usize::from(base.0)] = cursor.first.sp + 8;
         machine.rules[caller].base = base;
         assert_eq!(machine.walk(cursor).1 == Step::Root, is_complete);
     }

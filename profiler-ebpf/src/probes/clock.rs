@@ -3,7 +3,7 @@
 use crate::atomic;
 use crate::maps::{COUNTS_0, COUNTS_1, control, count, now_ns, setting};
 use crate::scratch::{self, Scratch};
-use crate::stack::{self, Current, Moment};
+use crate::stack::{self, Current};
 use crate::task::{SERVING_SOFTIRQ, Task};
 use crate::thread::Thread;
 use aya_ebpf::bindings::BPF_NOEXIST;
@@ -15,10 +15,6 @@ use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{SampleKey, Who};
 use hotwait_common::settings::{Control, scope};
-use hotwait_common::unwind::UserRegisters;
-
-/// The privilege level in a segment selector.
-const USER_MODE: u64 = 3;
 
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
@@ -71,15 +67,7 @@ fn sample(
     control: &Control,
     scratch: &mut Scratch,
 ) -> StackId {
-    // SAFETY: the context opens with the interrupted registers.
-    let code_segment =
-        unsafe { core::ptr::read_volatile(&raw const (*source.0.cast::<UserRegisters>()).cs) };
-    let moment = if code_segment & USER_MODE == 0 {
-        Moment::KernelInterrupted
-    } else {
-        Moment::UserInterrupted
-    };
-    let stack = stack::take(source, thread, moment, scratch);
+    let stack = stack::take(source, thread, source.interrupted_moment(), scratch);
     if stack == StackId::NONE {
         count(Counter::SamplesLostToRing, 1);
         return stack;

@@ -56,6 +56,7 @@ pub fn task_execs(context: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn start_new_program(context: &BtfTracePointContext, task: Task, thread: &mut Thread) {
     thread.mm = task.mm();
+    thread.allocating.forget();
     thread.inherited_peak_pages = task.peak_rss_pages();
     thread.flags &= !KERNEL_THREAD;
     if thread.flags & LEFT != 0 {

@@ -11,17 +11,10 @@ use aya_ebpf::helpers::bpf_task_pt_regs;
 use aya_ebpf::macros::{btf_tracepoint, fentry};
 use aya_ebpf::programs::{BtfTracePointContext, FEntryContext};
 use core::mem::offset_of;
-use hotwait_common::table::Register;
-use hotwait_common::unwind::UserRegisters;
+use hotwait_common::arch::{ARGUMENTS, SYSCALLS, UserRegisters};
 
 /// `VM_EXEC` and `PROT_EXEC` alike.
 const EXECUTABLE: u64 = 4;
-
-const SYS_MMAP: i64 = 9;
-const SYS_MPROTECT: i64 = 10;
-const SYS_EXECVE: i64 = 59;
-const SYS_EXECVEAT: i64 = 322;
-const SYS_PKEY_MPROTECT: i64 = 329;
 
 #[fentry(function = "perf_event_mmap")]
 pub fn code_is_mapped(context: FEntryContext) -> u32 {
@@ -43,13 +36,13 @@ pub fn mappings_locked(context: BtfTracePointContext) -> u32 {
     let task = Task::current();
     // SAFETY: the verifier checks the task.
     let registers = unsafe { bpf_task_pt_regs(task.as_ptr()) } as u64;
-    let maps_code = match field(registers, offset_of!(UserRegisters, syscall) as u32) {
-        SYS_MMAP | SYS_MPROTECT | SYS_PKEY_MPROTECT => {
-            field::<u64>(registers, u32::from(Register::RDX.0) * 8) & EXECUTABLE != 0
-        }
+    let call: i32 = field(registers, offset_of!(UserRegisters, syscall) as u32);
+    let maps_code = if call == SYSCALLS.execve || call == SYSCALLS.execveat {
         // It maps code from when the new address space is in place, and the vDSO last.
-        SYS_EXECVE | SYS_EXECVEAT => field::<u64>(task.mm(), offset!(mm_vdso)) == 0,
-        _ => false,
+        field::<u64>(task.mm(), offset!(mm_vdso)) == 0
+    } else {
+        (call == SYSCALLS.mmap || call == SYSCALLS.mprotect || call == SYSCALLS.pkey_mprotect)
+            && field::<u64>(registers, ARGUMENTS[2] as u32 * 8) & EXECUTABLE != 0
     };
     if maps_code {
         mark_stale(task);

@@ -1,24 +1,23 @@
 //! A thread waits for the GIL five milliseconds at a time, so it is mostly a timer that wakes it.
 //! The thread that holds the GIL at that moment takes the timer's place.
 
-use super::{MAX_THREADS, add_frames, find_innermost_frame};
+use super::{MAX_THREADS, add_frames, find_innermost_frame, is_same_thread};
 use crate::maps::offset;
 use crate::party;
 use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::stack::{Current, Source, publish};
 use crate::task::{Task, field};
+use hotwait_common::arch::SYSCALLS;
 use hotwait_common::message;
 use hotwait_common::python::fixed;
 use hotwait_common::settings::Control;
-
-const SYS_FUTEX: i32 = 202;
 
 /// Call this once the scratch's wait is described.
 #[inline(never)]
 pub fn blame_gil_holder(source: Current, scratch: &mut Scratch, control: &Control) {
     let (wait, python) = (&scratch.wait, &scratch.space.python);
-    if wait.syscall != SYS_FUTEX
+    if wait.syscall != SYSCALLS.futex
         || wait.blocked.weight_ns == 0
         || wait.waker.party.kind == message::party::TARGET
     {
@@ -55,7 +54,7 @@ extern "C" fn find_holder(_: u64, scratch: &mut &mut Scratch) -> u64 {
     state.sibling = field(state.sibling, 0);
     let task = Task(state.sibling.wrapping_sub(offset!(task_thread_node).into()));
     let own: u64 = field(Task::current().0, offset!(task_signal));
-    if field::<u64>(task.0, offset!(task_fsbase)) == state.wanted
+    if is_same_thread(field(task.0, offset!(task_thread_pointer)), state.wanted)
         && field::<u64>(task.0, offset!(task_signal)) == own
         && task != Task::current()
     {

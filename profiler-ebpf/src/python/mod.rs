@@ -46,7 +46,7 @@ pub struct State {
     pub has_lost_code: u32,
     /// The marker that ends the frames; 0 once they are whole.
     cut: Frame,
-    /// The `pthread_t` that is looked for.
+    /// The thread that is looked for: its thread pointer, or for the GIL's holder its `pthread_t`.
     wanted: u64,
     interpreter: u64,
     thread: u64,
@@ -73,8 +73,7 @@ struct Walk<'a, S> {
 #[inline(never)]
 pub fn add_own_frames<S: Source>(source: S, scratch: &mut Scratch) {
     let Some(thread) = Thread::entry(source.task()) else { return };
-    // With glibc and musl alike, a `pthread_t` is the thread pointer.
-    scratch.python.wanted = field(source.task().0, offset!(task_fsbase));
+    scratch.python.wanted = field(source.task().0, offset!(task_thread_pointer));
     scratch.python.thread = thread.python_state;
     scratch.python.interpreter = source.word(scratch.space.python.interpreters, 0);
     scratch.python.frame = 0;
@@ -85,6 +84,12 @@ pub fn add_own_frames<S: Source>(source: S, scratch: &mut Scratch) {
     }
     thread.python_state = scratch.python.thread;
     add_frames(source, scratch);
+}
+
+/// With glibc and musl alike.
+#[inline(always)]
+fn is_same_thread(thread_pointer: u64, pthread: u64) -> bool {
+    (0..=hotwait_common::arch::PTHREAD_REACH).contains(&thread_pointer.wrapping_sub(pthread))
 }
 
 /// Tries the state in hand, and then each interpreter's.
@@ -98,7 +103,7 @@ extern "C" fn search<S: Source>(_: u64, Walk { scratch, source }: &mut Walk<S>) 
         state.interpreter = source.word(state.interpreter, python.interpreter_next);
         return GO_ON;
     }
-    if source.word(state.thread, python.thread_id) == state.wanted {
+    if is_same_thread(state.wanted, source.word(state.thread, python.thread_id)) {
         find_innermost_frame(*source, scratch);
         if scratch.python.frame != 0 {
             return STOP;

@@ -123,6 +123,12 @@ impl Capture {
             move_thread(&mut it.thread);
             [&mut it.from_ns, &mut it.time_ns].into_iter().for_each(move_time);
         }
+        other.measured.renumber(&self.measured, |thread, stack, time_ns| {
+            move_thread(thread);
+            shift.move_stack(stack);
+            move_time(time_ns);
+        });
+        self.measured.append(other.measured);
         move_time(&mut other.end_ns);
         self.parts.push(Part {
             times: shift.time_ns..other.end_ns,
@@ -150,7 +156,17 @@ fn describe(captures: &[Capture]) -> Recording {
         words.into_iter().take(3).chain(more.as_deref()).collect::<Vec<_>>().join(" + ")
     };
     let cpus: FxHashMap<&str, u32> = all().map(|it| (it.host.as_str(), it.cpus)).collect();
+    let mut names = BTreeSet::new();
     Recording {
+        counters: all()
+            .flat_map(|it| &it.counters)
+            .filter(|it| names.insert(&it.name))
+            .cloned()
+            .collect(),
+        fault_page_bytes: all().map(|it| it.fault_page_bytes).max().unwrap_or(0),
+        allocation_period: all().map(|it| it.allocation_period).max().unwrap_or(0),
+        has_timers: all().any(|it| it.has_timers),
+        trap_ns: all().map(|it| &it.trap_ns).max().cloned().unwrap_or_default(),
         target: joined(|it| &it.target),
         host: joined(|it| &it.host),
         kernel: joined(|it| &it.kernel),
@@ -195,6 +211,7 @@ fn add(first: Health, second: Health) -> Health {
         unwound_from_copies: both(|it| it.unwound_from_copies),
         lost_samples: losses(|it| &it.lost_samples),
         lost_wait_ns: losses(|it| &it.lost_wait_ns),
+        lost_events: losses(|it| &it.lost_events),
         own_samples: both(|it| it.own_samples),
         ticks_due: both(|it| it.ticks_due),
         ticks_missed: both(|it| it.ticks_missed),

@@ -4,6 +4,7 @@ mod folded;
 mod framing;
 mod input;
 mod live;
+mod measured;
 mod merge;
 mod read;
 pub mod schema;

@@ -54,6 +54,7 @@ pub struct Capture {
     pub waits: Vec<Wait>,
     pub runs: Vec<Run>,
     pub totals: Vec<Totals>,
+    pub measured: Measured,
     pub ticks: Vec<Tick>,
     /// By location.
     pub symbols: FxHashMap<u32, Symbol>,
@@ -104,6 +105,11 @@ impl Capture {
     pub fn stack(&self, stack: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(self.node(stack), |node| self.node(node.parent))
             .map(|node| node.location)
+    }
+
+    /// The stack without its leaf.
+    pub fn callers_of(&self, stack: u32) -> u32 {
+        self.node(stack).map_or(0, |node| node.parent)
     }
 
     /// By stack: what `extend` makes of its caller's value and its own location.
@@ -190,6 +196,7 @@ impl Capture {
         self.waits.append(&mut chunk.waits);
         self.runs.append(&mut chunk.runs);
         self.totals.append(&mut chunk.totals);
+        self.measured.append(chunk.measured.unwrap_or_default());
         self.ticks.extend(chunk.health.map(|health| Tick { end_ns: chunk.end_ns, health }));
         self.symbols.extend(chunk.symbols.into_iter().map(|symbol| (symbol.location, symbol)));
         self.commands.append(&mut chunk.commands);
@@ -239,7 +246,12 @@ impl Capture {
                     it.discarded_ns,
                 ])
         };
+        let is_event = |who, what, when| thread(&who) && stack(&what) && times(&[when]);
+        let measured = |it: &Measured| {
+            it.is_consistent(&self.measured, self.recording.counters.len(), is_event)
+        };
         chunk.samples.iter().all(samples)
+            && chunk.measured.iter().all(measured)
             && chunk.waits.iter().all(wait)
             && chunk.runs.iter().all(run)
             && chunk.totals.iter().all(totals)

@@ -2,7 +2,7 @@
 
 use super::report;
 use crate::profile::{sum, why_few_samples};
-use crate::record::{Options, Summary, Target};
+use crate::record::{Arrived, Extras, Options, Summary, Target};
 use crate::text::{counted, duration, percent, quoted, say, size, thousands, warn};
 use std::path::Path;
 
@@ -13,8 +13,21 @@ pub fn opening(options: &Options) -> String {
     let what = match (options.frequency, options.threshold) {
         (Some(hz), Some(_)) => format!("at {hz} Hz, with waits"),
         (Some(hz), None) => format!("at {hz} Hz"),
-        (None, _) => "with waits only".to_owned(),
+        (None, Some(_)) => "with waits only".to_owned(),
+        (None, None) => "without the clock".to_owned(),
     };
+    let Extras { counters, faults, allocation_period, timed } = &options.extras;
+    let flags = [
+        (*faults, "page faults"),
+        (allocation_period.is_some(), "allocations"),
+        (!timed.is_empty(), "calls"),
+    ];
+    let more: Vec<&str> = counters
+        .iter()
+        .map(|it| &*it.name)
+        .chain(flags.iter().filter(|it| it.0).map(|it| it.1))
+        .collect();
+    let what = if more.is_empty() { what } else { format!("{what}, and {}", more.join(", ")) };
     let until = match (options.duration, &options.target) {
         (Some(length), _) => format!(", for {}", humantime::format_duration(length)),
         (None, Target::Command { .. }) => String::new(),
@@ -56,6 +69,15 @@ pub fn print(summary: &Summary, capture: &Path) {
             "  Waits: {} off the CPU, {complete} complete, {} lost.",
             duration(summary.wait_ns),
             duration(lost_ns)
+        ));
+    }
+    for (view, Arrived { events, incomplete, lost }) in
+        summary.events.iter().filter(|(_, it)| it.events > 0)
+    {
+        let (events, complete) = (counted(*events, "stack"), percent(events - incomplete, *events));
+        say(format_args!(
+            "  --view {view}: {events}, {complete} complete, {} lost.",
+            thousands(*lost)
         ));
     }
     let own_ns = health.recorder_cpu_ns + health.bpf_cpu_ns.unwrap_or(0);

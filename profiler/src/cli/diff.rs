@@ -3,6 +3,7 @@
 use super::destination::{Destination, Format};
 use super::reading::Reading;
 use super::values;
+use super::view::{OrCounter, check_counter};
 use crate::failure::{REGRESSION, wrong_call};
 use crate::output::{folded, json, svg, text};
 use crate::profile::Profile;
@@ -23,8 +24,8 @@ pub struct Arguments {
     before: PathBuf,
     /// The one to compare it with
     after: PathBuf,
-    /// Which stacks
-    #[arg(long, default_value = "cpu", help_heading = "What to compare")]
+    /// Which stacks: one of these, or a recorded counter's name
+    #[arg(long, default_value = "cpu", value_parser = OrCounter(StackView::Counter), help_heading = "What to compare")]
     view: StackView,
     /// Scale BEFORE to the total of AFTER, to compare shares
     #[arg(long, help_heading = "What to compare")]
@@ -102,8 +103,12 @@ fn check_side(
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let (capture, name) = (&profile.capture, quoted(path));
+    check_counter::<StackView>(profile, view).with_context(|| name.clone())?;
     let lacks = match view {
         StackView::Cpu => capture.recording.period_ns == 0,
+        _ if view.is_measured() => {
+            !profile.measured_views().contains(&view) && !capture.is_all_folded()
+        }
         _ => !capture.recording.has_waits && !capture.is_all_folded(),
     };
     if lacks {

@@ -85,6 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         hidden.map_or(Ok("kernel frames have names".to_owned()), |why| bail!(why)),
         "note",
     );
+    Chart::print(requirements::uprobes(), "note");
     if let Some(pid) = arguments.pid {
         match check_process(pid).and_then(|()| Mapped::by(pid)) {
             Ok(mapped) => {
@@ -117,6 +118,7 @@ fn trial() -> Result<Summary> {
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         jit: Permissions::default(),
+        extras: Default::default(),
         is_live: false,
     };
     raise_descriptor_limit();

@@ -1,10 +1,12 @@
 //! The command line: one file for each subcommand.
 
 mod closing;
+mod counters;
 mod destination;
 mod diff;
 mod doctor;
 mod examine;
+mod extras;
 mod jit;
 mod manual;
 mod reading;
@@ -14,6 +16,7 @@ mod sudo;
 mod target;
 mod top;
 mod values;
+mod view;
 
 use crate::failure;
 use crate::text::say;
@@ -48,6 +51,8 @@ enum Command {
     Top(top::Arguments),
     /// Check what works on this machine, and say how to mend what doesn't
     Doctor(doctor::Arguments),
+    /// List the counters that can be sampled here
+    Counters(counters::Arguments),
     /// Print a shell's completions
     Completions(manual::Completions),
     /// Write the manual pages
@@ -69,6 +74,7 @@ pub fn main() -> ExitCode {
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Top(arguments) => top::run(&arguments).map(|()| 0),
         Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Counters(_) => counters::run().map(|()| 0),
         Command::Completions(arguments) => {
             manual::completions(&arguments, Arguments::command()).map(|()| 0)
         }

@@ -1,6 +1,7 @@
 //! `hotwait record`
 
 use super::destination::{Destination, Format};
+use super::extras::ExtraFlags;
 use super::jit::JitFlags;
 use super::target::TargetFlags;
 use super::{closing, report, sudo, values};
@@ -11,7 +12,7 @@ use crate::kernel::launch::{self, Gate, Streams};
 use crate::kernel::probes::Unwinding;
 use crate::kernel::requirements;
 use crate::kernel::signals::Signals;
-use crate::record::{self, Ending, Options, Target, Threshold};
+use crate::record::{self, Ending, Extras, Options, Target, Threshold};
 use crate::text::say;
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -25,6 +26,7 @@ Examples:
   hotwait record --sudo -o profile.html -- xz -k big.file
   sudo hotwait record -p 1234 -d 30s
   sudo hotwait record --container web -d 30s
+  sudo hotwait record --alloc --time-calls 'parse_*' -- ./server
   sudo hotwait record -d 10s")]
 pub struct Arguments {
     #[command(flatten)]
@@ -41,7 +43,7 @@ pub struct Arguments {
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, help_heading = "What to collect")]
     freq: Option<u32>,
     /// Leave out the clock
-    #[arg(long, conflicts_with_all = ["freq", "no_waits"], help_heading = "What to collect")]
+    #[arg(long, conflicts_with = "freq", help_heading = "What to collect")]
     no_clock: bool,
     /// Leave out the scheduler's probes
     #[arg(long, conflicts_with_all = ["wait_threshold", "discard_short_waits"], help_heading = "What to collect")]
@@ -62,6 +64,8 @@ pub struct Arguments {
     unwind: Unwinding,
 
     #[command(flatten)]
+    extras: ExtraFlags,
+    #[command(flatten)]
     jit: JitFlags,
 
     /// Where privileges are lacking, raise only the recorder through sudo
@@ -78,10 +82,17 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<u8> {
     let (capture, report) = destinations(arguments)?;
     arguments.target.check()?;
+    arguments.extras.check(arguments.target.is_given())?;
+    if arguments.no_clock && arguments.no_waits && !arguments.extras.are_given() {
+        return Err(wrong_call(
+            "--no-clock cannot be used with --no-waits alone, which leaves nothing to record\n  Leave one of them out.",
+        ));
+    }
     if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
         return sudo::raise(&arguments.target.command, arguments.as_root, &arguments.jit);
     }
     requirements::check_all()?;
+    let extras = arguments.extras.extras()?;
     let (target, gate) = find_target(arguments)?;
     let output = Box::new(Writer::new(NewFile::create(&capture)?));
     let report = report
@@ -89,7 +100,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             NewFile::create(&arguments.output).map(|file| Destination::file(file, format))
         })
         .transpose()?;
-    let options = options(arguments, target);
+    let options = options(arguments, target, extras);
     raise_descriptor_limit();
     let runtime = record::runtime()?;
     let signals = runtime.block_on(async { Signals::take_over() })?;
@@ -181,7 +192,7 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
     Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
 }
 
-fn options(arguments: &Arguments, target: Target) -> Options {
+fn options(arguments: &Arguments, target: Target, extras: Extras) -> Options {
     let usual_hz = values::usual_hz(&target);
     Options {
         jit: arguments.jit.permissions(&target),
@@ -193,6 +204,7 @@ fn options(arguments: &Arguments, target: Target) -> Options {
         discards_short_waits: arguments.discard_short_waits,
         unwinding: arguments.unwind,
         keeps_command_lines: arguments.command_lines,
+        extras,
         is_live: false,
     }
 }

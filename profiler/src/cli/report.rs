@@ -3,11 +3,12 @@
 use super::destination::{Destination, Format};
 use super::reading::Reading;
 use super::values;
+use super::view::{OrCounter, check_counter};
 use crate::capture::Capture;
 use crate::failure::wrong_call;
 use crate::output::text::Screen;
 use crate::output::{Sources, firefox, folded, html, json, pprof, speedscope, svg, text};
-use crate::profile::stacks::StackView;
+use crate::profile::stacks::{CounterName, StackView};
 use crate::profile::timeline::Slicing;
 use crate::profile::{Profile, micros};
 use crate::text::{duration, printable, quoted, say, seconds, warn};
@@ -30,6 +31,20 @@ enum View {
     Wall,
     /// Stacks of waiters and of what woke them, by microseconds blocked
     Wakers,
+    /// Stacks, by page faults
+    Faults,
+    /// Stacks, by bytes allocated
+    Alloc,
+    /// Stacks, by bytes that were not freed in the end
+    Unfreed,
+    #[value(skip)]
+    Counter(CounterName),
+    /// Table: each timed function's calls, by caller; or their stacks, by microseconds
+    Timers,
+    /// Table: page faults by segment and page
+    AddressSpace,
+    /// Table: how long each site's blocks lived
+    Lifetimes,
     /// Table: each function's self and total weight; its callers and callees under --focus
     Functions,
     /// Table: each line of source, by self weight
@@ -63,11 +78,11 @@ pub struct Arguments {
     /// Captures or folded text, which are merged; - for stdin
     #[arg(default_value = DEFAULT_CAPTURE, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// What to show [default: an overview as text or html, else cpu]
-    #[arg(long, help_heading = "What to show")]
+    /// What to show: one of these, or a recorded counter's name [default: an overview as text or html, else cpu]
+    #[arg(long, value_parser = OrCounter(View::Counter), help_heading = "What to show")]
     view: Option<View>,
     /// The stacks that `functions` or `lines` is of [default: cpu]
-    #[arg(long, value_name = "VIEW", help_heading = "What to show")]
+    #[arg(long, value_name = "VIEW", value_parser = OrCounter(StackView::Counter), help_heading = "What to show")]
     of: Option<StackView>,
     /// Show `lines` in their source
     #[arg(long, help_heading = "What to show")]
@@ -95,6 +110,11 @@ impl View {
             Self::OffCpu => Some(StackView::OffCpu),
             Self::Wall => Some(StackView::Wall),
             Self::Wakers => Some(StackView::Wakers),
+            Self::Faults => Some(StackView::Faults),
+            Self::Alloc => Some(StackView::Alloc),
+            Self::Unfreed => Some(StackView::Unfreed),
+            Self::Timers => Some(StackView::Timers),
+            Self::Counter(name) => Some(StackView::Counter(name)),
             _ => None,
         }
     }
@@ -106,6 +126,9 @@ impl View {
             Self::Locks => Some("locks"),
             Self::Stalls => Some("stalls"),
             Self::Processes => Some("processes"),
+            Self::AddressSpace => Some("address space"),
+            Self::Lifetimes => Some("lifetimes"),
+            Self::Timers => Some("timers"),
             _ => None,
         }
     }
@@ -139,6 +162,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut capture = Capture::merged(captures);
     check_parts(&mut capture, view)?;
     let profile = arguments.reading.profile(capture)?;
+    arguments.of.into_iter().try_for_each(|it| check_counter::<StackView>(&profile, it))?;
+    stack_view.into_iter().try_for_each(|it| check_counter::<View>(&profile, it))?;
     profile.capture.warnings.iter().for_each(|warning| warn(printable(warning)));
     let slicing = slicing(arguments.step, &profile)?;
     let report =
@@ -151,11 +176,13 @@ pub fn after_recording(capture: &Path, destination: Destination) -> Result<()> {
     let (arguments, format) = (&Arguments::default(), destination.format);
     let captures = arguments.reading.open(&[Path::new(".").join(capture)], StackView::Cpu)?;
     let profile = arguments.reading.profile(Capture::merged(captures))?;
-    let view = if profile.capture.recording.period_ns == 0 { View::OffCpu } else { View::Cpu };
     let slicing = slicing(None, &profile)?;
     let report =
         Report { profile: &profile, arguments, format, slicing, screen: Screen::default() };
-    destination.write(|out| report.write(Some(view), out))
+    destination.write(|out| match format {
+        Format::Html => report.write(None, out),
+        _ => report.write_stacks(profile.usual_view(), out),
+    })
 }
 
 fn check_call(arguments: &Arguments, view: Option<View>, format: Format) -> Result<()> {
@@ -271,13 +298,36 @@ impl Report<'_> {
         if needs_waits && !recording.has_waits && !profile.capture.is_all_folded() {
             warn(format_args!("this view lacks the waits: {}", profile.why_no_waits()));
         }
-        let usual = if recording.period_ns == 0 { StackView::OffCpu } else { StackView::Cpu };
-        let of = view.of_stacks().or(arguments.of).unwrap_or(usual);
+        let of = view.of_stacks().or(arguments.of).unwrap_or_else(|| profile.usual_view());
+        let is_table =
+            matches!(self.format, Format::Text | Format::Json) && !profile.capture.is_all_folded();
         match view {
+            View::Timers if is_table => {
+                let table = profile.timers();
+                self.explain_if(table.functions.is_empty() && table.untimed.is_empty(), of);
+                return self.write_table(&table, |it, out| text::timers(it, screen, out), out);
+            }
+            View::AddressSpace => {
+                let table = profile.address_space();
+                self.explain_if(table.segments.is_empty(), StackView::Faults);
+                return self.write_table(
+                    &table,
+                    |it, out| text::address_space(it, screen, out),
+                    out,
+                );
+            }
+            View::Lifetimes => {
+                let table = profile.lifetimes();
+                self.explain_if(
+                    table.sites.is_empty() && table.collected_heaps.is_empty(),
+                    StackView::Alloc,
+                );
+                return self.write_table(&table, |it, out| text::lifetimes(it, screen, out), out);
+            }
             _ if view.of_stacks().is_some() && self.format != Format::Text => {
                 return self.write_stacks(of, out);
             }
-            View::Cpu | View::OffCpu | View::Wall | View::Wakers | View::Functions => {
+            _ if view.of_stacks().is_some() || view == View::Functions => {
                 let table = profile.functions(&profile.stacks(of, &arguments.reading.by));
                 self.explain_if(table.functions.is_empty(), of);
                 return self.write_table(&table, |it, out| text::functions(it, screen, out), out);

@@ -53,6 +53,14 @@ impl TargetFlags {
         self.pid.iter().try_for_each(|pid| check_process(*pid))
     }
 
+    pub fn is_given(&self) -> bool {
+        let Self { command, pid, cgroup, container, pod, comm, .. } = self;
+        !(command.is_empty() && pid.is_empty() && comm.is_empty())
+            || cgroup.is_some()
+            || container.is_some()
+            || pod.is_some()
+    }
+
     /// The target, unless it is a command.
     pub fn running(&self) -> Result<Target> {
         let Self { cgroup, container, pod, comm, pid, .. } = self;

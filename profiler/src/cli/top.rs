@@ -93,6 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
+        extras: Default::default(),
         is_live: true,
     };
     raise_descriptor_limit();

@@ -45,6 +45,24 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// `64k` and `64KiB` count in powers of two, and `64kB` in powers of ten.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let size = || {
+        let power =
+            "kmgt".find(*unit.as_bytes().first().unwrap_or(&b'b') as char).map_or(0, |at| at + 1);
+        let base: f64 = match &unit[power.min(1)..] {
+            "b" => 1000.0,
+            "" | "i" | "ib" => 1024.0,
+            _ => return None,
+        };
+        let bytes = number.trim().parse::<f64>().ok()? * base.powi(power as i32);
+        (1.0..=(1u64 << 50) as f64).contains(&bytes).then_some(bytes as u64)
+    };
+    size().ok_or("give a size of a byte or more, such as 4096, 64KiB, 200MB or 1.5G".to_owned())
+}
+
 pub fn threshold(text: &str) -> Result<Threshold, String> {
     if text == "auto" {
         Ok(Threshold::Auto)
@@ -93,12 +111,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn times_read_as_people_write_them() {
+    fn times_and_sizes_read_as_people_write_them() {
         assert_eq!(duration("1.5"), Ok(Duration::from_millis(1500)));
         assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
         assert_eq!(["0", "250us", "250µs"].map(nanoseconds), [Ok(0), Ok(250_000), Ok(250_000)]);
         assert_eq!(moment("00:01:02.5"), Ok(Moment::TimeOfDay { ns: 62_500_000_000 }));
         assert!(nanoseconds("10").is_err() && duration("0").is_err() && duration("nan").is_err());
+        assert_eq!(
+            ["7", "64KiB", "200 MB", "1.5g"].map(bytes),
+            [7, 65_536, 200_000_000, 3 << 29].map(Ok)
+        );
+        assert!(["0", "-1k", "5x", "5é", "k"].map(bytes).iter().all(Result::is_err));
         assert!(moment("24:00").is_err() && duration("900years").is_err());
     }
 }

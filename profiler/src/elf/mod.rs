@@ -1,17 +1,18 @@
 //! What every part of hotwait needs to know of an ELF file.
 
+mod architecture;
+pub mod code;
 mod compressed;
 mod exports;
 mod reader;
 
+pub use architecture::Architecture;
 pub use exports::Exports;
 pub use reader::{MAX_PART_BYTES, Reader};
 
 use crate::common::frame::CodeOffset;
-use anyhow::{Context, Result, bail};
-use object::elf::{
-    EM_X86_64, FileHeader64, PF_X, PT_LOAD, ProgramHeader64, SHT_NOBITS, SectionHeader64,
-};
+use anyhow::{Context, Result};
+use object::elf::{FileHeader64, PF_X, PT_LOAD, ProgramHeader64, SHT_NOBITS, SectionHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, SectionTable};
 use object::{LittleEndian as LE, ReadRef};
 use std::ops::Range;
@@ -64,6 +65,7 @@ impl Image {
 
 pub struct Elf<'a> {
     pub data: Data<'a>,
+    pub architecture: Architecture,
     pub header: &'a Header,
     pub program_headers: &'a [ProgramHeader64<LE>],
     /// Empty where the section headers are missing or broken: a program runs without them.
@@ -74,9 +76,7 @@ pub struct Elf<'a> {
 
 impl<'a> Elf<'a> {
     pub fn parse(data: Data<'a>) -> Result<Self> {
-        if let Some(other) = foreign_architecture(data) {
-            bail!("it is for {other}, not x86-64");
-        }
+        let architecture = Architecture::of(data)?;
         let header = Header::parse(data).ok().context("it is not an ELF file")?;
         let program_headers =
             header.program_headers(LE, data).ok().context("its program headers are broken")?;
@@ -97,7 +97,15 @@ impl<'a> Elf<'a> {
         };
         image.code_base = image.code().map(|code| code.addresses.start).min().unwrap_or(0);
 
-        Ok(Self { data, header, program_headers, sections, has_broken_sections, image })
+        Ok(Self {
+            data,
+            architecture,
+            header,
+            program_headers,
+            sections,
+            has_broken_sections,
+            image,
+        })
     }
 
     pub fn section(&self, name: &str) -> Option<&'a SectionHeader64<LE>> {
@@ -135,30 +143,6 @@ impl<'a> Elf<'a> {
         let length = wanted.min(segment.in_file.end.checked_sub(start)?).min(MAX_PART_BYTES);
         self.data.read_bytes_at(start, length).ok()
     }
-}
-
-/// For an ELF file that is not x86-64's: what it is for.
-pub fn foreign_architecture(data: Data) -> Option<String> {
-    let [0x7f, b'E', b'L', b'F', class, order, .., first, second] =
-        *data.read_bytes_at(0, 20).ok()?
-    else {
-        return None;
-    };
-    let is_big_endian = order == object::elf::ELFDATA2MSB;
-    let machine = if is_big_endian {
-        u16::from_be_bytes([first, second])
-    } else {
-        u16::from_le_bytes([first, second])
-    };
-    Some(match machine {
-        EM_X86_64 if class == object::elf::ELFCLASS32 => "x32".to_owned(),
-        EM_X86_64 => return None,
-        object::elf::EM_386 => "32-bit x86".to_owned(),
-        object::elf::EM_AARCH64 => "arm64".to_owned(),
-        object::elf::EM_ARM => "32-bit Arm".to_owned(),
-        object::elf::EM_RISCV => "RISC-V".to_owned(),
-        other => format!("ELF machine {other}"),
-    })
 }
 
 /// That of a 64-bit file, for whichever architecture.

@@ -1,12 +1,12 @@
 //! The sampling clock: a `cpu-clock` event on each CPU, which needs no PMU.
 
-use super::{perf, requirements};
+use super::perf::{self, control};
+use super::requirements;
 use anyhow::{Context, Result, ensure};
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 use perf_event_open_sys::ioctls;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 pub struct Clock {
@@ -15,7 +15,7 @@ pub struct Clock {
     program: OwnedFd,
     /// Of the events that have been replaced.
     earlier_ticks: u64,
-    period_ns: u64,
+    pub period_ns: u64,
 }
 
 impl Clock {
@@ -68,14 +68,5 @@ impl Clock {
     pub fn ticks_due(&self) -> u64 {
         self.earlier_ticks
             + self.events.values().map(|event| perf::read(event) / self.period_ns).sum::<u64>()
-    }
-}
-
-fn control(event: &File, call: unsafe fn(i32, u32) -> i32, argument: u32) -> io::Result<()> {
-    // SAFETY: these calls take a perf event and an integer.
-    if unsafe { call(event.as_raw_fd(), argument) } < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
     }
 }

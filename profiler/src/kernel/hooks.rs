@@ -2,6 +2,7 @@
 
 use super::btf::{self, Btf, Point};
 use super::load::{Plan, explain};
+use super::{requirements, uprobes};
 use crate::common::settings::{ABSENT, Offsets};
 use anyhow::{Context, Result};
 use aya::Ebpf;
@@ -19,6 +20,8 @@ pub struct Hooks {
     places: Vec<(&'static str, &'static str)>,
     /// The kernel's numbers for those places.
     points: Vec<Point>,
+    /// The uprobes' program is not among these, but loaded for links of many places.
+    pub has_multi: bool,
 }
 
 impl Hooks {
@@ -46,6 +49,12 @@ impl Hooks {
             ]);
         }
         places.extend(plan.frequency.map(|_| ("clock", "")));
+        places.extend(plan.has_counters().then_some(("overflow", "")));
+        // Until 6.10 such a link would see only the first thread of its process.
+        let has_multi = plan.has_uprobes()
+            && btf.size_of("bpf_uprobe_multi_link").is_some()
+            && requirements::kernel_version() >= (6, 10);
+        places.extend((plan.has_uprobes() && !has_multi).then_some((uprobes::PROGRAM, "")));
         places.push(("sweep", "task"));
         let name = |(probe, place): &(&str, &str)| match *probe {
             MMAP_FENTRY => (*place).to_owned(),
@@ -53,7 +62,7 @@ impl Hooks {
             _ => format!("btf_trace_{place}"),
         };
         let names: Vec<String> = places.iter().chain([&MMAP_TRACEPOINT]).map(name).collect();
-        Self { points: btf.points(&names), places }
+        Self { points: btf.points(&names), places, has_multi }
     }
 
     pub fn attach(&self, bpf: &mut Ebpf) -> Result<()> {
@@ -117,6 +126,7 @@ fn load(name: &str, program: &mut Program, place: &str, types: &aya::Btf) -> Res
         Program::Iter(probe) => probe.load(place, types),
         Program::KProbe(probe) => probe.load(),
         Program::PerfEvent(probe) => probe.load(),
+        Program::UProbe(probe) => probe.load(),
         _ => Err(ProgramError::UnexpectedProgramType),
     };
     log::debug!(

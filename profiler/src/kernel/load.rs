@@ -1,18 +1,26 @@
 //! Loading the probes' maps and settings, sized for one recording.
 
 use super::btf::Btf;
+use super::counters::Counter;
 use super::hooks::Hooks;
 use super::requirements::{self, BTF_PATH, PRIVILEGE_CURE};
+use super::uprobes::{self, Uprobes};
 use crate::common::frame::MAX_KERNEL_FRAMES;
 use crate::common::message::Comm;
-use crate::common::settings::{Offsets, SCRATCH_SLOTS, Settings, scope};
+use crate::common::settings::{
+    Offsets, PROBED_BITS, SCRATCH_SLOTS, SPARE_UPROBE_SLOTS, Settings, scope,
+};
 use anyhow::{Context, Result, anyhow};
 use aya::{Ebpf, EbpfLoader};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::os::fd::AsFd;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
+#[cfg(target_arch = "aarch64")]
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
+#[cfg(not(target_arch = "aarch64"))]
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Unwinding {
@@ -46,9 +54,21 @@ pub struct Plan {
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
+    pub counters: Vec<Counter>,
+    pub records_faults: bool,
+    pub allocation_period: Option<u64>,
+    pub times_calls: bool,
 }
 
 impl Plan {
+    pub(super) fn has_counters(&self) -> bool {
+        !self.counters.is_empty() || self.records_faults
+    }
+
+    pub(super) fn has_uprobes(&self) -> bool {
+        self.allocation_period.is_some() || self.times_calls
+    }
+
     pub(super) fn roots(&self) -> &[u32] {
         if let Selection::Roots(pids) = &self.selection { pids } else { &[] }
     }
@@ -69,6 +89,9 @@ impl Sizes {
     const THREADS: u32 = 1 << 17;
     const PROCESSES: u32 = 1 << 16;
     const SENT_STACKS: u32 = 1 << 15;
+    const BLOCKS: u32 = 1 << 20;
+    /// Events come by the thousand as a program starts, when each stack is a copy.
+    const RING_BYTES_WITH_EVENTS: u32 = 64 << 20;
 
     pub fn of(plan: &Plan) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
@@ -76,7 +99,11 @@ impl Sizes {
         let is_host = !matches!(plan.selection, Selection::Roots(_));
         Ok(Self {
             mappings: if is_host { 1 << 18 } else { 1 << 16 },
-            ring_bytes: (cpus.next_power_of_two().clamp(8, 64)) << 20,
+            ring_bytes: if plan.has_counters() || plan.has_uprobes() {
+                Self::RING_BYTES_WITH_EVENTS
+            } else {
+                cpus.next_power_of_two().clamp(8, 64) << 20
+            },
             // Half a second of samples that all differ: twice the time between drains.
             counts: (cpus.saturating_mul(plan.frequency.unwrap_or(0)) / 2).clamp(1 << 12, 1 << 18),
             cpus,
@@ -120,6 +147,7 @@ impl Loaded {
         let settings = settings(plan, sizes);
         // At level 0 the verifier removes the diagnostics as dead code.
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
+        let for_uprobes = |entries| if plan.has_uprobes() { entries } else { 0 };
         let mut loader: EbpfLoader = loader.0;
         let bpf = loader
             .btf(None)
@@ -127,20 +155,40 @@ impl Loaded {
             .override_global("OFFSETS", bytemuck::bytes_of(&offsets), true)
             .override_global(aya_log::LEVEL, &log_level, true)
             .map_max_entries("EVENTS", sizes.ring_bytes)
-            .map_max_entries("SCRATCH", 1 + sizes.cpus * SCRATCH_SLOTS)
+            .map_max_entries(
+                "SCRATCH",
+                1 + sizes.cpus * SCRATCH_SLOTS + for_uprobes(sizes.cpus + SPARE_UPROBE_SLOTS),
+            )
             .map_max_entries("HISTORIES", sizes.cpus)
             .map_max_entries("NAMES", plan.names().len() as u32 + 1)
             .map_max_entries("ROOTS", plan.roots().len() as u32 + 1)
             .map_max_entries("THREADS", Sizes::THREADS)
             .map_max_entries("SPACES", Sizes::PROCESSES)
             .map_max_entries("MAPPINGS", sizes.mappings)
-            .map_max_entries("MEMOS", 1 + sizes.cpus)
+            .map_max_entries("MEMOS", 1 + sizes.cpus + for_uprobes(sizes.cpus))
+            .map_max_entries("PROBED", for_uprobes(1 << PROBED_BITS).max(1))
+            .map_max_entries("BLOCKS", plan.allocation_period.map_or(1, |_| Sizes::BLOCKS))
             .map_max_entries("SENT", Sizes::SENT_STACKS)
             .map_max_entries("COUNTS_0", sizes.counts)
             .map_max_entries("COUNTS_1", sizes.counts)
             .load(OBJECT)
             .map_err(|error| explain("the probes' maps", error.into()))?;
         Ok(Self { bpf, offsets, hooks })
+    }
+
+    pub fn has_multi(&self) -> bool {
+        self.hooks.has_multi
+    }
+
+    pub fn uprobes(&self) -> Result<Uprobes> {
+        let program = if self.hooks.has_multi {
+            super::multi::load(&self.bpf, uprobes::PROGRAM)
+                .map_err(|error| explain("the uprobes' probe", error))?
+        } else {
+            let program = self.bpf.program(uprobes::PROGRAM).context("a probe is missing")?;
+            program.fd()?.as_fd().try_clone_to_owned()?
+        };
+        Ok(Uprobes { program, is_multi: self.hooks.has_multi })
     }
 
     /// Attaches all but the clock, and loads that and the sweep.
@@ -167,9 +215,13 @@ fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
         always_copies: (plan.unwinding == Unwinding::User).into(),
         frame_pointers_only: (plan.unwinding == Unwinding::Fp).into(),
         keeps_command_lines: plan.keeps_command_lines.into(),
-        unused: 0,
+        has_uprobes: plan.has_uprobes().into(),
         kernel_frames: kernel_frames as u32,
         wake_at_bytes: (sizes.ring_bytes / 8).into(),
+        allocation_period: plan.allocation_period.unwrap_or(0),
+        // A stack lies near the top of what a process can address.
+        signature_bits: !((&raw const most).addr().next_power_of_two() as u64 - 1),
+        cpus: sizes.cpus.into(),
     }
 }
 

@@ -2,10 +2,12 @@
 
 pub mod btf;
 pub mod clock;
+pub mod counters;
 mod counts;
 mod hooks;
 pub mod launch;
 mod load;
+mod multi;
 pub mod offsets;
 mod perf;
 pub mod probes;
@@ -14,6 +16,7 @@ pub mod rows;
 pub mod shared;
 pub mod sideband;
 pub mod signals;
+pub mod uprobes;
 
 use nix::time::{ClockId, clock_gettime};
 use std::io;
@@ -101,6 +104,20 @@ pub fn give_back_freed_memory() {
     // SAFETY: the call has no preconditions.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+pub fn page_bytes() -> usize {
+    // SAFETY: the call has no preconditions, and never fails for this name.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// # Safety
+/// `call` must be the command's part of `bpf_attr`, its pointers valid, and the result a descriptor.
+unsafe fn bpf_descriptor<T>(command: libc::c_long, mut call: T) -> io::Result<OwnedFd> {
+    // SAFETY: the caller vouches for it.
+    unsafe {
+        own_descriptor(libc::syscall(libc::SYS_bpf, command, &raw mut call, size_of::<T>()) as i32)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Where the running kernel keeps the fields that the probes read.
 
 use super::btf::Btf;
-use crate::common::settings::{ABSENT, CgroupOffsets, Offsets, QuotaOffsets};
+use crate::common::settings::{
+    ABSENT, CgroupOffsets, Offsets, QuotaOffsets, SegmentOffsets, StepOffsets,
+};
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 
@@ -25,8 +27,13 @@ pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
     if let Some(name) = controller {
         cgroup.target_controller = controller_state(btf, name).with_context(|| lacks(name))?;
     }
-    let (task_cfs_rq, cfs_rq_rq, rq_to_preempt_count) =
-        way_to_preempt_count(btf).unwrap_or((ABSENT, 0, 0));
+    let task_preempt_count = optional("task_struct.thread_info.preempt.count");
+    let rq_to_preempt_count = way_to_preempt_count(btf);
+    let (task_cfs_rq, cfs_rq_rq) = btf
+        .offset("task_struct.se.cfs_rq")
+        .zip(btf.offset("cfs_rq.rq"))
+        .filter(|_| task_preempt_count != ABSENT || rq_to_preempt_count.is_some())
+        .unwrap_or((ABSENT, 0));
     Ok(Offsets {
         task_state: needed("task_struct.__state")?,
         task_flags: needed("task_struct.flags")?,
@@ -45,7 +52,9 @@ pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
         task_pid: needed("task_struct.thread_pid")?,
         task_signal: needed("task_struct.signal")?,
         task_start_time: needed("task_struct.start_time")?,
-        task_fsbase: needed("task_struct.thread.fsbase")?,
+        task_thread_pointer: needed("task_struct.thread.uw.tp_value")
+            .or_else(|_| needed("task_struct.thread.fsbase"))?,
+        task_preempt_count,
         task_cfs_rq,
         task_usage: [
             needed("task_struct.se.sum_exec_runtime")?,
@@ -75,9 +84,24 @@ pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
         signal_maxrss: needed("signal_struct.maxrss")?,
         mmap_lock_write_argument: 1 + u32::from(btf.offset(MMAP_LOCK_CGROUP_PATH).is_some()),
         cfs_rq_rq,
-        rq_to_preempt_count,
+        rq_to_preempt_count: rq_to_preempt_count.unwrap_or(0),
         hard_interrupt_bits: hard_interrupt_bits(btf),
         cgroup,
+        segment: SegmentOffsets {
+            start: needed("vm_area_struct.vm_start")?,
+            end: needed("vm_area_struct.vm_end")?,
+            file: needed("vm_area_struct.vm_file")?,
+            file_entry: needed("file.f_path.dentry")?,
+            entry_name: needed("dentry.d_name.name")?,
+            entry_hash: needed("dentry.d_name.hash_len")?,
+            heap_start: needed("mm_struct.start_brk")?,
+            heap_end: needed("mm_struct.brk")?,
+        },
+        step: StepOffsets {
+            task_state: optional("task_struct.utask"),
+            address: optional("uprobe_task.vaddr"),
+            copy_address: optional("uprobe_task.xol_vaddr"),
+        },
         quota: quotas(btf).filter(|_| task_cfs_rq != ABSENT).unwrap_or(QuotaOffsets {
             throttle_count: ABSENT,
             task_is_throttled: ABSENT,
@@ -144,12 +168,11 @@ fn hard_interrupt_bits(btf: &Btf) -> u32 {
     if have_moved { 0x7f00_0000 } else { 0x00ff_0000 }
 }
 
-/// The preemption count says exactly whether a CPU is in an interrupt. Its address is hidden, but
+/// The preemption count says exactly whether a CPU is in an interrupt. On x86-64 its address is hidden, but
 /// a task points to its CPU's run queue, and per-CPU variables lie at fixed distances.
-fn way_to_preempt_count(btf: &Btf) -> Option<(u32, u32, i32)> {
+fn way_to_preempt_count(btf: &Btf) -> Option<i32> {
     let count = btf.per_cpu_offset("__preempt_count").or_else(|| {
         btf.per_cpu_offset("pcpu_hot")?.checked_add(btf.offset("pcpu_hot.preempt_count")?)
     })?;
-    let distance = count.wrapping_sub(btf.per_cpu_offset("runqueues")?) as i32;
-    Some((btf.offset("task_struct.se.cfs_rq")?, btf.offset("cfs_rq.rq")?, distance))
+    Some(count.wrapping_sub(btf.per_cpu_offset("runqueues")?) as i32)
 }

@@ -1,11 +1,14 @@
 //! The attached probes, and the ways in which data passes to and from them.
 
 use super::clock::Clock;
+use super::counters;
 use super::load::{Loaded, Sizes};
 pub use super::load::{Loader, Plan, Selection, Unwinding};
 use super::rows::Rows;
 use super::shared::{Controls, SharedArray};
+use super::uprobes::Uprobes;
 use crate::common::counter::Counter;
+use crate::common::event::BlockKey;
 use crate::common::message::{Comm, SampleKey, Snapshot};
 use crate::common::settings::ABSENT;
 use crate::common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, Span};
@@ -18,9 +21,12 @@ use bytemuck::{NoUninit, Zeroable};
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 // SAFETY: it is `bytemuck::Pod`, which promises the same.
 unsafe impl aya::Pod for AddressSpace {}
+// SAFETY: the same.
+unsafe impl aya::Pod for BlockKey {}
 
 /// The arrays that unwind tables are published in.
 pub struct TableMaps {
@@ -46,6 +52,16 @@ impl std::ops::Index<Counter> for Counters {
     }
 }
 
+impl Counters {
+    pub fn arrivals(&self, source: u32) -> u64 {
+        self.0[Counter::arrivals(source) as usize]
+    }
+
+    pub fn losses(&self, source: u32) -> u64 {
+        self.0[Counter::losses(source) as usize]
+    }
+}
+
 /// What the kernel says of the programs' runs.
 pub struct RunStatistics {
     /// `None` without CAP_SYS_ADMIN.
@@ -58,6 +74,10 @@ pub struct RunStatistics {
 pub struct Probes {
     pub controls: Controls,
     pub clock: Option<Clock>,
+    pub overflows: Option<counters::Counters>,
+    pub uprobes: Option<Arc<Uprobes>>,
+    /// The blocks whose release the probes look out for.
+    pub blocks: HashMap<MapData, BlockKey, u8>,
     /// Whether the probes can tell an interrupt from the thread that it interrupts.
     pub sees_interrupts: bool,
     pub counts_io: bool,
@@ -75,12 +95,15 @@ impl Probes {
         let sizes = Sizes::of(plan)?;
         let mut loaded = Loaded::new(loader, plan, &sizes)?;
         let controls = Controls::new(data(loaded.bpf.map("CONTROL"))?.fd().as_fd())?;
+        // While it still has all of its maps.
+        let multi = loaded.has_multi().then(|| loaded.uprobes());
         let mut rows = Rows::new(take(&mut loaded.bpf, "ROWS")?.try_into()?);
         std::thread::scope(|scope| {
             // A failure shows again when the first table comes.
             scope.spawn(|| rows.grow_to(1).is_ok());
             loaded.attach()
         })?;
+        let uprobes = multi.or_else(|| plan.has_uprobes().then(|| loaded.uprobes())).transpose()?;
         let Loaded { mut bpf, offsets, .. } = loaded;
         let mut roots: HashMap<_, u32, u8> = take(&mut bpf, "ROOTS")?.try_into()?;
         plan.roots().iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
@@ -103,6 +126,11 @@ impl Probes {
             Clock::open(frequency, program.fd()?.as_fd())
         };
         let clock = plan.frequency.map(open_clock).transpose()?;
+        let open_counters = || {
+            let program = bpf.program("overflow").context("no probe is named overflow")?;
+            counters::Counters::open(&plan.counters, plan.records_faults, program.fd()?.as_fd())
+        };
+        let overflows = plan.has_counters().then(open_counters).transpose()?;
         let (Map::HashMap(first), Map::HashMap(second)) =
             (take(&mut bpf, "COUNTS_0")?, take(&mut bpf, "COUNTS_1")?)
         else {
@@ -112,7 +140,10 @@ impl Probes {
         let probes = Self {
             controls,
             clock,
-            sees_interrupts: offsets.task_cfs_rq != ABSENT,
+            overflows,
+            uprobes: uprobes.map(Arc::new),
+            blocks: take(&mut bpf, "BLOCKS")?.try_into()?,
+            sees_interrupts: offsets.task_cfs_rq != ABSENT || offsets.task_preempt_count != ABSENT,
             counts_io: !offsets.task_usage.contains(&ABSENT),
             ring: take(&mut bpf, "EVENTS")?.try_into()?,
             counters: take(&mut bpf, "COUNTERS")?.try_into()?,
@@ -160,16 +191,17 @@ impl Probes {
 
     pub fn run_statistics(&self) -> RunStatistics {
         let (mut run_ns, mut skipped) = (0, 0);
-        for (name, program) in self.bpf.programs() {
-            let Some((ran_ns, missed)) = program.fd().ok().and_then(|it| run_info(it.as_fd()))
-            else {
-                continue;
-            };
+        let loaded =
+            self.bpf.programs().filter_map(|(name, it)| Some((name, it.fd().ok()?.as_fd())));
+        let multi =
+            self.uprobes.iter().filter(|it| it.is_multi).map(|it| ("uprobes", it.program.as_fd()));
+        for (name, program) in loaded.chain(multi) {
+            let Some((ran_ns, missed)) = run_info(program) else { continue };
             log::trace!("probe {name} has run for {ran_ns} ns, and was skipped {missed} times");
-            // A sweep runs in the recorder's own time, and missed ticks are counted by the clock.
+            // A sweep runs in the recorder's own time, and perf events count what they miss.
             if name != "sweep" {
                 run_ns += ran_ns;
-                skipped += if name == "clock" { 0 } else { missed };
+                skipped += if matches!(name, "clock" | "overflow") { 0 } else { missed };
             }
         }
         RunStatistics { run_ns: self.statistics.as_ref().map(|_| run_ns), skipped }

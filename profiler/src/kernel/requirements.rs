@@ -20,16 +20,21 @@ pub fn kernel_release() -> String {
     names.map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
 }
 
-pub fn kernel() -> Result<String> {
-    ensure!(
-        cfg!(target_arch = "x86_64"),
-        "hotwait records only on x86-64\n  Reports work here: record on such a machine."
-    );
+pub fn kernel_version() -> (u32, u32) {
     let release = kernel_release();
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+pub fn kernel() -> Result<String> {
+    ensure!(
+        cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),
+        "hotwait records only on x86-64 and arm64\n  Reports work here: record on such a machine."
+    );
+    let release = kernel_release();
     let (major, minor) = OLDEST_KERNEL;
     ensure!(
-        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_KERNEL,
+        kernel_version() >= OLDEST_KERNEL,
         "Linux {release} is too old: the probes need {major}.{minor} or later\n  \
          Upgrade the kernel. Debian 12 and Ubuntu 24.04 have one that serves."
     );
@@ -71,6 +76,14 @@ pub fn privileges() -> Result<String> {
         );
     }
     Ok("CAP_BPF and CAP_PERFMON are held".to_owned())
+}
+
+pub fn uprobes() -> Result<String> {
+    ensure!(
+        fs::metadata(super::uprobes::PMU_TYPE).is_ok(),
+        "this kernel has no uprobes, which --alloc and --time-calls need\n  Use one built with CONFIG_UPROBE_EVENTS=y, as distributions' are."
+    );
+    Ok("the kernel has uprobes, for --alloc and --time-calls".to_owned())
 }
 
 pub fn sysctl(name: &str) -> Option<i64> {

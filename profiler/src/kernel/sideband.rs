@@ -2,8 +2,8 @@
 //! and which code the kernel has compiled.
 
 use super::shared::Mapped;
-use super::{now_ns, perf};
-use crate::common::message::PAGE_BYTES;
+use super::{now_ns, page_bytes, perf};
+use crate::bytes::at;
 use crate::process::{Change, Identity, Region};
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
@@ -14,9 +14,9 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering;
 
-const RING_BYTES: usize = 64 * PAGE_BYTES;
+const RING_BYTES: usize = 256 << 10;
 /// With less room than this, a record with a long path may have been dropped.
-const ROOM_FOR_ANY_RECORD: usize = 2 * PAGE_BYTES;
+const ROOM_FOR_ANY_RECORD: usize = 8 << 10;
 
 pub struct Record {
     pub time_ns: u64,
@@ -103,7 +103,7 @@ impl SideBand {
         attributes.set_ksymbol(1);
         attributes.read_format = abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into();
         if let Some(event) = perf::open(attributes, cpu)? {
-            let memory = Mapped::new(event.as_fd(), PAGE_BYTES + RING_BYTES)
+            let memory = Mapped::new(event.as_fd(), page_bytes() + RING_BYTES)
                 .context("can't map a perf ring: raise `ulimit -l`, or use sudo")?;
             self.rings.insert(cpu, Ring { event, memory, ran_ns: 0 });
         }
@@ -155,15 +155,14 @@ fn take_all(ring: &Mapped) -> Vec<u8> {
     let before_wrap = length.min(RING_BYTES - start);
     // SAFETY: the kernel leaves the bytes between the tail and the head alone.
     let bytes = unsafe {
-        [ring.bytes(PAGE_BYTES + start, before_wrap), ring.bytes(PAGE_BYTES, length - before_wrap)]
+        [
+            ring.bytes(page_bytes() + start, before_wrap),
+            ring.bytes(page_bytes(), length - before_wrap),
+        ]
     };
     let bytes = bytes.concat();
     tail.store(head, Ordering::Release);
     bytes
-}
-
-fn at<T: bytemuck::Pod>(bytes: &[u8], offset: usize) -> Option<T> {
-    bytes.get(offset..offset + size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
 fn next_record<'a>(rest: &mut &'a [u8]) -> Option<(u32, u32, &'a [u8])> {

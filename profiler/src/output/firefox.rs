@@ -48,7 +48,7 @@ pub fn write(
     let mut interval_ns =
         if recording.period_ns == 0 { INTERVAL_WITHOUT_CLOCK_NS } else { recording.period_ns };
     let mut shown_interval_ns = interval_ns;
-    if unit.is_of_folded_text {
+    if unit.is_of_folded_text || !unit.is_time() {
         let weights: Vec<u64> =
             profile.weigh_paths(view, |it| it.ns).into_iter().map(|it| it.1).collect();
         let divisor = unit.divisor_for(weights.iter().copied());

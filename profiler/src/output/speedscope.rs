@@ -1,7 +1,7 @@
 //! speedscope's own format: one sampled profile, of distinct stacks in the order of their names.
 
 use crate::profile::stacks::Stacks;
-use crate::profile::{NameId, Weight, sum};
+use crate::profile::{NameId, Quantity, Weight, sum};
 use serde::Serialize;
 use serde_json::json;
 use std::io::{self, Write};
@@ -17,7 +17,7 @@ struct File<'a> {
 #[serde(rename_all = "camelCase")]
 struct Sampled<'a> {
     r#type: &'static str,
-    name: &'static str,
+    name: String,
     unit: &'static str,
     start_value: u64,
     end_value: Weight,
@@ -40,7 +40,11 @@ pub fn write(stacks: &Stacks, title: &str, out: &mut dyn Write) -> io::Result<()
     let profile = Sampled {
         r#type: "sampled",
         name: stacks.view.title(),
-        unit: if is_time { "nanoseconds" } else { "none" },
+        unit: match stacks.unit.quantity {
+            _ if is_time => "nanoseconds",
+            Quantity::Bytes => "bytes",
+            _ => "none",
+        },
         start_value: 0,
         end_value: weight(sum(stacks.rows().map(|(_, ns)| ns))),
         samples,

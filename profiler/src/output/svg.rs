@@ -1,9 +1,9 @@
 //! Flame graphs, drawn by inferno.
 
 use super::folded;
-use crate::profile::Unit;
 use crate::profile::diff::Comparison;
 use crate::profile::stacks::{StackView, Stacks};
+use crate::profile::{Quantity, Unit};
 use crate::text::{printable, thousands};
 use inferno::flamegraph::color::{BasicPalette, Palette};
 use inferno::flamegraph::{Options, from_lines};
@@ -22,10 +22,14 @@ pub fn write(
         StackView::Cpu => (stacks.view.title(), BasicPalette::Hot),
         StackView::OffCpu => (stacks.view.title(), BasicPalette::Io),
         StackView::Wall => (stacks.view.title(), BasicPalette::Purple),
-        StackView::Wakers => ("Waiters, under what woke them", BasicPalette::Aqua),
+        StackView::Wakers => ("Waiters, under what woke them".to_owned(), BasicPalette::Aqua),
+        StackView::Faults | StackView::Alloc | StackView::Unfreed => {
+            (stacks.view.title(), BasicPalette::Mem)
+        }
+        StackView::Timers | StackView::Counter(_) => (stacks.view.title(), BasicPalette::Orange),
     };
     let (mut options, unit) =
-        options(title, subtitle, stacks.unit, stacks.rows().map(|(_, ns)| ns));
+        options(&title, subtitle, stacks.unit, stacks.rows().map(|(_, ns)| ns));
     options.colors = Palette::Basic(palette);
     // inferno draws no frame that is narrower, but would take long over their callees.
     let mut folded = folded::Lines::of(stacks);
@@ -64,8 +68,10 @@ fn options(
     options.title = title.to_owned();
     options.subtitle = Some(printable(subtitle));
     options.deterministic = true;
-    let (name, divisor) =
-        (if unit.counts_samples { "samples" } else { "µs" }, unit.divisor_for(amounts));
+    let (name, divisor) = (
+        if unit.quantity == Quantity::Time { "µs" } else { unit.name() },
+        unit.divisor_for(amounts),
+    );
     options.count_name =
         if divisor == 1 { name.to_owned() } else { format!("{name}/{}", thousands(divisor)) };
     (options, Unit { ns: (unit.ns / divisor).max(1), ..unit })

@@ -13,8 +13,9 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const SYSTEM_FOLDERS: [&str; 4] =
-    ["/usr/local/lib", "/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+const SYSTEM_FOLDERS: [&str; 5] = ["/usr/local/lib", MULTIARCH, "/lib", "/usr/lib64", "/usr/lib"];
+const MULTIARCH: &str =
+    if cfg!(target_arch = "aarch64") { "/lib/aarch64-linux-gnu" } else { "/lib/x86_64-linux-gnu" };
 const MAX_FILES: usize = 256;
 
 /// Where a shell would find the program.
@@ -30,6 +31,10 @@ pub fn find_program(name: &OsStr) -> Option<PathBuf> {
 
 pub fn files_of(program: &OsStr) -> Vec<PathBuf> {
     let mut found: Vec<PathBuf> = find_program(program).into_iter().collect();
+    let preloaded = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let preloaded = preloaded.as_bytes().split(|byte| b": ".contains(byte));
+    found
+        .extend(preloaded.map(|it| PathBuf::from(OsStr::from_bytes(it))).filter(|it| it.is_file()));
     let mut next = 0;
     while let Some(path) = found.get(next).filter(|_| next < MAX_FILES) {
         for needed in needed_by(path).unwrap_or_default() {

@@ -1,7 +1,7 @@
 //! Opening the very file that a process has mapped.
 
 use super::{Identity, Region, procfs};
-use crate::elf::{Elf, Image, Reader};
+use crate::elf::{Architecture, Elf, Image, Reader};
 use crate::files::{self, Stamp};
 use crate::runtime::{self, Engine};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -30,7 +30,7 @@ pub struct NotCode;
 
 impl std::fmt::Display for NotCode {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("it is not an x86-64 ELF file")
+        formatter.write_str("it is no ELF file of this machine's")
     }
 }
 
@@ -42,10 +42,9 @@ pub fn mapped(tid: u32, region: &Region, others: &[Arc<File>]) -> Result<Opened>
         return describe(own_vdso()?);
     }
     let its_root = files::handle(Path::new(&format!("/proc/{tid}/root"))).ok().map(Arc::new);
-    let link =
-        format!("/proc/{tid}/map_files/{:x}-{:x}", region.addresses.start, region.addresses.end);
+    let link = procfs::mapped_file(tid, &region.addresses);
     let inside = |root: &Arc<File>| files::handle_in(root, &region.path);
-    let certain = [files::handle(Path::new(&link))].into_iter().chain(its_root.iter().map(inside));
+    let certain = [files::handle(&link)].into_iter().chain(its_root.iter().map(inside));
     let certain = certain.map(|handle| (handle, its_root.clone(), false));
     let ours = std::iter::once_with(|| (files::handle(&region.path), None, true));
     let guessed = others.iter().map(|root| (inside(root), Some(Arc::clone(root)), true));
@@ -87,7 +86,7 @@ fn open_if_same(handle: &File, region: &Region, needs_same_device: bool) -> Resu
         }
     }
     let file = files::open_regular(handle)?;
-    if !needs_same_device && crate::elf::foreign_architecture(&Reader::cached(&file)).is_some() {
+    if !needs_same_device && Architecture::NATIVE.check(&Reader::cached(&file)).is_err() {
         return Err(anyhow!(NotCode));
     }
     let mut magic = [0; 4];
@@ -105,6 +104,7 @@ pub fn describe(file: File) -> Result<Opened> {
     let stamp = Stamp::of(&file)?;
     let (image, unwind_info_bytes, engine) = {
         let data = Reader::cached(&file);
+        Architecture::NATIVE.check(&data)?;
         let elf = Elf::parse(&data)?;
         let sections = UNWIND_SECTIONS.iter().filter_map(|name| elf.addresses_of(name));
         let bytes = sections.map(|it| it.end - it.start).fold(0, u64::saturating_add);

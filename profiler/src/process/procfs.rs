@@ -40,6 +40,11 @@ pub fn command_line(pid: u32, most: usize) -> io::Result<Vec<u8>> {
     Ok(arguments)
 }
 
+/// It leads to the very file that is mapped there.
+pub fn mapped_file(tid: u32, addresses: &std::ops::Range<u64>) -> std::path::PathBuf {
+    format!("/proc/{tid}/map_files/{:x}-{:x}", addresses.start, addresses.end).into()
+}
+
 pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
     status_field(pid, "VmHWM")?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
 }

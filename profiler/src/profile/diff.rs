@@ -4,7 +4,7 @@
 //! sum's variance. Waits that were measured exactly add nothing.
 
 use super::stacks::{By, StackView, Stacks};
-use super::{Profile, Unit, Weight, scaled};
+use super::{Profile, Quantity, Unit, Weight, scaled};
 use crate::capture::Capture;
 use crate::capture::schema::ThreadState;
 use crate::text::{duration, percent};
@@ -43,8 +43,9 @@ impl Pair {
 
 struct Side {
     stacks: Stacks,
-    /// The same paths, weighed by their variance over the unit.
+    /// The same paths, weighed by their variance over `grain_ns`.
     variances: Stacks,
+    grain_ns: u64,
     factor: f64,
 }
 
@@ -92,9 +93,13 @@ struct Change {
 
 impl Side {
     fn of(profile: &Profile, view: StackView, by: &[By]) -> Self {
-        let unit_ns = profile.unit(view).ns;
-        let variances = profile.weighed_stacks(view, by, |it| scaled(it.ns, it.grain_ns, unit_ns));
-        Self { stacks: profile.stacks(view, by), variances, factor: 1.0 }
+        // A counter's samples are so heavy that their squares would not fit otherwise.
+        let mut grain_ns = profile.unit(view).ns;
+        if matches!(view, StackView::Counter(_)) {
+            profile.for_each_event(view, |it| grain_ns = grain_ns.max(it.grain_ns));
+        }
+        let variances = profile.weighed_stacks(view, by, |it| scaled(it.ns, it.grain_ns, grain_ns));
+        Self { stacks: profile.stacks(view, by), variances, grain_ns, factor: 1.0 }
     }
 
     fn add(&self, pair: &mut Pair, index: usize, ns: u64) {
@@ -103,7 +108,7 @@ impl Side {
     }
 
     fn add_variance(&self, pair: &mut Pair, weight: u64) {
-        pair.variance += weight as f64 * self.stacks.unit.ns as f64 * self.factor.powi(2);
+        pair.variance += weight as f64 * self.grain_ns as f64 * self.factor.powi(2);
     }
 }
 
@@ -150,7 +155,8 @@ impl Comparison {
             .sort_by_cached_key(|(name, [_, total])| (Reverse(total.change_ns()), name.clone()));
         let unit = match sides.each_ref().map(|side| side.stacks.unit) {
             [first, second] if first.is_of_folded_text && second.is_of_folded_text => second,
-            _ => Unit { ns: 1000, counts_samples: false, is_of_folded_text: false },
+            [_, second] if view.is_measured() => Unit { is_of_folded_text: false, ..second },
+            _ => Unit { ns: 1000, quantity: Quantity::Time, is_of_folded_text: false },
         };
         Self { view, unit, is_normalized, total, functions, sides }
     }
@@ -266,7 +272,7 @@ pub fn differences(profiles: [&Profile; 2], view: StackView, normalizes: bool) -
     compare("their waits", &|it| {
         if it.recording.has_waits { "recorded" } else { "--no-waits" }.to_owned()
     });
-    if view != StackView::Cpu {
+    if view != StackView::Cpu && !view.is_measured() {
         let discards = |it: &Capture| it.totals.iter().any(|totals| totals.discarded_ns > 0);
         compare("their short waits", &|it| {
             if discards(it) { "discarded" } else { "kept" }.to_owned()

@@ -63,8 +63,8 @@ impl Profile {
                 .filter(|it| has_clock || self.capture.part_of(it.thread).is_folded)
                 .for_each(&mut take);
         }
-        if view == StackView::Cpu {
-            return;
+        if view == StackView::Cpu || view.is_measured() {
+            return self.for_each_measured(view, take);
         }
         for waited in self.all_waits().filter(|waited| self.passes_unfocused(waited)) {
             let wait = waited.wait;

@@ -33,6 +33,9 @@ pub struct FunctionRow {
     pub total: Weight,
     pub self_us: Option<u64>,
     pub total_us: Option<u64>,
+    /// Only with both counters, and enough samples of each.
+    pub self_ipc: Option<f64>,
+    pub total_ipc: Option<f64>,
     /// Only for those that `--focus` matches.
     pub callers: Option<Vec<Call>>,
     pub callees: Option<Vec<Call>>,
@@ -70,7 +73,8 @@ impl Profile {
     pub fn functions(&self, stacks: &Stacks) -> Functions {
         let (unit, names) = (stacks.unit, stacks.names());
         let mut is_focus = vec![false; names.len()];
-        for (name, function) in names.iter().zip(stacks.function_of_each_name()) {
+        let functions = if self.has_focus() { stacks.function_of_each_name() } else { Vec::new() };
+        for (name, function) in names.iter().zip(functions) {
             is_focus[function] |=
                 self.filter.focus.iter().any(|it| super::focus::matches(it, name));
         }
@@ -88,6 +92,11 @@ impl Profile {
         };
         let calls: FxHashMap<&Name, _> =
             calls.iter().map(|(at, sides)| (&names[*at], sides)).collect();
+        let is_on_cpu = matches!(stacks.view, StackView::Cpu | StackView::Counter(_));
+        let ratios = if is_on_cpu { self.instructions_per_cycle() } else { FxHashMap::default() };
+        let ratio = |name: &Name, which: usize| {
+            ratios.get(&(!ratios.is_empty()).then(|| name.of_function())?)?[which]
+        };
         let row = |Function { name, self_ns, total_ns }| FunctionRow {
             name: name.of_function(),
             kind: name.kind,
@@ -95,6 +104,8 @@ impl Profile {
             total: unit.weight(total_ns),
             self_us: unit.micros(self_ns),
             total_us: unit.micros(total_ns),
+            self_ipc: ratio(name, 0),
+            total_ipc: ratio(name, 1),
             callers: calls.get(name).map(|[callers, _]| listed(callers)),
             callees: calls.get(name).map(|[_, callees]| listed(callees)),
             exact_ns: [self_ns, total_ns],

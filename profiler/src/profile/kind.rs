@@ -1,5 +1,6 @@
 //! What a thread was waiting for, going by its system call and its frames.
 
+use crate::elf::Architecture;
 use clap::ValueEnum;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]
@@ -48,6 +49,7 @@ impl WaitKind {
 
 /// What is known of a blocked thread. Frames are leaf first.
 pub struct Evidence<'a> {
+    pub architecture: Architecture,
     pub syscall: Option<u32>,
     pub in_iowait: bool,
     pub is_on_gil: bool,
@@ -72,8 +74,13 @@ pub const KERNEL_LOCKS: &[&str] = &[
     "flock_lock_",
     "fcntl_setlk",
 ];
-const PAGE_FAULTS: &[&str] =
-    &["handle_mm_fault", "do_user_addr_fault", "exc_page_fault", "asm_exc_page_fault"];
+const PAGE_FAULTS: &[&str] = &[
+    "handle_mm_fault",
+    "do_user_addr_fault",
+    "exc_page_fault",
+    "asm_exc_page_fault",
+    "do_mem_abort",
+];
 const OTHER_FRAMES: &[(WaitKind, &[&str])] = &[
     (Poll, &["do_sys_poll", "do_select", "ep_poll", "do_epoll_wait", "io_cqring_wait"]),
     (Sleep, &["do_nanosleep", "hrtimer_nanosleep", "msleep", "usleep_range"]),
@@ -125,22 +132,26 @@ const OTHER_FRAMES: &[(WaitKind, &[&str])] = &[
     (Child, &["do_wait", "wait_for_vfork_done"]),
 ];
 
-/// x86-64's numbers.
-const FUTEX_CALLS: &[u32] = &[202, 449, 455];
+/// The same on both architectures.
 const IO_URING_ENTER: u32 = 426;
-const OTHER_CALLS: &[(WaitKind, &[u32])] = &[
+/// With their numbers on x86-64, and on arm64, which lacks the oldest.
+const CALLS: &[(WaitKind, [&[u32]; 2])] = &[
+    (Futex, [&[202, 449, 455], &[98, 449, 455]]),
     // poll, select, epoll_wait, pselect6, ppoll, epoll_pwait, epoll_pwait2
-    (Poll, &[7, 23, 232, 270, 271, 281, 441, IO_URING_ENTER]),
+    (Poll, [&[7, 23, 232, 270, 271, 281, 441, IO_URING_ENTER], &[72, 73, 22, 441, IO_URING_ENTER]]),
     // pause, nanosleep, clock_nanosleep
-    (Sleep, &[34, 35, 230]),
+    (Sleep, [&[34, 35, 230], &[101, 115]]),
     // connect, accept, sendto, recvfrom, sendmsg, recvmsg, accept4, recvmmsg, sendmmsg
-    (Net, &[42, 43, 44, 45, 46, 47, 288, 299, 307]),
+    (
+        Net,
+        [&[42, 43, 44, 45, 46, 47, 288, 299, 307], &[203, 202, 206, 207, 211, 212, 242, 243, 269]],
+    ),
     // msync, fsync, fdatasync, sync, io_getevents, sync_file_range, syncfs, io_pgetevents
-    (Disk, &[26, 74, 75, 162, 208, 277, 306, 333]),
+    (Disk, [&[26, 74, 75, 162, 208, 277, 306, 333], &[227, 82, 83, 81, 4, 84, 267, 292]]),
     // clone, vfork, wait4, waitid, clone3
-    (Child, &[56, 58, 61, 247, 435]),
+    (Child, [&[56, 58, 61, 247, 435], &[220, 260, 95, 435]]),
     // semop, semtimedop
-    (Semaphore, &[65, 220]),
+    (Semaphore, [&[65, 220], &[193, 192]]),
 ];
 
 /// Parts of the names of the functions that wait on a futex, in lower case.
@@ -189,6 +200,8 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
     let passes_through =
         |starts: &[&str]| evidence.kernel.iter().any(|name| starts_with_any(name, starts));
     let is_call = |calls: &[u32]| evidence.syscall.is_some_and(|call| calls.contains(&call));
+    let by_call = CALLS.iter().find(|(_, calls)| is_call(calls[evidence.architecture as usize]));
+    let by_call = by_call.map(|(kind, _)| *kind);
     // Whatever the call was for, these stop it on the way.
     if passes_through(KERNEL_LOCKS) {
         KernelLock
@@ -196,13 +209,12 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
         PageFault
     } else if evidence.in_iowait && !is_call(&[IO_URING_ENTER]) {
         Disk
-    } else if is_call(FUTEX_CALLS) || passes_through(&["futex_wait"]) {
+    } else if by_call == Some(Futex) || passes_through(&["futex_wait"]) {
         // A subinterpreter's own GIL is known only by that function.
         let is_gil = evidence.is_on_gil
             || evidence.user.iter().take(NEAR_FRAMES).any(|it| *it == "take_gil");
         if is_gil { Gil } else { futex_kind(&evidence.user) }
     } else {
-        let by_call = OTHER_CALLS.iter().find(|(_, calls)| is_call(calls)).map(|(kind, _)| *kind);
         let of_frame =
             |name: &&str| OTHER_FRAMES.iter().find(|(_, starts)| starts_with_any(name, starts));
         by_call
@@ -231,6 +243,7 @@ mod tests {
 
     fn kind(syscall: u32, kernel: &[&str], user: &[&str]) -> WaitKind {
         classify(&Evidence {
+            architecture: Architecture::X86_64,
             syscall: Some(syscall),
             in_iowait: false,
             is_on_gil: false,

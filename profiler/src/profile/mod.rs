@@ -1,5 +1,6 @@
 //! The symbolized model, its filters and its views. It knows nothing of BPF.
 
+pub mod address_space;
 pub mod diff;
 pub mod events;
 mod filter;
@@ -7,8 +8,10 @@ mod focus;
 pub mod functions;
 mod kind;
 mod level;
+pub mod lifetimes;
 pub mod lines;
 pub mod locks;
+mod measured;
 pub mod modules;
 mod names;
 mod paths;
@@ -21,6 +24,7 @@ pub mod summary;
 mod tally;
 mod threads;
 pub mod timeline;
+pub mod timers;
 mod unit;
 mod waits;
 
@@ -29,7 +33,7 @@ pub use kind::WaitKind;
 pub use names::{Name, NameId, NameKind, NameTable};
 pub use rules::Rules;
 pub use tally::{Figures, Share};
-pub use unit::{Unit, Weight};
+pub use unit::{Quantity, Unit, Weight};
 
 use crate::capture::Capture;
 use crate::capture::schema::Thread;
@@ -160,6 +164,8 @@ impl Profile {
     pub fn why_empty(&self, view: stacks::StackView) -> String {
         if view == stacks::StackView::Cpu || self.capture.is_all_folded() {
             self.why_no_samples()
+        } else if view.is_measured() {
+            self.why_not_measured(view)
         } else {
             self.why_no_waits()
         }

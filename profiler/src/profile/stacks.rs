@@ -4,10 +4,13 @@ use super::events::Event;
 use super::names::{NameId, NameTable};
 use super::paths::Paths;
 use super::{Name, Profile, Unit, Weight, sum};
+use crate::text::printable;
+use clap::ValueEnum;
 use rustc_hash::FxHashMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
+pub type CounterName = arrayvec::ArrayString<60>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum StackView {
     /// Time on the CPU, by clock samples
     Cpu,
@@ -17,16 +20,51 @@ pub enum StackView {
     Wall,
     /// Time blocked, by waiter and waker
     Wakers,
+    /// Page faults
+    Faults,
+    /// Bytes allocated
+    Alloc,
+    /// Bytes allocated and not freed
+    Unfreed,
+    /// Time in timed calls
+    Timers,
+    #[value(skip)]
+    Counter(CounterName),
 }
 
 impl StackView {
-    pub fn title(self) -> &'static str {
+    /// As `--view` takes it.
+    pub fn name(self) -> String {
         match self {
+            Self::Counter(name) => printable(&name),
+            _ => self.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default(),
+        }
+    }
+
+    pub fn title(self) -> String {
+        let title = match self {
             Self::Cpu => "On the CPU",
             Self::OffCpu => "Off the CPU",
             Self::Wall => "On and off the CPU",
             Self::Wakers => "Blocked, by waker",
-        }
+            Self::Faults => "Page faults",
+            Self::Alloc => "Allocated",
+            Self::Unfreed => "Not freed",
+            Self::Timers => "In timed calls",
+            Self::Counter(_) => return self.name(),
+        };
+        title.to_owned()
+    }
+
+    /// Whether it is of neither the clock nor the waits.
+    pub fn is_measured(self) -> bool {
+        !matches!(self, Self::Cpu | Self::OffCpu | Self::Wall | Self::Wakers)
+    }
+}
+
+impl serde::Serialize for StackView {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.name())
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Summary {
     pub host: HostRow,
     pub samples: SampleRow,
     pub waits: Option<WaitRow>,
+    /// By the view that lacks them.
+    pub lost_events: BTreeMap<String, u64>,
     pub cost: Cost,
 }
 
@@ -153,6 +155,7 @@ impl Profile {
             },
             samples: self.sample_row(&health),
             waits: recording.has_waits.then(|| self.wait_row(&health)),
+            lost_events: losses(&health.lost_events, |count| count),
             cost: Cost {
                 bpf_us: health.bpf_cpu_ns.map(micros),
                 user_space_us: micros(health.recorder_cpu_ns),

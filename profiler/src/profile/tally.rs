@@ -21,23 +21,30 @@ impl Figures {
     pub fn of(waits: &[Waited]) -> Self {
         let mut lengths: Vec<(u64, f64)> =
             waits.iter().map(|it| (it.wait.length_ns, it.count())).collect();
-        lengths.sort_by_key(|(length_ns, _)| *length_ns);
+        let [_, p99_ns] = percentiles(&mut lengths);
         let count: f64 = lengths.iter().map(|(_, count)| count).sum();
-        let mut passed = 0.0;
-        let p99 = lengths.iter().find(|(_, stands_for)| {
-            passed += stands_for;
-            passed * 100.0 >= count * 99.0
-        });
-        let length_us =
-            |found: Option<&(u64, f64)>| found.map_or(0, |(length_ns, _)| micros(*length_ns));
         Self {
             wait_us: micros(sum(waits.iter().map(|it| it.weight_ns))),
             count: count.round().max(1.0) as u64,
-            p99_us: length_us(p99),
-            max_us: length_us(lengths.last()),
+            p99_us: micros(p99_ns.unwrap_or(0)),
+            max_us: micros(lengths.last().map_or(0, |(length_ns, _)| *length_ns)),
             is_estimate: waits.iter().any(|it| it.wait.sampled_weight_ns != 0),
         }
     }
+}
+
+/// The median and the 99th percentile of some lengths, each with how many it stands for.
+pub fn percentiles(lengths: &mut [(u64, f64)]) -> [Option<u64>; 2] {
+    lengths.sort_by_key(|(length, _)| *length);
+    let count: f64 = lengths.iter().map(|(_, count)| count).sum();
+    [50.0, 99.0].map(|percent| {
+        let mut passed = 0.0;
+        let found = lengths.iter().find(|(_, stands_for)| {
+            passed += stands_for;
+            passed * 100.0 >= count * percent
+        });
+        found.map(|(length, _)| *length)
+    })
 }
 
 /// A stack, root first, and its part of some waiting time.

@@ -1,16 +1,28 @@
-//! What a view's weights count. Inside, they are all nanoseconds.
+//! What a view's weights count. Inside, they are all nanoseconds, or thousandths of an event or of a byte.
 
 use super::Profile;
 use super::stacks::StackView;
-use crate::text::{duration, thousands};
+use crate::text::{duration, size, thousands};
 use serde::Serialize;
 use std::fmt;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quantity {
+    Samples,
+    Time,
+    Events,
+    Bytes,
+}
+
+/// The inner weight of an event, a byte or a microsecond.
+pub const ONE: u64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Unit {
     /// In a weight of 1.
     pub ns: u64,
-    pub counts_samples: bool,
+    pub quantity: Quantity,
     /// Such text may have fractions, and doesn't say how much time a sample is.
     pub is_of_folded_text: bool,
 }
@@ -33,19 +45,38 @@ impl fmt::Display for Weight {
 
 impl Profile {
     pub fn unit(&self, view: StackView) -> Unit {
-        let counts_samples = view == StackView::Cpu;
-        let ns = if counts_samples { self.capture.recording.period_ns.max(1) } else { 1000 };
-        Unit { ns, counts_samples, is_of_folded_text: self.capture.is_all_folded() }
+        let (quantity, ns) = match view {
+            StackView::Cpu => (Quantity::Samples, self.capture.recording.period_ns.max(1)),
+            StackView::Faults | StackView::Counter(_) => (Quantity::Events, ONE),
+            StackView::Alloc | StackView::Unfreed => (Quantity::Bytes, ONE),
+            _ => (Quantity::Time, ONE),
+        };
+        Unit { ns, quantity, is_of_folded_text: self.capture.is_all_folded() }
     }
 }
 
 impl Unit {
     pub fn name(self) -> &'static str {
-        if self.counts_samples { "samples" } else { "microseconds" }
+        match self.quantity {
+            Quantity::Samples => "samples",
+            Quantity::Time => "microseconds",
+            Quantity::Events => "events",
+            Quantity::Bytes => "bytes",
+        }
     }
 
     pub fn is_time(self) -> bool {
-        !(self.counts_samples && self.is_of_folded_text)
+        self.quantity == Quantity::Time
+            || self.quantity == Quantity::Samples && !self.is_of_folded_text
+    }
+
+    /// For people, with a noun where the figure has no unit.
+    pub fn show_in_full(self, ns: u64) -> String {
+        match (self.quantity, self.show(ns)) {
+            (Quantity::Time | Quantity::Bytes, shown) => shown,
+            (_, one) if one == "1" => format!("1 {}", self.name().trim_end_matches('s')),
+            (_, shown) => format!("{shown} {}", self.name()),
+        }
     }
 
     pub fn weight(self, ns: u64) -> Weight {
@@ -63,7 +94,8 @@ impl Unit {
     /// Rounds amounts to whole samples in turn, and carries what is left to the next. A stretch that
     /// cuts many samples then neither loses them nor makes them up.
     pub fn carrier(self) -> impl FnMut(u64) -> u64 {
-        let step = if self.counts_samples && !self.is_of_folded_text { self.ns } else { 1 };
+        let step =
+            if self.quantity == Quantity::Samples && !self.is_of_folded_text { self.ns } else { 1 };
         let mut carried = step / 2;
         move |ns| {
             let all = carried.saturating_add(ns);
@@ -89,7 +121,8 @@ impl Unit {
     /// For people.
     pub fn show(self, ns: u64) -> String {
         match self.weight(ns) {
-            _ if !self.counts_samples => duration(ns),
+            _ if self.quantity == Quantity::Time => duration(ns),
+            _ if self.quantity == Quantity::Bytes => size(self.rounded(ns)),
             Weight::Whole(weight) => thousands(weight),
             Weight::Fractional(weight) if weight < 0.001 => weight.to_string(),
             Weight::Fractional(weight) => ((weight * 1e3).round() / 1e3).to_string(),

@@ -4,6 +4,7 @@ use super::kind::{self, Evidence, KERNEL_LOCKS, starts_with_any};
 use super::names::{self, NameId};
 use super::{NameKind, Profile, WaitKind, process_name};
 use crate::capture::schema::{LocationKind, Wait, Waker, WakerKind};
+use crate::elf::Architecture;
 use crate::runtime::python::GIL_HOME;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -143,6 +144,9 @@ impl Profile {
     fn evidence(&self, wait: &Wait) -> Evidence<'_> {
         let variable = wait.futex.and_then(|futex| self.names.at(futex.variable?).first());
         let mut evidence = Evidence {
+            architecture: Architecture::named(
+                &self.capture.part_of(wait.thread).recording.architecture,
+            ),
             syscall: wait.syscall,
             in_iowait: wait.in_iowait,
             is_on_gil: variable

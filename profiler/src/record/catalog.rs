@@ -3,7 +3,9 @@
 use super::cgroups::Cgroups;
 use super::recent::Recent;
 use super::tree::Tree;
-use crate::capture::schema::{Chunk, Location, LocationKind, Module, SourceFrame, Symbol, Thread};
+use crate::capture::schema::{
+    Chunk, Location, LocationKind, Measured, Module, SourceFrame, Symbol, Thread,
+};
 use crate::common::account::Window;
 use crate::common::frame::{Frame, FrameKind, Incomplete, ModuleId};
 use crate::common::message::{CgroupId, Comm, Who};
@@ -14,8 +16,13 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 /// The kernel functions through which a CPU starts to serve an interrupt or its softirqs.
-const INTERRUPT_ENTRIES: [&str; 4] =
-    ["asm_sysvec_", "asm_common_interrupt", "handle_softirqs", "__do_softirq"];
+const INTERRUPT_ENTRIES: [&str; 5] = [
+    "do_interrupt_handler",
+    "asm_sysvec_",
+    "asm_common_interrupt",
+    "handle_softirqs",
+    "__do_softirq",
+];
 
 /// Beyond this many they are forgotten, and one that comes again is defined again.
 const KEPT_THREADS: usize = 1 << 15;
@@ -75,6 +82,10 @@ impl Catalog {
             self.threads.turn();
         }
         std::mem::take(&mut self.chunk)
+    }
+
+    pub fn measured(&mut self) -> &mut Measured {
+        self.chunk.measured.get_or_insert_default()
     }
 
     pub fn thread(&mut self, who: &Who) -> u32 {
@@ -160,6 +171,15 @@ impl Catalog {
     /// Stands for any code of which nothing will be known.
     pub fn nameless(&mut self) -> u32 {
         self.location(Location { kind: LocationKind::Jit.into(), ..Location::default() })
+    }
+
+    /// Stands for all that the kernel does for a uprobe.
+    pub fn uprobe(&mut self) -> u32 {
+        self.location(Location {
+            kind: LocationKind::Kernel.into(),
+            name: "[uprobe]".to_owned(),
+            ..Location::default()
+        })
     }
 
     /// A location of its own, for an address that may yet get a name.

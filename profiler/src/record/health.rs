@@ -52,6 +52,10 @@ impl Monitor {
                 .map(|(cause, amount)| Loss { cause: (*cause).to_owned(), amount: *amount })
                 .collect()
         };
+        let period_ns = probes.clock.as_ref().map_or(u64::MAX, |clock| clock.period_ns);
+        // The kernel skips those that fall in a counter's probe.
+        let unseen = ticks_due.saturating_sub(counters[Counter::Ticks]);
+        let skipped = unseen.min(counters[Counter::OverflowNs] / period_ns);
         Ok(Health {
             sampled: counters[Counter::Samples].saturating_sub(samples.own),
             unwound_in_kernel: samples.in_kernel,
@@ -67,9 +71,9 @@ impl Monitor {
                 (NESTED, counters[Counter::WaitNsLostToNesting]),
                 (NO_STACK, waits.without_stack_ns),
             ]),
-            own_samples: counters[Counter::OwnSamples] + samples.own,
+            own_samples: counters[Counter::OwnSamples] + samples.own + skipped,
             ticks_due,
-            ticks_missed: ticks_due.saturating_sub(counters[Counter::Ticks]),
+            ticks_missed: unseen - skipped,
             recorder_cpu_ns: self
                 .cpu_at_stop_ns
                 .unwrap_or_else(own_cpu_ns)
@@ -79,7 +83,7 @@ impl Monitor {
                 .run_ns
                 .map(|ns| ns.saturating_sub(self.bpf_at_start_ns)),
             steal_ns: procfs::steal_ns().map(|ns| ns.saturating_sub(self.steal_at_start_ns)),
-            wait_threshold_ns: 0,
+            ..Health::default()
         })
     }
 

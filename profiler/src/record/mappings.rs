@@ -8,7 +8,7 @@ use crate::common::message::CopyHeader;
 use crate::kernel::now_ns;
 use crate::kernel::probes::{SpaceMaps, TableMaps, Unwinding};
 use crate::kernel::sideband::{KernelCode, SideBand};
-use crate::process::{Executables, Layout, Processes, Scope, needed, procfs};
+use crate::process::{Current, Executables, Layout, Processes, Scope, needed, procfs};
 use crate::unwind::builder::{Builder, Built};
 use crate::unwind::copy::View;
 use crate::unwind::spaces::Spaces;
@@ -29,6 +29,8 @@ pub struct Mappings {
     pub compiled: Compiled,
     /// Code that the kernel has compiled, for the catalog to take.
     pub kernel_code: Vec<KernelCode>,
+    /// The same for the processes whose mappings have changed, if anything wants those.
+    pub changes: Option<Vec<(u32, Current)>>,
     builder: Builder,
     pub tables: Store,
     spaces: Spaces,
@@ -78,6 +80,7 @@ impl Mappings {
             processes,
             compiled: Compiled::new(options.jit),
             kernel_code: Vec::new(),
+            changes: None,
             builder,
             tables: Store::new(tables),
             spaces: Spaces::new(spaces),
@@ -224,7 +227,10 @@ impl Mappings {
     fn publish(&mut self) {
         for (pid, current) in self.processes.take_changes() {
             self.spaces.publish(pid, current.clone());
-            if let Some((_, layout)) = current {
+            if let Some((since_ns, layout)) = current {
+                self.changes
+                    .iter_mut()
+                    .for_each(|it| it.push((pid, (since_ns, Rc::clone(&layout)))));
                 self.compiled.notice(pid, &layout.program, &self.processes.executables);
             }
         }

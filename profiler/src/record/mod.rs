@@ -4,9 +4,11 @@ mod catalog;
 mod cgroups;
 mod commands;
 mod compiled;
+mod events;
 mod health;
 mod interpreted;
 mod mappings;
+mod message;
 mod naming;
 mod recent;
 mod recorder;
@@ -18,6 +20,7 @@ mod tree;
 mod waits;
 
 pub use compiled::Permissions;
+pub use events::{Arrived, Extras};
 pub use threshold::Threshold;
 
 use crate::capture::Sink;
@@ -100,6 +103,7 @@ pub struct Options {
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
+    pub extras: Extras,
     pub jit: Permissions,
     /// Each chunk comes with the names of its frames, from symbol tables alone.
     pub is_live: bool,
@@ -124,6 +128,10 @@ impl Options {
             records_waits: self.threshold.is_some(),
             discards_short_waits: self.discards_short_waits,
             unwinding: self.unwinding,
+            counters: self.extras.counters.clone(),
+            records_faults: self.extras.faults,
+            allocation_period: self.extras.allocation_period,
+            times_calls: !self.extras.timed.is_empty(),
         }
     }
 }
@@ -148,6 +156,8 @@ pub struct Summary {
     pub incomplete_samples: u64,
     pub wait_ns: u64,
     pub incomplete_wait_ns: u64,
+    /// By view.
+    pub events: std::collections::BTreeMap<String, Arrived>,
     pub bytes: u64,
     pub warnings: Vec<String>,
     pub ending: Ending,

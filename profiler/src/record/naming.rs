@@ -129,6 +129,7 @@ impl Naming {
             (Some(held), _) if is_intact(&held) => {
                 return self.pool.add(Job {
                     module,
+                    architecture: crate::elf::Architecture::NATIVE,
                     path: executable.path.clone(),
                     build_id: executable.image.build_id.clone(),
                     file: Some(held.file),

@@ -1,8 +1,10 @@
 //! The steps of a recording: each message goes to its collector, and each second to a chunk.
 
 use super::catalog::Catalog;
+use super::events::EventCollector;
 use super::health::Monitor;
 use super::mappings::Mappings;
+use super::message::Message;
 use super::naming::Naming;
 use super::samples::SampleCollector;
 use super::stacks::Stacks;
@@ -14,10 +16,7 @@ use crate::capture::Sink;
 use crate::capture::schema::{Chunk, Recording};
 use crate::common::account::Window;
 use crate::common::counter::Counter;
-use crate::common::message::{
-    CgroupMessage, CommandMessage, RunMessage, Snapshot, WaitMessage, snapshot, tag,
-};
-use crate::common::python::CodeMessage;
+use crate::common::message::{Snapshot, snapshot};
 use crate::container::Selected;
 use crate::kernel::clock::Clock;
 use crate::kernel::probes::{Loader, Probes};
@@ -25,7 +24,6 @@ use crate::kernel::sideband::SideBand;
 use crate::kernel::{self, now_ns, requirements};
 use crate::symbolize::KernelSymbols;
 use crate::unwind::builder::Built;
-use crate::unwind::copy::StackCopy;
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 use std::os::fd::BorrowedFd;
@@ -35,35 +33,6 @@ use std::time::{Duration, SystemTime};
 const OPEN_WAIT_NS: u64 = 500_000_000;
 /// Messages read in one go, so that a ring which never empties can't hold up all else.
 const MESSAGES_AT_ONCE: usize = 1 << 16;
-
-enum Message {
-    Stack(Vec<u8>),
-    Copy(Box<StackCopy>),
-    Wait(WaitMessage),
-    Run(RunMessage),
-    Snapshot(Snapshot),
-    Cgroup(CgroupMessage),
-    Command(Box<CommandMessage>),
-    Adopt,
-    Code(Box<CodeMessage>),
-}
-
-impl Message {
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        Some(match u32::from_ne_bytes(*bytes.first_chunk()?) {
-            tag::STACK => Self::Stack(bytes.to_vec()),
-            tag::COPY => Self::Copy(StackCopy::parse(bytes)?.into()),
-            tag::WAIT => Self::Wait(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::RUN => Self::Run(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::SNAPSHOT => Self::Snapshot(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::CGROUP => Self::Cgroup(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::COMMAND => Self::Command(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
-            tag::ADOPT => Self::Adopt,
-            tag::PYTHON_CODE => Self::Code(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
-            _ => return None,
-        })
-    }
-}
 
 pub struct Recorder {
     probes: Probes,
@@ -79,6 +48,7 @@ pub struct Recorder {
     samples: SampleCollector,
     waits: WaitCollector,
     totals: TotalsCollector,
+    events: EventCollector,
     governor: Governor,
     monitor: Monitor,
     recording: Recording,
@@ -100,10 +70,12 @@ impl Recorder {
             !options.target.is_focused(),
         );
         probes.controls.set_wait_threshold(governor.threshold_ns(), governor.allowance());
+        let mut mappings = Mappings::new(forecast, options, tables, spaces, side_band);
+        let events = EventCollector::new(options, &probes, &mut mappings)?;
         let mut recorder = Self {
-            mappings: Mappings::new(forecast, options, tables, spaces, side_band),
+            mappings,
             catalog: Catalog::new(kernel_symbols.await?),
-            stacks: Stacks::new(probes.function_names()),
+            stacks: Stacks::new(probes.function_names(), probes.uprobes.is_some()),
             naming: Naming::new(options.is_live)?,
             cgroup: if let Target::Cgroup(cgroup) = &options.target {
                 Some(cgroup.clone())
@@ -116,7 +88,8 @@ impl Recorder {
             waits: WaitCollector::default(),
             totals: TotalsCollector::new(options.threshold.is_some()),
             monitor: Monitor::default(),
-            recording: describe(options, &probes),
+            recording: events.describe(describe(options, &probes)),
+            events,
             governor,
             probes,
             output,
@@ -133,6 +106,7 @@ impl Recorder {
                 options.target.describe()
             );
         }
+        recorder.events.start(&mut recorder.mappings)?;
         Ok(recorder)
     }
 
@@ -151,6 +125,7 @@ impl Recorder {
         let cpus = self.mappings.side_band.keep_up_with_cpus()?;
         for cpu in &cpus {
             self.probes.clock.iter_mut().try_for_each(|clock| clock.open_on(*cpu, false))?;
+            self.probes.overflows.iter_mut().try_for_each(|it| it.open_on(*cpu, false))?;
         }
         self.monitor.cpus_brought_online += cpus.len() as u64;
         Ok(!cpus.is_empty())
@@ -177,6 +152,7 @@ impl Recorder {
     pub fn start(&mut self) -> Result<()> {
         self.poll();
         self.probes.clock.iter().try_for_each(Clock::start)?;
+        self.probes.overflows.iter().try_for_each(|it| it.run(true))?;
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.recording.start_unix_ns = since_epoch.as_nanos() as u64;
         self.monitor.start(&self.probes);
@@ -196,6 +172,7 @@ impl Recorder {
     pub fn poll(&mut self) -> bool {
         self.probes.log_diagnostics();
         let mut had_work = self.mappings.update();
+        self.events.keep_up(&mut self.mappings);
         self.mappings.kernel_code.drain(..).for_each(|code| self.catalog.add_kernel_code(code));
         for _ in 0..MESSAGES_AT_ONCE {
             let Some(message) = self.probes.next_message(Message::parse) else { break };
@@ -210,12 +187,16 @@ impl Recorder {
                 Some(Message::Cgroup(step)) => catalog.cgroups.add(&step),
                 Some(Message::Command(command)) => commands::add(&command, catalog),
                 Some(Message::Code(code)) => self.stacks.interpreted.add_code(&code),
+                Some(Message::Event(event)) => self.events.add(event),
+                Some(Message::File(file)) => self.events.add_file(&file),
                 Some(Message::Adopt) => self.has_strays = true,
                 None => log::debug!("a message from the probes made no sense"),
             }
         }
         self.samples.resolve(&mut self.stacks, &mut self.catalog);
         self.waits.resolve(&mut self.stacks, &mut self.catalog);
+        self.events.resolve(&mut self.stacks, &mut self.catalog);
+        self.events.keep_up(&mut self.mappings);
         self.naming.keep_up(&mut self.catalog, &mut self.mappings.processes.executables);
         if std::mem::take(&mut self.catalog.has_stale_stacks) {
             self.probes.controls.forget_stacks();
@@ -241,6 +222,7 @@ impl Recorder {
         self.samples.add(self.probes.drain_counts(side)?);
         self.poll();
         self.mappings.compiled.keep_up(&mut self.catalog);
+        self.events.end_stretch(&mut self.catalog);
         self.governor.catch_up(self.probes.controls.wait_threshold_ns());
         self.governor.observe(self.probes.counters()?[Counter::WaitStacks], now_ns());
         self.probes
@@ -274,6 +256,8 @@ impl Recorder {
         self.catalog.window.stop_ns = stop_ns;
         self.probes.controls.stop_at(stop_ns);
         self.probes.clock.iter().try_for_each(Clock::stop)?;
+        self.probes.overflows.iter().try_for_each(|it| it.run(false))?;
+        self.events.stop_at(stop_ns);
         self.monitor.stop();
         self.governor.catch_up(self.probes.controls.wait_threshold_ns());
         self.probes.controls.announce_waits_over(self.governor.shortest_recorded_ns());
@@ -297,14 +281,19 @@ impl Recorder {
         }
         self.mappings.compiled.ask_a_last_time();
         self.poll();
+        self.events.take_the_last(&mut self.catalog, &mut self.mappings);
         let leftovers = self.mappings.compiled.finish(&mut self.catalog);
         self.samples.give_up();
         self.waits.give_up(&mut self.catalog);
         self.totals.flush(&mut self.catalog);
+        let of_events = self.events.finish(&self.probes, &mut self.catalog)?;
+        let events = self.events.arrivals(&self.probes)?;
         let mut chunk = self.close_chunk(stop_ns)?;
         let health = chunk.health.clone().unwrap_or_default();
         chunk.warnings = self.monitor.warnings(&health, &self.probes)?;
-        chunk.warnings.extend(self.catalog.warning().into_iter().chain(self.mappings.warnings()));
+        chunk.warnings.extend(
+            self.catalog.warning().into_iter().chain(self.mappings.warnings()).chain(of_events),
+        );
         let (end_ns, warnings) = (chunk.end_ns, chunk.warnings.clone());
         self.output.append(chunk)?;
 
@@ -338,6 +327,7 @@ impl Recorder {
             incomplete_samples: samples.incomplete,
             wait_ns: waits.recorded_ns,
             incomplete_wait_ns: waits.incomplete_ns,
+            events,
             bytes: output.bytes_written(),
             warnings,
             ending,
@@ -348,6 +338,8 @@ impl Recorder {
     fn close_chunk(&mut self, end_ns: u64) -> Result<Chunk> {
         let mut health = self.monitor.health(&self.probes, &self.samples, &self.waits)?;
         health.wait_threshold_ns = self.governor.take_highest_ns();
+        health.lost_events = self.events.losses(&self.probes)?;
+        self.events.end_chunk(&self.mappings);
         Ok(Chunk {
             end_ns: self.catalog.time(end_ns),
             health: Some(health),
@@ -358,6 +350,7 @@ impl Recorder {
     /// Returns whether every thread held still while it was read.
     fn sweep(&mut self) -> Result<bool> {
         self.poll();
+        self.events.begin_sweep();
         let mut sweep = self.probes.start_sweep()?;
         let (mut alive, mut all_held_still) = (FxHashSet::default(), true);
         let started_ns = now_ns();
@@ -376,6 +369,13 @@ impl Recorder {
         }
         self.totals.end_sweep(&mut self.catalog);
         self.waits.end_sweep(&mut self.catalog);
+        self.events.end_sweep(
+            started_ns,
+            &alive,
+            &mut self.probes,
+            &mut self.catalog,
+            &mut self.mappings,
+        );
         self.mappings.end_sweep(started_ns, &alive);
         // The last sweeps come in quick succession.
         if self.catalog.window.stop_ns == u64::MAX {
@@ -388,6 +388,7 @@ impl Recorder {
         if has_code(snapshot) {
             self.mappings.follow(snapshot.who.pid);
         }
+        self.events.note_thread(snapshot);
         self.waits.check_on(snapshot, &mut self.catalog);
         let seen_before = self.totals.threads_seen;
         self.totals.add(snapshot, &self.stacks, &mut self.catalog);
@@ -420,5 +421,6 @@ fn describe(options: &Options, probes: &Probes) -> Recording {
         has_waits: options.threshold.is_some(),
         has_io: probes.counts_io,
         utc_offset_seconds: kernel::utc_offset_seconds(),
+        ..Recording::default()
     }
 }

@@ -23,6 +23,16 @@ const TRACING_FRAMES: [&str; 4] = ["bpf_trace_run", "__bpf_trace_", "__traceiter
 /// Those through which only the scheduler's tracepoints are reached.
 const SCHEDULER_HOOKS: [&str; 2] = ["__bpf_trace_sched_", "__traceiter_sched_"];
 
+/// Those through which a uprobe's traps are served.
+const TRAPS: [&str; 6] = [
+    "asm_exc_int3",
+    "asm_exc_debug",
+    "uprobe_notify_resume",
+    "el0_dbg",
+    "el0_brk64",
+    "el0_softstp",
+];
+
 #[derive(Clone, Copy)]
 pub struct Stack {
     /// In the capture.
@@ -53,6 +63,7 @@ pub struct Stacks {
     pub interpreted: Interpreted,
     /// The kernel's names for our probes.
     own_functions: Vec<String>,
+    has_uprobes: bool,
     known: Recent<StackId, Stack>,
     /// Those that copies go on from.
     partial: Recent<StackId, Rc<Strands>>,
@@ -62,8 +73,8 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(own_functions: Vec<String>) -> Self {
-        Self { own_functions, ..Self::default() }
+    pub fn new(own_functions: Vec<String>, has_uprobes: bool) -> Self {
+        Self { own_functions, has_uprobes, ..Self::default() }
     }
 
     pub fn peek(&self, id: StackId) -> Option<Stack> {
@@ -103,11 +114,19 @@ impl Stacks {
             frames.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
         let is_own =
             tidy_kernel_frames(&mut frames, header.interrupted != 0, &self.own_functions, catalog);
+        let is_trap = |frame: &Frame| {
+            catalog.kernel_function(frame.0).is_some_and(|name| TRAPS.contains(&name))
+        };
+        let is_in_uprobe = self.has_uprobes && frames.iter().any(is_trap);
+        // The thread's totals count this time as its own, so its samples stay, under one name.
+        let is_own = is_own && !is_in_uprobe;
+        frames.retain(|frame| !is_in_uprobe || !matches!(frame.kind(), FrameKind::Kernel(_)));
         let is_native = |frame: &&Frame| {
             !matches!(frame.kind(), FrameKind::Interpreted(..) | FrameKind::Entry(_))
         };
         let (natives, interpreted) = frames.split_at(frames.iter().take_while(is_native).count());
         let mut locations = mappings.locations(header.pid, header.time_ns, natives, catalog);
+        locations.splice(..0, is_in_uprobe.then(|| catalog.uprobe()));
         // Kernel frames without names would be a row of identical placeholders.
         if catalog.warning().is_some() {
             locations.dedup_by(|a, b| a == b && catalog.is_kernel(*a));

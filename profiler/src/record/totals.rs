@@ -5,9 +5,7 @@ use super::stacks::Stacks;
 use super::waits::{ThreadKey, key_of};
 use crate::capture::schema::{Run, ThreadState, Totals};
 use crate::common::account::{State, Stretch};
-use crate::common::message::{
-    CgroupId, LONG_RUN_NS, PAGE_BYTES, RunMessage, Snapshot, Usage, snapshot, tag,
-};
+use crate::common::message::{CgroupId, LONG_RUN_NS, RunMessage, Snapshot, Usage, snapshot, tag};
 use crate::process::procfs;
 use rustc_hash::FxHashMap;
 
@@ -110,7 +108,7 @@ impl TotalsCollector {
         let may_have_grown = !is_unchanged
             && (thread.latest.peak_rss_bytes == 0 || faults(&totals) != faults(&thread.latest));
         totals.peak_rss_bytes = thread.latest.peak_rss_bytes.max(match (may_have_grown, is_last) {
-            (_, true) => found.peak_rss_pages * PAGE_BYTES as u64,
+            (_, true) => found.peak_rss_pages * crate::kernel::page_bytes() as u64,
             (false, _) => 0,
             _ => *self
                 .peaks

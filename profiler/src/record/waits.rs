@@ -12,7 +12,7 @@ use crate::common::frame::{ProcessAddress, StackId};
 use crate::common::message::{self, Party, Snapshot, WaitMessage, Who, open, party, snapshot};
 use rustc_hash::FxHashMap;
 
-const SYS_FUTEX: i32 = 202;
+const SYS_FUTEX: i32 = crate::common::arch::SYSCALLS.futex;
 const SYS_FUTEX_WAIT: i32 = 455;
 
 pub type ThreadKey = (u32, u64);

@@ -4,14 +4,17 @@
 mod dotnet;
 mod fortran;
 mod go;
+pub mod heap;
 pub mod jit;
 mod jvm;
 mod node;
 pub mod python;
 
+use crate::bytes::at;
 use crate::capture::schema::SourceFrame;
 use crate::elf::{Elf, Exports};
 use crate::unwind::eh_frame::Function;
+pub use go::is_go;
 use jit::Compiler;
 
 const ALL: [&dyn Runtime; 6] =
@@ -61,6 +64,15 @@ pub fn engine_in<'a>(elf: &'a Elf<'a>) -> Option<Engine> {
     ALL.iter().find_map(|runtime| runtime.engine(&exports))
 }
 
+/// The runtime of this file, if it keeps objects on a heap of its own and doesn't tell of them.
+pub fn unseen_heap<'a>(elf: &'a Elf<'a>) -> Option<&'static str> {
+    match engine_in(elf) {
+        Some(Engine::Compiler(compiler)) => compiler.heap().is_none().then(|| compiler.name()),
+        Some(_) => Some("Python"),
+        None => is_go(elf).then_some("Go"),
+    }
+}
+
 pub fn compilers() -> impl Iterator<Item = &'static dyn Compiler> {
     ALL.iter().filter_map(|runtime| runtime.compiler())
 }
@@ -71,11 +83,6 @@ pub fn code_table<'a>(elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
 
 pub fn demangle(symbol: &str, file: &[u8]) -> Option<String> {
     ALL.iter().find_map(|runtime| runtime.demangle(symbol, file))
-}
-
-/// Reads a little-endian number, or an array of them.
-fn at<T: bytemuck::Pod>(bytes: &[u8], offset: usize) -> Option<T> {
-    bytes.get(offset..)?.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
 /// The last part of a path or a URL; with its folder, where every package has one of that name.

@@ -5,7 +5,7 @@ use super::search::{Origin, Places};
 use super::{Job, MAX_WARNINGS, Named, Pool, Query, native};
 use crate::capture::Capture;
 use crate::capture::schema::{Module, Symbol, Verdict};
-use crate::elf::{Elf, Reader};
+use crate::elf::{Architecture, Elf, Reader};
 use crate::files::{self, Stamp};
 use crate::process::{VDSO, own_vdso};
 use crate::text::{hex, quoted};
@@ -50,6 +50,7 @@ pub fn complete(capture: &mut Capture, places: Places) {
         done.push((number, why_not));
         pool.add(Job {
             module: number,
+            architecture: Architecture::named(&capture.recording.architecture),
             path: path.into(),
             build_id: module.build_id.clone(),
             file: file.ok().map(Arc::new),
@@ -145,7 +146,9 @@ fn why_symbol_dirs_gave_nothing(capture: &Capture, places: &Places) -> Option<St
         return None;
     }
     let describe = |path: &Path| -> Result<String> {
-        let build_id = Elf::parse(&Reader::cached(&File::open(path)?))?.image.build_id;
+        let file = File::open(path)?;
+        Architecture::named(&capture.recording.architecture).check(&Reader::cached(&file))?;
+        let build_id = Elf::parse(&Reader::cached(&file))?.image.build_id;
         Ok(if build_id.is_empty() {
             "it has no build id".to_owned()
         } else {

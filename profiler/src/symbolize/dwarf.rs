@@ -22,7 +22,7 @@ const MAX_DEPTH: isize = 1000;
 /// A worker's stack has room for whatever such a unit holds.
 const SMALL_UNIT_BYTES: usize = 16 << 10;
 
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The sections that have been read.
 pub struct Sections {
@@ -74,6 +74,7 @@ impl Sections {
 
 pub struct DebugInfo<'a> {
     sections: &'a Sections,
+    pub dwarf: Arc<Dwarf<Bytes<'a>>>,
     context: Context<Bytes<'a>>,
     /// The program, and the debug file: split DWARF may lie beside either.
     homes: [PathBuf; 2],
@@ -115,11 +116,13 @@ impl<'a> DebugInfo<'a> {
             .units()
             .next()
             .and_then(|header| header.map(|it| dwarf.abbreviations(&it)).transpose());
+        let dwarf = Arc::new(dwarf);
         let context = first
-            .and_then(|_| Context::from_dwarf(dwarf))
+            .and_then(|_| Context::from_arc_dwarf(Arc::clone(&dwarf)))
             .map_err(|error| anyhow::anyhow!("its DWARF is broken ({error})"))?;
         Ok(Self {
             sections,
+            dwarf,
             context,
             homes: [program.into(), source.place.clone()],
             package: None,
@@ -130,7 +133,7 @@ impl<'a> DebugInfo<'a> {
 
     /// The function, then those inlined into it. A name is empty where only its line is known.
     pub fn frames(&mut self, address: u64, search: &mut Search) -> Vec<SourceFrame> {
-        let Self { sections, context, homes, package, trouble } = self;
+        let Self { sections, context, homes, package, trouble, .. } = self;
         let mut lookup = context.find_frames(address);
         let found = loop {
             match lookup {

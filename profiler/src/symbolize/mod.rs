@@ -3,7 +3,9 @@
 mod again;
 mod debuginfod;
 mod dwarf;
+mod inlined;
 mod kernel;
+pub mod lookup;
 mod native;
 mod plt;
 mod pool;
@@ -15,10 +17,11 @@ pub use again::complete;
 pub use kernel::KernelSymbols;
 #[cfg(fuzzing)]
 pub use native::name;
-pub use pool::Pool;
+pub use pool::{Pool, STACK_BYTES};
 pub use search::{Origin, Places};
 
 use crate::capture::schema::{Location, LocationKind, Search, Symbol};
+use crate::elf::Architecture;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -53,6 +56,7 @@ impl Query {
 pub struct Job {
     /// In the capture.
     pub module: u32,
+    pub architecture: Architecture,
     pub path: PathBuf,
     pub build_id: Vec<u8>,
     /// The program itself, where it is at hand.

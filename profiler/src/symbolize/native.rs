@@ -20,7 +20,7 @@ use std::os::unix::ffi::OsStrExt;
 pub struct Functions(Vec<Range<u64>>);
 
 impl Functions {
-    fn of(elf: &Elf) -> Self {
+    pub(super) fn of(elf: &Elf) -> Self {
         let mut ranges =
             CallFrames::of(elf).map(|frames| frames.function_ranges()).unwrap_or_default();
         ranges.sort_by_key(|range| range.start);
@@ -31,16 +31,21 @@ impl Functions {
         Self(ranges)
     }
 
-    pub fn start_of(&self, address: u64) -> Option<u64> {
+    pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
         let before = &self.0[..self.0.partition_point(|range| range.start <= address)];
-        before.last().filter(|range| range.contains(&address)).map(|range| range.start)
+        before.last().filter(|range| range.contains(&address)).cloned()
+    }
+
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        Some(self.extent_at(address)?.start)
     }
 }
 
-/// Finds the module's files, and names the job's locations from them.
-pub fn name(job: &Job, places: &Places) -> Named {
+/// Finds the module's files.
+pub(super) fn sources<'a>(job: &'a Job, places: &'a Places) -> (Vec<Source>, Search<'a>) {
     let mut search = Search {
         places,
+        architecture: job.architecture,
         root: job.root.as_deref(),
         looks_on_host: job.looks_on_host,
         asks_servers: job.asks_servers,
@@ -54,6 +59,11 @@ pub fn name(job: &Job, places: &Places) -> Named {
     let mut sources: Vec<Source> = mapped.into_iter().collect();
     search.find_debug_files(&job.path, &job.build_id, &mut sources);
     sources.extend(mini_debug_info(&sources, &mut search));
+    (sources, search)
+}
+
+pub fn name(job: &Job, places: &Places) -> Named {
+    let (sources, mut search) = sources(job, places);
 
     let readers: Vec<Reader> = sources.iter().map(|source| Reader::cached(&source.file)).collect();
     let files: Vec<(&Source, Elf)> = sources

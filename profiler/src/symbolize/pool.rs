@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 /// Each worker may hold a large file's debug information.
 const MAX_WORKERS: usize = 4;
 /// Demangling and inlining both recurse.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 /// For one module.
 const DEADLINE: Duration = Duration::from_secs(120);
 

@@ -3,7 +3,7 @@
 use super::debuginfod::Debuginfod;
 use super::symbol_dirs::SymbolDirs;
 use crate::capture::schema::{Candidate, Verdict};
-use crate::elf::{Elf, Reader};
+use crate::elf::{Architecture, Elf, Reader};
 use crate::files;
 use crate::text::hex;
 use anyhow::{Result, ensure};
@@ -65,6 +65,7 @@ impl Source {
 /// What a candidate must be.
 #[derive(Clone, Copy)]
 struct Proof<'a> {
+    architecture: Architecture,
     build_id: &'a [u8],
     /// From a debuglink.
     checksum: Option<u32>,
@@ -72,6 +73,7 @@ struct Proof<'a> {
 
 pub struct Search<'a> {
     pub places: &'a Places,
+    pub architecture: Architecture,
     /// The container's, if the module is in one.
     pub root: Option<&'a File>,
     /// Whether this machine's own files are among the candidates.
@@ -84,7 +86,11 @@ impl Search<'_> {
     /// Adds to `sources`, which holds the program if that is at hand, until one has DWARF.
     pub fn find_debug_files(&mut self, path: &Path, build_id: &[u8], sources: &mut Vec<Source>) {
         let link = sources.first().and_then(debuglink);
-        let proof = Proof { build_id, checksum: link.as_ref().map(|(_, checksum)| *checksum) };
+        let proof = Proof {
+            architecture: self.architecture,
+            build_id,
+            checksum: link.as_ref().map(|(_, checksum)| *checksum),
+        };
         let link = link.map(|(name, _)| name);
         let file_name = path.file_name().unwrap_or_default();
         if sources.iter().any(Source::has_dwarf) {
@@ -119,7 +125,7 @@ impl Search<'_> {
         path: &Path,
         build_id: &[u8],
     ) -> Option<Source> {
-        let proof = Proof { build_id, checksum: None };
+        let proof = Proof { architecture: self.architecture, build_id, checksum: None };
         let beside = of.place.parent().unwrap_or(Path::new("/")).join(path);
         let paths: Vec<PathBuf> = by_build_id(build_id).into_iter().chain([beside]).collect();
         let given = self.in_symbol_dirs(build_id, path.file_name().map(OsString::from));
@@ -231,6 +237,7 @@ impl Search<'_> {
 
 impl Proof<'_> {
     fn check(&self, file: &File) -> Result<()> {
+        self.architecture.check(&Reader::cached(file))?;
         let found = build_id_of(file)?;
         if !found.is_empty() && !self.build_id.is_empty() {
             ensure!(

@@ -2,6 +2,7 @@
 //! names is the public one, and where its exported functions hand over to nameless ones.
 
 use super::native::{Functions, plain};
+use crate::elf::code::{self, Flow};
 use crate::elf::{Elf, MAX_PART_BYTES};
 use crate::text::size;
 use anyhow::{Context, Result, ensure};
@@ -27,16 +28,16 @@ const WAITING_FUNCTIONS: [&str; 8] = [
     "pthread_barrier_wait",
     "sem_",
 ];
-const CALL: u8 = 0xe8;
-const JUMP: u8 = 0xe9;
 
-struct Entry<'a> {
-    addresses: Range<u64>,
-    name: &'a [u8],
+pub struct Entry<'a> {
+    pub addresses: Range<u64>,
+    pub name: &'a [u8],
+    /// It only chooses the function that is called under its name.
+    pub is_resolver: bool,
 }
 
 impl Entry<'_> {
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         plain(&String::from_utf8_lossy(self.name))
     }
 
@@ -115,12 +116,27 @@ impl<'a> SymbolTables<'a> {
             let name = strings
                 .get(symbol.st_name(LE) as usize..)
                 .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
-            list.extend(
-                name.filter(|name| !name.is_empty())
-                    .map(|name| Entry { addresses, name: name.to_bytes() }),
-            );
+            list.extend(name.filter(|name| !name.is_empty() && !is_marker(name)).map(|name| {
+                Entry {
+                    addresses,
+                    name: name.to_bytes(),
+                    is_resolver: symbol.st_type() == STT_GNU_IFUNC,
+                }
+            }));
         }
         Ok(true)
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &Entry<'a>> {
+        self.functions.iter().chain(&self.local_functions)
+    }
+
+    pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        let lists = [&self.functions, &self.local_functions];
+        lists
+            .into_iter()
+            .find_map(|it| aliases_at(it, address).first())
+            .map(|it| it.addresses.clone())
     }
 
     /// A name that is no export's. A label holds up to the next function.
@@ -167,7 +183,9 @@ impl<'a> SymbolTables<'a> {
 
     /// Bytes that only look like a jump hardly ever lead to the very start of a function.
     fn follow_jumps(&mut self, elf: &Elf, bounds: &Functions) {
-        let is_vdso = self.functions.iter().any(|function| function.name.starts_with(b"__vdso_"));
+        let is_vdso = self.functions.iter().any(|function| {
+            [&b"__vdso_"[..], b"__kernel_clock_"].iter().any(|it| function.name.starts_with(it))
+        });
         for function in &self.functions {
             let is_waiting =
                 WAITING_FUNCTIONS.iter().any(|start| function.name.starts_with(start.as_bytes()));
@@ -178,13 +196,15 @@ impl<'a> SymbolTables<'a> {
             };
             // A condition variable takes its mutex back through the same inner function.
             let follows_calls = function.name == b"pthread_mutex_lock";
-            for (end, window) in (function.addresses.start + 5..).zip(code.windows(5)) {
-                let [operation, distance @ ..] = window else { continue };
-                let target =
-                    end.wrapping_add_signed(bytemuck::pod_read_unaligned::<i32>(distance).into());
-                let leads_out = bounds.start_of(target) == Some(target)
-                    && aliases_at(&self.functions, target).is_empty();
-                if leads_out && (*operation == JUMP || *operation == CALL && follows_calls) {
+            for (_, flow) in code::transfers(elf.architecture, code, function.addresses.start) {
+                let target = match flow {
+                    Flow::Jump(Some(target)) => target,
+                    Flow::Call(Some(target)) if follows_calls => target,
+                    _ => continue,
+                };
+                if bounds.start_of(target) == Some(target)
+                    && aliases_at(&self.functions, target).is_empty()
+                {
                     let names = if is_vdso { &mut self.bodies } else { &mut self.entries };
                     names.entry(target).or_insert_with(|| function.name());
                 }
@@ -199,4 +219,9 @@ fn aliases_at<'e, 'a>(entries: &'e [Entry<'a>], address: u64) -> &'e [Entry<'a>]
         return &[];
     };
     &before[before.partition_point(|entry| entry.addresses.start < last.addresses.start)..]
+}
+
+/// arm64's symbols that say where code and data begin.
+fn is_marker(name: &CStr) -> bool {
+    matches!(name.to_bytes(), [b'$', b'x' | b'd'] | [b'$', b'x' | b'd', b'.', ..])
 }

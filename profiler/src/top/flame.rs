@@ -88,9 +88,8 @@ impl Flame {
         let ns = weight(beneath(stacks, &all, &self.selected));
         let name =
             self.selected.last().map_or("all".to_owned(), |name| printable(&name.to_string()));
-        let noun = if stacks.unit.counts_samples { " samples" } else { "" };
         let details =
-            format!("{}{noun}, {}: {name}", stacks.unit.show(ns), percent(ns, weight(&all)));
+            format!("{}, {}: {name}", stacks.unit.show_in_full(ns), percent(ns, weight(&all)));
         buffer.set_stringn(area.x, area.y, details, area.width.into(), Style::new().bold());
 
         let (height, shown) = (usize::from(area.height - 1), beneath(stacks, &all, &self.zoomed));

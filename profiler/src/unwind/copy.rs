@@ -36,7 +36,7 @@ impl Memory for StackCopy {
     }
 
     fn code(&self, address: u64) -> u64 {
-        if address == self.header.cursor.first.rip { self.header.code } else { 0 }
+        if address == self.header.cursor.first.pc { self.header.code } else { 0 }
     }
 }
 

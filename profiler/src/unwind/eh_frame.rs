@@ -1,11 +1,12 @@
 //! Reading `.eh_frame`, and reducing its rows to [`Rule`]s.
 
-use crate::common::table::{Register, Rule, RuleKind, SavedAt};
-use crate::elf::Elf;
+use crate::common::arch;
+use crate::common::table::{Rule, RuleKind, SavedAt};
+use crate::elf::{Architecture, Elf};
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
-    UnwindTableRow, X86_64,
+    AArch64, BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EndianSlice,
+    FrameDescriptionEntry, LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, UnwindTableRow, X86_64,
 };
 use object::read::elf::ProgramHeader;
 use rustc_hash::FxHashMap;
@@ -19,6 +20,17 @@ pub struct Function {
     pub rules: Vec<(u64, Rule)>,
 }
 
+impl Function {
+    pub fn with_rule(addresses: Range<u64>, rule: Rule) -> Self {
+        Self { rules: vec![(addresses.start, rule)], addresses }
+    }
+}
+
+/// DWARF's numbers for this machine. Of another's files, only the bounds of functions are used.
+const IS_ARM64: bool = matches!(Architecture::NATIVE, Architecture::Arm64);
+const STACK_POINTER: gimli::Register = if IS_ARM64 { AArch64::SP } else { X86_64::RSP };
+const FRAME_POINTER: gimli::Register = if IS_ARM64 { AArch64::X29 } else { X86_64::RBP };
+
 pub struct CallFrames<'a> {
     section: EhFrame<Bytes<'a>>,
     bases: BaseAddresses,
@@ -30,6 +42,9 @@ impl<'a> CallFrames<'a> {
         let bases = BaseAddresses::default().set_eh_frame(addresses.start);
         let mut section = EhFrame::new(elf.bytes(addresses)?, LittleEndian);
         section.set_address_size(8);
+        if elf.architecture == Architecture::Arm64 {
+            section.set_vendor(gimli::Vendor::AArch64);
+        }
         Some(Self { section, bases })
     }
 
@@ -77,7 +92,9 @@ impl<'a> CallFrames<'a> {
         let mut rules: Vec<(u64, Rule)> = Vec::new();
         if let Ok(mut rows) = entry.rows(&self.section, &self.bases, context) {
             while let Ok(Some(row)) = rows.next_row() {
-                let rule = self.reduce(row).unwrap_or(Rule::UNSUPPORTED);
+                let rule = self
+                    .reduce(row, entry.cie().return_address_register())
+                    .unwrap_or(Rule::UNSUPPORTED);
                 if rules.last().is_none_or(|(_, last)| *last != rule) {
                     rules.push((row.start_address(), rule));
                 }
@@ -90,42 +107,46 @@ impl<'a> CallFrames<'a> {
         rules
     }
 
-    fn reduce(&self, row: &UnwindTableRow<usize>) -> Option<Rule> {
-        let return_address = row.register(X86_64::RA);
-        if matches!(return_address, None | Some(RegisterRule::Undefined)) {
-            return Some(Rule::of_kind(RuleKind::Root));
-        }
+    fn reduce(&self, row: &UnwindTableRow<usize>, column: gimli::Register) -> Option<Rule> {
+        let return_address = match row.register(column) {
+            None | Some(RegisterRule::SameValue) if IS_ARM64 => RegisterRule::Register(column),
+            None | Some(RegisterRule::Undefined) => return Some(Rule::of_kind(RuleKind::Root)),
+            Some(rule) => rule,
+        };
         let mut rule = match row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
                 based_on(RuleKind::Offset, *register, *offset)?
             }
             CfaRule::Expression(expression) => cfa_from(&self.operations(expression)?)?,
         };
-        match return_address? {
+        match return_address {
             RegisterRule::Offset(offset) => rule.return_offset = offset.try_into().ok()?,
             RegisterRule::Register(holder) if rule.kind == RuleKind::Offset => {
                 rule.kind = RuleKind::ReturnInRegister;
-                rule.addend = Register::from_dwarf(holder.0)?.0.into();
+                rule.addend = arch::register_from_dwarf(holder.0)?.0.into();
             }
             _ => return None,
         }
         // `longjmp` and its kin restore a stack pointer that is not the CFA.
-        if !matches!(row.register(X86_64::RSP), None | Some(RegisterRule::ValOffset(0))) {
+        if !matches!(row.register(STACK_POINTER), None | Some(RegisterRule::ValOffset(0))) {
             return None;
         }
         let unknown = (SavedAt::Unknown, 0);
-        (rule.rbp, rule.rbp_offset) = self.saved_at(row.register(X86_64::RBP)).unwrap_or(unknown);
-        (rule.rbx, rule.rbx_offset) = self.saved_at(row.register(X86_64::RBX)).unwrap_or(unknown);
+        (rule.fp, rule.fp_offset) = self.saved_at(row.register(FRAME_POINTER)).unwrap_or(unknown);
+        if !IS_ARM64 {
+            (rule.rbx, rule.rbx_offset) =
+                self.saved_at(row.register(X86_64::RBX)).unwrap_or(unknown);
+        }
         Some(rule)
     }
 
-    fn saved_at(&self, rule: Option<RegisterRule<usize>>) -> Option<(SavedAt, i16)> {
+    fn saved_at(&self, rule: Option<RegisterRule<usize>>) -> Option<(SavedAt, i32)> {
         match rule {
             None | Some(RegisterRule::SameValue) => Some((SavedAt::Unchanged, 0)),
             Some(RegisterRule::Offset(offset)) => Some((SavedAt::Cfa, offset.try_into().ok()?)),
             Some(RegisterRule::Expression(expression)) => match self.operations(&expression)?[..] {
-                [Operation::RegisterOffset { register: X86_64::RBP, offset, .. }] => {
-                    Some((SavedAt::Rbp, offset.try_into().ok()?))
+                [Operation::RegisterOffset { register: FRAME_POINTER, offset, .. }] => {
+                    Some((SavedAt::Fp, offset.try_into().ok()?))
                 }
                 _ => None,
             },
@@ -145,7 +166,7 @@ impl<'a> CallFrames<'a> {
 }
 
 fn based_on(kind: RuleKind, register: gimli::Register, offset: i64) -> Option<Rule> {
-    let (base, offset) = (Register::from_dwarf(register.0)?, offset.try_into().ok()?);
+    let (base, offset) = (arch::register_from_dwarf(register.0)?, offset.try_into().ok()?);
     Some(Rule { base, offset, ..Rule::of_kind(kind) })
 }
 

@@ -1,41 +1,23 @@
 //! Rules for code that `.eh_frame` leaves out, but whose stack is known all the same.
 
 use super::eh_frame::Function;
+use super::{arm64, x86_64};
 use crate::common::table::{Rule, RuleKind};
-use crate::elf::Elf;
+use crate::elf::{Architecture, Elf};
 use object::LittleEndian as LE;
 use object::read::elf::FileHeader;
-use std::ops::Range;
 
-const SYSCALL: &[u8] = &[0x0f, 0x05];
-const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 /// ld.so's entry code is about half as long as this.
 const ENTRY_CODE_BYTES: u64 = 128;
 
 /// `described` is sorted. What is returned may overlap it, and then yields to it.
-pub fn known_functions(elf: &Elf, described: &[Function]) -> Vec<Function> {
-    let mut found: Vec<Function> =
-        described.windows(2).filter_map(|pair| clone_tail(elf, pair)).collect();
+pub fn known_functions<'a>(elf: &'a Elf<'a>, described: &mut [Function]) -> Vec<Function> {
+    let mut found = match elf.architecture {
+        Architecture::X86_64 => x86_64::known_functions(elf, described),
+        Architecture::Arm64 => arm64::known_functions(elf, described),
+    };
     found.extend(entry_point(elf, described));
-    found.extend(stubs(elf));
     found
-}
-
-fn with_rule(addresses: Range<u64>, rule: Rule) -> Function {
-    Function { rules: vec![(addresses.start, rule)], addresses }
-}
-
-/// glibc ends the description of `clone` before its system call, because the child's stack is
-/// another. The child's own root follows at once.
-fn clone_tail(elf: &Elf, pair: &[Function]) -> Option<Function> {
-    let [parent, child] = pair else { return None };
-    let gap = parent.addresses.end..child.addresses.start;
-    child.rules.iter().find(|(_, rule)| rule.kind == RuleKind::Root)?;
-    let (_, rule) = parent.rules.last().filter(|(_, rule)| rule.kind == RuleKind::Offset)?;
-    if gap.end.checked_sub(gap.start)? > 32 || !elf.bytes(gap.clone())?.starts_with(SYSCALL) {
-        return None;
-    }
-    Some(with_rule(gap, Rule { kind: RuleKind::Clone, ..*rule }))
 }
 
 /// ld.so's entry point has no description, and nothing called it.
@@ -43,35 +25,5 @@ fn entry_point(elf: &Elf, described: &[Function]) -> Option<Function> {
     let entry = Some(elf.header.e_entry(LE)).filter(|entry| *entry != 0)?;
     let next = described.iter().find(|function| function.addresses.end > entry)?.addresses.start;
     let end = next.min(entry.saturating_add(ENTRY_CODE_BYTES));
-    Some(with_rule(entry..end, Rule::of_kind(RuleKind::Root)))
-}
-
-/// lld and mold describe no PLT. A stub only jumps, unless it is there to bind lazily.
-fn stubs(elf: &Elf) -> Vec<Function> {
-    let jumps = Rule::of_kind(RuleKind::Offset);
-    let plain =
-        [".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| elf.addresses_of(name));
-    let mut found: Vec<Function> = plain.map(|addresses| with_rule(addresses, jumps)).collect();
-    let Some(plt) = elf.addresses_of(".plt") else { return found };
-    let Some(code) = elf.bytes(plt.start..plt.end.min(plt.start.saturating_add(32))) else {
-        return found;
-    };
-    let pushed = |words: i32| Rule { offset: 8 + 8 * words, ..jumps };
-    let rules = match code {
-        // The common head pushes a second word after the stub's own.
-        [0xff, 0x35, ..] => {
-            let pushed_from = if code.get(16..20) == Some(ENDBR64) { 9 } else { 11 };
-            let stub = Rule { addend: pushed_from, ..Rule::of_kind(RuleKind::Plt) };
-            vec![(0, pushed(1)), (6, pushed(2)), (16, stub)]
-        }
-        // mold's stubs pass their index in r11, which its head pushes.
-        [0xf3, 0x0f, 0x1e, 0xfa, 0x41, 0x53, ..] => {
-            vec![(0, jumps), (6, pushed(1)), (12, pushed(2)), (32, jumps)]
-        }
-        // A static program's, for indirect functions.
-        _ => vec![(0, jumps)],
-    };
-    let rules = rules.into_iter().map(|(at, rule)| (plt.start.saturating_add(at), rule)).collect();
-    found.push(Function { addresses: plt, rules });
-    found
+    Some(Function::with_rule(entry..end, Rule::of_kind(RuleKind::Root)))
 }

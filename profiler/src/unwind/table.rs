@@ -34,7 +34,7 @@ impl Table {
         functions.sort_by_key(|function| function.addresses.start);
         let own_table = crate::runtime::code_table(&elf);
         add_where_free(&mut functions, own_table.map(|it| it.functions()).unwrap_or_default());
-        let known = gaps::known_functions(&elf, &functions);
+        let known = gaps::known_functions(&elf, &mut functions);
         add_where_free(&mut functions, known);
         let described: Vec<_> =
             functions.iter().map(|function| function.addresses.clone()).collect();
@@ -136,7 +136,7 @@ mod tests {
                 for address in [addresses.clone().next(), addresses.last()].into_iter().flatten() {
                     let rule = look_up(&table, (address - elf.image.code_base) as u32);
                     if rule.kind != RuleKind::Root {
-                        let base = crate::common::table::Register::from_dwarf(register.0).unwrap();
+                        let base = crate::common::arch::register_from_dwarf(register.0).unwrap();
                         assert_eq!(
                             (rule.kind, rule.base, rule.offset.into()),
                             (RuleKind::Offset, base, *offset)

@@ -2,12 +2,15 @@
 
 use super::Opening;
 use crate::output::text;
+use crate::profile::address_space::AddressSpace;
 use crate::profile::events::{Ending, Event, NO_CONTAINER};
+use crate::profile::lifetimes::Lifetimes;
 use crate::profile::locks::Locks;
 use crate::profile::stacks::{By, StackView};
 use crate::profile::stalls::Group;
 use crate::profile::timeline::{Slicing, State};
-use crate::profile::{Name, NameId, NameKind, NameTable, Profile, process_name};
+use crate::profile::timers::Timers;
+use crate::profile::{Name, NameId, NameKind, NameTable, Profile, Quantity, process_name};
 use crate::text::{printable, thousands};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -18,6 +21,10 @@ const MAX_SLICES: usize = 240;
 const MAX_ROWS: usize = 250_000;
 const LIGHT_STACKS: &str = "[light stacks]";
 const NONE: i32 = -1;
+/// That of the first measured view's rows.
+const MEASURED_STATE: u8 = State::Idle as u8 + 1;
+const MAX_MEASURED: usize = 64;
+const MAX_SEGMENTS: usize = 2000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +33,11 @@ pub struct Page {
     trust: Vec<String>,
     warnings: Vec<String>,
     views: Vec<StackView>,
+    /// The views of neither the clock nor the waits, in the order of their rows' states.
+    measured: Vec<MeasuredView>,
+    address_space: Option<AddressSpace>,
+    lifetimes: Option<Lifetimes>,
+    timers: Option<Timers>,
     first_view: StackView,
     first_table: Option<&'static str>,
     is_folded: bool,
@@ -43,6 +55,13 @@ pub struct Page {
     #[serde(flatten)]
     locks: Locks,
     rows: Rows,
+}
+
+#[derive(Serialize)]
+struct MeasuredView {
+    view: StackView,
+    title: String,
+    quantity: Quantity,
 }
 
 /// Paths that share their beginnings. Nodes count from 1.
@@ -81,7 +100,7 @@ struct Rows {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
     process: u32,
-    state: State,
+    state: u8,
     /// `None` for light stacks.
     stack: Option<u32>,
     ending: Ending,
@@ -108,14 +127,30 @@ impl Page {
     pub fn of(profile: &Profile, opening: Opening, by: &[By]) -> Self {
         let (capture, summary) = (&profile.capture, profile.summary());
         let (recording, is_folded) = (&capture.recording, capture.is_all_folded());
-        let views = match (recording.period_ns > 0, recording.has_waits) {
+        let mut measured = profile.measured_views();
+        measured.truncate(MAX_MEASURED);
+        let mut views = match (recording.period_ns > 0, recording.has_waits) {
             _ if is_folded => vec![opening.view.unwrap_or(StackView::Cpu)],
+            (false, false) if !measured.is_empty() => Vec::new(),
             (_, false) => vec![StackView::Cpu],
             (false, true) => vec![StackView::OffCpu, StackView::Wall, StackView::Wakers],
             (true, true) => {
                 vec![StackView::Cpu, StackView::OffCpu, StackView::Wall, StackView::Wakers]
             }
         };
+        views.extend(&measured);
+        let address_space = measured.contains(&StackView::Faults).then(|| {
+            let mut space = profile.address_space();
+            space.segments.truncate(MAX_SEGMENTS);
+            space.segments.iter_mut().for_each(|it| it.pages.clear());
+            space
+        });
+        let described = views.iter().filter(|view| view.is_measured());
+        let described = described.map(|view| MeasuredView {
+            view: *view,
+            title: view.title(),
+            quantity: profile.unit(*view).quantity,
+        });
         let first_view = opening.view.filter(|view| views.contains(view)).unwrap_or(views[0]);
         let (slicing, stalls) =
             (Slicing::at_most(MAX_SLICES, profile.range.clone()), profile.stalls());
@@ -124,6 +159,10 @@ impl Page {
             title: text::heading(profile, &summary),
             trust: text::trust(&summary),
             warnings: capture.warnings.iter().map(|it| printable(it)).collect(),
+            measured: described.collect(),
+            address_space,
+            lifetimes: measured.contains(&StackView::Alloc).then(|| profile.lifetimes()),
+            timers: measured.contains(&StackView::Timers).then(|| profile.timers()),
             views,
             first_view,
             first_table: opening.table,
@@ -170,7 +209,9 @@ impl Page {
                 ((it.comm.clone(), it.kind.clone(), it.place.clone(), it.is_idle), at as i32)
             })
             .collect();
-        profile.for_each_event(StackView::Wall, |event: Event| {
+        let measured: Vec<StackView> =
+            self.measured.iter().map(|it| it.view).filter(|_| !self.is_folded).collect();
+        let mut take = |state: u8, event: Event| {
             let who = profile.thread(event.thread);
             let process = *of_threads.entry(event.thread).or_insert_with(|| {
                 let part = profile.capture.part_of(event.thread);
@@ -188,7 +229,7 @@ impl Page {
                     self.processes.len() as u32 - 1
                 })
             });
-            let (state, stack) = (event.state(), Some(event.stack));
+            let stack = Some(event.stack);
             let mut key =
                 Key { process, state, stack, ending: event.ending, stall: NONE, lock: NONE };
             if let Some(waited) = &event.waited {
@@ -209,14 +250,25 @@ impl Page {
             if weights.len() > 4 * MAX_SLICES {
                 sum_by_slice(weights);
             }
-        });
+        };
+        profile.for_each_event(StackView::Wall, |event| take(event.state() as u8, event));
+        for (state, view) in (MEASURED_STATE..).zip(measured) {
+            profile.for_each_event(view, |event| take(state, event));
+        }
         rows.into_iter().collect()
     }
 
     fn without_the_lightest(&mut self, mut rows: Vec<(Key, Weights)>) -> Vec<(Key, Weights)> {
         if rows.len() > MAX_ROWS {
-            rows.sort_by_cached_key(|(_, weights)| {
-                Reverse(crate::profile::sum(weights.iter().map(|it| it.1)))
+            // Each view has a unit of its own, so a row counts by its share.
+            let weight = |weights: &Weights| crate::profile::sum(weights.iter().map(|it| it.1));
+            let (view_of, mut totals) =
+                (|key: &Key| key.state.max(MEASURED_STATE - 1), FxHashMap::<u8, f64>::default());
+            rows.iter().for_each(|(key, weights)| {
+                *totals.entry(view_of(key)).or_default() += weight(weights) as f64
+            });
+            rows.sort_by_cached_key(|(key, weights)| {
+                Reverse((weight(weights) as f64 / totals[&view_of(key)]).to_bits())
             });
             self.warnings.push(format!(
                 "The {} lightest stacks stand as {LIGHT_STACKS}. A filter, such as --pid or --from, leaves fewer.",
@@ -266,7 +318,7 @@ impl Page {
             });
             let rows = &mut self.rows;
             rows.process.push(key.process);
-            rows.state.push(key.state as u8);
+            rows.state.push(key.state);
             rows.path.push(self.tree.add(path.into_iter().rev().chain(label)));
             rows.waker.push(waker);
             rows.stall.push(key.stall);

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 const PAGE: &str = include_str!("../../../web/page.html");
 const STYLES: &str = include_str!("../../../web/page.css");
 /// Each after those that it imports, as they are joined into one module.
-const MODULES: [&str; 8] = [
+const MODULES: [&str; 9] = [
     include_str!("../../../web/dom.js"),
     include_str!("../../../web/model.js"),
     include_str!("../../../web/tree.js"),
@@ -18,6 +18,7 @@ const MODULES: [&str; 8] = [
     include_str!("../../../web/flame.js"),
     include_str!("../../../web/timeline.js"),
     include_str!("../../../web/tables.js"),
+    include_str!("../../../web/measured.js"),
     include_str!("../../../web/main.js"),
 ];
 

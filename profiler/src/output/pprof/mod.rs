@@ -5,7 +5,7 @@ mod schema;
 use crate::capture::schema::LocationKind;
 use crate::profile::events::Path;
 use crate::profile::stacks::{By, StackView};
-use crate::profile::{Name, Profile, process_name, thread_name};
+use crate::profile::{Name, Profile, Quantity, process_name, thread_name};
 use crate::text::{hex, printable};
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -42,15 +42,23 @@ pub fn write(
     let mut unit = profile.unit(view);
     let divisor = unit.divisor_for(paths.iter().map(|(_, ns)| *ns));
     unit.ns = (unit.ns / divisor).max(1);
-    let count = if divisor == 1 { "samples".to_owned() } else { format!("samples/{divisor}") };
-    let time = match view {
-        StackView::Cpu => "cpu",
-        StackView::OffCpu => "off_cpu",
-        StackView::Wall => "wall",
-        StackView::Wakers => "blocked",
+    let name = match view {
+        StackView::Cpu => "cpu".to_owned(),
+        StackView::OffCpu => "off_cpu".to_owned(),
+        StackView::Wakers => "blocked".to_owned(),
+        StackView::Alloc => "alloc_space".to_owned(),
+        StackView::Unfreed => "inuse_space".to_owned(),
+        _ => view.name(),
     };
-    let count = unit.counts_samples.then(|| builder.value_type(&count, "count"));
-    let time = unit.is_time().then(|| builder.value_type(time, "nanoseconds"));
+    let count = match unit.quantity {
+        Quantity::Time => None,
+        Quantity::Samples => Some(("samples", "count")),
+        Quantity::Events => Some((&*name, "count")),
+        Quantity::Bytes => Some((&*name, "bytes")),
+    };
+    let fraction = if divisor == 1 { String::new() } else { format!("/{divisor}") };
+    let count = count.map(|(name, unit)| builder.value_type(&format!("{name}{fraction}"), unit));
+    let time = unit.is_time().then(|| builder.value_type(&name, "nanoseconds"));
 
     let mut out = io::BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast()));
     let (mut of_threads, mut of_endings) = (FxHashMap::default(), FxHashMap::default());

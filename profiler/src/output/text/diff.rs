@@ -11,15 +11,14 @@ const MAX_ROWS: usize = 25;
 
 pub fn diff(comparison: &Comparison, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
     let Comparison { unit, total, .. } = *comparison;
-    let [before, after] = total.ns.map(|ns| unit.show(ns));
-    let (title, noun) =
-        (comparison.view.title(), if unit.counts_samples { " samples" } else { "" });
+    let (title, before, after) =
+        (comparison.view.title(), unit.show(total.ns[0]), unit.show_in_full(total.ns[1]));
     let verdict = match total.is_noise() {
         _ if comparison.is_normalized => {
-            format!("{after}{noun}. The first profile is scaled to that")
+            format!("{after}. The first profile is scaled to that")
         }
-        true => format!("{before}, then {after}{noun}, which is within the sampling noise"),
-        false => format!("{before}, then {after}{noun}: {}, {}", change(total, unit), ratio(total)),
+        true => format!("{before}, then {after}, which is within the sampling noise"),
+        false => format!("{before}, then {after}: {}, {}", change(total, unit), ratio(total)),
     };
     screen.write_wrapped(&format!("{title}: {verdict}."), out)?;
 

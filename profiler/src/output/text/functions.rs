@@ -15,14 +15,7 @@ const MAX_CALLS: usize = 10;
 
 /// "On the CPU: 2,000 samples"
 pub fn title(view: StackView, (unit, total_ns): (Unit, u64)) -> String {
-    let noun = if !unit.counts_samples {
-        ""
-    } else if unit.show(total_ns) == "1" {
-        " sample"
-    } else {
-        " samples"
-    };
-    format!("{}: {}{noun}", view.title(), unit.show(total_ns))
+    format!("{}: {}", view.title(), unit.show_in_full(total_ns))
 }
 
 /// A self and a total weight, each with its share.
@@ -32,10 +25,19 @@ pub fn weight_cells(exact_ns: [u64; 2], (unit, total_ns): (Unit, u64)) -> Vec<St
 
 pub fn function_table(view: &Functions, most: usize) -> Table {
     let last = if view.view == StackView::Wakers { "WOKEN BY" } else { "FUNCTION" };
-    let mut table = Table::new(&[">SELF?", ">", ">TOTAL?", ">", last]);
+    let has_ratios = view.functions.iter().any(|it| it.total_ipc.is_some());
+    let ratios: &[&str] = if has_ratios { &[">IPC", ">TOTAL IPC?"] } else { &[] };
+    let mut table = Table::new(&[&[">SELF?", ">", ">TOTAL?", ">"], ratios, &[last]].concat());
     let row = |it: &FunctionRow| {
         let suffix = if it.kind == NameKind::Inlined { "_[i]" } else { "" };
-        [weight_cells(it.exact_ns, view.exact), vec![format!("{}{suffix}", it.name)]].concat()
+        let ipc = [it.self_ipc, it.total_ipc]
+            .map(|it| it.map_or("-".to_owned(), |it| format!("{it:.2}")));
+        [
+            &weight_cells(it.exact_ns, view.exact),
+            &ipc[..ratios.len()],
+            &[format!("{}{suffix}", it.name)],
+        ]
+        .concat()
     };
     table.add_some(view.functions.iter().map(row), most);
     table

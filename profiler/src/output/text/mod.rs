@@ -3,6 +3,7 @@
 mod diff;
 mod functions;
 mod lines;
+mod memory;
 mod modules;
 mod overview;
 mod processes;
@@ -11,11 +12,13 @@ mod screen;
 mod summary;
 mod table;
 mod timeline;
+mod timers;
 mod waits;
 
 pub use diff::diff;
 pub use functions::{function_table, functions};
 pub use lines::lines;
+pub use memory::{address_space, lifetimes};
 pub use modules::modules;
 pub use overview::{Next, overview};
 pub use processes::processes;
@@ -24,4 +27,5 @@ pub use screen::Screen;
 pub use summary::{heading, summary, trust};
 pub use table::Table;
 pub use timeline::timeline;
+pub use timers::timers;
 pub use waits::{lock_table, locks, stall_table, stalls};

@@ -73,10 +73,15 @@ pub fn overview(
     ));
 
     let idle = if shows_idle { &stalls.idle[..] } else { &[] };
+    let measured = profile.measured_views();
     let wanted = [stalls.stalls.len(), idle.len(), cpu.functions.len()];
     // A line is left for the prompt.
-    let [most_stalls, most_idle, most_functions] =
-        share_rows(wanted, screen.height.saturating_sub(top.len() + bottom.len() + 1));
+    let [most_stalls, most_idle, most_functions] = share_rows(
+        wanted,
+        screen.height.saturating_sub(
+            top.len() + bottom.len() + 1 + measured.len() + 2 * usize::from(!measured.is_empty()),
+        ),
+    );
     let mut table = Table::new(&[">CPU SELF", ">TOTAL", "FUNCTION"]);
     let shares = |it| functions::weight_cells(it, cpu.exact).into_iter().skip(1).step_by(2);
     table.add_some(
@@ -87,15 +92,30 @@ pub fn overview(
         stall_table(">STALLED", &stalls.stalls, most_stalls),
         stall_table(">IDLE", idle, most_idle),
         table,
+        highlights(profile, &measured),
     ];
 
     writeln!(out, "{}", top.join("\n"))?;
-    for (table, _) in tables.iter().zip(wanted).filter(|(_, rows)| *rows > 0) {
+    for (table, _) in
+        tables.iter().zip(wanted.into_iter().chain([measured.len()])).filter(|(_, rows)| *rows > 0)
+    {
         let mut lines = table.lines(screen);
         lines[0] = screen.paint(BOLD, &lines[0]);
         writeln!(out, "\n{}", lines.join("\n"))?;
     }
     writeln!(out, "{}", bottom.join("\n"))
+}
+
+fn highlights(profile: &Profile, views: &[StackView]) -> Table {
+    let row = |view: &StackView| {
+        let found = profile.highlight(*view);
+        let (name, share) =
+            found.top.map(|(name, ns)| (name, percent(ns, found.total_ns))).unwrap_or_default();
+        vec![view.name(), profile.unit(*view).show(found.total_ns), share, name]
+    };
+    let mut table = Table::new(&["VIEW", ">TOTAL", ">SHARE", "MOSTLY IN"]);
+    table.add_some(views.iter().map(row), usize::MAX);
+    table
 }
 
 fn cost(profile: &Profile, Summary { cost, .. }: &Summary) -> Option<String> {

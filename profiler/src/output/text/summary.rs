@@ -51,11 +51,16 @@ pub fn trust(summary: &Summary) -> Vec<String> {
         let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
         sentences.push(format!("Waits {complete} complete, {} lost.", micros(waits.lost_us)));
     }
+    sentences.extend(
+        summary.lost_events.iter().map(|(view, lost)| {
+            format!("{} lost of {}.", counted(*lost, "event"), printable(view))
+        }),
+    );
     sentences
 }
 
 pub fn summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
-    let maybe = |us: Option<u64>| us.map_or("-".to_owned(), micros);
+    let maybe = |us| super::table::maybe(us, micros);
     let mut threads =
         Table::new(&[">OBSERVED", ">RUNNING", ">RUNNABLE", ">BLOCKED", ">PID", ">TID", "THREAD"]);
     let rows = summary.threads.iter().map(|it| {
@@ -114,7 +119,7 @@ pub fn summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn process_cells(row: &ProcessRow) -> Vec<String> {
-    let bytes = |bytes: Option<u64>| bytes.map_or("-".to_owned(), size);
+    let bytes = |bytes: Option<u64>| super::table::maybe(bytes, size);
     let with_part = |rest: u64, part: u64| {
         format!("{} / {}", thousands(rest.saturating_add(part)), thousands(part))
     };

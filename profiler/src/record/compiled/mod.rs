@@ -10,7 +10,8 @@ use crate::process::{Birth, Executables, Program};
 use crate::runtime::Engine;
 use crate::runtime::jit::{Caller, Home, Leftovers};
 use nix::sys::resource::{Resource, getrlimit};
-use process::{Named, Process, frame_of};
+pub use process::frame_of;
+use process::{Named, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -14,6 +14,7 @@ use crate::capture::schema::SourceFrame;
 use crate::common::table::{Register, Rule, RuleKind, SavedAt};
 use crate::elf::Elf;
 use crate::unwind::eh_frame::Function;
+pub use module::is_go;
 use table::{Entry, Table};
 
 /// As many as the kernel has room for.
@@ -81,7 +82,7 @@ impl Table<'_> {
         let has_frame = sizes.iter().any(|(_, bytes)| *bytes > 0);
         let rule = |bytes: i32| {
             let plain = Rule::of_kind(RuleKind::Offset);
-            let framed = Rule { rbp: SavedAt::Cfa, rbp_offset: -16, ..plain };
+            let framed = Rule { fp: SavedAt::Cfa, fp_offset: -16, ..plain };
             match bytes {
                 // Only the frame pointer leads back from the thread's own stack to a goroutine's.
                 _ if entry.switches_stacks && (bytes > 0 || !has_frame) => {

@@ -24,6 +24,10 @@ const TEXT: usize = 22;
 /// The base of the functions' data is one of these, depending on the version.
 const LATE_FIELDS: Range<usize> = 38..46;
 
+pub fn is_go(elf: &Elf) -> bool {
+    MARKS.iter().any(|name| elf.section(name).is_some())
+}
+
 pub struct Module<'a> {
     /// From the header on.
     pub table: &'a [u8],
@@ -33,7 +37,7 @@ pub struct Module<'a> {
 
 impl<'a> Module<'a> {
     pub fn find(elf: &'a Elf<'a>) -> Option<Self> {
-        MARKS.iter().find_map(|name| elf.section(name))?;
+        is_go(elf).then_some(())?;
         let relocated = relocations(elf);
         let is_header = |bytes: &[u8]| matches!(bytes, [SINCE_1_18 | SINCE_1_20, rest @ ..] if rest.starts_with(&SIGNATURE));
         // Bytes that only look like a header have no module that points to them.

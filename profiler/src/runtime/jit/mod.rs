@@ -83,6 +83,11 @@ pub trait Compiler: Sync {
     }
 
     fn release(&self, _home: &Home) {}
+
+    /// For one that tells of its own allocations.
+    fn heap(&self) -> Option<&'static dyn super::heap::Heap> {
+        None
+    }
 }
 
 /// The variables that a launched command gets, in place of this process's.
@@ -107,6 +112,7 @@ pub fn listed(name: &str) -> Listing {
 #[cfg(fuzzing)]
 pub fn fuzz(bytes: &[u8]) {
     let (mut map, mut entries) = (code_map::CodeMap::default(), Vec::new());
+    super::dotnet::fuzz(bytes);
     perf_map::parse(bytes, true, &mut entries);
     let _ = jitdump::Jitdump::default().parse(bytes, bytes.len() as u64, &mut entries);
     for entry in entries {

@@ -4,6 +4,10 @@
 //! Times are nanoseconds since the recording's start. Modules, locations, cgroups and threads are
 //! numbered from 0 and stacks from 1, in the order in which the chunks define them.
 
+mod measured;
+
+pub use measured::*;
+
 use prost::{Enumeration, Message};
 
 #[derive(Clone, PartialEq, Message)]
@@ -47,6 +51,8 @@ pub struct Chunk {
     pub commands: Vec<Command>,
     #[prost(message, repeated, tag = "18")]
     pub searches: Vec<Search>,
+    #[prost(message, optional, tag = "19")]
+    pub measured: Option<Measured>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -77,6 +83,19 @@ pub struct Recording {
     /// How far the recording machine's clock on the wall was ahead of UTC.
     #[prost(sint32, tag = "11")]
     pub utc_offset_seconds: i32,
+    #[prost(message, repeated, tag = "12")]
+    pub counters: Vec<Counter>,
+    /// The size of a page; 0 without page faults.
+    #[prost(uint32, tag = "13")]
+    pub fault_page_bytes: u32,
+    /// One allocation is sampled in this many bytes; 0 without allocations.
+    #[prost(uint64, tag = "14")]
+    pub allocation_period: u64,
+    #[prost(bool, tag = "15")]
+    pub has_timers: bool,
+    /// What a uprobe was measured to cost, outside its program: with one trap, and with two.
+    #[prost(uint64, repeated, tag = "16")]
+    pub trap_ns: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -402,6 +421,9 @@ pub struct Health {
     /// The highest in force during this chunk.
     #[prost(uint64, tag = "12")]
     pub wait_threshold_ns: u64,
+    /// Each cause is the name of the view that lacks them.
+    #[prost(message, repeated, tag = "13")]
+    pub lost_events: Vec<Loss>,
 }
 
 /// What a location outside the kernel is called.

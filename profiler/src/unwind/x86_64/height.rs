@@ -51,17 +51,16 @@ impl Height {
             Some(offset) => (table::Register::RBP, offset),
             None => (table::Register::RSP, self.above_rsp.filter(|offset| *offset >= 8)?),
         };
-        let [(rbp, rbp_offset), (rbx, rbx_offset)] = [self.rbp, self.rbx].map(|kept| match kept {
+        let [(fp, fp_offset), (rbx, rbx_offset)] = [self.rbp, self.rbx].map(|kept| match kept {
             Kept::InRegister => (SavedAt::Unchanged, 0),
-            Kept::Pushed(below) => i16::try_from(below)
-                .map_or((SavedAt::Unknown, 0), |it| (SavedAt::Cfa, it.wrapping_neg())),
+            Kept::Pushed(below) => (SavedAt::Cfa, below.wrapping_neg()),
             Kept::Lost => (SavedAt::Unknown, 0),
         });
         Some(Rule {
             base,
             offset,
-            rbp,
-            rbp_offset,
+            fp,
+            fp_offset,
             rbx,
             rbx_offset,
             ..Rule::of_kind(RuleKind::Offset)

@@ -2,14 +2,18 @@
 //! each as it is first used. Code runs from one of two mappings of a memfd, or from a PE file; the
 //! jitdump has the addresses at which it runs.
 
+mod diagnostics;
+mod heap;
+mod nettrace;
+
+use super::heap::Heap;
 use super::jit::{
     Caller, Channel, Compiler, Home, Leftover, Listing, Method, Names, Setting, Started,
 };
-use super::{Engine, Runtime, at};
+use super::{Engine, Runtime};
 use crate::elf::Exports;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use regex::Regex;
-use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -21,12 +25,8 @@ const SETTINGS: &[Setting] = &[
     Setting::unless_set("DOTNET_PerfMapStubGranularity", "COMPlus_PerfMapStubGranularity", "2"),
 ];
 
-/// The diagnostics protocol: this, the length of all, a set of commands and one of it, two zeros.
-const MAGIC: &[u8] = b"DOTNET_IPC_V1\0";
-const HEADER_BYTES: usize = MAGIC.len() + 6;
 const ENABLE_PERF_MAP: [u8; 2] = [4, 5];
 const DISABLE_PERF_MAP: [u8; 2] = [4, 6];
-const SUCCESS: [u8; 2] = [0xff, 0];
 /// The perf map goes on where the jitdump ends.
 const BOTH_FILES: u32 = 1;
 
@@ -101,28 +101,32 @@ impl Compiler for DotNet {
     }
 
     fn ask(&self, home: &Home, _: bool) -> Result<()> {
-        command(home, ENABLE_PERF_MAP, &BOTH_FILES.to_le_bytes())
+        let answer = diagnostics::command(
+            &mut diagnostics::connect(home)?,
+            ENABLE_PERF_MAP,
+            &BOTH_FILES.to_le_bytes(),
+        )?;
+        ensure!(
+            answer.is_some_and(|it| it.starts_with(&[0; 4])),
+            "it refused EnablePerfMap, which came with .NET 8"
+        );
+        Ok(())
     }
 
     fn release(&self, home: &Home) {
         // It may have ended.
-        let _ = command(home, DISABLE_PERF_MAP, &[]);
+        let _ = diagnostics::connect(home)
+            .and_then(|mut it| diagnostics::command(&mut it, DISABLE_PERF_MAP, &[]));
+    }
+
+    fn heap(&self) -> Option<&'static dyn Heap> {
+        Some(&Self)
     }
 }
 
-fn command(home: &Home, command: [u8; 2], payload: &[u8]) -> Result<()> {
-    let folder = home.started.variable("TMPDIR").filter(|it| !it.is_empty());
-    let name = format!("dotnet-diagnostic-{}-{}-socket", home.inner_pid, home.start_ticks);
-    let mut stream = home.connect(&folder.map_or(Path::new("/tmp"), Path::new).join(name))?;
-    let length = ((HEADER_BYTES + payload.len()) as u16).to_le_bytes();
-    stream.write_all(&[MAGIC, &length, &command, &[0, 0], payload].concat())?;
-    let mut answer = [0; HEADER_BYTES + 4];
-    stream.read_exact(&mut answer).context("it gave no answer")?;
-    ensure!(
-        at(&answer, MAGIC.len() + 2) == Some(SUCCESS) && at(&answer, HEADER_BYTES) == Some(0u32),
-        "it refused EnablePerfMap, which came with .NET 8"
-    );
-    Ok(())
+#[cfg(fuzzing)]
+pub fn fuzz(bytes: &[u8]) {
+    let _ = heap::read(bytes, &mut |_, _| ());
 }
 
 #[cfg(test)]

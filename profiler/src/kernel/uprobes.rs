@@ -1,0 +1,112 @@
+//! Breakpoints in one process's code, which run the probe `instruction`. The kernel removes them when
+//! their descriptors close, so even a recorder that is killed leaves none behind.
+
+use super::multi::BPF_TRACE_UPROBE_MULTI;
+use super::perf::{self, BPF_LINK_CREATE};
+use super::{bpf_descriptor, now_ns};
+use crate::common::event::Site;
+use crate::files;
+use perf_event_open_sys::bindings::perf_event_attr;
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+
+pub const PROGRAM: &str = "instruction";
+pub const PMU_TYPE: &str = "/sys/bus/event_source/devices/uprobe/type";
+
+/// By their offsets in a file.
+pub type Sites = [(u64, Site)];
+
+/// Dropping this can take a tenth of a second.
+pub type Attached = Vec<OwnedFd>;
+
+pub struct Uprobes {
+    pub(super) program: OwnedFd,
+    /// One link takes all of a file's places. Otherwise each is a perf event.
+    pub(super) is_multi: bool,
+}
+
+impl Uprobes {
+    /// The process need not have the file mapped yet. Its children get none of this.
+    pub fn attach(&self, pid: u32, file: &File, sites: &Sites) -> io::Result<Attached> {
+        // To the kernel, 0 is every process.
+        if pid == 0 {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let path = CString::new(files::path_of(file).into_os_string().into_vec())?;
+        if self.is_multi {
+            let (offsets, cookies): (Vec<u64>, Vec<u64>) =
+                sites.iter().map(|(offset, site)| (*offset, site.0)).unzip();
+            let head = [self.program.as_raw_fd() as u64, BPF_TRACE_UPROBE_MULTI.into()];
+            let [path, offsets, cookies] =
+                [path.as_ptr() as u64, offsets.as_ptr() as u64, cookies.as_ptr() as u64];
+            let call =
+                [head[0], head[1], path, offsets, 0, cookies, sites.len() as u64, pid.into()];
+            // SAFETY: that is the layout of the call, and all that it points to outlives it.
+            return Ok(vec![unsafe { bpf_descriptor(BPF_LINK_CREATE, call) }?]);
+        }
+        let type_ = fs::read_to_string(PMU_TYPE)?.trim().parse().map_err(io::Error::other)?;
+        // Ends first, so that no call is seen to start that could not be seen to end.
+        let mut sites = sites.to_vec();
+        sites.sort_by_key(|(_, site)| site.timer().is_some() || site.role() != 0);
+        let attach = |(offset, site): (u64, Site)| {
+            let mut attributes = perf_event_attr { type_, ..perf::software_event(0) };
+            (attributes.config1, attributes.config2) = (path.as_ptr() as u64, offset);
+            perf::link(
+                &perf::open_for(attributes, pid as i32, -1, None)?,
+                self.program.as_fd(),
+                site.0,
+            )
+        };
+        sites.into_iter().map(attach).collect()
+    }
+
+    /// What a breakpoint costs outside its program, on an instruction that the kernel emulates and on
+    /// one that it steps. `place_of` gives the file and the offset of an address of this process.
+    pub fn measure(
+        &self,
+        place_of: impl Fn(u64) -> io::Result<(File, u64)>,
+    ) -> io::Result<([u64; 2], Attached)> {
+        let subjects: [extern "C" fn(); 2] = [emulated, stepped];
+        let [first, second] = subjects.map(|it| place_of(it as usize as u64));
+        let ((file, first), (_, second)) = (first?, second?);
+        let bare_ns = subjects.map(typical_ns);
+        let attached = self.attach(
+            std::process::id(),
+            &file,
+            &[(first, Site::default()), (second, Site::default())],
+        )?;
+        Ok(([0, 1].map(|nth| typical_ns(subjects[nth]).saturating_sub(bare_ns[nth])), attached))
+    }
+}
+
+fn typical_ns(subject: extern "C" fn()) -> u64 {
+    const CALLS_IN_ROUND: u64 = 16;
+    let mut rounds = [0; 41].map(|_| {
+        let started_ns = now_ns();
+        (0..CALLS_IN_ROUND).for_each(|_| std::hint::black_box(subject)());
+        (now_ns() - started_ns) / CALLS_IN_ROUND
+    });
+    rounds.sort_unstable();
+    rounds[rounds.len() / 2]
+}
+
+// SAFETY: each returns, and changes no register.
+#[unsafe(naked)]
+extern "C" fn emulated() {
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!("push rbp", "pop rbp", "ret");
+    #[cfg(not(target_arch = "x86_64"))]
+    std::arch::naked_asm!("ret");
+}
+
+// SAFETY: the same.
+#[unsafe(naked)]
+extern "C" fn stepped() {
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!("mov rax, rax", "ret");
+    #[cfg(not(target_arch = "x86_64"))]
+    std::arch::naked_asm!("mov x0, x0", "ret");
+}

@@ -1,0 +1,8 @@
+//! arm64's code that has no unwind data.
+
+mod analysis;
+mod height;
+mod known;
+
+pub use analysis::analyse;
+pub use known::{PLT_HEAD, known_functions};

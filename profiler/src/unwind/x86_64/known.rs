@@ -1,0 +1,59 @@
+//! `clone`, and the stubs of linkers.
+
+use crate::common::table::{Rule, RuleKind};
+use crate::elf::Elf;
+use crate::unwind::eh_frame::Function;
+
+const SYSCALL: &[u8] = &[0x0f, 0x05];
+const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+
+pub fn known_functions(elf: &Elf, described: &[Function]) -> Vec<Function> {
+    let mut found: Vec<Function> =
+        described.windows(2).filter_map(|pair| clone_tail(elf, pair)).collect();
+    found.extend(stubs(elf));
+    found
+}
+
+/// glibc ends the description of `clone` before its system call, because the child's stack is
+/// another. The child's own root follows at once.
+fn clone_tail(elf: &Elf, pair: &[Function]) -> Option<Function> {
+    let [parent, child] = pair else { return None };
+    let gap = parent.addresses.end..child.addresses.start;
+    child.rules.iter().find(|(_, rule)| rule.kind == RuleKind::Root)?;
+    let (_, rule) = parent.rules.last().filter(|(_, rule)| rule.kind == RuleKind::Offset)?;
+    if gap.end.checked_sub(gap.start)? > 32 || !elf.bytes(gap.clone())?.starts_with(SYSCALL) {
+        return None;
+    }
+    Some(Function::with_rule(gap, Rule { kind: RuleKind::Clone, ..*rule }))
+}
+
+/// lld and mold describe no PLT. A stub only jumps, unless it is there to bind lazily.
+fn stubs(elf: &Elf) -> Vec<Function> {
+    let jumps = Rule::of_kind(RuleKind::Offset);
+    let plain =
+        [".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| elf.addresses_of(name));
+    let mut found: Vec<Function> =
+        plain.map(|addresses| Function::with_rule(addresses, jumps)).collect();
+    let Some(plt) = elf.addresses_of(".plt") else { return found };
+    let Some(code) = elf.bytes(plt.start..plt.end.min(plt.start.saturating_add(32))) else {
+        return found;
+    };
+    let pushed = |words: i32| Rule { offset: 8 + 8 * words, ..jumps };
+    let rules = match code {
+        // The common head pushes a second word after the stub's own.
+        [0xff, 0x35, ..] => {
+            let pushed_from = if code.get(16..20) == Some(ENDBR64) { 9 } else { 11 };
+            let stub = Rule { addend: pushed_from, ..Rule::of_kind(RuleKind::Plt) };
+            vec![(0, pushed(1)), (6, pushed(2)), (16, stub)]
+        }
+        // mold's stubs pass their index in r11, which its head pushes.
+        [0xf3, 0x0f, 0x1e, 0xfa, 0x41, 0x53, ..] => {
+            vec![(0, jumps), (6, pushed(1)), (12, pushed(2)), (32, jumps)]
+        }
+        // A static program's, for indirect functions.
+        _ => vec![(0, jumps)],
+    };
+    let rules = rules.into_iter().map(|(at, rule)| (plt.start.saturating_add(at), rule)).collect();
+    found.push(Function { addresses: plt, rules });
+    found
+}
