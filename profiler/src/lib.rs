@@ -16,6 +16,7 @@ mod files;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod instrument;
+mod http;
 #[expect(unsafe_code, reason = "the one module that makes raw system calls")]
 mod kernel;
 mod output;

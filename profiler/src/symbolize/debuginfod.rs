@@ -1,15 +1,15 @@
 //! Fetching debug files by build id, from the servers in `DEBUGINFOD_URLS`.
 
+use crate::http;
 use crate::text::{hex, quoted};
 use anyhow::{Context, Result, bail};
 use nix::unistd::{Uid, User};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, io};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// A server may have to unpack an archive before it answers.
@@ -138,16 +138,9 @@ impl Debuginfod {
                 let _ = fs::remove_file(entry.path());
             }
         }
-        let trusted = rustls_native_certs::load_native_certs().certs;
-        let trusted: Vec<_> =
-            trusted.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
-        #[allow(deprecated, reason = "the other provider would add minutes of C to every install")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(&trusted))
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
         ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("hotwait/", env!("CARGO_PKG_VERSION")))
+            .tls_config(http::tls())
+            .user_agent(http::USER_AGENT)
             .timeout_connect(Some(CONNECT_TIME))
             .timeout_recv_response(Some(Duration::from_secs(
                 number_in("DEBUGINFOD_TIMEOUT").unwrap_or(ANSWER_SECONDS),
