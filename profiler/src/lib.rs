@@ -11,6 +11,8 @@ mod cli;
 mod common;
 mod container;
 mod elf;
+#[cfg_attr(not(test), expect(dead_code, reason = "no command exports yet"))]
+mod export;
 mod failure;
 mod files;
 #[cfg(fuzzing)]

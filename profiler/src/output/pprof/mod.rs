@@ -1,6 +1,6 @@
 //! pprof's format: protocol buffers in gzip.
 
-mod schema;
+pub mod schema;
 
 use crate::capture::schema::LocationKind;
 use crate::profile::events::Path;
@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use schema::{Function, Label, Line, Location, Mapping, OneSample, Sample, ValueType};
 use std::io::{self, Write};
 
-struct Builder<'a> {
+pub struct Builder<'a> {
     profile: &'a Profile,
     built: schema::Profile,
     strings: FxHashMap<String, i64>,
@@ -110,11 +110,24 @@ pub fn write(
     out.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
 }
 
-fn signed(value: u64) -> i64 {
+pub fn signed(value: u64) -> i64 {
     value.try_into().unwrap_or(i64::MAX)
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let (built, strings, functions, mappings, names) = Default::default();
+        let locations = vec![0; profile.capture.locations.len()];
+        let mut builder = Self { profile, built, strings, functions, mappings, locations, names };
+        builder.string("");
+        builder
+    }
+
+    /// A profile without samples, which defines every location that was asked for.
+    pub fn into_tables(self) -> schema::Profile {
+        self.built
+    }
+
     /// pprof prints them as they are.
     fn string(&mut self, text: &str) -> i64 {
         *self.strings.entry(printable(text)).or_insert_with_key(|text| {
@@ -163,7 +176,7 @@ impl Builder<'_> {
         id
     }
 
-    fn leaf_first(&mut self, root_first: Vec<Name>) -> Vec<u64> {
+    pub fn leaf_first(&mut self, root_first: Vec<Name>) -> Vec<u64> {
         let location = |name: Name| {
             self.names.get(&name).copied().unwrap_or_else(|| {
                 let lines = vec![self.line(&name, b"", 0)];
@@ -174,7 +187,7 @@ impl Builder<'_> {
         root_first.into_iter().rev().map(location).collect()
     }
 
-    fn location(&mut self, number: u32) -> u64 {
+    pub fn location(&mut self, number: u32) -> u64 {
         if self.locations[number as usize] == 0 {
             let profile = self.profile;
             let frames =
