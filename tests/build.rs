@@ -32,15 +32,37 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("loads", "gcc", "loads.c"),
     ("loads-fp", "gcc", "loads.c -fno-omit-frame-pointer"),
     ("loads-static", "gcc", "loads.c -static -g0"),
+    ("measured", "gcc", "measured.c"),
+    ("measured-jemalloc", "gcc", "measured.c -ljemalloc"),
+    ("measured-musl", "musl-gcc", "measured.c"),
+    ("measured-static", "gcc", "measured.c -static"),
+    ("throwing", "g++", "throwing.cpp"),
+    ("throwing-jemalloc", "g++", "throwing.cpp -Wl,--no-as-needed -ljemalloc"),
     ("names", "g++", "names.cpp"),
     ("sync", "rustc", "sync.rs -O -g --edition=2024"),
 ];
 
+const ARM64_GCC: &str = "aarch64-linux-gnu-gcc";
+/// With signed return addresses.
+const ARM64_WORKLOADS: &[(&str, &str, &str)] = &[
+    ("busy", ARM64_GCC, "busy.c -mbranch-protection=standard"),
+    (
+        "busy-bare",
+        ARM64_GCC,
+        "busy.c -mbranch-protection=standard -g0 -fno-asynchronous-unwind-tables -fno-unwind-tables",
+    ),
+    ("busy-fp", ARM64_GCC, "busy.c -mbranch-protection=standard -fno-omit-frame-pointer"),
+    ("idle", ARM64_GCC, "idle.c -mbranch-protection=standard"),
+    ("kinds", ARM64_GCC, "kinds.c -mbranch-protection=standard"),
+    ("measured", ARM64_GCC, "measured.c -mbranch-protection=standard"),
+];
+
 fn main() {
+    let is_arm64 = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|it| it == "aarch64");
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let sources = env::current_dir().expect("cargo sets it").join("workloads");
     println!("cargo::rerun-if-changed=workloads");
-    for (name, compiler, arguments) in WORKLOADS {
+    for (name, compiler, arguments) in if is_arm64 { ARM64_WORKLOADS } else { WORKLOADS } {
         let mut command = Command::new(compiler);
         if *compiler != "rustc" {
             command

@@ -134,8 +134,19 @@ impl Site {
     pub const ENDS_CALL: Self = Self(1 << 9);
     /// A timed function has just returned to it.
     pub const FOLLOWS_CALL: Self = Self(1 << 10);
-    /// The kernel can't emulate it, and traps a second time.
-    pub const IS_STEPPED: Self = Self(1 << 11);
+    /// With [`Self::ENDS_ALLOCATION`]: it is a jump to `memset`, which returns its first argument.
+    pub const CLEARS_BLOCK: Self = Self(1 << 11);
+    pub const CLASSES: usize = 8;
+
+    /// A trap costs far more where the kernel can't emulate the instruction, and which ones it can
+    /// depends on its version. So each class of them has a cost of its own.
+    pub const fn of_class(class: usize) -> Self {
+        Self((class as u64) << 16)
+    }
+
+    pub const fn class(self) -> usize {
+        (self.0 >> 16) as usize % Self::CLASSES
+    }
 
     /// The first instruction of an allocator's function.
     pub const fn of_role(role: u32) -> Self {

@@ -193,6 +193,6 @@ pub struct Control {
     pub cgroup: u64,
     /// Part of every stack's hash. Raised when kernel addresses change their meaning.
     pub stack_generation: u64,
-    /// What a uprobe costs outside its program: where its instruction is emulated, and where it is stepped.
-    pub trap_ns: [u64; 2],
+    /// What a uprobe costs outside its program, by the class of its instruction.
+    pub trap_ns: [u64; super::event::Site::CLASSES],
 }

@@ -5,8 +5,8 @@ use crate::maps::{BLOCKS, setting};
 use crate::stack::{Current, Source};
 use crate::thread::Thread;
 use crate::{event, wait};
-use hotwait_common::arch::{ARGUMENTS, RESULT};
-use hotwait_common::event::{Block, BlockKey, role, source};
+use hotwait_common::arch::{ARGUMENTS, LINK, RESULT};
+use hotwait_common::event::{Block, BlockKey, Site, role, source};
 use hotwait_common::frame::StackId;
 use hotwait_common::sampler::Sampler;
 
@@ -20,6 +20,7 @@ pub struct Allocating {
     /// 0 outside any.
     sp: u64,
     pc: u64,
+    return_address: u64,
     since_ns: u64,
     role: u64,
     bytes: u64,
@@ -46,19 +47,18 @@ pub fn enter(current: Current, role: u32, thread: &mut Thread) -> bool {
         // Another thread may be given the address before this call returns.
         release(first, thread);
     }
-    let (call, trap) = (&mut thread.allocating, &thread.trap);
-    let is_inner = (trap.sp < call.sp || trap.sp == call.sp && trap.pc != call.pc)
-        && trap.started_ns.wrapping_sub(call.since_ns) < LONGEST_CALL_NS;
-    if is_inner || role == role::FREE {
+    if role == role::FREE || is_inner(current, thread) {
         return false;
     }
+    let (call, trap) = (&mut thread.allocating, &thread.trap);
     call.forget();
     if role == role::MUNMAP {
         send_release(role, first, second, thread);
         return false;
     }
     (call.sp, call.pc, call.since_ns) = (trap.sp, trap.pc, trap.started_ns);
-    (call.role, call.first_argument) = (role.into(), first);
+    (call.role, call.first_argument, call.return_address) =
+        (role.into(), first, trap.return_address);
     call.bytes = match role {
         role::MALLOC => first,
         role::CALLOC => first.wrapping_mul(second),
@@ -69,6 +69,19 @@ pub fn enter(current: Current, role: u32, thread: &mut Thread) -> bool {
     };
     weigh(call);
     call.weight != 0
+}
+
+/// Whether the outermost call still goes on.
+#[inline(never)]
+fn is_inner(current: Current, thread: &Thread) -> bool {
+    let (call, trap) = (&thread.allocating, &thread.trap);
+    if trap.sp > call.sp || trap.started_ns.wrapping_sub(call.since_ns) > LONGEST_CALL_NS {
+        false
+    } else if trap.sp == call.sp {
+        trap.pc != call.pc && trap.return_address == call.return_address
+    } else {
+        LINK.is_some() || current.word(call.sp, 0) == call.return_address
+    }
 }
 
 /// A mapping is never sampled, as any part of it can be given back.
@@ -83,14 +96,15 @@ fn weigh(call: &mut Allocating) {
 }
 
 #[inline(never)]
-pub fn leave(current: Current, thread: &mut Thread) {
-    let mut address = current.context_word(RESULT.0.into());
+pub fn leave(current: Current, site: Site, thread: &mut Thread) {
+    let [result, first] = [RESULT.0.into(), ARGUMENTS[0]].map(|place| current.context_word(place));
+    let mut address = if site.has_any(Site::CLEARS_BLOCK) { first } else { result };
     let call = &mut thread.allocating;
     if call.sp != thread.trap.sp {
         return;
     }
     call.forget();
-    if call.weight == 0 {
+    if call.weight == 0 || call.return_address != thread.trap.return_address {
         return;
     }
     if call.role == role::POSIX_MEMALIGN.into() {

@@ -17,6 +17,8 @@ pub struct Trap {
     /// At the last one.
     pub pc: u64,
     pub sp: u64,
+    /// Where that is a function's first instruction, or its last.
+    pub return_address: u64,
     pub started_ns: u64,
     pub running_ns: u64,
     /// Of all so far.

@@ -17,8 +17,8 @@ mod failure;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod instrument;
 mod http;
+mod instrument;
 #[expect(unsafe_code, reason = "the one module that makes raw system calls")]
 mod kernel;
 mod output;

@@ -1,11 +1,13 @@
 //! These load the real probes. `cgroups`, `stacks`, `targets` and `waits` also run on other kernels,
 //! in a guest that has only the workloads and busybox.
 
+mod allocations;
 mod binaries;
 mod captures;
 mod cgroups;
 mod commands;
 mod containers;
+mod counters;
 mod faults;
 mod kinds;
 mod lines;
@@ -22,5 +24,6 @@ mod stacks;
 mod symbol_dirs;
 mod symbols;
 mod targets;
+mod timers;
 mod top;
 mod waits;

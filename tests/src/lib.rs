@@ -26,6 +26,15 @@ pub fn number(value: &serde_json::Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is not a whole number"))
 }
 
+/// The row of a list whose field has this text.
+#[track_caller]
+pub fn row<'a>(rows: &'a serde_json::Value, field: &str, text: &str) -> &'a serde_json::Value {
+    list(rows)
+        .iter()
+        .find(|it| it[field] == text)
+        .unwrap_or_else(|| panic!("no {text} in {rows:#}"))
+}
+
 #[track_caller]
 pub fn list(value: &serde_json::Value) -> &[serde_json::Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))

@@ -34,11 +34,19 @@ enum Task {
     /// Run a set of the end-to-end tests on Debian's kernels, under QEMU
     Vm {
         /// Which kernel series
-        #[arg(long, default_values = vm::SERIES)]
+        #[arg(long, default_values = vm::x86_64::SERIES)]
         kernel: Vec<String>,
         /// Give most tests to just one of the kernels, which takes half as long
         #[arg(long, conflicts_with = "filter")]
         shared_out: bool,
+        /// Run only the tests whose names hold this
+        filter: Option<String>,
+    },
+    /// Cross-build for arm64, and run its tests on Debian's kernel, under QEMU
+    Arm64 {
+        /// Which kernel series
+        #[arg(long, default_value = vm::x86_64::SERIES[0])]
+        kernel: String,
         /// Run only the tests whose names hold this
         filter: Option<String>,
     },
@@ -67,13 +75,17 @@ fn main() -> Result<()> {
             shell::install_packages(suite::PACKAGES)?;
             web::install()?;
             runtimes::install()?;
-            shell::install_packages(vm::PACKAGES)
+            shell::install_packages(vm::x86_64::PACKAGES)?;
+            shell::install_packages(vm::arm64::PACKAGES)
         }
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
         Task::Lint => suite::lint(),
         Task::Test { filter } => suite::test(filter.as_deref()),
-        Task::Vm { kernel, shared_out, filter } => vm::test(&kernel, shared_out, filter.as_deref()),
+        Task::Vm { kernel, shared_out, filter } => {
+            vm::x86_64::test(&kernel, shared_out, filter.as_deref())
+        }
+        Task::Arm64 { kernel, filter } => vm::arm64::test(&kernel, filter.as_deref()),
         Task::Bench { names } => suite::bench(&names),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
         Task::CheckInstall => install::check(),

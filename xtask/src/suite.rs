@@ -4,6 +4,7 @@ use crate::shell::{Need, as_root, cargo, install_packages, output, run, say};
 use crate::{ebpf, runtimes, toolchain, web};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
+use std::process::Command;
 
 pub const PACKAGES: &[Need] = &[
     ("gcc", "gcc"),
@@ -16,6 +17,7 @@ pub const PACKAGES: &[Need] = &[
     ("dwz", "dwz"),
     ("go", "golang-go"),
     ("ip", "iproute2"),
+    ("/usr/include/jemalloc/jemalloc.h", "libjemalloc-dev"),
     ("ld.lld", "lld"),
     ("make", "make"),
     ("mold", "mold"),
@@ -52,7 +54,7 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     let built = Built::get()?;
     say("the tests that need no privileges");
     for program in &built.unprivileged {
-        run(std::process::Command::new(program).args(filter))?;
+        run(Command::new(program).args(filter))?;
     }
     if filter.is_none_or(|filter| filter == "web") {
         web::test(&built.hotwait)?;
@@ -92,40 +94,57 @@ pub struct Built {
 impl Built {
     pub fn get() -> Result<Self> {
         say("building hotwait and its tests");
-        let messages = output(
-            cargo()
-                .args(["test", "--release", "--locked", "--no-run", "--all-features"])
-                .args(["-p", "hotwait", "-p", "hotwait-common", "-p", "hotwait-tests"])
-                .arg("--message-format=json-render-diagnostics"),
-        )?;
-        let (mut hotwait, mut end_to_end, mut guest_only, mut workloads) = (None, None, None, None);
-        let (mut bench, mut unprivileged) = (None, Vec::new());
-        for line in messages.lines() {
-            let message: serde_json::Value = serde_json::from_str(line)?;
-            let package = message["package_id"].as_str().unwrap_or_default();
-            if let Some(folder) = message["out_dir"].as_str()
-                && package.contains("hotwait-tests")
-            {
-                workloads = Some(PathBuf::from(folder));
-            }
-            let Some(program) = message["executable"].as_str().map(PathBuf::from) else { continue };
-            match message["target"]["name"].as_str() {
-                Some("hotwait") if message["profile"]["test"] == false => hotwait = Some(program),
-                Some("bench") => bench = Some(program),
-                _ if message["profile"]["test"] == false => {}
-                Some("end_to_end") => end_to_end = Some(program),
-                Some("guest_only") => guest_only = Some(program),
-                _ => unprivileged.push(program),
-            }
-        }
-        let missing = "cargo did not build everything";
+        let built =
+            Artifacts::of(
+                cargo()
+                    .args(["test", "--release", "--locked", "--no-run", "--all-features"])
+                    .args(["-p", "hotwait", "-p", "hotwait-common", "-p", "hotwait-tests"]),
+            )?;
+        let unprivileged = built
+            .executables(true)
+            .filter(|(name, _)| !["end_to_end", "guest_only", "arm64"].contains(name));
         Ok(Self {
-            hotwait: hotwait.context(missing)?,
-            end_to_end: end_to_end.context(missing)?,
-            guest_only: guest_only.context(missing)?,
-            workloads: workloads.context(missing)?,
-            bench: bench.context(missing)?,
-            unprivileged,
+            hotwait: built.program("hotwait")?,
+            end_to_end: built.test("end_to_end")?,
+            guest_only: built.test("guest_only")?,
+            workloads: built.workloads()?,
+            bench: built.program("bench")?,
+            unprivileged: unprivileged.map(|(_, path)| path).collect(),
+        })
+    }
+}
+
+/// What cargo says it has built.
+pub struct Artifacts(Vec<serde_json::Value>);
+
+impl Artifacts {
+    const MISSING: &str = "cargo did not build everything";
+
+    pub fn of(cargo: &mut Command) -> Result<Self> {
+        let messages = output(cargo.arg("--message-format=json-render-diagnostics"))?;
+        Ok(Self(messages.lines().map(serde_json::from_str).collect::<Result<_, _>>()?))
+    }
+
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.executables(false).find(|it| it.0 == name).context(Self::MISSING)?.1)
+    }
+
+    pub fn test(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.executables(true).find(|it| it.0 == name).context(Self::MISSING)?.1)
+    }
+
+    pub fn workloads(&self) -> Result<PathBuf> {
+        let mut of_tests = self
+            .0
+            .iter()
+            .filter(|it| it["package_id"].as_str().is_some_and(|it| it.contains("hotwait-tests")));
+        Ok(of_tests.find_map(|it| it["out_dir"].as_str()).context(Self::MISSING)?.into())
+    }
+
+    fn executables(&self, are_tests: bool) -> impl Iterator<Item = (&str, PathBuf)> {
+        let wanted = self.0.iter().filter(move |it| it["profile"]["test"] == are_tests);
+        wanted.filter_map(|it| {
+            Some((it["target"]["name"].as_str()?, it["executable"].as_str()?.into()))
         })
     }
 }

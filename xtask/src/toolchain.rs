@@ -31,22 +31,14 @@ impl Bpf {
         Ok(Self { sysroot: sysroot_with_source()?, linker: linker()? })
     }
 
-    /// Cargo's `subcommand` for the probes. `RUSTC_BOOTSTRAP` lets a stable compiler build `core`.
+    /// Cargo's `subcommand` for the probes.
     pub fn cargo(&self, subcommand: &str) -> Result<Command> {
-        let bin = self.sysroot.join("bin");
-        let program = if subcommand == "clippy" { "cargo-clippy" } else { "cargo" };
-        let mut command = Command::new(bin.join(program));
+        let mut command =
+            with_source(if subcommand == "clippy" { "cargo-clippy" } else { "cargo" })?;
         command
-            .env("PATH", path_with(&bin)?)
-            .env("CARGO", bin.join("cargo"))
-            .env("RUSTC", bin.join("rustc"))
-            .env("RUSTC_BOOTSTRAP", "1")
             // It would change the code that comes out.
             .env("CARGO_INCREMENTAL", "0")
             .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", &self.linker)
-            // These would lead rustc back to the toolchain that runs this task.
-            .env_remove("LD_LIBRARY_PATH")
-            .env_remove("RUSTUP_TOOLCHAIN")
             .args([subcommand, "--locked", "--package", "hotwait-ebpf", "--profile", "bpf"])
             .args(["-Zbuild-std=core", "--target", "bpfel-unknown-none"]);
         Ok(command)
@@ -55,6 +47,21 @@ impl Bpf {
     pub fn objcopy(&self) -> Command {
         Command::new(Path::new(LLVM_BIN).join("llvm-objcopy"))
     }
+}
+
+/// A program of a toolchain that can build its standard library, as `RUSTC_BOOTSTRAP` lets a stable one.
+pub fn with_source(program: &str) -> Result<Command> {
+    let bin = sysroot_with_source()?.join("bin");
+    let mut command = Command::new(bin.join(program));
+    command
+        .env("PATH", path_with(&bin)?)
+        .env("CARGO", bin.join("cargo"))
+        .env("RUSTC", bin.join("rustc"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        // These would lead rustc back to the toolchain that runs this task.
+        .env_remove("LD_LIBRARY_PATH")
+        .env_remove("RUSTUP_TOOLCHAIN");
+    Ok(command)
 }
 
 pub fn rustc_version() -> Result<String> {

@@ -8,7 +8,6 @@ use crate::thread::Thread;
 use crate::{allocation, atomic, event, scratch, trap};
 use aya_ebpf::helpers::bpf_get_attach_cookie;
 use aya_ebpf::{EbpfContext, macros::uprobe, programs::ProbeContext};
-use core::hint::black_box;
 use core::mem::offset_of;
 use hotwait_common::arch::{self, UserRegisters};
 use hotwait_common::event::{Call, Site, role, source};
@@ -24,7 +23,7 @@ pub fn instruction(context: ProbeContext) -> u32 {
         return 0;
     }
     if site_of(current).has_any(Site::ENDS_ALLOCATION) {
-        allocation::leave(current, thread);
+        allocation::leave(current, site_of(current), thread);
     }
     let role = site_of(current).role();
     if role != role::NONE && allocation::enter(current, role, thread) {
@@ -34,8 +33,7 @@ pub fn instruction(context: ProbeContext) -> u32 {
     if site.timer().is_some() || site.has_any(Site::ENDS_CALL.and(Site::FOLLOWS_CALL)) {
         send_call(current, thread);
     }
-    let [emulated_ns, stepped_ns] = black_box(control.trap_ns);
-    let trap_ns = if site_of(current).has_any(Site::IS_STEPPED) { stepped_ns } else { emulated_ns };
+    let trap_ns = control.trap_ns[site_of(current).class()];
     let own_ns = running_ns(thread, now_ns()).saturating_sub(thread.trap.running_ns);
     thread.trap.cost_ns = thread.trap.cost_ns.wrapping_add(own_ns).wrapping_add(trap_ns);
     0
@@ -53,6 +51,10 @@ fn begin(current: Current, thread: &mut Thread) {
     thread.trap.running_ns = running_ns(thread, thread.trap.started_ns);
     thread.trap.pc = current.context_word(offset_of!(UserRegisters, pc) / 8);
     thread.trap.sp = current.context_word(offset_of!(UserRegisters, sp) / 8);
+    thread.trap.return_address = match arch::LINK {
+        Some(link) => current.context_word(link.0.into()) & !setting!(signature_bits),
+        None => current.word(thread.trap.sp, 0),
+    };
     thread.event.time_ns = thread.trap.started_ns;
     trap::note_probed(thread.trap.pc);
 }
@@ -92,10 +94,7 @@ fn send_call(current: Current, thread: &mut Thread) {
     call.site = site_of(current);
     (call.stack_pointer, call.serial) = (trap.sp, trap.calls_sent);
     (call.running_ns, call.cost_ns) = (trap.running_ns, trap.cost_ns);
-    call.return_address = match arch::LINK {
-        _ if call.site.has_any(Site::FOLLOWS_CALL) => trap.pc,
-        Some(link) => current.context_word(link.0.into()) & !setting!(signature_bits),
-        None => current.word(trap.sp, 0),
-    };
+    call.return_address =
+        if call.site.has_any(Site::FOLLOWS_CALL) { trap.pc } else { trap.return_address };
     event::send_own(source::CALL, thread);
 }

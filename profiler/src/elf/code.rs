@@ -1,7 +1,7 @@
 //! Where each instruction of some code leads.
 
 use super::Architecture;
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic};
+use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +20,18 @@ pub enum Flow {
 pub struct Instruction {
     pub addresses: Range<u64>,
     pub flow: Flow,
-    /// Under a uprobe, the kernel does what it would do, and needs no second trap.
-    pub is_emulated: bool,
+    pub class: Class,
+}
+
+/// Instructions that a kernel emulates alike under a uprobe, or fails to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Branch,
+    Return,
+    Push,
+    Move,
+    Nop,
+    Other,
 }
 
 /// `None` unless all of it is instructions.
@@ -97,11 +107,15 @@ fn arm64(address: u64, word: u32) -> Instruction {
     let flow = arm64_flow(address, word);
     // adr and adrp, and loads from beside the code
     let is_relative = word & 0x1f00_0000 == 0x1000_0000 || word & 0x3b00_0000 == 0x1800_0000;
-    Instruction {
-        addresses: address..address + 4,
-        flow,
-        is_emulated: flow != Flow::Next || is_relative,
-    }
+    let class = match flow {
+        Flow::Return => Class::Return,
+        Flow::Next if word == 0xd503_201f => Class::Nop,
+        Flow::Next if word & 0xffc0_03e0 == 0xa980_03e0 => Class::Push,
+        Flow::Next if word & 0x7fe0_ffe0 == 0x2a00_03e0 => Class::Move,
+        Flow::Next if !is_relative => Class::Other,
+        _ => Class::Branch,
+    };
+    Instruction { addresses: address..address + 4, flow, class }
 }
 
 fn x86_64(instruction: iced_x86::Instruction) -> Option<Instruction> {
@@ -118,9 +132,16 @@ fn x86_64(instruction: iced_x86::Instruction) -> Option<Instruction> {
         FlowControl::Exception => Flow::Stop,
         _ => Flow::Next,
     };
-    let is_emulated = matches!(flow, Flow::Call(Some(_)) | Flow::Jump(Some(_)) | Flow::Branch(_))
-        || matches!(instruction.code(), Code::Push_r64 | Code::Nopd);
-    Some(Instruction { addresses: instruction.ip()..instruction.next_ip(), flow, is_emulated })
+    let is_between_registers = (0..2).all(|nth| instruction.op_kind(nth) == OpKind::Register);
+    let class = match (flow, instruction.mnemonic()) {
+        (Flow::Return, _) => Class::Return,
+        (Flow::Call(Some(_)) | Flow::Jump(Some(_)) | Flow::Branch(_), _) => Class::Branch,
+        _ if instruction.code() == Code::Push_r64 => Class::Push,
+        (_, Mnemonic::Mov) if is_between_registers => Class::Move,
+        (_, Mnemonic::Nop) => Class::Nop,
+        _ => Class::Other,
+    };
+    Some(Instruction { addresses: instruction.ip()..instruction.next_ip(), flow, class })
 }
 
 #[cfg(test)]

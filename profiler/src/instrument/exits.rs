@@ -17,6 +17,7 @@ const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 pub struct Body {
     pub first: Instruction,
     pub returns: Vec<Instruction>,
+    pub jumps_to_stubs: Vec<Instruction>,
     pub pieces: Vec<Range<u64>>,
     /// It may jump to where it can't be followed, such as into another file, and return from there.
     pub can_escape: bool,
@@ -45,10 +46,12 @@ impl Body {
     pub fn of(lookup: &Lookup, own: Range<u64>) -> Option<Self> {
         let stubs: Vec<_> =
             STUB_SECTIONS.iter().filter_map(|name| lookup.program.addresses_of(name)).collect();
+        let is_stub = |address| stubs.iter().any(|it| it.contains(&address));
         let first = instructions(lookup, &own)?.into_iter().next()?;
         let mut body = Self {
             first,
             returns: Vec::new(),
+            jumps_to_stubs: Vec::new(),
             pieces: Vec::new(),
             can_escape: false,
             reenters: false,
@@ -58,8 +61,7 @@ impl Body {
             if body.pieces.iter().any(|piece| piece.contains(&address)) {
                 continue;
             }
-            let is_followed =
-                body.pieces.len() < MAX_PIECES && !stubs.iter().any(|it| it.contains(&address));
+            let is_followed = body.pieces.len() < MAX_PIECES && !is_stub(address);
             let piece = if address == own.start {
                 Some(own.clone())
             } else {
@@ -74,6 +76,10 @@ impl Body {
             for instruction in all {
                 match instruction.flow {
                     Flow::Return => body.returns.push(instruction),
+                    Flow::Jump(Some(target)) if is_stub(target) => {
+                        body.can_escape = true;
+                        body.jumps_to_stubs.push(instruction);
+                    }
                     Flow::Jump(None) => body.can_escape = true,
                     Flow::Jump(Some(target)) | Flow::Branch(target) => {
                         body.reenters |= target == own.start;

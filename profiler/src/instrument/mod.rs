@@ -80,7 +80,7 @@ impl Shared {
 
 pub struct Instruments {
     /// See [`Uprobes::measure`].
-    pub trap_ns: [u64; 2],
+    pub trap_ns: Vec<u64>,
     wishes: Wishes,
     shared: Arc<Shared>,
     requests: mpsc::Sender<Request>,
@@ -92,8 +92,9 @@ pub struct Instruments {
 
 impl Instruments {
     pub fn new(uprobes: Arc<Uprobes>, wishes: Wishes) -> Result<Self> {
-        let measured =
-            (!wishes.patterns.is_empty()).then(|| uprobes.measure(own_place)).transpose();
+        let measured = (!wishes.patterns.is_empty())
+            .then(|| uprobes.measure(&File::open("/proc/self/exe")?, own_place))
+            .transpose();
         let (trap_ns, attached) = measured
             .context("can't attach a uprobe, which takes CAP_SYS_ADMIN or sudo")?
             .unwrap_or_default();
@@ -268,9 +269,9 @@ impl Instruments {
     }
 }
 
-fn own_place(address: u64) -> io::Result<(File, u64)> {
+fn own_place(address: u64) -> io::Result<u64> {
     let (_, regions) = procfs::regions(std::process::id())?;
     let region =
         regions.iter().find(|it| it.addresses.contains(&address)).ok_or(io::ErrorKind::NotFound)?;
-    Ok((File::open("/proc/self/exe")?, address - region.addresses.start + region.file_offset))
+    Ok(address - region.addresses.start + region.file_offset)
 }

@@ -54,7 +54,7 @@ impl Planner<'_, '_> {
     }
 
     fn mark(&mut self, instruction: &Instruction, marks: Site) {
-        let marks = if instruction.is_emulated { marks } else { marks.and(Site::IS_STEPPED) };
+        let marks = marks.and(Site::of_class(instruction.class as usize));
         let site = self.sites.entry(instruction.addresses.start).or_default();
         *site = site.and(marks);
     }
@@ -80,6 +80,9 @@ impl Planner<'_, '_> {
             // One that only hands over to another is seen in that other.
             if !gives_block || !body.returns.is_empty() {
                 self.mark(&body.first, Site::of_role(role));
+                for jump in body.jumps_to_stubs.iter().filter(|_| role == role::CALLOC) {
+                    self.mark(jump, Site::ENDS_ALLOCATION.and(Site::CLEARS_BLOCK));
+                }
                 body.returns
                     .iter()
                     .filter(|_| gives_block)

@@ -128,9 +128,11 @@ impl Controls {
         self.set(offset_of!(Control, sweep_adopts), adopts.into());
     }
 
-    pub fn set_trap_costs(&self, [emulated_ns, stepped_ns]: [u64; 2]) {
-        self.set(offset_of!(Control, trap_ns), emulated_ns);
-        self.set(offset_of!(Control, trap_ns) + 8, stepped_ns);
+    pub fn set_trap_costs(&self, costs_ns: &[u64]) {
+        costs_ns
+            .iter()
+            .enumerate()
+            .for_each(|(class, ns)| self.set(offset_of!(Control, trap_ns) + 8 * class, *ns));
     }
 
     pub fn set_cgroup(&self, number: u64) {

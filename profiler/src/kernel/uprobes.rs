@@ -63,27 +63,31 @@ impl Uprobes {
         sites.into_iter().map(attach).collect()
     }
 
-    /// What a breakpoint costs outside its program, on an instruction that the kernel emulates and on
-    /// one that it steps. `place_of` gives the file and the offset of an address of this process.
+    /// What a breakpoint costs outside its program, on an instruction of each class. `place_of` gives
+    /// the offset in `file` of an address of this process.
     pub fn measure(
         &self,
-        place_of: impl Fn(u64) -> io::Result<(File, u64)>,
-    ) -> io::Result<([u64; 2], Attached)> {
-        let subjects: [extern "C" fn(); 2] = [emulated, stepped];
-        let [first, second] = subjects.map(|it| place_of(it as usize as u64));
-        let ((file, first), (_, second)) = (first?, second?);
-        let bare_ns = subjects.map(typical_ns);
-        let attached = self.attach(
-            std::process::id(),
-            &file,
-            &[(first, Site::default()), (second, Site::default())],
-        )?;
-        Ok(([0, 1].map(|nth| typical_ns(subjects[nth]).saturating_sub(bare_ns[nth])), attached))
+        file: &File,
+        place_of: impl Fn(u64) -> io::Result<u64>,
+    ) -> io::Result<(Vec<u64>, Attached)> {
+        let site =
+            |subject: &extern "C" fn()| Ok((place_of(*subject as usize as u64)?, Site::default()));
+        let sites = SUBJECTS.iter().map(site).collect::<io::Result<Vec<_>>>()?;
+        let bare_ns = SUBJECTS.map(typical_ns);
+        let attached = self.attach(std::process::id(), file, &sites)?;
+        Ok((
+            SUBJECTS
+                .into_iter()
+                .zip(bare_ns)
+                .map(|(it, bare_ns)| typical_ns(it).saturating_sub(bare_ns))
+                .collect(),
+            attached,
+        ))
     }
 }
 
 fn typical_ns(subject: extern "C" fn()) -> u64 {
-    const CALLS_IN_ROUND: u64 = 16;
+    const CALLS_IN_ROUND: u64 = 8;
     let mut rounds = [0; 41].map(|_| {
         let started_ns = now_ns();
         (0..CALLS_IN_ROUND).for_each(|_| std::hint::black_box(subject)());
@@ -93,20 +97,35 @@ fn typical_ns(subject: extern "C" fn()) -> u64 {
     rounds[rounds.len() / 2]
 }
 
-// SAFETY: each returns, and changes no register.
-#[unsafe(naked)]
-extern "C" fn emulated() {
-    #[cfg(target_arch = "x86_64")]
-    std::arch::naked_asm!("push rbp", "pop rbp", "ret");
-    #[cfg(not(target_arch = "x86_64"))]
-    std::arch::naked_asm!("ret");
+/// Functions that open with an instruction of each [`crate::elf::code::Class`], in order.
+macro_rules! subjects {
+    ($($code:literal),*) => {
+        [$({
+            // SAFETY: it returns, and changes no register that its caller needs.
+            #[unsafe(naked)]
+            extern "C" fn subject() {
+                std::arch::naked_asm!($code, "ret")
+            }
+            subject
+        }),*]
+    };
 }
 
-// SAFETY: the same.
-#[unsafe(naked)]
-extern "C" fn stepped() {
-    #[cfg(target_arch = "x86_64")]
-    std::arch::naked_asm!("mov rax, rax", "ret");
-    #[cfg(not(target_arch = "x86_64"))]
-    std::arch::naked_asm!("mov x0, x0", "ret");
-}
+#[cfg(target_arch = "x86_64")]
+const SUBJECTS: [extern "C" fn(); 6] = subjects![
+    "jmp 2f; 2:",
+    "",
+    "push rbp; pop rbp",
+    "mov rax, rdi",
+    "nop dword ptr [rax]",
+    "xor eax, eax"
+];
+#[cfg(not(target_arch = "x86_64"))]
+const SUBJECTS: [extern "C" fn(); 6] = subjects![
+    "b 2f; 2:",
+    "",
+    "stp x29, x30, [sp, -16]!; add sp, sp, 16",
+    "mov x0, x1",
+    "nop",
+    "add x0, x0, 1"
+];

@@ -88,8 +88,8 @@ impl Profile {
             .filter(|it| seen.insert((&it.name, &it.file)))
             .map(not_timed)
             .collect();
-        let mut trap_ns = self.capture.recording.trap_ns.clone();
-        trap_ns.sort_unstable();
+        let costs = || self.capture.recording.trap_ns.iter().copied();
+        let trap_ns = costs().min().into_iter().chain(costs().max()).collect();
         Timers { functions, untimed, trap_ns }
     }
 

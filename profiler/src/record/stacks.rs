@@ -6,6 +6,7 @@ use super::mappings::Mappings;
 use super::recent::Recent;
 use crate::common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId};
 use crate::common::message::StackHeader;
+use crate::kernel::uprobes;
 use crate::process::Layout;
 use crate::runtime::Engine;
 use crate::unwind::copy::{Outcome, StackCopy, Unwound};
@@ -115,7 +116,10 @@ impl Stacks {
         let is_own =
             tidy_kernel_frames(&mut frames, header.interrupted != 0, &self.own_functions, catalog);
         let is_trap = |frame: &Frame| {
-            catalog.kernel_function(frame.0).is_some_and(|name| TRAPS.contains(&name))
+            catalog.kernel_function(frame.0).is_some_and(|name| {
+                TRAPS.contains(&name)
+                    || name.starts_with("bpf_prog_") && name.ends_with(uprobes::PROGRAM)
+            })
         };
         let is_in_uprobe = self.has_uprobes && frames.iter().any(is_trap);
         // The thread's totals count this time as its own, so its samples stay, under one name.

@@ -1,5 +1,5 @@
 use super::{assert_no_advice, bring, lab, leaving_nothing, places};
-use hotwait_tests::{Lab, runtime};
+use hotwait_tests::{Lab, assert_near, number, runtime};
 
 const VERSIONS: [u32; 2] = [8, 10];
 
@@ -71,5 +71,34 @@ fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
         cpu.assert_share(40, "coreclr_execute_assembly .. Shop.CheckOut* Shop.AddUp(int32[])_[j]");
         cpu.only("System.Number.Format*")
             .assert_share(90, "coreclr_execute_assembly .. Shop.Print*_[j]");
+    }
+}
+
+#[test]
+fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
+    let lab = lab();
+    for version in VERSIONS {
+        let start = compiled(&lab, version);
+        let recorded = lab.recorded(leaving_nothing(
+            &lab,
+            &format!(r#"{start} hotwait record --alloc -- $dotnet "$shop" heap"#),
+        ));
+        let allocated = recorded.folded("alloc");
+        assert_near(
+            "the bytes",
+            allocated.weight("Shop.Main* .. Shop.Discard()_[j] .. new~System.Byte[] $"),
+            400_000_000,
+            3,
+        );
+        assert_near(
+            "the longs",
+            allocated.weight("Shop.Main* .. Shop.Keep()_[j] .. new~System.Int64[] $"),
+            40_000_000,
+            3,
+        );
+        recorded.folded("unfreed").assert_none("new~*");
+        let generations = &recorded.json("lifetimes")["collected_heaps"][0]["generations"];
+        assert_near("the survivors", number(&generations[0]["survived_bytes"]), 40_000_000, 10);
+        assert!(number(&generations[2]["collections"]) >= 1, "{generations:#}");
     }
 }

@@ -62,3 +62,13 @@ fn a_stack_goes_through_c_and_back() {
         }
     }
 }
+
+#[test]
+fn its_calls_are_not_timed_and_its_heap_is_said_to_be_unseen() {
+    let lab = Lab::default();
+    bring(&lab, "shop.go");
+    record(&lab, &compilers()[0], "shop.go");
+    lab.run("hotwait record --time-calls main.addUp -- ./app")
+        .assert(125, &["`main.addUp` can't be timed", "Go"]);
+    lab.run("hotwait record --alloc -- ./app").assert(0, &["Go's own heap"]);
+}

@@ -93,7 +93,7 @@ pub struct Recording {
     pub allocation_period: u64,
     #[prost(bool, tag = "15")]
     pub has_timers: bool,
-    /// What a uprobe was measured to cost, outside its program: with one trap, and with two.
+    /// What a uprobe was measured to cost, outside its program, on each class of instruction.
     #[prost(uint64, repeated, tag = "16")]
     pub trap_ns: Vec<u64>,
 }

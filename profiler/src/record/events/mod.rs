@@ -86,7 +86,7 @@ impl EventCollector {
         let mut instruments =
             probes.uprobes.clone().map(|uprobes| Instruments::new(uprobes, wishes)).transpose()?;
         if let Some(instruments) = &mut instruments {
-            probes.controls.set_trap_costs(instruments.trap_ns);
+            probes.controls.set_trap_costs(&instruments.trap_ns);
             mappings.changes = Some(Vec::new());
             if let Target::Command { pid, .. } = options.target {
                 instruments.expect(pid, &mut mappings.processes.executables);
@@ -124,12 +124,7 @@ impl EventCollector {
             fault_page_bytes: if self.extras.faults { page_bytes() as u32 } else { 0 },
             allocation_period: self.extras.allocation_period.unwrap_or(0),
             has_timers,
-            trap_ns: self
-                .instruments
-                .iter()
-                .filter(|_| has_timers)
-                .flat_map(|it| it.trap_ns)
-                .collect(),
+            trap_ns: self.instruments.iter().flat_map(|it| it.trap_ns.clone()).collect(),
             ..recording
         }
     }

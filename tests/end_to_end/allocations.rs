@@ -1,0 +1,71 @@
+//! `--alloc`
+
+use hotwait_tests::{Lab, assert_near, number, row};
+
+const SMALL_SITES: [&str; 5] = ["by_malloc", "by_calloc", "by_realloc", "by_memalign", "leaking"];
+
+#[test]
+fn every_block_of_each_allocator_counts_once() {
+    let lab = Lab::default();
+    for program in ["measured", "measured-static", "measured-musl", "measured-jemalloc"] {
+        let recorded = lab.record(&format!("--alloc=1 -- {program} heap 500"));
+        let (allocated, unfreed) = (recorded.folded("alloc"), recorded.folded("unfreed"));
+        let both = |site| {
+            [&allocated, &unfreed].map(|it| it.weight(&format!("^ * _start .. main heap {site}")))
+        };
+        for site in SMALL_SITES {
+            assert_eq!(
+                both(site),
+                [500_000, if site == "leaking" { 500_000 } else { 0 }],
+                "{program} {site}: {allocated}"
+            );
+        }
+        assert_eq!(
+            ["large", "mapping", "lending"].map(both),
+            [[40 << 20, 40 << 20], [8 << 20, 2 << 20], [1 << 20, 0]],
+            "{program}"
+        );
+        let sites = &recorded.json("lifetimes")["sites"];
+        let lived_us = number(&row(sites, "place", "lending")["max_ns"]) / 1000;
+        assert!(
+            (50_000..=recorded.measured("lent_us")).contains(&lived_us),
+            "{program}: {lived_us}"
+        );
+        assert_eq!(row(sites, "place", "by_realloc")["blocks"], 1000);
+    }
+}
+
+#[test]
+fn sampling_favours_no_site_and_stacks_stay_whole_under_the_probes() {
+    let lab = Lab::default();
+    let recorded = lab.record("--alloc=16KiB -- measured heap 20000");
+    let allocated = recorded.folded("alloc");
+    for site in SMALL_SITES {
+        assert_near(site, allocated.weight(site), 20_000_000, 15);
+    }
+    assert_eq!(allocated.weight("large"), 40 << 20);
+    assert!(number(&recorded.json("summary")["samples"]["total"]) > 100);
+    recorded.folded("cpu").only("[uprobe]*").assert_share(99, "^ measured _start .. main heap");
+}
+
+#[test]
+fn operator_new_counts_once_and_may_throw() {
+    let lab = Lab::default();
+    for program in ["throwing", "throwing-jemalloc"] {
+        let recorded = lab.record(&format!("--alloc -- {program}"));
+        assert_eq!(["sold", "refused"].map(|it| recorded.measured(it)), [75, 1]);
+        let weights = ["alloc", "unfreed"]
+            .map(|view| recorded.folded(view).weight("main shop::stock* operator~new*"));
+        assert_eq!(weights, [4 << 20, 1 << 20], "{program}: {}", recorded.folded("alloc"));
+        row(&recorded.json("lifetimes")["sites"], "place", "shop::stock(unsigned long)");
+    }
+}
+
+#[test]
+fn a_heap_that_is_not_seen_is_named_and_a_host_is_refused() {
+    let lab = Lab::default();
+    lab.run("hotwait record --alloc -- /usr/bin/python3 -c pass").assert(0, &["Python's own heap"]);
+    for flag in ["--alloc", "--time-calls malloc"] {
+        lab.isolated(&format!("hotwait record -d 1 {flag}")).assert(2, &["need a target"]);
+    }
+}
