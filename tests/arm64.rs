@@ -172,5 +172,5 @@ fn a_capture_from_x86_64_reads_the_same() {
     )
     .unwrap();
     let off = Folded::parse(&lab.run("hotwait report --view off-cpu --format folded").ok().stdout);
-    assert_eq!([off.total(), off.weight("[wait:mutex]")], [4_885_003, 664_142]);
+    assert_eq!([off.total(), off.weight("[wait:mutex]")], [4_885_003, 967_733]);
 }

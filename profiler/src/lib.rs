@@ -2,6 +2,7 @@
 //!
 //! The command line and the capture format are the interface; the library only runs the former.
 
+mod agent;
 mod bytes;
 mod capture;
 mod cli;
@@ -11,7 +12,6 @@ mod cli;
 mod common;
 mod container;
 mod elf;
-#[cfg_attr(not(test), expect(dead_code, reason = "no command exports yet"))]
 mod export;
 mod failure;
 mod files;

@@ -89,6 +89,12 @@ pub fn seconds(us: u64) -> String {
     format!("{}s", us as f64 / 1e6)
 }
 
+/// A time on the wall as `--from` takes it.
+pub fn date(local_ns: u64) -> String {
+    let time = std::time::SystemTime::UNIX_EPOCH + std::time::Duration::from_nanos(local_ns);
+    humantime::format_rfc3339_seconds(time).to_string().trim_end_matches('Z').to_owned()
+}
+
 pub fn size(bytes: u64) -> String {
     match bytes {
         ..1_000 => format!("{bytes} B"),

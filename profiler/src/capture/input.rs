@@ -36,7 +36,6 @@ pub fn open(path: &Path) -> Result<Input> {
         };
         anyhow!("can't open {name}: {error}\n  {cure}")
     })?;
-    ensure!(!path.is_dir(), "{name} is a folder\n  Name the file that `hotwait record` wrote.");
     let bytes = file.metadata().map_or(0, |found| found.len());
     Input::read(BufReader::new(file), &name, bytes).with_context(|| format!("can't read {name}"))
 }

@@ -12,7 +12,7 @@ impl Capture {
         self.close_open_waits();
         let from_ns = self.end_ns.saturating_sub(kept_ns);
         self.samples.retain(|it| it.end_ns >= from_ns);
-        self.waits.retain(|it| it.start_ns + it.length_ns >= from_ns);
+        self.waits.retain(|it| it.times().end >= from_ns);
         self.runs.retain(|it| it.start_ns + it.length_ns >= from_ns);
         self.ticks.retain(|it| it.end_ns >= from_ns);
 

@@ -101,14 +101,10 @@ impl Capture {
             [&mut it.start_ns, &mut it.end_ns].into_iter().for_each(move_time);
         }
         for it in &mut other.waits {
-            move_thread(&mut it.thread);
+            it.threads_mut().for_each(move_thread);
             shift.move_stack(&mut it.stack);
             move_time(&mut it.start_ns);
-            if let Some(waker) = &mut it.waker {
-                waker.thread.iter_mut().for_each(move_thread);
-                shift.move_stack(&mut waker.stack);
-            }
-            it.holder.iter_mut().flat_map(|holder| &mut holder.thread).for_each(move_thread);
+            it.waker.iter_mut().for_each(|waker| shift.move_stack(&mut waker.stack));
             it.futex
                 .iter_mut()
                 .flat_map(|it| &mut it.variable)

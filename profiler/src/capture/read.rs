@@ -225,7 +225,7 @@ impl Capture {
         let wait = |it: &Wait| {
             thread(&it.thread)
                 && stack(&it.stack)
-                && times(&[it.start_ns, it.length_ns, it.sampled_weight_ns])
+                && times(&[it.start_ns, it.length_ns, it.sampled_weight_ns, it.span_ns])
                 && it
                     .waker
                     .is_none_or(|waker| stack(&waker.stack) && waker.thread.iter().all(thread))
@@ -244,6 +244,7 @@ impl Capture {
                     it.runnable_ns,
                     it.blocked_ns,
                     it.discarded_ns,
+                    it.summed_ns,
                 ])
         };
         let is_event = |who, what, when| thread(&who) && stack(&what) && times(&[when]);
@@ -266,15 +267,16 @@ impl Capture {
             (thread.tid, thread.serial, wait.start_ns)
         };
         let mut open: FxHashSet<_> =
-            self.waits.iter().filter(|it| it.is_open).map(identity).collect();
+            self.waits.iter().filter(|it| it.is_open && it.span_ns == 0).map(identity).collect();
         for closed in self.waits.iter().filter(|wait| !wait.is_open) {
             open.remove(&identity(closed));
         }
         self.waits.retain_mut(|wait| {
-            if wait.is_open {
-                wait.length_ns = self.end_ns.saturating_sub(wait.start_ns);
+            if !wait.is_open || wait.span_ns != 0 {
+                return true;
             }
-            !wait.is_open || open.remove(&identity(wait))
+            wait.length_ns = self.end_ns.saturating_sub(wait.start_ns);
+            open.remove(&identity(wait))
         });
     }
 }

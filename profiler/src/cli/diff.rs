@@ -4,6 +4,7 @@ use super::destination::{Destination, Format};
 use super::reading::Reading;
 use super::values;
 use super::view::{OrCounter, check_counter};
+use crate::capture::{Capture, Stretch};
 use crate::failure::{REGRESSION, wrong_call};
 use crate::output::{folded, json, svg, text};
 use crate::profile::Profile;
@@ -18,12 +19,20 @@ use std::path::{Path, PathBuf};
 #[command(after_help = "Examples:
   hotwait diff before.hotwait after.hotwait
   hotwait diff before.hotwait after.hotwait --view off-cpu -o change.svg
+  hotwait diff /var/lib/hotwait --before 03:00..03:05 --after 03:10..03:15
   hotwait diff main.hotwait branch.hotwait --focus '^handle_request$' --fail-above 5%")]
 pub struct Arguments {
-    /// A capture or folded text; - for stdin
+    /// A capture, folded text or an agent's folder; - for stdin
     before: PathBuf,
-    /// The one to compare it with
-    after: PathBuf,
+    /// The one to compare it with [default: the same, for two stretches of it]
+    #[arg(required_unless_present_all = ["stretch_before", "stretch_after"])]
+    after: Option<PathBuf>,
+    /// Only this stretch of BEFORE
+    #[arg(long = "before", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
+    stretch_before: Option<Stretch>,
+    /// Only this stretch of AFTER
+    #[arg(long = "after", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
+    stretch_after: Option<Stretch>,
     /// Which stacks: one of these, or a recorded counter's name
     #[arg(long, default_value = "cpu", value_parser = OrCounter(StackView::Counter), help_heading = "What to compare")]
     view: StackView,
@@ -52,11 +61,17 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             "a difference has no such format\n  Use text, json, svg or folded.",
         ));
     }
-    let files = [arguments.before.clone(), arguments.after.clone()];
+    let files = [
+        arguments.before.clone(),
+        arguments.after.clone().unwrap_or_else(|| arguments.before.clone()),
+    ];
     let destination = Destination::new(output, format, &files)?;
-    let captures = reading.open(&files, *view)?.into_iter().zip(&files);
-    let profiles =
-        captures.map(|(capture, path)| reading.profile(capture).with_context(|| quoted(path)));
+    let stretches = [arguments.stretch_before, arguments.stretch_after]
+        .map(|it| it.unwrap_or(reading.stretch()));
+    let opened = reading.open(&[(&files[0], stretches[0]), (&files[1], stretches[1])], *view)?;
+    let profiles = opened.into_iter().zip(&files).map(|(it, path)| {
+        reading.profile(Capture::merged(it.captures), it.stretch).with_context(|| quoted(path))
+    });
     let profiles = profiles.collect::<Result<Vec<Profile>>>()?;
     let profiles = [&profiles[0], &profiles[1]];
     let mut warnings = differences(profiles, *view, *normalize);

@@ -119,6 +119,7 @@ fn trial() -> Result<Summary> {
         keeps_command_lines: false,
         jit: Permissions::default(),
         extras: Default::default(),
+        chunk_length: record::USUAL_CHUNK,
         is_live: false,
     };
     raise_descriptor_limit();

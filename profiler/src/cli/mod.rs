@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod agent;
 mod closing;
 mod counters;
 mod destination;
@@ -49,6 +50,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Watch functions, stalls and locks live in the terminal
     Top(top::Arguments),
+    /// Keep recording: a history in a folder, and profiles for OpenTelemetry or Pyroscope
+    Agent(agent::Arguments),
     /// Check what works on this machine, and say how to mend what doesn't
     Doctor(doctor::Arguments),
     /// List the counters that can be sampled here
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Report(arguments) => report::run(&arguments).map(|()| 0),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Top(arguments) => top::run(&arguments).map(|()| 0),
+        Command::Agent(arguments) => agent::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Counters(_) => counters::run().map(|()| 0),
         Command::Completions(arguments) => {

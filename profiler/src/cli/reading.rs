@@ -1,7 +1,7 @@
 //! The flags that say how captures are read, and which part of them is shown.
 
 use super::values;
-use crate::capture::{self, Capture, Input};
+use crate::capture::{self, Capture, Input, Stretch};
 use crate::failure::wrong_call;
 use crate::profile::stacks::{By, StackView};
 use crate::profile::{Filter, Moment, Profile, Rules, WaitKind};
@@ -70,47 +70,84 @@ struct Filters {
     /// More rules that tell idle waits from stalls
     #[arg(long, value_name = "FILE")]
     idle_rules: Option<PathBuf>,
-    /// Only from this time since the start, or time of day
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    /// Only from this time: since the start (40s), before the end (-5m), of day (03:10), or with its date
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::moment)]
     from: Option<Moment>,
     /// Only up to this time
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::moment)]
     to: Option<Moment>,
 }
 
+/// What one path has given, and the stretch of that which is asked for.
+pub struct Opened {
+    pub captures: Vec<Capture>,
+    pub stretch: Stretch,
+}
+
 impl Reading {
+    pub fn stretch(&self) -> Stretch {
+        [self.filters.from, self.filters.to]
+    }
+
     /// Folded text among the files is taken for this view.
-    pub fn open(&self, files: &[PathBuf], view: StackView) -> Result<Vec<Capture>> {
-        if files.iter().filter(|path| *path == "-").count() > 1 {
+    pub fn open(&self, files: &[(&Path, Stretch)], view: StackView) -> Result<Vec<Opened>> {
+        if files.iter().filter(|(path, _)| *path == "-").count() > 1 {
             return Err(wrong_call(
                 "stdin can be read only once\n  Give `-` once, and name the other files.",
             ));
         }
-        let open = |path: &PathBuf| {
-            let mut input =
-                progress::during(&format!("Reading {}", quoted(path)), || capture::open(path))?;
-            match &mut input {
-                Input::Capture(capture) => {
-                    let places = Places::new(&self.symbol_dir)?;
-                    progress::during("Naming frames", || symbolize::complete(capture, places));
-                    for warning in capture.warnings.iter_mut().filter(|_| files.len() > 1) {
-                        *warning = format!("{}: {warning}", quoted(path));
-                    }
+        let (mut inputs, mut shapes) = (Vec::new(), Vec::new());
+        for (path, stretch) in files {
+            let read = || match path.is_dir() && *path != "-" {
+                true => capture::folder::open(path, *stretch)
+                    .map(|(all, stretch)| (all.into_iter().map(Input::Capture).collect(), stretch)),
+                false => capture::open(path).map(|input| (vec![input], *stretch)),
+            };
+            let (mut found, stretch): (Vec<Input>, _) =
+                progress::during(&format!("Reading {}", quoted(path)), read)?;
+            for input in &mut found {
+                let Input::Capture(capture) = input else {
+                    self.check_fit_for_text(path, stretch)?;
+                    continue;
+                };
+                let places = Places::new(&self.symbol_dir)?;
+                progress::during("Naming frames", || symbolize::complete(capture, places));
+                for warning in capture.warnings.iter_mut().filter(|_| files.len() > 1) {
+                    *warning = format!("{}: {warning}", quoted(path));
                 }
-                Input::Folded(_) => self.check_fit_for_text(path)?,
             }
-            Ok(input)
-        };
-        capture::with_one_unit(
-            files.iter().map(open).collect::<Result<_>>()?,
-            view != StackView::Cpu,
-        )
+            shapes.push((found.len(), stretch));
+            inputs.append(&mut found);
+        }
+        let mut captures = capture::with_one_unit(inputs, view != StackView::Cpu)?.into_iter();
+        Ok(shapes
+            .into_iter()
+            .map(|(count, stretch)| Opened {
+                captures: captures.by_ref().take(count).collect(),
+                stretch,
+            })
+            .collect())
     }
 
-    pub fn profile(&self, capture: Capture) -> Result<Profile> {
+    /// All of the files as one. A folder decides what a time of day means.
+    pub fn open_as_one(&self, files: &[PathBuf], view: StackView) -> Result<(Capture, Stretch)> {
+        let opened = self
+            .open(&files.iter().map(|path| (&**path, self.stretch())).collect::<Vec<_>>(), view)?;
+        let stretch = opened
+            .iter()
+            .map(|it| it.stretch)
+            .find(|it| *it != self.stretch())
+            .unwrap_or(self.stretch());
+        Ok((Capture::merged(opened.into_iter().flat_map(|it| it.captures).collect()), stretch))
+    }
+
+    pub fn profile(&self, mut capture: Capture, [from, to]: Stretch) -> Result<Profile> {
+        // Each of an agent's files may say the same.
+        let mut said = rustc_hash::FxHashSet::default();
+        capture.warnings.retain(|warning| said.insert(warning.clone()));
         Profile::new(
             capture,
-            self.filters.to_filter(),
+            Filter { from, to, ..self.filters.to_filter() },
             Rules::load(self.filters.idle_rules.as_deref())?,
         )
     }
@@ -160,10 +197,12 @@ impl Reading {
         .concat()
     }
 
-    fn check_fit_for_text(&self, path: &Path) -> Result<()> {
+    fn check_fit_for_text(&self, path: &Path, stretch: Stretch) -> Result<()> {
         const FIT: [&str; 5] = ["comm", "focus", "exclude", "symbol-dir", "idle-rules"];
-        let flags =
-            self.words().into_iter().chain(self.has_stretch().then(|| "--from/--to".to_owned()));
+        let flags = self
+            .words()
+            .into_iter()
+            .chain((stretch != [None; 2]).then(|| "--from/--to".to_owned()));
         let mut flags =
             flags.map(|word| word.split([' ', '=']).next().unwrap_or_default().to_owned());
         match flags.find(|flag| !FIT.contains(&flag.trim_start_matches('-'))) {

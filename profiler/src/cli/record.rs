@@ -147,6 +147,16 @@ pub async fn wait_for(pid: u32, signals: &Signals) -> Result<u8> {
     }
 }
 
+/// The same, after asking it to end.
+pub async fn end_command(pid: u32, signals: &Signals) -> Result<u8> {
+    // It is not reaped yet, so the number is still its own.
+    let _ = nix::sys::signal::kill(
+        nix::unistd::Pid::from_raw(pid as i32),
+        nix::sys::signal::Signal::SIGTERM,
+    );
+    wait_for(pid, signals).await
+}
+
 /// Waits for a command that is another's child, or for a signal.
 async fn outlast(pid: u32, signals: &Signals) {
     if let Ok(exit) = crate::kernel::exit_notice(pid) {
@@ -205,6 +215,7 @@ fn options(arguments: &Arguments, target: Target, extras: Extras) -> Options {
         unwinding: arguments.unwind,
         keeps_command_lines: arguments.command_lines,
         extras,
+        chunk_length: record::USUAL_CHUNK,
         is_live: false,
     }
 }

@@ -8,10 +8,10 @@ use crate::capture::Capture;
 use crate::failure::wrong_call;
 use crate::output::text::Screen;
 use crate::output::{Sources, firefox, folded, html, json, pprof, speedscope, svg, text};
+use crate::profile::Profile;
 use crate::profile::stacks::{CounterName, StackView};
 use crate::profile::timeline::Slicing;
-use crate::profile::{Profile, micros};
-use crate::text::{duration, printable, quoted, say, seconds, warn};
+use crate::text::{duration, printable, quoted, say, warn};
 use anyhow::Result;
 use clap::ValueEnum;
 use std::io::{self, Write};
@@ -72,10 +72,11 @@ enum View {
   hotwait report --view stalls --from 40s --to 44s
   hotwait report --view functions --focus '^parse$'
   hotwait report --view lines --source
+  hotwait report /var/lib/hotwait --from 03:10 --to 03:15
   hotwait report monday.hotwait tuesday.hotwait -o both.pb.gz
   offcputime -f 10 | hotwait report - --view off-cpu -o waits.svg")]
 pub struct Arguments {
-    /// Captures or folded text, which are merged; - for stdin
+    /// Captures, folded text or an agent's folder, which are merged; - for stdin
     #[arg(default_value = DEFAULT_CAPTURE, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to show: one of these, or a recorded counter's name [default: an overview as text or html, else cpu]
@@ -157,11 +158,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     check_call(arguments, view, format)?;
     let destination = Destination::new(output, format, &arguments.files)?;
     let stack_view = view.and_then(View::of_stacks).or(arguments.of);
-    let captures =
-        arguments.reading.open(&arguments.files, stack_view.unwrap_or(StackView::Cpu))?;
-    let mut capture = Capture::merged(captures);
+    let (mut capture, stretch) =
+        arguments.reading.open_as_one(&arguments.files, stack_view.unwrap_or(StackView::Cpu))?;
     check_parts(&mut capture, view)?;
-    let profile = arguments.reading.profile(capture)?;
+    let profile = arguments.reading.profile(capture, stretch)?;
     arguments.of.into_iter().try_for_each(|it| check_counter::<StackView>(&profile, it))?;
     stack_view.into_iter().try_for_each(|it| check_counter::<View>(&profile, it))?;
     profile.capture.warnings.iter().for_each(|warning| warn(printable(warning)));
@@ -174,8 +174,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 /// The report that `record -o` names.
 pub fn after_recording(capture: &Path, destination: Destination) -> Result<()> {
     let (arguments, format) = (&Arguments::default(), destination.format);
-    let captures = arguments.reading.open(&[Path::new(".").join(capture)], StackView::Cpu)?;
-    let profile = arguments.reading.profile(Capture::merged(captures))?;
+    let (capture, stretch) =
+        arguments.reading.open_as_one(&[Path::new(".").join(capture)], StackView::Cpu)?;
+    let profile = arguments.reading.profile(capture, stretch)?;
     let slicing = slicing(None, &profile)?;
     let report =
         Report { profile: &profile, arguments, format, slicing, screen: Screen::default() };
@@ -416,7 +417,7 @@ impl Report<'_> {
     fn next(&self) -> text::Next {
         let (Arguments { files, reading, .. }, range) = (self.arguments, &self.profile.range);
         let stretch = [("--from", range.start), ("--to", range.end)]
-            .map(|(flag, ns)| format!("{flag} {}", seconds(micros(ns))));
+            .map(|(flag, ns)| format!("{flag} {}", self.profile.moment(ns)));
         text::Next {
             words: [command_words(files), reading.words()].concat(),
             stretch: if reading.has_stretch() { stretch.into() } else { Vec::new() },

@@ -1,7 +1,10 @@
 //! The flags that say what is recorded.
 
+use super::jit::JitFlags;
 use crate::container::{Selected, Wanted};
 use crate::failure::wrong_call;
+use crate::files;
+use crate::kernel::launch::{self, Gate, Streams};
 use crate::kernel::requirements;
 use crate::process::procfs;
 use crate::record::Target;
@@ -59,6 +62,16 @@ impl TargetFlags {
             || cgroup.is_some()
             || container.is_some()
             || pod.is_some()
+    }
+
+    /// A command is forked, and held at the gate.
+    pub fn start(&self, streams: Streams, jit: &JitFlags) -> Result<(Target, Option<Gate>)> {
+        let Some(program) = self.command.first().cloned() else {
+            return Ok((self.running()?, None));
+        };
+        let (pid, gate) =
+            launch::hold(&self.command, files::sudo_user(), streams, jit.environment())?;
+        Ok((Target::Command { pid, program, is_child: true }, Some(gate)))
     }
 
     /// The target, unless it is a command.

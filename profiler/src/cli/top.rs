@@ -1,12 +1,11 @@
 //! `hotwait top`
 
 use super::jit::JitFlags;
-use super::record::{raise_descriptor_limit, wait_for};
+use super::record::{end_command, raise_descriptor_limit};
 use super::target::TargetFlags;
 use super::{sudo, values};
 use crate::failure::wrong_call;
-use crate::files;
-use crate::kernel::launch::{self, Streams};
+use crate::kernel::launch::Streams;
 use crate::kernel::probes::Unwinding;
 use crate::kernel::requirements;
 use crate::kernel::signals::Signals;
@@ -15,8 +14,6 @@ use crate::record::{self, Ending, Options, Target, Threshold};
 use crate::text::{printable, say, warn};
 use crate::top::Display;
 use anyhow::Result;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -71,18 +68,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return sudo::raise(&flags.command, true, &arguments.jit).map(drop);
     }
     requirements::check_all()?;
-    let (target, mut gate, child) = match flags.command.first().cloned() {
-        Some(program) => {
-            let (pid, gate) = launch::hold(
-                &flags.command,
-                files::sudo_user(),
-                Streams::Null,
-                arguments.jit.environment(),
-            )?;
-            (Target::Command { pid, program, is_child: true }, Some(gate), Some(pid))
-        }
-        None => (flags.running()?, None, None),
-    };
+    let (target, mut gate) = flags.start(Streams::Null, &arguments.jit)?;
+    let child = if let Target::Command { pid, .. } = target { Some(pid) } else { None };
     let mut options = Options {
         frequency: Some(arguments.freq.unwrap_or(values::usual_hz(&target))),
         jit: arguments.jit.permissions(&target),
@@ -94,6 +81,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         extras: Default::default(),
+        chunk_length: record::USUAL_CHUNK,
         is_live: true,
     };
     raise_descriptor_limit();
@@ -119,9 +107,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     let shown = display.close();
     if let Some(pid) = child {
-        // It is not reaped yet, so the number is still its own.
-        let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
-        runtime.block_on(wait_for(pid, &signals))?;
+        runtime.block_on(end_command(pid, &signals))?;
     }
     drop(leftovers);
     runtime.shutdown_background();

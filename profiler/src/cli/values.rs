@@ -1,6 +1,6 @@
 //! The values that flags take.
 
-use crate::profile::Moment;
+use crate::capture::{Moment, Stretch};
 use crate::record::{Target, Threshold};
 use std::time::Duration;
 
@@ -72,6 +72,14 @@ pub fn threshold(text: &str) -> Result<Threshold, String> {
 }
 
 pub fn moment(text: &str) -> Result<Moment, String> {
+    if let Some(ago) = text.strip_prefix('-') {
+        return seconds_by_default(ago).map(|ns| Moment::BeforeEnd { ns });
+    }
+    if text.contains('-') {
+        return date(text).ok_or(
+            "give a date and a time, such as 2026-03-01T14:05 or '2026-03-01 14:05:30'".to_owned(),
+        );
+    }
     let Some((hours, rest)) = text.split_once(':') else {
         return seconds_by_default(text).map(|ns| Moment::SinceStart { ns });
     };
@@ -87,6 +95,24 @@ pub fn moment(text: &str) -> Result<Moment, String> {
         "give a time of day such as 14:05 or 14:05:30.5, or one since the start such as 40s"
             .to_owned(),
     )
+}
+
+/// With a `Z` it is in UTC.
+fn date(text: &str) -> Option<Moment> {
+    let bare = text.trim_end_matches('Z');
+    let whole = format!("{bare}{}", [" 00:00:00", ":00", ""].get(bare.matches(':').count())?);
+    let since_epoch =
+        humantime::parse_rfc3339_weak(&whole).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+    let ns = u64::try_from(since_epoch.as_nanos()).ok().filter(|ns| *ns < 1 << 63)?;
+    Some(if bare == text { Moment::Date { local_ns: ns } } else { Moment::Unix { ns } })
+}
+
+/// `FROM..TO`, of which either may be left out.
+pub fn stretch(text: &str) -> Result<Stretch, String> {
+    let (from, to) =
+        text.split_once("..").ok_or("give FROM..TO, such as 03:10..03:15 or -20m..-10m")?;
+    let [from, to] = [from, to].map(|it| (!it.is_empty()).then(|| moment(it)).transpose());
+    Ok([from?, to?])
 }
 
 pub fn pattern(text: &str) -> Result<regex::Regex, String> {
@@ -122,6 +148,12 @@ mod tests {
             [7, 65_536, 200_000_000, 3 << 29].map(Ok)
         );
         assert!(["0", "-1k", "5x", "5é", "k"].map(bytes).iter().all(Result::is_err));
+        let second_day = Some(Moment::Date { local_ns: 86_460_000_000_000 });
+        assert_eq!(
+            stretch("1970-01-02 00:01..-5s"),
+            Ok([second_day, Some(Moment::BeforeEnd { ns: 5_000_000_000 })])
+        );
+        assert!(moment("2026-02-30").is_err() && stretch("03:10").is_err());
         assert!(moment("24:00").is_err() && duration("900years").is_err());
     }
 }

@@ -13,6 +13,7 @@ use crate::common::settings::{
 use anyhow::{Context, Result, anyhow};
 use aya::{Ebpf, EbpfLoader};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::AsFd;
@@ -111,17 +112,24 @@ impl Sizes {
     }
 }
 
-pub struct Loader(EbpfLoader<'static>);
+thread_local! {
+    static LOADER: RefCell<Option<EbpfLoader<'static>>> = const { RefCell::new(None) };
+}
+
+/// Shows that this thread has its loader.
+pub struct Loader(());
 
 impl Loader {
-    /// Call this before any thread starts. aya would parse all of the kernel's BTF here, which takes
+    /// Call this once before any thread starts. aya would parse all of the kernel's BTF here, which takes
     /// 30 MB and which nothing needs; for that moment no file can be opened, so it goes without.
     pub fn new() -> Result<Self> {
-        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, 0, hard)?;
-        let loader = EbpfLoader::new();
-        setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-        Ok(Self(loader))
+        if LOADER.with_borrow(Option::is_none) {
+            let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+            setrlimit(Resource::RLIMIT_NOFILE, 0, hard)?;
+            LOADER.set(Some(EbpfLoader::new()));
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        }
+        Ok(Self(()))
     }
 }
 
@@ -132,7 +140,7 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
-    pub fn new(loader: Loader, plan: &Plan, sizes: &Sizes) -> Result<Self> {
+    pub fn new(_: Loader, plan: &Plan, sizes: &Sizes) -> Result<Self> {
         let unreadable = || format!("can't read the kernel's BTF at {BTF_PATH}");
         let data = std::fs::read(BTF_PATH).with_context(unreadable)?;
         let btf = Btf::parse(&data).with_context(unreadable)?;
@@ -148,12 +156,15 @@ impl Loaded {
         // At level 0 the verifier removes the diagnostics as dead code.
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
         let for_uprobes = |entries| if plan.has_uprobes() { entries } else { 0 };
-        let mut loader: EbpfLoader = loader.0;
+        // The loader outlives a recording, and so must these few hundred bytes.
+        let (settings, kept_offsets, log_level) =
+            Box::leak(Box::new((settings, offsets, log_level)));
+        let mut loader = LOADER.take().unwrap_or_default();
         let bpf = loader
             .btf(None)
-            .override_global("SETTINGS", bytemuck::bytes_of(&settings), true)
-            .override_global("OFFSETS", bytemuck::bytes_of(&offsets), true)
-            .override_global(aya_log::LEVEL, &log_level, true)
+            .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
+            .override_global("OFFSETS", bytemuck::bytes_of(kept_offsets), true)
+            .override_global(aya_log::LEVEL, &*log_level, true)
             .map_max_entries("EVENTS", sizes.ring_bytes)
             .map_max_entries(
                 "SCRATCH",
@@ -171,8 +182,9 @@ impl Loaded {
             .map_max_entries("SENT", Sizes::SENT_STACKS)
             .map_max_entries("COUNTS_0", sizes.counts)
             .map_max_entries("COUNTS_1", sizes.counts)
-            .load(OBJECT)
-            .map_err(|error| explain("the probes' maps", error.into()))?;
+            .load(OBJECT);
+        LOADER.set(Some(loader));
+        let bpf = bpf.map_err(|error| explain("the probes' maps", error.into()))?;
         Ok(Self { bpf, offsets, hooks })
     }
 

@@ -5,13 +5,14 @@ use nix::sys::resource::{Resource, getrlimit};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 const MAX_FILES: u64 = 8192;
 /// For the recorder's own work, beside two on each CPU.
 const SPARE_DESCRIPTORS: u64 = 128;
-/// An open file keeps its mount busy, so it is let go after this many sweeps, of a second each, in
-/// which no process had it mapped.
-const SWEEPS_UNMAPPED: u32 = 10;
+/// An open file keeps its mount busy, so it is let go once no process has had it mapped for this long,
+/// and for two sweeps.
+const UNMAPPED: Duration = Duration::from_secs(10);
 /// The containers in which a file is looked for when its process has gone.
 const RECENT_ROOTS: usize = 32;
 
@@ -33,6 +34,7 @@ struct Entry {
 
 pub struct HeldFiles {
     pub capacity: usize,
+    pub sweep_length: Duration,
     entries: FxHashMap<ModuleId, Entry>,
     uses: u64,
     /// Those that were let go before their frames had names.
@@ -48,7 +50,7 @@ impl Default for HeldFiles {
         // Each may come with a root, and as many again may be on their way to being named.
         let capacity = (limit.saturating_sub(spare) / 4).clamp(8, MAX_FILES) as usize;
         let (entries, released, roots) = Default::default();
-        Self { capacity, entries, uses: 0, released, roots }
+        Self { capacity, sweep_length: Duration::ZERO, entries, uses: 0, released, roots }
     }
 }
 
@@ -100,7 +102,8 @@ impl HeldFiles {
             entry.opener =
                 entry.opener.map(|(pid, sweeps)| (pid, sweeps + u32::from(!is_alive(pid))));
             let sweeps = entry.opener.map_or(0, |(_, sweeps)| sweeps).max(entry.sweeps_unmapped);
-            stale.extend((sweeps >= SWEEPS_UNMAPPED).then_some(*module));
+            stale
+                .extend((sweeps >= 2 && self.sweep_length * sweeps >= UNMAPPED).then_some(*module));
         }
         stale.iter().for_each(|module| self.release(*module));
         stale.retain(|module| is_mapped(*module));

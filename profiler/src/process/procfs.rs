@@ -46,7 +46,19 @@ pub fn mapped_file(tid: u32, addresses: &std::ops::Range<u64>) -> std::path::Pat
 }
 
 pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
-    status_field(pid, "VmHWM")?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
+    status_bytes(pid, "VmHWM")
+}
+
+/// Of all CPUs, since boot.
+pub fn context_switches() -> Option<u64> {
+    fs::read_to_string("/proc/stat")
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix("ctxt ")?.parse().ok())
+}
+
+pub fn status_bytes(process: impl Display, name: &str) -> Option<u64> {
+    status_field(process, name)?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
 }
 
 /// The time that the hypervisor has kept from all CPUs since boot.

@@ -82,7 +82,7 @@ impl Profile {
                     ending,
                     times: overlap(waited.times(), &self.range),
                     ns: waited.weight_ns,
-                    grain_ns: wait.sampled_weight_ns,
+                    grain_ns: wait.grain_ns.unwrap_or(wait.sampled_weight_ns),
                     waited: Some(waited),
                 });
             }
@@ -144,7 +144,9 @@ impl Profile {
         }
         let who = self.thread(thread);
         let group = |by: &By| match by {
-            By::Container if who.cgroup.is_none() && who.pid != 0 => UNKNOWN_CGROUP.to_owned(),
+            By::Container if who.cgroup.is_none() && !who.is_interrupt() => {
+                UNKNOWN_CGROUP.to_owned()
+            }
             By::Container => self.container_of(who).unwrap_or_else(|| NO_CONTAINER.to_owned()),
             By::Cgroup => self.cgroup_of(who).unwrap_or_else(|| UNKNOWN_CGROUP.to_owned()),
             By::Pid => format!("pid {}", who.pid),

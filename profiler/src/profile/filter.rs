@@ -1,8 +1,9 @@
 //! Which part of a capture is shown.
 
 use super::WaitKind;
+use crate::capture::folder::DAY_NS;
 use crate::capture::schema::{Cgroup, Container, Thread};
-use crate::capture::{Capture, Part};
+use crate::capture::{Capture, Moment, Part};
 use crate::failure::wrong_call;
 use crate::text::duration;
 use anyhow::Result;
@@ -14,20 +15,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const SECOND_NS: u64 = 1_000_000_000;
-const DAY_NS: u64 = 86_400 * SECOND_NS;
 /// The kernel keeps this much of a task's name.
 const NAME_BYTES: usize = 15;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
-    SinceStart {
-        ns: u64,
-    },
-    /// On the clock of the machine that was recorded.
-    TimeOfDay {
-        ns: u64,
-    },
-}
 
 /// An empty list lets everything through.
 #[derive(Clone, Default)]
@@ -92,22 +81,29 @@ impl Filter {
     }
 
     pub(super) fn range(&self, capture: &Capture) -> Result<Range<u64>> {
-        let start_of = |part: &Part| {
-            let offset_ns = i64::from(part.recording.utc_offset_seconds) * SECOND_NS as i64;
-            part.recording.start_unix_ns.saturating_add_signed(offset_ns) % DAY_NS
-        };
-        let started_ns = start_of(&capture.parts[0]);
+        let started_ns = capture.parts[0].recording.start_local_ns() % DAY_NS;
         // Of merged captures, the first that had not ended by then.
+        let in_parts = |since_start: &dyn Fn(&Part) -> u64| {
+            let mut places = capture
+                .parts
+                .iter()
+                .map(|it| (it.times.start.saturating_add(since_start(it)), it.times.end));
+            places.find(|(ns, end_ns)| ns < end_ns).map_or(capture.end_ns.max(1), |(ns, _)| ns)
+        };
         let place = |moment| match moment {
             Moment::SinceStart { ns } => ns,
-            Moment::TimeOfDay { ns } => {
-                let mut places = capture.parts.iter().map(|part| {
-                    let later_ns =
-                        since_start(ns, start_of(part), part.times.end - part.times.start);
-                    (part.times.start.saturating_add(later_ns), part.times.end)
-                });
-                places.find(|(ns, end_ns)| ns < end_ns).map_or(capture.end_ns.max(1), |(ns, _)| ns)
+            Moment::BeforeEnd { ns } => capture.end_ns.saturating_sub(ns),
+            Moment::TimeOfDay { ns } => in_parts(&|it| {
+                since_start(
+                    ns,
+                    it.recording.start_local_ns() % DAY_NS,
+                    it.times.end - it.times.start,
+                )
+            }),
+            Moment::Date { local_ns } => {
+                in_parts(&|it| local_ns.saturating_sub(it.recording.start_local_ns()))
             }
+            Moment::Unix { ns } => in_parts(&|it| ns.saturating_sub(it.recording.start_unix_ns)),
         };
         let (from, to) = (self.from.map_or(0, place), self.to.map_or(u64::MAX, place));
         if from >= to || from > 0 && from >= capture.end_ns {

@@ -28,7 +28,8 @@ pub mod timers;
 mod unit;
 mod waits;
 
-pub use filter::{Filter, Moment};
+pub use crate::capture::Moment;
+pub use filter::Filter;
 pub use kind::WaitKind;
 pub use names::{Name, NameId, NameKind, NameTable};
 pub use rules::Rules;
@@ -37,7 +38,7 @@ pub use unit::{Quantity, Unit, Weight};
 
 use crate::capture::Capture;
 use crate::capture::schema::Thread;
-use crate::text::{duration, printable_bytes};
+use crate::text::{date, duration, printable_bytes, seconds};
 use events::{Ending, Event};
 use focus::Focus;
 use names::Names;
@@ -71,6 +72,19 @@ impl Profile {
 
     pub fn thread(&self, thread: u32) -> &Thread {
         &self.capture.threads[thread as usize]
+    }
+
+    /// A time as `--from` takes it back. An agent's history has no start to count from.
+    pub fn moment(&self, ns: u64) -> String {
+        let parts = &self.capture.parts;
+        let part = &parts[parts.partition_point(|it| it.times.start <= ns).saturating_sub(1)];
+        if self.capture.recording.is_summed {
+            date(
+                part.recording.start_local_ns().saturating_add(ns.saturating_sub(part.times.start)),
+            )
+        } else {
+            seconds(micros(ns))
+        }
     }
 
     /// Those of the capture's locations.
@@ -111,8 +125,8 @@ impl Profile {
     fn unfocused_samples(&self) -> impl Iterator<Item = Event<'_>> {
         self.capture.samples.iter().flat_map(move |batch| {
             let part = self.capture.part_of(batch.threads.first().copied().unwrap_or(0));
-            let grain_ns = part.recording.period_ns;
-            let count_ns = if part.is_folded { 1 } else { grain_ns };
+            let grain_ns = part.recording.period_ns.saturating_mul(batch.grain.max(1));
+            let count_ns = if part.is_folded { 1 } else { part.recording.period_ns };
             let times = overlap(batch.start_ns..batch.end_ns, &self.range);
             let rows = batch.threads.iter().zip(&batch.stacks).zip(&batch.counts);
             rows.filter_map(move |((&thread, &stack), count)| {
@@ -287,11 +301,11 @@ pub fn micros(ns: u64) -> u64 {
 }
 
 pub fn process_name(thread: &Thread) -> String {
-    if thread.pid == 0 { names::IRQ.to_owned() } else { task_name(&thread.process_name) }
+    if thread.is_interrupt() { names::IRQ.to_owned() } else { task_name(&thread.process_name) }
 }
 
 pub fn thread_name(thread: &Thread) -> String {
-    if thread.pid == 0 { names::IRQ.to_owned() } else { task_name(&thread.thread_name) }
+    if thread.is_interrupt() { names::IRQ.to_owned() } else { task_name(&thread.thread_name) }
 }
 
 fn task_name(bytes: &[u8]) -> String {

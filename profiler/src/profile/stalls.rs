@@ -95,6 +95,9 @@ impl Profile {
         let asked_for_idle = idle.iter().filter(|_| self.shows_idle());
         let mut longest: Vec<&Waited> = stalled.iter().chain(asked_for_idle).collect();
         longest.sort_by_key(|waited| Reverse(waited.wait.length_ns));
+        // An agent has a row of a long wait in each of its intervals.
+        let mut summed = rustc_hash::FxHashSet::default();
+        longest.retain(|it| it.wait.span_ns == 0 || summed.insert((it.wait.thread, it.wait.stack)));
         let histories = Histories {
             waits: grouped(all, |waited| self.identity_of(waited.wait.thread)),
             totals: self.thread_series().map(|it| (self.identity_of(it.thread), it)).collect(),
@@ -237,6 +240,6 @@ fn weight_in(waited: &Waited, times: &Range<u64>) -> u64 {
     if wait.sampled_weight_ns == 0 {
         inside_ns
     } else {
-        scaled(wait.sampled_weight_ns, inside_ns, wait.length_ns)
+        scaled(wait.sampled_weight_ns, inside_ns, wait.times().end - wait.start_ns)
     }
 }

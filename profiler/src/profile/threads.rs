@@ -33,7 +33,11 @@ type Fields = [u64; size_of::<Used>() / 8];
 impl Used {
     fn of(totals: &Totals) -> Self {
         Self {
-            observed_ns: totals.time_ns - totals.from_ns,
+            observed_ns: if totals.summed_ns == 0 {
+                totals.time_ns - totals.from_ns
+            } else {
+                totals.summed_ns
+            },
             running_ns: totals.running_ns,
             runnable_ns: totals.runnable_ns,
             blocked_ns: totals.blocked_ns,

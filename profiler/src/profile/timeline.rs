@@ -100,6 +100,9 @@ pub struct Timeline {
 pub struct Slice {
     pub start_us: u64,
     pub end_us: u64,
+    /// The same, as `--from` and `--to` take them.
+    pub from: String,
+    pub to: String,
     pub running_us: u64,
     pub stalled_us: Option<u64>,
     /// A part of `stalled_us`.
@@ -113,6 +116,11 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// Its start, without a date.
+    pub fn label(&self) -> &str {
+        self.from.rsplit('T').next().unwrap_or_default()
+    }
+
     /// The mean number of threads that some time of its stands for.
     pub fn threads(&self, us: u64) -> f64 {
         us as f64 / (self.end_us - self.start_us).max(1) as f64
@@ -172,6 +180,8 @@ impl Profile {
             Slice {
                 start_us: micros(times.start),
                 end_us: micros(times.end),
+                from: self.moment(times.start),
+                to: self.moment(times.end),
                 running_us: micros(running),
                 stalled_us: waited(runnable.saturating_add(blocked)),
                 runnable_us: waited(runnable),

@@ -56,7 +56,7 @@ pub struct Waited<'a> {
 
 impl Waited<'_> {
     pub fn times(&self) -> Range<u64> {
-        self.wait.start_ns..self.wait.start_ns + self.wait.length_ns
+        self.wait.times()
     }
 
     /// How many waits it stands for.
@@ -74,10 +74,7 @@ impl Profile {
     pub(super) fn all_waits(&self) -> impl Iterator<Item = Waited<'_>> {
         let mut sites = FxHashMap::default();
         self.capture.waits.iter().filter_map(move |wait| {
-            let whole_ns =
-                if wait.sampled_weight_ns == 0 { wait.length_ns } else { wait.sampled_weight_ns };
-            let weight_ns =
-                self.share_in_range(whole_ns, wait.start_ns..wait.start_ns + wait.length_ns);
+            let weight_ns = self.share_in_range(wait.weight_ns(), wait.times());
             if weight_ns == 0 {
                 return None;
             }

@@ -101,6 +101,7 @@ impl Catalog {
                 process_name: name(&who.process_name),
                 thread_name: name(&who.thread_name),
                 cgroup,
+                is_group: false,
             });
             self.threads.insert(key, self.threads_defined);
             self.threads_defined += 1;

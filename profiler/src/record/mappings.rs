@@ -52,6 +52,7 @@ impl Mappings {
             _ if options.follows_children => Scope::Descendants,
             _ => Scope::NamedOnly,
         });
+        processes.executables.held.sweep_length = options.chunk_length;
         let mut builder = Builder::default();
         if let Target::Command { pid, program, .. } = &options.target {
             processes.expect(*pid);

@@ -31,6 +31,7 @@ use crate::kernel;
 use crate::kernel::launch::Gate;
 use crate::kernel::probes::{Plan, Selection, Unwinding};
 use crate::kernel::signals::{Request, Signals};
+use crate::process::procfs;
 use crate::runtime::jit::Leftovers;
 use crate::text;
 use anyhow::Result;
@@ -46,7 +47,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 /// The samples' resolution in time.
 const TICK: Duration = Duration::from_millis(250);
-const TICKS_PER_CHUNK: u32 = 4;
+pub const USUAL_CHUNK: Duration = Duration::from_secs(1);
 /// The least time between two looks at the rings, which bounds what a storm of processes costs.
 const PAUSE: Duration = Duration::from_millis(1);
 /// The same, after the side-band woke us for other people's processes.
@@ -70,6 +71,17 @@ impl Target {
     /// Whether it is a few processes that the user is looking at closely.
     pub fn is_focused(&self) -> bool {
         matches!(self, Self::Command { .. } | Self::Processes(_))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        let has_ended = |pid: &u32| {
+            procfs::status_field(pid, "State").is_none_or(|state| state.starts_with('Z'))
+        };
+        match self {
+            Self::Processes(pids) => pids.iter().all(has_ended),
+            Self::Command { pid, .. } => has_ended(pid),
+            _ => false,
+        }
     }
 
     pub fn describe(&self) -> String {
@@ -105,6 +117,8 @@ pub struct Options {
     pub keeps_command_lines: bool,
     pub extras: Extras,
     pub jit: Permissions,
+    /// The threads are swept once in each.
+    pub chunk_length: Duration,
     /// Each chunk comes with the names of its frames, from symbol tables alone.
     pub is_live: bool,
 }
@@ -233,7 +247,7 @@ pub async fn record(
                 }
                 ticks_in_chunk += 1;
                 let ends_with_threads = matches!(options.target, Target::Processes(_));
-                if ticks_in_chunk >= TICKS_PER_CHUNK || ends_with_threads && recorder.is_deserted() {
+                if TICK * ticks_in_chunk >= options.chunk_length || ends_with_threads && recorder.is_deserted() {
                     ticks_in_chunk = 0;
                     recorder.write_chunk()?;
                     if ends_with_threads && recorder.is_deserted() {

@@ -1,7 +1,7 @@
 //! Naming each executable's frames as its file is let go, which for most is at the end.
 
 use super::catalog::Catalog;
-use crate::capture::schema::{Candidate, Chunk, Search, Verdict};
+use crate::capture::schema::{Candidate, Chunk, Search, Symbol, Verdict};
 use crate::common::frame::ModuleId;
 use crate::files::{PATIENCE, Stamp};
 use crate::process::{Executables, Held};
@@ -9,14 +9,12 @@ use crate::symbolize::{Job, MAX_WARNINGS, Named, Origin, Places, Pool, Query};
 use crate::text::quoted;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 /// With more jobs than this in hand during a recording, servers are left for the report to ask.
 const FEW_JOBS: usize = 8;
-/// Names that take longer come with a later chunk.
-const LIVE_PATIENCE: Duration = Duration::from_millis(150);
-
 pub struct Naming {
     pool: Pool,
     /// With each module's number in the capture.
@@ -24,19 +22,25 @@ pub struct Naming {
     locations_seen: u32,
     has_ended: bool,
     is_live: bool,
+    /// For those of one chunk. Names that take longer come with a later one.
+    live_patience: Duration,
+    /// By the capture's modules: the functions that live naming has met, which spare it reading the file again.
+    functions: FxHashMap<u32, BTreeMap<u64, (u64, Symbol)>>,
     troubled: FxHashSet<u32>,
     pub warnings: Vec<String>,
 }
 
 impl Naming {
-    pub fn new(is_live: bool) -> Result<Self> {
+    pub fn new(live_patience: Option<Duration>) -> Result<Self> {
         let (unnamed, troubled, warnings) = Default::default();
         Ok(Self {
             pool: Pool::new(Places::new(&[])?.into()),
             unnamed,
             locations_seen: 0,
             has_ended: false,
-            is_live,
+            is_live: live_patience.is_some(),
+            live_patience: live_patience.unwrap_or_default(),
+            functions: FxHashMap::default(),
             troubled,
             warnings,
         })
@@ -45,7 +49,10 @@ impl Naming {
     /// Keeps open the files that have new frames, and names those that have been let go.
     pub fn keep_up(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
         while let Some((location, module)) = catalog.location_at(self.locations_seen) {
-            if let Some((query, module)) = Query::of(self.locations_seen, location).zip(module) {
+            let query = Query::of(self.locations_seen, location).zip(module);
+            if let Some(known) = query.and_then(|(query, _)| self.known(location.module, query)) {
+                catalog.chunk.symbols.push(known);
+            } else if let Some((query, module)) = query {
                 self.unnamed.entry(module).or_insert((location.module, Vec::new())).1.push(query);
                 executables.hold(module);
                 executables.held.touch(module, true);
@@ -55,6 +62,13 @@ impl Naming {
         }
         self.name_released(&mut catalog.chunk, executables);
         self.collect(usize::MAX, &mut catalog.chunk);
+    }
+
+    fn known(&self, module: u32, query: Query) -> Option<Symbol> {
+        let (_, (end, symbol)) =
+            self.functions.get(&module)?.range(..=query.address).next_back()?;
+        (query.address < *end && !query.is_variable)
+            .then(|| Symbol { location: query.location, ..symbol.clone() })
     }
 
     pub fn name_if_live(&mut self, catalog: &mut Catalog, executables: &Executables) {
@@ -72,7 +86,7 @@ impl Naming {
             }
         }
         self.pool
-            .collect(0, LIVE_PATIENCE)
+            .collect(0, self.live_patience)
             .into_iter()
             .for_each(|it| self.keep(it, &mut catalog.chunk));
     }
@@ -163,6 +177,7 @@ impl Naming {
         self.keep(
             Named {
                 symbols: Vec::new(),
+                functions: Vec::new(),
                 search: Search { module, candidates: vec![refusal] },
                 warning,
             },
@@ -181,6 +196,12 @@ impl Naming {
             && self.troubled.len() <= MAX_WARNINGS
         {
             self.warnings.push(warning);
+        }
+        for (addresses, symbol) in named.functions {
+            self.functions
+                .entry(named.search.module)
+                .or_default()
+                .insert(addresses.start, (addresses.end, symbol));
         }
         chunk.symbols.append(&mut named.symbols);
         chunk.searches.push(named.search);

@@ -76,7 +76,7 @@ impl Recorder {
             mappings,
             catalog: Catalog::new(kernel_symbols.await?),
             stacks: Stacks::new(probes.function_names(), probes.uprobes.is_some()),
-            naming: Naming::new(options.is_live)?,
+            naming: Naming::new(options.is_live.then_some(options.chunk_length / 5))?,
             cgroup: if let Target::Cgroup(cgroup) = &options.target {
                 Some(cgroup.clone())
             } else {
@@ -224,6 +224,7 @@ impl Recorder {
         self.mappings.compiled.keep_up(&mut self.catalog);
         self.events.end_stretch(&mut self.catalog);
         self.governor.catch_up(self.probes.controls.wait_threshold_ns());
+        self.governor.least_ns = self.output.least_wait_threshold_ns();
         self.governor.observe(self.probes.counters()?[Counter::WaitStacks], now_ns());
         self.probes
             .controls
@@ -286,6 +287,8 @@ impl Recorder {
         self.samples.give_up();
         self.waits.give_up(&mut self.catalog);
         self.totals.flush(&mut self.catalog);
+        self.naming.keep_up(&mut self.catalog, &mut self.mappings.processes.executables);
+        self.naming.name_if_live(&mut self.catalog, &self.mappings.processes.executables);
         let of_events = self.events.finish(&self.probes, &mut self.catalog)?;
         let events = self.events.arrivals(&self.probes)?;
         let mut chunk = self.close_chunk(stop_ns)?;

@@ -51,7 +51,14 @@ impl SampleCollector {
                 let (threads, stacks) = found.keys().copied().unzip();
                 let (start_ns, end_ns, counts) =
                     (stretch.start, stretch.end, found.into_values().collect());
-                catalog.chunk.samples.push(Samples { start_ns, end_ns, threads, stacks, counts });
+                catalog.chunk.samples.push(Samples {
+                    start_ns,
+                    end_ns,
+                    threads,
+                    stacks,
+                    counts,
+                    grain: 0,
+                });
             }
         }
         self.pending.retain(|(_, counts)| !counts.is_empty());

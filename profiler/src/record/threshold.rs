@@ -22,6 +22,8 @@ pub enum Threshold {
 pub struct Governor {
     threshold_ns: u64,
     highest_ns: u64,
+    /// An automatic threshold falls no lower.
+    pub least_ns: u64,
     /// In stacks a second; `None` where the threshold is fixed.
     budget: Option<u64>,
     discards_short: bool,
@@ -42,7 +44,14 @@ impl Governor {
             Some(Threshold::Fixed { ns }) => (ns, None),
             None => (0, None),
         };
-        Self { threshold_ns, highest_ns: threshold_ns, budget, discards_short, last: None }
+        Self {
+            threshold_ns,
+            highest_ns: threshold_ns,
+            least_ns: 0,
+            budget,
+            discards_short,
+            last: None,
+        }
     }
 
     pub fn threshold_ns(&self) -> u64 {
@@ -87,7 +96,7 @@ impl Governor {
         } else {
             self.threshold_ns
         };
-        self.threshold_ns = wanted_ns.clamp(LOWEST_AUTO_NS, HIGHEST_AUTO_NS);
+        self.threshold_ns = wanted_ns.max(self.least_ns).clamp(LOWEST_AUTO_NS, HIGHEST_AUTO_NS);
         self.highest_ns = self.highest_ns.max(self.threshold_ns);
     }
 }

@@ -240,6 +240,7 @@ fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut 
         disk_read_bytes: used(|usage| usage.disk_read_bytes),
         disk_written_bytes: used(|usage| usage.disk_written_bytes),
         peak_rss_bytes: 0,
+        summed_ns: 0,
         parent_pid: found.parent_pid as u32,
     }
 }

@@ -143,7 +143,7 @@ impl WaitCollector {
             let Some(open) = open else { return };
             open.written = Some((wait, is_incomplete));
         } else {
-            self.tally(weight_ns(&wait), is_incomplete);
+            self.tally(wait.weight_ns(), is_incomplete);
         }
         catalog.chunk.waits.push(wait);
     }
@@ -184,7 +184,7 @@ impl WaitCollector {
     /// At the end: counts what is still pending as lost, and settles the open waits.
     pub fn give_up(&mut self, catalog: &mut Catalog) {
         let parts = self.pending.drain(..).flat_map(|pending| pending.parts).flatten();
-        self.without_stack_ns += parts.map(|wait| weight_ns(&wait)).sum::<u64>();
+        self.without_stack_ns += parts.map(|wait| wait.weight_ns()).sum::<u64>();
         let end_ns = catalog.time(u64::MAX);
         for (_, open) in std::mem::take(&mut self.open) {
             if open.start_ns + open.length_ns < end_ns {
@@ -220,10 +220,6 @@ fn with_stack(waker: Waker, stack: u32, catalog: &mut Catalog) -> Waker {
         Some(stack) => Waker { kind: WakerKind::Interrupt.into(), thread: None, stack },
         None => Waker { stack, ..waker },
     }
-}
-
-fn weight_ns(wait: &Wait) -> u64 {
-    if wait.sampled_weight_ns == 0 { wait.length_ns } else { wait.sampled_weight_ns }
 }
 
 fn futex(message: &WaitMessage, catalog: &mut Catalog, mappings: &Mappings) -> Option<Futex> {

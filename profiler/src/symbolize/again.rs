@@ -57,7 +57,8 @@ pub fn complete(capture: &mut Capture, places: Places) {
             root: None,
             looks_on_host: is_unfinished,
             asks_servers: true,
-            reads_dwarf: true,
+            // Such a capture has one address for each function.
+            reads_dwarf: !capture.recording.is_summed,
             has_offsets: module.is_unread,
             locations,
         });

@@ -74,6 +74,8 @@ pub struct Job {
 
 pub struct Named {
     pub symbols: Vec<Symbol>,
+    /// Without DWARF: the stretches of code in which all addresses have one of those.
+    pub functions: Vec<(std::ops::Range<u64>, Symbol)>,
     pub search: Search,
     pub warning: Option<String>,
 }

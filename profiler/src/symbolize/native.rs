@@ -83,7 +83,7 @@ pub fn name(job: &Job, places: &Places) -> Named {
     log::debug!("naming {} addresses of {}", job.locations.len(), quoted(&job.path));
     let stubs = program.map(|program| Stubs::of(program, &names.tables));
     let own_table = program.and_then(runtime::code_table);
-    let (mut symbols, mut is_own_table_used) = (Vec::new(), false);
+    let (mut symbols, mut functions, mut is_own_table_used) = (Vec::new(), Vec::new(), false);
     for query in &job.locations {
         let address = if job.has_offsets {
             program.and_then(|it| {
@@ -108,7 +108,17 @@ pub fn name(job: &Job, places: &Places) -> Named {
         };
         let in_dwarf =
             || names.debug.as_mut().map(|it| it.frames(address, &mut search)).unwrap_or_default();
-        symbols.push(symbol(&query, &names.tables, stubs.as_ref(), in_dwarf));
+        let symbol = symbol(&query, &names.tables, stubs.as_ref(), in_dwarf);
+        if !job.reads_dwarf && !query.is_variable && symbol.function_start == query.function_start {
+            let extent = match (names.tables.extent_at(address), names.bounds.extent_at(address)) {
+                (Some(named), Some(unwound)) => {
+                    Some(named.start.max(unwound.start)..named.end.min(unwound.end))
+                }
+                (named, unwound) => named.or(unwound.filter(|_| symbol.frames.is_empty())),
+            };
+            functions.extend(extent.map(|it| (it, symbol.clone())));
+        }
+        symbols.push(symbol);
     }
     if is_own_table_used {
         search.note(Origin::Mapped, &job.path, Verdict::Used, "its language's own table");
@@ -117,6 +127,7 @@ pub fn name(job: &Job, places: &Places) -> Named {
     let warning = warning(job, trouble, &search.candidates);
     Named {
         symbols,
+        functions,
         search: schema::Search { module: job.module, candidates: search.candidates },
         warning,
     }

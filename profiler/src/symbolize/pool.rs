@@ -100,7 +100,15 @@ impl Pool {
                 allowed.as_secs()
             );
             let search = Search { module: job.module, candidates: Vec::new() };
-            self.running.insert(key, Named { symbols: Vec::new(), search, warning: Some(warning) });
+            self.running.insert(
+                key,
+                Named {
+                    symbols: Vec::new(),
+                    functions: Vec::new(),
+                    search,
+                    warning: Some(warning),
+                },
+            );
             let (sender, places) = (self.channel.0.clone(), Arc::clone(&self.places));
             let work = move || {
                 sender

@@ -96,6 +96,16 @@ pub struct Recording {
     /// What a uprobe was measured to cost, outside its program, on each class of instruction.
     #[prost(uint64, repeated, tag = "16")]
     pub trap_ns: Vec<u64>,
+    /// An agent's: a frame is a whole function, and events that are alike are summed in each chunk.
+    #[prost(bool, tag = "17")]
+    pub is_summed: bool,
+}
+
+impl Recording {
+    /// Its start on the recording machine's clock on the wall, as if that were UTC.
+    pub fn start_local_ns(&self) -> u64 {
+        self.start_unix_ns.saturating_add_signed(i64::from(self.utc_offset_seconds) * 1_000_000_000)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -201,6 +211,15 @@ pub struct Thread {
     pub thread_name: Vec<u8>,
     #[prost(uint32, optional, tag = "6")]
     pub cgroup: Option<u32>,
+    /// It stands for short-lived threads. Its tid is 0, and so is its pid if their processes were short-lived too.
+    #[prost(bool, tag = "7")]
+    pub is_group: bool,
+}
+
+impl Thread {
+    pub fn is_interrupt(&self) -> bool {
+        self.pid == 0 && !self.is_group
+    }
 }
 
 /// The clock samples of one stretch of time, in three columns of one length.
@@ -216,6 +235,9 @@ pub struct Samples {
     pub stacks: Vec<u32>,
     #[prost(uint64, repeated, tag = "5")]
     pub counts: Vec<u64>,
+    /// Where rows were left out: what each of the light ones that were kept stands for.
+    #[prost(uint64, tag = "6")]
+    pub grain: u64,
 }
 
 /// A time for which a thread was blocked, or runnable.
@@ -253,6 +275,35 @@ pub struct Wait {
     /// For any other runnable wait: who had the CPU at a random moment of it.
     #[prost(message, optional, tag = "13")]
     pub holder: Option<Holder>,
+    /// Not 0 for a sum of waits, which lie within this long from `start_ns`. `length_ns` is that of one of them,
+    /// and `is_open` says only that they had not ended.
+    #[prost(uint64, tag = "14")]
+    pub span_ns: u64,
+    /// For such a sum: what one of the samples in it stands for, on average.
+    #[prost(uint64, optional, tag = "15")]
+    pub grain_ns: Option<u64>,
+}
+
+impl Wait {
+    /// The time that it stands for.
+    pub fn weight_ns(&self) -> u64 {
+        if self.sampled_weight_ns == 0 { self.length_ns } else { self.sampled_weight_ns }
+    }
+
+    /// Its weight is spread evenly over these.
+    pub fn times(&self) -> std::ops::Range<u64> {
+        self.start_ns..self.start_ns + if self.span_ns == 0 { self.length_ns } else { self.span_ns }
+    }
+
+    /// Its own, its waker and its holder.
+    pub fn threads_mut(&mut self) -> impl Iterator<Item = &mut u32> {
+        let others = self
+            .waker
+            .iter_mut()
+            .flat_map(|it| &mut it.thread)
+            .chain(self.holder.iter_mut().flat_map(|it| &mut it.thread));
+        [&mut self.thread].into_iter().chain(others)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
@@ -379,6 +430,9 @@ pub struct Totals {
     /// The process's parent when the thread was first seen; 0 where it is unknown.
     #[prost(uint32, tag = "21")]
     pub parent_pid: u32,
+    /// For a group: the lives of its threads, summed.
+    #[prost(uint64, tag = "22")]
+    pub summed_ns: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

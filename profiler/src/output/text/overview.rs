@@ -9,7 +9,7 @@ use crate::profile::stalls::Group;
 use crate::profile::summary::{Summary, ThreadRow};
 use crate::profile::timeline::{Slice, Slicing, Timeline};
 use crate::profile::{Profile, sum};
-use crate::text::{percent, printable, seconds};
+use crate::text::{percent, printable};
 use anstyle::{AnsiColor, Style};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
@@ -171,9 +171,8 @@ fn sparklines(view: &Timeline, screen: Screen) -> Vec<String> {
         view.timeline.iter().rev().max_by_key(|it| it.running_us).filter(|it| it.running_us > 0);
     let has_room = LABEL_WIDTH + view.timeline.len() + NOTE_WIDTH <= screen.width;
     let busiest = busiest.filter(|_| has_room || view.worst.is_none());
-    let note = busiest.map(|it| {
-        format!("most at {}: {:.1} CPUs", seconds(it.start_us), it.threads(it.running_us))
-    });
+    let note =
+        busiest.map(|it| format!("most at {}: {:.1} CPUs", it.label(), it.threads(it.running_us)));
     let mut lines = line("running", AnsiColor::Red, |it| it.running_us, note);
     if let Some(worst) = &view.worst {
         lines.extend(line(
@@ -206,10 +205,7 @@ fn advice(view: &Timeline, stalls: &[Group], next: &Next) -> Vec<String> {
         match (stalls.first().filter(|_| is_stalled), spike(view)) {
             (None, _) => (next.stretch.clone(), &["-o profile.html"]),
             (_, Some((first, last))) => {
-                let stretch = vec![
-                    format!("--from {}", seconds(first.start_us)),
-                    format!("--to {}", seconds(last.end_us)),
-                ];
+                let stretch = vec![format!("--from {}", first.from), format!("--to {}", last.to)];
                 let is_queue =
                     view.worst.iter().flat_map(|it| &it.top_stall).any(|it| wants_cpu(it));
                 (

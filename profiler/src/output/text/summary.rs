@@ -32,7 +32,12 @@ pub fn heading(profile: &Profile, summary: &Summary) -> String {
         sum(threads.iter().map(|it| it.cpu_us)) as f64 / recording.elapsed_us.max(1) as f64;
     let (elapsed, threads) =
         (micros(recording.elapsed_us), counted(threads.len() as u64, "thread"));
-    format!("{target} on {name}, {elapsed}, {threads}, {busy_cpus:.1} of {} CPUs.", host.cpus)
+    let from = if profile.capture.recording.is_summed {
+        format!(" from {}", profile.moment(profile.range.start))
+    } else {
+        String::new()
+    };
+    format!("{target} on {name}, {elapsed}{from}, {threads}, {busy_cpus:.1} of {} CPUs.", host.cpus)
 }
 
 /// How far it can be trusted, in sentences.

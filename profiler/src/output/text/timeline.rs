@@ -3,7 +3,7 @@
 use super::screen::Screen;
 use super::table::{Table, micros};
 use crate::profile::timeline::{Slice, Timeline};
-use crate::text::{counted, seconds};
+use crate::text::counted;
 use std::io::{self, Write};
 
 const HEIGHTS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -22,7 +22,7 @@ pub fn worst(slice: &Slice) -> String {
     } else {
         format!("{threads}, up to {}", micros(slice.longest_stall_us))
     };
-    format!("worst at {}: {stalls}", seconds(slice.start_us))
+    format!("worst at {}: {stalls}", slice.label())
 }
 
 pub fn timeline(view: &Timeline, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
@@ -43,7 +43,7 @@ pub fn timeline(view: &Timeline, screen: Screen, out: &mut dyn Write) -> io::Res
         let longest =
             if it.longest_stall_us == 0 { String::new() } else { micros(it.longest_stall_us) };
         let tops = [&it.top_function, &it.top_stall].map(|name| name.clone().unwrap_or_default());
-        [seconds(it.start_us)].into_iter().chain(threads).chain([longest]).chain(tops).collect()
+        [it.from.clone()].into_iter().chain(threads).chain([longest]).chain(tops).collect()
     };
     table.add_some(view.timeline.iter().map(row), usize::MAX);
     table.write_on(

@@ -1,0 +1,249 @@
+//! `hotwait agent`
+
+use super::jit::JitFlags;
+use super::record::{end_command, raise_descriptor_limit};
+use super::report::command_for;
+use super::target::TargetFlags;
+use super::values;
+use crate::agent::{Agent, Settings};
+use crate::export::{self, Label, Receiver};
+use crate::failure::wrong_call;
+use crate::kernel::launch::{Gate, Streams};
+use crate::kernel::probes::{Loader, Unwinding};
+use crate::kernel::requirements;
+use crate::kernel::signals::Signals;
+use crate::profile::Rules;
+use crate::record::{self, Ending, Options, Target, Threshold};
+use crate::text::{printable, quoted, say, warn};
+use anyhow::Result;
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+const INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(60);
+const LEAST_DISK_BYTES: u64 = 1_000_000;
+const LEAST_MEMORY_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With no target, every task in hotwait's PID namespace is recorded. A command gets SIGTERM when the agent ends.
+
+Examples:
+  sudo hotwait agent
+  sudo hotwait report /var/lib/hotwait --from 03:10 --to 03:15
+  sudo hotwait agent --otlp http://localhost:4318 --label region=eu-1 --metrics 9464"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: TargetFlags,
+    /// Keep the captures, and what waits to be sent, in this folder
+    #[arg(long, default_value = "/var/lib/hotwait", help_heading = "History")]
+    dir: PathBuf,
+    /// Keep this much of the past
+    #[arg(long, value_name = "T", default_value = "24h", value_parser = values::duration, help_heading = "History")]
+    retain: Duration,
+    /// Keep the folder within this size, with less detail if need be
+    #[arg(long, value_name = "SIZE", default_value = "200MB", value_parser = values::bytes, help_heading = "History")]
+    max_disk: u64,
+    /// Write and send this often, from 1s to 1m. It is the history's resolution in time
+    #[arg(long, value_name = "T", default_value = "10s", value_parser = values::duration, help_heading = "History")]
+    interval: Duration,
+    /// Send profiles to this OpenTelemetry receiver, over HTTP
+    #[arg(long, value_name = "URL", help_heading = "Sending")]
+    otlp: Option<String>,
+    /// Send profiles to this Pyroscope server
+    #[arg(long, value_name = "URL", help_heading = "Sending")]
+    pyroscope: Option<String>,
+    /// Add the headers in this file to each request, as NAME: VALUE lines
+    #[arg(long, value_name = "FILE", help_heading = "Sending")]
+    headers: Option<PathBuf>,
+    /// Add this label to each profile; repeatable
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Sending")]
+    label: Vec<Label>,
+    /// More rules that tell idle waits from stalls
+    #[arg(long, value_name = "FILE", help_heading = "Sending")]
+    idle_rules: Option<PathBuf>,
+    /// Clock samples per second of CPU, or low (9), normal (99) or high (997)
+    #[arg(short = 'F', long, value_name = "HZ", default_value = "19", value_parser = values::frequency, help_heading = "Cost")]
+    freq: u32,
+    /// Leave out the scheduler's probes
+    #[arg(long, help_heading = "Cost")]
+    no_waits: bool,
+    /// Record less, to stay within this share of all CPUs
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = values::percentage, help_heading = "Cost")]
+    cpu_budget: f64,
+    /// Start afresh, or record less, to stay within this much memory
+    #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = values::bytes, help_heading = "Cost")]
+    max_memory: u64,
+    /// Serve /metrics and /healthz on this port of loopback, or on ADDRESS:PORT
+    #[arg(long, value_name = "PORT", value_parser = address, help_heading = "Cost")]
+    metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    jit: JitFlags,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let on_loopback = text
+        .trim_start_matches("localhost")
+        .trim_start_matches(':')
+        .parse()
+        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "give a port such as 9464, or an address such as 0.0.0.0:9464".to_owned())
+}
+
+/// clap would repeat a URL that it refuses, with its password.
+fn receiver(flag: &str, url: Option<&str>) -> Result<Option<Receiver>> {
+    url.map(str::parse)
+        .transpose()
+        .map_err(|why| wrong_call(format!("{flag} has no usable URL: {why}")))
+}
+
+fn check(arguments: &Arguments) -> Result<()> {
+    let sends = arguments.otlp.is_some() || arguments.pyroscope.is_some();
+    let faults = [
+        (
+            !INTERVALS.contains(&arguments.interval),
+            "--interval is not from 1s to 1m\n  Give one such as 10s.",
+        ),
+        (
+            arguments.retain < 8 * arguments.interval,
+            "--retain is under 8 intervals\n  Keep more, such as 1h.",
+        ),
+        (
+            arguments.max_disk < LEAST_DISK_BYTES,
+            "--max-disk is under 1MB\n  Give it a unit, as in 200MB.",
+        ),
+        (
+            arguments.max_memory < LEAST_MEMORY_BYTES,
+            "--max-memory is under 32MiB\n  Give it a unit, as in 256MiB.",
+        ),
+        (arguments.cpu_budget == 0.0, "--cpu-budget is 0\n  Give one such as 0.5%."),
+        (
+            !sends && (arguments.headers.is_some() || !arguments.label.is_empty()),
+            "--headers and --label are for what is sent\n  Give --otlp or --pyroscope, or leave them out.",
+        ),
+    ];
+    faults
+        .into_iter()
+        .find(|(is_there, _)| *is_there)
+        .map_or(arguments.target.check(), |(_, fault)| Err(wrong_call(fault)))
+}
+
+pub fn run(arguments: &Arguments) -> Result<u8> {
+    check(arguments)?;
+    let (otlp, pyroscope) = (
+        receiver("--otlp", arguments.otlp.as_deref())?,
+        receiver("--pyroscope", arguments.pyroscope.as_deref())?,
+    );
+    let settings = Settings {
+        folder: arguments.dir.clone(),
+        retain: arguments.retain,
+        max_disk_bytes: arguments.max_disk,
+        interval: arguments.interval,
+        frequency: arguments.freq,
+        has_waits: !arguments.no_waits,
+        cpu_budget: arguments.cpu_budget,
+        max_memory_bytes: arguments.max_memory,
+        metrics: arguments.metrics,
+        rules: Rules::load(arguments.idle_rules.as_deref())?,
+    };
+    requirements::check_all()?;
+    let (target, gate) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
+    let child = if let Target::Command { pid, .. } = target { Some(pid) } else { None };
+    raise_descriptor_limit();
+    Loader::new()?;
+    let runtime = record::runtime()?;
+    let signals = runtime.block_on(async { Signals::take_over() })?;
+    let agent = Agent::start(settings, |queue, queue_bytes| {
+        let (headers, labels) = (arguments.headers.clone(), arguments.label.clone());
+        (otlp.is_some() || pyroscope.is_some()).then_some(export::Settings {
+            otlp,
+            pyroscope,
+            headers,
+            labels,
+            queue,
+            queue_bytes,
+        })
+    })?;
+    let agent = Rc::new(RefCell::new(agent));
+    let options = Options {
+        jit: arguments.jit.permissions(&target),
+        target,
+        follows_children: !arguments.target.no_children,
+        duration: None,
+        frequency: None,
+        threshold: None,
+        discards_short_waits: false,
+        unwinding: Unwinding::Auto,
+        keeps_command_lines: false,
+        extras: Default::default(),
+        chunk_length: arguments.interval,
+        is_live: true,
+    };
+    let recorded = runtime.block_on(keep_recording(arguments, options, gate, &agent, &signals));
+    agent.borrow().finish();
+    let status = child.map_or(Ok(0), |pid| runtime.block_on(end_command(pid, &signals)));
+    runtime.shutdown_background();
+    recorded?;
+    say(format_args!("Next: {}", command_for(&arguments.dir)));
+    status
+}
+
+async fn keep_recording(
+    arguments: &Arguments,
+    mut options: Options,
+    mut gate: Option<Gate>,
+    agent: &Rc<RefCell<Agent>>,
+    signals: &Signals,
+) -> Result<()> {
+    let (mut last_trouble, mut leftovers) = (None, Vec::new());
+    loop {
+        let (level, is_first) = (agent.borrow().level(), !agent.borrow().has_recorded());
+        (options.frequency, options.threshold) =
+            (Some(level.frequency), level.has_waits.then_some(Threshold::Auto));
+        let announce = || {
+            if is_first {
+                say(format_args!(
+                    "Recording {} at {}, into {}.",
+                    options.target.describe(),
+                    level.describe(),
+                    quoted(&arguments.dir)
+                ));
+            }
+        };
+        match record::record(&options, gate.take(), Agent::feed(agent), signals, announce).await {
+            Ok(mut summary) => {
+                last_trouble = None;
+                summary.warnings.iter().for_each(|warning| warn(printable(warning)));
+                // A runtime goes on writing its names for the next recording.
+                leftovers.append(&mut summary.leftovers);
+                leftovers.retain(|it| it.home.is_alive());
+                if summary.ending != Ending::Unwanted {
+                    return Ok(());
+                }
+            }
+            Err(error) if !agent.borrow().has_recorded() => return Err(error),
+            Err(_) if options.target.has_ended() => return Ok(()),
+            // Such as a full disk.
+            Err(error) => {
+                let trouble = format!("{error:#}");
+                if last_trouble.replace(trouble.clone()) != Some(trouble.clone()) {
+                    warn(format_args!("{trouble}\n  The agent tries again in each interval."));
+                }
+                if let Ok(request) = tokio::time::timeout(arguments.interval, signals.next()).await
+                {
+                    return request.map(drop);
+                }
+            }
+        }
+        agent.borrow().check_memory()?;
+        if let Target::Command { pid, .. } = options.target {
+            options.target = Target::Processes(vec![pid]);
+        }
+    }
+}
