@@ -1,5 +1,6 @@
 //! Development tasks.
 
+mod dist;
 mod ebpf;
 mod fuzz;
 mod install;
@@ -12,6 +13,7 @@ mod web;
 
 use anyhow::Result;
 use clap::Parser;
+use std::path::PathBuf;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -63,8 +65,18 @@ enum Task {
         #[arg(default_values = fuzz::TARGETS, value_parser = fuzz::TARGETS)]
         targets: Vec<String>,
     },
-    /// Install hotwait from git and from `cargo package`'s output, outside the checkout, and run it
-    CheckInstall,
+    /// Write a static binary, a Debian package, the unit and the DaemonSet into target/dist
+    Dist,
+    /// Install hotwait from its Debian package, from git and from `cargo package`'s output, outside
+    /// the checkout, and run it
+    CheckInstall {
+        /// Check only the Debian package
+        #[arg(long)]
+        only_deb: bool,
+    },
+    /// The part of check-install that runs in namespaces of its own
+    #[command(hide = true)]
+    CheckDeb { deb: PathBuf },
 }
 
 fn main() -> Result<()> {
@@ -73,6 +85,8 @@ fn main() -> Result<()> {
         Task::Setup => {
             toolchain::Bpf::get()?;
             shell::install_packages(suite::PACKAGES)?;
+            shell::install_packages(dist::PACKAGES)?;
+            shell::install_packages(install::PACKAGES)?;
             web::install()?;
             runtimes::install()?;
             shell::install_packages(vm::x86_64::PACKAGES)?;
@@ -88,6 +102,8 @@ fn main() -> Result<()> {
         Task::Arm64 { kernel, filter } => vm::arm64::test(&kernel, filter.as_deref()),
         Task::Bench { names } => suite::bench(&names),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
-        Task::CheckInstall => install::check(),
+        Task::Dist => dist::build().map(drop),
+        Task::CheckInstall { only_deb } => install::check(only_deb),
+        Task::CheckDeb { deb } => install::check_deb(&deb),
     }
 }
