@@ -154,10 +154,7 @@ fn faults_allocations_and_calls_are_counted() {
     let timers = recorded.json("timers");
     let timed = row(&timers["functions"], "name", "by_realloc");
     assert_eq!([&timed["calls"], &timed["unfinished_calls"]], [50, 0]);
-    recorded
-        .folded("faults")
-        .only("leaking")
-        .assert_share(100, &format!("{ROOT} heap leaking malloc"));
+    recorded.folded("faults").only("large").assert_share(100, &format!("{ROOT} heap large malloc"));
     assert!(
         number(&row(&recorded.json("address-space")["segments"], "kind", "heap")["faults"]) >= 12
     );

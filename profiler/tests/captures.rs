@@ -1,10 +1,13 @@
-//! Reading captures, which needs no privileges. Each format version has one here, of the
-//! end-to-end tests' `idle shop 2`; they are never made again.
+//! Reading captures, which needs no privileges. Each format version has some here, of the
+//! end-to-end tests' workloads; they are never made again.
 
 use serde_json::Value;
 use std::process::{Command, Output};
 
 const V1: &[u8] = include_bytes!("captures/v1.hotwait");
+const V1_MEASURED: &[u8] = include_bytes!("captures/v1-measured.hotwait");
+const V1_ARM64: &[u8] = include_bytes!("captures/v1-arm64.hotwait");
+const V1_AGENT: &[u8] = include_bytes!("captures/v1-agent.hotwait");
 
 fn report(capture: &[u8], arguments: &str) -> Output {
     let folder = tempfile::tempdir().unwrap();
@@ -52,6 +55,29 @@ fn version_1_opens_whole() {
     let lock = &json(V1, "locks")["locks"][0];
     assert_eq!([&lock["name"], &lock["releasers"][0]["place"]], ["till_lock", "serve"]);
     assert_eq!([&lock["wait_us"], &lock["count"], &lock["max_us"]], [664_142, 10, 120_346]);
+}
+
+#[test]
+fn those_of_the_other_collectors_of_arm64_and_of_the_agent_open_whole() {
+    for (capture, view, total, path) in [
+        (V1_MEASURED, "faults", 90, ";main;heap;lending;"),
+        (V1_MEASURED, "alloc", 51_708_320, ";main;heap;by_malloc;"),
+        (V1_MEASURED, "unfreed", 44_168_288, ";main;heap;leaking;"),
+        (V1_MEASURED, "timers", 14_083, ";main;heap;by_malloc"),
+        (V1_ARM64, "cpu", 18, ";main;instructions;longer;"),
+        (V1_ARM64, "cycles", 230_000_345, ";main;instructions;shorter;"),
+        (V1_ARM64, "instructions", 94_000_141, ";main;instructions;shorter;"),
+        (V1_AGENT, "cpu", 18, ";main;plain;leaf"),
+        (V1_AGENT, "off-cpu", 7_283_126, ";main;shop;serve;fetch_stock;"),
+    ] {
+        let done = report(capture, &format!("--format folded --view {view}"));
+        assert_eq!(folded_total(&done), total, "{view}");
+        assert!(text(&done.stdout).contains(path), "{}", text(&done.stdout));
+        for format in ["text", "json", "svg", "html", "speedscope", "firefox", "pprof"] {
+            let done = report(capture, &format!("--view {view} --format {format} -o out"));
+            assert!(done.status.success(), "{view} as {format}: {}", text(&done.stderr));
+        }
+    }
 }
 
 #[test]

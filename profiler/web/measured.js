@@ -88,7 +88,12 @@ function timerTable(selection) {
     it.cpu_us === null ? "-" : duration(1000 * it.cpu_us),
     ...lengthCells(it),
     duration(1000 * it.probe_us),
-    make("span", isCaller ? "caller" : "", isCaller ? "from " : "", linkTo(selection, it.name, "timers")),
+    make(
+      "span",
+      isCaller ? "caller" : "",
+      isCaller ? "from " : "",
+      linkTo(selection, it.name, "timers"),
+    ),
   ];
   const rows = (data.timers?.functions ?? []).flatMap((it) => [
     row(it, false),

@@ -3,13 +3,14 @@
 
 mod host;
 mod overhead;
+mod soak;
 mod turnaround;
 
 use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 7] = [
+const ALL: [(&str, Benchmark); 8] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -17,7 +18,10 @@ const ALL: [(&str, Benchmark); 7] = [
     ("postgres", host::postgres),
     ("memory", host::memory),
     ("report", turnaround::large_report),
+    (BY_NAME_ONLY, soak::soak),
 ];
+/// It takes 20 minutes.
+const BY_NAME_ONLY: &str = "soak";
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
@@ -29,7 +33,7 @@ fn main() {
         std::process::exit(2);
     }
     for (name, benchmark) in ALL {
-        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+        if wanted.is_empty() && name != BY_NAME_ONLY || wanted.iter().any(|it| it == name) {
             println!("{name}");
             benchmark(&Lab::default());
         }

@@ -64,6 +64,7 @@ fn operator_new_counts_once_and_may_throw() {
 #[test]
 fn a_heap_that_is_not_seen_is_named_and_a_host_is_refused() {
     let lab = Lab::default();
+    lab.run("hotwait record --alloc 4096 -- true").assert(2, &["Write --alloc=4096"]);
     lab.run("hotwait record --alloc -- /usr/bin/python3 -c pass").assert(0, &["Python's own heap"]);
     for flag in ["--alloc", "--time-calls malloc"] {
         lab.isolated(&format!("hotwait record -d 1 {flag}")).assert(2, &["need a target"]);

@@ -1,6 +1,7 @@
 //! These load the real probes. `cgroups`, `stacks`, `targets` and `waits` also run on other kernels,
 //! in a guest that has only the workloads and busybox.
 
+mod agent;
 mod allocations;
 mod binaries;
 mod captures;

@@ -86,11 +86,11 @@ fn the_probes_cost_is_taken_off_and_no_call_of_a_crowd_is_lost() {
 fn only_the_target_has_breakpoints_and_a_killed_recorder_leaves_none() {
     let lab = Lab::default();
     let mut watchers = [(); 2].map(|()| lab.start("measured watch 7"));
-    watchers.iter_mut().for_each(|it| it.await_line("ready"));
+    watchers.iter_mut().for_each(|it| _ = it.await_line("ready"));
     let flags = format!("--time-calls tiny -p {}", watchers[0].pid());
     let mut look = |nth: u32| {
         watchers.iter_mut().for_each(|it| it.send_line());
-        watchers.iter_mut().for_each(|it| it.await_line(&format!("changed_{nth}")));
+        watchers.iter_mut().for_each(|it| _ = it.await_line(&format!("changed_{nth}")));
     };
     let recorder = lab.start_recording(&flags);
     look(0);

@@ -1,11 +1,13 @@
 //! Runs the real hotwait on workloads that measure themselves.
 
+mod agent;
 mod cgroup;
 mod folded;
 mod lab;
 mod memory;
 mod running;
 
+pub use agent::{Agent, Metrics};
 pub use cgroup::Cgroup;
 pub use folded::Folded;
 pub use lab::{Finished, Lab, Recorded, hotwait, runtime, source, workload};

@@ -41,15 +41,15 @@ impl Running {
         self.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
     }
 
-    /// Waits until a line of stdout or stderr starts so.
-    pub fn await_line(&mut self, start: &str) {
+    /// Waits until a line of stdout or stderr starts so, and returns the rest of it.
+    pub fn await_line(&mut self, start: &str) -> String {
         self.poll(|running| {
             let has_ended = running.status().is_some();
             let output = running.output().join("\n");
-            let is_there = output.lines().any(|line| line.starts_with(start));
-            assert!(is_there || !has_ended, "it ended without saying {start}:\n{output}");
-            is_there.then_some(())
-        });
+            let rest = output.lines().find_map(|line| line.strip_prefix(start));
+            assert!(rest.is_some() || !has_ended, "it ended without saying {start}:\n{output}");
+            rest.map(str::to_owned)
+        })
     }
 
     /// Ends a recording, as a user would.
@@ -79,7 +79,8 @@ impl Running {
         })
     }
 
-    fn poll<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Option<T>) -> T {
+    /// Tries until it gives something.
+    pub fn poll<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Option<T>) -> T {
         let started = Instant::now();
         loop {
             if let Some(result) = attempt(self) {

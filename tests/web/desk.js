@@ -1,4 +1,5 @@
-// A folder in which to run the hotwait that $HOTWAIT names, with a capture of `idle shop 2` in it.
+// A folder in which to run the hotwait that $HOTWAIT names, with captures of `idle shop 2` and
+// `measured heap 50` in it.
 
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -8,10 +9,9 @@ import { after } from "node:test";
 
 export const folder = mkdtempSync(join(tmpdir(), "hotwait-"));
 after(() => rmSync(folder, { recursive: true }));
-copyFileSync(
-  new URL("../../profiler/tests/captures/v1.hotwait", import.meta.url),
-  join(folder, "profile.hotwait"),
-);
+const kept = (name) => new URL(`../../profiler/tests/captures/${name}.hotwait`, import.meta.url);
+copyFileSync(kept("v1"), join(folder, "profile.hotwait"));
+copyFileSync(kept("v1-measured"), join(folder, "measured.hotwait"));
 
 export function report(...flags) {
   if (!process.env.HOTWAIT) throw new Error("HOTWAIT is not set: run `cargo xtask test`");

@@ -81,6 +81,20 @@ test("stalls, processes and containers lead to their stacks", async () => {
   }
 });
 
+test("faults, allocations and timed calls lead from their tables to their stacks", async () => {
+  const { page, click, text } = await open(["measured.hotwait"]);
+  for (const [table, name, total] of [
+    ["Lifetimes", "leaking", "50.0 kB"],
+    ["Timers", "by_malloc", "4.37 ms"],
+    ["Address space", "lending", "1"],
+  ]) {
+    await click(table);
+    await page.locator("#table").getByRole("button", { name, exact: true }).first().click();
+    assert.equal(await text("details"), `${total}, 100.0%: all`);
+    await page.locator("#chips button").click();
+  }
+});
+
 test("a range on the timeline has the time that --from and --to give", async () => {
   const { page, press, text } = await open(["--view", "off-cpu", "--idle", "show"]);
   const assertAgrees = async () => {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 /// An event can name a thread for this many intervals after its end.
 const INTERVALS_AFTER_END: usize = 2;
-const BRIEF_THREADS: &[u8] = b"[short-lived]";
+const BRIEF_THREADS: &[u8] = b" [short-lived]";
 const FORGOTTEN: &[u8] = b"[ended]";
 
 /// A tid and a serial number.
@@ -160,7 +160,7 @@ impl Glossary {
         *self.groups.entry(family).or_insert_with_key(|(pid, name, cgroup)| {
             // Later than any real thread's.
             let serial = u64::MAX << 32 | u64::from(next);
-            let (process_name, thread_name) = (name.clone(), BRIEF_THREADS.to_vec());
+            let (process_name, thread_name) = (name.clone(), [name, BRIEF_THREADS].concat());
             self.threads.insert(
                 next,
                 Thread {

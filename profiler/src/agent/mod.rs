@@ -60,6 +60,8 @@ pub struct Agent {
     exporter: Option<Arc<Exporter>>,
     ladder: Ladder,
     status: Arc<Mutex<Status>>,
+    /// As the first recording names it. The later ones know a command only by its pid.
+    target: Option<String>,
     /// Of the recording that goes on.
     run: Run,
     is_out_of_steps: bool,
@@ -118,6 +120,7 @@ impl Agent {
             exporter,
             ladder,
             status,
+            target: None,
             run: Run::default(),
             is_out_of_steps: false,
             is_out_of_memory: false,
@@ -160,7 +163,8 @@ impl Agent {
     fn take(&mut self, mut chunk: Chunk) -> Result<()> {
         let spent_ns = self.run.meter.spent_ns(&chunk, self.level().has_waits);
         let (end_ns, is_first) = (chunk.end_ns, chunk.recording.is_some());
-        if let Some(recording) = &chunk.recording {
+        if let Some(recording) = &mut chunk.recording {
+            recording.target = self.target.get_or_insert_with(|| recording.target.clone()).clone();
             self.run.start_local_ns = recording.start_local_ns();
             chunk.warnings.extend((self.ladder.step > 0).then(|| {
                 format!("to keep its budgets, the agent recorded at {}", self.level().describe())

@@ -80,6 +80,13 @@ pub fn open(folder: &Path, stretch: Stretch) -> Result<(Vec<Capture>, Stretch)> 
         all.iter().zip(next_starts).filter(may_reach).filter_map(|(it, _)| read(it)).collect();
     let offset_ns = newest.recording.start_local_ns().wrapping_sub(newest.recording.start_unix_ns);
     let (local, last_ns) = (|unix_ns: u64| date(unix_ns.wrapping_add(offset_ns)), end_of(&newest));
+    for cut in captures.iter_mut().filter(|it| !it.is_whole) {
+        cut.warnings.pop();
+        cut.warnings.push(format!(
+            "a capture is cut short at {}, as when its recorder is killed",
+            local(end_of(cut))
+        ));
+    }
     captures.push(newest);
     captures.retain(|it| it.recording.start_unix_ns < to_ns && end_of(it) >= from_ns);
     if captures.is_empty() || from_ns >= to_ns {

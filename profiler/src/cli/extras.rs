@@ -10,6 +10,7 @@ use crate::profile::stacks::CounterName;
 use crate::record::Extras;
 use crate::text::{printable, thousands, warn};
 use anyhow::Result;
+use std::ffi::OsString;
 
 const MAX_PERIOD: u64 = 1 << 40;
 
@@ -40,7 +41,13 @@ impl ExtraFlags {
         self.alloc.is_some() || !self.time_calls.is_empty()
     }
 
-    pub fn check(&self, has_target: bool) -> Result<()> {
+    pub fn check(&self, has_target: bool, program: Option<&OsString>) -> Result<()> {
+        let stray = program.and_then(|it| it.to_str()).filter(|it| values::bytes(it).is_ok());
+        if let Some(bytes) = stray.filter(|_| self.alloc.is_some()) {
+            return Err(wrong_call(format!(
+                "{bytes} is taken for the command\n  Write --alloc={bytes}."
+            )));
+        }
         if self.has_uprobes() && !has_target {
             return Err(wrong_call(
                 "--alloc and --time-calls put breakpoints into processes, and so need a target\n  \

@@ -82,7 +82,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<u8> {
     let (capture, report) = destinations(arguments)?;
     arguments.target.check()?;
-    arguments.extras.check(arguments.target.is_given())?;
+    arguments.extras.check(arguments.target.is_given(), arguments.target.command.first())?;
     if arguments.no_clock && arguments.no_waits && !arguments.extras.are_given() {
         return Err(wrong_call(
             "--no-clock cannot be used with --no-waits alone, which leaves nothing to record\n  Leave one of them out.",

@@ -240,7 +240,7 @@ fn check_parts(capture: &mut Capture, view: Option<View>) -> Result<()> {
     }
     if recorded.iter().any(|part| ![0, period_ns].contains(&part.recording.period_ns)) {
         warnings.push(format!(
-            "the captures differ in -F, so samples are weighed by time: each counts for {}",
+            "the captures differ in -F, the clock's rate, so samples are weighed by time: each counts for {}",
             duration(period_ns)
         ));
     }
@@ -258,7 +258,11 @@ fn check_parts(capture: &mut Capture, view: Option<View>) -> Result<()> {
 
 fn slicing(step_ns: Option<u64>, profile: &Profile) -> Result<Slicing> {
     let range = profile.range.clone();
-    let Some(step_ns) = step_ns else { return Ok(Slicing::at_most(USUAL_SLICES, range)) };
+    // An agent's slices are named by their second.
+    let seconds = ((range.end - range.start).div_ceil(1_000_000_000) as usize).max(1);
+    let usual =
+        if profile.capture.recording.is_summed { USUAL_SLICES.min(seconds) } else { USUAL_SLICES };
+    let Some(step_ns) = step_ns else { return Ok(Slicing::at_most(usual, range)) };
     let least_ns = (range.end - range.start).div_ceil(MAX_SLICES as u64).max(1000);
     if step_ns < least_ns {
         let least = least_ns.div_ceil(1000);

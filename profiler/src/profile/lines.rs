@@ -19,6 +19,8 @@ pub struct Lines {
     pub without_lines: Vec<Unplaced>,
     #[serde(skip)]
     pub exact: (Unit, u64),
+    #[serde(skip)]
+    pub is_from_agent: bool,
 }
 
 #[derive(Serialize)]
@@ -114,7 +116,15 @@ impl Profile {
         let mut without_lines: Vec<Unplaced> = unplaced.into_iter().map(row).collect();
         without_lines.sort_by_cached_key(|it| (Reverse(it.ns), it.function.clone()));
         let (total, exact) = (unit.weight(total_ns), (unit, total_ns));
-        Lines { view, unit: unit.name(), total, lines, without_lines, exact }
+        Lines {
+            is_from_agent: self.capture.recording.is_summed,
+            view,
+            unit: unit.name(),
+            total,
+            lines,
+            without_lines,
+            exact,
+        }
     }
 
     /// Each distinct place; by location, those of its frames, outermost first; and room for sums.

@@ -162,7 +162,11 @@ impl Profile {
 
     pub fn why_no_samples(&self) -> String {
         if self.capture.recording.period_ns == 0 {
-            return "it was recorded with --no-clock. Try --view off-cpu, or record again without it".into();
+            let other = self.measured_views().into_iter().next().map(stacks::StackView::name);
+            let other = other.unwrap_or_else(|| "off-cpu".into());
+            return format!(
+                "it was recorded with --no-clock. Try --view {other}, or record again without it"
+            );
         }
         if self.capture.samples.is_empty() {
             let running_ns = sum(self.thread_series().map(|it| it.between(0..u64::MAX).running_ns));

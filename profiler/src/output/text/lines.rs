@@ -53,7 +53,12 @@ pub fn lines(
     table.write_on(screen, &format!("Without lines: {share}"), out)?;
     if view.lines.is_empty() && total_ns > 0 {
         writeln!(out)?;
-        screen.write_wrapped("No frame has a line. Build with -g, or give debug files with --symbol-dir; --view modules shows what was found.", out)?;
+        let cure = if view.is_from_agent {
+            "An agent keeps only functions: use `hotwait record` for lines"
+        } else {
+            "Build with -g, or give debug files with --symbol-dir; --view modules shows what was found"
+        };
+        screen.write_wrapped(&format!("No frame has a line. {cure}."), out)?;
     }
 
     let Some(sources) = sources else { return Ok(()) };

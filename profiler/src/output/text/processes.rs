@@ -95,5 +95,8 @@ fn name(it: &Node) -> String {
     if let Some((end, _)) = name.char_indices().nth(MAX_COMMAND_CHARS) {
         name.replace_range(end.., "…");
     }
+    if it.pid == 0 {
+        name.push_str(", many short-lived ones");
+    }
     it.container.iter().fold(name, |name, container| format!("{name} in {container}"))
 }

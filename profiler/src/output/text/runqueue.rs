@@ -42,7 +42,7 @@ pub fn run_queue(view: &RunQueue, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn name(group: &Group, pid: Option<u32>) -> String {
-    let pid = pid.map(|pid| format!(" ({pid})")).unwrap_or_default();
+    let pid = pid.filter(|pid| *pid != 0).map(|pid| format!(" ({pid})")).unwrap_or_default();
     let container =
         group.container.as_ref().map(|container| format!(" in {container}")).unwrap_or_default();
     format!("{}{pid}{container}", group.comm)
