@@ -59,7 +59,10 @@ fn link_statically(binary: &Path) -> Result<()> {
     say("building a static hotwait");
     let joined = |flag: &str, path: &Path| OsString::from_iter([flag.as_ref(), path.as_os_str()]);
     run(cargo()
-        .args(["rustc", "--locked", "--release", "-p", "hotwait", "--bin", "hotwait", "--"])
+        .args(["rustc", "--locked", "--release", "-p", "hotwait", "--bin", "hotwait"])
+        // There are none. Asking for them gives the crates the features that they have in the
+        // tests' build, which is then used again: that saves minutes.
+        .args(["--examples", "--"])
         .arg("-Ctarget-feature=+crt-static")
         // This file comes after libc on the linker's line, so what it calls is asked for ahead.
         .arg("-Clink-arg=-Wl,--undefined=__nss_configure_lookup")
