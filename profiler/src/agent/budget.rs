@@ -7,7 +7,7 @@ const CALM_INTERVALS: u32 = 30;
 const MAX_CALM_INTERVALS: u32 = 8640;
 const THRESHOLDS_NS: [u64; 4] = [0, 10_000_000, 100_000_000, 1_000_000_000];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Level {
     pub least_threshold_ns: u64,
     pub frequency: u32,

@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_REQUEST_BYTES: u64 = 16 << 10;
 
 /// The totals run on over all of the agent's recordings.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Status {
     pub level: Level,
     pub step: usize,
@@ -34,36 +34,6 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn new(level: Level) -> Self {
-        let [
-            recordings,
-            samples,
-            lost_samples,
-            lost_wait_ns,
-            wait_threshold_ns,
-            cpu_ns,
-            memory_bytes,
-            descriptors,
-            disk_bytes,
-            captures,
-        ] = [0; 10];
-        Self {
-            level,
-            step: 0,
-            recordings,
-            samples,
-            lost_samples,
-            lost_wait_ns,
-            wait_threshold_ns,
-            cpu_ns,
-            memory_bytes,
-            descriptors,
-            disk_bytes,
-            captures,
-            healthy_until: None,
-        }
-    }
-
     fn is_healthy(&self) -> bool {
         self.healthy_until.is_some_and(|until| Instant::now() < until)
     }

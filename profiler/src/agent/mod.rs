@@ -109,7 +109,7 @@ impl Agent {
         let capture_bytes = settings.max_disk_bytes - exporter.as_ref().map_or(0, |_| queue_bytes);
         let store = Store::new(&settings.folder, lock, settings.retain, capture_bytes)?;
         let ladder = Ladder::new(settings.frequency, settings.has_waits);
-        let status = Arc::new(Mutex::new(Status::new(ladder.level())));
+        let status = Arc::new(Mutex::new(Status { level: ladder.level(), ..Status::default() }));
         if let Some(address) = settings.metrics {
             let address = metrics::serve(address, &status, exporter.as_ref())?;
             say(format_args!("Serving http://{address}/metrics and /healthz."));

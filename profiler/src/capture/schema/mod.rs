@@ -5,8 +5,12 @@
 //! numbered from 0 and stacks from 1, in the order in which the chunks define them.
 
 mod measured;
+mod symbols;
+mod waits;
 
 pub use measured::*;
+pub use symbols::*;
+pub use waits::*;
 
 use prost::{Enumeration, Message};
 
@@ -240,136 +244,6 @@ pub struct Samples {
     pub grain: u64,
 }
 
-/// A time for which a thread was blocked, or runnable.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Wait {
-    #[prost(uint32, tag = "1")]
-    pub thread: u32,
-    #[prost(uint32, tag = "2")]
-    pub stack: u32,
-    #[prost(uint64, tag = "3")]
-    pub start_ns: u64,
-    #[prost(uint64, tag = "4")]
-    pub length_ns: u64,
-    #[prost(bool, tag = "5")]
-    pub is_runnable: bool,
-    /// For a short wait that was sampled, the time that it stands for; otherwise 0.
-    #[prost(uint64, tag = "6")]
-    pub sampled_weight_ns: u64,
-    /// It lasts to the capture's end, unless a closed wait has the same thread and start.
-    #[prost(bool, tag = "7")]
-    pub is_open: bool,
-    /// The number of the system call that the thread was in.
-    #[prost(uint32, optional, tag = "8")]
-    pub syscall: Option<u32>,
-    /// The kernel books it as waiting for I/O.
-    #[prost(bool, tag = "9")]
-    pub in_iowait: bool,
-    #[prost(message, optional, tag = "10")]
-    pub futex: Option<Futex>,
-    #[prost(message, optional, tag = "11")]
-    pub waker: Option<Waker>,
-    /// It is runnable, but its cgroup has used up its CPU quota.
-    #[prost(bool, tag = "12")]
-    pub is_throttled: bool,
-    /// For any other runnable wait: who had the CPU at a random moment of it.
-    #[prost(message, optional, tag = "13")]
-    pub holder: Option<Holder>,
-    /// Not 0 for a sum of waits, which lie within this long from `start_ns`. `length_ns` is that of one of them,
-    /// and `is_open` says only that they had not ended.
-    #[prost(uint64, tag = "14")]
-    pub span_ns: u64,
-    /// For such a sum: what one of the samples in it stands for, on average.
-    #[prost(uint64, optional, tag = "15")]
-    pub grain_ns: Option<u64>,
-}
-
-impl Wait {
-    /// The time that it stands for.
-    pub fn weight_ns(&self) -> u64 {
-        if self.sampled_weight_ns == 0 { self.length_ns } else { self.sampled_weight_ns }
-    }
-
-    /// Its weight is spread evenly over these.
-    pub fn times(&self) -> std::ops::Range<u64> {
-        self.start_ns..self.start_ns + if self.span_ns == 0 { self.length_ns } else { self.span_ns }
-    }
-
-    /// Its own, its waker and its holder.
-    pub fn threads_mut(&mut self) -> impl Iterator<Item = &mut u32> {
-        let others = self
-            .waker
-            .iter_mut()
-            .flat_map(|it| &mut it.thread)
-            .chain(self.holder.iter_mut().flat_map(|it| &mut it.thread));
-        [&mut self.thread].into_iter().chain(others)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
-#[repr(i32)]
-pub enum HolderKind {
-    /// A task that `thread` names.
-    Task = 0,
-    /// A task outside the recorder's PID namespace.
-    Outside = 1,
-    /// Nobody: the CPU was waking up.
-    Idle = 2,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-pub struct Holder {
-    #[prost(enumeration = "HolderKind", tag = "1")]
-    pub kind: i32,
-    #[prost(uint32, optional, tag = "2")]
-    pub thread: Option<u32>,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Futex {
-    #[prost(uint64, tag = "1")]
-    pub address: u64,
-    #[prost(uint32, tag = "2")]
-    pub operation: u32,
-    /// Its location, if it lies in an executable's own data.
-    #[prost(uint32, optional, tag = "3")]
-    pub variable: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
-#[repr(i32)]
-pub enum WakerKind {
-    /// A task that `thread` names. Its stack has only kernel frames unless it was recorded.
-    Task = 0,
-    /// A task outside the recorder's PID namespace.
-    Outside = 1,
-    Interrupt = 2,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-pub struct Waker {
-    #[prost(enumeration = "WakerKind", tag = "1")]
-    pub kind: i32,
-    #[prost(uint32, optional, tag = "2")]
-    pub thread: Option<u32>,
-    #[prost(uint32, tag = "3")]
-    pub stack: u32,
-}
-
-/// A long, unbroken run on a CPU.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Run {
-    #[prost(uint32, tag = "1")]
-    pub thread: u32,
-    /// That of its last clock sample.
-    #[prost(uint32, tag = "2")]
-    pub stack: u32,
-    #[prost(uint64, tag = "3")]
-    pub start_ns: u64,
-    #[prost(uint64, tag = "4")]
-    pub length_ns: u64,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 #[repr(i32)]
 pub enum ThreadState {
@@ -478,65 +352,4 @@ pub struct Health {
     /// Each cause is the name of the view that lacks them.
     #[prost(message, repeated, tag = "13")]
     pub lost_events: Vec<Loss>,
-}
-
-/// What a location outside the kernel is called.
-#[derive(Clone, PartialEq, Message)]
-pub struct Symbol {
-    #[prost(uint32, tag = "1")]
-    pub location: u32,
-    /// The function, then those inlined into it, outermost first. Empty where it has no name.
-    #[prost(message, repeated, tag = "2")]
-    pub frames: Vec<SourceFrame>,
-    /// Where unwind data gives it.
-    #[prost(uint64, optional, tag = "3")]
-    pub function_start: Option<u64>,
-    /// For the C library's waiting functions: the exported one that hands over to this one.
-    #[prost(string, tag = "4")]
-    pub entered_through: String,
-    /// For code that no ELF file backs. A frame with a file is shown with that, and with its line.
-    #[prost(bool, tag = "5")]
-    pub is_interpreted: bool,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct SourceFrame {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(bytes, tag = "2")]
-    pub file: Vec<u8>,
-    #[prost(uint32, tag = "3")]
-    pub line: u32,
-}
-
-/// Where a module's names were looked for. Its last one counts.
-#[derive(Clone, PartialEq, Message)]
-pub struct Search {
-    #[prost(uint32, tag = "1")]
-    pub module: u32,
-    #[prost(message, repeated, tag = "2")]
-    pub candidates: Vec<Candidate>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-#[repr(i32)]
-pub enum Verdict {
-    Missing = 0,
-    Refused = 1,
-    Used = 2,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct Candidate {
-    /// A path, or a URL.
-    #[prost(bytes, tag = "1")]
-    pub place: Vec<u8>,
-    /// `mapped file`, `container`, `host`, `symbol dir` or `debuginfod`.
-    #[prost(string, tag = "2")]
-    pub origin: String,
-    #[prost(enumeration = "Verdict", tag = "3")]
-    pub verdict: i32,
-    /// What it gave, or why it was refused.
-    #[prost(string, tag = "4")]
-    pub detail: String,
 }
