@@ -8,8 +8,8 @@ const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
 const CAP_SYS_ADMIN: u32 = 21;
 const NEEDED: [(&str, u32); 2] = [("CAP_BPF", 39), ("CAP_PERFMON", 38)];
-pub const PRIVILEGE_CURE: &str = "Add --sudo, which raises only the recorder, or run hotwait with \
-    sudo. In a container, add CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_SYSLOG.";
+pub const PRIVILEGE_CURE: &str = "Run hotwait with sudo; `record` and `top` also take --sudo, which raises only the \
+    recorder. In a container, add CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_SYSLOG.";
 
 pub fn check_all() -> Result<()> {
     kernel().and_then(|_| proc()).and_then(|_| btf()).and_then(|_| privileges()).map(drop)

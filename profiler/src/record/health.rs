@@ -98,7 +98,7 @@ impl Monitor {
         for Loss { cause, amount } in &health.lost_wait_ns {
             let lost = duration(*amount);
             warnings.push(format!(
-                "lost the stacks of {lost} of waits ({cause}): raise --wait-threshold"
+                "lost the stacks of {lost} of waits ({cause}): raise --wait-threshold, in `hotwait record`"
             ));
         }
         if health.ticks_missed > 10

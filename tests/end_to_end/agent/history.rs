@@ -78,11 +78,13 @@ fn old_captures_go_and_other_files_stay() {
 #[test]
 fn a_small_disk_costs_detail_and_no_time() {
     let lab = Lab::default();
-    let run = lab.run(&format!("{AGENT} {UNHURRIED} --max-disk 1MB -F 997 -- loads maze 8000"));
+    let run = lab.run(&format!("{AGENT} {UNHURRIED} --max-disk 1MB -F 997 -- loads maze 12000"));
     let recorded = lab.recorded(run);
     assert!(captures(&lab).iter().map(|(_, bytes)| bytes).sum::<u64>() < 1_000_000);
     let (cpu, summary) = (recorded.folded("cpu kept"), recorded.json("summary kept"));
-    assert!((cpu.stacks().count() as u64) < cpu.total() * 2 / 3, "nothing was thinned");
+    // It takes some intervals to find how much fits.
+    let late = recorded.folded("cpu kept --from 8s");
+    assert!((late.stacks().count() as u64) < late.total() * 2 / 3, "nothing was thinned");
     let ran_us = number(&row(&summary["processes"], "comm", "loads")["cpu_us"]);
     assert_near("the samples", cpu.weight("main maze") * 1_000_000 / 997, ran_us, 10);
 }
