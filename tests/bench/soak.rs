@@ -1,4 +1,5 @@
-//! The agent at its defaults, over a PID namespace in which processes and files never stop coming and going.
+//! The agent over a PID namespace in which processes and files never stop coming and going. It has no CPU
+//! budget, so that it records in full to the end.
 
 use crate::{judge, median, show};
 use hotwait_tests::{Agent, Lab, memory_with_maps};
@@ -14,7 +15,7 @@ const SCRIPT: &str = r#"
         for brief in 1 2 3 4 5 6 7 8 9 10; do /bin/true; done
         perl -e 'my %seen; $seen{$_ * $_} = $_ for 1..20000'; sleep 0.4
     done >/dev/null &
-    exec hotwait agent --dir kept --metrics 0"#;
+    exec hotwait agent --dir kept --metrics 0 --cpu-budget 100%"#;
 
 pub fn soak(lab: &Lab) {
     std::fs::write(lab.path("script"), SCRIPT).unwrap();
