@@ -85,7 +85,7 @@ fn a_small_disk_costs_detail_and_no_time() {
     // It takes some intervals to find how much fits.
     let late = recorded.folded("cpu kept --from 8s");
     assert!((late.stacks().count() as u64) < late.total() * 2 / 3, "nothing was thinned");
-    let ran_us = number(&row(&summary["processes"], "comm", "loads")["cpu_us"]);
+    let ran_us = number(&row(&summary["threads"], "comm", "loads")["cpu_us"]);
     assert_near("the samples", cpu.weight("main maze") * 1_000_000 / 997, ran_us, 10);
 }
 
