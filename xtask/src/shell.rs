@@ -36,7 +36,15 @@ pub fn say(what: impl std::fmt::Display) {
 }
 
 pub fn cargo() -> Command {
-    Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    // These describe xtask. Some build scripts watch them, and would run again after a plain `cargo`.
+    for (name, _) in env::vars_os() {
+        let starts = |start: &str| name.as_encoded_bytes().starts_with(start.as_bytes());
+        if starts("CARGO_PKG_") || starts("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
 }
 
 pub fn run(command: &mut Command) -> Result<()> {
