@@ -1,11 +1,11 @@
 //! What a release holds: a static binary, a Debian package, the unit and the DaemonSet.
 
+use crate::notices;
 use crate::shell::{Need, cargo, install_packages, output, run, say, target_dir, workspace};
 use anyhow::{Result, ensure};
 use object::Endianness;
 use object::elf::PT_INTERP;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ pub const PACKAGES: &[Need] = &[("dpkg-deb", "dpkg"), ("gcc", "gcc"), ("gzip", "
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub const UNIT: &str = "usr/lib/systemd/system/hotwait.service";
+const NOTICES: &str = "NOTICES";
 const CONFFILE: &str = "etc/default/hotwait";
 /// Where each is in the checkout, and in the package.
 const FILES: [(&str, &str); 5] = [
@@ -41,13 +42,14 @@ pub fn build() -> Result<PathBuf> {
 
     let binary = format!("hotwait-{VERSION}-{}-linux", std::env::consts::ARCH);
     link_statically(&folder.join(&binary))?;
+    fs::write(folder.join(NOTICES), notices::gather()?)?;
     let deb = package(&folder.join(&binary), &folder)?;
     let manifests = ["hotwait.service", "daemonset.yaml"];
     for name in manifests {
         fs::copy(Path::new("deploy").join(name), folder.join(name))?;
     }
     let sums = output(
-        Command::new("sha256sum").current_dir(&folder).args([&binary, &deb]).args(manifests),
+        Command::new("sha256sum").current_dir(&folder).args([&binary, &deb, NOTICES]).args(manifests),
     )?;
     fs::write(folder.join("SHA256SUMS"), sums + "\n")?;
     say(format!("wrote {}", folder.display()));
@@ -95,7 +97,7 @@ fn package(binary: &Path, folder: &Path) -> Result<String> {
     for (source, path) in FILES {
         put(path, &fs::read(source)?)?;
     }
-    put("usr/share/doc/hotwait/copyright", copyright()?.as_bytes())?;
+    put("usr/share/doc/hotwait/copyright", &fs::read(folder.join(NOTICES))?)?;
     for (shell, path) in COMPLETIONS {
         put(path, (output(Command::new(binary).args(["completions", shell]))? + "\n").as_bytes())?;
     }
@@ -123,18 +125,4 @@ fn package(binary: &Path, folder: &Path) -> Result<String> {
         .args(["--root-owner-group", "-Zxz", "--build"])
         .args([root, &folder.join(&name)]))?;
     Ok(name)
-}
-
-fn copyright() -> Result<String> {
-    let tree = output(
-        cargo()
-            .args(["tree", "--locked", "-p", "hotwait", "--edges", "normal,no-proc-macro"])
-            .args(["--prefix", "none", "--format", "{p}: {l}"]),
-    )?;
-    let crates: BTreeSet<String> = tree
-        .lines()
-        .filter(|line| !line.starts_with("hotwait"))
-        .map(|line| format!("  {}\n", line.trim_end_matches(" (*)")))
-        .collect();
-    Ok(fs::read_to_string("deploy/debian/copyright")? + &String::from_iter(crates))
 }

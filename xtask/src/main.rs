@@ -4,6 +4,7 @@ mod dist;
 mod ebpf;
 mod fuzz;
 mod install;
+mod notices;
 mod runtimes;
 mod shell;
 mod suite;
