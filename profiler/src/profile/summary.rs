@@ -81,12 +81,14 @@ pub struct HostRow {
     pub steal_us: Option<u64>,
 }
 
-/// The first three follow the filters. What was lost can't, and is the whole recording's.
+/// The first four follow the filters. What was lost can't, and is the whole recording's.
 #[derive(Serialize)]
 pub struct SampleRow {
     pub total: u64,
     pub incomplete: u64,
     pub incomplete_by_cause: BTreeMap<String, u64>,
+    /// The part of `total` in stacks that an agent kept to stand for other rare ones.
+    pub thinned: u64,
     pub lost: u64,
     pub lost_by_cause: BTreeMap<String, u64>,
     pub sampled: u64,
@@ -288,8 +290,13 @@ impl Profile {
         let samples = self.clock_samples().map(|it| (it.stack, it.ns));
         let (total, incomplete_by_cause) = self.by_cause(samples, |ns| self.as_samples(ns));
         let lost_by_cause = losses(&health.lost_samples, |count| count);
+        let thinned = self.clock_samples().filter(|it| {
+            it.grain_ns > self.capture.part_of(it.thread).recording.period_ns
+                && it.ns <= it.grain_ns
+        });
         SampleRow {
             total,
+            thinned: self.as_samples(sum(thinned.map(|it| it.ns))),
             incomplete: sum(incomplete_by_cause.values().copied()),
             incomplete_by_cause,
             lost: sum(lost_by_cause.values().copied()),

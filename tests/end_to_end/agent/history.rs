@@ -28,6 +28,7 @@ fn a_stretch_of_the_hosts_past_is_read_by_the_time_of_day() {
     assert_near("the sleep", slept, recorded.measured("long_us"), 5);
 
     let summary = recorded.json("summary kept");
+    assert_eq!(number(&summary["samples"]["thinned"]), 0);
     for thread in list(&summary["threads"]) {
         let parts: u64 =
             ["cpu_us", "runnable_us", "blocked_us"].iter().map(|it| number(&thread[it])).sum();
@@ -85,6 +86,8 @@ fn a_small_disk_costs_detail_and_no_time() {
     // It takes some intervals to find how much fits.
     let late = recorded.folded("cpu kept --from 8s");
     assert!((late.stacks().count() as u64) < late.total() * 2 / 3, "nothing was thinned");
+    assert!((late.total() / 2..=cpu.total()).contains(&number(&summary["samples"]["thinned"])));
+    assert!(lab.run("hotwait report kept").ok().stdout.contains("thinned"));
     let ran_us = number(&row(&summary["threads"], "comm", "loads")["cpu_us"]);
     assert_near("the samples", cpu.weight("main maze") * 1_000_000 / 997, ran_us, 10);
 }

@@ -52,6 +52,9 @@ pub fn trust(summary: &Summary) -> Vec<String> {
             thousands(samples.lost)
         ));
     }
+    sentences.extend((samples.thinned > 0).then(|| {
+        format!("{} are estimates, thinned to fit --max-disk.", percent(samples.thinned, samples.total))
+    }));
     if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0 || waits.lost_us > 0) {
         let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
         sentences.push(format!("Waits {complete} complete, {} lost.", micros(waits.lost_us)));
