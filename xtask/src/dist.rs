@@ -49,7 +49,10 @@ pub fn build() -> Result<PathBuf> {
         fs::copy(Path::new("deploy").join(name), folder.join(name))?;
     }
     let sums = output(
-        Command::new("sha256sum").current_dir(&folder).args([&binary, &deb, NOTICES]).args(manifests),
+        Command::new("sha256sum")
+            .current_dir(&folder)
+            .args([&binary, &deb, NOTICES])
+            .args(manifests),
     )?;
     fs::write(folder.join("SHA256SUMS"), sums + "\n")?;
     say(format!("wrote {}", folder.display()));

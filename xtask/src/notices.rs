@@ -38,9 +38,12 @@ fn crates() -> Result<BTreeMap<String, (String, PathBuf)>> {
             .args(["--prefix", "none", "--format", "{p}"]),
     )?;
     let linked: BTreeSet<&str> = tree.lines().map(|it| it.trim_end_matches(" (*)")).collect();
-    let metadata = output(
-        cargo().args(["metadata", "--locked", "--format-version=1", "--filter-platform=host-tuple"]),
-    )?;
+    let metadata = output(cargo().args([
+        "metadata",
+        "--locked",
+        "--format-version=1",
+        "--filter-platform=host-tuple",
+    ]))?;
     let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
     let describe = |package: &serde_json::Value| {
         let name = format!("{} v{}", package["name"].as_str()?, package["version"].as_str()?);

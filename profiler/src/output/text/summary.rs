@@ -53,7 +53,10 @@ pub fn trust(summary: &Summary) -> Vec<String> {
         ));
     }
     sentences.extend((samples.thinned > 0).then(|| {
-        format!("{} are estimates, thinned to fit --max-disk.", percent(samples.thinned, samples.total))
+        format!(
+            "{} are estimates, thinned to fit --max-disk.",
+            percent(samples.thinned, samples.total)
+        )
     }));
     if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0 || waits.lost_us > 0) {
         let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
