@@ -13,7 +13,7 @@ use crate::kernel::probes::{Loader, Unwinding};
 use crate::kernel::requirements;
 use crate::kernel::signals::Signals;
 use crate::profile::Rules;
-use crate::record::{self, Ending, Options, Target, Threshold};
+use crate::record::{self, Ending, Options, Threshold};
 use crate::text::{printable, quoted, say, warn};
 use anyhow::Result;
 use std::cell::RefCell;
@@ -154,7 +154,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     };
     requirements::check_all()?;
     let (target, gate) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
-    let child = if let Target::Command { pid, .. } = target { Some(pid) } else { None };
+    let child = target.command();
     raise_descriptor_limit();
     Loader::new()?;
     let runtime = record::runtime()?;
@@ -216,6 +216,7 @@ async fn keep_recording(
                 ));
             }
         };
+        let mut survivors = None;
         match record::record(&options, gate.take(), Agent::feed(agent), signals, announce).await {
             Ok(mut summary) => {
                 last_trouble = None;
@@ -226,6 +227,7 @@ async fn keep_recording(
                 if summary.ending != Ending::Unwanted {
                     return Ok(());
                 }
+                survivors = Some(summary.survivors);
             }
             Err(error) if !agent.borrow().has_recorded() => return Err(error),
             Err(_) if options.target.has_ended() => return Ok(()),
@@ -242,8 +244,6 @@ async fn keep_recording(
             }
         }
         agent.borrow().check_memory()?;
-        if let Target::Command { pid, .. } = options.target {
-            options.target = Target::Processes(vec![pid]);
-        }
+        options.target.carry_on(survivors);
     }
 }

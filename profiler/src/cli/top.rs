@@ -10,7 +10,7 @@ use crate::kernel::probes::Unwinding;
 use crate::kernel::requirements;
 use crate::kernel::signals::Signals;
 use crate::profile::Rules;
-use crate::record::{self, Ending, Options, Target, Threshold};
+use crate::record::{self, Ending, Options, Threshold};
 use crate::text::{printable, say, warn};
 use crate::top::Display;
 use anyhow::Result;
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     requirements::check_all()?;
     let (target, mut gate) = flags.start(Streams::Null, &arguments.jit)?;
-    let child = if let Target::Command { pid, .. } = target { Some(pid) } else { None };
+    let child = target.command();
     let mut options = Options {
         frequency: Some(arguments.freq.unwrap_or(values::usual_hz(&target))),
         jit: arguments.jit.permissions(&target),
@@ -101,9 +101,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         if !recorded.as_ref().is_ok_and(|it| it.ending == Ending::Unwanted) || !display.is_open() {
             break recorded;
         }
-        if let Some(pid) = child {
-            options.target = Target::Processes(vec![pid]);
-        }
+        options.target.carry_on(recorded.ok().map(|it| it.survivors));
     };
     let shown = display.close();
     if let Some(pid) = child {

@@ -14,6 +14,7 @@ mod recent;
 mod recorder;
 mod samples;
 mod stacks;
+mod target;
 mod threshold;
 mod totals;
 mod tree;
@@ -21,24 +22,19 @@ mod waits;
 
 pub use compiled::Permissions;
 pub use events::{Arrived, Extras};
+pub use target::Target;
 pub use threshold::Threshold;
 
 use crate::capture::Sink;
 use crate::capture::schema::{Health, Recording};
-use crate::common::message::Comm;
-use crate::container::Selected;
 use crate::kernel;
 use crate::kernel::launch::Gate;
-use crate::kernel::probes::{Plan, Selection, Unwinding};
+use crate::kernel::probes::{Plan, Unwinding};
 use crate::kernel::signals::{Request, Signals};
-use crate::process::procfs;
 use crate::runtime::jit::Leftovers;
-use crate::text;
 use anyhow::Result;
 use recorder::Recorder;
-use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Notify;
@@ -52,57 +48,6 @@ pub const USUAL_CHUNK: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(1);
 /// The same, after the side-band woke us for other people's processes.
 const PAUSE_AFTER_FALSE_ALARM: Duration = Duration::from_millis(5);
-
-pub enum Target {
-    Host,
-    Processes(Vec<u32>),
-    Cgroup(Selected),
-    Names(Vec<OsString>),
-    /// Held before its `exec`.
-    Command {
-        pid: u32,
-        program: OsString,
-        /// Otherwise its parent, the hotwait that ran sudo, passes signals on to it.
-        is_child: bool,
-    },
-}
-
-impl Target {
-    /// Whether it is a few processes that the user is looking at closely.
-    pub fn is_focused(&self) -> bool {
-        matches!(self, Self::Command { .. } | Self::Processes(_))
-    }
-
-    pub fn has_ended(&self) -> bool {
-        let has_ended = |pid: &u32| {
-            procfs::status_field(pid, "State").is_none_or(|state| state.starts_with('Z'))
-        };
-        match self {
-            Self::Processes(pids) => pids.iter().all(has_ended),
-            Self::Command { pid, .. } => has_ended(pid),
-            _ => false,
-        }
-    }
-
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Host => "the whole host".to_owned(),
-            Self::Processes(pids) => {
-                let pids: Vec<String> = pids.iter().map(u32::to_string).collect();
-                format!("pid {}", pids.join(", "))
-            }
-            Self::Cgroup(cgroup) => cgroup.description.clone(),
-            Self::Names(names) => {
-                let names: Vec<String> = names.iter().map(text::quoted).collect();
-                format!("processes named {}", names.join(" or "))
-            }
-            Self::Command { program, .. } => {
-                let name = Path::new(program).file_name().unwrap_or(program);
-                text::printable_bytes(name.as_encoded_bytes())
-            }
-        }
-    }
-}
 
 pub struct Options {
     pub target: Target,
@@ -126,15 +71,7 @@ pub struct Options {
 impl Options {
     fn plan(&self) -> Plan {
         Plan {
-            selection: match &self.target {
-                Target::Host => Selection::Host,
-                Target::Processes(pids) => Selection::Roots(pids.clone()),
-                Target::Command { pid, .. } => Selection::Roots(vec![*pid]),
-                Target::Cgroup(cgroup) => {
-                    Selection::Cgroup { number: cgroup.number, controller: cgroup.controller }
-                }
-                Target::Names(names) => Selection::Names(names.iter().map(task_name).collect()),
-            },
+            selection: self.target.selection(),
             keeps_command_lines: self.keeps_command_lines,
             follows_children: self.follows_children,
             starts_at_exec: matches!(self.target, Target::Command { .. }),
@@ -148,16 +85,6 @@ impl Options {
             times_calls: !self.extras.timed.is_empty(),
         }
     }
-}
-
-/// Cut as the kernel cuts it.
-fn task_name(name: &OsString) -> Comm {
-    let mut comm = Comm::default();
-    comm.iter_mut()
-        .take(size_of::<Comm>() - 1)
-        .zip(name.as_encoded_bytes())
-        .for_each(|(place, byte)| *place = *byte);
-    comm
 }
 
 /// What a recording came to.
@@ -175,6 +102,8 @@ pub struct Summary {
     pub bytes: u64,
     pub warnings: Vec<String>,
     pub ending: Ending,
+    /// The target's processes that still ran at the end.
+    pub survivors: Vec<u32>,
     /// Of runtimes that still run. Keep these until the command has ended.
     pub leftovers: Vec<Leftovers>,
 }
@@ -206,10 +135,7 @@ pub async fn record(
 ) -> Result<Summary> {
     let mut recorder = Recorder::prepare(options, output).await?;
     let mut alarm = Alarm::on(recorder.descriptors())?;
-    let command_exit = match options.target {
-        Target::Command { pid, .. } => Some(kernel::exit_notice(pid)?),
-        _ => None,
-    };
+    let command_exit = options.target.command().map(kernel::exit_notice).transpose()?;
     recorder.start()?;
     let started = Instant::now();
     announce();

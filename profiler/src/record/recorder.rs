@@ -45,6 +45,8 @@ pub struct Recorder {
     /// Some threads of the target are not followed yet.
     has_strays: bool,
     keeps_command_lines: bool,
+    /// The processes that the last sweep found.
+    alive: FxHashSet<u32>,
     samples: SampleCollector,
     waits: WaitCollector,
     totals: TotalsCollector,
@@ -84,6 +86,7 @@ impl Recorder {
             },
             has_strays: false,
             keeps_command_lines: options.keeps_command_lines,
+            alive: FxHashSet::default(),
             samples: SampleCollector::default(),
             waits: WaitCollector::default(),
             totals: TotalsCollector::new(options.threshold.is_some()),
@@ -310,6 +313,7 @@ impl Recorder {
             totals,
             recording,
             mut output,
+            alive,
             ..
         } = self;
         drop(probes);
@@ -334,6 +338,7 @@ impl Recorder {
             bytes: output.bytes_written(),
             warnings,
             ending,
+            survivors: Vec::from_iter(alive),
             leftovers,
         })
     }
@@ -384,6 +389,7 @@ impl Recorder {
         if self.catalog.window.stop_ns == u64::MAX {
             self.mappings.compiled.end_sweep(|pid| alive.contains(&pid), &mut self.catalog);
         }
+        self.alive = alive;
         Ok(all_held_still)
     }
 

@@ -77,6 +77,20 @@ fn old_captures_go_and_other_files_stay() {
 }
 
 #[test]
+fn an_orphan_is_followed_into_the_next_file_and_does_not_keep_the_agent() {
+    let lab = Lab::default();
+    let script = "(busy callback 100000 &); until test -e enough; do sleep 0.1; done";
+    std::fs::write(lab.path("script"), script).unwrap();
+    let run = lab.isolated(&format!(
+        "{AGENT} {UNHURRIED} --retain 16s -- sh script 2>log & recorder=$!
+        has_third() {{ test $(ls kept | wc -l) -ge 3; }}
+        await has_third 2>/dev/null; sleep 1; touch enough; wait $recorder"
+    ));
+    let (third, _) = captures(&lab).remove(2);
+    lab.recorded(run).folded(&format!("cpu kept/{third}")).assert_share(80, "main callback");
+}
+
+#[test]
 fn a_small_disk_costs_detail_and_no_time() {
     let lab = Lab::default();
     let run = lab.run(&format!("{AGENT} {UNHURRIED} --max-disk 1MB -F 997 -- loads maze 12000"));
