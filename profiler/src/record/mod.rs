@@ -48,6 +48,8 @@ pub const USUAL_CHUNK: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(1);
 /// The same, after the side-band woke us for other people's processes.
 const PAUSE_AFTER_FALSE_ALARM: Duration = Duration::from_millis(5);
+/// The same, in a recording that is left running. Waking is most of what a look costs.
+const LIVE_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Options {
     pub target: Target,
@@ -162,7 +164,7 @@ pub async fn record(
             _ = ticks.tick() => {
                 let side = recorder.flip_counts();
                 // Probes that chose the old side are done with it within microseconds.
-                sleep(PAUSE).await;
+                pause(PAUSE);
                 recorder.drain_counts(side)?;
                 recorder.look_for_restart();
                 if recorder.look_for_new_cpus()? {
@@ -184,12 +186,21 @@ pub async fn record(
             Some(table) = recorder.next_table() => recorder.add_table(table),
             () = alarm.rung.notified() => {
                 let had_work = recorder.poll();
-                sleep(if had_work { PAUSE } else { PAUSE_AFTER_FALSE_ALARM }).await;
+                pause(match (options.is_live, had_work) {
+                    (true, _) => LIVE_PAUSE,
+                    (false, true) => PAUSE,
+                    (false, false) => PAUSE_AFTER_FALSE_ALARM,
+                });
             }
         }
     };
     drop(alarm);
     recorder.finish(ending).await
+}
+
+/// It blocks, because the runtime's own sleep is woken by each record that the rings get meanwhile.
+fn pause(length: Duration) {
+    std::thread::sleep(length);
 }
 
 fn end_on(request: Request, options: &Options) -> Ending {
