@@ -26,6 +26,8 @@ struct Turn {
 pub struct History {
     /// Whether the thread that came last is owed a stack, which spares all others a look into `THREADS`.
     pub is_wait_due: u64,
+    /// The task that came last.
+    pub task: u64,
     switches: u64,
     turns: [Turn; TURNS],
 }
@@ -46,7 +48,7 @@ impl History {
     #[inline(always)]
     pub fn note_switch(&mut self, to: Task, now_ns: u64) {
         self.turns[self.switches as usize % TURNS] = Turn { start_ns: now_ns, task: to.0 };
-        (self.switches, self.is_wait_due) = (self.switches.wrapping_add(1), 0);
+        (self.switches, self.task, self.is_wait_due) = (self.switches.wrapping_add(1), to.0, 0);
     }
 }
 

@@ -28,7 +28,11 @@ pub fn resume_kprobe(context: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn send_due_wait(source: Current) {
-    if History::of_this_cpu().is_none_or(|history| history.is_wait_due == 0) {
+    let Some(history) = History::of_this_cpu() else { return };
+    if history.task != Task::current().0 {
+        super::switch::make_up_for_switch(history);
+    }
+    if history.is_wait_due == 0 {
         return;
     }
     let Some(thread) = Thread::of(Task::current()) else { return };

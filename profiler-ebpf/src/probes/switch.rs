@@ -33,11 +33,27 @@ pub fn switch(context: BtfTracePointContext) -> u32 {
         switch_out(leaving, thread, state, now_ns, control);
     }
     if let Some(thread) = to {
-        thread.last_sample = StackId::NONE;
-        thread.account.switch_in(now_ns, &wait::policy(control), wait::random);
-        history.is_wait_due = thread.account.due_ns();
+        switch_in(thread, history, now_ns, control);
     }
     0
+}
+
+/// Books the current task's arrival late. Some kernels run no probe while certain tasks are current, and
+/// so none for a switch away from those.
+#[inline(never)]
+pub fn make_up_for_switch(history: &mut History) {
+    let (task, now_ns) = (Task::current(), now_ns());
+    history.note_switch(task, now_ns);
+    if let (Some(thread), Some(control)) = (Thread::of(task), control()) {
+        switch_in(thread, history, now_ns, control);
+    }
+}
+
+#[inline(always)]
+fn switch_in(thread: &mut Thread, history: &mut History, now_ns: u64, control: &Control) {
+    thread.last_sample = StackId::NONE;
+    thread.account.switch_in(now_ns, &wait::policy(control), wait::random);
+    history.is_wait_due = thread.account.due_ns();
 }
 
 #[inline(always)]
