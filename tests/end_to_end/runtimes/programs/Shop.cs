@@ -19,7 +19,8 @@ static class Shop
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int Print(double price) => price.ToString("F40").Length;
 
-    [MethodImpl(MethodImplOptions.NoInlining)]
+    // Unlike CheckOut, it keeps its frame however often it is called.
+    [MethodImpl(MethodImplOptions.NoInlining | MethodImplOptions.NoOptimization)]
     static void Nap() => Thread.Sleep(1);
 
     static object receipt;
