@@ -10,8 +10,8 @@ use crate::export::{self, Label, Receiver};
 use crate::failure::wrong_call;
 use crate::kernel::launch::{Gate, Streams};
 use crate::kernel::probes::{Loader, Unwinding};
-use crate::kernel::requirements;
 use crate::kernel::signals::Signals;
+use crate::kernel::{self, requirements};
 use crate::profile::Rules;
 use crate::record::{self, Ending, Options, Threshold};
 use crate::text::{printable, quoted, say, warn};
@@ -153,6 +153,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         rules: Rules::load(arguments.idle_rules.as_deref())?,
     };
     requirements::check_all()?;
+    kernel::share_one_heap();
     let (target, gate) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
     let child = target.command();
     raise_descriptor_limit();

@@ -98,6 +98,15 @@ pub fn cached_status(file: BorrowedFd) -> io::Result<libc::statx> {
     }
 }
 
+/// Call this before any thread starts. glibc would give each a heap of its own, whose top it never trims.
+pub fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// glibc keeps what is freed in the midst of its heap.
 pub fn give_back_freed_memory() {
     #[cfg(target_env = "gnu")]

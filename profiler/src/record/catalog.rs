@@ -24,8 +24,17 @@ const INTERRUPT_ENTRIES: [&str; 5] = [
     "__do_softirq",
 ];
 
-/// Beyond this many they are forgotten, and one that comes again is defined again.
-const KEPT_THREADS: usize = 1 << 15;
+/// After this many new threads, those that have not come up meanwhile are forgotten.
+const THREADS_IN_TURN: u32 = 1 << 11;
+
+/// What is still needed of a location once it has been written.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub kind: LocationKind,
+    pub module: u32,
+    pub address: u64,
+    enters_interrupt: bool,
+}
 
 pub struct Catalog {
     pub chunk: Chunk,
@@ -38,7 +47,8 @@ pub struct Catalog {
     modules: FxHashMap<ModuleId, u32>,
     /// In the capture's order, as is `locations`.
     module_ids: Vec<ModuleId>,
-    locations: Vec<Location>,
+    locations: Vec<Place>,
+    /// Of all but native frames, which `frames` has.
     location_numbers: FxHashMap<Location, u32>,
     frames: FxHashMap<Frame, u32>,
     /// The functions that no file backs, and whether each is interpreted.
@@ -46,6 +56,7 @@ pub struct Catalog {
     pub stacks: Tree,
     threads: Recent<Who, u32>,
     threads_defined: u32,
+    threads_at_turn: u32,
 }
 
 impl Catalog {
@@ -69,6 +80,7 @@ impl Catalog {
             stacks,
             threads,
             threads_defined,
+            threads_at_turn: 0,
         }
     }
 
@@ -78,7 +90,8 @@ impl Catalog {
     }
 
     pub fn take_chunk(&mut self) -> Chunk {
-        if self.threads.count() > KEPT_THREADS {
+        if self.threads_defined - self.threads_at_turn > THREADS_IN_TURN {
+            self.threads_at_turn = self.threads_defined;
             self.threads.turn();
         }
         std::mem::take(&mut self.chunk)
@@ -93,7 +106,7 @@ impl Catalog {
         let name = |comm: &Comm| comm.split(|byte| *byte == 0).next().unwrap_or_default().to_vec();
         let cgroup = self.cgroups.number(who.cgroup, &mut self.chunk);
         let key = Who { cgroup: cgroup.map_or(CgroupId(0), |_| who.cgroup), ..*who };
-        self.threads.get(&key).unwrap_or_else(|| {
+        self.threads.renew(&key).unwrap_or_else(|| {
             self.chunk.threads.push(Thread {
                 pid: who.pid,
                 tid: who.tid,
@@ -128,9 +141,13 @@ impl Catalog {
     }
 
     /// With the executable that it lies in, if it lies in one.
-    pub fn location_at(&self, number: u32) -> Option<(&Location, Option<ModuleId>)> {
-        let location = self.locations.get(number as usize)?;
+    pub fn location_at(&self, number: u32) -> Option<(Place, Option<ModuleId>)> {
+        let location = *self.locations.get(number as usize)?;
         Some((location, self.module_ids.get(location.module as usize).copied()))
+    }
+
+    pub fn module_at(&self, number: u32) -> ModuleId {
+        self.module_ids[number as usize]
     }
 
     /// A kernel frame's address must lie inside its instruction already.
@@ -164,7 +181,7 @@ impl Catalog {
             }
             _ => return self.nameless(),
         };
-        let number = self.location(location);
+        let number = self.define(location);
         self.frames.insert(frame, number);
         number
     }
@@ -215,18 +232,15 @@ impl Catalog {
     }
 
     pub fn is_kernel(&self, location: u32) -> bool {
-        self.locations[location as usize].kind() == LocationKind::Kernel
+        self.locations[location as usize].kind == LocationKind::Kernel
     }
 
     /// The kernel frames of an interrupt, without those of the thread that it interrupted. `None`
     /// if the stack shows no interrupt.
     pub fn interrupt_in(&mut self, stack: u32) -> Option<u32> {
         let locations = self.stacks.locations_of(stack);
-        let is_entry = |location: &u32| {
-            let name = &self.locations[*location as usize].name;
-            INTERRUPT_ENTRIES.iter().any(|entry| name.starts_with(entry))
-        };
-        let entry = locations.iter().position(is_entry)?;
+        let entry =
+            locations.iter().position(|it| self.locations[*it as usize].enters_interrupt)?;
         Some(self.stack(&locations[..=entry], None))
     }
 
@@ -251,8 +265,13 @@ impl Catalog {
     }
 
     fn define(&mut self, location: Location) -> u32 {
-        self.chunk.locations.push(location.clone());
-        self.locations.push(location);
+        self.locations.push(Place {
+            kind: location.kind(),
+            module: location.module,
+            address: location.address,
+            enters_interrupt: INTERRUPT_ENTRIES.iter().any(|it| location.name.starts_with(it)),
+        });
+        self.chunk.locations.push(location);
         self.locations.len() as u32 - 1
     }
 

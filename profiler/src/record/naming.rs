@@ -15,6 +15,7 @@ use std::time::Duration;
 
 /// With more jobs than this in hand during a recording, servers are left for the report to ask.
 const FEW_JOBS: usize = 8;
+
 pub struct Naming {
     pool: Pool,
     /// With each module's number in the capture.
@@ -24,7 +25,8 @@ pub struct Naming {
     is_live: bool,
     /// For those of one chunk. Names that take longer come with a later one.
     live_patience: Duration,
-    /// By the capture's modules: the functions that live naming has met, which spare it reading the file again.
+    /// By the capture's modules, while their files are held: the functions that live naming has met, which
+    /// spare it reading the file again.
     functions: FxHashMap<u32, BTreeMap<u64, (u64, Symbol)>>,
     troubled: FxHashSet<u32>,
     pub warnings: Vec<String>,
@@ -49,7 +51,7 @@ impl Naming {
     /// Keeps open the files that have new frames, and names those that have been let go.
     pub fn keep_up(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
         while let Some((location, module)) = catalog.location_at(self.locations_seen) {
-            let query = Query::of(self.locations_seen, location).zip(module);
+            let query = Query::of(self.locations_seen, location.kind, location.address).zip(module);
             if let Some(known) = query.and_then(|(query, _)| self.known(location.module, query)) {
                 catalog.chunk.symbols.push(known);
             } else if let Some((query, module)) = query {
@@ -89,6 +91,8 @@ impl Naming {
             .collect(0, self.live_patience)
             .into_iter()
             .for_each(|it| self.keep(it, &mut catalog.chunk));
+        self.functions
+            .retain(|module, _| executables.held.get(catalog.module_at(*module)).is_some());
     }
 
     pub fn finish(&mut self, catalog: &mut Catalog, executables: &mut Executables) {

@@ -19,6 +19,14 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
         self.current.get(key).or_else(|| self.previous.get(key)).cloned()
     }
 
+    /// As `get`, but what is found counts as inserted now.
+    pub fn renew(&mut self, key: &K) -> Option<V> {
+        if let Some((key, value)) = self.previous.remove_entry(key) {
+            self.current.entry(key).or_insert(value);
+        }
+        self.current.get(key).cloned()
+    }
+
     pub fn insert(&mut self, key: K, value: V) {
         self.current.insert(key, value);
     }
@@ -34,5 +42,21 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
 
     pub fn turn(&mut self) {
         self.previous = std::mem::take(&mut self.current);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_renewed_outlives_two_turns() {
+        let mut map = Recent::default();
+        map.insert('a', 1);
+        map.insert('b', 2);
+        map.turn();
+        assert_eq!((map.renew(&'a'), map.get(&'b')), (Some(1), Some(2)));
+        map.turn();
+        assert_eq!((map.get(&'a'), map.renew(&'b')), (Some(1), None));
     }
 }

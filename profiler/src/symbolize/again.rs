@@ -85,7 +85,7 @@ pub fn complete(capture: &mut Capture, places: Places) {
 fn by_module(capture: &Capture) -> BTreeMap<u32, Vec<Query>> {
     let mut queries = BTreeMap::<u32, Vec<Query>>::new();
     for (number, location) in (0..).zip(&capture.locations) {
-        if let Some(query) = Query::of(number, location) {
+        if let Some(query) = Query::of(number, location.kind(), location.address) {
             let function_start =
                 capture.symbols.get(&number).and_then(|symbol| symbol.function_start);
             queries.entry(location.module).or_default().push(Query { function_start, ..query });

@@ -20,7 +20,7 @@ pub use native::name;
 pub use pool::{Pool, STACK_BYTES};
 pub use search::{Origin, Places};
 
-use crate::capture::schema::{Location, LocationKind, Search, Symbol};
+use crate::capture::schema::{LocationKind, Search, Symbol};
 use crate::elf::Architecture;
 use std::fs::File;
 use std::path::PathBuf;
@@ -41,11 +41,11 @@ pub struct Query {
 
 impl Query {
     /// `None` for a location that lies in no module.
-    pub fn of(location: u32, found: &Location) -> Option<Self> {
-        let is_variable = found.kind() == LocationKind::Variable;
-        (is_variable || found.kind() == LocationKind::Native).then_some(Self {
+    pub fn of(location: u32, kind: LocationKind, address: u64) -> Option<Self> {
+        let is_variable = kind == LocationKind::Variable;
+        (is_variable || kind == LocationKind::Native).then_some(Self {
             location,
-            address: found.address,
+            address,
             is_variable,
             function_start: None,
         })

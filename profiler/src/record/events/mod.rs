@@ -409,7 +409,7 @@ impl calls::Callee for Callees<'_> {
         let locations = self.catalog.stacks.locations_of(stack);
         let may_be_it = |(depth, location): (usize, &u32)| match self.catalog.location_at(*location)
         {
-            Some((found, _)) if found.kind() == schema::LocationKind::Incomplete => true,
+            Some((found, _)) if found.kind == schema::LocationKind::Incomplete => true,
             Some((found, module)) => {
                 depth > 0
                     && module == Some(timer.module)
