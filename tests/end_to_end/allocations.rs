@@ -49,6 +49,19 @@ fn sampling_favours_no_site_and_stacks_stay_whole_under_the_probes() {
 }
 
 #[test]
+fn two_recordings_are_compared_by_their_bytes() {
+    let lab = Lab::default();
+    lab.record("--alloc=1 -o before -- measured heap 200");
+    lab.record("--alloc=1 -o after -- measured heap 500");
+    let diff =
+        lab.run("hotwait diff before after --view unfreed --focus leaking --format json").ok();
+    let changes: serde_json::Value = serde_json::from_str(&diff.stdout).unwrap();
+    let leaking = row(&changes["functions"], "name", "leaking");
+    assert_eq!(changes["unit"], "bytes");
+    assert_eq!(["before", "after"].map(|side| number(&leaking[side])), [200_000, 500_000]);
+}
+
+#[test]
 fn operator_new_counts_once_and_may_throw() {
     let lab = Lab::default();
     for program in ["throwing", "throwing-jemalloc"] {
