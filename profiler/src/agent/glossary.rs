@@ -6,9 +6,12 @@ use crate::capture::schema::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 
 /// An event can name a thread for this many intervals after its end.
 const INTERVALS_AFTER_END: usize = 2;
+/// Beyond this many groups, those that have had no new thread for longest are closed.
+const KEPT_GROUPS: usize = 256;
 const BRIEF_THREADS: &[u8] = b" [short-lived]";
 const FORGOTTEN: &[u8] = b"[ended]";
 
@@ -16,6 +19,12 @@ const FORGOTTEN: &[u8] = b"[ended]";
 pub type Identity = (u32, u64);
 /// A pid, or 0 for any; a process's name; a cgroup.
 type Family = (u32, Vec<u8>, Option<u32>);
+
+#[derive(PartialEq, Hash)]
+enum Function<'a> {
+    Kernel(&'a Location),
+    Native { module: u32, start: Option<u64>, frames: &'a [SourceFrame] },
+}
 
 #[derive(Default)]
 pub struct Glossary {
@@ -29,13 +38,20 @@ pub struct Glossary {
     /// What the last chunk has named late, and the threads that it has made the glossary forget.
     pub renamed: Vec<u32>,
     pub forgotten: Vec<u32>,
+    /// The groups that get no more threads, and that the next chunk will make it forget.
+    pub closed: Vec<u32>,
     /// By the recorder's numbers.
     of_locations: Vec<u32>,
     of_stacks: Vec<u32>,
-    functions: FxHashMap<(Location, Vec<SourceFrame>), u32>,
+    /// By the hash of each, which spares a second copy of its names.
+    functions: FxHashMap<u64, u32>,
+    hasher: RandomState,
     node_numbers: FxHashMap<(u32, u32), u32>,
     threads_defined: u32,
-    groups: FxHashMap<Family, u32>,
+    /// Each with the last interval in which it got a thread.
+    groups: FxHashMap<Family, (u32, u32)>,
+    groups_defined: u32,
+    intervals: u32,
     /// Of the threads that are in a group.
     members: FxHashMap<u32, u32>,
     /// Those that ended in each of the last intervals.
@@ -98,32 +114,23 @@ impl Glossary {
         self.threads.get(&thread).map(|it| (&it.process_name[..], it.cgroup))
     }
 
-    fn location(&mut self, location: Location, mut symbol: Option<Symbol>) -> u32 {
-        let mut location = location;
-        let key = match (location.kind(), &mut symbol) {
-            (LocationKind::Kernel, _) => {
-                location.address = 0;
-                Some((location.clone(), Vec::new()))
+    fn location(&mut self, mut location: Location, mut symbol: Option<Symbol>) -> u32 {
+        if location.kind() == LocationKind::Kernel {
+            location.address = 0;
+        } else if let (LocationKind::Native, Some(symbol)) = (location.kind(), &mut symbol) {
+            symbol.frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (Vec::new(), 0));
+            symbol.frames.shrink_to_fit();
+            location.address = symbol.function_start.unwrap_or(location.address);
+        }
+        let (entry, next) = ((location, symbol), self.locations.len() as u32);
+        if let Some(function) = function_of(&entry) {
+            let number = *self.functions.entry(self.hasher.hash_one(&function)).or_insert(next);
+            if self.locations.get(number as usize).and_then(function_of) == Some(function) {
+                return number;
             }
-            (LocationKind::Native, Some(symbol))
-                if symbol.function_start.is_some() || !symbol.frames.is_empty() =>
-            {
-                symbol
-                    .frames
-                    .iter_mut()
-                    .for_each(|frame| (frame.file, frame.line) = (Vec::new(), 0));
-                location.address = symbol.function_start.unwrap_or(location.address);
-                Some((
-                    Location { address: symbol.function_start.unwrap_or(0), ..location.clone() },
-                    symbol.frames.clone(),
-                ))
-            }
-            _ => None,
-        };
-        let next = self.locations.len() as u32;
-        let number = key.map_or(next, |key| *self.functions.entry(key).or_insert(next));
-        self.locations.extend((number == next).then_some((location, symbol)));
-        number
+        }
+        self.locations.push(entry);
+        next
     }
 
     fn add_threads(&mut self, chunk: &mut Chunk, start_ns: u64) {
@@ -136,6 +143,9 @@ impl Glossary {
             .map(|(number, _)| number)
             .collect();
         self.forgotten.iter().for_each(|number| _ = self.members.remove(number));
+        self.closed.iter().for_each(|number| _ = self.threads.remove(number));
+        self.forgotten.append(&mut self.closed);
+        self.intervals += 1;
 
         let new = self.threads_defined..self.threads_defined + chunk.threads.len() as u32;
         self.threads.extend(new.clone().zip(chunk.threads.drain(..)));
@@ -153,11 +163,25 @@ impl Glossary {
                 self.group((if brief_tids.contains(&pid) { 0 } else { pid }, process_name, cgroup));
             self.members.insert(number, group);
         }
+        self.close_oldest_groups();
+    }
+
+    fn close_oldest_groups(&mut self) {
+        let mut last_uses: Vec<u32> = self.groups.values().map(|(_, last)| *last).collect();
+        last_uses.sort_unstable();
+        let Some(oldest_kept) = last_uses.iter().nth_back(KEPT_GROUPS - 1) else { return };
+        let in_use: FxHashSet<u32> = self.members.values().copied().collect();
+        // A wait that is still open may name the group of forgotten threads.
+        let closed = self.groups.extract_if(|(_, name, _), (number, last)| {
+            *last < *oldest_kept && !in_use.contains(number) && name != FORGOTTEN
+        });
+        self.closed.extend(closed.map(|(_, (number, _))| number));
     }
 
     fn group(&mut self, family: Family) -> u32 {
-        let next = u32::MAX - self.groups.len() as u32;
-        *self.groups.entry(family).or_insert_with_key(|(pid, name, cgroup)| {
+        let next = u32::MAX - self.groups_defined;
+        let group = self.groups.entry(family).or_insert_with_key(|(pid, name, cgroup)| {
+            self.groups_defined += 1;
             // Later than any real thread's.
             let serial = u64::MAX << 32 | u64::from(next);
             let (process_name, thread_name) = (name.clone(), [name, BRIEF_THREADS].concat());
@@ -173,7 +197,22 @@ impl Glossary {
                     is_group: true,
                 },
             );
-            next
-        })
+            (next, 0)
+        });
+        group.1 = self.intervals;
+        group.0
+    }
+}
+
+/// What the locations of one function share; `None` where that function is not known.
+fn function_of((location, symbol): &(Location, Option<Symbol>)) -> Option<Function<'_>> {
+    match (location.kind(), symbol) {
+        (LocationKind::Kernel, _) => Some(Function::Kernel(location)),
+        (LocationKind::Native, Some(Symbol { function_start, frames, .. }))
+            if function_start.is_some() || !frames.is_empty() =>
+        {
+            Some(Function::Native { module: location.module, start: *function_start, frames })
+        }
+        _ => None,
     }
 }

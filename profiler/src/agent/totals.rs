@@ -15,6 +15,8 @@ struct Book {
     written: Option<Totals>,
     /// The first and the last since then.
     unwritten: Option<[Totals; 2]>,
+    /// Of a group that gets no more threads.
+    is_closed: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +48,9 @@ impl Books {
             book.unwritten =
                 Some([book.unwritten.map_or(entries[0], |[first, _]| first), entries[1]]);
         }
+        for group in &glossary.closed {
+            self.0.entry(glossary.identity(*group)).or_default().is_closed = true;
+        }
     }
 
     /// Those that can't wait, and the `most` busiest.
@@ -55,6 +60,7 @@ impl Books {
             let ([_, last], written) = (book.unwritten?, book.written.unwrap_or_default());
             // A reader takes a thread to stay in the state that was written last.
             let cannot_wait = book.written.is_none()
+                || book.is_closed
                 || last.summed_ns == 0
                     && (last.state() == ThreadState::Ended
                         || written.state() != ThreadState::Blocked);
@@ -77,7 +83,8 @@ impl Books {
             book.written = Some(last);
         }
         self.0.retain(|_, book| {
-            book.written.is_none_or(|it| it.state() != ThreadState::Ended || it.summed_ns != 0)
+            let goes_on = |it: Totals| it.state() != ThreadState::Ended || it.summed_ns != 0;
+            !book.is_closed && book.written.is_none_or(goes_on)
         });
         taken
     }
