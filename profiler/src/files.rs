@@ -104,6 +104,12 @@ impl Stamp {
     }
 }
 
+/// As the kernel last saw it, which asks no server.
+pub fn is_deleted(file: &File) -> bool {
+    crate::kernel::cached_status(file.as_fd())
+        .is_ok_and(|found| found.stx_mask & libc::STATX_NLINK != 0 && found.stx_nlink == 0)
+}
+
 /// A device or a FIFO. Whoever owns one reads what goes into it.
 fn open_stream(path: &Path) -> io::Result<File> {
     let handle =

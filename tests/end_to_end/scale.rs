@@ -85,3 +85,17 @@ fn unwind_tables_that_no_process_needs_are_evicted_and_built_again() {
     cpu.only("order").assert_share(100, "^ app0 _start .. main callback .. order");
     assert!(number(&recorded.json("summary")["samples"]["unwound_in_kernel"]) > 250);
 }
+
+#[test]
+fn a_deleted_file_loses_its_table_and_keeps_its_names() {
+    let lab = Lab::default();
+    let run = |scenario| {
+        format!("cp -p {} app; ./app {scenario} 200; rm app", workload("busy").display())
+    };
+    let script = format!("{}; sleep 16; {}", run("plain"), run("callback"));
+    let recorded = lab.recorded(lab.shell(&format!("hotwait -v record -- sh -c '{script}'")));
+    recorded.run.assert(0, &["evicted 1 unwind tables"]);
+    let cpu = recorded.folded("cpu");
+    cpu.only("leaf").assert_share(100, "^ app _start .. main plain leaf");
+    cpu.only("order").assert_share(100, "^ app _start .. main callback .. order");
+}

@@ -91,7 +91,7 @@ pub fn cached_status(file: BorrowedFd) -> io::Result<libc::statx> {
             file.as_raw_fd(),
             c"".as_ptr(),
             flags,
-            libc::STATX_SIZE | libc::STATX_MTIME,
+            libc::STATX_SIZE | libc::STATX_MTIME | libc::STATX_NLINK,
             &mut found,
         );
         if result < 0 { Err(io::Error::last_os_error()) } else { Ok(found) }

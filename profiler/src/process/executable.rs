@@ -1,6 +1,6 @@
 //! The files that the target runs. Each gets its number, and is opened, when it is first seen.
 
-use super::held::{Held, HeldFiles};
+use super::held::{Held, HeldFiles, LetGo};
 use super::open::{self, NotCode, Opened, VDSO};
 use super::{Identity, Region};
 use crate::common::frame::{ModuleId, ProcessAddress};
@@ -32,7 +32,7 @@ pub struct Executable {
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
     /// The thread that last mapped it, and how: the way to open it again.
-    seen: Option<(u32, Region)>,
+    seen: Option<Box<(u32, Region)>>,
 }
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Executables {
         let placed = self.module_of(tid, region).and_then(|module| {
             self.held.touch(module, false);
             let Executable { unread, image, seen, .. } = &mut self.all[module.0 as usize];
-            *seen = Some((tid, region.clone()));
+            *seen = Some((tid, region.clone()).into());
             let address =
                 if unread.is_none() { image.address_of_mapping(in_file)? } else { in_file.start };
             Some((module, address.wrapping_sub(image.code_base) as u32))
@@ -95,10 +95,10 @@ impl Executables {
     pub fn hold(&mut self, module: ModuleId) -> Option<&Held> {
         if self.held.get(module).is_none() && self[module].unread.is_none() {
             // It is tried once: if it is gone, it stays so until it is mapped anew.
-            let (tid, region) = self.all[module.0 as usize].seen.take()?;
+            let (tid, region) = *self.all[module.0 as usize].seen.take()?;
             let opened =
                 self.open(tid, &region).ok().filter(|it| it.stamp == self[module].stamp)?;
-            self.all[module.0 as usize].seen = Some((tid, region));
+            self.all[module.0 as usize].seen = Some((tid, region).into());
             self.held.insert(
                 module,
                 Held { file: opened.file.into(), root: opened.root },
@@ -109,25 +109,41 @@ impl Executables {
     }
 
     /// `mapped` has a living process for each executable that has any, and a mapping of it there.
+    /// Returns those that are gone for good.
     pub fn end_sweep(
         &mut self,
         mapped: &FxHashMap<ModuleId, Option<(u32, Mapping)>>,
         is_alive: impl Fn(u32) -> bool,
-    ) {
+    ) -> Vec<ModuleId> {
         self.not_code.clear();
         for (module, (pid, mapping)) in
             mapped.iter().filter_map(|(module, user)| Some((module, (*user)?)))
         {
             if let Some((tid, region)) =
-                self.all.get_mut(module.0 as usize).and_then(|it| it.seen.as_mut())
+                self.all.get_mut(module.0 as usize).and_then(|it| it.seen.as_deref_mut())
                 && !is_alive(*tid)
             {
                 (*tid, region.addresses) = (pid, mapping.start.0..mapping.end.0);
             }
         }
-        for module in self.held.end_sweep(|module| mapped.contains_key(&module), is_alive) {
-            self.hold(module);
+        let LetGo { in_use, deleted } =
+            self.held.end_sweep(|module| mapped.contains_key(&module), is_alive);
+        in_use.into_iter().for_each(|module| _ = self.hold(module));
+        self.forget(&deleted);
+        deleted
+    }
+
+    /// Keeps only what it takes to name their frames.
+    fn forget(&mut self, modules: &[ModuleId]) {
+        if modules.is_empty() {
+            return;
         }
+        for module in modules {
+            let Executable { image, seen, .. } = &mut self.all[module.0 as usize];
+            (image.segments, *seen) = (Vec::new(), None);
+        }
+        let modules: FxHashSet<_> = modules.iter().collect();
+        self.known.retain(|_, module| !modules.contains(module));
     }
 
     pub fn note_unreadable_process(&mut self, pid: u32, error: &io::Error) {

@@ -1,6 +1,7 @@
 //! The executables that are kept open, so that their names survive their deletion.
 
 use crate::common::frame::ModuleId;
+use crate::files;
 use nix::sys::resource::{Resource, getrlimit};
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -21,6 +22,15 @@ pub struct Held {
     pub file: Arc<File>,
     /// The root of its process, where that is not ours.
     pub root: Option<Arc<File>>,
+}
+
+/// What a sweep has let go of.
+#[derive(Default)]
+pub struct LetGo {
+    /// Their container may have ended, while another has the same build.
+    pub in_use: Vec<ModuleId>,
+    /// Nothing can map these again.
+    pub deleted: Vec<ModuleId>,
 }
 
 struct Entry {
@@ -89,25 +99,29 @@ impl HeldFiles {
         self.roots.iter().rev().filter_map(Weak::upgrade).take(RECENT_ROOTS).collect()
     }
 
-    /// Returns the files that are still in use, but were let go because their container may have
-    /// ended: another has the same build.
     pub fn end_sweep(
         &mut self,
         is_mapped: impl Fn(ModuleId) -> bool,
         is_alive: impl Fn(u32) -> bool,
-    ) -> Vec<ModuleId> {
-        let mut stale = Vec::new();
+    ) -> LetGo {
+        let (mut stale, mut let_go) = (Vec::new(), LetGo::default());
         for (module, entry) in &mut self.entries {
             entry.sweeps_unmapped = if is_mapped(*module) { 0 } else { entry.sweeps_unmapped + 1 };
             entry.opener =
                 entry.opener.map(|(pid, sweeps)| (pid, sweeps + u32::from(!is_alive(pid))));
             let sweeps = entry.opener.map_or(0, |(_, sweeps)| sweeps).max(entry.sweeps_unmapped);
-            stale
-                .extend((sweeps >= 2 && self.sweep_length * sweeps >= UNMAPPED).then_some(*module));
+            if sweeps < 2 || self.sweep_length * sweeps < UNMAPPED {
+                continue;
+            }
+            stale.push(*module);
+            if is_mapped(*module) {
+                let_go.in_use.push(*module);
+            } else if entry.sweeps_unmapped == sweeps && files::is_deleted(&entry.held.file) {
+                let_go.deleted.push(*module);
+            }
         }
-        stale.iter().for_each(|module| self.release(*module));
-        stale.retain(|module| is_mapped(*module));
-        stale
+        stale.into_iter().for_each(|module| self.release(module));
+        let_go
     }
 
     pub fn release_all(&mut self) {

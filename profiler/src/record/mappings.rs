@@ -137,8 +137,8 @@ impl Mappings {
         self.spaces.recycle(started_ns);
         self.publish();
         let mapped = self.processes.mapped_modules(|pid| alive.contains(&pid));
-        self.processes.executables.end_sweep(&mapped, |pid| alive.contains(&pid));
-        let evicted = self.tables.make_room(|module| mapped.contains_key(&module));
+        let gone = self.processes.executables.end_sweep(&mapped, |pid| alive.contains(&pid));
+        let evicted = self.tables.make_room(gone, |module| mapped.contains_key(&module));
         evicted.into_iter().for_each(|module| self.builder.forget(module));
     }
 

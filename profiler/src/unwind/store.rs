@@ -43,23 +43,25 @@ impl Store {
         self.place(module, rows);
     }
 
-    /// Once there are many, evicts the tables of all executables but these, and returns whose they
-    /// were. No probe can be reading them, as no mapping has led there for some time.
-    pub fn make_room(&mut self, is_mapped: impl Fn(ModuleId) -> bool) -> Vec<ModuleId> {
-        if self.rows_used <= KEPT_ROWS
-            && self.places.len() <= KEPT_TABLES
-            && self.outside_kernel() == 0
-        {
-            return Vec::new();
-        }
-        let mut evicted = Vec::new();
-        for (module, place) in self.places.extract_if(|module, _| !is_mapped(*module)) {
-            if let Place::Kernel(span) = place {
+    /// Evicts the tables of the executables that are gone and, once there are many, of all that aren't
+    /// mapped. Returns whose they were. No probe can be reading them, as no mapping has led there for
+    /// some time.
+    pub fn make_room(
+        &mut self,
+        gone: Vec<ModuleId>,
+        is_mapped: impl Fn(ModuleId) -> bool,
+    ) -> Vec<ModuleId> {
+        let is_crowded = self.rows_used > KEPT_ROWS
+            || self.places.len() > KEPT_TABLES
+            || self.outside_kernel() > 0;
+        let mut evicted = if is_crowded { self.places.keys().copied().collect() } else { gone };
+        evicted.retain(|module| !is_mapped(*module) && self.places.contains_key(module));
+        for module in &evicted {
+            if let Some(Place::Kernel(span)) = self.places.remove(module) {
                 self.maps.modules.write(module.0, &[Span::default()]);
                 self.free.free_range(span.first..span.first + span.count);
                 self.rows_used -= span.count;
             }
-            evicted.push(module);
         }
         if !evicted.is_empty() {
             log::debug!("evicted {} unwind tables", evicted.len());
