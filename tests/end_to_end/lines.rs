@@ -22,7 +22,8 @@ fn the_hot_line_leads_and_is_quoted_wherever_its_source_has_gone() {
     assert_eq!(first["file"], lab.path("stir.c").to_str().unwrap());
     assert_eq!((number(&first["line"]), &first["function"]), (3, &"stir".into()));
     assert!(number(&first["weight"]) * 10 > number(&view["total"]) * 9, "{view}");
-    let call = list(&view["lines"]).iter().find(|it| it["function"] == "main").unwrap();
+    let in_main = list(&view["lines"]).iter().filter(|it| it["function"] == "main");
+    let call = in_main.max_by_key(|it| number(&it["total"])).unwrap();
     assert!(call["line"] == 6 && number(&call["total"]) >= number(&first["weight"]), "{call}");
 
     let is_quoted = |flags: &str| {
