@@ -21,6 +21,8 @@ pub struct Run {
 #[derive(Default)]
 pub struct Interpreted {
     codes: Recent<CodeId, Rc<Code>>,
+    /// By first line and the addresses of the parts, which forks share. `None` where several have been.
+    by_place: Recent<(u32, [u64; 3]), Option<Rc<Code>>>,
     /// `None` for the interpreter's own code.
     locations: Recent<Frame, Option<u32>>,
     /// A process's memory did not come in time, so none is read again.
@@ -30,8 +32,16 @@ pub struct Interpreted {
 impl Interpreted {
     pub fn add_code(&mut self, message: &CodeMessage) {
         let read = |address, bytes| self.read_memory(message.pid, address, bytes);
-        let code = Code::of(message, &read);
-        self.codes.insert(message.id, code.into());
+        let mut code = Rc::new(Code::of(message, &read));
+        // A fork's page can't be read while the kernel copies it, and the fork may be gone by now.
+        let place = (message.first_line, message.objects.map(|it| it.address));
+        match self.by_place.renew(&place) {
+            None if code.is_whole() => self.by_place.insert(place, Some(code.clone())),
+            Some(Some(known)) if code.is_part_of(&known) => code = known,
+            Some(Some(_)) => self.by_place.insert(place, None),
+            _ => {}
+        }
+        self.codes.insert(message.id, code);
     }
 
     pub fn count(&self) -> usize {
@@ -40,6 +50,7 @@ impl Interpreted {
 
     pub fn turn(&mut self) {
         self.codes.turn();
+        self.by_place.turn();
         self.locations.turn();
     }
 
@@ -126,6 +137,8 @@ pub fn weave(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::common::python::COPIES;
+    use bytemuck::Zeroable;
 
     const EVALUATOR: u32 = 9;
 
@@ -133,6 +146,33 @@ mod tests {
         let run =
             |(locations, entry): &(&[u32], _)| Run { locations: locations.to_vec(), entry: *entry };
         weave(natives, &runs.iter().map(run).collect::<Vec<_>>(), |it| it == EVALUATOR)
+    }
+
+    /// Of a process that is gone. Each part is one byte long, and `None` where its page was missing.
+    fn name_of(interpreted: &mut Interpreted, parts: [Option<u8>; 3]) -> String {
+        let mut message = CodeMessage { first_line: 1, minor_version: 13, ..Zeroable::zeroed() };
+        for (nth, content) in parts.into_iter().enumerate() {
+            let copy = &mut message.copies[COPIES[nth]..];
+            (copy[16], copy[32]) = (1, 0x64);
+            copy[if nth == 2 { 32 } else { 40 }] = content.unwrap_or(0);
+            message.objects[nth].bytes = content.map_or(0, |_| 64);
+        }
+        interpreted.add_code(&message);
+        interpreted.codes.get(&message.id).unwrap().frame_at(0).name
+    }
+
+    #[test]
+    fn an_unreadable_name_is_that_of_the_only_code_seen_at_its_addresses() {
+        let unknown = Code::unknown().frame_at(0).name;
+        let code = |name, file| [name, Some(file), Some(0x80)];
+        for other in [code(Some(b'g'), b'a'), code(None, b'b')] {
+            let interpreted = &mut Interpreted::default();
+            assert_eq!(name_of(interpreted, code(None, b'a')), unknown);
+            assert_eq!(name_of(interpreted, code(Some(b'f'), b'a')), "f");
+            assert_eq!(name_of(interpreted, code(None, b'a')), "f");
+            assert_ne!(name_of(interpreted, other), "f");
+            assert_eq!(name_of(interpreted, code(None, b'a')), unknown);
+        }
     }
 
     #[test]

@@ -50,6 +50,17 @@ impl Code {
         Self { name: UNKNOWN.into(), file: Vec::new(), lines: Vec::new() }
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.name != UNKNOWN && !self.file.is_empty() && !self.lines.is_empty()
+    }
+
+    /// Whether all that could be read of it is the same in `whole`.
+    pub fn is_part_of(&self, whole: &Self) -> bool {
+        (self.name == UNKNOWN || self.name == whole.name)
+            && (self.file.is_empty() || self.file == whole.file)
+            && (self.lines.is_empty() || self.lines == whole.lines)
+    }
+
     /// The interpreter's own code, which checks what a class's `__init__` returns.
     pub fn is_shim(&self) -> bool {
         self.name == "__init__" && self.file == b"__init__"
