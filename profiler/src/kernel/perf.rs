@@ -56,6 +56,14 @@ pub fn control(event: &File, call: unsafe fn(i32, u32) -> i32, argument: u32) ->
     }
 }
 
+/// Has an event write its records into another's ring.
+pub fn share_ring(event: &File, owner: &File) -> io::Result<()> {
+    // SAFETY: the call takes two perf events.
+    let result =
+        unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()) };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 /// `None` if the CPU has just gone offline.
 pub fn open(attributes: perf_event_attr, cpu: u32) -> Result<Option<File>> {
     match open_for(attributes, -1, cpu as i32, None) {

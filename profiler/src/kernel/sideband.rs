@@ -1,12 +1,18 @@
 //! perf's side-band records: which process forks, execs and maps what, in order across the CPUs;
 //! and which code the kernel has compiled.
+//!
+//! The kernel writes one record to each event that wants it, and older kernels pass on to the next event
+//! what they changed in its header for the last: the flag for a build id, and the room for a time stamp on
+//! compiled code. That would spoil another profiler's file, so neither is asked for where it does harm.
+//! For the same reason, neither is believed unless it was asked for.
 
 use super::shared::Mapped;
-use super::{now_ns, page_bytes, perf};
+use super::{now_ns, page_bytes, perf, requirements};
 use crate::bytes::at;
 use crate::process::{Change, Identity, Region};
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings as abi;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::mem::offset_of;
@@ -25,6 +31,7 @@ pub struct Record {
 }
 
 /// A BPF program or a trampoline.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct KernelCode {
     pub addresses: Range<u64>,
     pub name: String,
@@ -41,6 +48,8 @@ pub struct Batch {
 
 struct Ring {
     event: File,
+    /// It writes to the same memory, without time stamps.
+    _kernel_code: File,
     memory: Mapped,
     /// How long the event had run at the last look.
     ran_ns: u64,
@@ -49,6 +58,7 @@ struct Ring {
 pub struct SideBand {
     /// By CPU.
     rings: BTreeMap<u32, Ring>,
+    has_build_ids: bool,
     looked_ns: u64,
     /// A CPU has been without a ring at some time after this.
     deaf_after_ns: Option<u64>,
@@ -60,8 +70,15 @@ pub struct SideBand {
 impl SideBand {
     pub fn open() -> Result<Self> {
         let (rings, early) = Default::default();
-        let mut side_band =
-            Self { rings, early, looked_ns: now_ns(), deaf_after_ns: None, drained_ns: now_ns() };
+        let has_build_ids = builds_each_header_anew();
+        let mut side_band = Self {
+            rings,
+            has_build_ids,
+            early,
+            looked_ns: now_ns(),
+            deaf_after_ns: None,
+            drained_ns: now_ns(),
+        };
         side_band.keep_up_with_cpus()?;
         side_band.deaf_after_ns = None;
         Ok(side_band)
@@ -88,24 +105,27 @@ impl SideBand {
 
     fn open_on(&mut self, cpu: u32) -> Result<()> {
         let mut attributes = perf::software_event(abi::PERF_COUNT_SW_DUMMY);
-        attributes.sample_type = abi::PERF_SAMPLE_TIME.into();
         attributes.clockid = libc::CLOCK_MONOTONIC;
         attributes.wakeup_watermark = 1;
         attributes.set_watermark(1);
         attributes.set_use_clockid(1);
+        let mut for_kernel_code = attributes;
+        for_kernel_code.set_ksymbol(1);
+        attributes.sample_type = abi::PERF_SAMPLE_TIME.into();
         attributes.set_sample_id_all(1);
         attributes.set_mmap(1);
         attributes.set_mmap2(1);
-        attributes.set_build_id(1);
+        attributes.set_build_id(self.has_build_ids.into());
         attributes.set_comm(1);
         attributes.set_comm_exec(1);
         attributes.set_task(1);
-        attributes.set_ksymbol(1);
         attributes.read_format = abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into();
-        if let Some(event) = perf::open(attributes, cpu)? {
+        let events = perf::open(attributes, cpu)?.zip(perf::open(for_kernel_code, cpu)?);
+        if let Some((event, kernel_code)) = events {
             let memory = Mapped::new(event.as_fd(), page_bytes() + RING_BYTES)
                 .context("can't map a perf ring: raise `ulimit -l`, or use sudo")?;
-            self.rings.insert(cpu, Ring { event, memory, ran_ns: 0 });
+            perf::share_ring(&kernel_code, &event).context("can't share a perf ring")?;
+            self.rings.insert(cpu, Ring { event, _kernel_code: kernel_code, memory, ran_ns: 0 });
         }
         Ok(())
     }
@@ -120,6 +140,7 @@ impl SideBand {
         let moment_ns = now_ns();
         let mut records = std::mem::take(&mut self.early);
         let (mut has_lost, mut compiled) = (false, Vec::new());
+        let believed = if self.has_build_ids { !0 } else { !abi::PERF_RECORD_MISC_MMAP_BUILD_ID };
         for ring in self.rings.values() {
             let bytes = take_all(&ring.memory);
             has_lost |= bytes.len() > RING_BYTES - ROOM_FOR_ANY_RECORD;
@@ -129,7 +150,7 @@ impl SideBand {
                 if kind == abi::PERF_RECORD_KSYMBOL {
                     compiled.extend(parse_kernel_code(body));
                 } else {
-                    records.extend(parse(kind, misc, body));
+                    records.extend(parse(kind, misc & believed, body));
                 }
             }
         }
@@ -137,14 +158,30 @@ impl SideBand {
         self.early =
             records.split_off(records.partition_point(|record| record.time_ns <= moment_ns));
         let last_ns = std::mem::replace(&mut self.drained_ns, moment_ns);
-        compiled.sort_by_key(|(time_ns, _)| *time_ns);
-        let kernel_code = compiled.into_iter().map(|(_, code)| code).collect();
         Batch {
             records,
-            kernel_code,
+            kernel_code: in_order(compiled),
             lost_after_ns: self.deaf_after_ns.take().or(has_lost.then_some(last_ns)),
         }
     }
+}
+
+/// The function is the mark of the kernels that do.
+fn builds_each_header_anew() -> bool {
+    let types = std::fs::read(requirements::BTF_PATH).unwrap_or_default();
+    memchr::memmem::find(&types, b"\0perf_event_header__init\0").is_some()
+}
+
+/// Takes each piece of code, and whether the record is of its removal. What has been removed comes first:
+/// a stack that is read later may still run through it, unless other code has taken its place.
+fn in_order(records: Vec<(KernelCode, bool)>) -> Vec<KernelCode> {
+    let mut balance = FxHashMap::<&KernelCode, i64>::default();
+    for (code, is_removal) in &records {
+        *balance.entry(code).or_default() += if *is_removal { -1 } else { 1 };
+    }
+    let mut added: Vec<_> = records.iter().filter(|it| !it.1).map(|it| it.0.clone()).collect();
+    added.sort_by_key(|code| balance[code] > 0);
+    added
 }
 
 fn take_all(ring: &Mapped) -> Vec<u8> {
@@ -196,9 +233,8 @@ fn parse_mapping(misc: u32, body: &[u8]) -> Option<Region> {
     Some(Region::new(start..start.checked_add(length)?, file_offset, identity, path))
 }
 
-/// With its time. Removals are passed over: a stack that is read later may still run through it.
-fn parse_kernel_code(body: &[u8]) -> Option<(u64, KernelCode)> {
-    let (body, time) = body.split_last_chunk()?;
+/// With whether it is being removed.
+fn parse_kernel_code(body: &[u8]) -> Option<(KernelCode, bool)> {
     let (start, bytes): (u64, u32) = (at(body, 0)?, at(body, 8)?);
     let [kind, flags] = at::<[u16; 2]>(body, 12)?.map(u32::from);
     let code = KernelCode {
@@ -207,6 +243,5 @@ fn parse_kernel_code(body: &[u8]) -> Option<(u64, KernelCode)> {
             .into_owned(),
         is_bpf: kind == abi::PERF_RECORD_KSYMBOL_TYPE_BPF,
     };
-    (flags & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0)
-        .then_some((u64::from_ne_bytes(*time), code))
+    Some((code, flags & abi::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0))
 }
