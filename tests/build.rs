@@ -24,6 +24,8 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("first.so", "gcc", "plugin.c -shared -fPIC -DNAME=first_plugin -DFRAME=64"),
     ("second.so", "gcc", "plugin.c -shared -fPIC -DNAME=second_plugin -DFRAME=1000"),
     ("demote", "gcc", "demote.c"),
+    ("fibers", "g++", "fibers.cpp -lboost_context"),
+    ("fibers-static", "g++", "fibers.cpp -static -g0 -lboost_context"),
     ("idle", "gcc", "idle.c"),
     ("jit", "gcc", "jit.c"),
     ("kinds", "gcc", "kinds.c"),
@@ -32,6 +34,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("loads", "gcc", "loads.c"),
     ("loads-fp", "gcc", "loads.c -fno-omit-frame-pointer"),
     ("loads-static", "gcc", "loads.c -static -g0"),
+    ("mapper", "gcc", "mapper.c"),
     ("measured", "gcc", "measured.c"),
     ("measured-jemalloc", "gcc", "measured.c -ljemalloc"),
     ("measured-musl", "musl-gcc", "measured.c"),
@@ -62,6 +65,7 @@ fn main() {
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let sources = env::current_dir().expect("cargo sets it").join("workloads");
     println!("cargo::rerun-if-changed=workloads");
+    println!("cargo::rustc-env=RUSTC={}", env::var("RUSTC").expect("cargo sets it"));
     for (name, compiler, arguments) in if is_arm64 { ARM64_WORKLOADS } else { WORKLOADS } {
         let mut command = Command::new(compiler);
         if *compiler != "rustc" {

@@ -123,3 +123,23 @@ fn threads_that_wake_into_a_spent_quota_are_throttled() {
     off.assert_share(70, "[throttled] $");
     assert_near("all waits for a CPU", off.total(), 2 * 500_000 * 85 / 15, 50);
 }
+
+/// Older kernels pass on to perf's events what they have changed in a record's header for ours.
+#[test]
+fn perf_gets_its_own_records_beside_an_agent() {
+    let lab = guest_lab();
+    let mut agent = lab.start("hotwait agent --dir history --no-waits");
+    agent.await_line("Recording");
+    lab.run("perf record --no-buildid -e cpu-clock -F 99 -- mapper kernel_code 1").ok();
+    agent.interrupt().ok();
+    assert!(lab.run("perf report --stdio").ok().stdout.contains("[.] leaf"));
+    let records = lab.run("perf script --show-mmap-events --show-bpf-events").ok().stdout;
+    let record = |kind: &str, name: &str| {
+        let found = records.lines().find(|it| it.contains(kind) && it.ends_with(name));
+        found.unwrap_or_else(|| panic!("no {kind} of {name} in {records}")).trim()
+    };
+    let inode = hotwait_tests::workload("mapper").metadata().unwrap().ino();
+    assert!(record("MMAP2", "/mapper").contains(&format!(" {inode} ")), "{records}");
+    // Who did it is read from the record's end.
+    assert!(record("KSYMBOL", "_dropper").starts_with("mapper "), "{records}");
+}

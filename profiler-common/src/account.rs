@@ -13,9 +13,9 @@
 //! CPU. So a wake-up counts only when it finds the thread blocked; and a thread that is switched
 //! in while still blocked was woken before it left, and has been runnable all along.
 
+use super::barrier::barrier;
 use super::sampler::Sampler;
 use bytemuck::{Pod, Zeroable};
-use core::hint::black_box;
 
 #[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl Ledger {
     pub fn book(&mut self, spent: State, next: State, now_ns: u64, window: &Window) -> Stretch {
         let turn = self.turn | Self::STATE_BITS;
         self.turn = turn;
-        black_box(&mut *self);
+        barrier(self);
         let stretch = window.clip(self.since_ns, now_ns);
         let total = match spent {
             State::Running => &mut self.running_ns,
@@ -105,7 +105,7 @@ impl Ledger {
         };
         *total = total.wrapping_add(stretch.length());
         self.since_ns = now_ns.max(self.since_ns);
-        black_box(&mut *self);
+        barrier(self);
         self.turn = turn.wrapping_add(1 + next as u64);
         stretch
     }

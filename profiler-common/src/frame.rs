@@ -53,6 +53,11 @@ pub enum Entry {
     Cut(Incomplete),
 }
 
+impl Entry {
+    /// Stands before each interpreter's frames where a process has several, in any order.
+    pub const NEXT_INTERPRETER: Self = Self::Holding(1);
+}
+
 /// A frame, tagged in its top four bits. Kernel addresses have those all set already.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -146,10 +151,11 @@ pub enum Incomplete {
     KernelStack,
     /// An event arrived without its stack.
     Lost,
+    TableNotReady,
 }
 
 impl Incomplete {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnsupportedRule,
@@ -161,6 +167,7 @@ impl Incomplete {
         Self::Compat32,
         Self::KernelStack,
         Self::Lost,
+        Self::TableNotReady,
     ];
 
     /// The reason with this number; 0 stands for a complete stack.
@@ -181,6 +188,7 @@ impl Incomplete {
             Self::Compat32 => "32-bit process",
             Self::KernelStack => "kernel stack cut",
             Self::Lost => "stack lost",
+            Self::TableNotReady => "unwind table not ready",
         }
     }
 }

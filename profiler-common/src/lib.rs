@@ -4,12 +4,19 @@
 //! The `hotwait` package compiles these files as one of its modules, so paths start at `super`.
 
 #![no_std]
+#![cfg_attr(
+    all(target_arch = "bpf", bpf_target_arch = "aarch64"),
+    feature(core_intrinsics),
+    expect(internal_features, reason = "BPF's atomic instructions have no stable interface")
+)]
 
 pub mod account;
 pub mod arch;
+pub mod barrier;
 pub mod counter;
 pub mod event;
 pub mod frame;
+pub mod goroutine;
 pub mod message;
 pub mod python;
 pub mod quota;

@@ -113,7 +113,7 @@ pub struct CopyHeader {
     pub mappings_changed_ns: u64,
     /// The address of the first page.
     pub base: u64,
-    /// This many are of an alternate signal stack. The rest, from `second_base`, are the thread's own.
+    /// This many lie there, and the rest from `second_base` on.
     pub first_pages: u64,
     pub second_base: u64,
     /// One bit for each page that could be read.

@@ -59,6 +59,9 @@ pub struct AddressSpace {
     pub mappings: Span,
     /// The same wherever the mappings are, as in a server's forked workers.
     pub digest: u64,
+    /// Not 0 where code that no file backs may lie anywhere between the mappings. A JIT's ranges are
+    /// too many to list here, so the recorder checks such frames.
+    pub has_anonymous_code: u64,
     pub python: Python,
 }
 
@@ -89,6 +92,16 @@ pub enum RuleKind {
     /// The kernel's signal frame, which holds the interrupted registers.
     Signal,
     Root,
+    /// A root that never called anything: a fiber's first function was only made to return here.
+    FiberRoot,
+    /// As `Offset`, from the stack pointer that the thread's goroutine has saved.
+    Goroutine,
+    /// The caller is where the thread's goroutine will resume. Without one, this is the root.
+    GoroutineResumes,
+    /// As `Offset`, from the stack pointer that Go noted, `addend` bytes above its own, to call C.
+    GoroutineCallsC,
+    /// As `Offset`, in code that gives the thread a goroutine which the callers have nothing to do with.
+    GoroutineIsNew,
     Unsupported,
 }
 

@@ -3,6 +3,7 @@
 
 use super::arch::{self, UserRegisters, signal_frame};
 use super::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use super::goroutine;
 use super::table::{Mapping, Register, Rule, RuleKind, SavedAt, Shortcut};
 use bytemuck::{Pod, Zeroable};
 
@@ -19,6 +20,8 @@ pub trait Memory {
 pub trait Tables {
     /// The last mapping that starts at or before the address, or any other where there is none.
     fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping>;
+    /// Whether an address outside the mappings may be in code that no file backs.
+    fn may_be_anonymous_code(&self, address: ProcessAddress) -> bool;
     /// `None` while the executable's table is not to be had.
     fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule>;
 
@@ -106,6 +109,8 @@ pub struct Cursor {
     signal_registers: u64,
     /// The bits of a return address that pointer authentication signs it in.
     pub signature_bits: u64,
+    /// 0 once thread-local storage says nothing of the callers.
+    pub thread_pointer: u64,
 }
 
 impl Cursor {
@@ -145,24 +150,25 @@ impl Cursor {
         emit: impl FnOnce(Frame),
     ) -> Step {
         let mut address = self.address();
-        let Some(mapping) = tables.mapping_near(address) else {
-            return Step::Failed(Incomplete::UnmappedCode);
-        };
-        if address < mapping.start || address >= mapping.end {
+        let mapping =
+            tables.mapping_near(address).filter(|it| it.start <= address && address < it.end);
+        if self.pc == 0 && self.is_past_root(memory) {
+            return Step::Root;
+        }
+        if mapping.is_none() && !tables.may_be_anonymous_code(address) {
             return Step::Failed(match self.reached {
                 reached::BY_FRAME_POINTER => Incomplete::NoUnwindInfo,
                 _ => Incomplete::UnmappedCode,
             });
         }
         // One way on for both kinds of code halves the verifier's work.
-        let rule = if mapping.module == ModuleId::ANONYMOUS {
-            emit(Frame::jit(address));
-            None
-        } else {
+        let rule = if let Some(mapping) = mapping.filter(|it| it.module != ModuleId::ANONYMOUS) {
             let Some(rule) = tables.rule(mapping.module, mapping.offset_of(address)) else {
                 return Step::NeedsTable;
             };
-            if rule.kind == RuleKind::Signal && self.reached != reached::FIRST {
+            if matches!(rule.kind, RuleKind::Signal | RuleKind::FiberRoot)
+                && self.reached != reached::FIRST
+            {
                 // No call precedes a trampoline's "return address": it is the trampoline's start.
                 address = ProcessAddress(self.pc);
             }
@@ -170,6 +176,9 @@ impl Cursor {
             emit(frame);
             tables.note(address, frame, rule);
             Some(rule).filter(|rule| rule.kind != RuleKind::FramePointer)
+        } else {
+            emit(Frame::jit(address));
+            None
         };
         let moved = match rule {
             Some(rule) => self.apply(rule, memory),
@@ -179,6 +188,15 @@ impl Cursor {
             Ok(step) => step,
             Err(reason) => Step::Failed(reason),
         }
+    }
+
+    /// Some fibers start as if called from address 0. A wrong rule may find a 0 as well, but hardly with
+    /// the null frame pointer and the aligned stack that the ABI asks of a first frame.
+    #[inline(always)]
+    fn is_past_root(&self, memory: &impl Memory) -> bool {
+        self.reached == reached::BY_RULE
+            && self.sp.is_multiple_of(16)
+            && self.fp.read(memory) == Ok(0)
     }
 
     #[inline(always)]
@@ -229,12 +247,37 @@ impl Cursor {
                 return Err(Incomplete::UnsupportedRule);
             }
             RuleKind::Signal => return self.leave_signal_frame(memory),
-            RuleKind::Root => return Ok(Step::Root),
+            RuleKind::Root | RuleKind::FiberRoot => return Ok(Step::Root),
+            RuleKind::GoroutineIsNew => self.thread_pointer = 0,
             RuleKind::Unsupported => return Err(Incomplete::UnsupportedRule),
             RuleKind::Clone if self.register(arch::RESULT, memory)? == 0 => return Ok(Step::Root),
             _ => {}
         }
-        let base = self.register(rule.base, memory)?;
+        let base = match rule.kind {
+            // Go's tables are read only where there is no link register.
+            RuleKind::Goroutine | RuleKind::GoroutineResumes if arch::LINK.is_none() => {
+                if self.thread_pointer == 0 {
+                    return Ok(Step::Root);
+                }
+                let found =
+                    goroutine::current(rule, self.thread_pointer, self.address().0, memory)?;
+                if found == 0 {
+                    return Ok(Step::Root);
+                }
+                let sp = memory.word(found.wrapping_add(goroutine::SAVED_SP))?;
+                if rule.kind == RuleKind::GoroutineResumes {
+                    self.pc = memory.word(found.wrapping_add(goroutine::SAVED_PC))?;
+                    (self.sp, self.fp, self.reached) = (sp, Saved::UNKNOWN, reached::BY_RULE);
+                    return Ok(Step::Caller);
+                }
+                sp
+            }
+            RuleKind::GoroutineCallsC if arch::LINK.is_none() => goroutine::before_call_to_c(
+                self.sp.wrapping_add_signed(rule.addend.into()),
+                memory,
+            )?,
+            _ => self.register(rule.base, memory)?,
+        };
         let mut cfa = base.wrapping_add_signed(rule.offset.into());
         let is_loaded = matches!(rule.kind, RuleKind::Load | RuleKind::LoadIndexed);
         if is_loaded {

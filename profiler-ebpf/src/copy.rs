@@ -6,15 +6,24 @@ use crate::stack::Source;
 use crate::task::{Task, field, read_into};
 use crate::thread::Thread;
 use crate::{atomic, signal_stack};
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_RING_SIZE};
-use aya_ebpf::helpers::{bpf_ringbuf_reserve, bpf_ringbuf_submit};
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_RING_SIZE, bpf_dynptr};
+use aya_ebpf::helpers::{
+    bpf_dynptr_data, bpf_ringbuf_discard_dynptr, bpf_ringbuf_reserve_dynptr,
+    bpf_ringbuf_submit_dynptr,
+};
+use core::mem::MaybeUninit;
 use hotwait_common::arch::RED_ZONE;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{CopyHeader, MAX_COPY_PAGES, PAGE_BYTES, tag};
 
 const PAGE: u64 = PAGE_BYTES as u64;
-const SMALL_PAGES: usize = 4;
-const USUAL_PAGES: usize = 16;
+const HEADER_BYTES: u32 = size_of::<CopyHeader>() as u32;
+const FEW_PAGES: u64 = 4;
+/// Of a stack whose end is not known.
+const USUAL_PAGES: u64 = 16;
+/// A stack that is too long mostly has one huge frame, so its middle is left out, and these are kept
+/// of its root's end.
+const OUTER_PAGES: u64 = 24;
 /// Stacks are taken to be no larger than this, in telling which one a thread is on.
 const MAX_STACK_BYTES: u64 = 1 << 30;
 
@@ -28,19 +37,38 @@ pub fn send<S: Source>(
 ) -> StackId {
     let base = page_below(scratch.cursor.stack_pointer());
     plan(source, base, &mut scratch.copied);
-    let (wanted, pages) = (scratch.copied.all, &scratch.copied);
     // Many short stacks say more than a few whole ones and a full ring.
-    let ring_is_tight =
-        EVENTS.query(BPF_RB_AVAIL_DATA.into()) > EVENTS.query(BPF_RB_RING_SIZE.into()) / 2;
-    // A reservation's size must be a constant.
-    let header = if wanted <= SMALL_PAGES as u64 || ring_is_tight {
-        reserve_and_copy::<S, SMALL_PAGES>(source, base, pages)
-    } else if wanted <= USUAL_PAGES as u64 {
-        reserve_and_copy::<S, USUAL_PAGES>(source, base, pages)
-    } else {
-        reserve_and_copy::<S, MAX_COPY_PAGES>(source, base, pages)
+    let room = EVENTS.query(BPF_RB_RING_SIZE.into()) / 4 * 3;
+    let is_tight = EVENTS.query(BPF_RB_AVAIL_DATA.into()) > room;
+    scratch.copied.all =
+        scratch.copied.all.min(if is_tight { FEW_PAGES } else { MAX_COPY_PAGES as u64 });
+    let bytes = HEADER_BYTES + scratch.copied.all as u32 * PAGE_BYTES as u32;
+    let mut reservation = MaybeUninit::<bpf_dynptr>::uninit();
+    let reservation = reservation.as_mut_ptr();
+    // SAFETY: `RingBuf` is its map's definition, a reservation is aligned, and any bytes are a valid header.
+    let header = unsafe {
+        bpf_ringbuf_reserve_dynptr((&raw const EVENTS).cast_mut().cast(), bytes, 0, reservation);
+        bpf_dynptr_data(reservation, 0, HEADER_BYTES).cast::<CopyHeader>().as_mut()
     };
-    let Some(header) = header else { return StackId::NONE };
+    let Some(header) = header else {
+        // SAFETY: even one that failed must be given back.
+        unsafe { bpf_ringbuf_discard_dynptr(reservation, 0) };
+        return StackId::NONE;
+    };
+    let pages = &scratch.copied;
+    header.readable = 0;
+    // Page by page, since a read is all or nothing and a stack may have untouched pages.
+    for page in 0..MAX_COPY_PAGES as u32 {
+        let offset = HEADER_BYTES + page * PAGE_BYTES as u32;
+        // SAFETY: the helper checks the bounds.
+        let into = unsafe { bpf_dynptr_data(reservation, offset, PAGE_BYTES as u32) };
+        if into.is_null() {
+            break;
+        }
+        if source.read_user(into, PAGE_BYTES as u32, pages.address(base, page.into())) {
+            header.readable |= 1 << page;
+        }
+    }
     let serial = control().map_or(0, |control| atomic::add(&mut control.next_copy, 1));
     let id = StackId::of_copy(serial);
     header.tag = tag::COPY;
@@ -54,12 +82,12 @@ pub fn send<S: Source>(
     (header.first_pages, header.second_base) = (pages.first, pages.second_base);
     read_into(&mut header.cursor, &raw const scratch.cursor as u64);
     // SAFETY: this is the reservation, and it is not used again.
-    unsafe { bpf_ringbuf_submit(core::ptr::from_mut(header).cast(), BPF_RB_FORCE_WAKEUP.into()) };
+    unsafe { bpf_ringbuf_submit_dynptr(reservation, BPF_RB_FORCE_WAKEUP.into()) };
     id
 }
 
-/// Which pages are copied: first those of an alternate signal stack, if the thread is on one, and
-/// then those of its own, from where it left that.
+/// Which pages are copied, in up to two runs: an alternate signal stack and then the thread's own, or
+/// the two ends of a long stack.
 #[repr(C)]
 pub struct Pages {
     first: u64,
@@ -91,6 +119,10 @@ fn plan<S: Source>(source: S, base: u64, pages: &mut Pages) {
         pages.second_base = page_below(pages.second_base);
     }
     pages.all = pages.first + pages_to_root(task, pages.second_base);
+    if pages.first == 0 && pages.all > MAX_COPY_PAGES as u64 {
+        pages.first = MAX_COPY_PAGES as u64 - OUTER_PAGES;
+        pages.second_base = base.wrapping_add((pages.all - OUTER_PAGES) * PAGE);
+    }
 }
 
 /// The first page that a function with this stack pointer may use.
@@ -105,33 +137,5 @@ fn pages_to_root(task: Task, base: u64) -> u64 {
     let main_end: u64 = field(task.mm(), offset!(mm_start_stack));
     let thread_end: u64 = field(task.0, offset!(task_thread_pointer));
     let bytes = main_end.wrapping_sub(base).min(thread_end.wrapping_sub(base));
-    if bytes < MAX_STACK_BYTES { bytes / PAGE + 1 } else { USUAL_PAGES as u64 }
-}
-
-/// Copies page by page, since a read is all or nothing and a stack may have untouched pages.
-#[inline(always)]
-fn reserve_and_copy<S: Source, const PAGES: usize>(
-    source: S,
-    base: u64,
-    pages: &Pages,
-) -> Option<&'static mut CopyHeader> {
-    let bytes = size_of::<CopyHeader>() + PAGES * PAGE_BYTES;
-    // SAFETY: `RingBuf` is its map's definition.
-    let header: *mut CopyHeader =
-        unsafe { bpf_ringbuf_reserve((&raw const EVENTS).cast_mut().cast(), bytes as u64, 0) }
-            .cast();
-    // SAFETY: a reservation is aligned, and any bytes are a valid header.
-    let reserved = unsafe { header.as_mut() }?;
-    reserved.readable = 0;
-    for page in 0..PAGES {
-        let into = header.wrapping_add(1).cast::<u8>().wrapping_add(page * PAGE_BYTES);
-        if page as u64 >= pages.all {
-            break;
-        }
-        let address = pages.address(base, page as u64);
-        if source.read_user(into.cast(), PAGE_BYTES as u32, address) {
-            reserved.readable |= 1 << page;
-        }
-    }
-    Some(reserved)
+    if bytes < MAX_STACK_BYTES { bytes / PAGE + 1 } else { USUAL_PAGES }
 }

@@ -5,6 +5,7 @@ use crate::task::Task;
 use crate::thread::Thread;
 use crate::{atomic, scratch};
 use core::hint::black_box;
+use hotwait_common::barrier::barrier;
 use hotwait_common::counter::Counter;
 use hotwait_common::message::{Snapshot, snapshot, tag};
 
@@ -20,12 +21,14 @@ pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     into.flags = thread.flags | snapshot::TORN;
     for _ in 0..4 {
         let turn = atomic::load(&thread.account.ledger.turn);
+        barrier(thread);
         let seen = black_box(thread);
         into.ledger = seen.account.ledger;
         into.discarded_ns = seen.account.discarded_ns;
         into.probe_ns = seen.probe_ns;
         into.last_sample = seen.last_sample;
         into.time_ns = now_ns();
+        barrier(thread);
         if into.ledger.state().is_some() && atomic::load(&thread.account.ledger.turn) == turn {
             into.flags = thread.flags;
             break;

@@ -1,6 +1,6 @@
 //! Taking a stack: the kernel's frames from its own unwinder, the process's from ours.
 
-use crate::maps::{SENT, SPACES, control, now_ns, send_start_of, setting};
+use crate::maps::{SENT, SPACES, control, now_ns, offset, send_start_of, setting};
 use crate::repeat::{GO_ON, STOP, repeat};
 use crate::scratch::Scratch;
 use crate::task::{Task, field, read_into};
@@ -207,6 +207,7 @@ fn take_user_frames<S: Source>(source: S, thread: &Thread, scratch: &mut Scratch
         trap::undo(task, thread, scratch);
     }
     scratch.cursor.signature_bits = setting!(signature_bits);
+    scratch.cursor.thread_pointer = field(task.0, offset!(task_thread_pointer));
     scratch.cursor.rewind();
     scratch.stack.header.pid = thread.pid;
     scratch.python.first_native = scratch.stack.header.frames;

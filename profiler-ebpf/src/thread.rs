@@ -8,6 +8,7 @@ use crate::trap::Trap;
 use crate::{atomic, cgroup};
 use aya_ebpf::bindings::BPF_NOEXIST;
 use hotwait_common::account::{Account, State};
+use hotwait_common::barrier::barrier;
 use hotwait_common::event::EventMessage;
 use hotwait_common::frame::StackId;
 use hotwait_common::message::{CgroupId, Waker, Who, snapshot};
@@ -95,7 +96,8 @@ impl Thread {
         thread.account.ledger.since_ns = now_ns;
         thread.account.ledger.turn = State::Runnable as u64;
         // Last, as it shows the entry to the other probes.
-        core::hint::black_box(&mut *thread).tid = tid;
+        barrier(thread);
+        thread.tid = tid;
         true
     }
 
@@ -119,7 +121,8 @@ impl Thread {
         self.account.ledger.since_ns = now_ns;
         self.queued.clear();
         // Last, as it may show the entry to the other probes.
-        core::hint::black_box(&mut *self).flags &= snapshot::KERNEL_THREAD;
+        barrier(self);
+        self.flags &= snapshot::KERNEL_THREAD;
     }
 
     #[inline(never)]

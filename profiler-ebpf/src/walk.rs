@@ -96,6 +96,11 @@ impl Tables for KernelTables<'_> {
     }
 
     #[inline(always)]
+    fn may_be_anonymous_code(&self, _: ProcessAddress) -> bool {
+        self.0.has_anonymous_code != 0
+    }
+
+    #[inline(always)]
     fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
         if setting!(frame_pointers_only) != 0 {
             return Some(&Rule::FRAME_POINTER);

@@ -11,6 +11,7 @@ const PACKAGES: &[Need] = &[
     ("javac", "default-jdk-headless"),
     ("node", "nodejs"),
     ("/usr/bin/python3", "python3"),
+    ("/usr/lib/python3/dist-packages/greenlet/__init__.py", "python3-greenlet"),
 ];
 
 /// Each gets a folder of its name, with `-` for `=`.

@@ -17,6 +17,7 @@ pub const PACKAGES: &[Need] = &[
     ("dwz", "dwz"),
     ("go", "golang-go"),
     ("ip", "iproute2"),
+    ("/usr/include/boost/context/fiber.hpp", "libboost-context-dev"),
     ("/usr/include/jemalloc/jemalloc.h", "libjemalloc-dev"),
     ("ld.lld", "lld"),
     ("make", "make"),
@@ -29,6 +30,7 @@ pub const PACKAGES: &[Need] = &[
     ("setpriv", "util-linux"),
     ("sqlite3", "sqlite3"),
     ("sudo", "sudo"),
+    ("/usr/bin/time", "time"),
     ("tmux", "tmux"),
     ("xz", "xz-utils"),
 ];
@@ -66,12 +68,8 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     run(as_root("env").arg(variable).arg(&built.end_to_end).arg("--test-threads=1").args(filter))
 }
 
-const PEERS: &[Need] = &[
-    ("perf", "linux-perf"),
-    ("/usr/sbin/offcputime", "libbpf-tools"),
-    ("/usr/bin/time", "time"),
-    ("pgbench", "postgresql"),
-];
+const PEERS: &[Need] =
+    &[("perf", "linux-perf"), ("/usr/sbin/offcputime", "libbpf-tools"), ("pgbench", "postgresql")];
 
 pub fn bench(names: &[String]) -> Result<()> {
     install_packages(PACKAGES)?;

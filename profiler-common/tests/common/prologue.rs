@@ -31,12 +31,11 @@ impl Memory for Machine {
 
 impl Tables for Machine {
     fn mapping_near(&self, _: ProcessAddress) -> Option<&Mapping> {
-        Some(&Mapping {
-            start: ProcessAddress(CODE),
-            end: ProcessAddress(0x2000),
-            offset_at_start: 0,
-            module: ModuleId::ANONYMOUS,
-        })
+        None
+    }
+
+    fn may_be_anonymous_code(&self, _: ProcessAddress) -> bool {
+        true
     }
 
     fn rule(&self, _: ModuleId, _: CodeOffset) -> Option<&Rule> {

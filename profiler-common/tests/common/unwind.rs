@@ -55,6 +55,10 @@ impl Tables for Machine {
         Some(&MAPPING)
     }
 
+    fn may_be_anonymous_code(&self, _: ProcessAddress) -> bool {
+        false
+    }
+
     fn rule(&self, _: ModuleId, offset: CodeOffset) -> Option<&Rule> {
         self.rules.get((u64::from(offset.0) / FUNCTION_BYTES) as usize)
     }
@@ -299,5 +303,17 @@ fn a_caller_may_hang_on_a_scratch_register_but_not_on_a_saved_one() {
         cursor.first.general[usize::from(base.0)] = cursor.first.sp + 8;
         machine.rules[caller].base = base;
         assert_eq!(machine.walk(cursor).1 == Step::Root, is_complete);
+    }
+}
+
+#[test]
+fn a_null_return_address_is_a_root_only_with_a_null_frame_pointer_and_an_aligned_stack() {
+    for (rbp, words_below, is_root) in [(0, 1, true), (0x7000_0040, 1, false), (0, 2, false)] {
+        let (mut machine, mut cursor) = Machine::running(&[], LEAF);
+        cursor.first.sp = 0x6000_0000 - 8 * words_below;
+        cursor.first.general[usize::from(Register::RBP.0)] = rbp;
+        machine.memory.insert(cursor.first.sp, 0);
+        let end = if is_root { Step::Root } else { Step::Failed(Incomplete::UnmappedCode) };
+        assert_eq!(machine.walk(cursor), (machine.expected[..1].to_vec(), end));
     }
 }

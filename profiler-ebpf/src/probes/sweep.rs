@@ -12,6 +12,7 @@ use crate::{atomic, cgroup, snapshot, target, wait};
 use aya_ebpf::bindings::seq_file;
 use aya_ebpf::helpers::bpf_seq_write;
 use hotwait_common::account::{Part, State};
+use hotwait_common::barrier::barrier;
 use hotwait_common::counter::Counter;
 use hotwait_common::message::snapshot::{DORMANT, LAST, LEFT, TORN};
 use hotwait_common::message::{Snapshot, open, party};
@@ -62,7 +63,8 @@ fn adopt(task: Task, control: &mut Control) {
         // A sweep runs in the recorder's own task.
         let (namespace, level) = Task::current().pid_namespace();
         control.pid_level = level.into();
-        core::hint::black_box(&mut *control).pid_namespace = namespace;
+        barrier(control);
+        control.pid_namespace = namespace;
     }
     let is_target = match setting!(scope) {
         scope::HOST => true,
@@ -136,6 +138,7 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
         (message.open, message.runnable) = (open::RUNNABLE, part);
     }
     thread.queued.explain(task, message, control);
+    barrier(thread);
     // If it has moved on, the stack may be wrong, and its own probes will report the wait.
     if atomic::load(&thread.account.ledger.turn) == turn && wait::send_described(scratch) {
         thread.account.announced_turn = turn.wrapping_add(1);

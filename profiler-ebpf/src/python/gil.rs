@@ -44,6 +44,7 @@ pub fn blame_gil_holder(source: Current, scratch: &mut Scratch, control: &Contro
     (header.frames, header.incomplete, header.is_partial) = (0, 0, 0);
     (scratch.is_of_the_moment, scratch.python.first_native) = (0, 0);
     find_innermost_frame(source, scratch);
+    (scratch.python.thread, scratch.python.interpreter) = (0, 0);
     add_frames(source, scratch);
     scratch.wait.waker.stack = publish(scratch);
 }

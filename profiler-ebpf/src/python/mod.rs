@@ -48,8 +48,13 @@ pub struct State {
     cut: Frame,
     /// The thread that is looked for: its thread pointer, or for the GIL's holder its `pthread_t`.
     wanted: u64,
+    /// The next to be searched.
     interpreter: u64,
+    /// 0 in a process that has only one.
+    second_interpreter: u64,
     thread: u64,
+    /// The thread's state in that one.
+    found: u64,
     c_frame: u64,
     frame: u64,
     /// Those of the frame in hand; 0 where it has none.
@@ -73,17 +78,14 @@ struct Walk<'a, S> {
 #[inline(never)]
 pub fn add_own_frames<S: Source>(source: S, scratch: &mut Scratch) {
     let Some(thread) = Thread::entry(source.task()) else { return };
-    scratch.python.wanted = field(source.task().0, offset!(task_thread_pointer));
-    scratch.python.thread = thread.python_state;
-    scratch.python.interpreter = source.word(scratch.space.python.interpreters, 0);
-    scratch.python.frame = 0;
-    repeat(MAX_THREADS, search::<S>, &mut Walk { scratch: &mut *scratch, source });
-    if scratch.python.frame == 0 {
-        thread.python_state = 0;
-        return;
-    }
-    thread.python_state = scratch.python.thread;
+    let (state, python) = (&mut scratch.python, &scratch.space.python);
+    state.wanted = field(source.task().0, offset!(task_thread_pointer));
+    state.interpreter = source.word(python.interpreters, 0);
+    state.second_interpreter = source.word(state.interpreter, python.interpreter_next);
+    state.thread = if state.second_interpreter == 0 { thread.python_state } else { 0 };
+    (state.frame, state.found) = (0, 0);
     add_frames(source, scratch);
+    thread.python_state = scratch.python.found;
 }
 
 /// With glibc and musl alike.
@@ -92,25 +94,46 @@ fn is_same_thread(thread_pointer: u64, pthread: u64) -> bool {
     (0..=hotwait_common::arch::PTHREAD_REACH).contains(&thread_pointer.wrapping_sub(pthread))
 }
 
-/// Tries the state in hand, and then each interpreter's.
-extern "C" fn search<S: Source>(_: u64, Walk { scratch, source }: &mut Walk<S>) -> u64 {
+/// Tries the state in hand, and then each interpreter's. A thread has one in each that it has entered.
+#[inline(always)]
+fn search<S: Source>(source: S, scratch: &mut Scratch) -> u64 {
     let (state, python) = (&mut scratch.python, &scratch.space.python);
     if state.thread == 0 {
         if state.interpreter == 0 {
+            state.cut = Frame(0);
             return STOP;
         }
         state.thread = source.word(state.interpreter, python.interpreter_threads);
         state.interpreter = source.word(state.interpreter, python.interpreter_next);
         return GO_ON;
     }
-    if is_same_thread(state.wanted, source.word(state.thread, python.thread_id)) {
-        find_innermost_frame(*source, scratch);
-        if scratch.python.frame != 0 {
-            return STOP;
-        }
+    if is_own_state(source, scratch) {
+        find_innermost_frame(source, scratch);
     }
-    scratch.python.thread = source.word(scratch.python.thread, scratch.space.python.thread_next);
+    let state = &mut scratch.python;
+    if state.frame != 0 {
+        if state.second_interpreter == 0 {
+            (state.found, state.thread, state.interpreter) = (state.thread, 0, 0);
+            return GO_ON;
+        }
+        scratch.stack.push(Frame::entry(Entry::NEXT_INTERPRETER));
+    }
+    state.thread = source.word(state.thread, scratch.space.python.thread_next);
     GO_ON
+}
+
+/// Until 3.13, any thread that runs a sub-interpreter borrows the state of the one that made it. Only
+/// the state's C frame, which lies on a native stack, says who has it now.
+#[inline(never)]
+fn is_own_state<S: Source>(source: S, scratch: &mut Scratch) -> bool {
+    let (state, python) = (&mut scratch.python, &scratch.space.python);
+    let header = &scratch.stack.header;
+    let has_whole_stack = header.is_partial == 0 && header.incomplete == 0;
+    if state.second_interpreter == 0 || python.c_frame_frame == ABSENT || !has_whole_stack {
+        return is_same_thread(state.wanted, source.word(state.thread, python.thread_id));
+    }
+    state.entry = source.word(state.thread, python.thread_frame);
+    frame_that_holds_entry(scratch) != u32::MAX
 }
 
 #[inline(never)]
@@ -127,13 +150,15 @@ fn find_innermost_frame<S: Source>(source: S, scratch: &mut Scratch) {
     }
 }
 
+/// Adds those from the frame in hand on, and then those of the states that the search finds.
 #[inline(always)]
 fn add_frames<S: Source>(source: S, scratch: &mut Scratch) {
     scratch.python.natives_end = scratch.stack.header.frames;
     scratch.python.cut = Frame::entry(Entry::Cut(Incomplete::TooDeep));
     // A frame may bring two with it, and the last may be a cut.
     scratch.frames_end = scratch.stack.header.frames + MAX_INTERPRETER_FRAMES as u32 - 2;
-    repeat(MAX_INTERPRETER_FRAMES as u32, step::<S>, &mut Walk { scratch: &mut *scratch, source });
+    let rounds = MAX_THREADS + MAX_INTERPRETER_FRAMES as u32;
+    repeat(rounds, step::<S>, &mut Walk { scratch: &mut *scratch, source });
     if scratch.python.cut.0 != 0 {
         scratch.stack.push(scratch.python.cut);
     }
@@ -141,8 +166,7 @@ fn add_frames<S: Source>(source: S, scratch: &mut Scratch) {
 
 extern "C" fn step<S: Source>(_: u64, Walk { scratch, source }: &mut Walk<S>) -> u64 {
     if scratch.python.frame == 0 {
-        scratch.python.cut = Frame(0);
-        return STOP;
+        return search(*source, scratch);
     }
     if scratch.stack.header.frames >= scratch.frames_end {
         return STOP;
@@ -185,17 +209,21 @@ fn read_frame<S: Source>(source: S, scratch: &mut Scratch) -> bool {
 
 #[inline(never)]
 fn add_entry(scratch: &mut Scratch) {
-    let State { first_native, natives_end, entry, .. } = scratch.python;
+    scratch.stack.push(Frame::entry(match frame_that_holds_entry(scratch) {
+        u32::MAX => Entry::Holding(scratch.python.entry),
+        holder => Entry::Frame(holder.wrapping_sub(scratch.python.first_native)),
+    }));
+}
+
+/// Its place in the stack; `u32::MAX` where it is none of those that were unwound.
+#[inline(always)]
+fn frame_that_holds_entry(scratch: &Scratch) -> u32 {
+    let State { natives_end, entry, .. } = scratch.python;
     let holder = last_frame_at_or_below(scratch);
     let pointer = |index: u32| scratch.stack_pointers[index as usize % STACK_POINTERS];
     let next = holder.wrapping_add(1);
     let end = if next < natives_end { pointer(next) } else { scratch.cursor.stack_pointer() };
-    let is_held = holder < natives_end && (pointer(holder)..end).contains(&entry);
-    scratch.stack.push(Frame::entry(if is_held {
-        Entry::Frame(holder.wrapping_sub(first_native))
-    } else {
-        Entry::Holding(entry)
-    }));
+    if holder < natives_end && (pointer(holder)..end).contains(&entry) { holder } else { u32::MAX }
 }
 
 /// It works in the scratch, where the verifier doesn't follow the bounds of the search.

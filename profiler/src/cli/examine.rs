@@ -20,12 +20,14 @@ impl Mapped {
             format!("can't read the mappings of process {pid}, which takes sudo or CAP_SYS_PTRACE, and a process that is not a kernel thread or a zombie")
         })?;
         let (mut layout, mut executables) = (Layout::default(), Executables::default());
-        regions.iter().for_each(|region| layout.map(reader, region, &mut executables));
+        for region in regions.iter().filter(|it| it.is_code) {
+            layout.map(reader, region, &mut executables);
+        }
         Ok(Self { pid, layout, executables })
     }
 
     fn files(&self) -> impl Iterator<Item = &Executable> {
-        let modules: BTreeSet<_> = self.layout.mappings().iter().map(|it| it.module).collect();
+        let modules: BTreeSet<_> = self.layout.mappings().map(|it| it.module).collect();
         modules.into_iter().filter_map(|module| self.executables.get(module))
     }
 

@@ -33,6 +33,17 @@ impl<'a> Exports<'a> {
         Some(symbol.st_value(LE)..symbol.st_value(LE).saturating_add(symbol.st_size(LE)))
     }
 
+    /// The functions whose names start so.
+    pub fn starting_with(&self, prefix: &str) -> Vec<Range<u64>> {
+        let is_one = |symbol: &&Sym64<LE>| {
+            let name = self.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
+            !symbol.is_undefined(LE) && name.starts_with(prefix.as_bytes())
+        };
+        let addresses =
+            |it: &Sym64<LE>| it.st_value(LE)..it.st_value(LE).saturating_add(it.st_size(LE));
+        self.symbols.iter().filter(is_one).map(addresses).collect()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.find(name).is_some()
     }

@@ -134,7 +134,7 @@ impl Instruments {
         layout: &Layout,
         executables: &mut Executables,
     ) {
-        for mapping in layout.mappings().iter().filter(|it| it.module != ModuleId::ANONYMOUS) {
+        for mapping in layout.mappings().filter(|it| it.module != ModuleId::ANONYMOUS) {
             self.order(
                 pid,
                 mapping.module,

@@ -98,11 +98,9 @@ impl Probes {
         // While it still has all of its maps.
         let multi = loaded.has_multi().then(|| loaded.uprobes());
         let mut rows = Rows::new(take(&mut loaded.bpf, "ROWS")?.try_into()?);
-        std::thread::scope(|scope| {
-            // A failure shows again when the first table comes.
-            scope.spawn(|| rows.grow_to(1).is_ok());
-            loaded.attach()
-        })?;
+        // A failure shows again when the first table comes.
+        let _ = rows.grow_to(1);
+        loaded.attach()?;
         let uprobes = multi.or_else(|| plan.has_uprobes().then(|| loaded.uprobes())).transpose()?;
         let Loaded { mut bpf, offsets, .. } = loaded;
         let mut roots: HashMap<_, u32, u8> = take(&mut bpf, "ROOTS")?.try_into()?;

@@ -6,23 +6,28 @@ use crate::common::table::{Row, SEGMENT_BITS};
 use anyhow::Result;
 use aya::maps::{ArrayOfMaps, MapData};
 use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 
 const SEGMENT_ROWS: u32 = 1 << SEGMENT_BITS;
 const BPF_MAP_TYPE_ARRAY: u32 = 2;
 const BPF_F_MMAPABLE: u32 = 1 << 10;
 
 pub struct Rows {
-    index: ArrayOfMaps<MapData, MapData>,
+    index: Arc<Mutex<ArrayOfMaps<MapData, MapData>>>,
+    /// The threads that are putting segments into the index.
+    joining: Vec<JoinHandle<()>>,
     /// Each with its descriptor, by which tools see its memory as ours.
-    segments: Vec<(SharedArray<Row>, MapData)>,
+    segments: Vec<(SharedArray<Row>, Arc<MapData>)>,
 }
 
 impl Rows {
     pub(super) fn new(index: ArrayOfMaps<MapData, MapData>) -> Self {
-        Self { index, segments: Vec::new() }
+        Self { index: Arc::new(Mutex::new(index)), joining: Vec::new(), segments: Vec::new() }
     }
 
-    /// Each new segment takes an RCU grace period.
+    /// The kernel takes an RCU grace period to add a segment, in which the ring could fill. So that goes
+    /// on aside, and until it is done the probes find no rows there, and send copies.
     pub fn grow_to(&mut self, rows: u32) -> Result<()> {
         while (self.segments.len() as u32) < rows.div_ceil(SEGMENT_ROWS) {
             let shape = aya_obj::Map::new_from_params(
@@ -32,12 +37,23 @@ impl Rows {
                 SEGMENT_ROWS,
                 BPF_F_MMAPABLE,
             );
-            let map = MapData::create(shape, "ROWS", None)?;
+            let map = Arc::new(MapData::create(shape, "ROWS", None)?);
             let memory = SharedArray::new(map.fd().as_fd(), SEGMENT_ROWS)?;
-            self.index.set(self.segments.len() as u32, &map, 0)?;
+            let (index, place, segment) =
+                (self.index.clone(), self.segments.len() as u32, map.clone());
+            self.joining.push(std::thread::Builder::new().spawn(move || {
+                if let Ok(Err(error)) = index.lock().map(|mut it| it.set(place, &*segment, 0)) {
+                    log::debug!("the probes lack a segment of rows: {error}");
+                }
+            })?);
             self.segments.push((memory, map));
         }
         Ok(())
+    }
+
+    /// Waits until the probes have every segment.
+    pub fn settle(&mut self) {
+        self.joining.drain(..).for_each(|thread| drop(thread.join()));
     }
 
     pub fn write(&mut self, mut first: u32, mut rows: &[Row]) -> Result<()> {

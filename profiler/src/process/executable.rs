@@ -175,10 +175,10 @@ impl Executables {
     }
 
     /// `None` for code that no ELF file backs.
-    fn module_of(&mut self, tid: u32, region: &Region) -> Option<ModuleId> {
+    pub fn module_of(&mut self, tid: u32, region: &Region) -> Option<ModuleId> {
         let is_vdso =
             region.path == Path::new(VDSO) && region.addresses.start >= LOWEST_64_BIT_VDSO;
-        if !is_vdso && matches!(region.identity, Identity::Inode { number: 0, .. }) {
+        if !is_vdso && region.is_anonymous() {
             return None;
         }
         let key = (region.identity.clone(), region.path.clone());

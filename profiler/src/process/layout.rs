@@ -3,73 +3,129 @@
 use super::{Birth, Executables, Program, Region};
 use crate::common::frame::{ModuleId, ProcessAddress};
 use crate::common::table::Mapping;
+use rangemap::RangeSet;
+use rpds::RedBlackTreeMap;
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
 
-/// Sorted, and free of overlaps. Unmapping goes unseen, but no code runs there afterwards.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Unmapping goes unseen, but no code runs there afterwards.
+///
+/// There is one of these for each change, so a clone shares all that it holds.
+#[derive(Clone, Debug, Default)]
 pub struct Layout {
-    mappings: Vec<Mapping>,
+    /// Those of files, and the kernel's own pages. By their starts, and free of overlaps.
+    mappings: RedBlackTreeMap<ProcessAddress, Mapping>,
+    /// Where code without a file has been at any time since the `exec`, in any fork.
+    anonymous: Rc<RefCell<RangeSet<u64>>>,
     pub program: Program,
 }
 
 impl Layout {
     pub fn born(birth: Birth) -> Self {
-        Self { mappings: Vec::new(), program: Program { birth, ..Program::default() } }
+        Self { program: Program { birth, ..Program::default() }, ..Self::default() }
     }
 
-    /// `tid` is a thread that has the region mapped.
-    pub fn map(&mut self, tid: u32, region: &Region, executables: &mut Executables) {
+    /// `tid` is a thread that has the region mapped. Returns the region's executable.
+    pub fn map(&mut self, tid: u32, region: &Region, executables: &mut Executables) -> ModuleId {
         let mapping = executables.place(tid, region);
-        self.program.note(region, &mapping, executables);
+        if mapping.module != ModuleId::ANONYMOUS {
+            self.add_file(mapping, executables);
+        } else if region.is_kernels_own() {
+            self.insert(mapping);
+        } else if !region.addresses.is_empty() {
+            self.program.note_anonymous(region);
+            self.clear(region.addresses.clone());
+            self.anonymous.borrow_mut().insert(region.addresses.clone());
+        }
+        mapping.module
+    }
+
+    pub fn add_file(&mut self, mapping: Mapping, executables: &Executables) {
+        self.program.note_file(&mapping, &executables[mapping.module]);
         self.insert(mapping);
     }
 
-    pub fn mappings(&self) -> &[Mapping] {
-        &self.mappings
+    /// In the order of their addresses.
+    pub fn mappings(&self) -> impl ExactSizeIterator<Item = &Mapping> {
+        self.mappings.values()
     }
 
     /// The last mapping that starts at or before the address.
     pub fn near(&self, address: ProcessAddress) -> Option<&Mapping> {
-        self.mappings[..self.mappings.partition_point(|mapping| mapping.start <= address)].last()
+        self.mappings.range(..=address).next_back().map(|(_, mapping)| mapping)
     }
 
-    /// Whether all of the other's code is here too, in the same places.
+    pub fn has_code_at(&self, address: ProcessAddress) -> bool {
+        self.near(address).is_some_and(|mapping| address < mapping.end)
+            || self.anonymous.borrow().contains(&address.0)
+    }
+
+    /// The mappings that reach into these addresses, whole.
+    pub fn overlapping(&self, addresses: Range<u64>) -> impl Iterator<Item = &Mapping> {
+        let before_end = self.mappings.range(..ProcessAddress(addresses.end)).rev();
+        before_end.map(|(_, mapping)| mapping).take_while(move |it| it.end.0 > addresses.start)
+    }
+
+    /// The parts of a mapping in whose place there is code without a file.
+    pub fn anonymous_parts(&self, mapping: Mapping) -> Vec<Mapping> {
+        let (anonymous, addresses) = (self.anonymous.borrow(), mapping.start.0..mapping.end.0);
+        anonymous.overlapping(&addresses).filter_map(|it| part_of(mapping, it.clone())).collect()
+    }
+
+    /// Whether all of the other's mappings are here too, in the same places.
     pub fn includes(&self, other: &Self) -> bool {
-        let place = |mapping: &Mapping, address| {
-            (mapping.module != ModuleId::ANONYMOUS)
-                .then(|| (mapping.module, mapping.offset_of(address)))
-        };
-        other.mappings.iter().all(|theirs| {
-            let ours = self.near(theirs.start).filter(|ours| theirs.start < ours.end);
-            ours.is_some_and(|ours| place(ours, theirs.start) == place(theirs, theirs.start))
-        })
+        other.mappings().all(|theirs| self.holding(theirs).is_some())
+    }
+
+    /// Whether nothing has changed since the other was cloned to make this.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.mappings.ptr_eq(&other.mappings) && self.program == other.program
+    }
+
+    /// For a layout that was read anew from the address space of an earlier one.
+    pub fn follow_on(&mut self, earlier: &Self) {
+        self.program.birth = earlier.program.birth;
+        let found = std::mem::replace(&mut self.anonymous, Rc::clone(&earlier.anonymous));
+        self.anonymous.borrow_mut().extend(found.take());
+    }
+
+    /// The mapping that has the same code as this one at its start.
+    fn holding(&self, theirs: &Mapping) -> Option<&Mapping> {
+        let place = |it: &Mapping| (it.module, it.offset_of(theirs.start));
+        self.near(theirs.start)
+            .filter(|ours| theirs.start < ours.end && place(ours) == place(theirs))
     }
 
     /// Replaces whatever lay in the new mapping's range, as `mmap` does.
     fn insert(&mut self, new: Mapping) {
-        if new.start >= new.end {
-            return;
+        if new.start < new.end && self.holding(&new).is_none_or(|old| old.end < new.end) {
+            self.clear(new.start.0..new.end.0);
+            self.mappings.insert_mut(new.start, new);
         }
-        let first = self.mappings.partition_point(|old| old.end <= new.start);
-        let last = self.mappings.partition_point(|old| old.start < new.end);
-        let covered = &self.mappings[first..last];
-        let before = covered.first().filter(|old| old.start < new.start);
-        let before = before.map(|old| Mapping { end: new.start, ..*old });
-        let after = covered.last().filter(|old| old.end > new.end).map(|old| Mapping {
-            start: new.end,
-            offset_at_start: old.offset_of(new.end).0,
-            ..*old
-        });
-        self.mappings.splice(first..last, [before, Some(new), after].into_iter().flatten());
-        // A JIT's many small ranges would otherwise outgrow what the probes can search.
-        self.mappings.dedup_by(|next, kept| {
-            let are_anonymous = [kept.module, next.module] == [ModuleId::ANONYMOUS; 2];
-            let joins = are_anonymous && kept.end == next.start;
-            if joins {
-                kept.end = next.end;
-            }
-            joins
-        });
     }
+
+    fn clear(&mut self, addresses: Range<u64>) {
+        for old in self.overlapping(addresses.clone()).copied().collect::<Vec<_>>() {
+            self.mappings.remove_mut(&old.start);
+            let outside = [0..addresses.start, addresses.end..u64::MAX];
+            for rest in outside.into_iter().filter_map(|it| part_of(old, it)) {
+                self.mappings.insert_mut(rest.start, rest);
+            }
+        }
+    }
+}
+
+/// What a mapping has of these addresses.
+pub fn part_of(mapping: Mapping, addresses: Range<u64>) -> Option<Mapping> {
+    let start = mapping.start.max(ProcessAddress(addresses.start));
+    let end = mapping.end.min(ProcessAddress(addresses.end));
+    (start < end).then(|| Mapping {
+        start,
+        end,
+        offset_at_start: mapping.offset_of(start).0,
+        ..mapping
+    })
 }
 
 #[cfg(test)]

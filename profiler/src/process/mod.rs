@@ -4,49 +4,26 @@ mod backlog;
 mod executable;
 mod held;
 mod layout;
+mod moved;
 pub mod needed;
 mod open;
 pub mod procfs;
 mod program;
+mod region;
 
 pub use executable::{Executable, Executables};
 pub use held::Held;
 pub use layout::Layout;
 pub use open::{VDSO, own_vdso};
 pub use program::{Birth, Program};
+pub use region::{Identity, Region};
 
 use crate::common::frame::ModuleId;
 use crate::common::table::Mapping;
 use backlog::Backlog;
+use moved::{Candidate, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::ffi::OsStr;
-use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::rc::Rc;
-
-/// What the kernel says a mapped file is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Identity {
-    BuildId(Vec<u8>),
-    Inode { device: u64, number: u64 },
-}
-
-/// An executable range, as the kernel reports it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Region {
-    pub addresses: Range<u64>,
-    pub file_offset: u64,
-    pub identity: Identity,
-    pub path: PathBuf,
-}
-
-impl Region {
-    pub fn new(addresses: Range<u64>, file_offset: u64, identity: Identity, path: &[u8]) -> Self {
-        let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
-        Self { addresses, file_offset, identity, path }
-    }
-}
 
 #[derive(Debug)]
 pub enum Change {
@@ -62,6 +39,14 @@ pub type Current = (u64, Rc<Layout>);
 struct Version {
     from_ns: u64,
     layout: Option<Rc<Layout>>,
+    /// Where it is the version before with one more mapping: that one's executable.
+    added: Option<ModuleId>,
+}
+
+impl Version {
+    fn whole(from_ns: u64, layout: Option<Rc<Layout>>) -> Self {
+        Self { from_ns, layout, added: None }
+    }
 }
 
 /// Which new processes belong to the target.
@@ -81,17 +66,18 @@ pub struct Processes {
     /// Oldest first, and never empty.
     histories: FxHashMap<u32, Vec<Version>>,
     changed: FxHashSet<u32>,
+    moved_code: Vec<Candidate>,
 }
 
 impl Processes {
     pub fn new(scope: Scope) -> Self {
-        let (backlog, histories, changed) = Default::default();
-        Self { executables: Executables::default(), scope, backlog, histories, changed }
+        let (executables, backlog, histories, changed, moved_code) = Default::default();
+        Self { executables, scope, backlog, histories, changed, moved_code }
     }
 
     /// Follows a process whose mappings will all come from an `exec`.
     pub fn expect(&mut self, pid: u32) {
-        self.histories.insert(pid, vec![Version { from_ns: 0, layout: None }]);
+        self.histories.insert(pid, vec![Version::whole(0, None)]);
     }
 
     pub fn knows(&self, pid: u32) -> bool {
@@ -126,11 +112,14 @@ impl Processes {
         let layout = match found {
             Ok((reader, regions)) => {
                 let mut layout = Layout::born(Birth { pid, time_ns: from_ns });
-                for region in regions {
-                    layout.map(reader, &region, &mut self.executables);
+                for region in regions.iter().filter(|it| it.is_code) {
+                    layout.map(reader, region, &mut self.executables);
+                }
+                for region in regions.iter().filter(|it| !it.is_code) {
+                    self.add_moved_code(&mut layout, reader, region);
                 }
                 if let Some(known) = self.last_layout(pid).filter(|known| layout.includes(known)) {
-                    layout.program.birth = known.program.birth;
+                    layout.follow_on(&known);
                 }
                 Some(Rc::new(layout))
             }
@@ -139,7 +128,18 @@ impl Processes {
                 None
             }
         };
-        self.push(pid, from_ns, layout);
+        self.push(pid, Version::whole(from_ns, layout));
+    }
+
+    /// Adds what a process has moved of the code of the file that `beside` is a part of.
+    fn add_moved_code(&mut self, layout: &mut Layout, tid: u32, beside: &Region) {
+        for code in moved::code_beside(tid, beside, &mut self.executables) {
+            for part in layout.anonymous_parts(code) {
+                if moved::is_copy(tid, part, &mut self.executables) == Some(true) {
+                    layout.add_file(part, &self.executables);
+                }
+            }
+        }
     }
 
     /// Returns whether the change concerns the target.
@@ -163,30 +163,85 @@ impl Processes {
             }
             return false;
         }
-        let layout = match change {
-            Change::Fork { parent } => self.layout_at(parent, time_ns),
-            Change::Exec => Some(Rc::new(Layout::born(Birth { pid, time_ns }))),
+        let version = match change {
+            Change::Fork { parent } => {
+                let inherited = self.moved_code.iter().filter(|it| it.pid == parent);
+                self.moved_code.extend(inherited.map(|it| it.in_fork(pid)).collect::<Vec<_>>());
+                Version::whole(time_ns, self.layout_at(parent, time_ns))
+            }
+            Change::Exec => {
+                Version::whole(time_ns, Some(Rc::new(Layout::born(Birth { pid, time_ns }))))
+            }
             Change::Map(region) => {
                 let Some(before) = self.layout_at(pid, time_ns) else { return false };
-                let mut layout = Layout::clone(&before);
-                layout.map(pid, &region, &mut self.executables);
-                // A JIT may change its code's protection all the time, and nothing else.
-                Some(if layout == *before { before } else { Rc::new(layout) })
+                self.map(pid, time_ns, before, &region)
             }
         };
-        self.push(pid, time_ns, layout);
+        self.push(pid, version);
         true
     }
 
-    /// Nothing that happened after this time can be trusted; /proc says how things stand now.
+    fn map(&mut self, pid: u32, time_ns: u64, before: Rc<Layout>, region: &Region) -> Version {
+        let mut layout = Layout::clone(&before);
+        let module = layout.map(pid, region, &mut self.executables);
+        if module == ModuleId::ANONYMOUS {
+            let files =
+                before.overlapping(region.addresses.clone()).filter(|it| it.module != module);
+            let replaced = files.filter_map(|it| layout::part_of(*it, region.addresses.clone()));
+            let birth = layout.program.birth;
+            self.moved_code.extend(replaced.map(|it| Candidate::new(pid, birth, it, time_ns)));
+        }
+        let layout = if layout.is_same_as(&before) { before } else { Rc::new(layout) };
+        Version { from_ns: time_ns, layout: Some(layout), added: Some(module) }
+    }
+
+    /// Gives code that has been moved back to its file, from the moment of the move.
+    pub fn look_at_moved_code(&mut self, now_ns: u64) {
+        for mut candidate in std::mem::take(&mut self.moved_code) {
+            match candidate.look(now_ns, &mut self.executables) {
+                Verdict::NotYet if self.moved_code.len() < moved::MAX_WAITING => {
+                    self.moved_code.push(candidate);
+                    continue;
+                }
+                Verdict::Same => self.restore(candidate),
+                Verdict::NotYet | Verdict::Other => {}
+            }
+            self.changed.insert(candidate.pid);
+        }
+    }
+
+    /// Whether some of its anonymous code may yet turn out to be a file's.
+    pub fn may_be_moving_code(&self, pid: u32) -> bool {
+        self.moved_code.iter().any(|it| it.pid == pid)
+    }
+
+    fn restore(&mut self, Candidate { pid, birth, mapping, since_ns, .. }: Candidate) {
+        let history = self.histories.get_mut(&pid).into_iter().flatten();
+        let layouts =
+            history.filter(|it| it.from_ns >= since_ns).filter_map(|it| it.layout.as_mut());
+        for layout in layouts.filter(|it| it.program.birth == birth) {
+            if layout.overlapping(mapping.start.0..mapping.end.0).next().is_none() {
+                Rc::make_mut(layout).add_file(mapping, &self.executables);
+            }
+        }
+    }
+
+    /// What the side-band brought after this time has gaps; /proc says how things stand now.
     pub fn recover_from_loss(&mut self, after_ns: u64, now_ns: impl Fn() -> u64) {
         self.backlog = Backlog::default();
         self.backlog.forget_before(now_ns());
         for pid in self.histories.keys().copied().collect::<Vec<_>>() {
             let history = self.histories.entry(pid).or_default();
             history.retain(|version| version.from_ns <= after_ns);
-            history.push(Version { from_ns: after_ns, layout: None });
+            let before = history.last().and_then(|version| version.layout.clone());
             self.scan(pid, now_ns());
+            // A JIT can flood the side-band, and leave every file where it was.
+            let now = self.layout_at(pid, u64::MAX);
+            let is_unchanged =
+                before.zip(now).is_some_and(|(a, b)| a.includes(&b) && b.includes(&a));
+            if !is_unchanged {
+                self.push(pid, Version::whole(after_ns, None));
+            }
         }
     }
 
@@ -240,6 +295,11 @@ impl Processes {
         for (pid, history) in &self.histories {
             for (age, version) in history.iter().rev().enumerate() {
                 let is_current = age == 0 && is_alive(*pid);
+                if let Some(added) = version.added.filter(|_| age != 0 && age + 1 != history.len())
+                {
+                    mapped.entry(added).or_default();
+                    continue;
+                }
                 for mapping in version.layout.iter().flat_map(|layout| layout.mappings()) {
                     let user: &mut Option<_> = mapped.entry(mapping.module).or_default();
                     *user = user.or(is_current.then_some((*pid, *mapping)));
@@ -259,10 +319,10 @@ impl Processes {
         self.histories.get(&pid)?.last()
     }
 
-    fn push(&mut self, pid: u32, from_ns: u64, layout: Option<Rc<Layout>>) {
+    fn push(&mut self, pid: u32, new: Version) {
         let history = self.histories.entry(pid).or_default();
-        let place = history.partition_point(|version| version.from_ns <= from_ns);
-        history.insert(place, Version { from_ns, layout });
+        let place = history.partition_point(|version| version.from_ns <= new.from_ns);
+        history.insert(place, new);
         self.changed.insert(pid);
     }
 }
@@ -270,13 +330,18 @@ impl Processes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::common::frame::ProcessAddress;
+    use std::ops::Range;
 
-    fn anonymous(addresses: Range<u64>) -> Change {
-        Change::Map(Region::new(addresses, 0, Identity::Inode { device: 0, number: 0 }, b"//anon"))
+    /// Of a file that is gone.
+    fn code(addresses: Range<u64>) -> Change {
+        Change::Map(Region::new(addresses, 0, Identity::BuildId(vec![1]), b"/no/such/file"))
     }
 
     fn starts(processes: &Processes, pid: u32, time_ns: u64) -> Option<Vec<u64>> {
-        Some(processes.layout_at(pid, time_ns)?.mappings().iter().map(|it| it.start.0).collect())
+        let layout = processes.layout_at(pid, time_ns)?;
+        let pages = (0..0x8000).step_by(0x1000);
+        Some(pages.filter(|it| layout.has_code_at(ProcessAddress(*it))).collect())
     }
 
     #[test]
@@ -284,10 +349,10 @@ mod tests {
         let mut processes = Processes::new(Scope::Descendants);
         processes.expect(7);
         processes.apply(7, 10, Change::Exec);
-        processes.apply(7, 20, anonymous(0x1000..0x2000));
+        processes.apply(7, 20, code(0x1000..0x2000));
         processes.apply(8, 30, Change::Fork { parent: 7 });
         processes.apply(8, 40, Change::Exec);
-        processes.apply(8, 50, anonymous(0x5000..0x6000));
+        processes.apply(8, 50, code(0x5000..0x6000));
         assert!(!processes.apply(9, 60, Change::Fork { parent: 1 }));
         assert_eq!(starts(&processes, 7, 5), None);
         assert_eq!(starts(&processes, 8, 35), Some(vec![0x1000]));
@@ -299,10 +364,10 @@ mod tests {
     #[test]
     fn a_process_that_joins_brings_what_it_mapped_since_its_exec() {
         let mut processes = Processes::new(Scope::Joining);
-        processes.apply(7, 10, anonymous(0x1000..0x2000));
+        processes.apply(7, 10, code(0x1000..0x2000));
         assert!(!processes.replay(7));
         processes.apply(7, 20, Change::Exec);
-        processes.apply(7, 30, anonymous(0x5000..0x6000));
+        processes.apply(7, 30, code(0x5000..0x6000));
         assert!(!processes.knows(7) && processes.replay(7));
         assert_eq!([15, 35].map(|time| starts(&processes, 7, time)), [None, Some(vec![0x5000])]);
     }
@@ -310,9 +375,9 @@ mod tests {
     #[test]
     fn a_pid_that_is_used_again_starts_from_its_new_parent() {
         let mut processes = Processes::new(Scope::Everything);
-        for (pid, code) in [(7, 0x1000), (8, 0x5000)] {
+        for (pid, start) in [(7, 0x1000), (8, 0x5000)] {
             processes.apply(pid, 10, Change::Exec);
-            processes.apply(pid, 20, anonymous(code..code + 0x1000));
+            processes.apply(pid, 20, code(start..start + 0x1000));
         }
         processes.apply(8, 30, Change::Fork { parent: 7 });
         assert_eq!(
@@ -326,10 +391,10 @@ mod tests {
         let mut processes = Processes::new(Scope::Descendants);
         processes.expect(7);
         processes.apply(7, 10, Change::Exec);
-        processes.apply(7, 20, anonymous(0x1000..0x2000));
+        processes.apply(7, 20, code(0x1000..0x2000));
         processes.add_scan(7, 50, Ok((7, Vec::new())));
         processes.apply(7, 30, Change::Exec);
-        processes.apply(7, 40, anonymous(0x5000..0x6000));
+        processes.apply(7, 40, code(0x5000..0x6000));
         assert_eq!(
             [25, 45, 55].map(|time| starts(&processes, 7, time)),
             [Some(vec![0x1000]), Some(vec![0x5000]), Some(vec![])]
@@ -341,8 +406,8 @@ mod tests {
         let no_such_pid = u32::MAX;
         let mut processes = Processes::new(Scope::Everything);
         processes.apply(no_such_pid, 10, Change::Exec);
-        processes.apply(no_such_pid, 20, anonymous(0x1000..0x2000));
-        processes.apply(no_such_pid, 40, anonymous(0x3000..0x4000));
+        processes.apply(no_such_pid, 20, code(0x1000..0x2000));
+        processes.apply(no_such_pid, 40, code(0x3000..0x4000));
         processes.recover_from_loss(30, || 50);
         assert_eq!(starts(&processes, no_such_pid, 25), Some(vec![0x1000]));
         assert_eq!(starts(&processes, no_such_pid, 45), None);

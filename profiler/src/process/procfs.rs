@@ -69,13 +69,13 @@ pub fn steal_ns() -> Option<u64> {
 }
 
 /// A process's executable ranges, and the thread that showed them: a leader that has exited
-/// shows none.
+/// shows none. Code that may be a copy comes with the files on either side of it.
 pub type Regions = io::Result<(u32, Vec<Region>)>;
 
 pub fn regions(pid: u32) -> Regions {
     let read = |tid: u32| -> io::Result<Vec<Region>> {
         let maps = fs::read(format!("/proc/{tid}/maps"))?;
-        Ok(maps.split(|byte| *byte == b'\n').filter_map(parse_region).collect())
+        Ok(code_in(&maps))
     };
     let of_leader = read(pid)?;
     if !of_leader.is_empty() {
@@ -87,12 +87,30 @@ pub fn regions(pid: u32) -> Regions {
     found.ok_or(io::ErrorKind::NotFound.into())
 }
 
+fn code_in(maps: &[u8]) -> Vec<Region> {
+    let (mut found, mut last_file, mut follows_copy) = (Vec::new(), None, false);
+    let as_landmark = |file| Region { is_code: false, ..file };
+    for line in maps.split(|byte| *byte == b'\n') {
+        let Some(region) = parse_region(line) else { continue };
+        let has_no_name = region.is_anonymous() || line.ends_with(b" (deleted)");
+        if region.is_code && has_no_name && !region.is_kernels_own() {
+            found.extend(last_file.take().map(as_landmark));
+            follows_copy = true;
+        } else if !region.is_anonymous() {
+            found.extend(std::mem::take(&mut follows_copy).then(|| as_landmark(region.clone())));
+            last_file = Some(region.clone());
+        }
+        found.extend(region.is_code.then_some(region));
+    }
+    found
+}
+
 fn parse_region(line: &[u8]) -> Option<Region> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
     let (start, end) = next()?.split_once('-')?;
-    next().filter(|access| access.contains('x'))?;
+    let is_code = next()?.contains('x');
     let file_offset = hex(next()?)?;
     let (major, minor) = next()?.split_once(':')?;
     let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
@@ -100,7 +118,7 @@ fn parse_region(line: &[u8]) -> Option<Region> {
     let path = fields.next().unwrap_or_default().trim_ascii_start();
     // A newline is the one byte that the kernel escapes here.
     let path = regex::bytes::Regex::replace_all(&NEWLINE, path, &b"\n"[..]);
-    Some(Region::new(hex(start)?..hex(end)?, file_offset, identity, &path))
+    Some(Region { is_code, ..Region::new(hex(start)?..hex(end)?, file_offset, identity, &path) })
 }
 
 static NEWLINE: std::sync::LazyLock<regex::bytes::Regex> =
@@ -116,6 +134,6 @@ mod tests {
         let identity = Identity::Inode { device: libc::makedev(0xfe, 1), number: 42 };
         let expected = Region::new(0x7f00..0x7fff, 0x1000, identity, b"/a b/gr\xf6\xdfe\n/x");
         assert_eq!(parse_region(line), Some(expected));
-        assert_eq!(parse_region(b"7f00-7fff rw-p 00000000 00:00 0 "), None);
+        assert_eq!(code_in(b"7f00-7fff rw-p 00000000 00:00 0 "), []);
     }
 }

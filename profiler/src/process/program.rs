@@ -1,13 +1,11 @@
 //! What an address space runs besides native code.
 
-use super::{Executables, Region};
+use super::{Executable, Region};
 use crate::common::frame::{ModuleId, ProcessAddress};
 use crate::common::python::Python;
 use crate::common::table::Mapping;
 use crate::runtime::{Engine, jit};
 use std::path::PathBuf;
-
-const KERNELS_OWN: [&str; 3] = ["[vsyscall]", "[uprobes]", super::VDSO];
 
 /// Tells one `exec` from another. A forked child keeps its parent's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -28,14 +26,14 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn note(&mut self, region: &Region, mapping: &Mapping, executables: &Executables) {
-        let Some(executable) = executables.get(mapping.module) else {
-            if jit::is_jitdump(&region.path) {
-                self.jitdump = Some(region.path.clone());
-            }
-            self.has_anonymous_code |= !KERNELS_OWN.iter().any(|it| region.path.as_os_str() == *it);
-            return;
-        };
+    pub fn note_anonymous(&mut self, region: &Region) {
+        if jit::is_jitdump(&region.path) {
+            self.jitdump = Some(region.path.clone());
+        }
+        self.has_anonymous_code = true;
+    }
+
+    pub fn note_file(&mut self, mapping: &Mapping, executable: &Executable) {
         match &executable.engine {
             Some(Engine::Compiler(_)) => self.compiler = Some(mapping.module),
             Some(Engine::Interpreter(interpreter))

@@ -16,6 +16,8 @@ use std::rc::Rc;
 pub struct Run {
     locations: Vec<u32>,
     pub entry: Entry,
+    /// The same for those of one interpreter.
+    interpreter: u32,
 }
 
 #[derive(Default)]
@@ -56,13 +58,15 @@ impl Interpreted {
 
     /// `frames` are those that follow a stack's native ones.
     pub fn runs(&mut self, frames: &[Frame], catalog: &mut Catalog) -> Vec<Run> {
-        let (mut runs, mut locations) = (Vec::new(), Vec::new());
-        for frame in frames {
+        let (mut runs, mut locations, mut interpreter) = (Vec::new(), Vec::new(), 0);
+        for frame in frames.iter().chain([&Frame::entry(Entry::NEXT_INTERPRETER)]) {
             match frame.kind() {
-                FrameKind::Entry(entry)
-                    if matches!(entry, Entry::Cut(_)) || !locations.is_empty() =>
-                {
-                    runs.push(Run { locations: std::mem::take(&mut locations), entry });
+                FrameKind::Entry(entry) => {
+                    if matches!(entry, Entry::Cut(_)) || !locations.is_empty() {
+                        let locations = std::mem::take(&mut locations);
+                        runs.push(Run { locations, entry, interpreter });
+                    }
+                    interpreter += u32::from(entry == Entry::NEXT_INTERPRETER);
                 }
                 FrameKind::Interpreted(code, instruction) => {
                     locations.extend(self.location(*frame, code, instruction, catalog));
@@ -70,7 +74,6 @@ impl Interpreted {
                 _ => {}
             }
         }
-        runs.extend((!locations.is_empty()).then_some(Run { locations, entry: Entry::Holding(0) }));
         runs
     }
 
@@ -113,7 +116,7 @@ pub fn weave(
     is_evaluator: impl Fn(u32) -> bool,
 ) -> (Vec<u32>, Option<Incomplete>) {
     let (mut woven, mut next) = (Vec::new(), 0);
-    for run in runs {
+    for run in innermost_first(runs) {
         let rest = &natives[next..];
         let place = match run.entry {
             Entry::Frame(index) => (index as usize).checked_sub(next).filter(|it| *it < rest.len()),
@@ -134,6 +137,24 @@ pub fn weave(
     (woven, None)
 }
 
+/// One interpreter's runs are in order, but it may have called another, and been called back.
+fn innermost_first(runs: &[Run]) -> Vec<&Run> {
+    let mut placed = Vec::new();
+    for of_one in runs.chunk_by(|a, b| a.interpreter == b.interpreter) {
+        let mut place = (false, 0);
+        for run in of_one {
+            place = place.max(match run.entry {
+                Entry::Frame(index) => (false, index.into()),
+                Entry::Holding(address) if run.entry != Entry::NEXT_INTERPRETER => (true, address),
+                _ => place,
+            });
+            placed.push((place, run));
+        }
+    }
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, run)| run).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -143,8 +164,12 @@ mod tests {
     const EVALUATOR: u32 = 9;
 
     fn woven(natives: &[u32], runs: &[(&[u32], Entry)]) -> (Vec<u32>, Option<Incomplete>) {
-        let run =
-            |(locations, entry): &(&[u32], _)| Run { locations: locations.to_vec(), entry: *entry };
+        // Locations from 20 on are a second interpreter's.
+        let run = |(locations, entry): &(&[u32], _)| Run {
+            locations: locations.to_vec(),
+            entry: *entry,
+            interpreter: locations[0] / 20,
+        };
         weave(natives, &runs.iter().map(run).collect::<Vec<_>>(), |it| it == EVALUATOR)
     }
 
@@ -181,6 +206,13 @@ mod tests {
         assert_eq!(woven(&[9, 1, 9, 2, 9, 3], &runs), (vec![9, 1, 10, 11, 2, 12, 3], None));
         let in_one = [(&[10][..], Entry::Frame(1)), (&[11], Entry::Frame(1))];
         assert_eq!(woven(&[1, 9, 2], &in_one), (vec![1, 10, 11, 2], None));
+    }
+
+    #[test]
+    fn interpreters_nest_as_their_native_frames_do() {
+        let runs =
+            [(&[10][..], Entry::Frame(0)), (&[11], Entry::Frame(4)), (&[20], Entry::Frame(2))];
+        assert_eq!(woven(&[9, 1, 9, 2, 9, 3], &runs), (vec![10, 1, 20, 2, 11, 3], None));
     }
 
     #[test]

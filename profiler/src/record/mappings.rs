@@ -3,8 +3,10 @@
 use super::catalog::Catalog;
 use super::compiled::Compiled;
 use super::{Options, Target};
-use crate::common::frame::{Frame, ModuleId, ProcessAddress};
+use crate::common::frame::{Frame, FrameKind, Incomplete, ModuleId, ProcessAddress};
 use crate::common::message::CopyHeader;
+use crate::common::table::Rule;
+use crate::common::unwind::Tables;
 use crate::kernel::now_ns;
 use crate::kernel::probes::{SpaceMaps, TableMaps, Unwinding};
 use crate::kernel::sideband::{KernelCode, SideBand};
@@ -16,6 +18,7 @@ use crate::unwind::store::Store;
 use rustc_hash::FxHashSet;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
+use std::time::Duration;
 
 /// On a whole host, a table with more unwind data than this is built only once a stack needs it.
 const EAGER_BYTES_ON_HOST: u64 = 512 << 10;
@@ -23,6 +26,8 @@ const EAGER_BYTES_ON_HOST: u64 = 512 << 10;
 const HISTORY_NS: u64 = 2_000_000_000;
 /// A process whose mappings can't be read is not tried again sooner.
 const RESCAN_NS: u64 = 100_000_000;
+/// From the probes' note of a change to its record in the side-band, unless its thread is held up.
+const CHANGE_NS: u64 = 2_000_000;
 
 pub struct Mappings {
     pub processes: Processes,
@@ -150,6 +155,13 @@ impl Mappings {
         if self.processes.scope == Scope::Joining {
             self.follow(copy.pid);
         }
+        // The record of a change may be only a moment away, and /proc takes long for a large process.
+        while self.processes.known_as_of(copy.pid).is_some_and(|it| it < copy.mappings_changed_ns)
+            && now_ns() < copy.mappings_changed_ns + CHANGE_NS
+        {
+            std::thread::sleep(Duration::from_nanos(CHANGE_NS / 10));
+            self.update();
+        }
         let layout = self.processes.layout_at(copy.pid, copy.time_ns);
         // The probes know of a change that the side-band didn't bring, or the process is unknown.
         let is_behind = self.processes.known_as_of(copy.pid).is_none_or(|as_of_ns| {
@@ -166,6 +178,35 @@ impl Mappings {
         layout.filter(|layout| scanned.is_none_or(|scanned| scanned.includes(layout)))
     }
 
+    /// The probes take any address between a JIT's files for its code. Finds the first frame that was
+    /// none, and why the stack ends there.
+    pub fn first_stray(
+        &self,
+        pid: u32,
+        time_ns: u64,
+        frames: &[Frame],
+    ) -> Option<(usize, Incomplete)> {
+        frames.iter().find(|frame| frame.is_jit())?;
+        let layout = self.layout_near(pid, time_ns)?;
+        let is_stray =
+            |frame: &Frame| matches!(frame.kind(), FrameKind::Jit(it) if !layout.has_code_at(it));
+        let index = frames.iter().position(is_stray)?;
+        let is_by_frame_pointer = match frames[..index].last().map(|callee| callee.kind()) {
+            Some(FrameKind::Native(module, offset)) => {
+                self.view(&layout).rule(module, offset) == Some(&Rule::FRAME_POINTER)
+            }
+            callee => matches!(callee, Some(FrameKind::Jit(_))),
+        };
+        Some((
+            index,
+            if is_by_frame_pointer { Incomplete::NoUnwindInfo } else { Incomplete::UnmappedCode },
+        ))
+    }
+
+    fn layout_near(&self, pid: u32, time_ns: u64) -> Option<Rc<Layout>> {
+        self.processes.layout_at(pid, time_ns).or_else(|| self.processes.last_layout(pid))
+    }
+
     /// Those of a process's native and JIT frames, as they were at one time.
     pub fn locations(
         &mut self,
@@ -175,8 +216,7 @@ impl Mappings {
         catalog: &mut Catalog,
     ) -> Vec<u32> {
         let birth = frames.iter().any(|frame| frame.is_jit()).then(|| {
-            let layout = self.processes.layout_at(pid, time_ns);
-            let layout = layout.or_else(|| self.processes.last_layout(pid));
+            let layout = self.layout_near(pid, time_ns);
             layout.map_or_else(|| self.compiled.last_birth(pid), |it| it.program.birth)
         });
         let process = (pid, birth.unwrap_or_default());
@@ -226,8 +266,11 @@ impl Mappings {
     }
 
     fn publish(&mut self) {
+        self.processes.look_at_moved_code(now_ns());
         for (pid, current) in self.processes.take_changes() {
-            self.spaces.publish(pid, current.clone());
+            // Meanwhile its stacks come as copies, and each has us look again.
+            let is_settled = !self.processes.may_be_moving_code(pid);
+            self.spaces.publish(pid, current.clone().filter(|_| is_settled));
             if let Some((since_ns, layout)) = current {
                 self.changes
                     .iter_mut()

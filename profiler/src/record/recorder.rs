@@ -33,6 +33,7 @@ use std::time::{Duration, SystemTime};
 const OPEN_WAIT_NS: u64 = 500_000_000;
 /// Messages read in one go, so that a ring which never empties can't hold up all else.
 const MESSAGES_AT_ONCE: usize = 1 << 16;
+const COPIES_AT_ONCE: usize = 32;
 
 pub struct Recorder {
     probes: Probes,
@@ -101,6 +102,7 @@ impl Recorder {
         while let Some(table) = recorder.next_table().await {
             recorder.add_table(table);
         }
+        recorder.mappings.tables.settle();
         if let Target::Processes(_) = options.target {
             anyhow::ensure!(
                 recorder.monitor.has_seen_threads,
@@ -213,7 +215,16 @@ impl Recorder {
 
     pub fn add_table(&mut self, table: Built) {
         self.mappings.tables.add(table);
-        self.stacks.retry(&mut self.catalog, &mut self.mappings);
+        // Both steps take a while for a large table, and the ring is filling with copies.
+        while self.mappings.tables.load_some() {
+            self.poll();
+        }
+        for (nth, stack) in self.stacks.take_waiting().into_iter().enumerate() {
+            self.stacks.advance(stack, &mut self.catalog, &mut self.mappings);
+            if nth % COPIES_AT_ONCE == 0 {
+                self.poll();
+            }
+        }
     }
 
     pub fn flip_counts(&mut self) -> usize {

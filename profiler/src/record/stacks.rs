@@ -6,14 +6,17 @@ use super::mappings::Mappings;
 use super::recent::Recent;
 use crate::common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId};
 use crate::common::message::StackHeader;
-use crate::kernel::uprobes;
+use crate::kernel::{self, uprobes};
 use crate::process::Layout;
 use crate::runtime::Engine;
-use crate::unwind::copy::{Outcome, StackCopy, Unwound};
+use crate::unwind::copy::{Outcome, SharedPages, StackCopy, Unwound};
 use std::rc::Rc;
 
-/// Copies wait for their tables in no more memory than this.
-const MAX_WAITING_BYTES: usize = 64 << 20;
+/// Copies wait for their tables in no more memory than this, for each CPU that can bring more. At the
+/// highest usual frequency that lasts for several seconds.
+const MAX_WAITING_BYTES: usize = 48 << 20;
+/// About what one takes beside its pages.
+const BYTES_OF_WAITING: usize = 2 << 10;
 
 /// Beyond any of these, stacks are forgotten, and the probes send them again.
 const KEPT_STACKS: usize = 1 << 17;
@@ -50,9 +53,11 @@ struct Strands {
     locations: Vec<u32>,
     runs: Vec<Run>,
     is_own: bool,
+    /// Why the native ones end too soon.
+    incomplete: Option<Incomplete>,
 }
 
-struct Unfinished {
+pub struct Unfinished {
     copy: StackCopy,
     layout: Rc<Layout>,
     so_far: Strands,
@@ -70,12 +75,14 @@ pub struct Stacks {
     partial: Recent<StackId, Rc<Strands>>,
     partial_frames: usize,
     waiting: Vec<Unfinished>,
-    waiting_bytes: usize,
+    waiting_pages: SharedPages,
+    max_waiting_bytes: usize,
 }
 
 impl Stacks {
     pub fn new(own_functions: Vec<String>, has_uprobes: bool) -> Self {
-        Self { own_functions, has_uprobes, ..Self::default() }
+        let max_waiting_bytes = MAX_WAITING_BYTES * kernel::online_cpus() as usize;
+        Self { own_functions, has_uprobes, max_waiting_bytes, ..Self::default() }
     }
 
     pub fn peek(&self, id: StackId) -> Option<Stack> {
@@ -129,22 +136,19 @@ impl Stacks {
             !matches!(frame.kind(), FrameKind::Interpreted(..) | FrameKind::Entry(_))
         };
         let (natives, interpreted) = frames.split_at(frames.iter().take_while(is_native).count());
+        let stray = mappings.first_stray(header.pid, header.time_ns, natives);
+        let natives = stray.map_or(natives, |(index, _)| &natives[..index]);
+        let incomplete = stray.map(|(_, why)| why).or(Incomplete::from_code(header.incomplete));
         let mut locations = mappings.locations(header.pid, header.time_ns, natives, catalog);
         locations.splice(..0, is_in_uprobe.then(|| catalog.uprobe()));
         // Kernel frames without names would be a row of identical placeholders.
         if catalog.warning().is_some() {
             locations.dedup_by(|a, b| a == b && catalog.is_kernel(*a));
         }
-        let strands =
-            Strands { locations, runs: self.interpreted.runs(interpreted, catalog), is_own };
+        let runs = self.interpreted.runs(interpreted, catalog);
+        let strands = Strands { locations, runs, is_own, incomplete };
         if header.is_partial == 0 {
-            self.finish(
-                header.id,
-                strands,
-                Incomplete::from_code(header.incomplete),
-                catalog,
-                mappings,
-            );
+            self.finish(header.id, strands, catalog, mappings);
         } else {
             self.partial_frames += frames.len();
             self.partial.insert(header.id, strands.into());
@@ -153,8 +157,8 @@ impl Stacks {
 
     pub fn add_copy(&mut self, copy: StackCopy, catalog: &mut Catalog, mappings: &mut Mappings) {
         let Some(so_far) = self.partial.get(&copy.header.so_far) else { return };
-        let so_far = Strands::clone(&so_far);
-        match mappings.layout_of(&copy.header) {
+        let mut so_far = Strands::clone(&so_far);
+        match mappings.layout_of(&copy.header).filter(|_| so_far.incomplete.is_none()) {
             Some(layout) => {
                 self.advance(
                     Unfinished { copy, layout, so_far, frames: Vec::new() },
@@ -162,25 +166,25 @@ impl Stacks {
                     mappings,
                 );
             }
-            None => self.finish(
-                copy.header.id,
-                so_far,
-                Some(Incomplete::MappingsLost),
-                catalog,
-                mappings,
-            ),
+            None => {
+                so_far.incomplete.get_or_insert(Incomplete::MappingsLost);
+                self.finish(copy.header.id, so_far, catalog, mappings);
+            }
         }
     }
 
-    /// Call when a table has arrived.
-    pub fn retry(&mut self, catalog: &mut Catalog, mappings: &mut Mappings) {
-        self.waiting_bytes = 0;
-        for unfinished in std::mem::take(&mut self.waiting) {
-            self.advance(unfinished, catalog, mappings);
-        }
+    /// When a table has arrived, give each of these to [`Self::advance`].
+    pub fn take_waiting(&mut self) -> Vec<Unfinished> {
+        self.waiting_pages = SharedPages::default();
+        std::mem::take(&mut self.waiting)
     }
 
-    fn advance(&mut self, mut stack: Unfinished, catalog: &mut Catalog, mappings: &mut Mappings) {
+    pub fn advance(
+        &mut self,
+        mut stack: Unfinished,
+        catalog: &mut Catalog,
+        mappings: &mut Mappings,
+    ) {
         let user_frames =
             stack.so_far.locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
         let most = MAX_USER_FRAMES.saturating_sub(user_frames);
@@ -189,12 +193,13 @@ impl Stacks {
                 Outcome::Finished(incomplete) => incomplete,
                 Outcome::Needs(module) => {
                     mappings.ask_for_table(module);
-                    if self.waiting_bytes < MAX_WAITING_BYTES {
-                        self.waiting_bytes += stack.copy.bytes();
+                    let bytes = self.waiting_pages.bytes() + self.waiting.len() * BYTES_OF_WAITING;
+                    if bytes < self.max_waiting_bytes {
+                        self.waiting_pages.add(&mut stack.copy);
                         self.waiting.push(stack);
                         return;
                     }
-                    Some(Incomplete::NoUnwindInfo)
+                    Some(Incomplete::TableNotReady)
                 }
             };
         let Unfinished { copy: StackCopy { header, .. }, so_far: mut strands, frames, .. } = stack;
@@ -207,14 +212,13 @@ impl Stacks {
         }
         let frames: Vec<Frame> = frames.into_iter().map(|(frame, _)| frame).collect();
         strands.locations.extend(mappings.locations(header.pid, header.time_ns, &frames, catalog));
-        self.finish(header.id, strands, incomplete, catalog, mappings);
+        self.finish(header.id, Strands { incomplete, ..strands }, catalog, mappings);
     }
 
     fn finish(
         &mut self,
         id: StackId,
-        Strands { mut locations, runs, is_own }: Strands,
-        mut incomplete: Option<Incomplete>,
+        Strands { mut locations, runs, is_own, mut incomplete }: Strands,
         catalog: &mut Catalog,
         mappings: &Mappings,
     ) {

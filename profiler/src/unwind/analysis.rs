@@ -56,7 +56,7 @@ pub fn undescribed_functions(elf: &Elf, described: &[Range<u64>]) -> Vec<Functio
     found
 }
 
-fn gaps(elf: &Elf, described: &[Range<u64>]) -> Vec<Range<u64>> {
+pub(super) fn gaps(elf: &Elf, described: &[Range<u64>]) -> Vec<Range<u64>> {
     let mut gaps = Vec::new();
     for section in elf.sections.iter().filter(|it| it.sh_flags(LE) & u64::from(SHF_EXECINSTR) != 0)
     {

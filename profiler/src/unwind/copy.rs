@@ -1,17 +1,42 @@
 //! Finishing a stack from its copy, with the same step as the probes.
 
 use super::store::Store;
+use crate::bytes::at;
 use crate::common::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
 use crate::common::message::{CopyHeader, PAGE_BYTES};
 use crate::common::table::{Mapping, Rule};
 use crate::common::unwind::{Memory, Step, Tables};
 use crate::process::Layout;
+use rustc_hash::FxHashSet;
+use std::rc::Rc;
 
 pub type Unwound = (Frame, std::ops::Range<u64>);
 
+type Page = Rc<[u8]>;
+
 pub struct StackCopy {
     pub header: CopyHeader,
-    pages: Vec<u8>,
+    /// `None` for one that could not be read.
+    pages: Vec<Option<Page>>,
+}
+
+/// The pages of the copies that are kept. A thread's outer frames seldom change, so most are shared.
+#[derive(Default)]
+pub struct SharedPages(FxHashSet<Page>);
+
+impl SharedPages {
+    pub fn add(&mut self, copy: &mut StackCopy) {
+        for page in copy.pages.iter_mut().flatten() {
+            match self.0.get(page) {
+                Some(known) => *page = Rc::clone(known),
+                None => _ = self.0.insert(Rc::clone(page)),
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len() * PAGE_BYTES
+    }
 }
 
 impl Memory for StackCopy {
@@ -22,17 +47,9 @@ impl Memory for StackCopy {
             offset if offset < first_bytes => offset,
             _ => address.wrapping_sub(second_base).saturating_add(first_bytes),
         } as usize;
-        let word = self
-            .pages
-            .get(offset..)
-            .and_then(<[u8]>::first_chunk)
-            .ok_or(Incomplete::CopyTooShort)?;
-        let is_read = |offset: usize| self.header.readable >> (offset / PAGE_BYTES) & 1 != 0;
-        if is_read(offset) && is_read(offset + 7) {
-            Ok(u64::from_ne_bytes(*word))
-        } else {
-            Err(Incomplete::UnreadableStack)
-        }
+        let page = self.pages.get(offset / PAGE_BYTES).ok_or(Incomplete::CopyTooShort)?;
+        let page = page.as_ref().ok_or(Incomplete::UnreadableStack)?;
+        at(page, offset % PAGE_BYTES).ok_or(Incomplete::BadFrame)
     }
 
     fn code(&self, address: u64) -> u64 {
@@ -51,6 +68,10 @@ impl Tables for View<'_> {
         self.layout.near(address)
     }
 
+    fn may_be_anonymous_code(&self, address: ProcessAddress) -> bool {
+        self.layout.has_code_at(address)
+    }
+
     fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
         self.store.map_or(Some(&Rule::FRAME_POINTER), |store| store.rule(module, offset))
     }
@@ -67,11 +88,9 @@ impl StackCopy {
         let (header, pages) = message.split_at_checked(size_of::<CopyHeader>())?;
         let header: CopyHeader = bytemuck::pod_read_unaligned(header);
         let pages_read = (u64::BITS - header.readable.leading_zeros()) as usize;
-        Some(Self { header, pages: pages.get(..pages_read * PAGE_BYTES)?.to_vec() })
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.pages.len()
+        let pages = pages.get(..pages_read * PAGE_BYTES)?.chunks(PAGE_BYTES).enumerate();
+        let pages = pages.map(|(nth, page)| (header.readable >> nth & 1 != 0).then(|| page.into()));
+        Some(Self { header, pages: pages.collect() })
     }
 
     /// Adds to `frames`, leaf first and each with its part of the stack, until it holds `most`.

@@ -5,6 +5,7 @@ pub mod arm64;
 pub mod builder;
 pub mod copy;
 pub mod eh_frame;
+mod fibers;
 mod gaps;
 pub mod spaces;
 pub mod store;

@@ -12,10 +12,16 @@ use std::rc::Rc;
 
 const REST_NS: u64 = 500_000_000;
 
+struct Published {
+    layout: Rc<Layout>,
+    range: Range<u32>,
+    digest: u64,
+}
+
 pub struct Spaces {
     maps: SpaceMaps,
     free: RangeAllocator<u32>,
-    published: FxHashMap<u32, (Rc<Layout>, Range<u32>)>,
+    published: FxHashMap<u32, Published>,
     /// A probe may still be reading a range that was just replaced, so each rests a while.
     resting: [Vec<Range<u32>>; 2],
     recycled_ns: u64,
@@ -43,16 +49,17 @@ impl Spaces {
         let mut before = self.published.remove(&pid);
         self.waiting.remove(&pid);
         let is_published = current.clone().is_some_and(|(as_of_ns, layout)| {
-            let same = before.take_if(|(published, _)| Rc::ptr_eq(published, &layout));
-            let Some(range) = same.map(|(_, range)| range).or_else(|| self.write(&layout)) else {
-                return false;
+            let same = before.take_if(|it| Rc::ptr_eq(&it.layout, &layout));
+            let Some(published) = same.or_else(|| self.write(&layout)) else { return false };
+            let Published { ref range, digest, .. } = published;
+            let space = AddressSpace {
+                as_of_ns,
+                mappings: Span { first: range.start, count: range.end - range.start },
+                digest,
+                has_anonymous_code: layout.program.has_anonymous_code.into(),
+                python: layout.program.python.map_or(bytemuck::Zeroable::zeroed(), |(_, it)| it),
             };
-            let mappings = Span { first: range.start, count: range.end - range.start };
-            let digest =
-                bytemuck::cast_slice(layout.mappings()).iter().copied().fold(self.seed, mix);
-            let python = layout.program.python.map_or(bytemuck::Zeroable::zeroed(), |(_, it)| it);
-            self.published.insert(pid, (layout, range));
-            let space = AddressSpace { as_of_ns, mappings, digest, python };
+            self.published.insert(pid, published);
             self.maps.spaces.insert(pid, space, 0).is_ok()
         });
         if !is_published {
@@ -60,7 +67,7 @@ impl Spaces {
             let _ = self.maps.spaces.remove(&pid);
             self.waiting.extend(current.map(|current| (pid, current)));
         }
-        self.resting[0].extend(before.map(|(_, range)| range));
+        self.resting[0].extend(before.map(|it| it.range));
     }
 
     pub fn recycle(&mut self, now_ns: u64) {
@@ -75,11 +82,13 @@ impl Spaces {
         }
     }
 
-    fn write(&mut self, layout: &Layout) -> Option<Range<u32>> {
+    fn write(&mut self, layout: &Rc<Layout>) -> Option<Published> {
         let count =
             Some(layout.mappings().len()).filter(|it| (1..=1 << MAPPING_BITS).contains(it))?;
         let range = self.free.allocate_range(count as u32).ok()?;
-        self.maps.mappings.write(range.start, layout.mappings());
-        Some(range)
+        let mappings: Vec<_> = layout.mappings().copied().collect();
+        self.maps.mappings.write(range.start, &mappings);
+        let digest = bytemuck::cast_slice(&mappings).iter().copied().fold(self.seed, mix);
+        Some(Published { layout: Rc::clone(layout), range, digest })
     }
 }

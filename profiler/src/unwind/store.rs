@@ -7,15 +7,23 @@ use crate::common::table::{MAX_MODULES, MAX_RULES, ROW_BITS, Row, Rule, Span, bi
 use crate::kernel::probes::TableMaps;
 use range_alloc::RangeAllocator;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// Beyond either of these, the tables that no process needs are evicted.
 const KEPT_ROWS: u32 = 2 << 20;
 const KEPT_TABLES: usize = 1024;
+const ROWS_AT_ONCE: usize = 1 << 16;
 
 enum Place {
     Kernel(Span),
-    /// There was no room, so stacks through this executable are finished from copies.
+    /// It is being loaded, or there was no room. Stacks through this executable are finished from copies.
     Here(Vec<Row>),
+}
+
+struct Loading {
+    module: ModuleId,
+    range: Range<u32>,
+    written: usize,
 }
 
 pub struct Store {
@@ -25,22 +33,29 @@ pub struct Store {
     rules: Vec<Rule>,
     rule_numbers: FxHashMap<Rule, u32>,
     places: FxHashMap<ModuleId, Place>,
+    loading: Vec<Loading>,
     /// The most tables that were left out of the kernel after an eviction.
     left_out: usize,
 }
 
 impl Store {
     pub fn new(maps: TableMaps) -> Self {
-        let (rules, rule_numbers, places) = Default::default();
+        let (rules, rule_numbers, places, loading) = Default::default();
         let free = RangeAllocator::new(0..1 << ROW_BITS);
-        Self { maps, free, rows_used: 0, rules, rule_numbers, places, left_out: 0 }
+        Self { maps, free, rows_used: 0, rules, rule_numbers, places, loading, left_out: 0 }
     }
 
+    /// Call [`Self::load_some`] after this, until it is done.
     pub fn add(&mut self, Built(module, Table { mut rows, rules }): Built) {
         let numbers: Vec<u32> = rules.into_iter().map(|rule| self.number(rule)).collect();
         rows.iter_mut().for_each(|row| row.rule = numbers[row.rule as usize]);
         log::debug!("executable {} has {} unwind rows", module.0, rows.len());
         self.place(module, rows);
+    }
+
+    /// Waits until the probes can read all that has been added.
+    pub fn settle(&mut self) {
+        self.maps.rows.settle();
     }
 
     /// Evicts the tables of the executables that are gone and, once there are many, of all that aren't
@@ -72,6 +87,7 @@ impl Store {
                     self.place(module, rows);
                 }
             }
+            while self.load_some() {}
         }
         self.left_out = self.left_out.max(self.outside_kernel());
         evicted
@@ -97,24 +113,36 @@ impl Store {
         })
     }
 
+    /// The recorder can use the rows at once, and the probes once they are loaded.
     fn place(&mut self, module: ModuleId, rows: Vec<Row>) {
         let can_fit = rows.len() <= 1 << ROW_BITS
             && module.0 < MAX_MODULES
             && rows.iter().all(|row| row.rule < MAX_RULES);
-        let place = match can_fit.then(|| self.free.allocate_range(rows.len() as u32)) {
-            Some(Ok(range)) if self.maps.rows.write(range.start, &rows).is_ok() => {
-                let span = Span { first: range.start, count: rows.len() as u32 };
-                self.maps.modules.write(module.0, &[span]);
-                self.rows_used += span.count;
-                Place::Kernel(span)
-            }
-            Some(Ok(range)) => {
-                self.free.free_range(range);
-                Place::Here(rows)
-            }
-            _ => Place::Here(rows),
+        if let Some(Ok(range)) = can_fit.then(|| self.free.allocate_range(rows.len() as u32)) {
+            self.loading.push(Loading { module, range, written: 0 });
+        }
+        self.places.insert(module, Place::Here(rows));
+    }
+
+    /// Takes a few milliseconds to give the probes some more rows. Returns whether any are left.
+    pub fn load_some(&mut self) -> bool {
+        let Some(Loading { module, range, written }) = self.loading.pop() else { return false };
+        let rows = match self.places.get(&module) {
+            Some(Place::Here(rows)) => rows.get(written..).unwrap_or_default(),
+            _ => &[],
         };
-        self.places.insert(module, place);
+        let (now, later) = rows.split_at(rows.len().min(ROWS_AT_ONCE));
+        if now.is_empty() || self.maps.rows.write(range.start + written as u32, now).is_err() {
+            self.free.free_range(range);
+        } else if later.is_empty() {
+            let span = Span { first: range.start, count: range.end - range.start };
+            self.maps.modules.write(module.0, &[span]);
+            self.rows_used += span.count;
+            self.places.insert(module, Place::Kernel(span));
+        } else {
+            self.loading.push(Loading { module, range, written: written + now.len() });
+        }
+        !self.loading.is_empty()
     }
 
     fn outside_kernel(&self) -> usize {

@@ -1,12 +1,16 @@
 //! One executable's unwind table.
 
 use super::eh_frame::{CallFrames, Function};
-use super::{analysis, gaps};
+use super::{analysis, fibers, gaps};
 use crate::common::frame::CodeOffset;
 use crate::common::table::{Row, Rule};
 use crate::elf::{Elf, Reader};
 use rustc_hash::FxHashMap;
 use std::fs::File;
+use std::ops::Range;
+
+/// Each takes a pass over the rows, and a real file has a few.
+const MAX_OVERRIDES: usize = 64;
 
 /// Its rows start at offset 0, so every address has one, and number the table's own `rules`.
 pub struct Table {
@@ -36,10 +40,30 @@ impl Table {
         add_where_free(&mut functions, own_table.map(|it| it.functions()).unwrap_or_default());
         let known = gaps::known_functions(&elf, &mut functions);
         add_where_free(&mut functions, known);
+        let roots = fibers::roots(&elf, &functions);
         let described: Vec<_> =
             functions.iter().map(|function| function.addresses.clone()).collect();
         add_where_free(&mut functions, analysis::undescribed_functions(&elf, &described));
-        Self::from_functions(&functions, elf.image.code_base)
+        let mut table = Self::from_functions(&functions, elf.image.code_base);
+        for (addresses, rule) in roots.into_iter().take(MAX_OVERRIDES) {
+            table.overwrite(addresses, rule, elf.image.code_base);
+        }
+        table
+    }
+
+    fn overwrite(&mut self, addresses: Range<u64>, rule: Rule, code_base: u64) {
+        let offset = |address: u64| address.checked_sub(code_base)?.try_into().ok().map(CodeOffset);
+        let bounds = offset(addresses.start).zip(offset(addresses.end));
+        let Some((start, end)) = bounds.filter(|(start, end)| start < end) else { return };
+        let number = self.rules.iter().position(|it| *it == rule).unwrap_or_else(|| {
+            self.rules.push(rule);
+            self.rules.len() - 1
+        });
+        let first = self.rows.partition_point(|row| row.start < start);
+        let last = self.rows.partition_point(|row| row.start <= end);
+        let after = Row { start: end, ..self.rows[last - 1] };
+        self.rows.splice(first..last, [Row { start, rule: number as u32 }, after]);
+        self.rows.dedup_by_key(|row| row.rule);
     }
 
     /// `functions` is sorted. Of two that overlap, the first counts.

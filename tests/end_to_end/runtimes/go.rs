@@ -5,11 +5,15 @@ fn compilers() -> [String; 2] {
     ["/usr/bin/go".into(), runtime("go-nocgo-1.26").join("bin/go").to_str().unwrap().to_owned()]
 }
 
-fn record<'a>(lab: &'a Lab, go: &str, arguments: &str) -> Recorded<'a> {
+fn build(lab: &Lab, go: &str, arguments: &str) {
     // Newer versions compile their standard library once for each cache.
     let cache = runtime("").join("go-cache");
     let settings = format!("GOCACHE={} GOFLAGS= CGO_ENABLED=1 CC=gcc", cache.display());
-    lab.shell(&format!("unset GOROOT; {settings} {go} build -o app {arguments}")).ok();
+    lab.shell(&format!("unset GOROOT; {settings} {go} build {arguments}")).ok();
+}
+
+fn record<'a>(lab: &'a Lab, go: &str, arguments: &str) -> Recorded<'a> {
+    build(lab, go, &format!("-o app {arguments}"));
     lab.record("-- ./app")
 }
 
@@ -54,8 +58,7 @@ fn a_stack_goes_through_c_and_back() {
     for go in compilers() {
         for flags in ["-ldflags=-w", "-buildmode=pie -ldflags='-w -extldflags=-fuse-ld=lld'"] {
             let cpu = record(&lab, &go, &format!("{flags} bridge.go")).folded("cpu");
-            let across =
-                "^ app runtime.goexit runtime.main main.main .. runtime.asmcgocall .. across";
+            let across = "^ app runtime.goexit runtime.main main.main .. runtime.cgocall runtime.asmcgocall .. across";
             cpu.only("spin").assert_share(98, &format!("{across} spin"));
             cpu.only("main.back*")
                 .assert_share(98, &format!("{across} back crosscall2 .. main.back*"));
@@ -71,4 +74,34 @@ fn its_calls_are_not_timed_and_its_heap_is_said_to_be_unseen() {
     lab.run("hotwait record --time-calls main.addUp -- ./app")
         .assert(125, &["`main.addUp` can't be timed", "Go"]);
     lab.run("hotwait record --alloc -- ./app").assert(0, &["Go's own heap"]);
+}
+
+#[test]
+fn work_on_the_system_stack_stands_under_its_goroutine() {
+    let lab = Lab::default();
+    bring(&lab, "detours.go");
+    for go in compilers() {
+        for mode in ["exe", "pie"] {
+            let cpu = record(&lab, &go, &format!("-buildmode={mode} detours.go")).folded("cpu");
+            let growth = "^ app runtime.goexit .. main.climb runtime.morestack runtime.newstack";
+            cpu.only("runtime.copystack").assert_share(95, growth);
+            let large = "main.hoard .. runtime.(*mheap).alloc runtime.systemstack";
+            cpu.only("runtime.(*mheap).alloc.func1").assert_share(90, large);
+            // The scheduler works for no goroutine.
+            cpu.assert_none("main.* .. runtime.schedule");
+        }
+    }
+}
+
+#[test]
+fn so_does_that_of_a_shared_library() {
+    let lab = Lab::default();
+    bring(&lab, "detours.go");
+    let exports = "package main\nimport \"C\"\n//export run\nfunc run() { main() }\n";
+    std::fs::write(lab.path("exports.go"), exports).unwrap();
+    std::fs::write(lab.path("host.c"), "void run(void); int main(void) { run(); }").unwrap();
+    build(&lab, &compilers()[0], "-o lib.so -buildmode=c-shared detours.go exports.go");
+    lab.shell("gcc host.c ./lib.so -o app").ok();
+    let cpu = lab.record("-- ./app").folded("cpu");
+    cpu.only("runtime.copystack").assert_share(95, "main.climb runtime.morestack runtime.newstack");
 }

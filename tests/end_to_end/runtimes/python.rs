@@ -125,3 +125,27 @@ fn a_second_copy_of_the_interpreter_hides_nothing() {
     let cpu = lab.record(&format!("-- {DEBIANS} -IS shop.py mixed 0.3")).folded("cpu");
     cpu.only("deflate").assert_share(100, "mixed~(* pack~(*");
 }
+
+#[test]
+fn a_sub_interpreters_frames_stand_under_those_of_the_thread_that_runs_it() {
+    let lab = Lab::default();
+    bring(&lab, "tenants.py");
+    for python in all() {
+        let cpu = lab.record(&format!("-- {python} -IS tenants.py")).folded("cpu");
+        cpu.assert_share(50, "*_tenant~(*");
+        let own = "_start .. <module>~(tenants.py:*) .. host~(* .. <module>~(<* own_tenant~(*";
+        cpu.only("own_tenant~(*").assert_share(98, own);
+        let lent = "Thread.run~(* .. host~(tenants.py:*) .. <module>~(<* lent_tenant~(*";
+        cpu.only("lent_tenant~(*").assert_share(98, lent);
+        cpu.assert_none("_start .. lent_tenant~(*");
+    }
+}
+
+#[test]
+fn a_greenlet_has_a_root_and_none_of_the_frames_of_another() {
+    let lab = Lab::default();
+    bring(&lab, "greenlets.py");
+    let cpu = lab.record(&format!("-- {DEBIANS} -I greenlets.py")).folded("cpu");
+    cpu.assert_share(60, "work~(*");
+    cpu.only("work~(*").assert_share(99, "^ python* *inner_bootstrap* .. take_turns~(* work~(*");
+}

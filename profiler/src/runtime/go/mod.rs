@@ -7,6 +7,7 @@
 //! ```
 
 mod module;
+mod switches;
 mod table;
 
 use super::{CodeTable, Runtime};
@@ -15,14 +16,16 @@ use crate::common::table::{Register, Rule, RuleKind, SavedAt};
 use crate::elf::Elf;
 use crate::unwind::eh_frame::Function;
 pub use module::is_go;
+use std::ops::Range;
+use switches::Layout;
 use table::{Entry, Table};
 
 /// As many as the kernel has room for.
 const MAX_RULES: usize = 1 << 24;
 const MAX_INLINED: usize = 256;
 
-/// They leave a goroutine for good, so whatever lies above them is another thread's by now.
-const LEAVERS: [&str; 2] = ["runtime.mcall", "runtime.morestack"];
+/// It gives the thread its next goroutine.
+const DISPATCHER: &str = "runtime.execute";
 const SIGNAL_HANDLER: &str = "runtime.sigtramp";
 const SIGNAL_RETURN: &str = "runtime.sigreturn";
 
@@ -37,8 +40,10 @@ impl Runtime for Go {
 impl CodeTable for Table<'_> {
     fn functions(&self) -> Vec<Function> {
         let (mut functions, mut budget) = (Vec::<Function>::new(), MAX_RULES);
+        let mut switchers = self.entries().filter(|it| it.name == switches::SYSTEM_STACK);
+        let layout = switchers.find_map(|it| Layout::of(&self.instructions(&it)));
         for entry in self.entries() {
-            let function = self.function(&entry, budget);
+            let function = self.function(&entry, layout, budget);
             budget = budget.saturating_sub(function.rules.len());
             if let Some(last) = functions.last_mut() {
                 last.addresses.end = last.addresses.end.min(function.addresses.start);
@@ -64,7 +69,7 @@ impl CodeTable for Table<'_> {
 }
 
 impl Table<'_> {
-    fn function(&self, entry: &Entry, most: usize) -> Function {
+    fn function(&self, entry: &Entry, layout: Option<Layout>, most: usize) -> Function {
         let whole = |kind| Function {
             addresses: entry.addresses.clone(),
             rules: vec![(entry.addresses.start, Rule::of_kind(kind))],
@@ -75,17 +80,20 @@ impl Table<'_> {
             let rules = vec![(start, Rule::of_kind(RuleKind::Signal))];
             return Function { addresses: start..entry.addresses.end, rules };
         }
-        if entry.is_top && entry.name != SIGNAL_HANDLER || LEAVERS.contains(&entry.name) {
+        if entry.is_top && entry.name != SIGNAL_HANDLER {
             return whole(RuleKind::Root);
         }
         let sizes: Vec<_> = self.frame_sizes(entry).take(most).collect();
         let has_frame = sizes.iter().any(|(_, bytes)| *bytes > 0);
+        let is_known_switch = entry.switches_stacks && switches::ALL.contains(&entry.name);
+        let kind =
+            if entry.name == DISPATCHER { RuleKind::GoroutineIsNew } else { RuleKind::Offset };
         let rule = |bytes: i32| {
-            let plain = Rule::of_kind(RuleKind::Offset);
+            let plain = Rule::of_kind(kind);
             let framed = Rule { fp: SavedAt::Cfa, fp_offset: -16, ..plain };
             match bytes {
-                // Only the frame pointer leads back from the thread's own stack to a goroutine's.
-                _ if entry.switches_stacks && (bytes > 0 || !has_frame) => {
+                // The others, such as those that read the clock, keep their frame pointer.
+                _ if entry.switches_stacks && !is_known_switch && (bytes > 0 || !has_frame) => {
                     Rule { base: Register::RBP, offset: 16, ..framed }
                 }
                 0 => plain,
@@ -94,8 +102,22 @@ impl Table<'_> {
             }
         };
         let end = sizes.last().map_or(entry.addresses.start, |(addresses, _)| addresses.end);
-        let rules = sizes.into_iter().map(|(addresses, bytes)| (addresses.start, rule(bytes)));
-        Function { addresses: entry.addresses.start..end, rules: rules.collect() }
+        let rules = if is_known_switch {
+            let usual = |address| {
+                let index = sizes.partition_point(|(addresses, _)| addresses.end <= address);
+                sizes.get(index).map_or(Rule::UNSUPPORTED, |(_, bytes)| rule(*bytes))
+            };
+            switches::rules(entry.name, &self.instructions(entry), layout, usual)
+        } else {
+            sizes.iter().map(|(addresses, bytes)| (addresses.start, rule(*bytes))).collect()
+        };
+        Function { addresses: entry.addresses.start..end, rules }
+    }
+
+    fn instructions(&self, entry: &Entry) -> Vec<iced_x86::Instruction> {
+        let Range { start, end } = entry.addresses;
+        let code = self.elf.bytes(start..end.min(start.saturating_add(switches::MAX_BYTES)));
+        switches::decode(code.unwrap_or_default(), start)
     }
 
     fn frame(&self, name: &str, entry: &Entry, address: u64) -> SourceFrame {

@@ -36,7 +36,7 @@ struct Shape {
 }
 
 pub struct Table<'a> {
-    elf: &'a Elf<'a>,
+    pub elf: &'a Elf<'a>,
     shape: Shape,
     text: u64,
     names: &'a [u8],

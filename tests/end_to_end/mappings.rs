@@ -1,0 +1,73 @@
+//! Code in unusual places, and in very many.
+
+use hotwait_tests::{Lab, Recorded, number};
+
+const MAIN: &str = "^ mapper _start .. main";
+
+/// With the recorder's peak, in megabytes.
+fn record<'a>(lab: &'a Lab, arguments: &str) -> (Recorded<'a>, u64) {
+    let recorded =
+        lab.recorded(lab.run(&format!("/usr/bin/time -f peak=%M hotwait record {arguments}")));
+    let kilobytes: u64 =
+        recorded.run.stderr.rsplit("peak=").next().unwrap().trim().parse().unwrap();
+    (recorded, kilobytes >> 10)
+}
+
+#[test]
+fn thousands_of_pieces_of_compiled_code_take_little_memory_and_are_unwound_in_the_kernel() {
+    let lab = Lab::default();
+    let (recorded, peak) = record(&lab, "-- mapper pieces 20000");
+    assert!(peak < 120, "{peak} MB");
+    let through = recorded.folded("cpu").only("[anonymous~code]*");
+    through.assert_share(100, &format!("{MAIN} pieces [anonymous~code]* leaf"));
+    let in_kernel = number(&recorded.json("summary")["samples"]["unwound_in_kernel"]);
+    assert!(in_kernel * 2 > through.total(), "{:#?}", recorded.run);
+}
+
+#[test]
+fn so_do_thousands_of_mappings_of_files() {
+    let lab = Lab::default();
+    let (recorded, peak) = record(&lab, "-- mapper views 10000");
+    assert!(peak < 120, "{peak} MB");
+    recorded.folded("cpu").only("leaf").assert_share(90, &format!("{MAIN} views leaf"));
+}
+
+#[test]
+fn a_return_address_between_the_pieces_is_no_frame() {
+    let lab = Lab::default();
+    for unwind in ["auto", "user"] {
+        let cpu =
+            lab.record(&format!("--unwind {unwind} -- mapper astray 1000000000")).folded("cpu");
+        cpu.assert_share(80, "^ mapper [incomplete:~no~unwind~info] [anonymous~code]*");
+        cpu.assert_none("[anonymous~code]* [anonymous~code]*");
+    }
+}
+
+#[test]
+fn code_that_is_copied_to_its_own_address_keeps_its_names_and_rules() {
+    let lab = Lab::default();
+    let path = format!("{MAIN} moved outer inner leaf");
+    lab.record("-- mapper moved 500").folded("cpu").only("leaf").assert_share(98, &path);
+    let mut running = lab.start("mapper moved 60000");
+    running.await_line("ready");
+    let attached = lab.record(&format!("-d 0.3 -p {}", running.pid()));
+    attached.folded("cpu").assert_share(100, &path);
+}
+
+#[test]
+fn other_code_in_its_place_has_neither() {
+    let lab = Lab::default();
+    let cpu = lab.record("-- mapper replaced 1500").folded("cpu");
+    cpu.only("leaf").assert_share(100, &format!("{MAIN} replaced [anonymous~code]* leaf"));
+}
+
+/// The libraries of rustc have millions of rows, and its stacks are deep.
+#[test]
+fn no_stack_is_given_up_while_its_table_is_built() {
+    let lab = Lab::default();
+    let source = hotwait_tests::source("tests/workloads/sync.rs");
+    let compile = format!("{} -O -g --edition=2024 {}", env!("RUSTC"), source.display());
+    let cpu = lab.record(&format!("-- {compile}")).folded("cpu --comm rustc");
+    let incomplete = cpu.only("[incomplete:*");
+    assert!(cpu.total() > 100 && incomplete.total() * 50 <= cpu.total(), "{incomplete}");
+}
