@@ -1,9 +1,9 @@
-//! Looking a few exported symbols up. The hash tables are left alone: `object` panics on broken ones.
+//! Looking a few exported symbols up, one after the other: `object` panics on broken hash tables.
 
-use super::Elf;
+use super::{Elf, Symbols};
 use object::LittleEndian as LE;
-use object::elf::{SHT_DYNSYM, Sym64};
-use object::read::elf::{SectionHeader, Sym};
+use object::elf::Sym64;
+use object::read::elf::Sym;
 use std::ops::Range;
 
 /// Of the symbols, and of their names. No runtime has nearly as much.
@@ -11,37 +11,32 @@ const MAX_BYTES: u64 = 32 << 20;
 
 pub struct Exports<'a> {
     pub elf: &'a Elf<'a>,
-    symbols: &'a [Sym64<LE>],
-    names: &'a [u8],
+    symbols: Symbols<'a>,
 }
 
 impl<'a> Exports<'a> {
     pub fn of(elf: &'a Elf<'a>) -> Option<Self> {
-        let symbols = elf.sections.iter().find(|section| section.sh_type(LE) == SHT_DYNSYM)?;
-        let names = elf.sections.section(symbols.link(LE)).ok()?;
-        (symbols.sh_size(LE).max(names.sh_size(LE)) <= MAX_BYTES).then_some(())?;
-        let symbols = symbols.data_as_array(LE, elf.data).ok()?;
-        Some(Self { elf, symbols, names: names.data(LE, elf.data).ok()? })
+        Some(Self { elf, symbols: Symbols::dynamic(elf, MAX_BYTES).ok()?? })
     }
 
     pub fn find(&self, name: &str) -> Option<Range<u64>> {
         let is_it = |symbol: &&Sym64<LE>| {
-            let rest = self.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
+            let rest = self.symbols.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
             !symbol.is_undefined(LE) && matches!(rest.strip_prefix(name.as_bytes()), Some([0, ..]))
         };
-        let symbol = self.symbols.iter().find(is_it)?;
+        let symbol = self.symbols.all.iter().find(is_it)?;
         Some(symbol.st_value(LE)..symbol.st_value(LE).saturating_add(symbol.st_size(LE)))
     }
 
     /// The functions whose names start so.
     pub fn starting_with(&self, prefix: &str) -> Vec<Range<u64>> {
         let is_one = |symbol: &&Sym64<LE>| {
-            let name = self.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
+            let name = self.symbols.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
             !symbol.is_undefined(LE) && name.starts_with(prefix.as_bytes())
         };
         let addresses =
             |it: &Sym64<LE>| it.st_value(LE)..it.st_value(LE).saturating_add(it.st_size(LE));
-        self.symbols.iter().filter(is_one).map(addresses).collect()
+        self.symbols.all.iter().filter(is_one).map(addresses).collect()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -53,8 +48,28 @@ impl<'a> Exports<'a> {
 mod tests {
     use super::*;
     use crate::elf::Reader;
-    use object::elf::{SHT_GNU_HASH, SHT_HASH};
+    use object::elf::{SHT_DYNSYM, SHT_GNU_HASH, SHT_HASH};
+    use object::read::elf::SectionHeader;
     use std::os::unix::fs::FileExt;
+
+    #[test]
+    fn either_hash_table_counts_the_symbols_as_their_section_does() {
+        for kind in [SHT_GNU_HASH, SHT_HASH] {
+            let file = crate::process::own_vdso().unwrap();
+            let data = Reader::cached(&file);
+            let elf = Elf::parse(&data).unwrap();
+            let section = |kind| elf.sections.iter().find(|it| it.sh_type(LE) == kind);
+            // Some kernels give their vDSO only one of the two.
+            let other = section(SHT_GNU_HASH + SHT_HASH - kind).filter(|_| section(kind).is_some());
+            other.inspect(|it| file.write_all_at(&[0; 16], it.sh_offset(LE)).unwrap());
+            file.write_all_at(&[0; 8], 0x28).unwrap();
+            let data = Reader::cached(&file);
+            let bare = Elf::parse(&data).unwrap();
+            assert!(!bare.has_code_sections());
+            let bytes = size_of_val(Exports::of(&bare).unwrap().symbols.all);
+            assert_eq!(bytes as u64, section(SHT_DYNSYM).unwrap().sh_size(LE));
+        }
+    }
 
     #[test]
     fn broken_hash_tables_do_no_harm() {

@@ -3,22 +3,31 @@
 mod architecture;
 pub mod code;
 mod compressed;
+mod dynamic;
 mod exports;
+pub mod plt;
 mod reader;
+mod symbols;
 
 pub use architecture::Architecture;
+pub use dynamic::Dynamic;
 pub use exports::Exports;
 pub use reader::{MAX_PART_BYTES, Reader};
+pub use symbols::{Symbols, string_at};
 
 use crate::common::frame::CodeOffset;
 use anyhow::{Context, Result};
-use object::elf::{FileHeader64, PF_X, PT_LOAD, ProgramHeader64, SHT_NOBITS, SectionHeader64};
+use object::elf::{
+    FileHeader64, PF_X, PT_LOAD, ProgramHeader64, SHF_EXECINSTR, SHT_NOBITS, SectionHeader64,
+};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, SectionTable};
 use object::{LittleEndian as LE, ReadRef};
 use std::ops::Range;
 
 /// Real notes are a few dozen bytes.
 const MAX_NOTE_BYTES: u64 = 1 << 16;
+/// A linked file has a handful.
+const MAX_CODE_SECTIONS: usize = 1024;
 
 pub type Header = FileHeader64<LE>;
 pub type Data<'a> = &'a Reader<'a>;
@@ -124,6 +133,24 @@ impl<'a> Elf<'a> {
 
     pub fn is_debug_only(&self) -> bool {
         self.section(".text").is_some_and(|text| text.sh_type(LE) == SHT_NOBITS)
+    }
+
+    /// Those that lie where the program headers have code.
+    pub fn code_sections(&self) -> impl Iterator<Item = Range<u64>> {
+        let code =
+            self.sections.iter().filter(|it| it.sh_flags(LE) & u64::from(SHF_EXECINSTR) != 0);
+        code.take(MAX_CODE_SECTIONS)
+            .filter_map(|it| Some(it.sh_addr(LE)..it.sh_addr(LE).checked_add(it.sh_size(LE))?))
+            .filter(|all| {
+                self.image
+                    .segment_at(all.start)
+                    .is_some_and(|it| it.is_code && all.end <= it.addresses.end)
+            })
+    }
+
+    /// Not where the section headers were removed, or overwritten.
+    pub fn has_code_sections(&self) -> bool {
+        self.code_sections().next().is_some()
     }
 
     pub fn addresses_of(&self, name: &str) -> Option<Range<u64>> {

@@ -2,11 +2,11 @@
 //!
 //! This is only a forecast. A file that it misses takes the copy path for a moment.
 
-use crate::elf::{Elf, Reader};
+use crate::elf::{Dynamic, Elf, MAX_PART_BYTES, Reader, string_at};
 use crate::files;
 use object::LittleEndian as LE;
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, SHT_DYNAMIC};
-use object::read::elf::{Dyn, ProgramHeader, SectionHeader};
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
+use object::read::elf::ProgramHeader;
 use std::env;
 use std::ffi::OsStr;
 use std::io::Read;
@@ -60,12 +60,11 @@ fn needed_by(path: &Path) -> Option<Vec<PathBuf>> {
     let elf = Elf::parse(&data).ok()?;
     let loader =
         elf.program_headers.iter().find_map(|segment| segment.interpreter(LE, elf.data).ok()?);
-    let section = elf.sections.iter().find(|section| section.sh_type(LE) == SHT_DYNAMIC)?;
-    let (entries, strings) = section.dynamic(LE, elf.data).ok()??;
-    let strings = elf.sections.strings(LE, elf.data, strings).ok()?;
+    let dynamic = Dynamic::of(&elf)?;
+    let strings = dynamic.strings(MAX_PART_BYTES)?;
     let values = |tag| {
-        let tagged = entries.iter().filter(move |entry| entry.d_tag(LE) == tag);
-        tagged.filter_map(move |entry| Some(OsStr::from_bytes(entry.string(LE, strings).ok()?)))
+        let names = dynamic.values(tag).filter_map(|offset| string_at(strings, offset));
+        names.map(|name| OsStr::from_bytes(name.to_bytes()))
     };
     let origin = path.canonicalize().ok()?.parent()?.to_owned();
     let from_environment = env::var_os("LD_LIBRARY_PATH");

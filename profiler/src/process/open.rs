@@ -12,7 +12,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub const VDSO: &str = "[vdso]";
-const UNWIND_SECTIONS: [&str; 3] = [".eh_frame", ".gopclntab", ".data.rel.ro.gopclntab"];
+/// Beside `.eh_frame`.
+const UNWIND_SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
 
 pub struct Opened {
     pub file: File,
@@ -107,6 +108,7 @@ pub fn describe(file: File) -> Result<Opened> {
         Architecture::NATIVE.check(&data)?;
         let elf = Elf::parse(&data)?;
         let sections = UNWIND_SECTIONS.iter().filter_map(|name| elf.addresses_of(name));
+        let sections = sections.chain(crate::unwind::eh_frame::addresses(&elf));
         let bytes = sections.map(|it| it.end - it.start).fold(0, u64::saturating_add);
         (elf.image.clone(), bytes, runtime::engine_in(&elf))
     };

@@ -3,14 +3,11 @@
 
 use super::native::{Functions, plain};
 use crate::elf::code::{self, Flow};
-use crate::elf::{Elf, MAX_PART_BYTES};
-use crate::text::size;
-use anyhow::{Context, Result, ensure};
+use crate::elf::{Elf, MAX_PART_BYTES, Symbols};
+use anyhow::{Result, ensure};
 use object::LittleEndian as LE;
-use object::elf::{
-    SHT_DYNSYM, SHT_SYMTAB, STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT,
-};
-use object::read::elf::{SectionHeader, Sym};
+use object::elf::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
+use object::read::elf::Sym;
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::ops::Range;
@@ -56,6 +53,8 @@ pub struct SymbolTables<'a> {
     /// Places in the code that have no size, as in hand-written assembly.
     labels: Vec<Entry<'a>>,
     variables: Vec<Entry<'a>>,
+    /// Whether the functions that are not exported are listed too.
+    has_all: bool,
     /// Nameless functions that an exported one does nothing but jump to, by their start.
     bodies: FxHashMap<u64, String>,
     entries: FxHashMap<u64, String>,
@@ -64,10 +63,11 @@ pub struct SymbolTables<'a> {
 impl<'a> SymbolTables<'a> {
     /// Adds one of the module's files, and says what it has.
     pub fn add(&mut self, elf: &Elf<'a>) -> Result<Option<&'static str>> {
+        let exports = Symbols::dynamic(elf, MAX_PART_BYTES)?.inspect(|it| self.add_table(elf, it));
         ensure!(!elf.has_broken_sections, "its section headers are broken");
-        let has_exports = self.add_table(elf, SHT_DYNSYM)?;
-        let has_all = self.add_table(elf, SHT_SYMTAB)?;
-        Ok(has_all.then_some("symbol table").or(has_exports.then_some("exported symbols")))
+        let all = Symbols::full(elf, MAX_PART_BYTES)?.inspect(|it| self.add_table(elf, it));
+        self.has_all |= all.is_some();
+        Ok(all.map(|_| "symbol table").or(exports.map(|_| "exported symbols")))
     }
 
     /// Call this once all files are added. `program` is the one that has the code.
@@ -85,22 +85,8 @@ impl<'a> SymbolTables<'a> {
         }
     }
 
-    fn add_table(&mut self, elf: &Elf<'a>, kind: u32) -> Result<bool> {
-        const BROKEN: &str = "its symbol table is broken";
-        let Some(section) = elf.sections.iter().find(|section| section.sh_type(LE) == kind) else {
-            return Ok(false);
-        };
-        let strings = elf.sections.section(section.link(LE)).ok().context(BROKEN)?;
-        let bytes = section.sh_size(LE).max(strings.sh_size(LE));
-        ensure!(
-            bytes <= MAX_PART_BYTES,
-            "its symbol table of {} is past the limit of 1 GiB",
-            size(bytes)
-        );
-        let table = elf.sections.symbols(LE, elf.data, kind).ok().context(BROKEN)?;
-        // One read for all names, rather than one each.
-        let strings = strings.data(LE, elf.data).ok().context(BROKEN)?;
-        for symbol in table.iter().filter(|symbol| !symbol.is_undefined(LE)) {
+    fn add_table(&mut self, elf: &Elf<'a>, table: &Symbols<'a>) {
+        for symbol in table.all.iter().filter(|symbol| !symbol.is_undefined(LE)) {
             let start = symbol.st_value(LE);
             let addresses = start..start.saturating_add(symbol.st_size(LE));
             let is_code = || elf.image.segment_at(start).is_some_and(|segment| segment.is_code);
@@ -113,9 +99,7 @@ impl<'a> SymbolTables<'a> {
                 (STT_NOTYPE, ..) if is_code() => &mut self.labels,
                 _ => continue,
             };
-            let name = strings
-                .get(symbol.st_name(LE) as usize..)
-                .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+            let name = table.name_of(symbol);
             list.extend(name.filter(|name| !name.is_empty() && !is_marker(name)).map(|name| {
                 Entry {
                     addresses,
@@ -124,7 +108,6 @@ impl<'a> SymbolTables<'a> {
                 }
             }));
         }
-        Ok(true)
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &Entry<'a>> {
@@ -139,7 +122,8 @@ impl<'a> SymbolTables<'a> {
             .map(|it| it.addresses.clone())
     }
 
-    /// A name that is no export's. A label holds up to the next function.
+    /// A name that is no export's. A label holds up to the next function; where those may have no
+    /// symbols, only in the function that it is known to lie in.
     pub fn private_name_at(&self, address: u64, function_start: Option<u64>) -> Option<String> {
         let start_before = |list: &[Entry]| {
             list[..list.partition_point(|it| it.addresses.start <= address)]
@@ -151,8 +135,15 @@ impl<'a> SymbolTables<'a> {
             let next_function = function_start
                 .max(start_before(&self.functions))
                 .max(start_before(&self.local_functions));
-            (next_function <= Some(start))
-                .then(|| &self.labels[self.labels.partition_point(|it| it.addresses.start < start)])
+            let label = &self.labels[self.labels.partition_point(|it| it.addresses.start < start)];
+            let holds = if !label.addresses.is_empty() {
+                label.addresses.contains(&address)
+            } else if self.has_all {
+                next_function <= Some(start)
+            } else {
+                function_start.is_some_and(|function| function <= start)
+            };
+            holds.then_some(label)
         };
         aliases_at(&self.local_functions, address).first().or_else(label).map(Entry::name)
     }

@@ -38,7 +38,7 @@ pub struct CallFrames<'a> {
 
 impl<'a> CallFrames<'a> {
     pub fn of(elf: &Elf<'a>) -> Option<Self> {
-        let addresses = elf.addresses_of(".eh_frame").or_else(|| find_through_header(elf))?;
+        let addresses = addresses(elf)?;
         let bases = BaseAddresses::default().set_eh_frame(addresses.start);
         let mut section = EhFrame::new(elf.bytes(addresses)?, LittleEndian);
         section.set_address_size(8);
@@ -203,7 +203,13 @@ fn cfa_from(operations: &[Operation<Bytes>]) -> Option<Rule> {
     Some(Rule { addend: addend.try_into().ok()?, ..based_on(kind, *register, *offset)? })
 }
 
-/// For a file without section headers. The entries end with one of length zero.
+/// Where a file's `.eh_frame` lies.
+pub fn addresses(elf: &Elf) -> Option<Range<u64>> {
+    let section = elf.addresses_of(".eh_frame").filter(|_| elf.has_code_sections());
+    section.or_else(|| find_through_header(elf))
+}
+
+/// For a file without section headers. It ends with the last entry that the header's index has.
 fn find_through_header(elf: &Elf) -> Option<Range<u64>> {
     let segment = elf.program_header(object::elf::PT_GNU_EH_FRAME)?;
     let address = segment.p_vaddr(object::LittleEndian);
@@ -211,6 +217,15 @@ fn find_through_header(elf: &Elf) -> Option<Range<u64>> {
         elf.bytes(address..address.checked_add(segment.p_memsz(object::LittleEndian))?)?,
         LittleEndian,
     );
-    let header = header.parse(&BaseAddresses::default().set_eh_frame_hdr(address), 8).ok()?;
-    Some(header.eh_frame_ptr().direct().ok()?..u64::MAX)
+    let bases = BaseAddresses::default().set_eh_frame_hdr(address);
+    let header = header.parse(&bases, 8).ok()?;
+    let start = header.eh_frame_ptr().direct().ok()?;
+    let by_index = || {
+        let index = header.table()?;
+        let mut entries = index.iter(&bases);
+        let last = std::iter::from_fn(|| entries.next().ok()??.1.direct().ok()).max()?;
+        let length = u32::from_le_bytes(*elf.bytes(last..last.checked_add(4)?)?.first_chunk()?);
+        last.checked_add(4 + u64::from(length)).filter(|end| *end > start)
+    };
+    Some(start..by_index().or_else(|| Some(elf.image.segment_at(start)?.addresses.end))?)
 }

@@ -1,11 +1,11 @@
 //! `clone`, the way back from a signal's handler, and the stubs of linkers.
 
 use crate::common::table::{Rule, RuleKind};
+use crate::elf::plt::{ARM64_HEAD, Plt};
 use crate::elf::{Elf, Exports, code};
 use crate::unwind::eh_frame::Function;
+use std::ops::Range;
 
-/// `stp x16, x30, [sp, #-16]!`
-pub const PLT_HEAD: u32 = 0xa9bf_7bf0;
 const SUPERVISOR_CALL: u32 = 0xd400_0001;
 /// `mov x8, #SYS_rt_sigreturn`, and that call.
 pub(super) const SIGNAL_RETURN: [u32; 2] = [0xd280_1168, SUPERVISOR_CALL];
@@ -17,7 +17,7 @@ pub fn known_functions<'a>(elf: &'a Elf<'a>, described: &mut [Function]) -> Vec<
             mark_clone(elf, &mut described[index - 1]);
         }
     }
-    let stubs = [".plt", ".iplt"].into_iter().filter_map(|name| stubs(elf, name));
+    let stubs = Plt::all(elf).into_iter().filter_map(|plt| stubs(elf, plt.addresses));
     let in_vdso = Exports::of(elf).and_then(|it| it.find("__kernel_rt_sigreturn"));
     stubs.chain(in_vdso.map(|it| signal_return(it.start))).collect()
 }
@@ -44,10 +44,9 @@ fn mark_clone(elf: &Elf, function: &mut Function) {
 }
 
 /// A stub only jumps, but their common head makes room for two words.
-fn stubs(elf: &Elf, section: &str) -> Option<Function> {
-    let addresses = elf.addresses_of(section)?;
+fn stubs(elf: &Elf, addresses: Range<u64>) -> Option<Function> {
     let first = elf.bytes(addresses.start..addresses.start.checked_add(8)?)?;
-    let push = code::words(first, addresses.start).find(|(_, word)| *word == PLT_HEAD);
+    let push = code::words(first, addresses.start).find(|(_, word)| *word == ARM64_HEAD);
     let mut function = Function::with_rule(addresses.clone(), Rule::ENTRY);
     if let Some((address, _)) = push {
         let pushed = Rule { offset: 16, ..Rule::ENTRY };

@@ -5,4 +5,4 @@ mod height;
 mod known;
 
 pub use analysis::analyse;
-pub use known::{PLT_HEAD, known_functions};
+pub use known::known_functions;

@@ -2,7 +2,9 @@
 
 use crate::common::table::{Rule, RuleKind};
 use crate::elf::Elf;
+use crate::elf::plt::Plt;
 use crate::unwind::eh_frame::Function;
+use std::ops::Range;
 
 const SYSCALL: &[u8] = &[0x0f, 0x05];
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
@@ -10,7 +12,7 @@ const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 pub fn known_functions(elf: &Elf, described: &[Function]) -> Vec<Function> {
     let mut found: Vec<Function> =
         described.windows(2).filter_map(|pair| clone_tail(elf, pair)).collect();
-    found.extend(stubs(elf));
+    found.extend(Plt::all(elf).into_iter().filter_map(|plt| stubs(elf, plt.addresses)));
     found
 }
 
@@ -28,16 +30,9 @@ fn clone_tail(elf: &Elf, pair: &[Function]) -> Option<Function> {
 }
 
 /// lld and mold describe no PLT. A stub only jumps, unless it is there to bind lazily.
-fn stubs(elf: &Elf) -> Vec<Function> {
+fn stubs(elf: &Elf, plt: Range<u64>) -> Option<Function> {
     let jumps = Rule::of_kind(RuleKind::Offset);
-    let plain =
-        [".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| elf.addresses_of(name));
-    let mut found: Vec<Function> =
-        plain.map(|addresses| Function::with_rule(addresses, jumps)).collect();
-    let Some(plt) = elf.addresses_of(".plt") else { return found };
-    let Some(code) = elf.bytes(plt.start..plt.end.min(plt.start.saturating_add(32))) else {
-        return found;
-    };
+    let code = elf.bytes(plt.start..plt.end.min(plt.start.saturating_add(32)))?;
     let pushed = |words: i32| Rule { offset: 8 + 8 * words, ..jumps };
     let rules = match code {
         // The common head pushes a second word after the stub's own.
@@ -50,10 +45,9 @@ fn stubs(elf: &Elf) -> Vec<Function> {
         [0xf3, 0x0f, 0x1e, 0xfa, 0x41, 0x53, ..] => {
             vec![(0, jumps), (6, pushed(1)), (12, pushed(2)), (32, jumps)]
         }
-        // A static program's, for indirect functions.
+        // Stubs that are bound before they run have no head.
         _ => vec![(0, jumps)],
     };
     let rules = rules.into_iter().map(|(at, rule)| (plt.start.saturating_add(at), rule)).collect();
-    found.push(Function { addresses: plt, rules });
-    found
+    Some(Function { addresses: plt, rules })
 }
