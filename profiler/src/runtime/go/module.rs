@@ -1,10 +1,10 @@
 //! Finding Go's table, and the module's data that points to it, in a file without symbols.
 
-use crate::elf::Elf;
+use crate::elf::{Dynamic, Elf};
 use crate::runtime::at;
 use object::LittleEndian as LE;
-use object::elf::R_X86_64_RELATIVE;
-use object::read::elf::SectionHeader;
+use object::elf::{PF_W, PT_LOAD, R_X86_64_RELATIVE};
+use object::read::elf::ProgramHeader;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -17,6 +17,9 @@ const SIGNATURE: [u8; 7] = [0xff, 0xff, 0xff, 0, 0, 1, 8];
 pub const SINCE_1_18: u8 = 0xf0;
 pub const SINCE_1_20: u8 = 0xf1;
 
+/// Of one segment, in a file without section headers.
+const MAX_SEARCHED_BYTES: u64 = 256 << 20;
+
 /// In the header: the offset of the names.
 const NAMES_OFFSET: usize = 32;
 /// In the module's data, in words.
@@ -26,6 +29,17 @@ const LATE_FIELDS: Range<usize> = 38..46;
 
 pub fn is_go(elf: &Elf) -> bool {
     MARKS.iter().any(|name| elf.section(name).is_some())
+        || !elf.has_code_sections() && has_build_info(elf)
+}
+
+/// The content of `.go.buildinfo`, which lies among the variables.
+fn has_build_info(elf: &Elf) -> bool {
+    let writable = elf.program_headers.iter().filter(|it| it.p_flags(LE) & PF_W != 0);
+    writable.filter(|it| it.p_type(LE) == PT_LOAD).take(4).any(|segment| {
+        let start = segment.p_vaddr(LE).saturating_add(15) & !15;
+        let bytes = elf.bytes(start..start.saturating_add(MAX_SEARCHED_BYTES)).unwrap_or_default();
+        bytes.chunks(16).any(|it| it.starts_with(b"\xff Go buildinf:"))
+    })
 }
 
 pub struct Module<'a> {
@@ -57,23 +71,29 @@ impl<'a> Module<'a> {
     }
 }
 
-/// Each aligned address in these sections, with the bytes from there on.
-fn places<'a>(elf: &'a Elf<'a>, sections: &'a [&str]) -> impl Iterator<Item = (u64, &'a [u8])> {
-    let content = |name: &&str| {
-        let addresses = elf.addresses_of(name)?;
-        Some((addresses.start, elf.bytes(addresses)?))
+/// These sections; or all segments, in a file without section headers.
+fn homes(elf: &Elf, sections: &[&str]) -> Vec<Range<u64>> {
+    if elf.has_code_sections() {
+        return sections.iter().filter_map(|name| elf.addresses_of(name)).collect();
+    }
+    let searched = |Range { start, end }: Range<u64>| {
+        start.saturating_add(7) & !7..end.min(start.saturating_add(MAX_SEARCHED_BYTES))
     };
-    sections.iter().filter_map(content).flat_map(|(start, bytes)| {
+    elf.image.segments.iter().take(8).map(|it| searched(it.addresses.clone())).collect()
+}
+
+/// Each aligned address in these sections, with the bytes from there on.
+fn places<'a>(elf: &'a Elf<'a>, sections: &[&str]) -> impl Iterator<Item = (u64, &'a [u8])> {
+    let content = |addresses: Range<u64>| Some((addresses.start, elf.bytes(addresses)?));
+    homes(elf, sections).into_iter().filter_map(content).flat_map(|(start, bytes)| {
         (0..bytes.len()).step_by(8).map(move |offset| (start + offset as u64, &bytes[offset..]))
     })
 }
 
 /// lld leaves a position-independent program's pointers empty in the file.
 fn relocations(elf: &Elf) -> FxHashMap<u64, u64> {
-    let homes: Vec<_> = MODULE_SECTIONS.iter().filter_map(|name| elf.addresses_of(name)).collect();
-    let section = elf.section(".rela.dyn").or(elf.section(".rela"));
-    let all = section.and_then(|it| it.rela(LE, elf.data).ok()?).map_or(&[][..], |(all, _)| all);
-    all.iter()
+    let homes = homes(elf, &MODULE_SECTIONS);
+    (Dynamic::of(elf).iter().flat_map(Dynamic::relocations))
         .filter(|it| it.r_type(LE, false) == R_X86_64_RELATIVE)
         .map(|it| (it.r_offset.get(LE), it.r_addend.get(LE) as u64))
         .filter(|(place, _)| homes.iter().any(|home| home.contains(place)))
