@@ -18,6 +18,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("busy-mold", "gcc", "busy.c -fuse-ld=mold"),
     ("busy-no-pie", "gcc", "busy.c -no-pie"),
     ("busy-static-pie", "gcc", "busy.c -static-pie"),
+    ("assembly", "gcc", "assembly.c assembly.s"),
     ("brief", "gcc", "brief.c -g0"),
     ("bits32", "gcc", "bits32.c -m32 -nostdlib -static -ffreestanding"),
     ("lives", "gcc", "lives.c -no-pie"),

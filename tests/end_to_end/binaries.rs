@@ -1,6 +1,6 @@
 //! Every kind of binary, broken and numerous ones too.
 
-use hotwait_tests::{Lab, list, number, workload};
+use hotwait_tests::{Lab, list, number, row, runtime, source, workload};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object};
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -42,6 +42,107 @@ fn openssls_assembly() {
             recorded.json("modules")["modules"][0]["path"].as_str().unwrap().contains("libcrypto")
         );
     }
+}
+
+#[test]
+fn assembly_without_unwind_data_has_the_callers_that_can_be_proved_and_no_others() {
+    let lab = Lab::default();
+    for unwind in ["auto", "user"] {
+        let cpu = lab.record(&format!("-F 2000 --unwind {unwind} -- assembly")).folded("cpu");
+        let main = "^ assembly _start __libc_start_main .. main";
+        for name in [
+            "on_rax",
+            "on_r13",
+            "on_rbx",
+            "in_slot",
+            "behind_rbp",
+            "through_table",
+            "clears_rbp",
+            "finds_itself",
+            "in_two_passes",
+        ] {
+            cpu.only(name).assert_share(100, &format!("{main} calls_{name} {name}"));
+        }
+        cpu.only("helper").assert_share(100, &format!("{main} calls_on_r* on_r* helper"));
+        cpu.only("compiled").assert_share(100, &format!("{main} calls_* * compiled"));
+        cpu.only("clearing").assert_share(100, "main calls_clears_rbp clears_rbp clearing");
+        cpu.only("second_pass").assert_share(100, "main calls_in_two_passes second_pass");
+        cpu.only("borrower").assert_share(100, "[incomplete:* lends_rax borrower");
+        cpu.only("shared").assert_share(100, "[incomplete:* shared");
+    }
+}
+
+/// A script that leaves the file with program headers alone.
+fn without_sections(file: &str) -> String {
+    let zero = |at, bytes| {
+        format!("dd if=/dev/zero of={file} bs=1 seek={at} count={bytes} conv=notrunc status=none")
+    };
+    format!("{}; {}", zero(0x28, 8), zero(0x3c, 4))
+}
+
+fn compile(workload: &str, flags: &str) -> String {
+    let path = source(&format!("tests/workloads/{workload}.c"));
+    format!("gcc -O2 -fno-optimize-sibling-calls -rdynamic {flags} '{}' -o app", path.display())
+}
+
+#[test]
+fn a_file_without_section_headers_has_its_exports_and_stubs() {
+    let lab = Lab::default();
+    for flags in [
+        "-Wl,--hash-style=gnu",
+        "-Wl,--hash-style=sysv,-z,noseparate-code -no-pie -fno-asynchronous-unwind-tables",
+        "-fcf-protection -Wl,-z,ibtplt",
+        "-fuse-ld=lld",
+        "-fuse-ld=mold",
+    ] {
+        let prepare = format!("{}; {}", compile("busy", flags), without_sections("app"));
+        let recorded =
+            lab.recorded(lab.shell(&format!("{prepare}; hotwait record -- ./app in_stubs 300")));
+        assert_eq!(recorded.run.warnings(), 0, "{:#?}", recorded.run);
+        let cpu = recorded.folded("cpu");
+        cpu.assert_share(95, "^ app _start __libc_start_main .. main in_stubs");
+        cpu.only("*@plt").assert_share(50, "main in_stubs toascii@plt $");
+    }
+}
+
+#[test]
+fn a_function_that_is_not_exported_never_has_its_neighbours_name() {
+    let lab = Lab::default();
+    // The assembly's exports have no size. Each of the others follows one.
+    let assembly = source("tests/workloads/assembly.s");
+    let prepare = compile("assembly", &format!("'{}'", assembly.display()));
+    let script = format!("{prepare}; {}; hotwait record -- ./app", without_sections("app"));
+    let cpu = lab.recorded(lab.shell(&script)).folded("cpu");
+    cpu.only("calls_on_rax").assert_share(20, "calls_on_rax on_rax app+0x*");
+    cpu.only("clears_rbp").assert_share(90, "calls_clears_rbp clears_rbp app+0x*");
+    cpu.only("calls_in_two_passes").assert_share(20, "calls_in_two_passes app+0x*");
+    cpu.only("[incomplete:*").assert_share(90, "app+0x* $");
+}
+
+#[test]
+fn without_section_headers_calls_are_timed_and_runtimes_known() {
+    let lab = Lab::default();
+    let record = |prepare: String, arguments| {
+        let strip = without_sections("app");
+        lab.recorded(lab.shell(&format!("{prepare}; {strip}; hotwait record {arguments}")))
+    };
+    let timers = record(compile("measured", ""), "--time-calls step -- ./app calls 10");
+    assert_eq!(row(&timers.json("timers")["functions"], "name", "step")["calls"], 40);
+
+    std::fs::write(lab.path("app.py"), "def work(): sum(i for i in range(5000000))\nwork()")
+        .unwrap();
+    let python = record("cp /usr/bin/python3 app".into(), "-- ./app app.py");
+    python.folded("cpu").assert_share(50, "work*");
+
+    let cache = runtime("").join("go-cache");
+    let go = format!("unset GOROOT; GOCACHE={} GOFLAGS= /usr/bin/go", cache.display());
+    std::fs::write(
+        lab.path("app.go"),
+        "package main\nvar sum int\nfunc main() { for i := 0; i < 500000000; i++ { sum += i } }",
+    )
+    .unwrap();
+    let go = record(format!("rm app; {go} build -o app app.go"), "-- ./app");
+    go.folded("cpu").assert_share(80, "^ app runtime.goexit runtime.main main.main");
 }
 
 #[test]

@@ -60,6 +60,16 @@ fn both_unwinders_give_complete_stacks_and_the_same_calls() {
     }
 }
 
+/// Its assembly has no unwind data, and realigns the stack.
+#[test]
+fn x264s_stacks_are_complete() {
+    let lab = Lab::default();
+    let encode = "x264 --quiet --threads 1 --preset slow --input-res 320x240 -o /dev/null in.yuv";
+    lab.shell("seq 1 700000 >in.yuv").ok();
+    let cpu = lab.record(&format!("-- {encode}")).folded("cpu").only("libx264*");
+    cpu.assert_share(99, "^ x264 * __libc_start_main");
+}
+
 /// A thread that stands still has one true stack, so here the two must agree to the frame.
 #[test]
 fn both_unwinders_give_the_very_same_stack_of_a_waiting_program() {

@@ -32,6 +32,7 @@ pub const PACKAGES: &[Need] = &[
     ("sudo", "sudo"),
     ("/usr/bin/time", "time"),
     ("tmux", "tmux"),
+    ("x264", "x264"),
     ("xz", "xz-utils"),
 ];
 

@@ -6,6 +6,7 @@ use super::search::{Origin, Places, Search, Source};
 use super::tables::SymbolTables;
 use super::{Job, Named, Query};
 use crate::capture::schema::{self, SourceFrame, Symbol, Verdict};
+use crate::common::table::Rule;
 use crate::elf::{Elf, Reader};
 use crate::runtime;
 use crate::text::quoted;
@@ -24,9 +25,10 @@ impl Functions {
         let mut ranges =
             CallFrames::of(elf).map(|frames| frames.function_ranges()).unwrap_or_default();
         ranges.sort_by_key(|range| range.start);
-        ranges.extend(
-            analysis::undescribed_functions(elf, &ranges).into_iter().map(|it| it.addresses),
-        );
+        let mut analysed = analysis::undescribed_functions(elf, &ranges);
+        analysed
+            .retain(|function| function.rules.iter().any(|(_, rule)| *rule != Rule::UNSUPPORTED));
+        ranges.extend(analysed.into_iter().map(|function| function.addresses));
         ranges.sort_by_key(|range| range.start);
         Self(ranges)
     }

@@ -1,16 +1,8 @@
-//! What one x86-64 instruction does to a function's stack.
+//! Following a function's stack forward, one instruction at a time.
 
-use crate::common::table::{self, Rule, RuleKind, SavedAt};
-use iced_x86::{Instruction, Mnemonic, OpKind, Register};
-
-/// Where the caller's value of a register is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kept {
-    InRegister,
-    /// This far below the CFA.
-    Pushed(i32),
-    Lost,
-}
+use super::effect::{Effect, Sum};
+use super::frame::{Cfa, Frame, Kept};
+use iced_x86::Register::{self, RBP, RBX, RSP};
 
 /// The state of a function's stack before one of its instructions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,144 +11,129 @@ pub struct Height {
     above_rsp: Option<i32>,
     /// The same for rbp, while it is a frame pointer.
     above_rbp: Option<i32>,
+    /// The CFA, by the register that rsp was last copied to: as before the stack is realigned.
+    copy: Option<Sum>,
+    /// Where on the realigned stack that was stored, and how far the CFA lies above its value.
+    slot: Option<(Sum, i32)>,
     rbp: Kept,
     rbx: Kept,
-    is_root: bool,
 }
 
 impl Height {
     pub const ENTRY: Self = Self {
         above_rsp: Some(8),
         above_rbp: None,
+        copy: None,
+        slot: None,
         rbp: Kept::InRegister,
         rbx: Kept::InRegister,
-        is_root: false,
     };
-    pub const ROOT: Self = Self { is_root: true, ..Self::ENTRY };
-
-    pub fn is_root(self) -> bool {
-        self.is_root
-    }
 
     pub fn can_return(self) -> bool {
-        self.above_rsp == Self::ENTRY.above_rsp && !self.is_root
+        self.above_rsp == Self::ENTRY.above_rsp
     }
 
     /// `None` where the CFA has been lost track of.
-    pub fn rule(self) -> Option<Rule> {
-        if self.is_root {
-            return Some(Rule::of_kind(RuleKind::Root));
-        }
-        let (base, offset) = match self.above_rbp {
-            Some(offset) => (table::Register::RBP, offset),
-            None => (table::Register::RSP, self.above_rsp.filter(|offset| *offset >= 8)?),
+    pub fn frame(self) -> Option<Frame> {
+        let cfa = match (self.above_rbp, self.above_rsp, self.slot) {
+            (Some(offset), ..) => Cfa::Is(Sum::new(RBP, offset)),
+            (_, Some(offset), _) => Cfa::Is(Sum::new(RSP, Some(offset).filter(|it| *it >= 8)?)),
+            (_, _, Some((at, addend))) => Cfa::Loaded(at, addend),
+            _ => Cfa::Is(self.copy?),
         };
-        let [(fp, fp_offset), (rbx, rbx_offset)] = [self.rbp, self.rbx].map(|kept| match kept {
-            Kept::InRegister => (SavedAt::Unchanged, 0),
-            Kept::Pushed(below) => (SavedAt::Cfa, below.wrapping_neg()),
-            Kept::Lost => (SavedAt::Unknown, 0),
-        });
-        Some(Rule {
-            base,
-            offset,
-            fp,
-            fp_offset,
-            rbx,
-            rbx_offset,
-            ..Rule::of_kind(RuleKind::Offset)
-        })
+        Some(Frame { cfa, rbp: self.rbp, rbx: self.rbx })
     }
 
-    pub fn after(mut self, instruction: &Instruction) -> Self {
-        let register = |operand| {
-            let is_register = operand < instruction.op_count()
-                && instruction.op_kind(operand) == OpKind::Register;
-            if is_register {
-                instruction.op_register(operand).full_register()
-            } else {
-                Register::None
-            }
-        };
-        let (first, second) = (register(0), register(1));
-        let grown = |height: Option<i32>, bytes: i64| height?.checked_add(bytes.try_into().ok()?);
-        let constant = instruction
-            .try_immediate(1)
-            .ok()
-            .map(|it| it as i64)
-            .filter(|_| instruction.op_count() == 2);
-        match (instruction.mnemonic(), first, second) {
-            _ if self.is_root => {}
-            // Only a thread's first function may clear the frame pointer without saving it.
-            (Mnemonic::Xor, Register::RBP, Register::RBP) if self.rbp == Kept::InRegister => {
-                return Self::ROOT;
-            }
-            (Mnemonic::Push | Mnemonic::Pushfq, ..) => {
-                self.above_rsp = grown(self.above_rsp, 8);
-                let place = self.above_rsp.map_or(Kept::Lost, Kept::Pushed);
-                self.change(first, |kept| if kept == Kept::InRegister { place } else { kept });
-            }
-            (Mnemonic::Pop | Mnemonic::Popfq, ..) => self.pop(first),
-            (Mnemonic::Leave, ..) => {
-                self.above_rsp = self.above_rbp;
-                self.pop(Register::RBP);
-            }
-            (Mnemonic::Sub, Register::RSP, _) => {
-                self.above_rsp = constant.and_then(|it| grown(self.above_rsp, it))
-            }
-            (Mnemonic::Add, Register::RSP, _) => {
-                self.above_rsp = constant.and_then(|it| grown(self.above_rsp, it.checked_neg()?));
-            }
-            (Mnemonic::Mov, Register::RSP, Register::RBP) => self.above_rsp = self.above_rbp,
-            (Mnemonic::Lea, Register::RSP, _) => {
-                let from = match (instruction.memory_base(), instruction.memory_index()) {
-                    (Register::RSP, Register::None) => self.above_rsp,
-                    (Register::RBP, Register::None) => self.above_rbp,
-                    _ => None,
-                };
-                self.above_rsp =
-                    grown(from, (instruction.memory_displacement64() as i64).wrapping_neg());
-            }
-            // Elsewhere than right above its saved value, rbp is just a pointer to some local.
-            (Mnemonic::Mov, Register::RBP, Register::RSP)
-                if self.above_rsp.map(Kept::Pushed) == Some(self.rbp) =>
-            {
-                self.above_rbp = self.above_rsp;
-            }
-            (
-                Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt | Mnemonic::Call | Mnemonic::Jmp,
-                ..,
-            ) => {}
-            (Mnemonic::Mul | Mnemonic::Div | Mnemonic::Idiv, ..) => {}
-            (Mnemonic::Xchg, ..) => [first, second].into_iter().for_each(|it| self.overwrite(it)),
-            _ => self.overwrite(first),
-        }
+    /// After a call, which keeps the copy only in a register that `survives` it.
+    pub fn after_call(mut self, survives: impl FnOnce(Register) -> bool) -> Self {
+        self.copy = self.copy.filter(|copy| survives(copy.base));
         self
     }
 
-    fn pop(&mut self, register: Register) {
-        let place = self.above_rsp.map(Kept::Pushed);
-        self.overwrite(register);
-        self.change(register, |kept| if Some(kept) == place { Kept::InRegister } else { kept });
-        self.above_rsp = self.above_rsp.and_then(|height| height.checked_sub(8));
-        if self.can_return() {
-            // Whatever was saved has been restored, by a pop or otherwise.
-            (self.rbp, self.rbx) = (Kept::InRegister, Kept::InRegister);
+    pub fn after(mut self, effects: &[Effect]) -> Self {
+        effects.iter().for_each(|effect| self.apply(*effect));
+        self
+    }
+
+    fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::Set(to, from) => {
+                let (height, slot) = (self.height_of(from), self.slot);
+                let is_frame_pointer = (to, from) == (RBP, Sum::new(RSP, 0))
+                    && height.map(Kept::Pushed) == Some(self.rbp);
+                let is_copy = from.base == RSP || self.copy.is_some_and(|it| it.base == to);
+                self.overwrite(to);
+                if to == RSP {
+                    self.above_rsp = height;
+                    self.slot = slot.filter(|_| from.base == RSP).and_then(|(at, addend)| {
+                        Some((Sum::new(RSP, at.offset.checked_sub(from.offset)?), addend))
+                    });
+                } else if is_frame_pointer {
+                    // Elsewhere than right above its saved value, rbp is just a pointer to some local.
+                    self.above_rbp = height;
+                } else if let Some(height) = height.filter(|_| is_copy) {
+                    self.copy = Some(Sum::new(to, height));
+                }
+            }
+            Effect::Load(to, at) => {
+                let place = self.height_of(at).map(Kept::Pushed);
+                let height = self.slot.filter(|(slot, _)| *slot == at).map(|(_, addend)| addend);
+                self.overwrite(to);
+                self.change(to, |kept| if Some(kept) == place { Kept::InRegister } else { kept });
+                match height {
+                    _ if to == RSP => self.above_rsp = height,
+                    Some(height) => self.copy = Some(Sum::new(to, height)),
+                    None => {}
+                }
+            }
+            Effect::Store(at, from) => {
+                self.apply(Effect::Overwrite(at, 8));
+                if let Some(below) = self.height_of(at).filter(|_| at.base == RSP) {
+                    self.change(from, |it| {
+                        if it == Kept::InRegister { Kept::Pushed(below) } else { it }
+                    });
+                } else if let Some(copy) = self.copy.filter(|it| it.base == from && at.base == RSP)
+                {
+                    self.slot = self.slot.or(Some((at, copy.offset)));
+                }
+            }
+            Effect::Overwrite(at, bytes) => {
+                self.slot = self.slot.filter(|(slot, _)| !at.overlaps(bytes, *slot));
+            }
+            Effect::Clobber(register) => self.overwrite(register),
         }
+        if self.can_return() && matches!(effect, Effect::Set(RSP, _)) {
+            // Whatever was saved in the frame has been restored, by a pop or otherwise.
+            let restored = |kept| if let Kept::Pushed(_) = kept { Kept::InRegister } else { kept };
+            (self.rbp, self.rbx) = (restored(self.rbp), restored(self.rbx));
+        }
+    }
+
+    /// How far the CFA lies above this address.
+    fn height_of(self, sum: Sum) -> Option<i32> {
+        let by_copy = self.copy.filter(|copy| copy.base == sum.base).map(|copy| copy.offset);
+        let above_base = match sum.base {
+            RSP => self.above_rsp,
+            RBP => self.above_rbp.or(by_copy),
+            _ => by_copy,
+        };
+        above_base?.checked_sub(sum.offset)
     }
 
     fn overwrite(&mut self, register: Register) {
         self.change(register, |kept| if kept == Kept::InRegister { Kept::Lost } else { kept });
+        self.copy = self.copy.filter(|copy| copy.base != register);
         match register {
-            Register::RSP => self.above_rsp = None,
-            Register::RBP => self.above_rbp = None,
+            RSP => (self.above_rsp, self.slot) = (None, None),
+            RBP => self.above_rbp = None,
             _ => {}
         }
     }
 
     fn change(&mut self, register: Register, how: impl FnOnce(Kept) -> Kept) {
         match register {
-            Register::RBP => self.rbp = how(self.rbp),
-            Register::RBX => self.rbx = how(self.rbx),
+            RBP => self.rbp = how(self.rbp),
+            RBX => self.rbx = how(self.rbx),
             _ => {}
         }
     }
