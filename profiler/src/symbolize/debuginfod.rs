@@ -1,5 +1,6 @@
 //! Fetching debug files by build id, from the servers in `DEBUGINFOD_URLS`.
 
+use super::ima::{self, Keys};
 use crate::http;
 use crate::text::{hex, quoted};
 use anyhow::{Context, Result, bail};
@@ -21,12 +22,35 @@ const MISS_TIME: Duration = Duration::from_secs(600);
 /// A file that has not been used for this long is removed.
 const KEEP_TIME: Duration = Duration::from_secs(30 * 86_400);
 
-pub const UNREACHABLE: &str = "it can't be reached";
+const UNREACHABLE: &str = "it can't be reached";
+const NO_KEYS: &str =
+    "ima:enforcing asks for signatures, and DEBUGINFOD_IMA_CERT_PATH names no folder with a key";
+
+/// Whether a file's refusal is its whole server's, which has one warning of its own.
+pub fn is_servers_failure(why: &str) -> bool {
+    why.starts_with(UNREACHABLE) || why == NO_KEYS
+}
 
 pub struct Server {
     url: String,
     /// Why it is not asked again in this run.
     failure: OnceLock<String>,
+    needs_signatures: bool,
+}
+
+/// `ima:` words set the policy for the servers that follow them. Only `ima:ignore` waives signatures.
+fn servers_in(urls: &str) -> Vec<Server> {
+    let mut needs_signatures = false;
+    let server = |word: &str| {
+        if let Some(policy) = word.strip_prefix("ima:") {
+            needs_signatures = policy != "ignore";
+            return None;
+        }
+        let scheme = if word.contains("://") { "" } else { "http://" };
+        let url = format!("{scheme}{}", word.trim_end_matches('/'));
+        Some(Server { url, failure: OnceLock::new(), needs_signatures })
+    };
+    urls.split_whitespace().filter_map(server).collect()
 }
 
 impl Server {
@@ -47,20 +71,12 @@ pub struct Debuginfod {
     pub servers: Vec<Server>,
     folder: PathBuf,
     agent: OnceLock<ureq::Agent>,
+    keys: OnceLock<Keys>,
 }
 
 impl Debuginfod {
     pub fn from_environment() -> Option<Self> {
-        let urls = env::var("DEBUGINFOD_URLS").ok()?;
-        let server = |url: &str| Server {
-            url: format!(
-                "{}{}",
-                if url.contains("://") { "" } else { "http://" },
-                url.trim_end_matches('/')
-            ),
-            failure: OnceLock::new(),
-        };
-        let servers: Vec<Server> = urls.split_whitespace().map(server).collect();
+        let servers = servers_in(&env::var("DEBUGINFOD_URLS").ok()?);
         let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         // sudo may pass on the user's variables, and root must not write where they lead.
         let cache = match crate::files::sudo_user() {
@@ -70,7 +86,12 @@ impl Debuginfod {
             None => set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache"))),
         };
         let folder = cache.unwrap_or_default().join("hotwait/debuginfod");
-        (!servers.is_empty()).then(|| Self { servers, folder, agent: OnceLock::new() })
+        (!servers.is_empty()).then(|| Self {
+            servers,
+            folder,
+            agent: OnceLock::new(),
+            keys: OnceLock::new(),
+        })
     }
 
     pub fn cache_path(&self, build_id: &[u8]) -> PathBuf {
@@ -84,6 +105,10 @@ impl Debuginfod {
         build_id: &[u8],
         check: impl FnOnce(&File) -> Result<()>,
     ) -> Result<Option<File>> {
+        let keys = server.needs_signatures.then(|| self.keys.get_or_init(Keys::from_environment));
+        if keys.is_some_and(Keys::is_empty) {
+            server.failure.get_or_init(|| NO_KEYS.to_owned());
+        }
         if let Some(failure) = server.failure.get() {
             bail!("{failure}");
         }
@@ -110,6 +135,10 @@ impl Debuginfod {
                 let most = number_in("DEBUGINFOD_MAXSIZE").unwrap_or(MAX_BYTES);
                 let mut body = response.body_mut().with_config().limit(most).reader();
                 io::copy(&mut body, &mut download).context("its download failed")?;
+                drop(body);
+                let signature = response.headers().get(ima::HEADER).and_then(|it| it.to_str().ok());
+                keys.map_or(Ok(()), |keys| keys.check(download.as_file(), signature))
+                    .context("ima:enforcing asks for a valid signature")?;
             }
             Err(ureq::Error::StatusCode(404)) => {
                 // Without the note it is only asked again.

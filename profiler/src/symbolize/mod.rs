@@ -3,6 +3,7 @@
 mod again;
 mod debuginfod;
 mod dwarf;
+mod ima;
 mod inlined;
 mod kernel;
 pub mod lookup;

@@ -202,7 +202,7 @@ fn warning(
     // has one warning of its own.
     let is_expected = |it: &schema::Candidate| {
         job.root.is_some() && it.origin == Origin::Host.name()
-            || it.detail.starts_with(super::debuginfod::UNREACHABLE)
+            || super::debuginfod::is_servers_failure(&it.detail)
     };
     // Once DWARF has been found, only a flaw of the program's own is worth a word.
     let matters =
