@@ -70,7 +70,7 @@ struct Filters {
     /// More rules that tell idle waits from stalls
     #[arg(long, value_name = "FILE")]
     idle_rules: Option<PathBuf>,
-    /// Only from this time: since the start (40s), before the end (-5m), of day (03:10), or with its date
+    /// Only from this time: since the start (40s), before the end (-5m), before now ('5 minutes ago'), of day (03:10), or with its date
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::moment)]
     from: Option<Moment>,
     /// Only up to this time

@@ -1,8 +1,9 @@
 //! The values that flags take.
 
+use crate::capture::folder::DAY_NS;
 use crate::capture::{Moment, Stretch};
 use crate::record::{Target, Threshold};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub const LOW_HZ: u32 = 9;
 pub const NORMAL_HZ: u32 = 99;
@@ -72,6 +73,33 @@ pub fn threshold(text: &str) -> Result<Threshold, String> {
 }
 
 pub fn moment(text: &str) -> Result<Moment, String> {
+    let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    from_now(&text.trim().to_lowercase(), now_ns).unwrap_or_else(|| in_recording(text))
+}
+
+/// `None` if it is no time that counts from the present.
+fn from_now(text: &str, now_ns: u64) -> Option<Result<Moment, String>> {
+    let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
+    if let Some(days) = ["today", "yesterday"].iter().position(|day| *day == first) {
+        let offset_ns = i64::from(crate::kernel::utc_offset_seconds()) * 1_000_000_000;
+        let day = (now_ns.saturating_add_signed(offset_ns) / DAY_NS).saturating_sub(days as u64);
+        return Some(match in_recording(if rest.is_empty() { "00:00" } else { rest.trim() }) {
+            Ok(Moment::TimeOfDay { ns }) => Ok(Moment::Date { local_ns: day * DAY_NS + ns }),
+            _ => Err(format!("give a time of day after it, as in '{first} 14:05'")),
+        });
+    }
+    let before_now = || text.strip_prefix("now")?.trim_start().strip_prefix('-');
+    let length = text.strip_suffix("ago").or_else(before_now).or((text == "now").then_some("0"))?;
+    let words = length.split([' ', ',']).filter(|word| !["", "and"].contains(word));
+    let words: Vec<_> =
+        words.map(|word| if ["a", "an"].contains(&word) { "1" } else { word }).collect();
+    let ago_ns = nanoseconds(&words.join(" ")).map_err(|_| {
+        "give a length with its unit, as in '10 minutes ago', of at most a year".to_owned()
+    });
+    Some(ago_ns.map(|ns| Moment::Unix { ns: now_ns.saturating_sub(ns) }))
+}
+
+fn in_recording(text: &str) -> Result<Moment, String> {
     if let Some(ago) = text.strip_prefix('-') {
         return seconds_by_default(ago).map(|ns| Moment::BeforeEnd { ns });
     }
@@ -81,7 +109,10 @@ pub fn moment(text: &str) -> Result<Moment, String> {
         );
     }
     let Some((hours, rest)) = text.split_once(':') else {
-        return seconds_by_default(text).map(|ns| Moment::SinceStart { ns });
+        return seconds_by_default(text).map(|ns| Moment::SinceStart { ns }).map_err(|_| {
+            "give a time since the start (40s), before the end (-10m), before now ('10 minutes ago'), \
+             or of day (14:05)".to_owned()
+        });
     };
     let (minutes, seconds) = rest.split_once(':').unwrap_or((rest, "0"));
     let below = |text: &str, limit: u64| text.parse::<u64>().ok().filter(|number| *number < limit);
@@ -135,6 +166,27 @@ pub fn percentage(text: &str) -> Result<f64, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn times_before_now_read_as_people_write_them() {
+        let minutes_ago = |text| match from_now(text, 9 * DAY_NS) {
+            Some(Ok(Moment::Unix { ns })) => Some((9 * DAY_NS - ns) / 60_000_000_000),
+            _ => None,
+        };
+        for text in ["10 minutes ago", "10min ago", "10 mins ago", "600 seconds ago", "now - 10m"] {
+            assert_eq!(minutes_ago(text), Some(10), "{text}");
+        }
+        let others = ["now", "an hour ago", "1 hour and 30 minutes ago", "1.5h ago", "2 days ago"];
+        assert_eq!(others.map(minutes_ago), [0, 60, 90, 90, 2880].map(Some));
+        let local_ns = |text| match from_now(text, 9 * DAY_NS) {
+            Some(Ok(Moment::Date { local_ns })) => local_ns,
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(local_ns("today") - local_ns("yesterday 18:00"), DAY_NS / 4);
+        for text in ["ago", "10 ago", "yesterday 5m", "soon"] {
+            assert!(moment(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn times_and_sizes_read_as_people_write_them() {

@@ -5,7 +5,7 @@ use crate::capture::folder::DAY_NS;
 use crate::capture::schema::{Cgroup, Container, Thread};
 use crate::capture::{Capture, Moment, Part};
 use crate::failure::wrong_call;
-use crate::text::duration;
+use crate::text::{date, duration};
 use anyhow::Result;
 use regex::Regex;
 use std::collections::BTreeSet;
@@ -14,7 +14,6 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-const SECOND_NS: u64 = 1_000_000_000;
 /// The kernel keeps this much of a task's name.
 const NAME_BYTES: usize = 15;
 
@@ -81,7 +80,6 @@ impl Filter {
     }
 
     pub(super) fn range(&self, capture: &Capture) -> Result<Range<u64>> {
-        let started_ns = capture.parts[0].recording.start_local_ns() % DAY_NS;
         // Of merged captures, the first that had not ended by then.
         let in_parts = |since_start: &dyn Fn(&Part) -> u64| {
             let mut places = capture
@@ -107,13 +105,10 @@ impl Filter {
         };
         let (from, to) = (self.from.map_or(0, place), self.to.map_or(u64::MAX, place));
         if from >= to || from > 0 && from >= capture.end_ns {
-            let seconds = started_ns / SECOND_NS;
             return Err(wrong_call(format!(
-                "--from and --to leave nothing of the recording\n  It began at {:02}:{:02}:{:02} and \
-                 lasted {}: give a stretch inside that.",
-                seconds / 3600,
-                seconds / 60 % 60,
-                seconds % 60,
+                "--from and --to leave nothing of the recording\n  It began at {} and lasted {}: give \
+                 a stretch inside that. A time such as -10m counts back from its end.",
+                date(capture.parts[0].recording.start_local_ns()),
                 duration(capture.end_ns)
             )));
         }
@@ -155,6 +150,8 @@ fn since_start(time_of_day_ns: u64, started_ns: u64, length_ns: u64) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const SECOND_NS: u64 = 1_000_000_000;
 
     #[test]
     fn a_cgroup_is_named_by_its_path_its_end_or_its_folder() {
