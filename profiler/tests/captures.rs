@@ -88,6 +88,27 @@ fn a_cut_capture_gives_its_whole_chunks_and_a_warning() {
 }
 
 #[test]
+fn a_flipped_bit_changes_no_figure_and_brings_a_warning() {
+    for capture in [V1, V1_AGENT] {
+        let whole = report(capture, "--format folded --view wall").stdout;
+        for at in [0, 7, 11, 12, 17, 23, 24, 40, capture.len() / 2, capture.len() - 1] {
+            let mut damaged = capture.to_vec();
+            damaged[at] ^= 1 << (at % 8);
+            let done = report(&damaged, "--format folded --view wall");
+            assert_eq!(text(&done.stdout), text(&whole), "byte {at}");
+            assert!(text(&done.stderr).contains("warning: the capture was damaged in 1 byte"));
+        }
+    }
+}
+
+#[test]
+fn a_time_that_is_ago_counts_from_now() {
+    assert_eq!(folded_total(&report(V1, "--format folded --to now")), 10);
+    let done = report(V1, "--from now-1s");
+    assert!(text(&done.stderr).contains("-10m counts back from its end"), "{}", text(&done.stderr));
+}
+
+#[test]
 fn a_file_that_cannot_be_read_is_named_for_what_it_is() {
     let changed = |index: usize| {
         let mut bytes = V1.to_vec();
@@ -100,7 +121,7 @@ fn a_file_that_cannot_be_read_is_named_for_what_it_is() {
         (b"PERFILE2h\0\0\0\0\0\0\0".to_vec(), "perf report"),
         (V1[..10].to_vec(), "cut short inside its header"),
         (changed(8), "format version 65"),
-        (changed(V1.len() / 2), "it is damaged"),
+        ([&V1[..30], &[0; 9], &V1[39..]].concat(), "damaged in its first chunk"),
     ];
     for (bytes, cause) in cases {
         let done = report(&bytes, "");

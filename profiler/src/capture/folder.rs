@@ -3,7 +3,7 @@
 use super::schema::Recording;
 use super::{Capture, Moment, Stretch, framing};
 use crate::failure::wrong_call;
-use crate::text::{date, duration, quoted};
+use crate::text::{date, duration, quoted, warn};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::io::BufReader;
@@ -41,12 +41,14 @@ pub fn open(folder: &Path, stretch: Stretch) -> Result<(Vec<Capture>, Stretch)> 
         })
         .collect();
     all.sort_by_key(|it| it.recording.start_unix_ns);
+    let mut damage = Vec::new();
     let mut read = |listed: &Listed| {
         File::open(&listed.path)
             .map_err(Into::into)
             .and_then(|it| Capture::read(BufReader::new(it)))
             .map_err(|it| skip(&listed.path, it))
             .ok()
+            .map(|capture| set_damage_aside(capture, &listed.path, &mut damage))
     };
     let mut newest = None;
     while newest.is_none()
@@ -62,7 +64,8 @@ pub fn open(folder: &Path, stretch: Stretch) -> Result<(Vec<Capture>, Stretch)> 
         );
     };
     // An agent is most likely writing it.
-    newest.warnings.pop_if(|_| !newest.is_whole && newest.recording.is_summed);
+    let is_growing = newest.is_cut() && newest.recording.is_summed;
+    newest.warnings.pop_if(|_| is_growing);
 
     let first_ns = all.first().map_or(&newest.recording, |it| &it.recording).start_unix_ns;
     let [from, to] = resolved(stretch, first_ns, &newest);
@@ -80,7 +83,7 @@ pub fn open(folder: &Path, stretch: Stretch) -> Result<(Vec<Capture>, Stretch)> 
         all.iter().zip(next_starts).filter(may_reach).filter_map(|(it, _)| read(it)).collect();
     let offset_ns = newest.recording.start_local_ns().wrapping_sub(newest.recording.start_unix_ns);
     let (local, last_ns) = (|unix_ns: u64| date(unix_ns.wrapping_add(offset_ns)), end_of(&newest));
-    for cut in captures.iter_mut().filter(|it| !it.is_whole) {
+    for cut in captures.iter_mut().filter(|it| it.is_cut()) {
         cut.warnings.pop();
         cut.warnings.push(format!(
             "a capture is cut short at {}, as when its recorder is killed",
@@ -89,9 +92,13 @@ pub fn open(folder: &Path, stretch: Stretch) -> Result<(Vec<Capture>, Stretch)> 
     }
     captures.push(newest);
     captures.retain(|it| it.recording.start_unix_ns < to_ns && end_of(it) >= from_ns);
+    // What a damaged file has lost lies between its end and the next file's start.
+    damage.retain(|(lost_from_ns, _)| *lost_from_ns < to_ns);
     if captures.is_empty() || from_ns >= to_ns {
+        damage.iter().for_each(|(_, warning)| warn(warning));
         return Err(wrong_call(format!(
-            "--from and --to leave nothing of {name}\n  It reaches from {} to {}: give a stretch inside that.",
+            "--from and --to leave nothing of {name}\n  It reaches from {} to {}: give a stretch inside that. \
+             A time such as -10m counts back from its end.",
             local(first_ns),
             local(last_ns)
         )));
@@ -107,19 +114,29 @@ pub fn open(folder: &Path, stretch: Stretch) -> Result<(Vec<Capture>, Stretch)> 
         .filter(|(end_ns, start_ns)| start_ns.saturating_sub(*end_ns) > GAP_WORTH_A_WARNING_NS)
     {
         warnings.push(format!(
-            "nothing was recorded for {}, from {}",
+            "nothing {} for {}, from {}",
+            if damage.iter().any(|(ns, _)| *ns == end_ns) { "can be read" } else { "was recorded" },
             duration(start_ns - end_ns),
             local(end_ns)
         ));
     }
+    warnings.extend(damage.into_iter().map(|(_, warning)| warning));
     captures[0].warnings.append(&mut warnings);
     Ok((captures, [from, to].map(|it| it.map(|ns| Moment::Unix { ns }))))
 }
 
+/// Its warning must name the file, and be given even if the stretch holds only what was lost.
+fn set_damage_aside(mut capture: Capture, path: &Path, all: &mut Vec<(u64, String)>) -> Capture {
+    if let Some(damage) = &capture.damage {
+        capture.warnings.retain(|warning| warning != damage);
+        all.push((end_of(&capture), format!("{}: {damage}", quoted(path))));
+    }
+    capture
+}
+
 fn describe(path: &Path) -> Result<Recording> {
-    let first = framing::Reader::new(BufReader::new(File::open(path)?))?.next_chunk()?;
-    let recording =
-        first.and_then(|it| it.recording).context("it is cut short inside its first chunk")?;
+    let first = framing::Reader::new(BufReader::new(File::open(path)?))?.first_chunk()?;
+    let recording = first.recording.context("it doesn't say what was recorded")?;
     ensure!(recording.start_unix_ns < 1 << 63, "its start is impossible");
     Ok(recording)
 }

@@ -134,6 +134,7 @@ impl Capture {
         });
         self.end_ns = self.end_ns.max(other.end_ns);
         self.is_whole &= other.is_whole;
+        self.damage = self.damage.take().or(other.damage);
         self.commands.append(&mut other.commands);
         self.samples.append(&mut other.samples);
         self.waits.append(&mut other.waits);

@@ -8,6 +8,7 @@ mod live;
 mod measured;
 mod merge;
 mod read;
+mod repair;
 pub mod schema;
 
 pub use framing::Writer;

@@ -1,8 +1,8 @@
 //! A whole capture in memory. Every number in it has been checked to refer to something.
 
-use super::framing::Reader;
+use super::framing::{Next, Reader};
 use super::schema::*;
-use crate::text::duration;
+use crate::text::{counted, duration, thousands};
 use anyhow::{Context, Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::Read;
@@ -63,6 +63,8 @@ pub struct Capture {
     pub warnings: Vec<String>,
     /// Whether the recorder wrote its last chunk.
     pub is_whole: bool,
+    /// A warning, where a part of the file could not be read. It is among the `warnings` too.
+    pub damage: Option<String>,
     /// At least one, in order of time.
     pub parts: Vec<Part>,
     pub(super) stacks: Vec<Node>,
@@ -76,22 +78,35 @@ impl Capture {
 
     pub fn read(input: impl Read) -> Result<Self> {
         let mut reader = Reader::new(input)?;
-        let first = reader.next_chunk()?;
-        let first =
-            first.context("it is cut short inside its first chunk\n  Copy or record it again.")?;
+        let first = reader.first_chunk()?;
+        let damaged = |how| anyhow!("it is damaged: {how}\n  Copy or record it again.");
         let recording = first.recording.clone().filter(|it| it.period_ns <= 1_000_000_000);
-        let recording =
-            recording.ok_or_else(|| reader.damaged("it doesn't say what was recorded"))?;
+        let recording = recording.context("it doesn't say what was recorded").map_err(damaged)?;
         let mut capture = Self::new(recording);
-        let mut next = Some(first);
-        while let Some(chunk) = next {
-            capture
-                .add(chunk)
-                .map_err(|error| anyhow!("it is damaged: {error}\n  Copy or record it again."))?;
-            next = reader.next_chunk()?;
+        capture.add(first).map_err(damaged)?;
+        loop {
+            match reader.next_chunk() {
+                Next::End => break,
+                _ if capture.is_whole => {
+                    let warning = "more follows the capture's end, and is left out";
+                    capture.warnings.push(warning.to_owned());
+                    break;
+                }
+                Next::Chunk(chunk) => capture.add(*chunk).map_err(damaged)?,
+                Next::Damage { at } => {
+                    capture.salvage(&mut reader, at);
+                    break;
+                }
+            }
         }
         capture.close_open_waits();
-        if !capture.is_whole {
+        if reader.repairs > 0 {
+            capture.warnings.push(format!(
+                "the capture was damaged in {}, which its checksums have put right",
+                counted(reader.repairs, "byte")
+            ));
+        }
+        if capture.is_cut() {
             capture.warnings.push(format!(
                 "the capture is cut short: its recorder was killed or is still running, or the file \
                  is not all there. This shows its first {}",
@@ -99,6 +114,39 @@ impl Capture {
             ));
         }
         Ok(capture)
+    }
+
+    /// If so, the last of the warnings that reading gave says it.
+    pub fn is_cut(&self) -> bool {
+        !self.is_whole && self.damage.is_none()
+    }
+
+    /// Things are numbered in the order of their definitions, so after a lost chunk no new number can
+    /// be trusted, and no event. What later chunks say of the numbers from before still holds.
+    fn salvage(&mut self, reader: &mut Reader<impl Read>, at: u64) {
+        let (locations, modules) = (self.locations.len(), self.modules.len());
+        let mut recorded_ns = self.end_ns;
+        loop {
+            let chunk = match reader.next_chunk() {
+                Next::Damage { .. } => continue,
+                Next::Chunk(chunk) if chunk.recording.is_none() => *chunk,
+                // Or another capture's start.
+                _ => break,
+            };
+            let symbols = chunk.symbols.into_iter().filter(|it| (it.location as usize) < locations);
+            self.symbols.extend(symbols.map(|symbol| (symbol.location, symbol)));
+            let searches = chunk.searches.into_iter().filter(|it| (it.module as usize) < modules);
+            self.searches.extend(searches.map(|it| (it.module, it.candidates)));
+            recorded_ns = chunk.end_ns.clamp(recorded_ns, MAX_NS);
+        }
+        let whole = (recorded_ns > self.end_ns).then(|| format!(" of {}", duration(recorded_ns)));
+        self.damage = Some(format!(
+            "the capture is damaged after byte {}. This shows only what precedes that: its first {}{}",
+            thousands(at),
+            duration(self.end_ns),
+            whole.unwrap_or_default()
+        ));
+        self.warnings.extend(self.damage.clone());
     }
 
     /// A stack's locations, leaf first.
@@ -318,12 +366,47 @@ mod tests {
     }
 
     #[test]
-    fn every_flipped_bit_is_noticed() {
+    fn every_changed_byte_is_put_right_and_reported() {
+        const VERSION_AT: usize = 8;
         let file = file_of(&chunks());
-        for bit in 0..file.len() * 8 {
-            let mut damaged = file.clone();
-            damaged[bit / 8] ^= 1 << (bit % 8);
-            assert!(Capture::read(&damaged[..]).is_err(), "bit {bit}");
+        let waits = Capture::read(&file[..]).unwrap().waits;
+        for at in (0..file.len()).filter(|at| *at != VERSION_AT) {
+            for bits in [1, 2, 4, 8, 16, 32, 64, 128, 0x5a, 0xff] {
+                let mut damaged = file.clone();
+                damaged[at] ^= bits;
+                let read = Capture::read(&damaged[..]).unwrap();
+                assert!(read.is_whole && read.waits == waits, "byte {at}");
+                assert!(read.warnings[0].contains("damaged in 1 byte"));
+            }
+        }
+    }
+
+    #[test]
+    fn a_lost_chunk_lends_its_numbers_to_no_other() {
+        let second = |number: u32| Chunk {
+            end_ns: u64::from(number + 1) * 1000,
+            threads: vec![Thread { tid: number, ..Thread::default() }],
+            locations: vec![Location { kind: LocationKind::Jit.into(), ..Location::default() }],
+            runs: vec![Run { thread: number.min(1), ..Run::default() }],
+            ..Chunk::default()
+        };
+        let name = |location| Symbol { location, function_start: Some(7), ..Symbol::default() };
+        let symbols = (0..3).map(name).collect();
+        let chunks = [
+            Chunk { recording: Some(Recording::default()), ..second(0) },
+            second(1),
+            second(2),
+            Chunk { end_ns: 3000, symbols, is_last: true, ..Chunk::default() },
+        ];
+        let [start, end] = [1, 2].map(|count| file_of(&chunks[..count]).len());
+        for at in start..end - 3 {
+            let mut damaged = file_of(&chunks);
+            damaged[at..at + 4].iter_mut().for_each(|byte| *byte ^= 0xa5);
+            let read = Capture::read(&damaged[..]).unwrap();
+            assert!(!read.is_whole && !read.is_cut());
+            assert_eq!((read.end_ns, read.threads.len(), read.runs.len()), (1000, 1, 1));
+            assert_eq!(Vec::from_iter(read.symbols.keys()), [&0]);
+            assert!(read.warnings.iter().any(|it| it.ends_with(&format!("of {}", duration(3000)))));
         }
     }
 

@@ -37,7 +37,11 @@ pub fn heading(profile: &Profile, summary: &Summary) -> String {
     } else {
         String::new()
     };
-    format!("{target} on {name}, {elapsed}{from}, {threads}, {busy_cpus:.1} of {} CPUs.", host.cpus)
+    let damage = profile.capture.damage.as_ref().map_or("", |_| " A damaged part is left out.");
+    format!(
+        "{target} on {name}, {elapsed}{from}, {threads}, {busy_cpus:.1} of {} CPUs.{damage}",
+        host.cpus
+    )
 }
 
 /// How far it can be trusted, in sentences.
