@@ -40,6 +40,8 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("measured-jemalloc", "gcc", "measured.c -ljemalloc"),
     ("measured-musl", "musl-gcc", "measured.c"),
     ("measured-static", "gcc", "measured.c -static"),
+    ("plugins", "gcc", "plugins.c"),
+    ("signals", "gcc", "signals.c"),
     ("throwing", "g++", "throwing.cpp"),
     ("throwing-jemalloc", "g++", "throwing.cpp -Wl,--no-as-needed -ljemalloc"),
     ("names", "g++", "names.cpp"),

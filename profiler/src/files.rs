@@ -1,19 +1,20 @@
 //! Opening other people's files, and writing our own, as a program that may be root.
 
-use crate::text::quoted;
-use anyhow::{Context, Result, bail};
+mod new;
+
+pub use new::NewFile;
+
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{Gid, Uid, geteuid};
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
-use tempfile::TempPath;
 
 /// The user who ran sudo, where that is how we came to be root.
 pub fn sudo_user() -> Option<(Uid, Gid)> {
@@ -108,73 +109,4 @@ impl Stamp {
 pub fn is_deleted(file: &File) -> bool {
     crate::kernel::cached_status(file.as_fd())
         .is_ok_and(|found| found.stx_mask & libc::STATX_NLINK != 0 && found.stx_nlink == 0)
-}
-
-/// A device or a FIFO. Whoever owns one reads what goes into it.
-fn open_stream(path: &Path) -> io::Result<File> {
-    let handle =
-        OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path)?;
-    let found = handle.metadata()?;
-    let owner = Uid::from_raw(found.uid());
-    let is_ours =
-        owner.is_root() || owner == geteuid() || sudo_user().is_some_and(|(user, _)| user == owner);
-    if !is_ours || found.is_file() || found.is_symlink() {
-        return Err(io::Error::other("it is another user's"));
-    }
-    OpenOptions::new().write(true).open(path_of(&handle))
-}
-
-/// A file being written: 0600, the invoking user's, and under a temporary name until it is
-/// published, so that a failure leaves an older file as it was.
-pub struct NewFile {
-    pub file: File,
-    path: PathBuf,
-    temporary: Option<TempPath>,
-}
-
-impl NewFile {
-    pub fn create(path: &Path) -> Result<Self> {
-        let name = quoted(path);
-        let cannot = || format!("can't write {name}; choose another place with -o");
-        match fs::symlink_metadata(path).map(|found| found.file_type()) {
-            Ok(kind) if kind.is_symlink() => bail!(
-                "{name} is a symbolic link, and hotwait never writes through one\n  \
-                 Name the file itself with -o."
-            ),
-            Ok(kind) if kind.is_char_device() || kind.is_fifo() => {
-                let file = open_stream(path);
-                return Ok(Self {
-                    file: file.with_context(cannot)?,
-                    path: path.into(),
-                    temporary: None,
-                });
-            }
-            Ok(kind) if !kind.is_file() => bail!("{name} is not a file\n  Name a file with -o."),
-            _ => {}
-        }
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        // The folder's own error is the one to show, not one about a temporary name.
-        fs::metadata(folder).with_context(cannot)?;
-        let temporary = tempfile::Builder::new().prefix(".hotwait-").tempfile_in(folder);
-        let temporary = temporary.map_err(|error| io::Error::from(error.kind()));
-        let (file, temporary) = temporary.with_context(cannot)?.into_parts();
-        if let Some((user, group)) = sudo_user() {
-            // Some file systems have no owners to change.
-            let _ = fchown(&file, Some(user.as_raw()), Some(group.as_raw()));
-        }
-        Ok(Self { file, path: path.into(), temporary: Some(temporary) })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Gives the file its name. Writing may go on.
-    pub fn publish(&mut self) -> Result<()> {
-        let Some(temporary) = self.temporary.take() else { return Ok(()) };
-        let renamed = temporary.persist(&self.path).map_err(|failure| failure.error);
-        renamed.with_context(|| {
-            format!("can't write {}; choose another place with -o", quoted(&self.path))
-        })
-    }
 }

@@ -43,7 +43,9 @@ fn one_that_cannot_run_leaves_the_older_capture() {
 #[test]
 fn a_signal_reaches_it_and_a_duration_spares_it() {
     let lab = Lab::default();
-    let recorder = lab.start_recording("-- sleep 60");
+    let line = ["record", "--", "sh", "-c", "echo running; exec sleep 60"];
+    let mut recorder = Running::start(lab.command(hotwait()).args(line));
+    recorder.await_line("running");
     recorder.signal(Signal::SIGTERM);
     recorder.finish().assert(143, &["Recorded"]);
     let done = lab.shell("hotwait record -d 100ms -- sh -c 'sleep 1; echo finished; exit 3'");
@@ -51,20 +53,22 @@ fn a_signal_reaches_it_and_a_duration_spares_it() {
     assert_eq!(done.stdout, "finished\n");
 }
 
-/// Lets `nobody` use sudo, inside a mount namespace.
-fn with_sudo(lab: &Lab, rule: &str, line: &str) -> hotwait_tests::Finished {
+pub fn with_sudo(lab: &Lab, rule: &str, line: &str) -> hotwait_tests::Finished {
+    lab.shell_with_own_mounts(&sudo_script(lab, rule, line))
+}
+
+/// Lets `nobody` use sudo. It must run in a mount namespace of its own.
+pub fn sudo_script(lab: &Lab, rule: &str, line: &str) -> String {
     lab.open_to_all();
     fs::write(
         lab.path("sudoers"),
         format!("Defaults env_reset, use_pty, !fqdn, !syslog, secure_path=/usr/bin:/bin\n{rule}\n"),
     )
     .unwrap();
-    lab.shell_with_own_mounts(&format!(
-        "chmod 440 sudoers; mount --bind sudoers /etc/sudoers; {AS_NOBODY} {line}"
-    ))
+    format!("chmod 440 sudoers; mount --bind sudoers /etc/sudoers; exec {AS_NOBODY} {line}")
 }
 
-const MAY_SUDO: &str = "nobody ALL=(ALL) NOPASSWD: ALL";
+pub const MAY_SUDO: &str = "nobody ALL=(ALL) NOPASSWD: ALL";
 const WHO: &str = "sh -c 'echo $(id -u) $(id -G) $(grep CapEff /proc/self/status) $KEPT'";
 
 #[test]

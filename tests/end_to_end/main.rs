@@ -23,6 +23,7 @@ mod refusals;
 mod reports;
 mod runtimes;
 mod scale;
+mod signals;
 mod stacks;
 mod symbol_dirs;
 mod symbols;

@@ -99,3 +99,23 @@ fn a_deleted_file_loses_its_table_and_keeps_its_names() {
     cpu.only("leaf").assert_share(100, "^ app _start .. main plain leaf");
     cpu.only("order").assert_share(100, "^ app _start .. main callback .. order");
 }
+
+#[test]
+fn more_libraries_than_can_be_held_open_cost_no_names() {
+    let lab = Lab::default();
+    for number in 0..500 {
+        std::fs::copy(workload("first.so"), lab.path(format!("{number}.so"))).unwrap();
+    }
+    let recorded = lab.recorded(lab.shell(
+        "cp $(command -v plugins) app; ulimit -n 1024
+         hotwait record -- sh -c 'exec 3<app; rm app; exec /proc/self/fd/3 load 500'",
+    ));
+    assert_eq!(recorded.run.warnings(), 0, "{:#?}", recorded.run);
+    let cpu = recorded.folded("cpu");
+    cpu.only("ask_time").assert_share(50, "main load ask_time .. *clock_gettime*");
+    cpu.only("first_plugin").assert_share(90, "main load first_plugin");
+    cpu.assert_none("*.so+0x*");
+    let modules = recorded.json("modules");
+    let vdso = hotwait_tests::row(&modules["modules"], "path", "[vdso]");
+    assert!(list(&vdso["candidates"]).iter().any(|it| it["verdict"] == "used"), "{vdso:#}");
+}

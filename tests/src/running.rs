@@ -52,6 +52,15 @@ impl Running {
         })
     }
 
+    /// Waits until a line starts in one of two ways, and returns whether it is the first.
+    pub fn await_either(&mut self, first: &str, second: &str) -> bool {
+        self.poll(|running| {
+            let output = running.output().join("\n");
+            let line = output.lines().find(|it| it.starts_with(first) || it.starts_with(second));
+            line.map(|it| it.starts_with(first))
+        })
+    }
+
     /// Ends a recording, as a user would.
     pub fn interrupt(self) -> Finished {
         self.signal(Signal::SIGINT);

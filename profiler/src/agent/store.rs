@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 /// No other file in the folder is ever removed. The second is a capture that never got its first chunk.
 static OURS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}Z\.hotwait|\.hotwait-\w{6})$")
+    Regex::new(r"^(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}Z\.hotwait|\.hotwait-\w{6,8})$")
         .expect("a valid pattern")
 });
 const LONGEST_FILE: Duration = Duration::from_secs(3600);

@@ -1,7 +1,7 @@
 //! `hotwait agent`
 
 use super::jit::JitFlags;
-use super::record::{end_command, raise_descriptor_limit};
+use super::record::{end_command, role};
 use super::report::command_for;
 use super::target::TargetFlags;
 use super::values;
@@ -10,7 +10,7 @@ use crate::export::{self, Label, Receiver};
 use crate::failure::wrong_call;
 use crate::kernel::launch::{Gate, Streams};
 use crate::kernel::probes::{Loader, Unwinding};
-use crate::kernel::signals::Signals;
+use crate::kernel::signals::{Signals, Terminal};
 use crate::kernel::{self, requirements};
 use crate::profile::Rules;
 use crate::record::{self, Ending, Options, Threshold};
@@ -156,10 +156,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     kernel::share_one_heap();
     let (target, gate) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
     let child = target.command();
-    raise_descriptor_limit();
     Loader::new()?;
     let runtime = record::runtime()?;
-    let signals = runtime.block_on(async { Signals::take_over() })?;
+    let signals = Signals::take_over(role(&target), Terminal::Commands)?;
     let agent = Agent::start(settings, |queue, queue_bytes| {
         let (headers, labels) = (arguments.headers.clone(), arguments.label.clone());
         (otlp.is_some() || pyroscope.is_some()).then_some(export::Settings {
@@ -188,7 +187,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     };
     let recorded = runtime.block_on(keep_recording(arguments, options, gate, &agent, &signals));
     agent.borrow().finish();
-    let status = child.map_or(Ok(0), |pid| runtime.block_on(end_command(pid, &signals)));
+    let status = child.map_or(Ok(0), |pid| end_command(pid, &signals));
     runtime.shutdown_background();
     recorded?;
     say(format_args!("Next: {}", command_for(&arguments.dir)));
@@ -238,9 +237,8 @@ async fn keep_recording(
                 if last_trouble.replace(trouble.clone()) != Some(trouble.clone()) {
                     warn(format_args!("{trouble}\n  The agent tries again in each interval."));
                 }
-                if let Ok(request) = tokio::time::timeout(arguments.interval, signals.next()).await
-                {
-                    return request.map(drop);
+                if tokio::time::timeout(arguments.interval, signals.end()).await.is_ok() {
+                    return Ok(());
                 }
             }
         }

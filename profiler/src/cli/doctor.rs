@@ -1,14 +1,13 @@
 //! `hotwait doctor`
 
 use super::examine::Mapped;
-use super::record::raise_descriptor_limit;
 use super::target::check_process;
 use super::values::HIGH_HZ;
 use crate::capture::Writer;
 use crate::failure::OWN_FAILURE;
 use crate::files::NewFile;
 use crate::kernel::probes::Unwinding;
-use crate::kernel::signals::Signals;
+use crate::kernel::signals::{Role, Signals, Terminal};
 use crate::kernel::{launch, own_cpu_ns, requirements};
 use crate::record::{self, Options, Permissions, Summary, Target, Threshold};
 use crate::symbolize::KernelSymbols;
@@ -48,7 +47,7 @@ impl Chart {
     /// For what recording can do without.
     fn print(finding: Result<String>, mark: &str) {
         let (mark, text) =
-            finding.map_or_else(|error| (mark, format!("{error:#}")), |found| ("ok", found));
+            finding.map_or_else(|error| (mark, super::describe(&error)), |found| ("ok", found));
         // The status tells the result even where nobody reads this.
         let _ = writeln!(std::io::stdout(), "{mark:<5} {}", text.replace('\n', "\n    "));
     }
@@ -62,9 +61,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         return Ok(0);
     }
     let mut chart = Chart::default();
-    for check in
-        [requirements::kernel, requirements::proc, requirements::btf, requirements::privileges]
-    {
+    for check in requirements::ALL {
         chart.note(check());
     }
     if chart.has_failed {
@@ -122,11 +119,10 @@ fn trial() -> Result<Summary> {
         chunk_length: record::USUAL_CHUNK,
         is_live: false,
     };
-    raise_descriptor_limit();
+    let signals = Signals::take_over(Role::Parent(pid), Terminal::Commands)?;
     let output = Box::new(Writer::new(NewFile::create(Path::new("/dev/null"))?));
-    let summary = record::runtime()?.block_on(async {
-        record::record(&options, Some(gate), output, &Signals::take_over()?, || ()).await
-    });
+    let summary =
+        record::runtime()?.block_on(record::record(&options, Some(gate), output, &signals, || ()));
     launch::reap(pid)?;
     summary
 }

@@ -20,6 +20,7 @@ mod values;
 mod view;
 
 use crate::failure;
+use crate::kernel::descriptors;
 use crate::text::say;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
@@ -71,11 +72,12 @@ pub fn main() -> ExitCode {
             log::LevelFilter::Debug
         });
     }
+    descriptors::raise_limit();
     let outcome = match command {
         Command::Record(arguments) => record::run(&arguments),
         Command::Report(arguments) => report::run(&arguments).map(|()| 0),
         Command::Diff(arguments) => diff::run(&arguments),
-        Command::Top(arguments) => top::run(&arguments).map(|()| 0),
+        Command::Top(arguments) => top::run(&arguments),
         Command::Agent(arguments) => agent::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Counters(_) => counters::run().map(|()| 0),
@@ -85,9 +87,15 @@ pub fn main() -> ExitCode {
         Command::Man(arguments) => manual::man(&arguments, Arguments::command()).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        say(format_args!("error: {error:#}"));
+        say(format_args!("error: {}", describe(&error)));
         failure::status_of(&error)
     }))
+}
+
+/// Any step can run out of descriptors, and would then name a cure of its own that doesn't help.
+fn describe(error: &anyhow::Error) -> String {
+    let message = format!("{error:#}");
+    descriptors::explain(&message).unwrap_or(message)
 }
 
 struct Diagnostics;

@@ -11,11 +11,12 @@ use crate::files::{self, NewFile};
 use crate::kernel::launch::{self, Gate, Streams};
 use crate::kernel::probes::Unwinding;
 use crate::kernel::requirements;
-use crate::kernel::signals::Signals;
+use crate::kernel::signals::{Role, Signals, Terminal};
 use crate::record::{self, Ending, Extras, Options, Target, Threshold};
 use crate::text::say;
 use anyhow::Result;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -88,28 +89,32 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             "--no-clock cannot be used with --no-waits alone, which leaves nothing to record\n  Leave one of them out.",
         ));
     }
-    if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
-        return sudo::raise(&arguments.target.command, arguments.as_root, &arguments.jit);
+    if arguments.sudo && sudo::is_needed() {
+        return sudo::record(&arguments.target.command, arguments.as_root, &arguments.jit);
     }
     requirements::check_all()?;
     let extras = arguments.extras.extras()?;
     let (target, gate) = find_target(arguments)?;
-    let output = Box::new(Writer::new(NewFile::create(&capture)?));
+    let file = NewFile::create(&capture)?;
+    let claim = file.claim()?;
     let report = report
         .map(|format| {
             NewFile::create(&arguments.output).map(|file| Destination::file(file, format))
         })
         .transpose()?;
+    let mut output = Box::new(Writer::new(file));
+    // A disk that is full shows now, before the command has run.
+    output.write_header()?;
+    let signals = Signals::take_over(role(&target), Terminal::Commands)?;
     let options = options(arguments, target, extras);
-    raise_descriptor_limit();
     let runtime = record::runtime()?;
-    let signals = runtime.block_on(async { Signals::take_over() })?;
     let announce = || say(closing::opening(&options));
     let recorded = runtime.block_on(record::record(&options, gate, output, &signals, announce));
     let (mut is_command_running, mut leftovers) = (false, Vec::new());
     let reported = recorded.and_then(|mut summary| {
         leftovers.append(&mut summary.leftovers);
         is_command_running = summary.ending == Ending::TimeIsUp;
+        let capture = claim.path_now()?;
         closing::print(&summary, &capture);
         if let Some(destination) = report {
             report::after_recording(&capture, destination)?;
@@ -117,13 +122,14 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         closing::print_next(&capture);
         Ok(())
     });
+    drop(claim);
     // Whatever became of the recording, the command runs on unharmed.
     let status = match options.target {
         Target::Command { pid, is_child: true, .. } => {
             if is_command_running {
                 say("The command is still running, and hotwait waits for it. Ctrl-C ends it.");
             }
-            runtime.block_on(wait_for(pid, &signals))
+            launch::reap(pid)
         }
         Target::Command { pid, .. } if !leftovers.is_empty() => {
             runtime.block_on(outlast(pid, &signals));
@@ -136,25 +142,21 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     reported.and(status)
 }
 
-/// Waits for a command, passing signals on to it, and returns its status.
-pub async fn wait_for(pid: u32, signals: &Signals) -> Result<u8> {
-    let exit = crate::kernel::exit_notice(pid)?;
-    loop {
-        tokio::select! {
-            _ = exit.readable() => return launch::reap(pid),
-            request = signals.next() => request?.pass_on(pid),
-        }
+pub fn role(target: &Target) -> Role {
+    match *target {
+        Target::Command { pid, is_child: true, .. } => Role::Parent(pid),
+        Target::Command { .. } => Role::UnderSudo,
+        _ => Role::NoCommand,
     }
 }
 
-/// The same, after asking it to end.
-pub async fn end_command(pid: u32, signals: &Signals) -> Result<u8> {
-    // It is not reaped yet, so the number is still its own.
-    let _ = nix::sys::signal::kill(
-        nix::unistd::Pid::from_raw(pid as i32),
-        nix::sys::signal::Signal::SIGTERM,
-    );
-    wait_for(pid, signals).await
+/// Asks a command to end, unless someone else has, and returns its status.
+pub fn end_command(pid: u32, signals: &Signals) -> Result<u8> {
+    if !signals.has_had_sigterm() {
+        // It is not reaped yet, so the number is still its own.
+        let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
+    }
+    launch::reap(pid)
 }
 
 /// Waits for a command that is another's child, or for a signal.
@@ -162,7 +164,7 @@ async fn outlast(pid: u32, signals: &Signals) {
     if let Ok(exit) = crate::kernel::exit_notice(pid) {
         tokio::select! {
             _ = exit.readable() => {}
-            _ = signals.next() => {}
+            () = signals.end() => {}
         }
     }
 }
@@ -217,13 +219,5 @@ fn options(arguments: &Arguments, target: Target, extras: Extras) -> Options {
         extras,
         chunk_length: record::USUAL_CHUNK,
         is_live: false,
-    }
-}
-
-/// Each CPU and each executable takes descriptors. A command has been forked by now, with its own limit.
-pub fn raise_descriptor_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // What can't be opened later is reported then.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }

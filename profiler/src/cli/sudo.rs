@@ -2,52 +2,92 @@
 //! with all of the user's environment, groups and descriptors.
 
 use super::jit::JitFlags;
-use super::record::wait_for;
+use super::record::end_command;
 use crate::failure::OWN_FAILURE;
-use crate::kernel::launch;
-use crate::kernel::signals::Signals;
+use crate::kernel::launch::{self, Streams};
+use crate::kernel::signals::{self, Role, Signals, Terminal};
+use crate::kernel::{inherited, requirements};
 use crate::process::needed::find_program;
-use crate::record;
 use anyhow::{Context, Result, anyhow, bail};
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command};
 
-/// `command` is empty where the target is running already. With `leaves_it_to_root`, the raised
-/// hotwait starts it.
-pub fn raise(command: &[OsString], leaves_it_to_root: bool, jit: &JitFlags) -> Result<u8> {
+pub fn is_needed() -> bool {
+    !nix::unistd::geteuid().is_root() && requirements::privileges().is_err()
+}
+
+/// `command` is empty where the target is running already. With `as_root`, the raised hotwait starts it.
+pub fn record(command: &[OsString], as_root: bool, jit: &JitFlags) -> Result<u8> {
+    let mut sudo = same_call(command)?;
+    if command.is_empty() || as_root {
+        return Err(replace_with(sudo, command));
+    }
+    let (pid, gate) = launch::hold(command, None, Streams::Inherited, jit.environment())?;
+    sudo.arg(format!("--held={pid}")).stdin(gate.verdict).stdout(gate.release);
+    let recorder = spawn(sudo, command)?;
+    let _signals = Signals::take_over(Role::Parent(pid), Terminal::Commands)?;
+    let status = launch::reap(pid)?;
+    failure_of(recorder).map(|failure| failure.unwrap_or(status))
+}
+
+/// The raised hotwait needs its standard streams for the terminal, so it finds the gate in /proc.
+pub fn top(command: &[OsString], jit: &JitFlags) -> Result<u8> {
+    let mut sudo = same_call(command)?;
+    if command.is_empty() {
+        return Err(replace_with(sudo, command));
+    }
+    let (pid, gate) = launch::hold(command, None, Streams::Null, jit.environment())?;
+    sudo.arg(format!("--held={pid}")).args(gate.paths().map(|path| format!("--gate={path}")));
+    let recorder = spawn(sudo, command)?;
+    let signals = Signals::take_over(Role::Parent(pid), Terminal::Ours)?;
+    let failure = failure_of(recorder);
+    drop(gate);
+    end_command(pid, &signals)?;
+    failure.map(|failure| failure.unwrap_or(0))
+}
+
+/// This hotwait through sudo, with all that precedes the command.
+fn same_call(command: &[OsString]) -> Result<Command> {
     let mut sudo = Command::new("sudo");
     sudo.arg("--").arg(std::env::current_exe().context("can't find hotwait's own program")?);
-    // The command is all that follows the options.
     let mut options: Vec<OsString> = std::env::args_os().skip(1).collect();
     options.truncate(options.len() - command.len());
     options.pop_if(|last| last == "--");
     sudo.args(options);
-    let Some((program, rest)) = command.split_first() else {
-        return Err(cannot_raise(sudo.exec()));
-    };
-    // Root has another PATH.
-    let found = find_program(program).map_or(program.clone(), OsString::from);
-    if leaves_it_to_root {
-        return Err(cannot_raise(sudo.arg("--").arg(found).args(rest).exec()));
+    Ok(sudo)
+}
+
+/// Root has another PATH.
+fn add_program(sudo: &mut Command, command: &[OsString]) {
+    if let Some(program) = command.first() {
+        sudo.arg("--").arg(find_program(program).map_or(program.clone(), OsString::from));
     }
-    let (pid, gate) = launch::hold(command, None, launch::Streams::Inherited, jit.environment())?;
+}
+
+fn replace_with(mut sudo: Command, command: &[OsString]) -> anyhow::Error {
+    add_program(&mut sudo, command);
+    inherited::hand_on(&mut sudo);
+    cannot_raise(sudo.args(command.iter().skip(1)).exec())
+}
+
+/// It takes `sudo` and its copy of the gate with it: the command gives up once every copy is closed.
+fn spawn(mut sudo: Command, command: &[OsString]) -> Result<Child> {
     // The command's arguments stay out of sudo's log.
-    sudo.arg(format!("--held={pid}")).arg("--").arg(found).stdin(gate.verdict).stdout(gate.release);
-    let recorder = sudo.spawn();
-    // The command gives up once every copy of its gate is closed.
-    drop(sudo);
-    let mut recorder = recorder.map_err(cannot_raise)?;
-    let status =
-        record::runtime()?.block_on(async { wait_for(pid, &Signals::take_over()?).await })?;
+    add_program(&mut sudo, command);
+    signals::ignore_commands_signals(&mut sudo);
+    sudo.spawn().map_err(cannot_raise)
+}
+
+fn failure_of(mut recorder: Child) -> Result<Option<u8>> {
     match recorder.wait()?.code().and_then(|code| u8::try_from(code).ok()) {
-        Some(0) => Ok(status),
+        Some(0) => Ok(None),
         Some(1) => {
             bail!("sudo did not start the recorder\n  Ask for the right to run hotwait with sudo.")
         }
         // The recorder has said why.
-        failed => Ok(failed.unwrap_or(OWN_FAILURE)),
+        failed => Ok(Some(failed.unwrap_or(OWN_FAILURE))),
     }
 }
 

@@ -1,16 +1,16 @@
 //! `hotwait top`
 
 use super::jit::JitFlags;
-use super::record::{end_command, raise_descriptor_limit};
+use super::record::{end_command, role};
 use super::target::TargetFlags;
 use super::{sudo, values};
 use crate::failure::wrong_call;
-use crate::kernel::launch::Streams;
+use crate::kernel::launch::{Gate, Streams};
 use crate::kernel::probes::Unwinding;
 use crate::kernel::requirements;
-use crate::kernel::signals::Signals;
+use crate::kernel::signals::{Role, Signals, Terminal};
 use crate::profile::Rules;
-use crate::record::{self, Ending, Options, Threshold};
+use crate::record::{self, Ending, Options, Target, Threshold};
 use crate::text::{printable, say, warn};
 use crate::top::Display;
 use anyhow::Result;
@@ -48,9 +48,14 @@ pub struct Arguments {
     /// Where privileges are lacking, get them through sudo
     #[arg(long, help_heading = "Privileges")]
     sudo: bool,
+    /// For --sudo: the command is this process, held by the two pipes that --gate names
+    #[arg(long, hide = true, requires = "command")]
+    held: Option<u32>,
+    #[arg(long, hide = true, requires = "held")]
+    gate: Vec<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments) -> Result<u8> {
     let flags = &arguments.target;
     flags.check()?;
     if arguments.window > MAX_WINDOW {
@@ -64,12 +69,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ));
     }
     let rules = Rules::load(arguments.idle_rules.as_deref())?;
-    if arguments.sudo && !nix::unistd::geteuid().is_root() && requirements::privileges().is_err() {
-        return sudo::raise(&flags.command, true, &arguments.jit).map(drop);
+    if arguments.sudo && sudo::is_needed() {
+        return sudo::top(&flags.command, &arguments.jit);
     }
     requirements::check_all()?;
-    let (target, mut gate) = flags.start(Streams::Null, &arguments.jit)?;
-    let child = target.command();
+    let (target, mut gate) = match (arguments.held, &arguments.gate[..], flags.command.first()) {
+        (Some(pid), [release, verdict], Some(program)) => (
+            Target::Command { pid, program: program.clone(), is_child: false },
+            Some(Gate::from_paths(release, verdict)?),
+        ),
+        _ => flags.start(Streams::Null, &arguments.jit)?,
+    };
+    let role = role(&target);
+    let signals = Signals::take_over(role, Terminal::Ours)?;
     let mut options = Options {
         frequency: Some(arguments.freq.unwrap_or(values::usual_hz(&target))),
         jit: arguments.jit.permissions(&target),
@@ -84,9 +96,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         chunk_length: record::USUAL_CHUNK,
         is_live: true,
     };
-    raise_descriptor_limit();
     let runtime = record::runtime()?;
-    let signals = runtime.block_on(async { Signals::take_over() })?;
     let display = Display::start(arguments.window, rules)?;
     let mut leftovers = Vec::new();
     let recorded = loop {
@@ -104,8 +114,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         options.target.carry_on(recorded.ok().map(|it| it.survivors));
     };
     let shown = display.close();
-    if let Some(pid) = child {
-        runtime.block_on(end_command(pid, &signals))?;
+    if let Role::Parent(pid) = role {
+        end_command(pid, &signals)?;
     }
     drop(leftovers);
     runtime.shutdown_background();
@@ -114,5 +124,5 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if summary.ending == Ending::TargetEnded {
         say(format_args!("The target, {}, has ended.", summary.recording.target));
     }
-    shown
+    shown.map(|()| 0)
 }

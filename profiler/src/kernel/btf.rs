@@ -114,6 +114,14 @@ impl<'a> Btf<'a> {
         candidates.filter_map(point).collect()
     }
 
+    /// How many a probe there is given.
+    pub fn tracepoint_arguments(&self, name: &str) -> Option<usize> {
+        let typedef = self.points(&[format!("btf_trace_{name}")]).pop()?;
+        let function = self.by_id(self.unqualified(typedef.id)?.size_or_type)?;
+        // The first is the kernel's own.
+        (function.items.len() / 8).checked_sub(1)
+    }
+
     pub fn size_of(&self, name: &str) -> Option<u32> {
         Some(self.find(kind::STRUCT, name)?.size_or_type)
     }

@@ -2,7 +2,7 @@
 
 use super::btf::{self, Btf, Point};
 use super::load::{Plan, explain};
-use super::{requirements, uprobes};
+use super::{features, uprobes};
 use crate::common::settings::{ABSENT, Offsets};
 use anyhow::{Context, Result};
 use aya::Ebpf;
@@ -50,10 +50,7 @@ impl Hooks {
         }
         places.extend(plan.frequency.map(|_| ("clock", "")));
         places.extend(plan.has_counters().then_some(("overflow", "")));
-        // Until 6.10 such a link would see only the first thread of its process.
-        let has_multi = plan.has_uprobes()
-            && btf.size_of("bpf_uprobe_multi_link").is_some()
-            && requirements::kernel_version() >= (6, 10);
+        let has_multi = plan.has_uprobes() && features::has_uprobe_multi_for_processes();
         places.extend((plan.has_uprobes() && !has_multi).then_some((uprobes::PROGRAM, "")));
         places.push(("sweep", "task"));
         let name = |(probe, place): &(&str, &str)| match *probe {

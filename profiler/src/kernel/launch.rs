@@ -2,6 +2,7 @@
 //!
 //! It is forked first of all, so it has none of the recorder's descriptors, limits or signal mask.
 
+use super::inherited;
 use crate::failure::{self, Failure};
 use crate::text::quoted;
 use anyhow::{Context, Result};
@@ -9,11 +10,13 @@ use nix::unistd::{self, ForkResult, Gid, Uid, User};
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
-/// The two pipes to a held command. Under `--sudo` they are the recorder's stdout and stdin.
+/// The two pipes to a held command. Under `record --sudo` they are the recorder's stdout and stdin.
 pub struct Gate {
     /// One byte lets the command run; closing it without one makes it give up.
     pub release: OwnedFd,
@@ -26,6 +29,24 @@ impl Gate {
         let release = io::stdout().as_fd().try_clone_to_owned()?;
         let verdict = io::stdin().as_fd().try_clone_to_owned()?;
         Ok(Self { release, verdict })
+    }
+
+    /// Where root can open the two pipes, for as long as this is kept.
+    pub fn paths(&self) -> [String; 2] {
+        [&self.release, &self.verdict]
+            .map(|pipe| format!("/proc/{}/fd/{}", std::process::id(), pipe.as_raw_fd()))
+    }
+
+    pub fn from_paths(release: &Path, verdict: &Path) -> Result<Self> {
+        let open = |path: &Path, writes: bool| -> Result<OwnedFd> {
+            let handle = crate::files::handle(path)?;
+            anyhow::ensure!(handle.metadata()?.file_type().is_fifo(), "it is no pipe");
+            let path = crate::files::path_of(&handle);
+            Ok(File::options().read(!writes).write(writes).open(path)?.into())
+        };
+        let both = || Ok(Self { release: open(release, true)?, verdict: open(verdict, false)? });
+        both()
+            .map_err(|error: anyhow::Error| error.context("can't reach the command through /proc"))
     }
 
     pub fn open(self, program: &OsStr) -> Result<()> {
@@ -67,7 +88,7 @@ pub fn hold(
     let (verdict, mut tell) = io::pipe()?;
     // An inherited SIG_IGN would have the kernel discard the command's status.
     // SAFETY: the default action runs no code of ours.
-    let on_child_exit = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     // SAFETY: the process has one thread, so the child may do anything.
     if let ForkResult::Parent { child } = unsafe { unistd::fork() }.context("can't fork")? {
         return Ok((
@@ -76,12 +97,14 @@ pub fn hold(
         ));
     }
     drop((release, verdict));
-    // SAFETY: this is the action that the process started with, which is no handler.
-    unsafe { libc::signal(libc::SIGCHLD, on_child_exit) };
     let mut command = Command::new(program);
     command.args(arguments).envs(environment);
-    if streams == Streams::Null {
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    inherited::hand_on(&mut command);
+    match streams {
+        Streams::Inherited => inherited::hand_on_closed_streams(),
+        Streams::Null => {
+            _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
+        }
     }
     let prepared = give_up_privileges(user, &mut command);
     let mut status = failure::OWN_FAILURE;

@@ -1,18 +1,21 @@
 //! What recording needs of the machine. Each check gives what it found, or the cause and the cure.
 
+use super::btf::Btf;
+use super::{descriptors, features};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::fs;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-const OLDEST_KERNEL: (u32, u32) = (6, 1);
 
 const CAP_SYS_ADMIN: u32 = 21;
 const NEEDED: [(&str, u32); 2] = [("CAP_BPF", 39), ("CAP_PERFMON", 38)];
 pub const PRIVILEGE_CURE: &str = "Run hotwait with sudo; `record` and `top` also take --sudo, which raises only the \
     recorder. In a container, add CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_SYSLOG.";
 
+pub const ALL: [fn() -> Result<String>; 4] = [kernel, proc, privileges, descriptors::check];
+
 pub fn check_all() -> Result<()> {
-    kernel().and_then(|_| proc()).and_then(|_| btf()).and_then(|_| privileges()).map(drop)
+    ALL.iter().try_for_each(|check| check().map(drop))
 }
 
 pub fn kernel_release() -> String {
@@ -20,36 +23,28 @@ pub fn kernel_release() -> String {
     names.map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
 }
 
-pub fn kernel_version() -> (u32, u32) {
-    let release = kernel_release();
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap_or(0));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
-}
-
-pub fn kernel() -> Result<String> {
+fn kernel() -> Result<String> {
     ensure!(
         cfg!(any(target_arch = "x86_64", target_arch = "aarch64")),
         "hotwait records only on x86-64 and arm64\n  Reports work here: record on such a machine."
     );
-    let release = kernel_release();
-    let (major, minor) = OLDEST_KERNEL;
-    ensure!(
-        kernel_version() >= OLDEST_KERNEL,
-        "Linux {release} is too old: the probes need {major}.{minor} or later\n  \
-         Upgrade the kernel. Debian 12 and Ubuntu 24.04 have one that serves."
-    );
-    Ok(format!("Linux {release}"))
-}
-
-pub fn btf() -> Result<String> {
-    fs::metadata(BTF_PATH).map_err(|error| {
+    let data = fs::read(BTF_PATH).map_err(|error| {
         anyhow!(
             "this kernel gives no BTF, from which the probes learn its structs ({BTF_PATH}: {error})\n  \
              Use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as distributions' are. In a \
              container, mount the host's /sys/kernel/btf."
         )
     })?;
-    Ok(format!("BTF at {BTF_PATH}"))
+    let btf =
+        Btf::parse(&data).with_context(|| format!("can't read the kernel's BTF at {BTF_PATH}"))?;
+    let (release, missing) = (kernel_release(), features::missing(&btf));
+    ensure!(
+        missing.is_empty(),
+        "Linux {release} lacks what the probes need: {}\n  Upgrade the kernel. Linux 6.1 and later \
+         have all of it, as do Debian 12 and Ubuntu 24.04.",
+        missing.join(", ")
+    );
+    Ok(format!("Linux {release} has BTF, and the BPF features that the probes need"))
 }
 
 pub fn proc() -> Result<String> {

@@ -2,15 +2,15 @@
 
 use crate::common::frame::ModuleId;
 use crate::files;
-use nix::sys::resource::{Resource, getrlimit};
+use crate::kernel::descriptors;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 const MAX_FILES: u64 = 8192;
-/// For the recorder's own work, beside two on each CPU.
-const SPARE_DESCRIPTORS: u64 = 128;
+/// For the recorder's own work, beside those that it has open once the probes are attached.
+const SPARE_DESCRIPTORS: u64 = 64;
 /// An open file keeps its mount busy, so it is let go once no process has had it mapped for this long,
 /// and for two sweeps.
 const UNMAPPED: Duration = Duration::from_secs(10);
@@ -40,6 +40,8 @@ struct Entry {
     /// For a container's file: the process through which it was opened, and the sweeps since that ended.
     opener: Option<(u32, u32)>,
     awaits_names: bool,
+    /// Found out only when it is about to be closed.
+    is_deleted: bool,
 }
 
 pub struct HeldFiles {
@@ -55,8 +57,9 @@ pub struct HeldFiles {
 
 impl Default for HeldFiles {
     fn default() -> Self {
-        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
-        let spare = SPARE_DESCRIPTORS + 2 * u64::from(crate::kernel::online_cpus());
+        let limit = descriptors::limit();
+        let spare =
+            descriptors::open_now() + SPARE_DESCRIPTORS + u64::from(crate::kernel::online_cpus());
         // Each may come with a root, and as many again may be on their way to being named.
         let capacity = (limit.saturating_sub(spare) / 4).clamp(8, MAX_FILES) as usize;
         let (entries, released, roots) = Default::default();
@@ -72,9 +75,9 @@ impl HeldFiles {
     pub fn insert(&mut self, module: ModuleId, held: Held, opener: Option<u32>) {
         let opener = opener.filter(|_| held.root.is_some()).map(|pid| (pid, 0));
         if self.entries.len() >= self.capacity
-            && let Some((oldest, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.last_use)
+            && let Some(least_missed) = self.least_missed()
         {
-            self.release(*oldest);
+            self.release(least_missed);
         }
         if let Some(root) = held.root.as_ref().map(Arc::downgrade) {
             self.roots.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&root));
@@ -82,9 +85,33 @@ impl HeldFiles {
         }
         self.entries.insert(
             module,
-            Entry { held, last_use: 0, sweeps_unmapped: 0, opener, awaits_names: false },
+            Entry {
+                held,
+                last_use: 0,
+                sweeps_unmapped: 0,
+                opener,
+                awaits_names: false,
+                is_deleted: false,
+            },
         );
         self.touch(module, false);
+    }
+
+    /// The one unused for longest. A deleted file can't be opened again once its process has ended,
+    /// so those go only while they take more than half of the room.
+    fn least_missed(&mut self) -> Option<ModuleId> {
+        let mut deleted = self.entries.values().filter(|entry| entry.is_deleted).count();
+        loop {
+            let takes_deleted = deleted > self.capacity / 2;
+            let candidates =
+                self.entries.iter_mut().filter(|(_, it)| it.is_deleted == takes_deleted);
+            let (module, oldest) = candidates.min_by_key(|(_, entry)| entry.last_use)?;
+            if takes_deleted || !files::is_deleted(&oldest.held.file) {
+                return Some(*module);
+            }
+            oldest.is_deleted = true;
+            deleted += 1;
+        }
     }
 
     pub fn touch(&mut self, module: ModuleId, awaits_names: bool) {

@@ -121,5 +121,8 @@ pub fn own_vdso() -> Result<File> {
     let vdso = regions.iter().find(|region| region.path == Path::new(VDSO)).context("no vDSO")?;
     let mut bytes = vec![0; (vdso.addresses.end - vdso.addresses.start) as usize];
     File::open("/proc/self/mem")?.read_exact_at(&mut bytes, vdso.addresses.start)?;
-    Ok(files::in_memory(&bytes)?)
+    let file = files::in_memory(&bytes)?;
+    // A copy that is made after an earlier one was closed must pass for the same file.
+    file.set_modified(std::time::UNIX_EPOCH)?;
+    Ok(file)
 }

@@ -30,7 +30,7 @@ use crate::capture::schema::{Health, Recording};
 use crate::kernel;
 use crate::kernel::launch::Gate;
 use crate::kernel::probes::{Plan, Unwinding};
-use crate::kernel::signals::{Request, Signals};
+use crate::kernel::signals::Signals;
 use crate::runtime::jit::Leftovers;
 use anyhow::Result;
 use recorder::Recorder;
@@ -159,7 +159,7 @@ pub async fn record(
             Some(_) = async { Some(command_exit.as_ref()?.readable().await) } => {
                 break Ending::TargetEnded;
             }
-            request = signals.next() => break end_on(request?, options),
+            () = signals.end() => break Ending::Signalled,
             () = &mut time_limit => break Ending::TimeIsUp,
             _ = ticks.tick() => {
                 let side = recorder.flip_counts();
@@ -201,13 +201,6 @@ pub async fn record(
 /// It blocks, because the runtime's own sleep is woken by each record that the rings get meanwhile.
 fn pause(length: Duration) {
     std::thread::sleep(length);
-}
-
-fn end_on(request: Request, options: &Options) -> Ending {
-    if let Target::Command { pid, is_child: true, .. } = options.target {
-        request.pass_on(pid);
-    }
-    Ending::Signalled
 }
 
 /// Rings when any of some descriptors has news.

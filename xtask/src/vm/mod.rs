@@ -2,6 +2,7 @@
 
 pub mod arm64;
 mod debian;
+mod too_old;
 pub mod x86_64;
 
 use crate::shell::run;
@@ -38,6 +39,23 @@ impl Root {
         let to = self.path(place);
         fs::create_dir_all(to.parent().context("no folder")?)?;
         fs::copy(from, to).with_context(|| format!("can't copy {}", from.display()))?;
+        Ok(())
+    }
+
+    /// Those of the host that its programs need.
+    fn add_libraries(&self) -> Result<()> {
+        for program in fs::read_dir(self.path("bin"))?.chain(fs::read_dir(self.path("workloads"))?)
+        {
+            // ldd fails on a static program, which needs nothing.
+            let needed = Command::new("ldd").arg(program?.path()).output()?.stdout;
+            for library in String::from_utf8_lossy(&needed).split_whitespace() {
+                if let Some(place) =
+                    library.strip_prefix('/').filter(|_| Path::new(library).is_file())
+                {
+                    self.add(Path::new(library), place)?;
+                }
+            }
+        }
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! A share of the end-to-end tests, and those that change the whole machine, on older kernels.
 
-use super::{Root, boot, debian};
+use super::{Root, boot, debian, too_old};
 use crate::shell::{Need, cache, install_packages, output, say};
 use crate::suite::{self, Built};
 use anyhow::Result;
@@ -33,8 +33,14 @@ const PARAMETERS: &str = "console=ttyS0 maxcpus=1 tsc=reliable";
 pub fn test(series: &[String], is_shared_out: bool, filter: Option<&str>) -> Result<()> {
     install_packages(suite::PACKAGES)?;
     install_packages(PACKAGES)?;
+    if series == [too_old::SERIES] {
+        return too_old::test(&Built::get()?);
+    }
     let kernels = series.iter().map(|series| kernel(series)).collect::<Result<Vec<_>>>()?;
     let built = Built::get()?;
+    if filter.is_none() && series == SERIES {
+        too_old::test(&built)?;
+    }
     let names = output(
         Command::new(&built.end_to_end)
             .arg("--list")
@@ -98,15 +104,6 @@ fn make_root(built: &Built, series: &[String], shares: &[Vec<&str>]) -> Result<R
         root.add(&module(series)?, format!("brd-{series}.ko"))?;
         fs::write(root.path(format!("tests-{series}")), share.join(" "))?;
     }
-    for program in fs::read_dir(root.path("bin"))?.chain(fs::read_dir(root.path("workloads"))?) {
-        // ldd fails on a static program, which needs nothing.
-        let needed = Command::new("ldd").arg(program?.path()).output()?.stdout;
-        for library in String::from_utf8_lossy(&needed).split_whitespace() {
-            if let Some(place) = library.strip_prefix('/').filter(|_| Path::new(library).is_file())
-            {
-                root.add(Path::new(library), place)?;
-            }
-        }
-    }
+    root.add_libraries()?;
     Ok(root)
 }

@@ -1,0 +1,98 @@
+//! Tells a signal that was sent to hotwait alone from one that was sent to its process group or its
+//! cgroup, which the command has had too.
+//!
+//! Nothing in a signal says which it is. So a small child process stays in the group with the same
+//! signals blocked: whatever it gets was not meant for hotwait alone. The kernel signals a group's
+//! newest members first, so the witness has a signal by the time that hotwait does.
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::signalfd::{SignalFd, siginfo};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::unistd::{ForkResult, Pid, fork};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+
+/// A signal's number, its code and its sender.
+pub type Sighting = [u32; 3];
+const END_OF_ANSWER: Sighting = [0; 3];
+
+pub fn sighting(signal: &siginfo) -> Sighting {
+    [signal.ssi_signo, signal.ssi_code as u32, signal.ssi_pid]
+}
+
+pub struct Witness {
+    pid: Pid,
+    socket: UnixStream,
+}
+
+impl Witness {
+    /// The signals of `queue` must be blocked, and no other thread may exist yet.
+    pub fn start(queue: &SignalFd) -> Result<Self> {
+        let (socket, its_end) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(ANSWER_WITHIN))?;
+        // SAFETY: the process has one thread, so the child may do anything.
+        if let ForkResult::Parent { child } = unsafe { fork() }.context("can't fork")? {
+            return Ok(Self { pid: child, socket });
+        }
+        close_all_but([queue.as_raw_fd(), its_end.as_raw_fd()]);
+        let _ = nix::sys::prctl::set_name(c"signal-witness");
+        let serve = || {
+            while answer(queue, &its_end).is_ok() {}
+            // SAFETY: this ends the child without running the parent's destructors.
+            unsafe { libc::_exit(0) }
+        };
+        // `pidof hotwait` and `pkill -f hotwait` must not find it, or their signals would pass for the
+        // group's. A process whose first thread has ended shows neither a program nor arguments.
+        std::thread::scope(|scope| {
+            if std::thread::Builder::new().spawn_scoped(scope, serve).is_ok() {
+                // SAFETY: this ends one thread, and leaves its stack in place for the other.
+                unsafe { libc::syscall(libc::SYS_exit, 0) };
+            }
+        });
+        serve()
+    }
+
+    /// What it has got since it was last asked. If it is gone, nothing.
+    pub fn ask(&self) -> Vec<Sighting> {
+        let stopped = waitid(Id::Pid(self.pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG);
+        if let Ok(WaitStatus::Stopped(..)) = stopped {
+            let _ = kill(self.pid, Signal::SIGCONT);
+        }
+        let next = || {
+            let mut seen = END_OF_ANSWER;
+            (&self.socket).read_exact(bytemuck::bytes_of_mut(&mut seen)).ok()?;
+            (seen != END_OF_ANSWER).then_some(seen)
+        };
+        (&self.socket).write_all(&[0]).map_or(Vec::new(), |()| std::iter::from_fn(next).collect())
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        // It is not reaped yet, so the number is still its own.
+        let _ = kill(self.pid, Signal::SIGKILL);
+        let _ = waitpid(self.pid, None);
+    }
+}
+
+fn answer(queue: &SignalFd, mut socket: &UnixStream) -> io::Result<()> {
+    socket.read_exact(&mut [0])?;
+    let pending = std::iter::from_fn(|| queue.read_signal().ok()?);
+    let seen: Vec<Sighting> = pending.map(|it| sighting(&it)).chain([END_OF_ANSWER]).collect();
+    socket.write_all(bytemuck::cast_slice(&seen))
+}
+
+/// A copy of a pipe or a lock would keep that open.
+fn close_all_but(kept: [RawFd; 2]) {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|it| !kept.contains(it)) {
+        // SAFETY: their owners are never used or dropped in this process.
+        unsafe { libc::close(descriptor) };
+    }
+}
