@@ -73,7 +73,7 @@ fn old_captures_go_and_other_files_stay() {
     let recorded = lab.recorded(lab.run("hotwait report kept"));
     recorded.folded("cpu kept").assert_share(95, "^ busy _start .. main plain leaf");
     assert!((2..=10).contains(&captures(&lab).len()) && lab.path("kept/notes.txt").exists());
-    agent.running.interrupt().assert(143, &["Next: hotwait report"]);
+    agent.running.interrupt().assert(130, &["Next: hotwait report"]);
 }
 
 #[test]
