@@ -64,7 +64,7 @@ fn write_every_view(profile: &Profile) -> io::Result<()> {
         text::diff(&comparison, screen, out)?;
         svg::write_diff(&comparison, out)?;
         folded::write(&stacks, out)?;
-        json::write_stacks(&stacks, out)?;
+        json::write_stacks(&stacks, None, out)?;
         svg::write(&stacks, "", "", out)?;
     }
     Ok(())

@@ -41,6 +41,7 @@ export interface Site extends Lengths {
   bytes: number;
   blocks: number;
   unfreed_bytes: number;
+  unknown_bytes: number;
   is_estimate: boolean;
 }
 
@@ -59,18 +60,27 @@ export interface Figures {
   comm: string;
 }
 
+/** Null where nothing is known to be missing. */
+export type Missing = { explanation: string } | null;
+
 export interface Data {
   title: string;
   trust: string[];
   warnings: string[];
   views: View[];
   /** In the order of their rows' states. Events and bytes are in thousandths. */
-  measured: { view: View; title: string; quantity: "time" | "events" | "bytes" }[];
+  measured: {
+    view: View;
+    title: string;
+    quantity: "time" | "events" | "bytes";
+    partial: Missing;
+  }[];
   addressSpace: { segments: Segment[] } | null;
-  lifetimes: { sites: Site[]; collected_heaps: CollectedHeap[] } | null;
+  lifetimes: { sites: Site[]; collected_heaps: CollectedHeap[]; partial: Missing } | null;
   timers: {
     functions: (Calls & { callers: Calls[] })[];
     untimed: { name: string; explanation: string }[];
+    partial: Missing;
   } | null;
   firstView: View;
   firstTable: TableName | null;

@@ -7,7 +7,7 @@
 import { Palette } from "./colours.js";
 import { button, find, make } from "./dom.js";
 import { Flame } from "./flame.js";
-import { MEASURED_TABLES, measuredTableNames } from "./measured.js";
+import { MEASURED_TABLES, measuredTableNames, partialNotes } from "./measured.js";
 import {
   data,
   hasWaits,
@@ -86,6 +86,9 @@ function updateControls() {
   viewButtons.forEach((it, index) => {
     it.ariaPressed = String(data.views[index] === state.view);
   });
+  const [partial] = partialNotes(data.measured.find((it) => it.view === state.view)?.partial);
+  byId("partial").textContent = partial ?? "";
+  byId("partial").hidden = !partial;
   byId("invert").ariaPressed = String(state.isInverted);
   byId("idle").ariaPressed = String(state.showsIdle);
   const isOfWaits = hasWaits && ["off-cpu", "wall", "wakers"].includes(state.view);

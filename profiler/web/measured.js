@@ -1,6 +1,6 @@
 // The tables of page faults, lifetimes and timed calls. They are of the whole recording.
 
-/** @import { Calls, Lengths, MeasuredTableName, Segment, View } from "./data.d.ts" */
+/** @import { Calls, Lengths, MeasuredTableName, Missing, Segment, View } from "./data.d.ts" */
 /** @import { Cells, Selection, Table } from "./tables.js" */
 import { button, make } from "./dom.js";
 import { data, duration, frames, rowStarts, share, size } from "./model.js";
@@ -20,6 +20,10 @@ function linkTo({ lead }, label, view) {
     lead({ label, has }, view);
   });
 }
+
+/** @type {(partial: Missing | undefined) => string[]} */
+export const partialNotes = (partial) =>
+  partial ? [`Partial figures: ${partial.explanation}.`] : [];
 
 /** @param {Lengths} it */
 function lengthCells(it) {
@@ -62,10 +66,12 @@ function segmentTable(selection) {
 
 /** @type {(selection: Selection) => Table} */
 function lifetimeTable(selection) {
-  const rows = (data.lifetimes?.sites ?? []).map((it) => () => [
-    size(it.bytes),
-    (it.is_estimate ? "~" : "") + it.blocks.toLocaleString("en"),
-    share(it.unfreed_bytes, it.bytes),
+  const { sites = [], partial } = data.lifetimes ?? {};
+  const mark = partial ? "≥" : "";
+  const rows = sites.map((it) => () => [
+    mark + size(it.bytes),
+    mark + (it.is_estimate ? "~" : "") + it.blocks.toLocaleString("en"),
+    it.bytes > it.unknown_bytes ? share(it.unfreed_bytes, it.bytes - it.unknown_bytes) : "-",
     ...lengthCells(it),
     it.comm,
     linkTo(selection, it.place, "alloc"),
@@ -74,18 +80,24 @@ function lifetimeTable(selection) {
     const survived = share(it.generations[0].survived_bytes, it.allocated_bytes);
     return `${survived} of the ${size(it.allocated_bytes)} of objects of ${it.comm} survived a collection.`;
   });
+  notes.unshift(...partialNotes(partial));
+  const unknown = sites.reduce((sum, it) => sum + it.unknown_bytes, 0);
+  if (unknown > 0) {
+    notes.push(`"Not freed" leaves out ${size(unknown)} whose release could not have been seen.`);
+  }
   const headings = [">Allocated", ">Blocks", ">Not freed", ">p50", ">p99", ">Max", "Process"];
   return { headings: [...headings, "Site"], rows, notes };
 }
 
 /** @type {(selection: Selection) => Table} */
 function timerTable(selection) {
+  const mark = data.timers?.partial ? "≥" : "";
   /** @type {(it: Calls, isCaller: boolean) => () => Cells} */
   const row = (it, isCaller) => () => [
-    it.calls.toLocaleString("en"),
+    mark + it.calls.toLocaleString("en"),
     it.unfinished_calls.toLocaleString("en"),
-    duration(1000 * it.total_us),
-    it.cpu_us === null ? "-" : duration(1000 * it.cpu_us),
+    mark + duration(1000 * it.total_us),
+    it.cpu_us === null ? "-" : mark + duration(1000 * it.cpu_us),
     ...lengthCells(it),
     duration(1000 * it.probe_us),
     make(
@@ -100,6 +112,7 @@ function timerTable(selection) {
     ...it.callers.map((caller) => row(caller, true)),
   ]);
   const notes = (data.timers?.untimed ?? []).map((it) => `${it.name}: ${it.explanation}.`);
+  notes.unshift(...partialNotes(data.timers?.partial));
   const headings = [">Calls", ">Unfinished", ">Total", ">On the CPU", ">p50", ">p99", ">Max"];
   return { headings: [...headings, ">Probes, taken off", "Function"], rows, notes };
 }

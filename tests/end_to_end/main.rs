@@ -9,6 +9,7 @@ mod cgroups;
 mod commands;
 mod containers;
 mod counters;
+mod debuggers;
 mod faults;
 mod fibers;
 mod kinds;

@@ -8,6 +8,7 @@ fn calls_are_exact_through_recursion_tail_calls_and_longjmp() {
     let lab = Lab::default();
     let recorded = lab.record("--time-calls measured:step* -- measured calls 10");
     let timers = recorded.json("timers");
+    assert!(timers["partial"].is_null());
     let function = |name| row(&timers["functions"], "name", name);
     let counts = |name| {
         ["calls", "unfinished_calls", "recursive_calls"].map(|it| number(&function(name)[it]))
@@ -113,4 +114,54 @@ fn a_later_process_gets_its_probes_and_the_gap_is_stated() {
     );
     recorded.run.assert(0, &["1 process began", "before the probes were in it"]);
     assert_eq!(recorded.json("timers")["functions"][0]["calls"], 7);
+}
+
+#[test]
+fn a_forking_server_has_no_invented_call_or_leak_and_is_marked_as_partial() {
+    let lab = Lab::default();
+    let recorded = lab.record("--alloc=1 --time-calls handle -- measured serve 105");
+    let timers = recorded.json("timers");
+    assert_eq!(timers["functions"][0]["unfinished_calls"], 0);
+    assert_eq!(recorded.folded("unfreed").weight("serve"), 0, "{}", recorded.folded("unfreed"));
+    for view in ["timers", "lifetimes", "alloc", "unfreed", "functions --of timers"] {
+        let partial = &recorded.json(view)["partial"];
+        assert_eq!(partial["processes"], 105, "{view}");
+        assert_eq!(partial["causes"], serde_json::json!(["late"]));
+        let text = recorded.report(&format!("--view {view}")).stdout;
+        assert!(text.contains("Partial figures: 105 processes"), "{text}");
+    }
+    for view in ["", "--view timers"] {
+        assert!(recorded.report(view).stdout.contains('≥'), "{view}");
+    }
+    for format in ["folded", "pprof -o out"] {
+        let report = recorded.report(&format!("--view alloc --format {format}"));
+        report.assert(0, &["these weights are partial"]);
+    }
+    assert!(!recorded.report("--view cpu").stdout.contains("Partial"));
+}
+
+#[test]
+fn what_outlasts_the_main_thread_is_neither_unfinished_nor_unfreed() {
+    let lab = Lab::default();
+    let recorded =
+        lab.record("--alloc=1 --time-calls outlasting --time-calls tiny -- measured leaderless 0");
+    recorded.run.assert(0, &["once the main thread had ended"]);
+    let timers = recorded.json("timers");
+    let function = |name| row(&timers["functions"], "name", name);
+    assert_eq!([&function("tiny")["calls"], &function("outlasting")["unfinished_calls"]], [1, 0]);
+    assert_eq!(timers["partial"]["causes"], serde_json::json!(["main-thread-ended"]));
+    let lifetimes = recorded.json("lifetimes");
+    let lent = row(&lifetimes["sites"], "place", "lending");
+    assert_eq!([&lent["unfreed_bytes"], &lent["unknown_bytes"]], [0, 1 << 20]);
+    assert!(lent["max_ns"].is_null());
+}
+
+#[test]
+fn a_fork_that_execs_at_once_is_a_gap_and_a_brief_command_is_none() {
+    let lab = Lab::default();
+    let recorded = lab.record("--time-calls tiny -- measured serve_by_exec 50");
+    assert_eq!(recorded.json("timers")["partial"]["processes"], 50);
+    let recorded = lab.record("--alloc --time-calls tiny -- measured serve 0");
+    assert_eq!(recorded.json("timers")["functions"][0]["calls"], 1);
+    assert!(["timers", "lifetimes"].iter().all(|view| recorded.json(view)["partial"].is_null()));
 }

@@ -4,6 +4,8 @@
 #include <malloc.h>
 #include <setjmp.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #define KEEP(value) ({ __asm__ volatile("" : : "r"(value) : "memory"); })
 #define TAIL_CALLS __attribute__((noipa, optimize("optimize-sibling-calls")))
@@ -132,13 +134,71 @@ OWN_FRAME void hurry(long count) {
 /* Says whether its own code has a breakpoint, for each line on stdin. */
 OWN_FRAME void watch(long count) {
     int original = *(volatile int *)tiny;
-    measured("ready", getpid());
+    measured("tiny_at", (long)tiny), measured("tid", gettid()), measured("ready", getpid());
     for (int nth = 0; getchar() != EOF; nth++) {
         char name[32];
         around_tiny(count);
         snprintf(name, sizeof name, "changed_%d", nth);
         measured(name, *(volatile int *)tiny != original);
     }
+}
+OWN_FRAME void *watching(void *count) { return watch((long)count), NULL; }
+OWN_FRAME void watch_in_thread(long count) { pthread_join(start(watching, (void *)count), NULL); }
+/* A fork watches, after a first line. */
+OWN_FRAME void watch_in_fork(long count) {
+    measured("parent_ready", getpid());
+    MUST(getchar() != EOF);
+    void *block = lending();
+    int status = 0;
+    if (fork() == 0) watch(count), _exit(0);
+    MUST(wait(&status) > 0 && status == 0);
+    free(block);
+}
+/* Traces one thread, and stops nothing, until stdin ends. */
+OWN_FRAME void seize(long tid) {
+    MUST(ptrace(PTRACE_SEIZE, tid, 0, 0) == 0);
+    measured("ready", getpid());
+    while (getchar() != EOF) {}
+}
+
+/* A process for each request. They live from no time to 20 ms, so some get their probes halfway. */
+OWN_FRAME void handle(void) { by_malloc(), by_calloc(), by_realloc(), by_memalign(); }
+OWN_FRAME void serve(long requests) {
+    tiny();
+    for (long request = 0; request < requests; request++) {
+        if (fork() == 0) {
+            long until = elapsed() + request % 21 * 1000;
+            do handle(), tiny();
+            while (elapsed() < until);
+            _exit(0);
+        }
+        MUST(wait(NULL) > 0);
+    }
+}
+OWN_FRAME void serve_by_exec(long requests) {
+    while (requests--) {
+        if (vfork() == 0) tiny(), execl("/bin/true", "true", NULL), _exit(1);
+        MUST(wait(NULL) > 0);
+    }
+}
+
+/* A call and a block outlast the main thread, and the probes. */
+OWN_FRAME void outlasting(pthread_barrier_t *inside) {
+    int probed = *(volatile int *)tiny;
+    pthread_barrier_wait(inside);
+    while (*(volatile int *)tiny == probed) doze(1000);
+    doze(300000);
+}
+OWN_FRAME void *surviving(void *inside) {
+    void *block = lending();
+    leaking(), tiny(), outlasting(inside), free(block);
+    return NULL;
+}
+OWN_FRAME void leaderless(long unused) {
+    static pthread_barrier_t inside;
+    pthread_barrier_init(&inside, NULL, 2);
+    KEEP(unused), start(surviving, &inside), pthread_barrier_wait(&inside);
+    syscall(SYS_exit, 0);
 }
 
 #ifdef __aarch64__
@@ -151,4 +211,6 @@ OWN_FRAME void longer(long millions) { count_down(millions * 375000); }
 OWN_FRAME void shorter(long millions) { count_down(millions * 125000); }
 OWN_FRAME void instructions(long millions) { longer(millions), shorter(millions); }
 
-MAIN(SCENARIO(faults), SCENARIO(heap), SCENARIO(calls), SCENARIO(hurry), SCENARIO(watch), SCENARIO(instructions))
+MAIN(SCENARIO(faults), SCENARIO(heap), SCENARIO(calls), SCENARIO(hurry), SCENARIO(watch), SCENARIO(watch_in_thread),
+     SCENARIO(watch_in_fork), SCENARIO(seize), SCENARIO(serve), SCENARIO(serve_by_exec), SCENARIO(leaderless),
+     SCENARIO(instructions))

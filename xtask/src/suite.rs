@@ -15,6 +15,7 @@ pub const PACKAGES: &[Need] = &[
     ("/usr/sbin/bpftool", "bpftool"),
     ("debuginfod", "debuginfod"),
     ("dwz", "dwz"),
+    ("gdb", "gdb"),
     ("go", "golang-go"),
     ("ip", "iproute2"),
     ("/usr/include/boost/context/fiber.hpp", "libboost-context-dev"),

@@ -16,6 +16,7 @@ impl Measured {
         self.timers.append(&mut other.timers);
         self.calls.append(&mut other.calls);
         self.untimed.append(&mut other.untimed);
+        self.gaps.append(&mut other.gaps);
     }
 
     /// Whether all that it refers to is in itself, or in what came before it.
@@ -67,6 +68,10 @@ impl Measured {
         for it in &mut self.releases {
             move_event(&mut 0, &mut 0, &mut it.time_ns);
             it.allocation += before.allocations.len() as u64;
+        }
+        for it in &mut self.gaps {
+            move_event(&mut 0, &mut 0, &mut it.start_ns);
+            move_event(&mut 0, &mut 0, &mut it.end_ns);
         }
         for it in &mut self.calls {
             move_event(&mut it.thread, &mut it.stack, &mut it.time_ns);

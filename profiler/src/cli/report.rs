@@ -293,17 +293,23 @@ impl Report<'_> {
             return html::write(profile, opening, &arguments.reading.by, out);
         }
         let Some(view) = view else { return text::overview(profile, &self.next(), screen, out) };
+        let of = view.of_stacks().or(arguments.of).unwrap_or_else(|| profile.usual_view());
+        let partial = match view {
+            View::Lifetimes => profile.partial(StackView::Unfreed),
+            View::Functions | View::Lines => profile.partial(of),
+            _ => view.of_stacks().and_then(|it| profile.partial(it)),
+        };
         if self.format == Format::Text {
             let summary = profile.summary();
             let sentences =
                 [vec![text::heading(profile, &summary)], text::trust(&summary)].concat();
             writeln!(out, "{}", screen.wrap(&sentences, "  ").join("\n"))?;
+            partial.iter().try_for_each(|it| screen.write_wrapped(&text::partial(it), out))?;
         }
         let needs_waits = matches!(view, View::Wall | View::Locks | View::Stalls | View::Runqueue);
         if needs_waits && !recording.has_waits && !profile.capture.is_all_folded() {
             warn(format_args!("this view lacks the waits: {}", profile.why_no_waits()));
         }
-        let of = view.of_stacks().or(arguments.of).unwrap_or_else(|| profile.usual_view());
         let is_table =
             matches!(self.format, Format::Text | Format::Json) && !profile.capture.is_all_folded();
         match view {
@@ -335,7 +341,12 @@ impl Report<'_> {
             _ if view.of_stacks().is_some() || view == View::Functions => {
                 let table = profile.functions(&profile.stacks(of, &arguments.reading.by));
                 self.explain_if(table.functions.is_empty(), of);
-                return self.write_table(&table, |it, out| text::functions(it, screen, out), out);
+                let table = json::Marked { table, partial };
+                return self.write_table(
+                    &table,
+                    |it, out| text::functions(&it.table, screen, out),
+                    out,
+                );
             }
             View::Lines => {
                 let mut table = profile.lines(of);
@@ -344,8 +355,8 @@ impl Report<'_> {
                 let sources =
                     wants_source.then(|| Sources::annotate(&mut table, &arguments.source_dir));
                 return self.write_table(
-                    &table,
-                    |it, out| text::lines(it, sources.as_ref(), screen, out),
+                    &json::Marked { table, partial },
+                    |it, out| text::lines(&it.table, sources.as_ref(), screen, out),
                     out,
                 );
             }
@@ -382,6 +393,10 @@ impl Report<'_> {
                 duration(profile.range.end - profile.range.start)
             )
         };
+        let partial = profile.partial(view);
+        partial
+            .iter()
+            .for_each(|it| warn(format_args!("these weights are partial: {}", it.explanation)));
         if matches!(self.format, Format::Pprof | Format::Firefox) {
             let mut is_empty = true;
             profile.for_each_event(view, |_| is_empty = false);
@@ -392,7 +407,7 @@ impl Report<'_> {
         let stacks = profile.stacks(view, by).sorted();
         let why_empty = self.explain_if(stacks.rows().next().is_none(), view);
         match self.format {
-            Format::Json => json::write_stacks(&stacks, out),
+            Format::Json => json::write_stacks(&stacks, partial, out),
             Format::Svg => svg::write(&stacks, &title, &why_empty, out),
             Format::Speedscope => speedscope::write(&stacks, &title, out),
             _ => folded::write(&stacks, out),

@@ -2,13 +2,21 @@
 //!
 //! The kernel ties a uprobe to one process. So a process that is there at the start has its probes from
 //! the start, and a later one from a moment after it was seen; that gap is measured and stated.
+//!
+//! No way around that is safe. A fork keeps the breakpoints, but runs no program at them. A link without a
+//! pid puts breakpoints into every process of the host. An inherited event of the uprobe PMU reads its path
+//! again in the target, whose fork then fails. One that is defined in tracefs can't be taken out of a single
+//! child, and its definition outlives a killed recorder and keeps the file's mount busy.
 
 mod allocators;
+mod attacher;
+mod condition;
 mod exits;
 mod pattern;
 mod plan;
 mod worker;
 
+pub use attacher::{Gap, Notice};
 pub use pattern::Pattern;
 
 use crate::capture::schema::{Fate, Untimed};
@@ -17,12 +25,14 @@ use crate::elf::Architecture;
 use crate::failure::wrong_call;
 use crate::kernel::now_ns;
 use crate::kernel::uprobes::Uprobes;
-use crate::process::{Executables, Layout, VDSO, procfs};
+use crate::process::{Birth, Executables, Layout, VDSO, procfs};
 use crate::symbolize::{Job, Places};
-use crate::text::{counted, duration, printable};
+use crate::text::printable;
 use anyhow::{Context, Result, bail};
+use attacher::Attacher;
 use plan::{Findings, MAX_TIMERS};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -48,7 +58,7 @@ pub struct Timer {
     pub reenters: bool,
 }
 
-/// What the worker and the recorder both see.
+/// What the recorder and its two threads all see.
 #[derive(Default)]
 struct Shared {
     found: Mutex<Found>,
@@ -84,10 +94,20 @@ pub struct Instruments {
     wishes: Wishes,
     shared: Arc<Shared>,
     requests: mpsc::Sender<Request>,
-    worker: JoinHandle<(Findings, Vec<u64>)>,
-    /// By pid: when it was first seen, and the modules that have been ordered for it.
-    ordered: FxHashMap<u32, (u64, FxHashSet<ModuleId>)>,
+    worker: JoinHandle<Findings>,
+    to_attacher: mpsc::Sender<attacher::Request>,
+    attacher: JoinHandle<BTreeSet<String>>,
+    notices: mpsc::Receiver<Notice>,
+    /// By pid.
+    followed: FxHashMap<u32, Followed>,
     has_started: bool,
+}
+
+struct Followed {
+    seen_ns: u64,
+    birth: Option<Birth>,
+    /// For that program.
+    ordered: FxHashSet<ModuleId>,
 }
 
 impl Instruments {
@@ -99,13 +119,18 @@ impl Instruments {
             .context("can't attach a uprobe, which takes CAP_SYS_ADMIN or sudo")?
             .unwrap_or_default();
         let (shared, (requests, inbox)) = (Arc::<Shared>::default(), mpsc::channel());
-        let mut worker =
-            Worker::new(uprobes, wishes.clone(), Places::new(&[])?, Arc::clone(&shared));
+        let ((to_attacher, orders), (to_recorder, notices)) = (mpsc::channel(), mpsc::channel());
+        let mut attacher = Attacher::new(uprobes, Arc::clone(&shared), to_recorder);
+        let attacher = std::thread::Builder::new().spawn(move || {
+            attacher.remove_later(attached);
+            attacher.run(&orders)
+        })?;
+        let mut worker = Worker::new(wishes.clone(), Places::new(&[])?, Arc::clone(&shared));
+        let onward = to_attacher.clone();
         let work = move || {
-            worker.remove(attached);
-            inbox.into_iter().for_each(|request| worker.serve(request));
-            let gaps_ns = worker.gaps_ns.values().copied().collect();
-            (worker.finish(), gaps_ns)
+            inbox.into_iter().filter_map(|it| worker.serve(it)).for_each(|it| _ = onward.send(it));
+            drop(onward);
+            worker.finish()
         };
         let worker =
             std::thread::Builder::new().stack_size(crate::symbolize::STACK_BYTES).spawn(work)?;
@@ -115,13 +140,17 @@ impl Instruments {
             shared,
             requests,
             worker,
-            ordered: FxHashMap::default(),
+            to_attacher,
+            attacher,
+            notices,
+            followed: FxHashMap::default(),
             has_started: false,
         })
     }
 
     /// For a command that is still held: the files that it is about to map.
     pub fn expect(&mut self, pid: u32, executables: &mut Executables) {
+        self.follow(pid, None);
         (0..executables.count())
             .for_each(|module| self.order(pid, ModuleId(module), None, 0, executables));
     }
@@ -134,6 +163,7 @@ impl Instruments {
         layout: &Layout,
         executables: &mut Executables,
     ) {
+        self.follow(pid, Some(layout.program.birth));
         for mapping in layout.mappings().filter(|it| it.module != ModuleId::ANONYMOUS) {
             self.order(
                 pid,
@@ -145,6 +175,14 @@ impl Instruments {
         }
     }
 
+    fn follow(&mut self, pid: u32, birth: Option<Birth>) {
+        if pid != std::process::id() && self.followed.get(&pid).is_none_or(|it| it.birth != birth) {
+            let ordered = FxHashSet::default();
+            self.followed.insert(pid, Followed { seen_ns: now_ns(), birth, ordered });
+            let _ = self.to_attacher.send(attacher::Request::Follow(pid, birth));
+        }
+    }
+
     fn order(
         &mut self,
         pid: u32,
@@ -153,13 +191,8 @@ impl Instruments {
         since_ns: u64,
         executables: &mut Executables,
     ) {
-        let is_new = self
-            .ordered
-            .entry(pid)
-            .or_insert_with(|| (now_ns(), FxHashSet::default()))
-            .1
-            .insert(module);
-        if !is_new || pid == std::process::id() || executables[module].path == Path::new(VDSO) {
+        let is_new = self.followed.get_mut(&pid).is_some_and(|it| it.ordered.insert(module));
+        if !is_new || executables[module].path == Path::new(VDSO) {
             return;
         }
         let Some(held) = executables.hold(module).cloned() else { return };
@@ -184,18 +217,24 @@ impl Instruments {
             .send(Request::Attach(Order { pid, module, job, mapping, since_ns }.into()));
     }
 
-    pub fn detach(&mut self, pid: u32) {
-        if self.ordered.remove(&pid).is_some() {
-            let _ = self.requests.send(Request::Detach(pid));
+    /// The kernel ties the probes to that thread.
+    pub fn end_leader(&mut self, pid: u32, time_ns: u64) {
+        if self.followed.remove(&pid).is_some() {
+            let _ = self.to_attacher.send(attacher::Request::LeaderEnded(pid, time_ns));
         }
+    }
+
+    pub fn detach(&mut self, pid: u32) {
+        self.followed.remove(&pid);
+        let _ = self.to_attacher.send(attacher::Request::Forget(pid));
     }
 
     /// Takes the probes out of the processes that have left the target.
     pub fn end_sweep(&mut self, started_ns: u64, alive: &FxHashSet<u32>) {
         let gone = self
-            .ordered
+            .followed
             .iter()
-            .filter(|(pid, (seen_ns, _))| *seen_ns < started_ns && !alive.contains(pid));
+            .filter(|(pid, it)| it.seen_ns < started_ns && !alive.contains(pid));
         gone.map(|(pid, _)| *pid).collect::<Vec<_>>().into_iter().for_each(|pid| self.detach(pid));
     }
 
@@ -230,10 +269,16 @@ impl Instruments {
         self.shared.stop_ns.get_or_init(|| time_ns);
     }
 
-    /// Removes the probes. Returns the functions that were not timed, and warnings.
-    pub fn finish(self) -> (Vec<Untimed>, Vec<String>) {
-        drop(self.requests);
-        let Ok((mut findings, gaps_ns)) = self.worker.join() else {
+    pub fn notices(&self) -> impl Iterator<Item = Notice> {
+        self.notices.try_iter()
+    }
+
+    /// Removes the probes, and hands over the last notices. Returns the functions that were not timed, and warnings.
+    pub fn finish(self, take: impl FnMut(Notice)) -> (Vec<Untimed>, Vec<String>) {
+        drop((self.requests, self.to_attacher));
+        let refusals = self.attacher.join().unwrap_or_default();
+        self.notices.try_iter().for_each(take);
+        let Ok(mut findings) = self.worker.join() else {
             return (Vec::new(), vec!["a file of the target could not be searched for functions, and later ones got no probes".to_owned()]);
         };
         let unmatched =
@@ -241,6 +286,7 @@ impl Instruments {
         findings
             .untimed
             .extend(unmatched.map(|it| Untimed { name: it.text.clone(), ..Untimed::default() }));
+        findings.warnings.extend(refusals);
         let mut warnings: Vec<String> =
             findings.warnings.into_iter().take(crate::symbolize::MAX_WARNINGS).collect();
         warnings.extend(findings.unseen_heaps.iter().map(|runtime| {
@@ -257,14 +303,6 @@ impl Instruments {
                 "--time-calls matched over {MAX_TIMERS} functions, so later files got no probes"
             ));
         }
-        warnings.extend(gaps_ns.iter().max().map(|longest_ns| {
-            format!(
-                "{} began, or loaded a file, up to {} before the probes were in it: what happened until then is not counted. \
-                 A command that hotwait launches has them from its start",
-                counted(gaps_ns.len() as u64, "process"),
-                duration(*longest_ns)
-            )
-        }));
         (findings.untimed, warnings)
     }
 }

@@ -4,7 +4,7 @@
 use super::multi::BPF_TRACE_UPROBE_MULTI;
 use super::perf::{self, BPF_LINK_CREATE};
 use super::{bpf_descriptor, now_ns};
-use crate::common::event::Site;
+use crate::common::event::{Site, role};
 use crate::files;
 use perf_event_open_sys::bindings::perf_event_attr;
 use std::ffi::CString;
@@ -12,9 +12,11 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::sync::Mutex;
 
 pub const PROGRAM: &str = "instruction";
 pub const PMU_TYPE: &str = "/sys/bus/event_source/devices/uprobe/type";
+const MAX_REMOVING_THREADS: usize = 64;
 
 /// By their offsets in a file.
 pub type Sites = [(u64, Site)];
@@ -36,6 +38,8 @@ impl Uprobes {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         let path = CString::new(files::path_of(file).into_os_string().into_vec())?;
+        let mut sites = sites.to_vec();
+        sites.sort_by_key(|(_, site)| turn_of(*site));
         if self.is_multi {
             let (offsets, cookies): (Vec<u64>, Vec<u64>) =
                 sites.iter().map(|(offset, site)| (*offset, site.0)).unzip();
@@ -48,9 +52,6 @@ impl Uprobes {
             return Ok(vec![unsafe { bpf_descriptor(BPF_LINK_CREATE, call) }?]);
         }
         let type_ = fs::read_to_string(PMU_TYPE)?.trim().parse().map_err(io::Error::other)?;
-        // Ends first, so that no call is seen to start that could not be seen to end.
-        let mut sites = sites.to_vec();
-        sites.sort_by_key(|(_, site)| site.timer().is_some() || site.role() != 0);
         let attach = |(offset, site): (u64, Site)| {
             let mut attributes = perf_event_attr { type_, ..perf::software_event(0) };
             (attributes.config1, attributes.config2) = (path.as_ptr() as u64, offset);
@@ -61,6 +62,15 @@ impl Uprobes {
             )
         };
         sites.into_iter().map(attach).collect()
+    }
+
+    /// Returns when all are out.
+    pub fn remove(&self, mut urgent: Attached, mut others: Attached) {
+        // Perf events queue for one lock, in no order. Links don't hold up one another.
+        if self.is_multi {
+            urgent.append(&mut others);
+        }
+        [urgent, others].into_iter().for_each(remove_at_once);
     }
 
     /// What a breakpoint costs outside its program, on an instruction of each class. `place_of` gives
@@ -84,6 +94,32 @@ impl Uprobes {
             attached,
         ))
     }
+}
+
+/// The process runs while its probes go in one by one. So ends come first: no call is seen to start that
+/// could not be seen to end, and no block is seen whose release could not be.
+fn turn_of(site: Site) -> u8 {
+    let ends = site.has_any(Site::ENDS_ALLOCATION.and(Site::ENDS_CALL).and(Site::FOLLOWS_CALL));
+    match site.role() {
+        role::NONE if site.timer().is_none() => 0,
+        role::NONE if ends => 1,
+        role::FREE | role::MUNMAP => 2,
+        role::REALLOC | role::MREMAP => 3,
+        // An allocator's own mappings are told by its being entered first.
+        role::MMAP => 5,
+        _ => 4,
+    }
+}
+
+/// Each is mostly waiting, so many are begun at once.
+fn remove_at_once(attached: Attached) {
+    let threads = attached.len().min(MAX_REMOVING_THREADS);
+    let rest = Mutex::new(attached.into_iter());
+    let remove = || std::iter::from_fn(|| rest.lock().ok()?.next()).for_each(drop);
+    std::thread::scope(|scope| {
+        (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, remove)));
+        remove();
+    });
 }
 
 fn typical_ns(subject: extern "C" fn()) -> u64 {

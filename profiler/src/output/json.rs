@@ -1,8 +1,18 @@
 //! JSON. Its fields are released: add to them, and never change them.
 
+use crate::profile::partial::Partial;
 use crate::profile::stacks::Stacks;
 use serde::Serialize;
 use std::io::{self, Write};
+
+/// A table of any stack view, which says so if that is partial.
+#[derive(Serialize)]
+pub struct Marked<T> {
+    #[serde(flatten)]
+    pub table: T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partial: Option<Partial>,
+}
 
 pub fn write(table: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     buffered(out, |out| serde_json::to_writer_pretty(out, table))
@@ -24,12 +34,20 @@ fn buffered<'a>(
 }
 
 /// A stack to a line. Each name is escaped once, as a million stacks have tens of millions of frames.
-pub fn write_stacks(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_stacks(
+    stacks: &Stacks,
+    partial: Option<Partial>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let texts = stacks.names().iter().map(|name| serde_json::to_vec(&name.to_string()));
     let texts = texts.collect::<Result<Vec<_>, _>>()?;
     let mut rows: Vec<_> = stacks.rows().collect();
     rows.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
-    write!(out, "{{\n  \"unit\": \"{}\",\n  \"stacks\": [", stacks.unit.name())?;
+    writeln!(out, "{{\n  \"unit\": \"{}\",", stacks.unit.name())?;
+    if let Some(partial) = partial {
+        writeln!(out, "  \"partial\": {},", serde_json::to_string(&partial)?)?;
+    }
+    write!(out, "  \"stacks\": [")?;
     let mut line = Vec::new();
     for (number, (path, ns)) in rows.into_iter().enumerate() {
         line.clear();

@@ -1,5 +1,7 @@
 //! The `lifetimes` view: how long each site's blocks lived, and what survived a collected heap's collections.
 
+use super::partial::Partial;
+use super::stacks::StackView;
 use super::tally::percentiles;
 use super::{Profile, add_to, process_name};
 use rustc_hash::FxHashMap;
@@ -11,6 +13,7 @@ use std::collections::BTreeMap;
 pub struct Lifetimes {
     pub sites: Vec<Site>,
     pub collected_heaps: Vec<CollectedHeap>,
+    pub partial: Option<Partial>,
 }
 
 #[derive(Default, Serialize)]
@@ -20,6 +23,8 @@ pub struct Site {
     pub bytes: u64,
     pub blocks: u64,
     pub unfreed_bytes: u64,
+    /// Known neither as freed nor as unfreed.
+    pub unknown_bytes: u64,
     /// Of the blocks that were freed.
     pub p50_ns: Option<u64>,
     pub p99_ns: Option<u64>,
@@ -51,13 +56,16 @@ pub struct Generation {
 impl Profile {
     pub fn lifetimes(&self) -> Lifetimes {
         let measured = &self.capture.measured;
-        let mut freed_ns = vec![0; measured.allocations.len()];
+        // By allocation: when it was last released, and how much of it was lost sight of.
+        let mut ends = vec![(0, 0); measured.allocations.len()];
         for release in measured.releases.iter().filter(|it| self.is_in_range(it.time_ns)) {
-            freed_ns[release.allocation as usize] = release.time_ns;
+            let (freed_ns, unknown) = &mut ends[release.allocation as usize];
+            *freed_ns = release.time_ns;
+            add_to(unknown, if release.is_unseen { release.weight } else { 0 });
         }
         let (mut places, mut sites) = (FxHashMap::default(), FxHashMap::<_, Site>::default());
-        let blocks = measured.allocations.iter().zip(self.unfreed_bytes()).zip(freed_ns);
-        for ((block, left), freed_ns) in blocks.filter(|((it, _), _)| {
+        let blocks = measured.allocations.iter().zip(self.unfreed_bytes()).zip(ends);
+        for ((block, left), (freed_ns, unknown)) in blocks.filter(|((it, _), _)| {
             !it.is_unfollowed && self.is_shown(it.thread, it.stack, it.time_ns)
         }) {
             let place =
@@ -71,10 +79,12 @@ impl Profile {
             };
             add_to(&mut site.bytes, block.weight);
             add_to(&mut site.unfreed_bytes, left);
+            add_to(&mut site.unknown_bytes, unknown.min(block.weight));
             site.counted += stands_for;
             site.is_estimate |= block.is_sampled;
+            let is_freed = left == 0 && unknown == 0;
             site.lengths
-                .extend((left == 0).then(|| (freed_ns.saturating_sub(block.time_ns), stands_for)));
+                .extend(is_freed.then(|| (freed_ns.saturating_sub(block.time_ns), stands_for)));
         }
         let site = |((place, comm), mut site): ((String, String), Site)| {
             let [p50_ns, p99_ns] = percentiles(&mut site.lengths);
@@ -90,7 +100,8 @@ impl Profile {
         };
         let mut sites: Vec<Site> = sites.into_iter().map(site).collect();
         sites.sort_by_cached_key(|it| (Reverse(it.bytes), it.place.clone(), it.comm.clone()));
-        Lifetimes { sites, collected_heaps: self.collected_heaps() }
+        let partial = self.partial(StackView::Unfreed);
+        Lifetimes { sites, collected_heaps: self.collected_heaps(), partial }
     }
 
     fn collected_heaps(&self) -> Vec<CollectedHeap> {

@@ -14,6 +14,7 @@ pub mod locks;
 mod measured;
 pub mod modules;
 mod names;
+pub mod partial;
 mod paths;
 pub mod processes;
 mod rules;

@@ -1,5 +1,7 @@
 //! The `timers` view: each timed function's calls, by caller.
 
+use super::partial::Partial;
+use super::stacks::StackView;
 use super::tally::percentiles;
 use super::{Profile, micros, sum};
 use crate::capture::schema::{Calls, Fate, Untimed};
@@ -13,6 +15,7 @@ pub struct Timers {
     pub untimed: Vec<NotTimed>,
     /// What one uprobe costs outside its program: the least and the most.
     pub trap_ns: Vec<u64>,
+    pub partial: Option<Partial>,
 }
 
 #[derive(Serialize)]
@@ -90,7 +93,7 @@ impl Profile {
             .collect();
         let costs = || self.capture.recording.trap_ns.iter().copied();
         let trap_ns = costs().min().into_iter().chain(costs().max()).collect();
-        Timers { functions, untimed, trap_ns }
+        Timers { functions, untimed, trap_ns, partial: self.partial(StackView::Timers) }
     }
 
     fn by_caller(&self, rows: &[&Calls]) -> Vec<CallFigures> {

@@ -17,8 +17,8 @@ pub const PACKAGES: &[Need] = &[
 ];
 /// The tests that need nothing but their workloads, less some that the kernel has no part in: each
 /// recording takes seconds to start on an emulated CPU.
-const PORTABLE: &str = "cgroups:: stacks:: waits:: targets:: ::calls_are_exact ::operator_new --skip hybrid --skip static --skip inlined --skip stripped \
-    --skip realigned --skip c_library";
+const PORTABLE: &str = "cgroups:: stacks:: waits:: targets:: ::calls_are_exact ::operator_new ::a_tracer_of \
+    --skip hybrid --skip static --skip inlined --skip stripped --skip realigned --skip c_library";
 /// Those that lean on a hook or a struct that differs between the kernels.
 const ON_EVERY_KERNEL: [&str; 4] =
     ["::throttling", "::samples_are_shared", "::a_deadlock", "::a_lock"];

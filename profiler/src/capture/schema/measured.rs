@@ -23,6 +23,8 @@ pub struct Measured {
     pub calls: Vec<Calls>,
     #[prost(message, repeated, tag = "9")]
     pub untimed: Vec<Untimed>,
+    #[prost(message, repeated, tag = "10")]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -130,6 +132,38 @@ pub struct Release {
     pub time_ns: u64,
     #[prost(uint64, tag = "3")]
     pub weight: u64,
+    /// It was lost sight of then, and is known neither as freed nor as unfreed.
+    #[prost(bool, tag = "4")]
+    pub is_unseen: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
+#[repr(i32)]
+pub enum GapCause {
+    /// The process had just begun, or loaded a file.
+    Late = 0,
+    Traced = 1,
+    /// Another process was traced.
+    Paused = 2,
+    LeaderEnded = 3,
+    Refused = 4,
+}
+
+/// A time in which a process lacked some of its uprobes. It may have ended before `end_ns`.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Gap {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(uint64, tag = "2")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "3")]
+    pub end_ns: u64,
+    #[prost(enumeration = "GapCause", tag = "4")]
+    pub cause: i32,
+    #[prost(bool, tag = "5")]
+    pub lacks_allocations: bool,
+    #[prost(bool, tag = "6")]
+    pub lacks_calls: bool,
 }
 
 /// A garbage collection.

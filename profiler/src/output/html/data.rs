@@ -6,6 +6,7 @@ use crate::profile::address_space::AddressSpace;
 use crate::profile::events::{Ending, Event, NO_CONTAINER};
 use crate::profile::lifetimes::Lifetimes;
 use crate::profile::locks::Locks;
+use crate::profile::partial::Partial;
 use crate::profile::stacks::{By, StackView};
 use crate::profile::stalls::Group;
 use crate::profile::timeline::{Slicing, State};
@@ -62,6 +63,7 @@ struct MeasuredView {
     view: StackView,
     title: String,
     quantity: Quantity,
+    partial: Option<Partial>,
 }
 
 /// Paths that share their beginnings. Nodes count from 1.
@@ -150,6 +152,7 @@ impl Page {
             view: *view,
             title: view.title(),
             quantity: profile.unit(*view).quantity,
+            partial: profile.partial(*view),
         });
         let first_view = opening.view.filter(|view| views.contains(view)).unwrap_or(views[0]);
         let (slicing, stalls) =

@@ -1,5 +1,6 @@
 //! The `address-space` and `lifetimes` views.
 
+use super::partial::mark;
 use super::screen::Screen;
 use super::table::{Table, maybe};
 use super::timeline::sparkline;
@@ -52,11 +53,13 @@ pub fn address_space(view: &AddressSpace, screen: Screen, out: &mut dyn Write) -
 }
 
 pub fn lifetimes(view: &Lifetimes, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+    let mark = mark(view.partial.as_ref());
     let row = |it: &Site| {
+        let known = Some(it.bytes.saturating_sub(it.unknown_bytes)).filter(|known| *known > 0);
         let amounts = [
-            size(it.bytes),
-            format!("{}{}", if it.is_estimate { "~" } else { "" }, thousands(it.blocks)),
-            percent(it.unfreed_bytes, it.bytes),
+            format!("{mark}{}", size(it.bytes)),
+            format!("{mark}{}{}", if it.is_estimate { "~" } else { "" }, thousands(it.blocks)),
+            maybe(known, |known| percent(it.unfreed_bytes, known)),
         ];
         let lengths = [it.p50_ns, it.p99_ns, it.max_ns].map(|ns| maybe(ns, duration));
         amounts.into_iter().chain(lengths).chain([it.comm.clone(), it.place.clone()]).collect()
@@ -73,6 +76,13 @@ pub fn lifetimes(view: &Lifetimes, screen: Screen, out: &mut dyn Write) -> io::R
     ]);
     table.add_some(view.sites.iter().map(row), MAX_ROWS);
     table.write_on(screen, "How long each site's blocks lived, of those that were freed", out)?;
+    let unknown = sum(view.sites.iter().map(|it| it.unknown_bytes));
+    if unknown > 0 {
+        let note =
+            format!("UNFREED leaves out {} whose release could not have been seen.", size(unknown));
+        writeln!(out)?;
+        screen.write_wrapped(&note, out)?;
+    }
 
     let row = |it: &CollectedHeap| {
         let generations = it

@@ -1,5 +1,6 @@
 //! Everything that was recorded, on one screen.
 
+use super::partial::{mark, partial};
 use super::screen::{BOLD, Screen};
 use super::table::{Table, micros};
 use super::timeline::{self, sparkline};
@@ -57,6 +58,10 @@ pub fn overview(
     let stalls = profile.stalls();
     let cpu = profile.functions(&profile.stacks(StackView::Cpu, &[]));
     let mut bottom = Vec::new();
+    let partials = [StackView::Unfreed, StackView::Timers].map(|view| profile.partial(view));
+    for it in partials.iter().flatten() {
+        bottom.extend(screen.wrap(&[partial(it)], " "));
+    }
     if cpu.functions.is_empty() {
         bottom.push(String::new());
         bottom.extend(
@@ -111,7 +116,8 @@ fn highlights(profile: &Profile, views: &[StackView]) -> Table {
         let found = profile.highlight(*view);
         let (name, share) =
             found.top.map(|(name, ns)| (name, percent(ns, found.total_ns))).unwrap_or_default();
-        vec![view.name(), profile.unit(*view).show(found.total_ns), share, name]
+        let total = profile.unit(*view).show(found.total_ns);
+        vec![view.name(), format!("{}{total}", mark(profile.partial(*view).as_ref())), share, name]
     };
     let mut table = Table::new(&["VIEW", ">TOTAL", ">SHARE", "MOSTLY IN"]);
     table.add_some(views.iter().map(row), usize::MAX);

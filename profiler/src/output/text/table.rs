@@ -16,7 +16,7 @@ pub fn micros(us: u64) -> String {
     duration(us.saturating_mul(1000))
 }
 
-pub fn maybe(figure: Option<u64>, show: fn(u64) -> String) -> String {
+pub fn maybe(figure: Option<u64>, show: impl Fn(u64) -> String) -> String {
     figure.map_or("-".to_owned(), show)
 }
 

@@ -1,5 +1,6 @@
 //! The `timers` view.
 
+use super::partial::mark;
 use super::screen::Screen;
 use super::table::{Table, maybe, micros};
 use crate::profile::sum;
@@ -12,9 +13,12 @@ const MAX_CALLERS: usize = 5;
 const MAX_UNTIMED: usize = 20;
 
 pub fn timers(view: &Timers, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+    let mark = mark(view.partial.as_ref());
+    let at_least = |total: String| format!("{mark}{total}");
     let row = |it: &CallFigures, name: String| {
         let lengths = [it.p50_ns, it.p99_ns, it.max_ns].map(|ns| maybe(ns, duration));
-        [thousands(it.calls), micros(it.total_us), maybe(it.cpu_us, micros)]
+        let cpu = maybe(it.cpu_us, |us| at_least(micros(us)));
+        [at_least(thousands(it.calls)), at_least(micros(it.total_us)), cpu]
             .into_iter()
             .chain(lengths)
             .chain([name])

@@ -9,7 +9,15 @@ use std::collections::BTreeMap;
 struct Live {
     number: u64,
     pid: u32,
+    /// 0 once it has been lost sight of.
     weight: u64,
+}
+
+impl Live {
+    fn release(self, time_ns: u64, is_unseen: bool) -> Option<Release> {
+        let Self { number: allocation, weight, .. } = self;
+        (weight > 0).then_some(Release { allocation, time_ns, weight, is_unseen })
+    }
 }
 
 #[derive(Default)]
@@ -53,11 +61,7 @@ impl Blocks {
         } else {
             // An address that is given again has been freed, though that went unseen.
             let earlier = self.on_heap.insert(block.key, live);
-            into.releases.extend(earlier.map(|it| Release {
-                allocation: it.number,
-                time_ns,
-                weight: it.weight,
-            }));
+            into.releases.extend(earlier.and_then(|it| it.release(time_ns, false)));
         }
     }
 
@@ -66,11 +70,7 @@ impl Blocks {
             return self.unmap(block.key, in_whole_pages(block.bytes), time_ns, into);
         }
         let freed = self.on_heap.remove(&block.key);
-        into.releases.extend(freed.map(|it| Release {
-            allocation: it.number,
-            time_ns,
-            weight: it.weight,
-        }));
+        into.releases.extend(freed.and_then(|it| it.release(time_ns, false)));
     }
 
     fn unmap(&mut self, from: BlockKey, bytes: u64, time_ns: u64, into: &mut Measured) {
@@ -91,7 +91,28 @@ impl Blocks {
                 allocation: live.number,
                 time_ns,
                 weight: live.weight - head - tail,
+                is_unseen: false,
             });
+        }
+    }
+
+    /// For processes whose releases are no longer seen.
+    pub fn lose_sight(&mut self, is_it: impl Fn(u32) -> bool, time_ns: u64, into: &mut Measured) {
+        let mapped = self.mapped.extract_if(.., |_, live| is_it(live.pid));
+        into.releases.extend(mapped.filter_map(|(_, it)| it.release(time_ns, true)));
+        self.lose_on_heap(|pid, _| is_it(pid), time_ns, into);
+    }
+
+    /// They are kept, as the probes may still look out for them.
+    pub fn lose_on_heap(
+        &mut self,
+        is_it: impl Fn(u32, &BlockKey) -> bool,
+        time_ns: u64,
+        into: &mut Measured,
+    ) {
+        for (_, live) in self.on_heap.iter_mut().filter(|(key, live)| is_it(live.pid, key)) {
+            into.releases.extend(live.release(time_ns, true));
+            live.weight = 0;
         }
     }
 

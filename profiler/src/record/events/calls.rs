@@ -2,7 +2,7 @@
 //!
 //! A frame is known by its stack pointer and its return address, which a tail call keeps. A call that an
 //! exception or `longjmp` has left is found out when its thread is next seen above it: it is counted, and
-//! gets no time. Times come from a clock that stands still in the thread's uprobes.
+//! gets no time. One whose end may have been missed is left out. Times come from a clock that stands still in the thread's uprobes.
 
 use super::Seen;
 use crate::capture::schema::{Calls, Measured};
@@ -63,7 +63,7 @@ impl Timing {
         let (thread, rows) = (self.threads.entry(key).or_default(), &mut self.rows);
         // An end and the next start may both have been lost.
         if std::mem::replace(&mut thread.serial, call.serial) + 1 != call.serial {
-            thread.abandon_from(0, rows);
+            thread.open.clear();
         }
         if call.site.has_any(Site::FOLLOWS_CALL) {
             let stack_pointer = call.stack_pointer.wrapping_sub(CALL_BYTES as u64);
@@ -92,6 +92,13 @@ impl Timing {
         self.threads
             .extract_if(|key, _| has_ended(key))
             .for_each(|(_, mut it)| it.abandon_from(0, &mut self.rows));
+    }
+
+    /// For processes that have lost their probes.
+    pub fn drop_open_calls(&mut self, is_it: impl Fn(u32) -> bool) {
+        for thread in self.threads.values_mut() {
+            thread.open.retain(|it| !is_it(it.seen.pid));
+        }
     }
 
     pub fn flush(&mut self, into: &mut Measured) {
@@ -270,6 +277,6 @@ mod tests {
             assert_eq!(timed(&events), [1, 1, 0, 10, 10]);
         }
         let lost = (0, Site::default(), 0, 0);
-        assert_eq!(timed(&[(0, START, 90, 0), lost, lost, (500, END, 90, 0)]), [0, 1, 0, 0, 0]);
+        assert_eq!(timed(&[(0, START, 90, 0), lost, lost, (500, END, 90, 0)]), [0; 5]);
     }
 }

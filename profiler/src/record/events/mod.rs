@@ -2,6 +2,7 @@
 
 mod blocks;
 mod calls;
+mod coverage;
 mod heaps;
 mod losses;
 mod tallies;
@@ -17,13 +18,14 @@ use crate::common::frame::Incomplete;
 use crate::common::message::{Snapshot, snapshot};
 use crate::instrument::{Instruments, Pattern, Timer, Wishes};
 use crate::kernel::counters::Counter;
-use crate::kernel::page_bytes;
 use crate::kernel::probes::Probes;
+use crate::kernel::{now_ns, page_bytes};
 use crate::text::{printable, thousands};
 use anyhow::Result;
 use blocks::Blocks;
 use bytemuck::cast;
 use calls::Timing;
+use coverage::Coverage;
 use heaps::Heaps;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
@@ -65,9 +67,12 @@ pub struct EventCollector {
     waiting: VecDeque<EventMessage>,
     /// Threads whose last events may be among those.
     ended: Vec<ThreadKey>,
+    /// Processes that have left the target, and when.
+    left: Vec<(u32, u64)>,
     /// By pid: the sweeps that have not found it.
     sweeps_missed: FxHashMap<u32, u32>,
     instruments: Option<Instruments>,
+    coverage: Coverage,
     timers: Vec<Timer>,
     tallies: Tallies,
     blocks: Blocks,
@@ -101,8 +106,10 @@ impl EventCollector {
             extras,
             waiting,
             ended,
+            left: Vec::new(),
             sweeps_missed,
             instruments,
+            coverage: Coverage::default(),
             timers,
             tallies,
             blocks,
@@ -160,14 +167,21 @@ impl EventCollector {
         self.heaps.iter_mut().for_each(|it| it.note_thread(&found.who));
         if found.flags & snapshot::LAST != 0 {
             self.ended.push(key_of(&found.who));
-            // The kernel ties the probes to that thread.
-            if found.who.tid == found.who.pid {
-                instruments.detach(found.who.pid);
+            let pid = found.who.pid;
+            if found.who.tid == pid && found.flags & snapshot::LEFT != 0 {
+                instruments.detach(pid);
+                self.left.push((pid, found.time_ns));
+            } else if found.who.tid == pid {
+                instruments.end_leader(pid, found.time_ns);
             }
         }
     }
 
     pub fn resolve(&mut self, stacks: &mut Stacks, catalog: &mut Catalog) {
+        // After the ring was read, so that no event overtakes the news of its probes' removal.
+        for notice in self.instruments.iter().flat_map(Instruments::notices) {
+            self.coverage.add(notice, catalog);
+        }
         while let Some(event) = self.waiting.pop_front() {
             let stack = stacks.take(event.stack);
             if stack.is_none()
@@ -176,6 +190,12 @@ impl EventCollector {
                 && self.waiting.len() < MAX_WAITING
             {
                 return self.waiting.push_front(event);
+            }
+            self.settle(event.time_ns, catalog);
+            if matches!(event.source, source::ALLOCATION | source::RELEASE | source::CALL)
+                && self.coverage.is_unreliable(event.who.pid, event.time_ns)
+            {
+                continue;
             }
             let needs_stack = match event.source {
                 source::RELEASE => false,
@@ -204,9 +224,38 @@ impl EventCollector {
             };
             self.take(&event, seen, catalog);
         }
+        self.settle(u64::MAX, catalog);
+        for (pid, time_ns) in self.left.drain(..) {
+            self.blocks.lose_sight(|it| it == pid, catalog.time(time_ns), catalog.measured());
+        }
         if !self.ended.is_empty() {
             let ended: FxHashSet<_> = self.ended.drain(..).collect();
             self.timing.end_threads(|key| ended.contains(key));
+        }
+    }
+
+    /// Gives up what was open in the processes that had lost their probes by this time.
+    fn settle(&mut self, time_ns: u64, catalog: &mut Catalog) {
+        while let Some((pids, from_ns)) = self.coverage.next_to_settle(time_ns) {
+            let is_it = |pid| pids.contains(&pid);
+            self.timing.drop_open_calls(is_it);
+            self.blocks.lose_sight(is_it, catalog.time(from_ns), catalog.measured());
+        }
+    }
+
+    /// The probes forget a block as it is freed, even if the ring has no room to say so.
+    fn find_lost_releases(
+        &mut self,
+        has_ended: impl Fn(u32) -> bool,
+        probes: &Probes,
+        catalog: &mut Catalog,
+    ) {
+        if probes.counters().is_ok_and(|it| it.losses(source::RELEASE) > 0) {
+            self.blocks.lose_on_heap(
+                |pid, key| has_ended(pid) && probes.blocks.get(key, 0).is_err(),
+                catalog.time(now_ns()),
+                catalog.measured(),
+            );
         }
     }
 
@@ -291,6 +340,7 @@ impl EventCollector {
         if catalog.window.stop_ns != u64::MAX || !self.waiting.is_empty() {
             return;
         }
+        self.coverage.prune(started_ns);
         let gone = self.sweeps_missed.extract_if(|pid, missed| {
             *missed = if alive.contains(pid) { 0 } else { *missed + 1 };
             *missed > SWEEPS_AFTER_END
@@ -298,6 +348,7 @@ impl EventCollector {
         let gone: FxHashSet<u32> = gone.map(|(pid, _)| pid).collect();
         if !gone.is_empty() {
             self.heaps.iter_mut().for_each(|it| it.forget(&gone));
+            self.find_lost_releases(|pid| gone.contains(&pid), probes, catalog);
             self.blocks
                 .forget(|pid| gone.contains(&pid))
                 .iter()
@@ -357,9 +408,11 @@ impl EventCollector {
 
     /// Removes the uprobes, and gives the warnings.
     pub fn finish(&mut self, probes: &Probes, catalog: &mut Catalog) -> Result<Vec<String>> {
+        self.find_lost_releases(|_| true, probes, catalog);
         let counts = probes.counters()?;
         let lost = |Loss { cause, amount }| {
-            let harm = if cause == "unfreed" { "has blocks that were freed" } else { "lacks them" };
+            let harm =
+                if cause == "unfreed" { "may have mappings that were freed" } else { "lacks them" };
             format!(
                 "lost {} events for want of room, so --view {cause} {harm}: give the recorder more CPU, or record less",
                 thousands(amount)
@@ -378,12 +431,11 @@ impl EventCollector {
             format!("{} sampled blocks are not in --view unfreed, as over a million lived at once: give --alloc a longer period", thousands(self.blocks.untracked))
         }));
         warnings.extend(self.heaps.iter().flat_map(|it| it.warnings.iter().cloned()));
-        if let Some((untimed, more)) = self
-            .instruments
-            .take()
-            .map(|it| crate::progress::during("Removing uprobes", || it.finish()))
-        {
-            warnings.extend(more);
+        if let Some(instruments) = self.instruments.take() {
+            let (untimed, more) = crate::progress::during("Removing uprobes", || {
+                instruments.finish(|notice| self.coverage.add(notice, catalog))
+            });
+            warnings.extend(more.into_iter().chain(self.coverage.warnings()));
             let wholly = untimed.iter().filter(|it| it.fate() != schema::Fate::PartlyInlined);
             warnings.extend(wholly.take(crate::symbolize::MAX_WARNINGS).map(|it| {
                 format!("`{}` was not timed: {}", printable(&it.name), printable(&it.why()))
