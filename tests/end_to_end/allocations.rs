@@ -1,6 +1,7 @@
 //! `--alloc`
 
 use hotwait_tests::{Lab, assert_near, number, row};
+use nix::sys::signal::Signal;
 
 const SMALL_SITES: [&str; 5] = ["by_malloc", "by_calloc", "by_realloc", "by_memalign", "leaking"];
 
@@ -82,4 +83,20 @@ fn a_heap_that_is_not_seen_is_named_and_a_host_is_refused() {
     for flag in ["--alloc", "--time-calls malloc"] {
         lab.isolated(&format!("hotwait record -d 1 {flag}")).assert(2, &["need a target"]);
     }
+}
+
+#[test]
+fn a_free_that_finds_the_ring_full_is_no_leak() {
+    let lab = Lab::default();
+    let mut target = lab.start("measured flood 330000");
+    target.await_line("ready");
+    let recorder = lab.start_recording(&format!("--alloc=1 -p {}", target.pid()));
+    recorder.signal(Signal::SIGSTOP);
+    target.send_line();
+    target.await_line("done");
+    recorder.signal(Signal::SIGCONT);
+    let lifetimes = lab.recorded(recorder.interrupt()).json("lifetimes");
+    assert!(number(&lifetimes["partial"]["lost_events"]) > 0);
+    let lent = row(&lifetimes["sites"], "place", "lending");
+    assert_eq!([&lent["unfreed_bytes"], &lent["unknown_bytes"]], [0, 1 << 20]);
 }

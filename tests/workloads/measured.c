@@ -80,6 +80,15 @@ OWN_FRAME void heap(long rounds) {
     pthread_join(start(giving_back, block), NULL);
     measured("lent_us", elapsed() - before);
 }
+/* After a line on stdin, a block lives through a flood of others. */
+OWN_FRAME void flood(long rounds) {
+    measured("ready", getpid());
+    MUST(getchar() != EOF);
+    void *block = lending();
+    while (rounds--) by_malloc();
+    free(block), measured("done", 1);
+    getchar();
+}
 
 OWN_FRAME void step(long us, long ms) {
     if (us) doze(us);
@@ -213,4 +222,4 @@ OWN_FRAME void instructions(long millions) { longer(millions), shorter(millions)
 
 MAIN(SCENARIO(faults), SCENARIO(heap), SCENARIO(calls), SCENARIO(hurry), SCENARIO(watch), SCENARIO(watch_in_thread),
      SCENARIO(watch_in_fork), SCENARIO(seize), SCENARIO(serve), SCENARIO(serve_by_exec), SCENARIO(leaderless),
-     SCENARIO(instructions))
+     SCENARIO(flood), SCENARIO(instructions))
