@@ -20,6 +20,8 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("busy-static-pie", "gcc", "busy.c -static-pie"),
     ("assembly", "gcc", "assembly.c assembly.s"),
     ("brief", "gcc", "brief.c -g0"),
+    ("brief-no-id", "gcc", "brief.c -g0 -Wl,--build-id=none"),
+    ("busy-no-id", "gcc", "busy.c -g0 -Wl,--build-id=none"),
     ("bits32", "gcc", "bits32.c -m32 -nostdlib -static -ffreestanding"),
     ("lives", "gcc", "lives.c -no-pie"),
     ("first.so", "gcc", "plugin.c -shared -fPIC -DNAME=first_plugin -DFRAME=64"),

@@ -71,3 +71,23 @@ fn no_stack_is_given_up_while_its_table_is_built() {
     let incomplete = cpu.only("[incomplete:*");
     assert!(cpu.total() > 100 && incomplete.total() * 50 <= cpu.total(), "{incomplete}");
 }
+
+/// Without a build id, as on kernels that aren't asked for one, a file is known by its inode.
+#[test]
+fn a_program_that_ended_unseen_is_found_on_an_overlay_and_not_taken_for_its_successor() {
+    let lab = Lab::default();
+    let recorded = lab.recorded(lab.isolated(
+        "mkdir layers both; mount -t tmpfs none layers; mkdir layers/upper layers/work lower
+        for it in lower/kept rewritten remade; do cp $(command -v brief-no-id) $it; done
+        mount -t overlay none -o lowerdir=lower,upperdir=layers/upper,workdir=layers/work,xino=on both
+        record -F 499 --no-waits; kill -STOP $recorder
+        both/kept 40; ./rewritten 40; ./remade 40
+        cp $(command -v busy-no-id) rewritten; rm remade; cp -p $(command -v busy-no-id) remade
+        kill -CONT $recorder; stop",
+    ));
+    let cpu = recorded.folded("cpu");
+    cpu.only("^ kept").assert_share(50, "main brief_work");
+    for name in ["rewritten", "remade"] {
+        cpu.only(&format!("^ {name}")).assert_share(50, &format!("{name}+0x*"));
+    }
+}

@@ -17,10 +17,13 @@ pub(super) struct Mapped {
 
 impl Mapped {
     pub fn new(descriptor: BorrowedFd, bytes: usize) -> io::Result<Self> {
-        let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, descriptor.as_raw_fd());
+        Self::with(descriptor, bytes, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED)
+    }
+
+    fn with(descriptor: BorrowedFd, bytes: usize, access: i32, sharing: i32) -> io::Result<Self> {
+        let fd = descriptor.as_raw_fd();
         // SAFETY: the kernel picks an unused address.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, fd, 0) };
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, sharing, fd, 0) };
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
@@ -51,6 +54,11 @@ impl Drop for Mapped {
         // SAFETY: nothing borrows the mapping any more.
         unsafe { libc::munmap(self.start.cast(), self.bytes) };
     }
+}
+
+/// Maps a page of a file without access to it, and unmaps it. Returns where it was.
+pub(super) fn map_briefly(file: BorrowedFd) -> io::Result<u64> {
+    Ok(Mapped::with(file, 1, libc::PROT_NONE, libc::MAP_PRIVATE)?.start.addr() as u64)
 }
 
 /// A BPF array that the recorder writes and the probes only read.

@@ -6,11 +6,13 @@
 //! compiled code. That would spoil another profiler's file, so neither is asked for where it does harm.
 //! For the same reason, neither is believed unless it was asked for.
 
-use super::shared::Mapped;
+use super::shared::{self, Mapped};
 use super::{now_ns, page_bytes, perf, requirements};
 use crate::bytes::at;
-use crate::process::{Change, Identity, Region};
+use crate::process::{Change, Identity, MapEvent, Region};
 use anyhow::{Context, Result};
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::unistd::{Pid, gettid};
 use perf_event_open_sys::bindings as abi;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -142,7 +144,7 @@ impl SideBand {
         let (mut has_lost, mut compiled) = (false, Vec::new());
         let believed = if self.has_build_ids { !0 } else { !abi::PERF_RECORD_MISC_MMAP_BUILD_ID };
         for ring in self.rings.values() {
-            let bytes = take_all(&ring.memory);
+            let bytes = take_all(&ring.memory, RING_BYTES);
             has_lost |= bytes.len() > RING_BYTES - ROOM_FOR_ANY_RECORD;
             let mut rest = &bytes[..];
             while let Some((kind, misc, body)) = next_record(&mut rest) {
@@ -166,6 +168,29 @@ impl SideBand {
     }
 }
 
+/// What the side-band says of a mapping of this file. On overlayfs and btrfs `stat` says something else,
+/// so the file is mapped for a moment, unread. This ties the calling thread to its CPU.
+pub fn region_of(file: &File) -> Option<Region> {
+    let (cpu, mut only) = (sched_getcpu().ok()?, CpuSet::new());
+    only.set(cpu).and_then(|()| sched_setaffinity(Pid::from_raw(0), &only)).ok()?;
+    let mut attributes = perf::software_event(abi::PERF_COUNT_SW_DUMMY);
+    attributes.set_mmap_data(1);
+    attributes.set_mmap2(1);
+    let event = perf::open_for(attributes, -1, cpu as i32, None).ok()?;
+    let ring_bytes = 4 * page_bytes();
+    let ring = Mapped::new(event.as_fd(), page_bytes() + ring_bytes).ok()?;
+    let address = shared::map_briefly(file.as_fd()).ok()?;
+    let bytes = take_all(&ring, ring_bytes);
+    let mut rest = &bytes[..];
+    let records = std::iter::from_fn(|| next_record(&mut rest));
+    let ours = records.filter(|(kind, _, body)| {
+        *kind == abi::PERF_RECORD_MMAP2 && at(body, 4) == Some(gettid().as_raw())
+    });
+    ours.filter_map(|(.., body)| parse_mapping(0, body, 0))
+        .filter(|it| it.addresses.contains(&address))
+        .last()
+}
+
 /// The function is the mark of the kernels that do.
 fn builds_each_header_anew() -> bool {
     let types = std::fs::read(requirements::BTF_PATH).unwrap_or_default();
@@ -184,12 +209,12 @@ fn in_order(records: Vec<(KernelCode, bool)>) -> Vec<KernelCode> {
     added
 }
 
-fn take_all(ring: &Mapped) -> Vec<u8> {
+fn take_all(ring: &Mapped, ring_bytes: usize) -> Vec<u8> {
     let tail = ring.word(offset_of!(abi::perf_event_mmap_page, data_tail));
     let head = ring.word(offset_of!(abi::perf_event_mmap_page, data_head)).load(Ordering::Acquire);
     let first = tail.load(Ordering::Relaxed);
-    let (start, length) = (first as usize % RING_BYTES, head.wrapping_sub(first) as usize);
-    let before_wrap = length.min(RING_BYTES - start);
+    let (start, length) = (first as usize % ring_bytes, head.wrapping_sub(first) as usize);
+    let before_wrap = length.min(ring_bytes - start);
     // SAFETY: the kernel leaves the bytes between the tail and the head alone.
     let bytes = unsafe {
         [
@@ -210,18 +235,19 @@ fn next_record<'a>(rest: &mut &'a [u8]) -> Option<(u32, u32, &'a [u8])> {
 
 fn parse(kind: u32, misc: u32, body: &[u8]) -> Option<Record> {
     let (body, time) = body.split_last_chunk()?;
+    let time_ns = u64::from_ne_bytes(*time);
     // A task outside our PID namespace shows as 0.
     let pid = at(body, 0).filter(|pid| *pid != 0)?;
     let change = match kind {
         abi::PERF_RECORD_FORK => Change::Fork { parent: at(body, 4).filter(|it| *it != pid)? },
         abi::PERF_RECORD_COMM if misc & abi::PERF_RECORD_MISC_COMM_EXEC != 0 => Change::Exec,
-        abi::PERF_RECORD_MMAP2 => Change::Map(parse_mapping(misc, body)?),
+        abi::PERF_RECORD_MMAP2 => Change::Map(parse_mapping(misc, body, time_ns)?),
         _ => return None,
     };
-    Some(Record { time_ns: u64::from_ne_bytes(*time), pid, change })
+    Some(Record { time_ns, pid, change })
 }
 
-fn parse_mapping(misc: u32, body: &[u8]) -> Option<Region> {
+fn parse_mapping(misc: u32, body: &[u8], time_ns: u64) -> Option<Region> {
     let [start, length, file_offset]: [u64; 3] = at(body, 8)?;
     let identity = if misc & abi::PERF_RECORD_MISC_MMAP_BUILD_ID != 0 {
         Identity::BuildId(body.get(36..56)?.get(..at::<u8>(body, 32)?.into())?.to_vec())
@@ -230,7 +256,8 @@ fn parse_mapping(misc: u32, body: &[u8]) -> Option<Region> {
         Identity::Inode { device, number: at(body, 40)? }
     };
     let path = body.get(64..)?.split(|byte| *byte == 0).next()?;
-    Some(Region::new(start..start.checked_add(length)?, file_offset, identity, path))
+    let region = Region::new(start..start.checked_add(length)?, file_offset, identity, path);
+    Some(Region { event: Some(MapEvent { time_ns, generation: at(body, 48)? }), ..region })
 }
 
 /// With whether it is being removed.

@@ -16,7 +16,7 @@ pub use held::Held;
 pub use layout::Layout;
 pub use open::{VDSO, own_vdso};
 pub use program::{Birth, Program};
-pub use region::{Identity, Region};
+pub use region::{Identity, MapEvent, Region};
 
 use crate::common::frame::ModuleId;
 use crate::common::table::Mapping;

@@ -3,13 +3,15 @@
 use super::{Identity, Region, procfs};
 use crate::elf::{Architecture, Elf, Image, Reader};
 use crate::files::{self, Stamp};
+use crate::kernel::{now_ns, sideband};
 use crate::runtime::{self, Engine};
 use anyhow::{Context, Result, anyhow, ensure};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 pub const VDSO: &str = "[vdso]";
 /// Beside `.eh_frame`.
@@ -51,9 +53,8 @@ pub fn mapped(tid: u32, region: &Region, others: &[Arc<File>]) -> Result<Opened>
     let guessed = others.iter().map(|root| (inside(root), Some(Arc::clone(root)), true));
 
     let mut failure = anyhow!("it is gone");
-    for (handle, root, needs_same_device) in certain.chain(ours).chain(guessed) {
-        match handle.map_err(Into::into).and_then(|it| open_if_same(&it, region, needs_same_device))
-        {
+    for (handle, root, is_guess) in certain.chain(ours).chain(guessed) {
+        match handle.map_err(Into::into).and_then(|it| open_if_same(&it, region, is_guess)) {
             Ok(opened) => {
                 return Ok(Opened { root: root.and_then(|root| shared(root, others)), ..opened });
             }
@@ -75,19 +76,17 @@ fn shared(root: Arc<File>, known: &[Arc<File>]) -> Option<Arc<File>> {
         .then(|| known.iter().find(|known| files::is_same(known, &root)).cloned().unwrap_or(root))
 }
 
-/// Overlayfs and btrfs give a mapping another device than they give `stat`, so within the
-/// process's own view the inode's number must do.
-fn open_if_same(handle: &File, region: &Region, needs_same_device: bool) -> Result<Opened> {
+fn open_if_same(handle: &File, region: &Region, is_guess: bool) -> Result<Opened> {
     const REPLACED: &str = "another file has taken its place";
     let found = handle.metadata()?;
-    if let Identity::Inode { device, number } = region.identity {
-        ensure!(found.ino() == number && (found.dev() == device || !needs_same_device), REPLACED);
-        if !found.is_file() {
-            return Err(anyhow!(NotCode));
-        }
+    if !found.is_file()
+        && matches!(region.identity, Identity::Inode { number, .. } if number == found.ino())
+    {
+        return Err(anyhow!(NotCode));
     }
     let file = files::open_regular(handle)?;
-    if !needs_same_device && Architecture::NATIVE.check(&Reader::cached(&file)).is_err() {
+    ensure!(has_its_inode(&file, &found, region, is_guess), REPLACED);
+    if !is_guess && Architecture::NATIVE.check(&Reader::cached(&file)).is_err() {
         return Err(anyhow!(NotCode));
     }
     let mut magic = [0; 4];
@@ -96,9 +95,35 @@ fn open_if_same(handle: &File, region: &Region, needs_same_device: bool) -> Resu
         Identity::BuildId(id) => {
             describe(file).ok().filter(|it| it.image.build_id == *id).context(REPLACED)
         }
-        Identity::Inode { .. } if is_elf => describe(file),
+        Identity::Inode { .. } if is_elf => {
+            let is_rewritten = region.event.is_some_and(|it| is_written_since(&found, it.time_ns));
+            ensure!(!is_rewritten, REPLACED);
+            describe(file)
+        }
         Identity::Inode { .. } => Err(anyhow!(NotCode)),
     }
+}
+
+/// Overlayfs and btrfs give a mapping another device than they give `stat`, and at times another
+/// number. Within the process's own view, the same number is enough.
+fn has_its_inode(file: &File, found: &Metadata, region: &Region, is_guess: bool) -> bool {
+    let Identity::Inode { device, number } = region.identity else { return true };
+    let generation = |region: &Region| region.event.map(|it| it.generation);
+    let is_mapped_alike =
+        |ours: Region| ours.identity == region.identity && generation(&ours) == generation(region);
+    found.ino() == number && !is_guess
+        || (region.event.and_then(|_| sideband::region_of(file)))
+            .map_or(found.ino() == number && found.dev() == device, is_mapped_alike)
+}
+
+/// A time in the future is another clock's, and a change of status alone may be the file's deletion.
+fn is_written_since(found: &Metadata, time_ns: u64) -> bool {
+    let times = [(found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec())];
+    times.into_iter().all(|(seconds, nanoseconds)| {
+        let then = Duration::new(seconds.max(0) as u64, nanoseconds as u32);
+        let age = SystemTime::UNIX_EPOCH.elapsed().ok().and_then(|now| now.checked_sub(then));
+        age.is_some_and(|age| age < Duration::from_nanos(now_ns().saturating_sub(time_ns)))
+    })
 }
 
 pub fn describe(file: File) -> Result<Opened> {

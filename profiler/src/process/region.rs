@@ -25,12 +25,21 @@ pub struct Region {
     pub path: PathBuf,
     /// Otherwise it only says where the rest of its file would lie.
     pub is_code: bool,
+    /// What only the side-band says.
+    pub event: Option<MapEvent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MapEvent {
+    pub time_ns: u64,
+    /// Tells apart the files that have had one inode. It has no meaning beside a build id.
+    pub generation: u64,
 }
 
 impl Region {
     pub fn new(addresses: Range<u64>, file_offset: u64, identity: Identity, path: &[u8]) -> Self {
         let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
-        Self { addresses, file_offset, identity, path, is_code: true }
+        Self { addresses, file_offset, identity, path, is_code: true, event: None }
     }
 
     pub fn is_anonymous(&self) -> bool {
