@@ -7,8 +7,8 @@ use std::io;
 
 /// The probes' maps, programs and links, the event loop, and the fewest executables that are held.
 const FOR_RECORDER: u64 = 96;
-/// The clock, and the side-band with the copy that is watched.
-const FOR_EACH_CPU: u64 = 3;
+/// The clock, and the side-band's two events with the copy that is watched.
+const FOR_EACH_CPU: u64 = 4;
 
 /// Each CPU and each executable takes descriptors. A command gets the first limit back.
 pub fn raise_limit() {

@@ -7,9 +7,13 @@ use super::perf::BPF_LINK_CREATE;
 use std::os::fd::AsRawFd;
 
 /// The helpers that the probes call and that are newer than BTF itself, with their numbers.
-const HELPERS: [(&str, u32); 13] = [
+const HELPERS: [(&str, u32); 17] = [
     ("loop", 181),
     ("find_vma", 180),
+    ("ringbuf_reserve_dynptr", 198),
+    ("ringbuf_submit_dynptr", 199),
+    ("ringbuf_discard_dynptr", 200),
+    ("dynptr_data", 203),
     ("copy_from_user_task", 191),
     ("task_pt_regs", 175),
     ("get_attach_cookie", 174),
@@ -24,11 +28,10 @@ const HELPERS: [(&str, u32); 13] = [
 ];
 
 /// Other features, each with a field that came with it.
-const FIELDS: [(&str, &str); 4] = [
+const FIELDS: [(&str, &str); 3] = [
     ("BPF's memory allocator (bpf_mem_alloc)", "bpf_htab.ma"),
     ("BPF task iterators", "bpf_iter__task.task"),
     ("BPF links to perf events (CONFIG_BPF_EVENTS)", "bpf_perf_link.perf_file"),
-    ("build ids in perf's mmap events", "perf_event_attr.build_id"),
 ];
 
 /// What the probes need and this kernel lacks. Asking its BTF takes no privileges.

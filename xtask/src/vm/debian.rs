@@ -18,7 +18,7 @@ pub fn fetch(architecture: &str, pattern: &str, files: &[(&str, &Path)]) -> Resu
     fetch_from(Release::Hosts, architecture, pattern, files)
 }
 
-/// Takes the newest package that matches, and from it each file whose path matches, unpacked, to its
+/// Takes the oldest package that matches, as a kernel that lacks more fixes shows more, and from it each file whose path matches, unpacked, to its
 /// place. It does nothing if they are all there.
 pub fn fetch_from(
     release: Release,
@@ -58,7 +58,7 @@ pub fn fetch_from(
     let numbers = |name: &&str| -> Vec<u32> {
         name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
     };
-    let package = found.lines().filter_map(|line| line.split(' ').next()).max_by_key(numbers);
+    let package = found.lines().filter_map(|line| line.split(' ').next()).min_by_key(numbers);
     let package = package.with_context(|| {
         format!(
             "apt knows no {pattern} for {architecture}: put its file at {}",

@@ -10,7 +10,7 @@ use std::path::Path;
 pub const SERIES: &str = "5.10";
 const CHECK: &str = r#"refuses() {
     hotwait "$@" >said 2>&1; status=$?; cat said
-    test $status = 125 && grep -q 'Linux 5.10.* lacks .*bpf_loop.*bpf_mem_alloc' said && ! grep -q ringbuf said
+    test $status = 125 && grep -q 'Linux 5.10.* lacks .*bpf_loop.*bpf_mem_alloc' said && ! grep -q ringbuf_output said
 }
 refuses record -- touch ran && refuses doctor && test ! -e ran"#;
 

@@ -10,10 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub const SERIES: [&str; 2] = ["6.1", "6.12"];
+const PERF: &str = "/usr/bin/perf";
 pub const PACKAGES: &[Need] = &[
     ("qemu-system-x86_64", "qemu-system-x86"),
     ("/bin/busybox", "busybox-static"),
     ("cpio", "cpio"),
+    (PERF, "linux-perf"),
 ];
 /// The tests that need nothing but their workloads, less some that the kernel has no part in: each
 /// recording takes seconds to start on an emulated CPU.
@@ -100,6 +102,7 @@ fn make_root(built: &Built, series: &[String], shares: &[Vec<&str>]) -> Result<R
     let root = Root::new(Path::new("/bin/busybox"), &built.hotwait, &built.workloads)?;
     root.add(&built.end_to_end, "bin/end_to_end")?;
     root.add(&built.guest_only, "bin/guest_only")?;
+    root.add(Path::new(PERF), "bin/perf")?;
     for (series, share) in series.iter().zip(shares) {
         root.add(&module(series)?, format!("brd-{series}.ko"))?;
         fs::write(root.path(format!("tests-{series}")), share.join(" "))?;
