@@ -98,9 +98,13 @@ impl Blocks {
 
     /// For processes whose releases are no longer seen.
     pub fn lose_sight(&mut self, is_it: impl Fn(u32) -> bool, time_ns: u64, into: &mut Measured) {
+        self.lose_mapped(&is_it, time_ns, into);
+        self.lose_on_heap(|pid, _| is_it(pid), time_ns, into);
+    }
+
+    pub fn lose_mapped(&mut self, is_it: impl Fn(u32) -> bool, time_ns: u64, into: &mut Measured) {
         let mapped = self.mapped.extract_if(.., |_, live| is_it(live.pid));
         into.releases.extend(mapped.filter_map(|(_, it)| it.release(time_ns, true)));
-        self.lose_on_heap(|pid, _| is_it(pid), time_ns, into);
     }
 
     /// They are kept, as the probes may still look out for them.

@@ -243,7 +243,8 @@ impl EventCollector {
         }
     }
 
-    /// The probes forget a block as it is freed, even if the ring has no room to say so.
+    /// The probes forget a block as it is freed, even if the ring has no room to say so. They keep no list
+    /// of mappings, so any of those may be gone.
     fn find_lost_releases(
         &mut self,
         has_ended: impl Fn(u32) -> bool,
@@ -251,6 +252,7 @@ impl EventCollector {
         catalog: &mut Catalog,
     ) {
         if probes.counters().is_ok_and(|it| it.losses(source::RELEASE) > 0) {
+            self.blocks.lose_mapped(&has_ended, catalog.time(now_ns()), catalog.measured());
             self.blocks.lose_on_heap(
                 |pid, key| has_ended(pid) && probes.blocks.get(key, 0).is_err(),
                 catalog.time(now_ns()),
