@@ -79,7 +79,7 @@ pub struct Gap {
 }
 
 /// What some probes are for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Watched {
     pub allocations: bool,
     pub calls: bool,
@@ -108,8 +108,6 @@ pub struct Attacher {
     processes: FxHashMap<u32, Process>,
     /// By pid: when a process was forgotten, and the files whose gaps in it have been stated.
     forgotten: FxHashMap<u32, (u64, Vec<(u64, u64)>)>,
-    /// In any file so far.
-    seen: Watched,
     /// The processes that may lack probes which they can have.
     waiting: VecDeque<u32>,
     /// The programs that are traced in some process.
@@ -170,7 +168,7 @@ impl Process {
 
 impl Attacher {
     pub fn new(uprobes: Arc<Uprobes>, shared: Arc<Shared>, notices: Sender<Notice>) -> Self {
-        let (processes, forgotten, seen, waiting, traced, is_paused, removers, warnings) =
+        let (processes, forgotten, waiting, traced, is_paused, removers, warnings) =
             Default::default();
         Self {
             uprobes,
@@ -178,7 +176,6 @@ impl Attacher {
             notices,
             processes,
             forgotten,
-            seen,
             waiting,
             traced,
             is_paused,
@@ -246,13 +243,6 @@ impl Attacher {
         if self.forgotten.contains_key(&pid) && condition::of(pid) == Condition::Ended {
             return;
         }
-        // It is first seen after its `exec`, and may have run any probed file until then.
-        if let Some(Birth { time_ns, .. }) =
-            birth.filter(|it| it.pid == pid && !self.processes.contains_key(&pid))
-        {
-            let (times, cause) = (time_ns.saturating_sub(1)..time_ns, GapCause::Late);
-            let _ = self.notices.send(Notice::Gap(Gap { pid, times, cause, lacks: self.seen }));
-        }
         let Some((start_ticks, _)) = procfs::start_of(pid) else { return };
         if self.processes.get(&pid).is_some_and(|it| it.start_ticks != start_ticks) {
             self.forget(pid);
@@ -263,9 +253,6 @@ impl Attacher {
     }
 
     fn add_file(&mut self, pid: u32, file: ProbedFile, since_ns: Option<u64>) {
-        let Watched { allocations, calls } = file.watched();
-        self.seen.allocations |= allocations;
-        self.seen.calls |= calls;
         match self.processes.get_mut(&pid) {
             Some(it) if it.files.iter().any(|(known, _)| known.identity == file.identity) => {}
             Some(process) => {

@@ -6,7 +6,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::io;
 
 /// The probes' maps, programs and links, the event loop, and the fewest executables that are held.
-const FOR_RECORDER: u64 = 96;
+const FOR_RECORDER: u64 = 92;
 /// The clock, and the side-band's two events with the copy that is watched.
 const FOR_EACH_CPU: u64 = 4;
 

@@ -47,6 +47,10 @@ impl Version {
     fn whole(from_ns: u64, layout: Option<Rc<Layout>>) -> Self {
         Self { from_ns, layout, added: None }
     }
+
+    fn current(&self) -> Option<Current> {
+        Some((self.from_ns, self.layout.clone()?))
+    }
 }
 
 /// Which new processes belong to the target.
@@ -66,13 +70,15 @@ pub struct Processes {
     /// Oldest first, and never empty.
     histories: FxHashMap<u32, Vec<Version>>,
     changed: FxHashSet<u32>,
+    /// What processes ran before an `exec`, where that was over before the changes were taken.
+    superseded: Vec<(u32, Current)>,
     moved_code: Vec<Candidate>,
 }
 
 impl Processes {
     pub fn new(scope: Scope) -> Self {
-        let (executables, backlog, histories, changed, moved_code) = Default::default();
-        Self { executables, scope, backlog, histories, changed, moved_code }
+        let (executables, backlog, histories, changed, superseded, moved_code) = Default::default();
+        Self { executables, scope, backlog, histories, changed, superseded, moved_code }
     }
 
     /// Follows a process whose mappings will all come from an `exec`.
@@ -170,6 +176,8 @@ impl Processes {
                 Version::whole(time_ns, self.layout_at(parent, time_ns))
             }
             Change::Exec => {
+                let before = self.latest(pid).filter(|_| self.changed.contains(&pid));
+                self.superseded.extend(before.and_then(Version::current).map(|it| (pid, it)));
                 Version::whole(time_ns, Some(Rc::new(Layout::born(Birth { pid, time_ns }))))
             }
             Change::Map(region) => {
@@ -265,9 +273,13 @@ impl Processes {
 
     /// The processes that changed since the last call.
     pub fn take_changes(&mut self) -> Vec<(u32, Option<Current>)> {
-        let current = |latest: &Version| Some((latest.from_ns, latest.layout.clone()?));
         let changed = std::mem::take(&mut self.changed);
-        changed.into_iter().map(|pid| (pid, self.latest(pid).and_then(current))).collect()
+        changed.into_iter().map(|pid| (pid, self.latest(pid).and_then(Version::current))).collect()
+    }
+
+    /// The programs that came and went since the last call.
+    pub fn take_superseded(&mut self) -> Vec<(u32, Current)> {
+        std::mem::take(&mut self.superseded)
     }
 
     /// Drops what no message can refer to any more: processes that were gone, and versions that

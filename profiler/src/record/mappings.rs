@@ -267,6 +267,10 @@ impl Mappings {
 
     fn publish(&mut self) {
         self.processes.look_at_moved_code(now_ns());
+        let superseded = self.processes.take_superseded();
+        if let Some(changes) = &mut self.changes {
+            changes.extend(superseded);
+        }
         for (pid, current) in self.processes.take_changes() {
             // Meanwhile its stacks come as copies, and each has us look again.
             let is_settled = !self.processes.may_be_moving_code(pid);
