@@ -77,11 +77,13 @@ fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
 #[test]
 fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
     let lab = lab();
+    // It would follow the size of the CPU's cache, and from a small one some objects survive twice.
+    let young = "DOTNET_GCgen0size=4000000";
     for version in VERSIONS {
         let start = compiled(&lab, version);
         let recorded = lab.recorded(leaving_nothing(
             &lab,
-            &format!(r#"{start} hotwait record --alloc -- $dotnet "$shop" heap"#),
+            &format!(r#"{start} {young} hotwait record --alloc -- $dotnet "$shop" heap"#),
         ));
         let allocated = recorded.folded("alloc");
         assert_near(
