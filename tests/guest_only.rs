@@ -130,10 +130,10 @@ fn perf_gets_its_own_records_beside_an_agent() {
     let lab = guest_lab();
     let mut agent = lab.start("hotwait agent --dir history --no-waits");
     agent.await_line("Recording");
-    lab.run("perf record --no-buildid -e cpu-clock -F 99 -- mapper kernel_code 1").ok();
+    lab.run("perf record -o data --no-buildid -e cpu-clock -F 99 -- mapper kernel_code 1").ok();
     agent.interrupt().ok();
-    assert!(lab.run("perf report --stdio").ok().stdout.contains("[.] leaf"));
-    let records = lab.run("perf script --show-mmap-events --show-bpf-events").ok().stdout;
+    assert!(lab.run("perf report -i data --stdio").ok().stdout.contains("[.] leaf"));
+    let records = lab.run("perf script -i data --show-mmap-events --show-bpf-events").ok().stdout;
     let record = |kind: &str, name: &str| {
         let found = records.lines().find(|it| it.contains(kind) && it.ends_with(name));
         found.unwrap_or_else(|| panic!("no {kind} of {name} in {records}")).trim()
