@@ -78,6 +78,13 @@ impl Layout {
         other.mappings().all(|theirs| self.holding(theirs).is_some())
     }
 
+    /// Whether this can be the earlier one's address space. An `exec` moves nearly everything, while a
+    /// program unloads only some of its libraries.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let kept = earlier.mappings().filter(|theirs| self.holding(theirs).is_some()).count();
+        2 * kept > earlier.mappings.size() || earlier.mappings.is_empty()
+    }
+
     /// Whether nothing has changed since the other was cloned to make this.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.mappings.ptr_eq(&other.mappings) && self.program == other.program

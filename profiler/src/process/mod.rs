@@ -124,7 +124,7 @@ impl Processes {
                 for region in regions.iter().filter(|it| !it.is_code) {
                     self.add_moved_code(&mut layout, reader, region);
                 }
-                if let Some(known) = self.last_layout(pid).filter(|known| layout.includes(known)) {
+                if let Some(known) = self.last_layout(pid).filter(|known| layout.continues(known)) {
                     layout.follow_on(&known);
                 }
                 Some(Rc::new(layout))
@@ -346,8 +346,12 @@ mod tests {
     use std::ops::Range;
 
     /// Of a file that is gone.
+    fn region(addresses: Range<u64>) -> Region {
+        Region::new(addresses, 0, Identity::BuildId(vec![1]), b"/no/such/file")
+    }
+
     fn code(addresses: Range<u64>) -> Change {
-        Change::Map(Region::new(addresses, 0, Identity::BuildId(vec![1]), b"/no/such/file"))
+        Change::Map(region(addresses))
     }
 
     fn starts(processes: &Processes, pid: u32, time_ns: u64) -> Option<Vec<u64>> {
@@ -411,6 +415,18 @@ mod tests {
             [25, 45, 55].map(|time| starts(&processes, 7, time)),
             [Some(vec![0x1000]), Some(vec![0x5000]), Some(vec![])]
         );
+    }
+
+    #[test]
+    fn a_scan_that_misses_a_library_is_of_the_same_program() {
+        let mut processes = Processes::new(Scope::Everything);
+        let regions =
+            |starts: &[u64]| Vec::from_iter(starts.iter().map(|it| region(*it..it + 0x1000)));
+        processes.add_scan(7, 10, Ok((7, regions(&[0x1000, 0x3000, 0x5000]))));
+        processes.add_scan(7, 20, Ok((7, regions(&[0x1000, 0x5000]))));
+        processes.add_scan(7, 30, Ok((7, regions(&[0x1000, 0x7000]))));
+        let birth_ns = |time_ns| processes.layout_at(7, time_ns).unwrap().program.birth.time_ns;
+        assert_eq!([25, 35].map(birth_ns), [10, 30]);
     }
 
     #[test]

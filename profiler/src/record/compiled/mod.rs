@@ -85,6 +85,8 @@ impl Compiled {
         self.hung.extend(found.is_none().then_some(pid));
         match found? {
             Ok(home) => Some(home).filter(|home| !home.started.is_empty()),
+            // A guess could undo what was seen of it, and remove files that its user had asked for.
+            Err(_) if self.processes.keys().any(|(known, _)| *known == pid) => None,
             Err(_) => Some(self.launched.as_ref()?.for_descendant(pid)),
         }
     }
