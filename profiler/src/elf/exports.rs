@@ -20,23 +20,18 @@ impl<'a> Exports<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<Range<u64>> {
-        let is_it = |symbol: &&Sym64<LE>| {
-            let rest = self.symbols.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
-            !symbol.is_undefined(LE) && matches!(rest.strip_prefix(name.as_bytes()), Some([0, ..]))
-        };
-        let symbol = self.symbols.all.iter().find(is_it)?;
-        Some(symbol.st_value(LE)..symbol.st_value(LE).saturating_add(symbol.st_size(LE)))
+        self.starting_with(&format!("{name}\0")).next()
     }
 
-    /// The functions whose names start so.
-    pub fn starting_with(&self, prefix: &str) -> Vec<Range<u64>> {
-        let is_one = |symbol: &&Sym64<LE>| {
+    /// The symbols whose names start so. A name ends with a NUL.
+    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Range<u64>> {
+        let is_one = move |symbol: &&Sym64<LE>| {
             let name = self.symbols.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
             !symbol.is_undefined(LE) && name.starts_with(prefix.as_bytes())
         };
         let addresses =
             |it: &Sym64<LE>| it.st_value(LE)..it.st_value(LE).saturating_add(it.st_size(LE));
-        self.symbols.all.iter().filter(is_one).map(addresses).collect()
+        self.symbols.all.iter().filter(is_one).map(addresses)
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -43,7 +43,6 @@ pub fn of(pid: u32) -> Condition {
 }
 
 fn flags(thread: &str) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{thread}/stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    after_name.split_whitespace().nth(6)?.parse().ok()
+    const FLAGS: usize = 9;
+    procfs::stat_field(thread, FLAGS)
 }

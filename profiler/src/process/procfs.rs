@@ -22,11 +22,18 @@ pub fn has_signal(process: impl Display, mask: &str, signal: Signal) -> bool {
     mask.unwrap_or(0) >> (signal as u32 - 1) & 1 != 0
 }
 
+/// One of the numbers in its `stat`, as proc(5) counts the fields.
+pub fn stat_field(process: impl Display, number: usize) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
+    // The second is its name, which may hold anything.
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    after_name.split_whitespace().nth(number.checked_sub(3)?)?.parse().ok()
+}
+
 /// In ticks since boot, and by the probes' clock.
 pub fn start_of(pid: u32) -> Option<(u64, u64)> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    const START_TIME: usize = 22;
+    let ticks = stat_field(pid, START_TIME)?;
     let age_ns = since_boot_ns().saturating_sub(ticks.saturating_mul(TICK_NS));
     Some((ticks, now_ns().saturating_sub(age_ns)))
 }

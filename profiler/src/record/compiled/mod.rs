@@ -6,10 +6,10 @@ mod process;
 use super::catalog::Catalog;
 use crate::common::frame::{Frame, FrameKind, ProcessAddress};
 use crate::files;
+use crate::kernel::descriptors;
 use crate::process::{Birth, Executables, Program};
 use crate::runtime::Engine;
 use crate::runtime::jit::{Caller, Home, Leftovers};
-use nix::sys::resource::{Resource, getrlimit};
 pub use process::frame_of;
 use process::{Named, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -44,13 +44,12 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn new(Permissions { launched, may_attach }: Permissions) -> Self {
-        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
         Self {
             may_attach,
             launched: launched.and_then(|pid| Home::of(pid).ok()),
             processes: FxHashMap::default(),
             hung: FxHashSet::default(),
-            capacity: (descriptors / 16).min(MAX_PROCESSES) as usize,
+            capacity: (descriptors::limit() / 16).min(MAX_PROCESSES) as usize,
             is_over_capacity: false,
             findings: BTreeMap::new(),
         }
