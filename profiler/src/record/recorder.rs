@@ -33,7 +33,6 @@ use std::time::{Duration, SystemTime};
 const OPEN_WAIT_NS: u64 = 500_000_000;
 /// Messages read in one go, so that a ring which never empties can't hold up all else.
 const MESSAGES_AT_ONCE: usize = 1 << 16;
-const COPIES_AT_ONCE: usize = 32;
 
 pub struct Recorder {
     probes: Probes,
@@ -219,11 +218,9 @@ impl Recorder {
         while self.mappings.tables.load_some() {
             self.poll();
         }
-        for (nth, stack) in self.stacks.take_waiting().into_iter().enumerate() {
-            self.stacks.advance(stack, &mut self.catalog, &mut self.mappings);
-            if nth % COPIES_AT_ONCE == 0 {
-                self.poll();
-            }
+        self.stacks.begin_retry();
+        while self.stacks.retry_some(&mut self.catalog, &mut self.mappings) {
+            self.poll();
         }
     }
 

@@ -10,6 +10,7 @@ use crate::kernel::{self, uprobes};
 use crate::process::Layout;
 use crate::runtime::Engine;
 use crate::unwind::copy::{Outcome, SharedPages, StackCopy, Unwound};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 /// Copies wait for their tables in no more memory than this, for each CPU that can bring more. At the
@@ -17,6 +18,7 @@ use std::rc::Rc;
 const MAX_WAITING_BYTES: usize = 48 << 20;
 /// About what one takes beside its pages.
 const BYTES_OF_WAITING: usize = 2 << 10;
+const COPIES_AT_ONCE: usize = 32;
 
 /// Beyond any of these, stacks are forgotten, and the probes send them again.
 const KEPT_STACKS: usize = 1 << 17;
@@ -57,7 +59,7 @@ struct Strands {
     incomplete: Option<Incomplete>,
 }
 
-pub struct Unfinished {
+struct Unfinished {
     copy: StackCopy,
     layout: Rc<Layout>,
     so_far: Strands,
@@ -75,6 +77,8 @@ pub struct Stacks {
     partial: Recent<StackId, Rc<Strands>>,
     partial_frames: usize,
     waiting: Vec<Unfinished>,
+    /// They count as waiting too, or their events would be taken to have lost their stacks.
+    retrying: VecDeque<Unfinished>,
     waiting_pages: SharedPages,
     max_waiting_bytes: usize,
 }
@@ -110,7 +114,7 @@ impl Stacks {
     }
 
     pub fn awaits_tables(&self) -> bool {
-        !self.waiting.is_empty()
+        !self.waiting.is_empty() || !self.retrying.is_empty()
     }
 
     pub fn add(&mut self, message: &[u8], catalog: &mut Catalog, mappings: &mut Mappings) {
@@ -173,18 +177,22 @@ impl Stacks {
         }
     }
 
-    /// When a table has arrived, give each of these to [`Self::advance`].
-    pub fn take_waiting(&mut self) -> Vec<Unfinished> {
+    /// Call this when a table has arrived, and then [`Self::retry_some`] until it is done.
+    pub fn begin_retry(&mut self) {
         self.waiting_pages = SharedPages::default();
-        std::mem::take(&mut self.waiting)
+        self.retrying.extend(self.waiting.drain(..));
     }
 
-    pub fn advance(
-        &mut self,
-        mut stack: Unfinished,
-        catalog: &mut Catalog,
-        mappings: &mut Mappings,
-    ) {
+    /// Returns whether any are left.
+    pub fn retry_some(&mut self, catalog: &mut Catalog, mappings: &mut Mappings) -> bool {
+        for _ in 0..COPIES_AT_ONCE {
+            let Some(stack) = self.retrying.pop_front() else { break };
+            self.advance(stack, catalog, mappings);
+        }
+        !self.retrying.is_empty()
+    }
+
+    fn advance(&mut self, mut stack: Unfinished, catalog: &mut Catalog, mappings: &mut Mappings) {
         let user_frames =
             stack.so_far.locations.iter().filter(|location| !catalog.is_kernel(**location)).count();
         let most = MAX_USER_FRAMES.saturating_sub(user_frames);
