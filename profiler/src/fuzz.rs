@@ -1,15 +1,16 @@
 //! The parsers, as the fuzzers in `fuzz/` call them. Only `cargo fuzz` compiles this.
 
-use crate::capture::schema::Chunk;
-use crate::capture::{Capture, Input, file_of, with_one_unit};
-use crate::kernel::{btf, offsets};
-use crate::output::{firefox, folded, html, json, pprof, speedscope, svg, text};
-use crate::profile::diff::Comparison;
-use crate::profile::stacks::{By, StackView};
-use crate::profile::{Filter, Moment, Profile, Rules};
-pub use crate::runtime::jit::fuzz as jit;
-use crate::symbolize::{Job, Places, Query, name};
-use crate::unwind::table::Table;
+use hotwait_binary::unwind::table::Table;
+use hotwait_capture::schema::Chunk;
+use hotwait_capture::{Capture, file_of};
+use hotwait_record::bpf::{btf, offsets};
+use hotwait_report::formats::{firefox, folded, html, json, pprof, speedscope, svg, text};
+use hotwait_report::model::diff::Comparison;
+use hotwait_report::model::stacks::{By, StackView};
+use hotwait_report::model::{Filter, Moment, Profile, Rules};
+use hotwait_report::sources::{Input, with_one_unit};
+pub use hotwait_runtimes::jit::fuzz as jit;
+use hotwait_symbolize::{Job, Query, SearchPaths, name};
 use prost::Message;
 use std::io::{self, sink};
 
@@ -71,7 +72,10 @@ fn write_every_view(profile: &Profile) -> io::Result<()> {
 }
 
 pub fn unwind_table(elf: &[u8]) {
-    let table = Table::compile(&crate::files::in_memory(elf).expect("memory"));
+    let table = Table::compile(
+        &hotwait_sys::files::in_memory(elf).expect("memory"),
+        hotwait_runtimes::runtime_code,
+    );
     assert!(table.rows[0].start.0 == 0 && table.rows.is_sorted_by(|a, b| a.start < b.start));
 }
 
@@ -85,10 +89,10 @@ pub fn symbols(elf: &[u8]) {
     };
     let job = Job {
         module: 0,
-        architecture: crate::elf::Architecture::NATIVE,
+        architecture: hotwait_binary::elf::Architecture::NATIVE,
         path: "fuzzed".into(),
         build_id: Vec::new(),
-        file: Some(crate::files::in_memory(elf).expect("memory").into()),
+        file: Some(hotwait_sys::files::in_memory(elf).expect("memory").into()),
         root: None,
         looks_on_host: false,
         asks_servers: false,
@@ -96,7 +100,7 @@ pub fn symbols(elf: &[u8]) {
         has_offsets: elf.len().is_multiple_of(5),
         locations: (0..48).map(query).collect(),
     };
-    name(&job, &Places::default());
+    name(&job, &SearchPaths::default());
 }
 
 pub fn btf(bytes: &[u8]) {

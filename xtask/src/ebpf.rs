@@ -18,7 +18,7 @@ const CURE: &str = "run `cargo xtask build-ebpf` and commit the result";
 
 /// The object, and its stamp.
 fn files(architecture: &str) -> [String; 2] {
-    ["o", "stamp"].map(|ending| format!("profiler/bpf/{architecture}.{ending}"))
+    ["o", "stamp"].map(|ending| format!("profiler/crates/record/bpf/{architecture}.{ending}"))
 }
 
 pub fn update() -> Result<()> {

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 enum Task {
     /// Install everything that the other tasks need
     Setup,
-    /// Compile the probes into profiler/bpf
+    /// Compile the probes into profiler/crates/record/bpf
     BuildEbpf {
         /// Change nothing, and fail if the committed probes are stale
         #[arg(long)]

@@ -98,7 +98,7 @@ impl Built {
             Artifacts::of(
                 cargo()
                     .args(["test", "--release", "--locked", "--no-run", "--all-features"])
-                    .args(["-p", "hotwait", "-p", "hotwait-common", "-p", "hotwait-tests"]),
+                    .args(["--workspace", "--exclude", "xtask", "--exclude", "hotwait-ebpf"]),
             )?;
         let unprivileged = built
             .executables(true)

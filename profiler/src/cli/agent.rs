@@ -5,17 +5,18 @@ use super::record::{end_command, role};
 use super::report::command_for;
 use super::target::TargetFlags;
 use super::values;
-use crate::agent::{Agent, Settings};
-use crate::export::{self, Label, Receiver};
-use crate::failure::wrong_call;
-use crate::kernel::launch::{Gate, Streams};
-use crate::kernel::probes::{Loader, Unwinding};
-use crate::kernel::signals::{Signals, Terminal};
-use crate::kernel::{self, requirements};
-use crate::profile::Rules;
-use crate::record::{self, Ending, Options, Threshold};
-use crate::text::{printable, quoted, say, warn};
 use anyhow::Result;
+use hotwait_agent::export;
+use hotwait_agent::export::{Label, Receiver};
+use hotwait_agent::{Agent, Settings};
+use hotwait_record::bpf::probes::{Loader, Unwinding};
+use hotwait_record::bpf::requirements;
+use hotwait_record::{Ending, Options, Threshold};
+use hotwait_report::model::Rules;
+use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::signals::{Signals, Terminal};
+use hotwait_text::failure::wrong_call;
+use hotwait_text::{printable, quoted, say, warn};
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -153,11 +154,11 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         rules: Rules::load(arguments.idle_rules.as_deref())?,
     };
     requirements::check_all()?;
-    kernel::share_one_heap();
+    hotwait_sys::memory::use_one_arena();
     let (target, gate) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
     let child = target.command();
     Loader::new()?;
-    let runtime = record::runtime()?;
+    let runtime = hotwait_record::runtime()?;
     let signals = Signals::take_over(role(&target), Terminal::Commands)?;
     let agent = Agent::start(settings, |queue, queue_bytes| {
         let (headers, labels) = (arguments.headers.clone(), arguments.label.clone());
@@ -217,7 +218,9 @@ async fn keep_recording(
             }
         };
         let mut survivors = None;
-        match record::record(&options, gate.take(), Agent::feed(agent), signals, announce).await {
+        match hotwait_record::record(&options, gate.take(), Agent::feed(agent), signals, announce)
+            .await
+        {
             Ok(mut summary) => {
                 last_trouble = None;
                 summary.warnings.iter().for_each(|warning| warn(printable(warning)));

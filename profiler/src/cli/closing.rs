@@ -1,9 +1,10 @@
 //! What a recording says as it begins and ends.
 
 use super::report;
-use crate::profile::{sum, why_few_samples};
-use crate::record::{Arrived, Extras, Options, Summary, Target};
-use crate::text::{counted, duration, percent, quoted, say, size, thousands, warn};
+use hotwait_capture::sum;
+use hotwait_record::{Arrived, Extras, Options, Summary, Target};
+use hotwait_report::model::why_few_samples;
+use hotwait_text::{counted, duration, percent, quoted, say, size, thousands, warn};
 use std::path::Path;
 
 /// Fewer samples than this make no profile, and get an explanation.

@@ -1,11 +1,11 @@
 //! `hotwait counters`
 
 use super::destination::{Destination, Format};
-use crate::kernel::counters::{Counter, Event, Family, has_pmu};
-use crate::kernel::requirements;
-use crate::output::text::Table;
-use crate::text::thousands;
 use anyhow::{Result, ensure};
+use hotwait_record::bpf::counters::{Counter, Event, Family, has_pmu};
+use hotwait_record::bpf::requirements;
+use hotwait_report::formats::text::Table;
+use hotwait_text::thousands;
 
 #[derive(clap::Args)]
 #[command(after_help = "Each is opened to see whether it can be sampled.

@@ -1,11 +1,11 @@
 //! Where a report goes, and in which format.
 
-use crate::failure::wrong_call;
-use crate::files::NewFile;
-use crate::output::text::Screen;
-use crate::progress;
-use crate::text::{quoted, say};
 use anyhow::{Context, Result};
+use hotwait_report::formats::text::Screen;
+use hotwait_sys::files::NewFile;
+use hotwait_text::failure::wrong_call;
+use hotwait_text::progress;
+use hotwait_text::{quoted, say};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -114,5 +114,5 @@ impl Destination {
 }
 
 fn stdout_is_file() -> bool {
-    crate::files::path_of(io::stdout()).is_file()
+    hotwait_sys::files::path_of(io::stdout()).is_file()
 }

@@ -4,15 +4,15 @@ use super::destination::{Destination, Format};
 use super::reading::Reading;
 use super::values;
 use super::view::{OrCounter, check_counter};
-use crate::capture::{Capture, Stretch};
-use crate::failure::{REGRESSION, wrong_call};
-use crate::output::{folded, json, svg, text};
-use crate::profile::Profile;
-use crate::profile::diff::{Comparison, differences};
-use crate::profile::stacks::StackView;
-use crate::progress;
-use crate::text::{percent, printable, quoted, say, warn};
 use anyhow::{Context, Result, ensure};
+use hotwait_capture::{Capture, TimeRange};
+use hotwait_report::formats::{folded, json, svg, text};
+use hotwait_report::model::Profile;
+use hotwait_report::model::diff::{Comparison, differences};
+use hotwait_report::model::stacks::StackView;
+use hotwait_text::failure::{REGRESSION, wrong_call};
+use hotwait_text::progress;
+use hotwait_text::{percent, printable, quoted, say, warn};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -29,10 +29,10 @@ pub struct Arguments {
     after: Option<PathBuf>,
     /// Only this stretch of BEFORE
     #[arg(long = "before", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
-    stretch_before: Option<Stretch>,
+    stretch_before: Option<TimeRange>,
     /// Only this stretch of AFTER
     #[arg(long = "after", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
-    stretch_after: Option<Stretch>,
+    stretch_after: Option<TimeRange>,
     /// Which stacks: one of these, or a recorded counter's name
     #[arg(long, default_value = "cpu", value_parser = OrCounter(StackView::Counter), help_heading = "What to compare")]
     view: StackView,

@@ -3,16 +3,18 @@
 use super::examine::Mapped;
 use super::target::check_process;
 use super::values::HIGH_HZ;
-use crate::capture::Writer;
-use crate::failure::OWN_FAILURE;
-use crate::files::NewFile;
-use crate::kernel::probes::Unwinding;
-use crate::kernel::signals::{Role, Signals, Terminal};
-use crate::kernel::{launch, own_cpu_ns, requirements};
-use crate::record::{self, Options, Permissions, Summary, Target, Threshold};
-use crate::symbolize::KernelSymbols;
-use crate::text::{counted, duration, percent};
 use anyhow::{Result, bail, ensure};
+use hotwait_record::Writer;
+use hotwait_record::bpf::probes::Unwinding;
+use hotwait_record::bpf::requirements;
+use hotwait_record::{Options, Permissions, Summary, Target, Threshold};
+use hotwait_symbolize::KernelSymbols;
+use hotwait_sys::clock::own_cpu_ns;
+use hotwait_sys::files::NewFile;
+use hotwait_sys::launch;
+use hotwait_sys::signals::{Role, Signals, Terminal};
+use hotwait_text::failure::OWN_FAILURE;
+use hotwait_text::{counted, duration, percent};
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -116,13 +118,18 @@ fn trial() -> Result<Summary> {
         keeps_command_lines: false,
         jit: Permissions::default(),
         extras: Default::default(),
-        chunk_length: record::USUAL_CHUNK,
+        chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: false,
     };
     let signals = Signals::take_over(Role::Parent(pid), Terminal::Commands)?;
     let output = Box::new(Writer::new(NewFile::create(Path::new("/dev/null"))?));
-    let summary =
-        record::runtime()?.block_on(record::record(&options, Some(gate), output, &signals, || ()));
+    let summary = hotwait_record::runtime()?.block_on(hotwait_record::record(
+        &options,
+        Some(gate),
+        output,
+        &signals,
+        || (),
+    ));
     launch::reap(pid)?;
     summary
 }

@@ -1,11 +1,12 @@
 //! What `hotwait doctor -p` finds in a process's mappings.
 
-use crate::kernel::now_ns;
-use crate::process::{Executable, Executables, Layout, procfs};
-use crate::runtime::Engine;
-use crate::runtime::jit::{Compiler, Home, Published};
-use crate::text::{counted, quoted};
 use anyhow::{Context, Result, bail};
+use hotwait_record::process::{Executable, Executables, Layout};
+use hotwait_runtimes::Engine;
+use hotwait_runtimes::jit::{Compiler, ProcessRoot, Published};
+use hotwait_sys::clock::now_ns;
+use hotwait_sys::procfs;
+use hotwait_text::{counted, quoted};
 use std::collections::BTreeSet;
 
 pub struct Mapped {
@@ -67,7 +68,7 @@ impl Mapped {
 
     fn check_compiler(&self, compiler: &dyn Compiler) -> Result<String> {
         let subject = format!("{} (pid {})", compiler.name(), self.pid);
-        let home = Home::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
+        let home = ProcessRoot::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
         let mut published = Published::of(&home);
         self.layout.program.jitdump.iter().for_each(|path| published.add_jitdump(path));
         published.look(&home);

@@ -1,15 +1,16 @@
 //! The flags that ask for more than the clock and the waits.
 
 use super::values;
-use crate::common::event::source::MAX_COUNTERS;
-use crate::failure::wrong_call;
-use crate::instrument::Pattern;
-use crate::kernel::counters::{self, Counter, Event};
-use crate::kernel::requirements;
-use crate::profile::stacks::CounterName;
-use crate::record::Extras;
-use crate::text::{printable, thousands, warn};
 use anyhow::Result;
+use hotwait_common::event::source::MAX_COUNTERS;
+use hotwait_record::Extras;
+use hotwait_record::bpf::counters;
+use hotwait_record::bpf::counters::{Counter, Event};
+use hotwait_record::bpf::requirements;
+use hotwait_record::instrument::Pattern;
+use hotwait_report::model::stacks::CounterName;
+use hotwait_text::failure::wrong_call;
+use hotwait_text::{printable, thousands, warn};
 use std::ffi::OsString;
 
 const MAX_PERIOD: u64 = 1 << 40;

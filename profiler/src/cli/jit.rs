@@ -1,7 +1,7 @@
 //! The flags that say how runtimes are asked for the names of their compiled code.
 
-use crate::record::{Permissions, Target};
-use crate::runtime::jit;
+use hotwait_record::{Permissions, Target};
+use hotwait_runtimes::jit;
 use std::ffi::OsString;
 
 #[derive(clap::Args)]

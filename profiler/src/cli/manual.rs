@@ -1,8 +1,8 @@
 //! `hotwait completions` and `hotwait man`
 
 use super::destination::{Destination, Format};
-use crate::text::{quoted, say};
 use anyhow::{Context, Result};
+use hotwait_text::{quoted, say};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

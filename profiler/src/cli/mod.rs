@@ -19,10 +19,10 @@ mod top;
 mod values;
 mod view;
 
-use crate::failure;
-use crate::kernel::descriptors;
-use crate::text::say;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use hotwait_sys::descriptors;
+use hotwait_text::failure;
+use hotwait_text::say;
 use std::process::ExitCode;
 
 /// Shows where programs are hot and where they wait.

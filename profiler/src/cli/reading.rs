@@ -1,15 +1,16 @@
 //! The flags that say how captures are read, and which part of them is shown.
 
 use super::values;
-use crate::capture::{self, Capture, Input, Stretch};
-use crate::failure::wrong_call;
-use crate::profile::stacks::{By, StackView};
-use crate::profile::{Filter, Moment, Profile, Rules, WaitKind};
-use crate::progress;
-use crate::symbolize::{self, Places};
-use crate::text::{printable, quoted};
 use anyhow::Result;
 use clap::ValueEnum;
+use hotwait_capture::{Capture, TimeRange};
+use hotwait_report::model::stacks::{By, StackView};
+use hotwait_report::model::{Filter, Moment, Profile, Rules, WaitKind};
+use hotwait_report::sources::Input;
+use hotwait_symbolize::SearchPaths;
+use hotwait_text::failure::wrong_call;
+use hotwait_text::progress;
+use hotwait_text::{printable, quoted};
 use regex::Regex;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -81,16 +82,16 @@ struct Filters {
 /// What one path has given, and the stretch of that which is asked for.
 pub struct Opened {
     pub captures: Vec<Capture>,
-    pub stretch: Stretch,
+    pub stretch: TimeRange,
 }
 
 impl Reading {
-    pub fn stretch(&self) -> Stretch {
+    pub fn stretch(&self) -> TimeRange {
         [self.filters.from, self.filters.to]
     }
 
     /// Folded text among the files is taken for this view.
-    pub fn open(&self, files: &[(&Path, Stretch)], view: StackView) -> Result<Vec<Opened>> {
+    pub fn open(&self, files: &[(&Path, TimeRange)], view: StackView) -> Result<Vec<Opened>> {
         if files.iter().filter(|(path, _)| *path == "-").count() > 1 {
             return Err(wrong_call(
                 "stdin can be read only once\n  Give `-` once, and name the other files.",
@@ -99,9 +100,9 @@ impl Reading {
         let (mut inputs, mut shapes) = (Vec::new(), Vec::new());
         for (path, stretch) in files {
             let read = || match path.is_dir() && *path != "-" {
-                true => capture::folder::open(path, *stretch)
+                true => hotwait_capture::folder::open(path, *stretch)
                     .map(|(all, stretch)| (all.into_iter().map(Input::Capture).collect(), stretch)),
-                false => capture::open(path).map(|input| (vec![input], *stretch)),
+                false => hotwait_report::sources::open(path).map(|input| (vec![input], *stretch)),
             };
             let (mut found, stretch): (Vec<Input>, _) =
                 progress::during(&format!("Reading {}", quoted(path)), read)?;
@@ -110,8 +111,8 @@ impl Reading {
                     self.check_fit_for_text(path, stretch)?;
                     continue;
                 };
-                let places = Places::new(&self.symbol_dir)?;
-                progress::during("Naming frames", || symbolize::complete(capture, places));
+                let places = SearchPaths::new(&self.symbol_dir)?;
+                progress::during("Naming frames", || hotwait_symbolize::complete(capture, places));
                 for warning in capture.warnings.iter_mut().filter(|_| files.len() > 1) {
                     *warning = format!("{}: {warning}", quoted(path));
                 }
@@ -119,7 +120,8 @@ impl Reading {
             shapes.push((found.len(), stretch));
             inputs.append(&mut found);
         }
-        let mut captures = capture::with_one_unit(inputs, view != StackView::Cpu)?.into_iter();
+        let mut captures =
+            hotwait_report::sources::with_one_unit(inputs, view != StackView::Cpu)?.into_iter();
         Ok(shapes
             .into_iter()
             .map(|(count, stretch)| Opened {
@@ -130,7 +132,7 @@ impl Reading {
     }
 
     /// All of the files as one. A folder decides what a time of day means.
-    pub fn open_as_one(&self, files: &[PathBuf], view: StackView) -> Result<(Capture, Stretch)> {
+    pub fn open_as_one(&self, files: &[PathBuf], view: StackView) -> Result<(Capture, TimeRange)> {
         let opened = self
             .open(&files.iter().map(|path| (&**path, self.stretch())).collect::<Vec<_>>(), view)?;
         let stretch = opened
@@ -141,7 +143,7 @@ impl Reading {
         Ok((Capture::merged(opened.into_iter().flat_map(|it| it.captures).collect()), stretch))
     }
 
-    pub fn profile(&self, mut capture: Capture, [from, to]: Stretch) -> Result<Profile> {
+    pub fn profile(&self, mut capture: Capture, [from, to]: TimeRange) -> Result<Profile> {
         // Each of an agent's files may say the same.
         let mut said = rustc_hash::FxHashSet::default();
         capture.warnings.retain(|warning| said.insert(warning.clone()));
@@ -197,7 +199,7 @@ impl Reading {
         .concat()
     }
 
-    fn check_fit_for_text(&self, path: &Path, stretch: Stretch) -> Result<()> {
+    fn check_fit_for_text(&self, path: &Path, stretch: TimeRange) -> Result<()> {
         const FIT: [&str; 5] = ["comm", "focus", "exclude", "symbol-dir", "idle-rules"];
         let flags = self
             .words()

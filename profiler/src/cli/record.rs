@@ -5,16 +5,18 @@ use super::extras::ExtraFlags;
 use super::jit::JitFlags;
 use super::target::TargetFlags;
 use super::{closing, report, sudo, values};
-use crate::capture::Writer;
-use crate::failure::wrong_call;
-use crate::files::{self, NewFile};
-use crate::kernel::launch::{self, Gate, Streams};
-use crate::kernel::probes::Unwinding;
-use crate::kernel::requirements;
-use crate::kernel::signals::{Role, Signals, Terminal};
-use crate::record::{self, Ending, Extras, Options, Target, Threshold};
-use crate::text::say;
 use anyhow::Result;
+use hotwait_record::Writer;
+use hotwait_record::bpf::probes::Unwinding;
+use hotwait_record::bpf::requirements;
+use hotwait_record::{Ending, Extras, Options, Target, Threshold};
+use hotwait_sys::files;
+use hotwait_sys::files::NewFile;
+use hotwait_sys::launch;
+use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::signals::{Role, Signals, Terminal};
+use hotwait_text::failure::wrong_call;
+use hotwait_text::say;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::path::PathBuf;
@@ -107,9 +109,10 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     output.write_header()?;
     let signals = Signals::take_over(role(&target), Terminal::Commands)?;
     let options = options(arguments, target, extras);
-    let runtime = record::runtime()?;
+    let runtime = hotwait_record::runtime()?;
     let announce = || say(closing::opening(&options));
-    let recorded = runtime.block_on(record::record(&options, gate, output, &signals, announce));
+    let recorded =
+        runtime.block_on(hotwait_record::record(&options, gate, output, &signals, announce));
     let (mut is_command_running, mut leftovers) = (false, Vec::new());
     let reported = recorded.and_then(|mut summary| {
         leftovers.append(&mut summary.leftovers);
@@ -161,7 +164,7 @@ pub fn end_command(pid: u32, signals: &Signals) -> Result<u8> {
 
 /// Waits for a command that is another's child, or for a signal.
 async fn outlast(pid: u32, signals: &Signals) {
-    if let Ok(exit) = crate::kernel::exit_notice(pid) {
+    if let Ok(exit) = hotwait_sys::fd::pidfd(pid) {
         tokio::select! {
             _ = exit.readable() => {}
             () = signals.end() => {}
@@ -217,7 +220,7 @@ fn options(arguments: &Arguments, target: Target, extras: Extras) -> Options {
         unwinding: arguments.unwind,
         keeps_command_lines: arguments.command_lines,
         extras,
-        chunk_length: record::USUAL_CHUNK,
+        chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: false,
     }
 }

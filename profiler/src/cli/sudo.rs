@@ -3,12 +3,15 @@
 
 use super::jit::JitFlags;
 use super::record::end_command;
-use crate::failure::OWN_FAILURE;
-use crate::kernel::launch::{self, Streams};
-use crate::kernel::signals::{self, Role, Signals, Terminal};
-use crate::kernel::{inherited, requirements};
-use crate::process::needed::find_program;
 use anyhow::{Context, Result, anyhow, bail};
+use hotwait_record::bpf::requirements;
+use hotwait_record::process::needed::find_program;
+use hotwait_sys::inherited;
+use hotwait_sys::launch;
+use hotwait_sys::launch::Streams;
+use hotwait_sys::signals;
+use hotwait_sys::signals::{Role, Signals, Terminal};
+use hotwait_text::failure::OWN_FAILURE;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;

@@ -1,14 +1,15 @@
 //! The flags that say what is recorded.
 
 use super::jit::JitFlags;
-use crate::container::{Selected, Wanted};
-use crate::failure::wrong_call;
-use crate::files;
-use crate::kernel::launch::{self, Gate, Streams};
-use crate::kernel::requirements;
-use crate::process::procfs;
-use crate::record::Target;
 use anyhow::{Result, bail};
+use hotwait_record::Target;
+use hotwait_record::bpf::requirements;
+use hotwait_record::container::{Selected, Wanted};
+use hotwait_sys::files;
+use hotwait_sys::launch;
+use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::procfs;
+use hotwait_text::failure::wrong_call;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -50,7 +51,7 @@ impl TargetFlags {
         }) {
             return Err(wrong_call(format!(
                 "no process is named {}\n  Give --comm a name without its folder, as `ps -o comm` shows it.",
-                crate::text::quoted(path)
+                hotwait_text::quoted(path)
             )));
         }
         self.pid.iter().try_for_each(|pid| check_process(*pid))

@@ -4,16 +4,16 @@ use super::jit::JitFlags;
 use super::record::{end_command, role};
 use super::target::TargetFlags;
 use super::{sudo, values};
-use crate::failure::wrong_call;
-use crate::kernel::launch::{Gate, Streams};
-use crate::kernel::probes::Unwinding;
-use crate::kernel::requirements;
-use crate::kernel::signals::{Role, Signals, Terminal};
-use crate::profile::Rules;
-use crate::record::{self, Ending, Options, Target, Threshold};
-use crate::text::{printable, say, warn};
 use crate::top::Display;
 use anyhow::Result;
+use hotwait_record::bpf::probes::Unwinding;
+use hotwait_record::bpf::requirements;
+use hotwait_record::{Ending, Options, Target, Threshold};
+use hotwait_report::model::Rules;
+use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::signals::{Role, Signals, Terminal};
+use hotwait_text::failure::wrong_call;
+use hotwait_text::{printable, say, warn};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -93,14 +93,14 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         extras: Default::default(),
-        chunk_length: record::USUAL_CHUNK,
+        chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: true,
     };
-    let runtime = record::runtime()?;
+    let runtime = hotwait_record::runtime()?;
     let display = Display::start(arguments.window, rules)?;
     let mut leftovers = Vec::new();
     let recorded = loop {
-        let mut recorded = runtime.block_on(record::record(
+        let mut recorded = runtime.block_on(hotwait_record::record(
             &options,
             gate.take(),
             display.feed(),

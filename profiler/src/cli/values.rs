@@ -1,8 +1,8 @@
 //! The values that flags take.
 
-use crate::capture::folder::DAY_NS;
-use crate::capture::{Moment, Stretch};
-use crate::record::{Target, Threshold};
+use hotwait_capture::folder::DAY_NS;
+use hotwait_capture::{Moment, TimeRange};
+use hotwait_record::{Target, Threshold};
 use std::time::{Duration, SystemTime};
 
 pub const LOW_HZ: u32 = 9;
@@ -81,7 +81,7 @@ pub fn moment(text: &str) -> Result<Moment, String> {
 fn from_now(text: &str, now_ns: u64) -> Option<Result<Moment, String>> {
     let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
     if let Some(days) = ["today", "yesterday"].iter().position(|day| *day == first) {
-        let offset_ns = i64::from(crate::kernel::utc_offset_seconds()) * 1_000_000_000;
+        let offset_ns = i64::from(hotwait_sys::clock::utc_offset_seconds()) * 1_000_000_000;
         let day = (now_ns.saturating_add_signed(offset_ns) / DAY_NS).saturating_sub(days as u64);
         return Some(match in_recording(if rest.is_empty() { "00:00" } else { rest.trim() }) {
             Ok(Moment::TimeOfDay { ns }) => Ok(Moment::Date { local_ns: day * DAY_NS + ns }),
@@ -139,7 +139,7 @@ fn date(text: &str) -> Option<Moment> {
 }
 
 /// `FROM..TO`, of which either may be left out.
-pub fn stretch(text: &str) -> Result<Stretch, String> {
+pub fn stretch(text: &str) -> Result<TimeRange, String> {
     let (from, to) =
         text.split_once("..").ok_or("give FROM..TO, such as 03:10..03:15 or -20m..-10m")?;
     let [from, to] = [from, to].map(|it| (!it.is_empty()).then(|| moment(it)).transpose());

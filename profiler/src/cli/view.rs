@@ -1,12 +1,12 @@
 //! `--view` takes a fixed name, or that of a counter in the capture.
 
-use crate::failure::wrong_call;
-use crate::kernel::counters::Event;
-use crate::profile::Profile;
-use crate::profile::stacks::{CounterName, StackView};
 use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
+use hotwait_record::bpf::counters::Event;
+use hotwait_report::model::Profile;
+use hotwait_report::model::stacks::{CounterName, StackView};
+use hotwait_text::failure::wrong_call;
 use std::ffi::OsStr;
 
 #[derive(Clone)]

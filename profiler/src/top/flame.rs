@@ -1,8 +1,9 @@
 //! A flame graph in the terminal, with its root at the top.
 
-use crate::profile::stacks::Stacks;
-use crate::profile::{Name, NameId, NameKind, scaled, sum};
-use crate::text::{percent, printable};
+use hotwait_capture::{scaled, sum};
+use hotwait_report::model::stacks::Stacks;
+use hotwait_report::model::{Name, NameId, NameKind};
+use hotwait_text::{percent, printable};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;

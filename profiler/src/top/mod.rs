@@ -4,10 +4,10 @@ mod flame;
 mod screen;
 mod window;
 
-use crate::capture::Sink;
-use crate::capture::schema::Chunk;
-use crate::profile::Rules;
 use anyhow::{Context, Result};
+use hotwait_capture::schema::Chunk;
+use hotwait_record::Sink;
+use hotwait_report::model::Rules;
 use ratatui::crossterm::event::{self, Event};
 use screen::App;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -2,14 +2,15 @@
 
 use super::flame::Flame;
 use super::window::Window;
-use crate::capture::schema::Thread;
-use crate::output::text::{self, Screen, Table};
-use crate::profile::events::NO_CONTAINER;
-use crate::profile::stacks::StackView;
-use crate::profile::timeline::State;
-use crate::profile::{Profile, process_name};
-use crate::text::printable;
 use anyhow::Result;
+use hotwait_capture::schema::Thread;
+use hotwait_report::formats::text;
+use hotwait_report::formats::text::{Screen, Table};
+use hotwait_report::model::events::NO_CONTAINER;
+use hotwait_report::model::stacks::StackView;
+use hotwait_report::model::timeline::State;
+use hotwait_report::model::{Profile, process_name};
+use hotwait_text::printable;
 use ratatui::Frame;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::{Constraint, Layout, Rect};

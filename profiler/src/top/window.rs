@@ -1,9 +1,9 @@
 //! The last seconds of a recording that goes on.
 
-use crate::capture::Capture;
-use crate::capture::schema::Chunk;
-use crate::profile::{Filter, Moment, Profile, Rules};
 use anyhow::Result;
+use hotwait_capture::Capture;
+use hotwait_capture::schema::Chunk;
+use hotwait_report::model::{Filter, Moment, Profile, Rules};
 use std::time::Duration;
 
 /// A recording that has defined more starts afresh.

@@ -1,0 +1,72 @@
+//! The file of `--headers`. Any part of it may be a secret, so errors give only a line's number.
+
+use super::protocol::Protocol;
+use anyhow::{Context, Result, anyhow, ensure};
+use hotwait_text::quoted;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue};
+
+const MAX_FILE_BYTES: u64 = 64 << 10;
+const FORM: &str =
+    "Write each header as `Name: value`, in UTF-8, or in UTF-16 with a byte order mark.";
+/// These say how a request or its answer is encoded.
+const RESERVED: [&str; 5] =
+    ["accept-encoding", "content-encoding", "content-length", "content-type", "transfer-encoding"];
+
+/// Each with the protocol that it is confined to.
+#[derive(Default)]
+pub struct Headers(Vec<(Option<Protocol>, HeaderName, HeaderValue)>);
+
+impl Headers {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over 64 KiB\n  {FORM}");
+            Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
+        };
+        read().with_context(|| format!("can't use the headers in {}", quoted(path)))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let text = text.replace("\r\n", "\n");
+        let (mut headers, mut section) = (Vec::new(), None);
+        for (number, line) in (1..).zip(text.split(['\n', '\r']).map(str::trim)) {
+            let title = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+            if let Some(title) = title {
+                let protocol = Protocol::ALL.into_iter().find(|it| it.name() == title);
+                section = Some(protocol.with_context(|| {
+                    format!(
+                        "line {number} starts an unknown section\n  Write [otlp] or [pyroscope]."
+                    )
+                })?);
+            } else if !line.is_empty() && !line.starts_with('#') {
+                let (name, value) =
+                    parse_header(line).map_err(|why| anyhow!("line {number} {why}\n  {FORM}"))?;
+                ensure!(
+                    !RESERVED.contains(&name.as_str()),
+                    "line {number} sets a header that hotwait must set itself\n  Remove the line."
+                );
+                headers.push((section, name, value));
+            }
+        }
+        Ok(Self(headers))
+    }
+
+    pub fn of(&self, protocol: Protocol) -> HeaderMap {
+        let headers = self.0.iter().filter(|(only, ..)| only.is_none_or(|only| only == protocol));
+        headers.map(|(_, name, value)| (name.clone(), value.clone())).collect()
+    }
+}
+
+fn parse_header(line: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+    let (name, value) = line.split_once(':').ok_or("has no colon")?;
+    let name = name.trim().parse().map_err(|_| "has no header's name before its colon")?;
+    let value = Some(value.trim()).filter(|it| !it.is_empty()).ok_or("has no value")?;
+    let value = HeaderValue::from_str(value).ok().filter(|_| value.is_ascii());
+    let mut value = value.ok_or("has a value that is not printable ASCII")?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}

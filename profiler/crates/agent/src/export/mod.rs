@@ -1,0 +1,126 @@
+//! Sending profiles to a fleet's store, as docs/export.md describes.
+//!
+//! A profile is cut into batches, which wait on disk in a form that knows no protocol. Each
+//! receiver has a queue of its own, and a thread that makes requests of them.
+
+mod batch;
+mod client;
+mod headers;
+mod label;
+mod otlp;
+mod outbox;
+mod protocol;
+mod pyroscope;
+mod queue;
+mod receiver;
+mod secrets;
+mod sender;
+mod series;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+pub use label::Label;
+pub use outbox::Counts;
+pub use receiver::Receiver;
+
+use anyhow::{Context, Result};
+use client::Client;
+use headers::Headers;
+use hotwait_report::model::Profile;
+use hotwait_text::{counted, quoted, warn};
+use outbox::Outbox;
+use protocol::Protocol;
+use queue::Queue;
+use sender::{Sender, Timing};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub struct Settings {
+    pub otlp: Option<Receiver>,
+    pub pyroscope: Option<Receiver>,
+    pub headers: Option<PathBuf>,
+    pub labels: Vec<Label>,
+    /// A folder that no other exporter is using.
+    pub queue: PathBuf,
+    /// For all receivers together.
+    pub queue_bytes: u64,
+}
+
+pub struct Exporter {
+    labels: Vec<Label>,
+    outboxes: Vec<Arc<Outbox>>,
+}
+
+impl Exporter {
+    pub fn start(settings: Settings) -> Result<Self> {
+        Self::start_with(settings, Timing::USUAL)
+    }
+
+    fn start_with(settings: Settings, timing: Timing) -> Result<Self> {
+        let Settings { otlp, pyroscope, headers, labels, queue, queue_bytes } = settings;
+        label::check_together(&labels)?;
+        let headers = headers.as_deref().map(Headers::read).transpose()?.unwrap_or_default();
+        let receivers = [(Protocol::Otlp, otlp), (Protocol::Pyroscope, pyroscope)];
+        let sharers = receivers.iter().filter(|(_, receiver)| receiver.is_some()).count();
+        let mut exporter = Self { labels, outboxes: Vec::new() };
+        for (protocol, receiver) in receivers {
+            let folder = queue.join(protocol.name());
+            let Some(receiver) = receiver else {
+                // Left there, they would take room that the bound has given to the other queue.
+                if let dropped @ 1.. = Queue::discard(&folder) {
+                    let dropped = counted(dropped, "queued request");
+                    warn(format_args!("dropped {dropped}, as --{} is not given", protocol.name()));
+                }
+                continue;
+            };
+            let queue = Queue::open(&folder, queue_bytes / sharers as u64).with_context(|| {
+                format!("can't keep a queue in {}; choose another --dir", quoted(&folder))
+            })?;
+            let outbox = Arc::new(Outbox::new(protocol, &receiver, queue));
+            let client = Client::new(protocol, &receiver, &headers, timing.request);
+            let sender = Sender::new(protocol, client, Arc::clone(&outbox), timing);
+            std::thread::Builder::new()
+                .name(protocol.name().to_owned())
+                .spawn(|| sender.run())
+                .context("can't start a thread to send profiles")?;
+            exporter.outboxes.push(outbox);
+        }
+        Ok(exporter)
+    }
+
+    /// Encodes `profile.range` of the profile and queues it. Never waits for the network.
+    pub fn send(&self, profile: &Profile) {
+        if self.outboxes.is_empty() {
+            return;
+        }
+        series::for_each_batch(profile, &self.labels, |batch| {
+            let packed = batch.pack();
+            self.outboxes.iter().for_each(|outbox| outbox.push(&packed));
+        });
+    }
+
+    pub fn counts(&self) -> Vec<Counts> {
+        self.outboxes.iter().map(|outbox| outbox.counts()).collect()
+    }
+
+    /// Tries for this long to deliver what is queued; the rest stays on disk. Prints one line for
+    /// each receiver.
+    pub fn finish(&self, patience: Duration) {
+        let start = Instant::now();
+        self.outboxes.iter().for_each(|outbox| outbox.hurry());
+        for outbox in &self.outboxes {
+            outbox.wait_until_empty(patience.saturating_sub(start.elapsed()));
+            outbox.close();
+            outbox.say_totals();
+        }
+    }
+}
+
+/// The threads are not joined: one may be waiting for a receiver that never answers.
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        self.outboxes.iter().for_each(|outbox| outbox.close());
+    }
+}

@@ -1,0 +1,132 @@
+//! OpenTelemetry's profiles, over HTTP in binary protocol buffers.
+
+mod schema;
+
+use super::batch::{Batch, Pair, Series, gzip};
+use super::label;
+use super::protocol::{Body, Remark};
+use super::tables::{Strings, id_in};
+use hotwait_report::formats::pprof::schema as pprof;
+use indexmap::IndexSet;
+use prost::Message;
+use schema::*;
+
+pub const PATH: &str = "/v1development/profiles";
+pub const HEADERS: [(&str, &str); 2] =
+    [("content-type", "application/x-protobuf"), ("content-encoding", "gzip")];
+
+/// The labels that go by another name here.
+const ATTRIBUTES: [(&str, &str); 8] = [
+    (label::SERVICE, "service.name"),
+    (label::HOST, "host.name"),
+    (label::PROCESS, "process.executable.name"),
+    (label::CONTAINER, "container.name"),
+    (label::CONTAINER_ID, "container.id"),
+    (label::NAMESPACE, "k8s.namespace.name"),
+    (label::POD, "k8s.pod.name"),
+    (label::UNIT, "systemd.unit"),
+];
+const BUILD_ID: &str = "process.executable.build_id.gnu";
+
+pub fn encode(batch: &Batch) -> Body {
+    let (tables, (attributes, stacks)) = (&batch.tables, Default::default());
+    let mut builder =
+        Builder { tables, strings: Strings::new(&tables.strings), attributes, stacks };
+    let resources = batch.series.chunk_by(|one, next| one.labels == next.labels).map(|series| {
+        let scope = Scope { name: "hotwait".into(), version: env!("CARGO_PKG_VERSION").into() };
+        let profiles = series.iter().map(|series| builder.profile(series)).collect();
+        ResourceProfiles {
+            resource: Resource { attributes: series[0].labels.iter().map(key_value).collect() },
+            scopes: vec![ScopeProfiles { scope, profiles }],
+        }
+    });
+    let resources = resources.collect();
+    let plain = Request { resources, dictionary: builder.into_dictionary() }.encode_to_vec();
+    Body { bytes: gzip(&plain), plain_bytes: plain.len() }
+}
+
+pub fn partial_success(answer: &[u8]) -> Option<Remark> {
+    let partial = Response::decode(answer).ok()?.partial_success?;
+    let rejected_profiles = partial.rejected_profiles.try_into().unwrap_or(0);
+    Some(Remark { rejected_profiles, message: partial.error_message })
+}
+
+pub fn error_message(answer: &[u8]) -> Option<String> {
+    Some(Status::decode(answer).ok()?.message).filter(|message| !message.is_empty())
+}
+
+fn key_value(Pair { name, value }: &Pair) -> KeyValue {
+    let key = ATTRIBUTES.iter().find(|(label, _)| label == name).map_or(name.as_str(), |it| it.1);
+    KeyValue { key: key.to_owned(), value: AnyValue { text: Some(value.clone()) } }
+}
+
+/// pprof's ids count from 1, so they serve as indexes behind each table's empty entry.
+struct Builder<'a> {
+    tables: &'a pprof::Profile,
+    strings: Strings,
+    attributes: IndexSet<(&'static str, &'a str)>,
+    stacks: IndexSet<&'a [u64]>,
+}
+
+impl<'a> Builder<'a> {
+    fn profile(&mut self, series: &'a Series) -> Profile {
+        let samples = series.samples.iter().map(|sample| Sample {
+            stack: id_in(&mut self.stacks, &sample.locations) as i32,
+            attributes: sample.labels().map(|it| id_in(&mut self.attributes, it) as i32).collect(),
+            values: vec![sample.ns],
+        });
+        let time = ValueType {
+            name: self.strings.index(if series.is_off_cpu { "off_cpu" } else { "cpu" }) as i32,
+            unit: self.strings.index("nanoseconds") as i32,
+        };
+        Profile {
+            samples: samples.collect(),
+            start_unix_ns: self.tables.start_unix_ns as u64,
+            duration_ns: self.tables.duration_ns as u64,
+            period_type: (!series.is_off_cpu).then(|| time.clone()),
+            period: if series.is_off_cpu { 0 } else { self.tables.period },
+            sample_type: time,
+            id: series.id.clone(),
+        }
+    }
+
+    fn into_dictionary(self) -> Dictionary {
+        let Self { tables, mut strings, mut attributes, stacks } = self;
+        let mappings = table(&tables.mappings, |mapping| {
+            let build_id =
+                tables.strings.get(mapping.build_id as usize).filter(|it| !it.is_empty());
+            let build_id = build_id.map(|it| id_in(&mut attributes, (BUILD_ID, it)) as i32);
+            let (limit, file) = (mapping.limit, mapping.file as i32);
+            Mapping { limit, file, attributes: build_id.into_iter().collect() }
+        });
+        let line = |it: &pprof::Line| Line { function: it.function as i32, line: it.line };
+        Dictionary {
+            mappings,
+            locations: table(&tables.locations, |it| Location {
+                mapping: it.mapping as i32,
+                address: it.address,
+                lines: it.lines.iter().map(line).collect(),
+            }),
+            functions: table(&tables.functions, |it| Function {
+                name: it.name as i32,
+                file: it.file as i32,
+            }),
+            links: vec![Link {}],
+            attributes: table(attributes, |(key, text)| Attribute {
+                key: strings.index(key) as i32,
+                value: Some(AnyValue { text: Some(text.to_owned()) }),
+            }),
+            stacks: table(stacks, |ids| Stack {
+                locations: ids.iter().map(|id| *id as i32).collect(),
+            }),
+            strings: strings.into_table(),
+        }
+    }
+}
+
+fn table<T, U: Default>(
+    entries: impl IntoIterator<Item = T>,
+    convert: impl FnMut(T) -> U,
+) -> Vec<U> {
+    [U::default()].into_iter().chain(entries.into_iter().map(convert)).collect()
+}

@@ -1,0 +1,20 @@
+//! The capture file, which docs/capture-format.md describes: its schema, reading and merging.
+
+pub mod cgroup;
+pub mod folder;
+mod framing;
+mod ids;
+mod live;
+mod measured;
+mod merge;
+mod read;
+mod repair;
+pub mod schema;
+mod time;
+mod weight;
+
+pub use framing::{Encoder, file_of, header, is_capture};
+pub use ids::{LocationId, StackId, ThreadId};
+pub use read::{Capture, MAX_DEPTH, Node, Part};
+pub use time::{Moment, TimeRange};
+pub use weight::{scaled, sum};

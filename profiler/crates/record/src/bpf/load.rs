@@ -1,0 +1,256 @@
+//! Loading the probes' maps and settings, sized for one recording.
+
+use super::btf::Btf;
+use super::counters::Counter;
+use super::hooks::Hooks;
+use super::requirements;
+use super::requirements::{BTF_PATH, PRIVILEGE_CURE};
+use super::uprobes;
+use super::uprobes::Uprobes;
+use anyhow::{Context, Result, anyhow};
+use aya::{Ebpf, EbpfLoader};
+use hotwait_common::frame::MAX_KERNEL_FRAMES;
+use hotwait_common::message::Comm;
+use hotwait_common::settings::{
+    Offsets, PROBED_BITS, SCRATCH_SLOTS, SPARE_UPROBE_SLOTS, Settings, scope,
+};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::cell::RefCell;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::fd::AsFd;
+
+#[cfg(target_arch = "aarch64")]
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
+#[cfg(not(target_arch = "aarch64"))]
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unwinding {
+    /// In the kernel where it can be, else from a copy of the stack
+    Auto,
+    /// Always from copies, in user space
+    User,
+    /// By frame pointers only
+    Fp,
+}
+
+/// Which tasks the probes follow.
+pub enum Selection {
+    Host,
+    Roots(Vec<u32>),
+    /// By its folder's inode number; with a controller of its hierarchy, where that is a v1 one.
+    Cgroup {
+        number: u64,
+        controller: Option<&'static str>,
+    },
+    Names(Vec<Comm>),
+}
+
+/// What the probes are to do.
+pub struct Plan {
+    pub selection: Selection,
+    pub follows_children: bool,
+    pub starts_at_exec: bool,
+    pub frequency: Option<u32>,
+    pub records_waits: bool,
+    pub discards_short_waits: bool,
+    pub unwinding: Unwinding,
+    pub keeps_command_lines: bool,
+    pub counters: Vec<Counter>,
+    pub records_faults: bool,
+    pub allocation_period: Option<u64>,
+    pub times_calls: bool,
+}
+
+impl Plan {
+    pub(super) fn has_counters(&self) -> bool {
+        !self.counters.is_empty() || self.records_faults
+    }
+
+    pub(super) fn has_uprobes(&self) -> bool {
+        self.allocation_period.is_some() || self.times_calls
+    }
+
+    pub(super) fn roots(&self) -> &[u32] {
+        if let Selection::Roots(pids) = &self.selection { pids } else { &[] }
+    }
+
+    pub(super) fn names(&self) -> &[Comm] {
+        if let Selection::Names(names) = &self.selection { names } else { &[] }
+    }
+}
+
+pub(super) struct Sizes {
+    pub mappings: u32,
+    ring_bytes: u32,
+    counts: u32,
+    cpus: u32,
+}
+
+impl Sizes {
+    const THREADS: u32 = 1 << 17;
+    const PROCESSES: u32 = 1 << 16;
+    const SENT_STACKS: u32 = 1 << 15;
+    const BLOCKS: u32 = 1 << 20;
+    /// Events come by the thousand as a program starts, when each stack is a copy.
+    const RING_BYTES_WITH_EVENTS: u32 = 64 << 20;
+
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
+        let cpus = cpus.context("can't count the CPUs: mount /sys")? as u32;
+        let is_host = !matches!(plan.selection, Selection::Roots(_));
+        Ok(Self {
+            mappings: if is_host { 1 << 18 } else { 1 << 16 },
+            ring_bytes: if plan.has_counters() || plan.has_uprobes() {
+                Self::RING_BYTES_WITH_EVENTS
+            } else {
+                cpus.next_power_of_two().clamp(8, 64) << 20
+            },
+            // Half a second of samples that all differ: twice the time between drains.
+            counts: (cpus.saturating_mul(plan.frequency.unwrap_or(0)) / 2).clamp(1 << 12, 1 << 18),
+            cpus,
+        })
+    }
+}
+
+thread_local! {
+    static LOADER: RefCell<Option<EbpfLoader<'static>>> = const { RefCell::new(None) };
+}
+
+/// Shows that this thread has its loader.
+pub struct Loader(());
+
+impl Loader {
+    /// Call this once before any thread starts. aya would parse all of the kernel's BTF here, which takes
+    /// 30 MB and which nothing needs; for that moment no file can be opened, so it goes without.
+    pub fn new() -> Result<Self> {
+        if LOADER.with_borrow(Option::is_none) {
+            let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+            setrlimit(Resource::RLIMIT_NOFILE, 0, hard)?;
+            LOADER.set(Some(EbpfLoader::new()));
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        }
+        Ok(Self(()))
+    }
+}
+
+pub(super) struct Loaded {
+    pub bpf: Ebpf,
+    pub offsets: Offsets,
+    hooks: Hooks,
+}
+
+impl Loaded {
+    pub fn new(_: Loader, plan: &Plan, sizes: &Sizes) -> Result<Self> {
+        let unreadable = || format!("can't read the kernel's BTF at {BTF_PATH}");
+        let data = std::fs::read(BTF_PATH).with_context(unreadable)?;
+        let btf = Btf::parse(&data).with_context(unreadable)?;
+        let controller = match &plan.selection {
+            Selection::Cgroup { controller, .. } => *controller,
+            _ => None,
+        };
+        let offsets = super::offsets::find(&btf, controller)?;
+        let hooks = Hooks::choose(plan, &offsets, &btf);
+        drop(btf);
+        drop(data);
+        let settings = settings(plan, sizes);
+        // At level 0 the verifier removes the diagnostics as dead code.
+        let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
+        let for_uprobes = |entries| if plan.has_uprobes() { entries } else { 0 };
+        // The loader outlives a recording, and so must these few hundred bytes.
+        let (settings, kept_offsets, log_level) =
+            Box::leak(Box::new((settings, offsets, log_level)));
+        let mut loader = LOADER.take().unwrap_or_default();
+        let bpf = loader
+            .btf(None)
+            .override_global("SETTINGS", bytemuck::bytes_of(settings), true)
+            .override_global("OFFSETS", bytemuck::bytes_of(kept_offsets), true)
+            .override_global(aya_log::LEVEL, &*log_level, true)
+            .map_max_entries("EVENTS", sizes.ring_bytes)
+            .map_max_entries(
+                "SCRATCH",
+                1 + sizes.cpus * SCRATCH_SLOTS + for_uprobes(sizes.cpus + SPARE_UPROBE_SLOTS),
+            )
+            .map_max_entries("HISTORIES", sizes.cpus)
+            .map_max_entries("NAMES", plan.names().len() as u32 + 1)
+            .map_max_entries("ROOTS", plan.roots().len() as u32 + 1)
+            .map_max_entries("THREADS", Sizes::THREADS)
+            .map_max_entries("SPACES", Sizes::PROCESSES)
+            .map_max_entries("MAPPINGS", sizes.mappings)
+            .map_max_entries("MEMOS", 1 + sizes.cpus + for_uprobes(sizes.cpus))
+            .map_max_entries("PROBED", for_uprobes(1 << PROBED_BITS).max(1))
+            .map_max_entries("BLOCKS", plan.allocation_period.map_or(1, |_| Sizes::BLOCKS))
+            .map_max_entries("SENT", Sizes::SENT_STACKS)
+            .map_max_entries("COUNTS_0", sizes.counts)
+            .map_max_entries("COUNTS_1", sizes.counts)
+            .load(OBJECT);
+        LOADER.set(Some(loader));
+        let bpf = bpf.map_err(|error| explain("the probes' maps", error.into()))?;
+        Ok(Self { bpf, offsets, hooks })
+    }
+
+    pub fn has_multi(&self) -> bool {
+        self.hooks.has_multi
+    }
+
+    pub fn uprobes(&self) -> Result<Uprobes> {
+        let program = if self.hooks.has_multi {
+            super::multi::load(&self.bpf, uprobes::PROGRAM)
+                .map_err(|error| explain("the uprobes' probe", error))?
+        } else {
+            let program = self.bpf.program(uprobes::PROGRAM).context("a probe is missing")?;
+            program.fd()?.as_fd().try_clone_to_owned()?
+        };
+        Ok(Uprobes { program, is_multi: self.hooks.has_multi })
+    }
+
+    /// Attaches all but the clock, and loads that and the sweep.
+    pub fn attach(&mut self) -> Result<()> {
+        self.hooks.attach(&mut self.bpf)
+    }
+}
+
+fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
+    let most = MAX_KERNEL_FRAMES as i64;
+    let kernel_frames = requirements::sysctl("perf_event_max_stack").unwrap_or(most).clamp(1, most);
+    Settings {
+        hash_seed: RandomState::new().hash_one(0),
+        scope: match plan.selection {
+            Selection::Host => scope::HOST,
+            Selection::Roots(_) => scope::ROOTS,
+            Selection::Cgroup { .. } => scope::CGROUP,
+            Selection::Names(_) => scope::NAMES,
+        },
+        follows_children: plan.follows_children.into(),
+        starts_at_exec: plan.starts_at_exec.into(),
+        records_waits: plan.records_waits.into(),
+        discards_short_waits: plan.discards_short_waits.into(),
+        always_copies: (plan.unwinding == Unwinding::User).into(),
+        frame_pointers_only: (plan.unwinding == Unwinding::Fp).into(),
+        keeps_command_lines: plan.keeps_command_lines.into(),
+        has_uprobes: plan.has_uprobes().into(),
+        kernel_frames: kernel_frames as u32,
+        wake_at_bytes: (sizes.ring_bytes / 8).into(),
+        allocation_period: plan.allocation_period.unwrap_or(0),
+        // A stack lies near the top of what a process can address.
+        signature_bits: !((&raw const most).addr().next_power_of_two() as u64 - 1),
+        cpus: sizes.cpus.into(),
+    }
+}
+
+/// Names the cure for a failed BPF call. Details, which may hold a verifier's log, show under `-v`.
+pub(super) fn explain(what: &str, error: anyhow::Error) -> anyhow::Error {
+    log::debug!("{error:#}");
+    let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
+    let reason = cause.map_or_else(|| error.root_cause().to_string(), io::Error::to_string);
+    let cure = match cause.and_then(io::Error::raw_os_error) {
+        Some(libc::EPERM) => format!(
+            "CAP_BPF and CAP_PERFMON must be the host's, not a user namespace's, and neither \
+             seccomp nor kernel lockdown may forbid bpf(2). {PRIVILEGE_CURE}"
+        ),
+        Some(libc::ENOMEM) => "Free some memory, or raise this cgroup's limit.".to_owned(),
+        _ => "Run again with -v for the verifier's log, and report it with `uname -r`.".to_owned(),
+    };
+    anyhow!("the kernel refused {what}: {}\n  {cure}", reason.lines().next().unwrap_or_default())
+}

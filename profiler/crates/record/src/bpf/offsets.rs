@@ -1,0 +1,178 @@
+//! Where the running kernel keeps the fields that the probes read.
+
+use super::btf::Btf;
+use anyhow::{Context, Result};
+use bytemuck::Zeroable;
+use hotwait_common::settings::{
+    ABSENT, CgroupOffsets, Offsets, QuotaOffsets, SegmentOffsets, StepOffsets,
+};
+
+/// Older kernels pass this before the flag.
+const MMAP_LOCK_CGROUP_PATH: &str =
+    "trace_event_raw_mmap_lock_acquire_returned.__data_loc_memcg_path";
+
+/// `controller` is one of the v1 hierarchy that holds the target's cgroup.
+pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
+    let lacks = |what: &str| {
+        format!(
+            "this kernel's BTF has no `{what}`, which the probes read\n  \
+             Use a newer hotwait, or report this with the output of `uname -r`."
+        )
+    };
+    let needed = |path: &str| btf.offset(path).with_context(|| lacks(path));
+    let optional = |path: &str| btf.offset(path).unwrap_or(ABSENT);
+    let needed_bit = |path: &str| btf.bit_offset(path).with_context(|| lacks(path));
+    let mut cgroup =
+        cgroups(btf).unwrap_or(CgroupOffsets { task_set: ABSENT, ..Zeroable::zeroed() });
+    if let Some(name) = controller {
+        cgroup.target_controller = controller_state(btf, name).with_context(|| lacks(name))?;
+    }
+    let task_preempt_count = optional("task_struct.thread_info.preempt.count");
+    let rq_to_preempt_count = way_to_preempt_count(btf);
+    let (task_cfs_rq, cfs_rq_rq) = btf
+        .offset("task_struct.se.cfs_rq")
+        .zip(btf.offset("cfs_rq.rq"))
+        .filter(|_| task_preempt_count != ABSENT || rq_to_preempt_count.is_some())
+        .unwrap_or((ABSENT, 0));
+    Ok(Offsets {
+        task_state: needed("task_struct.__state")?,
+        task_flags: needed("task_struct.flags")?,
+        task_on_cpu: optional("task_struct.on_cpu"),
+        task_exit_state: needed("task_struct.exit_state")?,
+        task_in_iowait: needed_bit("task_struct.in_iowait")?,
+        task_in_execve: needed_bit("task_struct.in_execve")?,
+        task_cpu: optional("task_struct.thread_info.cpu"),
+        task_thread_node: needed("task_struct.thread_node")?,
+        task_signal_stack: needed("task_struct.sas_ss_sp")?,
+        task_signal_stack_bytes: needed("task_struct.sas_ss_size")?,
+        task_mm: needed("task_struct.mm")?,
+        task_comm: needed("task_struct.comm")?,
+        task_leader: needed("task_struct.group_leader")?,
+        task_parent: needed("task_struct.real_parent")?,
+        task_pid: needed("task_struct.thread_pid")?,
+        task_signal: needed("task_struct.signal")?,
+        task_start_time: needed("task_struct.start_time")?,
+        task_thread_pointer: needed("task_struct.thread.uw.tp_value")
+            .or_else(|_| needed("task_struct.thread.fsbase"))?,
+        task_preempt_count,
+        task_cfs_rq,
+        task_usage: [
+            needed("task_struct.se.sum_exec_runtime")?,
+            needed("task_struct.utime")?,
+            needed("task_struct.stime")?,
+            needed("task_struct.min_flt")?,
+            needed("task_struct.maj_flt")?,
+            needed("task_struct.nvcsw")?,
+            needed("task_struct.nivcsw")?,
+            optional("task_struct.ioac.rchar"),
+            optional("task_struct.ioac.wchar"),
+            optional("task_struct.ioac.read_bytes"),
+            optional("task_struct.ioac.write_bytes"),
+        ],
+        pid_level: needed("pid.level")?,
+        pid_numbers: needed("pid.numbers")?,
+        upid_size: btf.size_of("upid").with_context(|| lacks("upid"))?,
+        upid_number: needed("upid.nr")?,
+        upid_namespace: needed("upid.ns")?,
+        mm_start_stack: needed("mm_struct.start_stack")?,
+        mm_vdso: needed("mm_struct.context.vdso")?,
+        mm_arguments: needed("mm_struct.arg_start")?,
+        mm_arguments_end: needed("mm_struct.arg_end")?,
+        // Newer kernels may keep only the bitmap whose first word these flags are.
+        vma_flags: needed("vm_area_struct.vm_flags").or_else(|_| needed("vm_area_struct.flags"))?,
+        signal_threads: needed("signal_struct.thread_head")?,
+        signal_maxrss: needed("signal_struct.maxrss")?,
+        mmap_lock_write_argument: 1 + u32::from(btf.offset(MMAP_LOCK_CGROUP_PATH).is_some()),
+        cfs_rq_rq,
+        rq_to_preempt_count: rq_to_preempt_count.unwrap_or(0),
+        hard_interrupt_bits: hard_interrupt_bits(btf),
+        cgroup,
+        segment: SegmentOffsets {
+            start: needed("vm_area_struct.vm_start")?,
+            end: needed("vm_area_struct.vm_end")?,
+            file: needed("vm_area_struct.vm_file")?,
+            file_entry: needed("file.f_path.dentry")?,
+            entry_name: needed("dentry.d_name.name")?,
+            entry_hash: needed("dentry.d_name.hash_len")?,
+            heap_start: needed("mm_struct.start_brk")?,
+            heap_end: needed("mm_struct.brk")?,
+        },
+        step: StepOffsets {
+            task_state: optional("task_struct.utask"),
+            address: optional("uprobe_task.vaddr"),
+            copy_address: optional("uprobe_task.xol_vaddr"),
+        },
+        quota: quotas(btf).filter(|_| task_cfs_rq != ABSENT).unwrap_or(QuotaOffsets {
+            throttle_count: ABSENT,
+            task_is_throttled: ABSENT,
+            ..Zeroable::zeroed()
+        }),
+    })
+}
+
+fn cgroups(btf: &Btf) -> Option<CgroupOffsets> {
+    Some(CgroupOffsets {
+        task_set: btf.offset("task_struct.cgroups")?,
+        unified: btf.offset("css_set.dfl_cgrp")?,
+        // Every container runtime sets these two, and systemd the second.
+        controllers: ["cpu", "pids"].map(|name| controller_state(btf, name).unwrap_or(ABSENT)),
+        target_controller: ABSENT,
+        state_cgroup: btf.offset("cgroup_subsys_state.cgroup")?,
+        // A cgroup opens with its own state, so that state's parent is the parent cgroup.
+        parent: btf.offset("cgroup.self.parent")?,
+        level: btf.offset("cgroup.level")?,
+        node: btf.offset("cgroup.kn")?,
+        root: btf.offset("cgroup.root")?,
+        root_hierarchy: btf.offset("cgroup_root.hierarchy_id")?,
+        node_id: btf.offset("kernfs_node.id")?,
+        node_name: btf.offset("kernfs_node.name")?,
+    })
+}
+
+fn controller_state(btf: &Btf, name: &str) -> Option<u32> {
+    let name = if name == "blkio" { "io" } else { name };
+    let index = btf.constant("cgroup_subsys_id", &format!("{name}_cgrp_id"))?;
+    btf.offset("css_set.subsys")?.checked_add(index.checked_mul(8)?)
+}
+
+fn quotas(btf: &Btf) -> Option<QuotaOffsets> {
+    // Before 6.6 only the load tracker's clock counts a queue's throttled time.
+    let (total, since, clock, clock_lost) = match btf.offset("cfs_rq.throttled_clock_self_time") {
+        Some(total) => {
+            (total, btf.offset("cfs_rq.throttled_clock_self")?, btf.offset("rq.clock")?, ABSENT)
+        }
+        None => (
+            btf.offset("cfs_rq.throttled_clock_pelt_time")?,
+            btf.offset("cfs_rq.throttled_clock_pelt")?,
+            btf.offset("rq.clock_pelt")?,
+            btf.offset("rq.lost_idle_time")?,
+        ),
+    };
+    let task_is_throttled = btf.offset("task_struct.throttled");
+    let for_whole_queues = |path| task_is_throttled.map(|_| 0).or_else(|| btf.offset(path));
+    Some(QuotaOffsets {
+        throttle_count: btf.offset("cfs_rq.throttle_count")?,
+        total,
+        since,
+        clock,
+        clock_lost,
+        task_is_throttled: task_is_throttled.unwrap_or(ABSENT),
+        queue_group: for_whole_queues("cfs_rq.tg")?,
+        group_queues: for_whole_queues("task_group.cfs_rq")?,
+    })
+}
+
+/// Kernels that count how often interrupts are disabled have put that where these bits were.
+fn hard_interrupt_bits(btf: &Btf) -> u32 {
+    let have_moved = btf.per_cpu_offset("local_interrupt_disable_state").is_some();
+    if have_moved { 0x7f00_0000 } else { 0x00ff_0000 }
+}
+
+/// The preemption count says exactly whether a CPU is in an interrupt. On x86-64 its address is hidden, but
+/// a task points to its CPU's run queue, and per-CPU variables lie at fixed distances.
+fn way_to_preempt_count(btf: &Btf) -> Option<i32> {
+    let count = btf.per_cpu_offset("__preempt_count").or_else(|| {
+        btf.per_cpu_offset("pcpu_hot")?.checked_add(btf.offset("pcpu_hot.preempt_count")?)
+    })?;
+    Some(count.wrapping_sub(btf.per_cpu_offset("runqueues")?) as i32)
+}

@@ -1,0 +1,281 @@
+//! The attached probes, and the ways in which data passes to and from them.
+
+use super::clock::Clock;
+use super::counters;
+use super::load::{Loaded, Sizes};
+pub use super::load::{Loader, Plan, Selection, Unwinding};
+use super::rows::Rows;
+use super::shared::{Controls, SharedArray};
+use super::uprobes::Uprobes;
+use anyhow::{Context, Result, bail};
+use aya::Ebpf;
+use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
+use aya::programs::Iter;
+use aya_log::EbpfLogger;
+use bytemuck::{NoUninit, Zeroable};
+use hotwait_common::counter::Counter;
+use hotwait_common::event::BlockKey;
+use hotwait_common::message::{Comm, SampleKey, Snapshot};
+use hotwait_common::settings::ABSENT;
+use hotwait_common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, Span};
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+/// A map's key or value. The probes' own types know nothing of aya.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: `bytemuck::Pod` promises the same.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
+
+/// The arrays that unwind tables are published in.
+pub struct TableMaps {
+    pub rows: Rows,
+    pub rules: SharedArray<Rule>,
+    pub modules: SharedArray<Span>,
+}
+
+/// The maps that processes' mappings are published in.
+pub struct SpaceMaps {
+    pub mappings: SharedArray<Mapping>,
+    pub spaces: HashMap<MapData, u32, Plain<AddressSpace>>,
+}
+
+/// The values of all [`Counter`]s, summed over the CPUs.
+pub struct Counters([u64; Counter::COUNT]);
+
+impl std::ops::Index<Counter> for Counters {
+    type Output = u64;
+
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.0[counter as usize]
+    }
+}
+
+impl Counters {
+    pub fn arrivals(&self, source: u32) -> u64 {
+        self.0[Counter::arrivals(source) as usize]
+    }
+
+    pub fn losses(&self, source: u32) -> u64 {
+        self.0[Counter::losses(source) as usize]
+    }
+}
+
+/// What the kernel says of the programs' runs.
+pub struct RunStatistics {
+    /// `None` without CAP_SYS_ADMIN.
+    pub run_ns: Option<u64>,
+    /// Runs that it left out because the same program was running on that CPU already.
+    pub skipped: u64,
+}
+
+/// Dropping this detaches everything.
+pub struct Probes {
+    pub controls: Controls,
+    pub clock: Option<Clock>,
+    pub overflows: Option<counters::Counters>,
+    pub uprobes: Option<Arc<Uprobes>>,
+    /// The blocks whose release the probes look out for.
+    pub blocks: HashMap<MapData, Plain<BlockKey>, u8>,
+    /// Whether the probes can tell an interrupt from the thread that it interrupts.
+    pub sees_interrupts: bool,
+    pub counts_io: bool,
+    ring: RingBuf<MapData>,
+    counters: PerCpuArray<MapData, u64>,
+    counts: [MapData; 2],
+    diagnostics: Option<EbpfLogger<&'static dyn log::Log>>,
+    statistics: Option<OwnedFd>,
+    bpf: Ebpf,
+}
+
+impl Probes {
+    /// Nothing is followed before a sweep adopts it, or recorded before the window starts.
+    pub fn attach(loader: Loader, plan: &Plan) -> Result<(Self, TableMaps, SpaceMaps)> {
+        let sizes = Sizes::of(plan)?;
+        let mut loaded = Loaded::new(loader, plan, &sizes)?;
+        let controls = Controls::new(data(loaded.bpf.map("CONTROL"))?.fd().as_fd())?;
+        // While it still has all of its maps.
+        let multi = loaded.has_multi().then(|| loaded.uprobes());
+        let mut rows = Rows::new(take(&mut loaded.bpf, "ROWS")?.try_into()?);
+        // A failure shows again when the first table comes.
+        let _ = rows.grow_to(1);
+        loaded.attach()?;
+        let uprobes = multi.or_else(|| plan.has_uprobes().then(|| loaded.uprobes())).transpose()?;
+        let Loaded { mut bpf, offsets, .. } = loaded;
+        let mut roots: HashMap<_, u32, u8> = take(&mut bpf, "ROOTS")?.try_into()?;
+        plan.roots().iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
+        let mut names: HashMap<_, Comm, u8> = take(&mut bpf, "NAMES")?.try_into()?;
+        plan.names().iter().try_for_each(|name| names.insert(name, 1, 0))?;
+        if let Selection::Cgroup { number, .. } = plan.selection {
+            controls.set_cgroup(number);
+        }
+        let tables = TableMaps {
+            rows,
+            rules: shared(&bpf, "RULES", MAX_RULES)?,
+            modules: shared(&bpf, "MODULES", MAX_MODULES)?,
+        };
+        let spaces = SpaceMaps {
+            mappings: shared(&bpf, "MAPPINGS", sizes.mappings)?,
+            spaces: take(&mut bpf, "SPACES")?.try_into()?,
+        };
+        let open_clock = |frequency| {
+            let program = bpf.program("clock").context("no probe is named clock")?;
+            Clock::open(frequency, program.fd()?.as_fd())
+        };
+        let clock = plan.frequency.map(open_clock).transpose()?;
+        let open_counters = || {
+            let program = bpf.program("overflow").context("no probe is named overflow")?;
+            counters::Counters::open(&plan.counters, plan.records_faults, program.fd()?.as_fd())
+        };
+        let overflows = plan.has_counters().then(open_counters).transpose()?;
+        let (Map::HashMap(first), Map::HashMap(second)) =
+            (take(&mut bpf, "COUNTS_0")?, take(&mut bpf, "COUNTS_1")?)
+        else {
+            bail!("the maps of counts are of the wrong type");
+        };
+        let is_verbose = log::log_enabled!(log::Level::Debug);
+        let probes = Self {
+            controls,
+            clock,
+            overflows,
+            uprobes: uprobes.map(Arc::new),
+            blocks: take(&mut bpf, "BLOCKS")?.try_into()?,
+            sees_interrupts: offsets.task_cfs_rq != ABSENT || offsets.task_preempt_count != ABSENT,
+            counts_io: !offsets.task_usage.contains(&ABSENT),
+            ring: take(&mut bpf, "EVENTS")?.try_into()?,
+            counters: take(&mut bpf, "COUNTERS")?.try_into()?,
+            counts: [first, second],
+            diagnostics: is_verbose.then(|| EbpfLogger::init(&mut bpf)).transpose()?,
+            statistics: aya::sys::enable_stats(aya::sys::Stats::RunTime).ok(),
+            bpf,
+        };
+        Ok((probes, tables, spaces))
+    }
+
+    pub fn ring_descriptor(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+
+    /// Hands over the next message, if there is one.
+    pub fn next_message<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        self.ring.next().map(|message| read(&message))
+    }
+
+    pub fn log_diagnostics(&mut self) {
+        if let Some(diagnostics) = &mut self.diagnostics {
+            diagnostics.flush();
+        }
+    }
+
+    pub fn drain_counts(&self, side: usize) -> Result<Vec<(SampleKey, u64)>> {
+        // SAFETY: that is how the probes declare these maps.
+        let drained = unsafe { super::counts::drain(self.counts[side].fd().as_fd()) };
+        drained.context("can't read the samples from the kernel")
+    }
+
+    pub fn counters(&self) -> Result<Counters> {
+        let mut sums = [0; Counter::COUNT];
+        for (index, sum) in (0..).zip(&mut sums) {
+            *sum = self
+                .counters
+                .get(&index, 0)
+                .context("can't read the probes' counters")?
+                .iter()
+                .sum();
+        }
+        Ok(Counters(sums))
+    }
+
+    pub fn run_statistics(&self) -> RunStatistics {
+        let (mut run_ns, mut skipped) = (0, 0);
+        let loaded =
+            self.bpf.programs().filter_map(|(name, it)| Some((name, it.fd().ok()?.as_fd())));
+        let multi =
+            self.uprobes.iter().filter(|it| it.is_multi).map(|it| ("uprobes", it.program.as_fd()));
+        for (name, program) in loaded.chain(multi) {
+            let Some((ran_ns, missed)) = run_info(program) else { continue };
+            log::trace!("probe {name} has run for {ran_ns} ns, and was skipped {missed} times");
+            // A sweep runs in the recorder's own time, and perf events count what they miss.
+            if name != "sweep" {
+                run_ns += ran_ns;
+                skipped += if matches!(name, "clock" | "overflow") { 0 } else { missed };
+            }
+        }
+        RunStatistics { run_ns: self.statistics.as_ref().map(|_| run_ns), skipped }
+    }
+
+    /// As kallsyms has them. The sweep is left out: its time is the recorder's own.
+    pub fn function_names(&self) -> Vec<String> {
+        let probes = self.bpf.programs().filter(|(name, _)| *name != "sweep");
+        probes
+            .filter_map(|(name, program)| {
+                Some(format!("bpf_prog_{:016x}_{name}", program.info().ok()?.tag()))
+            })
+            .collect()
+    }
+
+    pub fn start_sweep(&mut self) -> Result<Sweep> {
+        let program: &mut Iter = self.bpf.program_mut("sweep").context("no sweep")?.try_into()?;
+        let link = program.attach().context("can't start a sweep of the tasks")?;
+        Ok(Sweep(program.take_link(link)?.into_file()?))
+    }
+}
+
+/// A pass over the tasks. It advances only as it is read, so the ring can be drained in between.
+pub struct Sweep(File);
+
+impl Sweep {
+    /// Few enough that a whole stack copy of each fits in the ring.
+    const THREADS_AT_ONCE: usize = 16;
+
+    /// Empty at the end.
+    pub fn next_threads(&mut self) -> Result<Vec<Snapshot>> {
+        let mut snapshots = vec![Snapshot::zeroed(); Self::THREADS_AT_ONCE];
+        loop {
+            match self.0.read(bytemuck::cast_slice_mut(&mut snapshots)) {
+                Ok(bytes) => {
+                    snapshots.truncate(bytes / size_of::<Snapshot>());
+                    return Ok(snapshots);
+                }
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error) => return Err(error).context("can't sweep the tasks"),
+            }
+        }
+    }
+}
+
+fn take(bpf: &mut Ebpf, name: &str) -> Result<Map> {
+    bpf.take_map(name).with_context(|| format!("no map is named {name}"))
+}
+
+fn data(map: Option<&Map>) -> Result<&MapData> {
+    match map {
+        Some(Map::Array(data)) => Ok(data),
+        _ => bail!("an array is missing from the probes"),
+    }
+}
+
+fn shared<T: NoUninit>(bpf: &Ebpf, name: &str, entries: u32) -> Result<SharedArray<T>> {
+    let array = SharedArray::new(data(bpf.map(name))?.fd().as_fd(), entries);
+    array.with_context(|| format!("can't map the array {name}"))
+}
+
+/// A program's run time and recursion misses. aya shows only the first.
+fn run_info(program: BorrowedFd) -> Option<(u64, u64)> {
+    use std::os::fd::AsRawFd;
+    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
+    // `bpf_prog_info` ends here with `run_time_ns`, `run_cnt` and `recursion_misses`.
+    let mut info = [0u64; 27];
+    let mut call =
+        [program.as_raw_fd() as u64 | (size_of_val(&info) as u64) << 32, &raw mut info as u64];
+    // SAFETY: `call` has the layout of `bpf_attr.info`, and states the buffer's true size.
+    let result = unsafe {
+        libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut call, size_of_val(&call))
+    };
+    (result == 0).then_some((info[24], info[26]))
+}

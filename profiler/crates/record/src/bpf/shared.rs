@@ -1,0 +1,163 @@
+//! Memory that is shared with the kernel.
+
+use bytemuck::{NoUninit, Pod};
+use hotwait_common::account::Window;
+use hotwait_common::settings::Control;
+use std::io;
+use std::marker::PhantomData;
+use std::mem::offset_of;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// A descriptor's memory, mapped. The mapping keeps the kernel's object alive.
+pub(super) struct Mapped {
+    start: *mut u8,
+    bytes: usize,
+}
+
+impl Mapped {
+    pub fn new(descriptor: BorrowedFd, bytes: usize) -> io::Result<Self> {
+        Self::with(descriptor, bytes, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED)
+    }
+
+    fn with(descriptor: BorrowedFd, bytes: usize, access: i32, sharing: i32) -> io::Result<Self> {
+        let fd = descriptor.as_raw_fd();
+        // SAFETY: the kernel picks an unused address.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, sharing, fd, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self { start: start.cast(), bytes })
+    }
+
+    /// A word that both sides may use at once.
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(8) && offset + 8 <= self.bytes);
+        // SAFETY: it is aligned, and inside the mapping.
+        unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
+    }
+
+    /// # Safety
+    /// The kernel must not write to these bytes while they are borrowed.
+    pub unsafe fn bytes(&self, offset: usize, length: usize) -> &[u8] {
+        assert!(offset + length <= self.bytes);
+        // SAFETY: they are inside the mapping, and the caller vouches for the rest.
+        unsafe { std::slice::from_raw_parts(self.start.add(offset), length) }
+    }
+}
+
+// SAFETY: a mapping belongs to the whole process.
+unsafe impl Send for Mapped {}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows the mapping any more.
+        unsafe { libc::munmap(self.start.cast(), self.bytes) };
+    }
+}
+
+/// Maps a page of a file without access to it, and unmaps it. Returns where it was.
+pub(super) fn map_briefly(file: BorrowedFd) -> io::Result<u64> {
+    Ok(Mapped::with(file, 1, libc::PROT_NONE, libc::MAP_PRIVATE)?.start.addr() as u64)
+}
+
+/// A BPF array that the recorder writes and the probes only read.
+pub struct SharedArray<T> {
+    memory: Mapped,
+    entries: PhantomData<T>,
+}
+
+impl<T: NoUninit> SharedArray<T> {
+    pub(super) fn new(map: BorrowedFd, entries: u32) -> io::Result<Self> {
+        // The kernel pads entries to eight bytes.
+        const { assert!(size_of::<T>().is_multiple_of(8)) };
+        Ok(Self {
+            memory: Mapped::new(map, entries as usize * size_of::<T>())?,
+            entries: PhantomData,
+        })
+    }
+
+    pub fn capacity(&self) -> u32 {
+        (self.memory.bytes / size_of::<T>()) as u32
+    }
+
+    /// Word by word and in order, so that a probe which sees an entry sees all earlier writes.
+    pub fn write(&mut self, first: u32, entries: &[T]) {
+        let start = first as usize * size_of::<T>();
+        for (index, word) in bytemuck::cast_slice::<T, u8>(entries).chunks_exact(8).enumerate() {
+            let word = bytemuck::pod_read_unaligned(word);
+            self.memory.word(start + index * 8).store(word, Ordering::Release);
+        }
+    }
+}
+
+impl<T: Pod> SharedArray<T> {
+    pub fn entries(&self) -> &[T] {
+        // SAFETY: only `write` changes them, which needs the array to itself.
+        bytemuck::cast_slice(unsafe { self.memory.bytes(0, self.memory.bytes) })
+    }
+}
+
+/// The recorder's side of [`Control`].
+pub struct Controls(Mapped);
+
+impl Controls {
+    pub(super) fn new(map: BorrowedFd) -> io::Result<Self> {
+        let controls = Self(Mapped::new(map, size_of::<Control>())?);
+        controls.start_at(Window::NOT_STARTED.start_ns);
+        controls.stop_at(Window::NOT_STARTED.stop_ns);
+        controls.announce_waits_over(u64::MAX);
+        Ok(controls)
+    }
+
+    pub fn start_at(&self, time_ns: u64) {
+        self.set(offset_of!(Control, window.start_ns), time_ns);
+    }
+
+    pub fn stop_at(&self, time_ns: u64) {
+        self.set(offset_of!(Control, window.stop_ns), time_ns);
+    }
+
+    pub fn wait_threshold_ns(&self) -> u64 {
+        self.0.word(offset_of!(Control, wait_threshold_ns)).load(Ordering::SeqCst)
+    }
+
+    pub fn set_wait_threshold(&self, threshold_ns: u64, allowance: u64) {
+        self.set(offset_of!(Control, wait_threshold_ns), threshold_ns);
+        self.set(offset_of!(Control, wait_allowance), allowance);
+        self.set(offset_of!(Control, waits_taken), 0);
+    }
+
+    pub fn announce_waits_over(&self, length_ns: u64) {
+        self.set(offset_of!(Control, sweep_waits_over_ns), length_ns);
+    }
+
+    pub fn let_sweeps_adopt(&self, adopts: bool) {
+        self.set(offset_of!(Control, sweep_adopts), adopts.into());
+    }
+
+    pub fn set_trap_costs(&self, costs_ns: &[u64]) {
+        costs_ns
+            .iter()
+            .enumerate()
+            .for_each(|(class, ns)| self.set(offset_of!(Control, trap_ns) + 8 * class, *ns));
+    }
+
+    pub fn set_cgroup(&self, number: u64) {
+        self.set(offset_of!(Control, cgroup), number);
+    }
+
+    /// Has the probes send each stack's frames again.
+    pub fn forget_stacks(&self) {
+        self.0.word(offset_of!(Control, stack_generation)).fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Sends samples to the other map of counts, and returns the side that they went to so far.
+    pub fn flip_counts(&self) -> usize {
+        self.0.word(offset_of!(Control, counts_side)).fetch_xor(1, Ordering::SeqCst) as usize
+    }
+
+    fn set(&self, offset: usize, value: u64) {
+        self.0.word(offset).store(value, Ordering::SeqCst);
+    }
+}

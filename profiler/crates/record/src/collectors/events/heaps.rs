@@ -1,0 +1,214 @@
+//! The collected heaps whose runtimes tell of their own allocations. Each is read on a thread of its own.
+
+use super::blocks::Blocks;
+use crate::Permissions;
+use crate::catalog::Catalog;
+use crate::process::{Birth, Executables, Program};
+use crate::stacks::jit::frame_of;
+use crate::stacks::mappings::Mappings;
+use hotwait_capture::schema::{Allocation, Collection};
+use hotwait_common::frame::{Frame, ProcessAddress};
+use hotwait_common::message::Who;
+use hotwait_runtimes::Engine;
+use hotwait_runtimes::heap::HeapEvent;
+use hotwait_runtimes::jit::ProcessRoot;
+use hotwait_sys::files;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+/// With more than this waiting, the runtime's own buffers fill, and it counts what it drops.
+const MAX_WAITING: usize = 1 << 16;
+const MAX_WATCHED: usize = 256;
+const LAST_EVENTS_WITHIN: Duration = Duration::from_secs(10);
+
+enum News {
+    /// With its pid and its time.
+    Event(u32, u64, HeapEvent),
+    Trouble(String),
+}
+
+pub struct Heaps {
+    permissions: Permissions,
+    /// With whether its threads have the ids that we know them by.
+    watched: FxHashMap<u32, (Birth, bool)>,
+    threads: FxHashMap<(u32, u32), Who>,
+    sender: Option<mpsc::SyncSender<News>>,
+    inbox: mpsc::Receiver<News>,
+    /// Until the next sweep, by which their threads are known.
+    waiting: Vec<(u32, u64, HeapEvent)>,
+    stops: Arc<AtomicBool>,
+    pub lost: u64,
+    pub warnings: BTreeSet<String>,
+}
+
+impl Heaps {
+    pub fn new(permissions: Permissions) -> Self {
+        let (sender, inbox) = mpsc::sync_channel(MAX_WAITING);
+        let (watched, threads, waiting, stops, warnings) = Default::default();
+        Self {
+            permissions,
+            watched,
+            threads,
+            sender: Some(sender),
+            inbox,
+            waiting,
+            stops,
+            lost: 0,
+            warnings,
+        }
+    }
+
+    pub fn notice(&mut self, pid: u32, program: &Program, executables: &Executables) {
+        let Some(Some(Engine::Compiler(compiler))) =
+            program.compiler.map(|it| &executables[it].engine)
+        else {
+            return;
+        };
+        let is_known = self.watched.get(&pid).is_some_and(|(birth, _)| *birth == program.birth);
+        // A runtime's child only execs.
+        let (Some(heap), Some(sender), false) =
+            (compiler.heap(), self.sender.clone(), is_known || program.birth.pid != pid)
+        else {
+            return;
+        };
+        let name = compiler.name();
+        if self.permissions.launched.is_none() && !self.permissions.may_attach {
+            self.warnings.insert(format!(
+                "--alloc sees the objects on {name}'s own heap only with --jit-attach"
+            ));
+            return;
+        }
+        if self.watched.len() >= MAX_WATCHED {
+            self.warnings.insert(format!(
+                "--alloc asked only {MAX_WATCHED} of {name}'s processes at once for their objects"
+            ));
+            return;
+        }
+        let Some(Ok(home)) = files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid))
+        else {
+            return;
+        };
+        self.watched.insert(pid, (program.birth, home.inner_pid == pid));
+        let stops = Arc::clone(&self.stops);
+        let watch = move || {
+            let outcome = heap.watch(&home, &stops, &mut |time_ns, event| {
+                _ = sender.send(News::Event(pid, time_ns, event))
+            });
+            if let Err(error) = outcome {
+                let _ = sender.send(News::Trouble(format!(
+                    "--alloc lacks objects on {name}'s own heap: {error:#}"
+                )));
+            }
+        };
+        if std::thread::Builder::new().spawn(watch).is_err() {
+            self.warnings
+                .insert(format!("--alloc could start no thread to ask {name} for its objects"));
+        }
+    }
+
+    pub fn note_thread(&mut self, who: &Who) {
+        if self.watched.contains_key(&who.pid) {
+            self.threads.insert((who.pid, who.tid), *who);
+        }
+    }
+
+    /// Call this before a sweep, and [`Self::write`] after it.
+    pub fn collect(&mut self) {
+        self.inbox
+            .try_iter()
+            .take(MAX_WAITING)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|news| self.keep(news));
+    }
+
+    /// Ends the runtimes' sessions, and waits for their last events.
+    pub fn stop(&mut self) {
+        self.stops.store(true, Ordering::Relaxed);
+        self.sender = None;
+        while let Ok(news) = self.inbox.recv_timeout(LAST_EVENTS_WITHIN) {
+            self.keep(news);
+        }
+    }
+
+    fn keep(&mut self, news: News) {
+        match news {
+            News::Event(_, _, HeapEvent::Lost(count)) => self.lost += count,
+            News::Event(pid, time_ns, event) => self.waiting.push((pid, time_ns, event)),
+            News::Trouble(warning) => _ = self.warnings.insert(warning),
+        }
+    }
+
+    pub fn write(&mut self, blocks: &mut Blocks, catalog: &mut Catalog, mappings: &mut Mappings) {
+        for (pid, raw_ns, event) in self
+            .waiting
+            .drain(..)
+            .filter(|(_, time_ns, _)| catalog.window.holds(*time_ns))
+            .collect::<Vec<_>>()
+        {
+            let has_our_ids = self.watched.get(&pid).is_some_and(|(_, has_our_ids)| *has_our_ids);
+            let tid = match event {
+                HeapEvent::Allocated { tid, .. } if has_our_ids => tid,
+                _ => pid,
+            };
+            let Some(who) = self.threads.get(&(pid, tid)).or(self.threads.get(&(pid, pid))) else {
+                self.lost += 1;
+                continue;
+            };
+            let (thread, time_ns) = (catalog.thread(who), catalog.time(raw_ns));
+            match event {
+                HeapEvent::Allocated { kind, weight, frames, .. } => {
+                    let mut locations =
+                        vec![catalog.managed(frame_of(format!("new {kind}")), true)];
+                    // One at a time, as the runtime's own walk hides no caller.
+                    for address in frames.into_iter().take(hotwait_common::frame::MAX_USER_FRAMES) {
+                        locations.extend(mappings.locations(
+                            pid,
+                            raw_ns,
+                            &[Frame::jit(ProcessAddress(address.wrapping_sub(1)))],
+                            catalog,
+                        ));
+                    }
+                    let stack = catalog.stack(&locations, None);
+                    let sample = Allocation {
+                        thread,
+                        stack,
+                        time_ns,
+                        bytes: 0,
+                        weight,
+                        is_unfollowed: true,
+                        is_sampled: true,
+                    };
+                    blocks.define(sample, catalog.measured());
+                }
+                HeapEvent::Collected { generation, survived_bytes: all } => {
+                    let survived_bytes = all[generation.min(2) as usize];
+                    let collection = Collection {
+                        thread,
+                        time_ns,
+                        generation,
+                        survived_bytes,
+                        young_survived_bytes: all[0],
+                    };
+                    catalog.measured().collections.push(collection);
+                }
+                HeapEvent::Lost(_) => {}
+            }
+        }
+    }
+
+    pub fn forget(&mut self, gone: &FxHashSet<u32>) {
+        self.watched.retain(|pid, _| !gone.contains(pid));
+        self.threads.retain(|(pid, _), _| !gone.contains(pid));
+    }
+}
+
+/// Whatever ends the recording, the runtimes go on as before.
+impl Drop for Heaps {
+    fn drop(&mut self) {
+        self.stops.store(true, Ordering::Relaxed);
+    }
+}

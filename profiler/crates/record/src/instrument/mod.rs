@@ -1,0 +1,317 @@
+//! Putting uprobes into the target's processes, and into no others, for `--alloc` and `--time-calls`.
+//!
+//! The kernel ties a uprobe to one process. So a process that is there at the start has its probes from
+//! the start, and a later one from a moment after it was seen; that gap is measured and stated.
+//!
+//! No way around that is safe. A fork keeps the breakpoints, but runs no program at them. A link without a
+//! pid puts breakpoints into every process of the host. An inherited event of the uprobe PMU reads its path
+//! again in the target, whose fork then fails. One that is defined in tracefs can't be taken out of a single
+//! child, and its definition outlives a killed recorder and keeps the file's mount busy.
+
+mod allocators;
+mod attacher;
+mod condition;
+mod exits;
+mod pattern;
+mod plan;
+mod worker;
+
+pub use attacher::{Gap, Notice};
+pub use pattern::Pattern;
+
+use crate::bpf::uprobes::Uprobes;
+use crate::process::{Birth, Executables, Layout};
+use anyhow::{Context, Result, bail};
+use attacher::Attacher;
+use hotwait_binary::elf::Architecture;
+use hotwait_capture::schema::{Fate, Untimed};
+use hotwait_common::frame::ModuleId;
+use hotwait_symbolize::{Job, SearchPaths};
+use hotwait_sys::clock::now_ns;
+use hotwait_sys::procfs;
+use hotwait_sys::region::VDSO;
+use hotwait_text::failure::wrong_call;
+use hotwait_text::printable;
+use plan::{Findings, MAX_TIMERS};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::thread::JoinHandle;
+use worker::{Order, Request, Worker};
+
+#[derive(Clone)]
+pub struct Wishes {
+    pub allocations: bool,
+    pub patterns: Vec<Pattern>,
+}
+
+/// A function whose calls are timed.
+#[derive(Clone)]
+pub struct Timer {
+    pub name: String,
+    pub path: PathBuf,
+    pub module: ModuleId,
+    /// The code that runs in its frame.
+    pub pieces: Vec<Range<u64>>,
+    pub reenters: bool,
+}
+
+/// What the recorder and its two threads all see.
+#[derive(Default)]
+struct Shared {
+    found: Mutex<Found>,
+    stop_ns: OnceLock<u64>,
+}
+
+#[derive(Default)]
+struct Found {
+    timers: Vec<Timer>,
+    has_too_many: bool,
+    in_go: Option<Untimed>,
+}
+
+impl Shared {
+    fn found(&self) -> MutexGuard<'_, Found> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn publish(&self, findings: &Findings) {
+        let in_go = findings.untimed.iter().find(|it| it.fate() == Fate::InGo).cloned();
+        *self.found() =
+            Found { timers: findings.timers.clone(), has_too_many: findings.has_too_many, in_go };
+    }
+
+    fn stop_ns(&self) -> Option<u64> {
+        self.stop_ns.get().copied()
+    }
+}
+
+pub struct Instruments {
+    /// See [`Uprobes::measure`].
+    pub trap_ns: Vec<u64>,
+    wishes: Wishes,
+    shared: Arc<Shared>,
+    requests: mpsc::Sender<Request>,
+    worker: JoinHandle<Findings>,
+    to_attacher: mpsc::Sender<attacher::Request>,
+    attacher: JoinHandle<BTreeSet<String>>,
+    notices: mpsc::Receiver<Notice>,
+    /// By pid.
+    followed: FxHashMap<u32, Followed>,
+    has_started: bool,
+}
+
+struct Followed {
+    seen_ns: u64,
+    birth: Option<Birth>,
+    /// For that program.
+    ordered: FxHashSet<ModuleId>,
+}
+
+impl Instruments {
+    pub fn new(uprobes: Arc<Uprobes>, wishes: Wishes) -> Result<Self> {
+        let measured = (!wishes.patterns.is_empty())
+            .then(|| uprobes.measure(&File::open("/proc/self/exe")?, own_place))
+            .transpose();
+        let (trap_ns, attached) = measured
+            .context("can't attach a uprobe, which takes CAP_SYS_ADMIN or sudo")?
+            .unwrap_or_default();
+        let (shared, (requests, inbox)) = (Arc::<Shared>::default(), mpsc::channel());
+        let ((to_attacher, orders), (to_recorder, notices)) = (mpsc::channel(), mpsc::channel());
+        let mut attacher = Attacher::new(uprobes, Arc::clone(&shared), to_recorder);
+        let attacher = std::thread::Builder::new().spawn(move || {
+            attacher.remove_later(attached);
+            attacher.run(&orders)
+        })?;
+        let mut worker = Worker::new(wishes.clone(), SearchPaths::new(&[])?, Arc::clone(&shared));
+        let onward = to_attacher.clone();
+        let work = move || {
+            inbox.into_iter().filter_map(|it| worker.serve(it)).for_each(|it| _ = onward.send(it));
+            drop(onward);
+            worker.finish()
+        };
+        let worker =
+            std::thread::Builder::new().stack_size(hotwait_symbolize::STACK_BYTES).spawn(work)?;
+        Ok(Self {
+            trap_ns,
+            wishes,
+            shared,
+            requests,
+            worker,
+            to_attacher,
+            attacher,
+            notices,
+            followed: FxHashMap::default(),
+            has_started: false,
+        })
+    }
+
+    /// For a command that is still held: the files that it is about to map.
+    pub fn expect(&mut self, pid: u32, executables: &mut Executables) {
+        self.follow(pid, None);
+        (0..executables.count())
+            .for_each(|module| self.order(pid, ModuleId(module), None, 0, executables));
+    }
+
+    /// Call this whenever a process's mappings have changed.
+    pub fn notice(
+        &mut self,
+        pid: u32,
+        since_ns: u64,
+        layout: &Layout,
+        executables: &mut Executables,
+    ) {
+        self.follow(pid, Some(layout.program.birth));
+        for mapping in layout.mappings().filter(|it| it.module != ModuleId::ANONYMOUS) {
+            self.order(
+                pid,
+                mapping.module,
+                Some(mapping.start.0..mapping.end.0),
+                since_ns,
+                executables,
+            );
+        }
+    }
+
+    fn follow(&mut self, pid: u32, birth: Option<Birth>) {
+        if pid != std::process::id() && self.followed.get(&pid).is_none_or(|it| it.birth != birth) {
+            let ordered = FxHashSet::default();
+            self.followed.insert(pid, Followed { seen_ns: now_ns(), birth, ordered });
+            let _ = self.to_attacher.send(attacher::Request::Follow(pid, birth));
+        }
+    }
+
+    fn order(
+        &mut self,
+        pid: u32,
+        module: ModuleId,
+        addresses: Option<Range<u64>>,
+        since_ns: u64,
+        executables: &mut Executables,
+    ) {
+        let is_new = self.followed.get_mut(&pid).is_some_and(|it| it.ordered.insert(module));
+        if !is_new || executables[module].path == Path::new(VDSO) {
+            return;
+        }
+        let Some(held) = executables.hold(module).cloned() else { return };
+        let job = Job {
+            module: 0,
+            architecture: Architecture::NATIVE,
+            path: executables[module].path.clone(),
+            build_id: executables[module].image.build_id.clone(),
+            file: Some(held.file),
+            root: held.root,
+            looks_on_host: true,
+            asks_servers: false,
+            reads_dwarf: true,
+            has_offsets: false,
+            locations: Vec::new(),
+        };
+        let mapping = addresses.map(|it| procfs::mapped_file(pid, &it));
+        let since_ns = self.has_started.then_some(since_ns);
+        // A worker that has failed is reported at the end.
+        let _ = self
+            .requests
+            .send(Request::Attach(Order { pid, module, job, mapping, since_ns }.into()));
+    }
+
+    /// The kernel ties the probes to that thread.
+    pub fn end_leader(&mut self, pid: u32, time_ns: u64) {
+        if self.followed.remove(&pid).is_some() {
+            let _ = self.to_attacher.send(attacher::Request::LeaderEnded(pid, time_ns));
+        }
+    }
+
+    pub fn detach(&mut self, pid: u32) {
+        self.followed.remove(&pid);
+        let _ = self.to_attacher.send(attacher::Request::Forget(pid));
+    }
+
+    /// Takes the probes out of the processes that have left the target.
+    pub fn end_sweep(&mut self, started_ns: u64, alive: &FxHashSet<u32>) {
+        let gone = self
+            .followed
+            .iter()
+            .filter(|(pid, it)| it.seen_ns < started_ns && !alive.contains(pid));
+        gone.map(|(pid, _)| *pid).collect::<Vec<_>>().into_iter().for_each(|pid| self.detach(pid));
+    }
+
+    /// Waits until all that is known of the target has its probes.
+    pub fn start(&mut self) -> Result<()> {
+        let (sender, done) = mpsc::channel();
+        let _ = self.requests.send(Request::Confirm(sender));
+        done.recv().context("a file of the target could not be searched for functions")?;
+        self.has_started = true;
+        let found = self.shared.found();
+        if found.has_too_many {
+            return Err(wrong_call(format!(
+                "--time-calls matches over {MAX_TIMERS} functions\n  Narrow it, as with FILE:FUNCTION."
+            )));
+        }
+        if let Some(Untimed { name, .. }) = found.in_go.as_ref().filter(|_| found.timers.is_empty())
+        {
+            bail!(
+                "`{}` can't be timed: {}\n  Leave out --time-calls: the clock and the waits work with Go.",
+                printable(name),
+                Fate::InGo.explanation()
+            );
+        }
+        Ok(())
+    }
+
+    pub fn timers_from(&self, first: usize) -> Vec<Timer> {
+        self.shared.found().timers.get(first..).unwrap_or_default().to_vec()
+    }
+
+    pub fn stop_at(&self, time_ns: u64) {
+        self.shared.stop_ns.get_or_init(|| time_ns);
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = Notice> {
+        self.notices.try_iter()
+    }
+
+    /// Removes the probes, and hands over the last notices. Returns the functions that were not timed, and warnings.
+    pub fn finish(self, take: impl FnMut(Notice)) -> (Vec<Untimed>, Vec<String>) {
+        drop((self.requests, self.to_attacher));
+        let refusals = self.attacher.join().unwrap_or_default();
+        self.notices.try_iter().for_each(take);
+        let Ok(mut findings) = self.worker.join() else {
+            return (Vec::new(), vec!["a file of the target could not be searched for functions, and later ones got no probes".to_owned()]);
+        };
+        let unmatched =
+            self.wishes.patterns.iter().filter(|it| !findings.matched.contains(&it.text));
+        findings
+            .untimed
+            .extend(unmatched.map(|it| Untimed { name: it.text.clone(), ..Untimed::default() }));
+        findings.warnings.extend(refusals);
+        let mut warnings: Vec<String> =
+            findings.warnings.into_iter().take(hotwait_symbolize::MAX_WARNINGS).collect();
+        warnings.extend(findings.unseen_heaps.iter().map(|runtime| {
+            format!("--alloc doesn't see the objects on {runtime}'s own heap, but at most the memory that it takes for them")
+        }));
+        if self.wishes.allocations && !findings.has_allocator && findings.unseen_heaps.is_empty() {
+            warnings.push(
+                "--alloc found no malloc in the target: a static program needs its symbols"
+                    .to_owned(),
+            );
+        }
+        if findings.has_too_many {
+            warnings.push(format!(
+                "--time-calls matched over {MAX_TIMERS} functions, so later files got no probes"
+            ));
+        }
+        (findings.untimed, warnings)
+    }
+}
+
+fn own_place(address: u64) -> io::Result<u64> {
+    let (_, regions) = procfs::regions(std::process::id())?;
+    let region =
+        regions.iter().find(|it| it.addresses.contains(&address)).ok_or(io::ErrorKind::NotFound)?;
+    Ok(address - region.addresses.start + region.file_offset)
+}

@@ -1,0 +1,188 @@
+//! Which instructions of a file are probed, and what is to be said of the functions that can't be.
+
+use super::exits;
+use super::exits::Body;
+use super::{Pattern, Timer, Wishes, allocators};
+use hotwait_binary::elf::code::Instruction;
+use hotwait_capture::schema::{Fate, Untimed};
+use hotwait_common::event::{Site, role};
+use hotwait_common::frame::ModuleId;
+use hotwait_symbolize::lookup::{Entry, Lookup};
+use hotwait_text::quoted;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub const MAX_TIMERS: usize = 256;
+
+/// Of all files so far.
+#[derive(Default)]
+pub struct Findings {
+    pub timers: Vec<Timer>,
+    pub untimed: Vec<Untimed>,
+    /// The patterns that have matched anything.
+    pub matched: BTreeSet<String>,
+    pub has_too_many: bool,
+    pub has_allocator: bool,
+    /// The runtimes whose own heaps are not seen.
+    pub unseen_heaps: BTreeSet<&'static str>,
+    pub warnings: BTreeSet<String>,
+}
+
+pub struct Planner<'a, 'b> {
+    pub lookup: &'a Lookup<'b>,
+    pub module: ModuleId,
+    pub path: &'a Path,
+    pub findings: &'a mut Findings,
+    /// By address.
+    pub sites: BTreeMap<u64, Site>,
+}
+
+impl Planner<'_, '_> {
+    /// By their offsets in the file.
+    pub fn plan(mut self, wishes: &Wishes) -> Vec<(u64, Site)> {
+        if wishes.allocations {
+            self.add_allocators();
+        }
+        self.add_timers(&wishes.patterns);
+        let in_file = |(address, site): (u64, Site)| {
+            let segment = self.lookup.program.image.segment_at(address).filter(|it| it.is_code)?;
+            Some((segment.in_file.start.checked_add(address - segment.addresses.start)?, site))
+        };
+        self.sites.into_iter().filter_map(in_file).collect()
+    }
+
+    fn mark(&mut self, instruction: &Instruction, marks: Site) {
+        let marks = marks.and(Site::of_class(instruction.class as usize));
+        let site = self.sites.entry(instruction.addresses.start).or_default();
+        *site = site.and(marks);
+    }
+
+    fn add_allocators(&mut self) {
+        self.findings.unseen_heaps.extend(hotwait_runtimes::unseen_heap(self.lookup.program));
+        let functions = self.lookup.functions().filter(|it| !it.is_resolver);
+        let mut found: BTreeMap<u64, _> = functions
+            .filter_map(|it| Some((it.addresses.start, (allocators::role_of(it.name)?, it))))
+            .collect();
+        let has_malloc = found.values().any(|(role, _)| *role == (role::MALLOC, false));
+        self.findings.has_allocator |= has_malloc;
+        found.retain(|_, ((_, is_operator), _)| has_malloc || !*is_operator);
+        for ((role, _), function) in found.into_values() {
+            let Some(body) = Body::of(self.lookup, function.addresses.clone()) else {
+                let (name, file) = (function.name(), quoted(self.path));
+                self.findings.warnings.insert(format!(
+                    "--alloc leaves out {name} in {file}, whose code it can't follow"
+                ));
+                continue;
+            };
+            let gives_block = role < role::FREE;
+            // One that only hands over to another is seen in that other.
+            if !gives_block || !body.returns.is_empty() {
+                self.mark(&body.first, Site::of_role(role));
+                for jump in body.jumps_to_stubs.iter().filter(|_| role == role::CALLOC) {
+                    self.mark(jump, Site::ENDS_ALLOCATION.and(Site::CLEARS_BLOCK));
+                }
+                body.returns
+                    .iter()
+                    .filter(|_| gives_block)
+                    .for_each(|it| self.mark(it, Site::ENDS_ALLOCATION));
+            }
+        }
+    }
+
+    fn add_timers(&mut self, patterns: &[Pattern]) {
+        let is_go = hotwait_runtimes::is_go(self.lookup.program);
+        let mut found = BTreeMap::<u64, (String, &Entry)>::new();
+        for pattern in patterns {
+            // Its names may be only in a table of its own.
+            if is_go && self.lookup.functions().next().is_none() && pattern.allows(self.path) {
+                self.findings.matched.insert(pattern.text.clone());
+                self.refuse(pattern.text.clone(), Fate::InGo);
+            }
+            for function in self.lookup.functions() {
+                let source = || self.lookup.source_file_at(function.addresses.start);
+                let is_in_file = || {
+                    pattern.allows(self.path)
+                        || pattern.names_source()
+                            && source()
+                                .is_some_and(|it| pattern.allows(Path::new(OsStr::from_bytes(&it))))
+                };
+                if let Some(name) = pattern.name_of(function.name).filter(|_| is_in_file()) {
+                    self.findings.matched.insert(pattern.text.clone());
+                    found.entry(function.addresses.start).or_insert((name, function));
+                }
+            }
+        }
+        if !is_go && self.findings.timers.len() + found.len() > MAX_TIMERS {
+            self.findings.has_too_many = true;
+            return;
+        }
+        let mut escaping = Vec::new();
+        for (name, function) in found.into_values().take(MAX_TIMERS) {
+            match Body::of(self.lookup, function.addresses.clone()) {
+                _ if is_go => self.refuse(name, Fate::InGo),
+                _ if function.is_resolver => self.refuse(name, Fate::Indirect),
+                None => self.refuse(name, Fate::Undecodable),
+                Some(body) => {
+                    escaping.extend(body.can_escape.then_some(function.addresses.start));
+                    self.add_timer(name, body);
+                }
+            }
+        }
+        exits::after_calls(self.lookup, &escaping)
+            .iter()
+            .for_each(|it| self.mark(it, Site::FOLLOWS_CALL));
+    }
+
+    fn add_timer(&mut self, name: String, body: Body) {
+        self.mark(&body.first, Site::of_timer(self.findings.timers.len() as u32));
+        body.returns.iter().for_each(|it| self.mark(it, Site::ENDS_CALL));
+        let Body { pieces, reenters, .. } = body;
+        self.findings.timers.push(Timer {
+            name,
+            path: self.path.into(),
+            module: self.module,
+            pieces,
+            reenters,
+        });
+    }
+
+    fn refuse(&mut self, name: String, fate: Fate) {
+        let file = self.path.as_os_str().as_bytes().to_vec();
+        self.findings.untimed.push(Untimed {
+            name,
+            file,
+            fate: fate.into(),
+            inlined_into: Vec::new(),
+        });
+    }
+}
+
+/// Adds what a file's DWARF says of the functions that were inlined or optimized away.
+pub fn add_fates(lookup: &Lookup, path: &Path, patterns: &[Pattern], findings: &mut Findings) {
+    let is_wanted = |symbol: &[u8]| patterns.iter().any(|it| it.name_of(symbol).is_some());
+    let has_code: BTreeSet<String> = lookup
+        .functions()
+        .filter_map(|it| patterns.iter().find_map(|pattern| pattern.name_of(it.name)))
+        .collect();
+    for (name, hosts) in lookup.inlined(&is_wanted).unwrap_or_default() {
+        // What it is inlined into may be its own recursion, or its own outlined part.
+        let inlined_into: Vec<String> = hosts.into_iter().filter(|host| *host != name).collect();
+        let fate = match (has_code.contains(&name), inlined_into.is_empty()) {
+            (true, true) => continue,
+            (true, false) => Fate::PartlyInlined,
+            (false, false) => Fate::Inlined,
+            (false, true) => Fate::OptimizedAway,
+        };
+        let mut its_own = patterns
+            .iter()
+            .filter(|it| it.fits(&name) && (it.allows(path) || it.names_source()))
+            .peekable();
+        if its_own.peek().is_some() {
+            findings.matched.extend(its_own.map(|it| it.text.clone()));
+            let file = path.as_os_str().as_bytes().to_vec();
+            findings.untimed.push(Untimed { name, file, fate: fate.into(), inlined_into });
+        }
+    }
+}

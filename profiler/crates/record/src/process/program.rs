@@ -1,0 +1,52 @@
+//! What an address space runs besides native code.
+
+use super::Executable;
+use hotwait_common::frame::{ModuleId, ProcessAddress};
+use hotwait_common::python::Python;
+use hotwait_common::table::Mapping;
+use hotwait_runtimes::{Engine, jit};
+use hotwait_sys::region::Region;
+use std::path::PathBuf;
+
+/// Tells one `exec` from another. A forked child keeps its parent's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Birth {
+    pub pid: u32,
+    pub time_ns: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    pub birth: Birth,
+    /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
+    pub python: Option<(ModuleId, Python)>,
+    /// The file of a runtime that compiles code.
+    pub compiler: Option<ModuleId>,
+    pub jitdump: Option<PathBuf>,
+    pub has_anonymous_code: bool,
+}
+
+impl Program {
+    pub fn note_anonymous(&mut self, region: &Region) {
+        if jit::is_jitdump(&region.path) {
+            self.jitdump = Some(region.path.clone());
+        }
+        self.has_anonymous_code = true;
+    }
+
+    pub fn note_file(&mut self, mapping: &Mapping, executable: &Executable) {
+        match &executable.engine {
+            Some(Engine::Compiler(_)) => self.compiler = Some(mapping.module),
+            Some(Engine::Interpreter(interpreter))
+                if self.python.is_none_or(|(first, _)| first == mapping.module) =>
+            {
+                // The first page may begin before the code does.
+                let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
+                let in_file = executable.image.address_of(mapping.offset_of(last));
+                self.python =
+                    Some((mapping.module, interpreter.moved_by(last.0.wrapping_sub(in_file))));
+            }
+            _ => {}
+        }
+    }
+}

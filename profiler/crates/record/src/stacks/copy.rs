@@ -1,0 +1,117 @@
+//! Finishing a stack from its copy, with the same step as the probes.
+
+use super::store::Store;
+use crate::process::Layout;
+use hotwait_binary::bytes::at;
+use hotwait_common::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use hotwait_common::message::{CopyHeader, PAGE_BYTES};
+use hotwait_common::table::{Mapping, Rule};
+use hotwait_common::unwind::{Memory, Step, Tables};
+use rustc_hash::FxHashSet;
+use std::rc::Rc;
+
+pub type Unwound = (Frame, std::ops::Range<u64>);
+
+type Page = Rc<[u8]>;
+
+pub struct StackCopy {
+    pub header: CopyHeader,
+    /// `None` for one that could not be read.
+    pages: Vec<Option<Page>>,
+}
+
+/// The pages of the copies that are kept. A thread's outer frames seldom change, so most are shared.
+#[derive(Default)]
+pub struct SharedPages(FxHashSet<Page>);
+
+impl SharedPages {
+    pub fn add(&mut self, copy: &mut StackCopy) {
+        for page in copy.pages.iter_mut().flatten() {
+            match self.0.get(page) {
+                Some(known) => *page = Rc::clone(known),
+                None => _ = self.0.insert(Rc::clone(page)),
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len() * PAGE_BYTES
+    }
+}
+
+impl Memory for StackCopy {
+    fn word(&self, address: u64) -> Result<u64, Incomplete> {
+        let CopyHeader { base, first_pages, second_base, .. } = self.header;
+        let first_bytes = first_pages.saturating_mul(PAGE_BYTES as u64);
+        let offset = match address.wrapping_sub(base) {
+            offset if offset < first_bytes => offset,
+            _ => address.wrapping_sub(second_base).saturating_add(first_bytes),
+        } as usize;
+        let page = self.pages.get(offset / PAGE_BYTES).ok_or(Incomplete::CopyTooShort)?;
+        let page = page.as_ref().ok_or(Incomplete::UnreadableStack)?;
+        at(page, offset % PAGE_BYTES).ok_or(Incomplete::BadFrame)
+    }
+
+    fn code(&self, address: u64) -> u64 {
+        if address == self.header.cursor.first.pc { self.header.code } else { 0 }
+    }
+}
+
+/// One process's view of the tables. Without a store, every frame is left by its frame pointer.
+pub struct View<'a> {
+    pub layout: &'a Layout,
+    pub store: Option<&'a Store>,
+}
+
+impl Tables for View<'_> {
+    fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping> {
+        self.layout.near(address)
+    }
+
+    fn may_be_anonymous_code(&self, address: ProcessAddress) -> bool {
+        self.layout.has_code_at(address)
+    }
+
+    fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
+        self.store.map_or(Some(&Rule::FRAME_POINTER), |store| store.rule(module, offset))
+    }
+}
+
+pub enum Outcome {
+    Finished(Option<Incomplete>),
+    /// Call again once this executable's table is there.
+    Needs(ModuleId),
+}
+
+impl StackCopy {
+    pub fn parse(message: &[u8]) -> Option<Self> {
+        let (header, pages) = message.split_at_checked(size_of::<CopyHeader>())?;
+        let header: CopyHeader = bytemuck::pod_read_unaligned(header);
+        let pages_read = (u64::BITS - header.readable.leading_zeros()) as usize;
+        let pages = pages.get(..pages_read * PAGE_BYTES)?.chunks(PAGE_BYTES).enumerate();
+        let pages = pages.map(|(nth, page)| (header.readable >> nth & 1 != 0).then(|| page.into()));
+        Some(Self { header, pages: pages.collect() })
+    }
+
+    /// Adds to `frames`, leaf first and each with its part of the stack, until it holds `most`.
+    pub fn unwind(&mut self, view: &View, frames: &mut Vec<Unwound>, most: usize) -> Outcome {
+        let mut cursor = self.header.cursor;
+        for _ in frames.len()..most {
+            let (start, mut frame) = (cursor.stack_pointer(), None);
+            let step = cursor.step(view, self, |found| frame = Some(found));
+            frames.extend(frame.map(|frame| (frame, start..cursor.stack_pointer())));
+            match step {
+                Step::Caller => {}
+                Step::Root => return Outcome::Finished(None),
+                Step::Failed(reason) => return Outcome::Finished(Some(reason)),
+                Step::NeedsTable => {
+                    self.header.cursor = cursor;
+                    let mapping = view.mapping_near(cursor.address());
+                    let unmapped = Outcome::Finished(Some(Incomplete::UnmappedCode));
+                    return mapping.map_or(unmapped, |mapping| Outcome::Needs(mapping.module));
+                }
+            }
+        }
+        Outcome::Finished(Some(Incomplete::TooDeep))
+    }
+}

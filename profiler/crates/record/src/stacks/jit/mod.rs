@@ -1,0 +1,205 @@
+//! JIT frames: the processes that have any, and the names that each has published.
+
+mod asking;
+mod process;
+
+use crate::catalog::Catalog;
+use crate::process::{Birth, Executables, Program};
+use hotwait_common::frame::{Frame, FrameKind, ProcessAddress};
+use hotwait_runtimes::Engine;
+use hotwait_runtimes::jit::{Caller, Leftovers, ProcessRoot};
+use hotwait_sys::descriptors;
+use hotwait_sys::files;
+pub use process::frame_of;
+use process::{Named, Process};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Each holds five descriptors at most.
+const MAX_PROCESSES: u64 = 4096;
+/// Copies of its stacks may still be waiting for tables when a process has ended.
+const SWEEPS_AFTER_END: u32 = 2;
+const MAX_WARNINGS: usize = 5;
+const HIDDEN_CALLER: &str = "[hidden caller]";
+
+/// What hotwait may do to runtimes.
+#[derive(Clone, Copy, Default)]
+pub struct Permissions {
+    /// The command that was launched with their settings.
+    pub launched: Option<u32>,
+    pub may_attach: bool,
+}
+
+pub struct Compiled {
+    may_attach: bool,
+    launched: Option<ProcessRoot>,
+    processes: FxHashMap<(u32, Birth), Process>,
+    /// Those whose files did not open in time.
+    hung: FxHashSet<u32>,
+    capacity: usize,
+    is_over_capacity: bool,
+    /// The pids of which each thing is to be said, by their runtime and that.
+    findings: BTreeMap<(&'static str, String), BTreeSet<u32>>,
+}
+
+impl Compiled {
+    pub fn new(Permissions { launched, may_attach }: Permissions) -> Self {
+        Self {
+            may_attach,
+            launched: launched.and_then(|pid| ProcessRoot::of(pid).ok()),
+            processes: FxHashMap::default(),
+            hung: FxHashSet::default(),
+            capacity: (descriptors::limit() / 16).min(MAX_PROCESSES) as usize,
+            is_over_capacity: false,
+            findings: BTreeMap::new(),
+        }
+    }
+
+    /// Call this whenever a process's mappings change: it may be gone by its first stack.
+    pub fn notice(&mut self, pid: u32, program: &Program, executables: &Executables) {
+        let compiler = program.compiler.and_then(|module| match executables[module].engine {
+            Some(Engine::Compiler(compiler)) => Some(compiler),
+            _ => None,
+        });
+        // A runtime's child only execs, and its frames until then are its parent's.
+        let is_wanted =
+            if compiler.is_some() { program.birth.pid == pid } else { program.has_anonymous_code };
+        let key = (pid, program.birth);
+        if is_wanted && !self.processes.contains_key(&key) {
+            if self.processes.len() >= self.capacity {
+                self.is_over_capacity = true;
+            } else if let Some(home) = self.home_of(pid) {
+                self.processes.insert(key, Process::new(home, self.may_attach));
+            }
+        }
+        if let Some(process) = self.processes.get_mut(&key) {
+            process.learn(compiler, program.jitdump.as_deref(), self.launched.as_ref());
+        }
+    }
+
+    /// `None` in the midst of its `exec`, after which it maps more.
+    fn home_of(&mut self, pid: u32) -> Option<ProcessRoot> {
+        let look = || files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid));
+        let found = (!self.hung.contains(&pid)).then(look).flatten();
+        self.hung.extend(found.is_none().then_some(pid));
+        match found? {
+            Ok(home) => Some(home).filter(|home| !home.started.is_empty()),
+            // A guess could undo what was seen of it, and remove files that its user had asked for.
+            Err(_) if self.processes.keys().any(|(known, _)| *known == pid) => None,
+            Err(_) => Some(self.launched.as_ref()?.for_descendant(pid)),
+        }
+    }
+
+    /// Those of a process's frames, leaf first, as they were at one time.
+    pub fn locations(
+        &mut self,
+        process: (u32, Birth),
+        time_ns: u64,
+        frames: &[Frame],
+        executables: &Executables,
+        catalog: &mut Catalog,
+    ) -> Vec<u32> {
+        let (mut locations, mut callee) = (Vec::with_capacity(frames.len()), None::<Named>);
+        for frame in frames {
+            let named = match frame.kind() {
+                FrameKind::Jit(address) => self.named(process, address, time_ns, catalog),
+                _ => Named { location: catalog.frame(*frame, executables), caller: Caller::Shown },
+            };
+            let is_itself = callee.is_some_and(|it| it.location == named.location);
+            let is_replaced = is_itself && callee.is_some_and(|it| it.caller == Caller::Replaced);
+            if is_replaced || callee.is_some_and(|it| it.caller == Caller::Skipped) {
+                locations.push(catalog.managed(frame_of(HIDDEN_CALLER.into()), false));
+            }
+            locations.extend((!is_replaced).then_some(named.location));
+            callee = Some(named);
+        }
+        locations
+    }
+
+    fn named(
+        &mut self,
+        (pid, birth): (u32, Birth),
+        address: ProcessAddress,
+        time_ns: u64,
+        catalog: &mut Catalog,
+    ) -> Named {
+        let lineage = [(pid, birth), (birth.pid, birth)];
+        for key in &lineage[..1 + usize::from(birth.pid != pid)] {
+            let process = self.processes.get_mut(key);
+            if let Some(named) = process.and_then(|it| it.location(address.0, time_ns, catalog)) {
+                return named;
+            }
+        }
+        let key = lineage.into_iter().find(|key| self.processes.contains_key(key));
+        let location = match key.and_then(|key| self.processes.get_mut(&key)) {
+            Some(process) => process.unnamed(address.0, time_ns, catalog),
+            None => catalog.nameless(),
+        };
+        Named { location, caller: Caller::Shown }
+    }
+
+    /// For a process whose mappings are forgotten already.
+    pub fn last_birth(&self, pid: u32) -> Birth {
+        let births = self.processes.keys().filter(|key| key.0 == pid).map(|key| key.1);
+        births.max_by_key(|birth| birth.time_ns).unwrap_or_default()
+    }
+
+    /// Asks runtimes, and names what they have published late.
+    pub fn keep_up(&mut self, catalog: &mut Catalog) {
+        self.processes.values_mut().for_each(|process| process.keep_up(catalog));
+    }
+
+    pub fn end_sweep(&mut self, is_alive: impl Fn(u32) -> bool, catalog: &mut Catalog) {
+        self.hung.retain(|pid| is_alive(*pid));
+        let ended = self.processes.extract_if(|(pid, _), process| {
+            process.sweeps_missed = if is_alive(*pid) { 0 } else { process.sweeps_missed + 1 };
+            process.sweeps_missed > SWEEPS_AFTER_END
+        });
+        for (_, process) in ended.collect::<Vec<_>>() {
+            self.close(process, catalog);
+        }
+    }
+
+    /// An answer may bring a jitdump, so apply the side-band between this and [`Self::finish`].
+    pub fn ask_a_last_time(&mut self) {
+        self.processes.values_mut().for_each(Process::ask_a_last_time);
+        self.processes.values_mut().for_each(Process::wait_for_answer);
+    }
+
+    /// Returns the files of the processes that still run, which they may write again as they end.
+    pub fn finish(&mut self, catalog: &mut Catalog) -> Vec<Leftovers> {
+        let all = std::mem::take(&mut self.processes).into_values();
+        all.filter_map(|process| self.close(process, catalog))
+            .filter(|it| it.home.is_alive())
+            .collect()
+    }
+
+    fn close(&mut self, mut process: Process, catalog: &mut Catalog) -> Option<Leftovers> {
+        process.settle(catalog);
+        if let Some(finding) = process.finding()
+            && (self.findings.len() < MAX_WARNINGS || self.findings.contains_key(&finding))
+        {
+            self.findings.entry(finding).or_default().insert(process.pid());
+        }
+        process.leftovers.take()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let line = |((runtime, what), pids): (&(&str, String), &BTreeSet<u32>)| {
+            let first = pids.first().copied().unwrap_or_default();
+            let more = if pids.len() > 1 {
+                format!(" and {} more", pids.len() - 1)
+            } else {
+                String::new()
+            };
+            format!("{runtime} (pid {first}{more}) {what}")
+        };
+        let overflow = self.is_over_capacity.then(|| {
+            format!(
+                "over {} processes had JIT code at once, and the others' has no names: raise `ulimit -Hn`",
+                self.capacity
+            )
+        });
+        self.findings.iter().map(line).chain(overflow).collect()
+    }
+}

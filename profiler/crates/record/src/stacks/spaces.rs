@@ -1,0 +1,94 @@
+//! Publishing each process's mappings to the probes.
+
+use crate::bpf::probes::SpaceMaps;
+use crate::process::{Current, Layout};
+use hotwait_common::frame::mix;
+use hotwait_common::table::{AddressSpace, MAPPING_BITS, Span};
+use range_alloc::RangeAllocator;
+use rustc_hash::FxHashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::rc::Rc;
+
+const REST_NS: u64 = 500_000_000;
+
+struct Published {
+    layout: Rc<Layout>,
+    range: Range<u32>,
+    digest: u64,
+}
+
+pub struct Spaces {
+    maps: SpaceMaps,
+    free: RangeAllocator<u32>,
+    published: FxHashMap<u32, Published>,
+    /// A probe may still be reading a range that was just replaced, so each rests a while.
+    resting: [Vec<Range<u32>>; 2],
+    recycled_ns: u64,
+    seed: u64,
+    /// What found no room, to be tried again when there is more.
+    waiting: FxHashMap<u32, Current>,
+}
+
+impl Spaces {
+    pub fn new(maps: SpaceMaps) -> Self {
+        let free = RangeAllocator::new(0..maps.mappings.capacity());
+        Self {
+            maps,
+            free,
+            published: FxHashMap::default(),
+            resting: Default::default(),
+            recycled_ns: 0,
+            seed: RandomState::new().hash_one(0),
+            waiting: FxHashMap::default(),
+        }
+    }
+
+    /// Whatever can't be published is withdrawn, so that its samples are copied instead.
+    pub fn publish(&mut self, pid: u32, current: Option<Current>) {
+        let mut before = self.published.remove(&pid);
+        self.waiting.remove(&pid);
+        let is_published = current.clone().is_some_and(|(as_of_ns, layout)| {
+            let same = before.take_if(|it| Rc::ptr_eq(&it.layout, &layout));
+            let Some(published) = same.or_else(|| self.write(&layout)) else { return false };
+            let Published { ref range, digest, .. } = published;
+            let space = AddressSpace {
+                as_of_ns,
+                mappings: Span { first: range.start, count: range.end - range.start },
+                digest,
+                has_anonymous_code: layout.program.has_anonymous_code.into(),
+                python: layout.program.python.map_or(bytemuck::Zeroable::zeroed(), |(_, it)| it),
+            };
+            self.published.insert(pid, published);
+            self.maps.spaces.insert(pid, crate::bpf::probes::Plain(space), 0).is_ok()
+        });
+        if !is_published {
+            // It may never have been there.
+            let _ = self.maps.spaces.remove(&pid);
+            self.waiting.extend(current.map(|current| (pid, current)));
+        }
+        self.resting[0].extend(before.map(|it| it.range));
+    }
+
+    pub fn recycle(&mut self, now_ns: u64) {
+        if now_ns < self.recycled_ns + REST_NS {
+            return;
+        }
+        self.recycled_ns = now_ns;
+        self.resting[1].drain(..).for_each(|range| self.free.free_range(range));
+        self.resting.swap(0, 1);
+        for (pid, current) in std::mem::take(&mut self.waiting) {
+            self.publish(pid, Some(current));
+        }
+    }
+
+    fn write(&mut self, layout: &Rc<Layout>) -> Option<Published> {
+        let count =
+            Some(layout.mappings().len()).filter(|it| (1..=1 << MAPPING_BITS).contains(it))?;
+        let range = self.free.allocate_range(count as u32).ok()?;
+        let mappings: Vec<_> = layout.mappings().copied().collect();
+        self.maps.mappings.write(range.start, &mappings);
+        let digest = bytemuck::cast_slice(&mappings).iter().copied().fold(self.seed, mix);
+        Some(Published { layout: Rc::clone(layout), range, digest })
+    }
+}

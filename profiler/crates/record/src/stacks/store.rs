@@ -1,0 +1,162 @@
+//! Keeping tables where the probes and the recorder both find them.
+
+use super::tables::Built;
+use crate::bpf::probes::TableMaps;
+use hotwait_binary::unwind::table::Table;
+use hotwait_common::frame::{CodeOffset, ModuleId};
+use hotwait_common::table::{MAX_MODULES, MAX_RULES, ROW_BITS, Row, Rule, Span, bisect};
+use range_alloc::RangeAllocator;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// Beyond either of these, the tables that no process needs are evicted.
+const KEPT_ROWS: u32 = 2 << 20;
+const KEPT_TABLES: usize = 1024;
+const ROWS_AT_ONCE: usize = 1 << 16;
+
+enum Place {
+    Kernel(Span),
+    /// It is being loaded, or there was no room. Stacks through this executable are finished from copies.
+    Here(Vec<Row>),
+}
+
+struct Loading {
+    module: ModuleId,
+    range: Range<u32>,
+    written: usize,
+}
+
+pub struct Store {
+    maps: TableMaps,
+    free: RangeAllocator<u32>,
+    rows_used: u32,
+    rules: Vec<Rule>,
+    rule_numbers: FxHashMap<Rule, u32>,
+    places: FxHashMap<ModuleId, Place>,
+    loading: Vec<Loading>,
+    /// The most tables that were left out of the kernel after an eviction.
+    left_out: usize,
+}
+
+impl Store {
+    pub fn new(maps: TableMaps) -> Self {
+        let (rules, rule_numbers, places, loading) = Default::default();
+        let free = RangeAllocator::new(0..1 << ROW_BITS);
+        Self { maps, free, rows_used: 0, rules, rule_numbers, places, loading, left_out: 0 }
+    }
+
+    /// Call [`Self::load_some`] after this, until it is done.
+    pub fn add(&mut self, Built(module, Table { mut rows, rules }): Built) {
+        let numbers: Vec<u32> = rules.into_iter().map(|rule| self.number(rule)).collect();
+        rows.iter_mut().for_each(|row| row.rule = numbers[row.rule as usize]);
+        log::debug!("executable {} has {} unwind rows", module.0, rows.len());
+        self.place(module, rows);
+    }
+
+    /// Waits until the probes can read all that has been added.
+    pub fn settle(&mut self) {
+        self.maps.rows.settle();
+    }
+
+    /// Evicts the tables of the executables that are gone and, once there are many, of all that aren't
+    /// mapped. Returns whose they were. No probe can be reading them, as no mapping has led there for
+    /// some time.
+    pub fn make_room(
+        &mut self,
+        gone: Vec<ModuleId>,
+        is_mapped: impl Fn(ModuleId) -> bool,
+    ) -> Vec<ModuleId> {
+        let is_crowded = self.rows_used > KEPT_ROWS
+            || self.places.len() > KEPT_TABLES
+            || self.outside_kernel() > 0;
+        let mut evicted = if is_crowded { self.places.keys().copied().collect() } else { gone };
+        evicted.retain(|module| !is_mapped(*module) && self.places.contains_key(module));
+        for module in &evicted {
+            if let Some(Place::Kernel(span)) = self.places.remove(module) {
+                self.maps.modules.write(module.0, &[Span::default()]);
+                self.free.free_range(span.first..span.first + span.count);
+                self.rows_used -= span.count;
+            }
+        }
+        if !evicted.is_empty() {
+            log::debug!("evicted {} unwind tables", evicted.len());
+            let waiting: Vec<_> =
+                self.places.extract_if(|_, it| matches!(it, Place::Here(_))).collect();
+            for (module, place) in waiting {
+                if let Place::Here(rows) = place {
+                    self.place(module, rows);
+                }
+            }
+            while self.load_some() {}
+        }
+        self.left_out = self.left_out.max(self.outside_kernel());
+        evicted
+    }
+
+    pub fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
+        let row = match self.places.get(&module)? {
+            Place::Kernel(span) => self.maps.rows.get(bisect(*span, ROW_BITS, |index| {
+                Some(self.maps.rows.get(index)?.start <= offset)
+            })?)?,
+            Place::Here(rows) => rows[..rows.partition_point(|row| row.start <= offset)].last()?,
+        };
+        self.rules.get(row.rule as usize)
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (self.left_out > 0).then(|| {
+            format!(
+                "{} of the unwind tables did not fit in the kernel, so stacks through them were \
+                 copied, which costs more: record fewer processes",
+                self.left_out
+            )
+        })
+    }
+
+    /// The recorder can use the rows at once, and the probes once they are loaded.
+    fn place(&mut self, module: ModuleId, rows: Vec<Row>) {
+        let can_fit = rows.len() <= 1 << ROW_BITS
+            && module.0 < MAX_MODULES
+            && rows.iter().all(|row| row.rule < MAX_RULES);
+        if let Some(Ok(range)) = can_fit.then(|| self.free.allocate_range(rows.len() as u32)) {
+            self.loading.push(Loading { module, range, written: 0 });
+        }
+        self.places.insert(module, Place::Here(rows));
+    }
+
+    /// Takes a few milliseconds to give the probes some more rows. Returns whether any are left.
+    pub fn load_some(&mut self) -> bool {
+        let Some(Loading { module, range, written }) = self.loading.pop() else { return false };
+        let rows = match self.places.get(&module) {
+            Some(Place::Here(rows)) => rows.get(written..).unwrap_or_default(),
+            _ => &[],
+        };
+        let (now, later) = rows.split_at(rows.len().min(ROWS_AT_ONCE));
+        if now.is_empty() || self.maps.rows.write(range.start + written as u32, now).is_err() {
+            self.free.free_range(range);
+        } else if later.is_empty() {
+            let span = Span { first: range.start, count: range.end - range.start };
+            self.maps.modules.write(module.0, &[span]);
+            self.rows_used += span.count;
+            self.places.insert(module, Place::Kernel(span));
+        } else {
+            self.loading.push(Loading { module, range, written: written + now.len() });
+        }
+        !self.loading.is_empty()
+    }
+
+    fn outside_kernel(&self) -> usize {
+        self.places.values().filter(|place| matches!(place, Place::Here(_))).count()
+    }
+
+    fn number(&mut self, rule: Rule) -> u32 {
+        *self.rule_numbers.entry(rule).or_insert_with(|| {
+            let number = self.rules.len() as u32;
+            self.rules.push(rule);
+            if number < MAX_RULES {
+                self.maps.rules.write(number, &[rule]);
+            }
+            number
+        })
+    }
+}

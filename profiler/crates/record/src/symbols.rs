@@ -1,0 +1,216 @@
+//! Naming each executable's frames as its file is let go, which for most is at the end.
+
+use crate::catalog::Catalog;
+use crate::process::{Executables, OpenFile};
+use anyhow::Result;
+use hotwait_capture::schema::{Candidate, Chunk, Search, Symbol, Verdict};
+use hotwait_common::frame::ModuleId;
+use hotwait_symbolize::{Job, MAX_WARNINGS, Named, Origin, Pool, Query, SearchPaths};
+use hotwait_sys::files::{FileVersion, TIMEOUT};
+use hotwait_text::quoted;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+/// With more jobs than this in hand during a recording, servers are left for the report to ask.
+const FEW_JOBS: usize = 8;
+
+pub struct Naming {
+    pool: Pool,
+    /// With each module's number in the capture.
+    unnamed: FxHashMap<ModuleId, (u32, Vec<Query>)>,
+    locations_seen: u32,
+    has_ended: bool,
+    is_live: bool,
+    /// For those of one chunk. Names that take longer come with a later one.
+    live_timeout: Duration,
+    /// By the capture's modules, while their files are held: the functions that live naming has met, which
+    /// spare it reading the file again.
+    functions: FxHashMap<u32, BTreeMap<u64, (u64, Symbol)>>,
+    troubled: FxHashSet<u32>,
+    pub warnings: Vec<String>,
+}
+
+impl Naming {
+    pub fn new(live_timeout: Option<Duration>) -> Result<Self> {
+        let (unnamed, troubled, warnings) = Default::default();
+        Ok(Self {
+            pool: Pool::new(SearchPaths::new(&[])?.into()),
+            unnamed,
+            locations_seen: 0,
+            has_ended: false,
+            is_live: live_timeout.is_some(),
+            live_timeout: live_timeout.unwrap_or_default(),
+            functions: FxHashMap::default(),
+            troubled,
+            warnings,
+        })
+    }
+
+    /// Keeps open the files that have new frames, and names those that have been let go.
+    pub fn keep_up(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        while let Some((location, module)) = catalog.location_at(self.locations_seen) {
+            let query = Query::of(self.locations_seen, location.kind, location.address).zip(module);
+            if let Some(known) = query.and_then(|(query, _)| self.known(location.module, query)) {
+                catalog.chunk.symbols.push(known);
+            } else if let Some((query, module)) = query {
+                self.unnamed.entry(module).or_insert((location.module, Vec::new())).1.push(query);
+                executables.hold(module);
+                executables.held.touch(module, true);
+            }
+            self.locations_seen += 1;
+            self.name_released(&mut catalog.chunk, executables);
+        }
+        self.name_released(&mut catalog.chunk, executables);
+        self.collect(usize::MAX, &mut catalog.chunk);
+    }
+
+    fn known(&self, module: u32, query: Query) -> Option<Symbol> {
+        let (_, (end, symbol)) =
+            self.functions.get(&module)?.range(..=query.address).next_back()?;
+        (query.address < *end && !query.is_variable)
+            .then(|| Symbol { location: query.location, ..symbol.clone() })
+    }
+
+    pub fn name_if_live(&mut self, catalog: &mut Catalog, executables: &Executables) {
+        if !self.is_live {
+            return;
+        }
+        for module in self.unnamed.keys().copied().collect::<Vec<_>>() {
+            if self.pool.jobs_left() < executables.held.capacity / 2 {
+                self.name(
+                    module,
+                    executables.held.get(module).cloned(),
+                    &mut catalog.chunk,
+                    executables,
+                );
+            }
+        }
+        self.pool
+            .collect(0, self.live_timeout)
+            .into_iter()
+            .for_each(|it| self.keep(it, &mut catalog.chunk));
+        self.functions
+            .retain(|module, _| executables.held.get(catalog.module_at(*module)).is_some());
+    }
+
+    pub fn finish(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        if !self.is_live {
+            hotwait_text::progress::during("Naming frames", || {
+                self.name_the_rest(catalog, executables)
+            });
+        }
+    }
+
+    fn name_the_rest(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+        self.has_ended = true;
+        self.keep_up(catalog, executables);
+        executables.held.release_all();
+        self.name_released(&mut catalog.chunk, executables);
+        for module in self.unnamed.keys().copied().collect::<Vec<_>>() {
+            self.name(module, None, &mut catalog.chunk, executables);
+        }
+        self.collect(0, &mut catalog.chunk);
+        if let Some(more) = self.troubled.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0) {
+            self.warnings.push(format!("{more} more files may lack names: see --view modules"));
+        }
+        self.warnings.extend(self.pool.warnings());
+        catalog.chunk.symbols.sort_by_key(|symbol| symbol.location);
+    }
+
+    fn name_released(&mut self, chunk: &mut Chunk, executables: &mut Executables) {
+        for (module, held) in executables.held.take_released() {
+            self.name(module, Some(held), chunk, executables);
+            // Each job that waits holds a file open. Once waiting has proved to be in vain, it is given up.
+            if self.has_ended || self.pool.jobs_left() <= executables.held.capacity / 2 + 1 {
+                self.collect(executables.held.capacity / 2, chunk);
+            }
+        }
+    }
+
+    fn name(
+        &mut self,
+        id: ModuleId,
+        held: Option<OpenFile>,
+        chunk: &mut Chunk,
+        executables: &Executables,
+    ) {
+        let Some((module, locations)) = self.unnamed.remove(&id) else { return };
+        let executable = &executables[id];
+        let is_intact = |held: &OpenFile| {
+            FileVersion::cached(&held.file).is_ok_and(|now| now == executable.stamp)
+        };
+        let (predicate, why) = match (held, &executable.unread) {
+            (Some(_), _)
+                if !self.has_ended && self.pool.jobs_left() >= executables.held.capacity =>
+            {
+                ("had to be closed before its frames had names: raise `ulimit -Hn`", None)
+            }
+            (Some(held), _) if is_intact(&held) => {
+                return self.pool.add(Job {
+                    module,
+                    architecture: hotwait_binary::elf::Architecture::NATIVE,
+                    path: executable.path.clone(),
+                    build_id: executable.image.build_id.clone(),
+                    file: Some(held.file),
+                    root: held.root,
+                    looks_on_host: true,
+                    asks_servers: !self.is_live
+                        && (self.has_ended || self.pool.jobs_left() < FEW_JOBS),
+                    reads_dwarf: !self.is_live,
+                    has_offsets: false,
+                    locations,
+                });
+            }
+            (Some(_), _) => {
+                ("was overwritten during the recording, so its frames have no names", None)
+            }
+            (None, Some(why)) => {
+                ("could not be read, so its frames have no names and may end a stack", Some(why))
+            }
+            (None, None) => {
+                ("was gone when it was needed again, so some of its frames have no names", None)
+            }
+        };
+        let detail = why.map_or(predicate.to_owned(), |why| format!("{predicate}: {why}"));
+        let refusal = Candidate {
+            place: executable.path.as_os_str().as_bytes().to_vec(),
+            origin: Origin::Mapped.name().to_owned(),
+            verdict: Verdict::Refused.into(),
+            detail: format!("it {detail}"),
+        };
+        let warning = Some(format!("{} {detail}", quoted(&executable.path)));
+        self.keep(
+            Named {
+                symbols: Vec::new(),
+                functions: Vec::new(),
+                search: Search { module, candidates: vec![refusal] },
+                warning,
+            },
+            chunk,
+        );
+    }
+
+    fn collect(&mut self, most: usize, chunk: &mut Chunk) {
+        let timeout = if self.has_ended { Duration::MAX } else { TIMEOUT };
+        self.pool.collect(most, timeout).into_iter().for_each(|named| self.keep(named, chunk));
+    }
+
+    fn keep(&mut self, mut named: Named, chunk: &mut Chunk) {
+        if let Some(warning) = named.warning
+            && self.troubled.insert(named.search.module)
+            && self.troubled.len() <= MAX_WARNINGS
+        {
+            self.warnings.push(warning);
+        }
+        for (addresses, symbol) in named.functions {
+            self.functions
+                .entry(named.search.module)
+                .or_default()
+                .insert(addresses.start, (addresses.end, symbol));
+        }
+        chunk.symbols.append(&mut named.symbols);
+        chunk.searches.push(named.search);
+    }
+}

@@ -1,0 +1,344 @@
+//! What the page is given, as `profiler/crates/report/web/data.d.ts` describes it. It is no public interface.
+
+use super::Opening;
+use crate::formats::text;
+use crate::model::address_space::AddressSpace;
+use crate::model::events::{Ending, Event, NO_CONTAINER};
+use crate::model::lifetimes::Lifetimes;
+use crate::model::locks::Locks;
+use crate::model::partial::Partial;
+use crate::model::stacks::{By, StackView};
+use crate::model::stalls::Group;
+use crate::model::timeline::{Slicing, State};
+use crate::model::timers::Timers;
+use crate::model::{Name, NameId, NameKind, NameTable, Profile, Quantity, process_name};
+use hotwait_text::{printable, thousands};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+
+const MAX_SLICES: usize = 240;
+/// Beyond this many, the lightest lose their frames.
+const MAX_ROWS: usize = 250_000;
+const LIGHT_STACKS: &str = "[light stacks]";
+const NONE: i32 = -1;
+/// That of the first measured view's rows.
+const MEASURED_STATE: u8 = State::Idle as u8 + 1;
+const MAX_MEASURED: usize = 64;
+const MAX_SEGMENTS: usize = 2000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Page {
+    title: String,
+    trust: Vec<String>,
+    warnings: Vec<String>,
+    views: Vec<StackView>,
+    /// The views of neither the clock nor the waits, in the order of their rows' states.
+    measured: Vec<MeasuredView>,
+    address_space: Option<AddressSpace>,
+    lifetimes: Option<Lifetimes>,
+    timers: Option<Timers>,
+    first_view: StackView,
+    first_table: Option<&'static str>,
+    is_folded: bool,
+    shows_idle: bool,
+    /// In a sample; 0 where weights are times.
+    sample_ns: u64,
+    start_ns: u64,
+    end_ns: u64,
+    step_ns: u64,
+    slices: usize,
+    names: Vec<(String, NameKind)>,
+    tree: Tree,
+    processes: Vec<Process>,
+    stalls: Vec<Group>,
+    #[serde(flatten)]
+    locks: Locks,
+    rows: Rows,
+}
+
+#[derive(Serialize)]
+struct MeasuredView {
+    view: StackView,
+    title: String,
+    quantity: Quantity,
+    partial: Option<Partial>,
+}
+
+/// Paths that share their beginnings. Nodes count from 1.
+#[derive(Default, Serialize)]
+struct Tree {
+    /// How many nodes earlier each one's parent is.
+    back: Vec<u32>,
+    name: Vec<NameId>,
+    #[serde(skip)]
+    nodes: FxHashMap<(u32, NameId), u32>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+struct Process {
+    pid: u32,
+    comm: String,
+    container: String,
+    #[serde(skip)]
+    roots: Vec<Name>,
+}
+
+/// In columns. Each row has `runs` runs of slices, each a first slice, a count and their weight.
+#[derive(Default, Serialize)]
+struct Rows {
+    process: Vec<u32>,
+    state: Vec<u8>,
+    path: Vec<u32>,
+    /// The frames from `--` on.
+    waker: Vec<u32>,
+    stall: Vec<i32>,
+    lock: Vec<i32>,
+    runs: Vec<u32>,
+    weights: Vec<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    process: u32,
+    state: u8,
+    /// `None` for light stacks.
+    stack: Option<u32>,
+    ending: Ending,
+    stall: i32,
+    lock: i32,
+}
+
+/// By slice.
+type Weights = Vec<(usize, u64)>;
+
+impl Tree {
+    fn add(&mut self, path: impl Iterator<Item = NameId>) -> u32 {
+        path.fold(0, |parent, name| {
+            *self.nodes.entry((parent, name)).or_insert_with(|| {
+                self.name.push(name);
+                self.back.push(self.name.len() as u32 - parent);
+                self.name.len() as u32
+            })
+        })
+    }
+}
+
+impl Page {
+    pub fn of(profile: &Profile, opening: Opening, by: &[By]) -> Self {
+        let (capture, summary) = (&profile.capture, profile.summary());
+        let (recording, is_folded) = (&capture.recording, capture.is_all_folded());
+        let mut measured = profile.measured_views();
+        measured.truncate(MAX_MEASURED);
+        let mut views = match (recording.period_ns > 0, recording.has_waits) {
+            _ if is_folded => vec![opening.view.unwrap_or(StackView::Cpu)],
+            (false, false) if !measured.is_empty() => Vec::new(),
+            (_, false) => vec![StackView::Cpu],
+            (false, true) => vec![StackView::OffCpu, StackView::Wall, StackView::Wakers],
+            (true, true) => {
+                vec![StackView::Cpu, StackView::OffCpu, StackView::Wall, StackView::Wakers]
+            }
+        };
+        views.extend(&measured);
+        let address_space = measured.contains(&StackView::Faults).then(|| {
+            let mut space = profile.address_space();
+            space.segments.truncate(MAX_SEGMENTS);
+            space.segments.iter_mut().for_each(|it| it.pages.clear());
+            space
+        });
+        let described = views.iter().filter(|view| view.is_measured());
+        let described = described.map(|view| MeasuredView {
+            view: *view,
+            title: view.title(),
+            quantity: profile.unit(*view).quantity,
+            partial: profile.partial(*view),
+        });
+        let first_view = opening.view.filter(|view| views.contains(view)).unwrap_or(views[0]);
+        let (slicing, stalls) =
+            (Slicing::at_most(MAX_SLICES, profile.range.clone()), profile.stalls());
+        let (locks, lock_waits) = profile.locks_with_waits();
+        let mut page = Self {
+            title: text::heading(profile, &summary),
+            trust: text::trust(&summary),
+            warnings: capture.warnings.iter().map(|it| printable(it)).collect(),
+            measured: described.collect(),
+            address_space,
+            lifetimes: measured.contains(&StackView::Alloc).then(|| profile.lifetimes()),
+            timers: measured.contains(&StackView::Timers).then(|| profile.timers()),
+            views,
+            first_view,
+            first_table: opening.table,
+            is_folded,
+            shows_idle: profile.shows_idle(),
+            sample_ns: if is_folded && first_view != StackView::Cpu {
+                0
+            } else {
+                recording.period_ns
+            },
+            start_ns: slicing.range.start,
+            end_ns: slicing.range.end,
+            step_ns: slicing.step_ns,
+            slices: slicing.count(),
+            names: Vec::new(),
+            tree: Tree::default(),
+            processes: Vec::new(),
+            stalls: stalls.stalls.into_iter().chain(stalls.idle).collect(),
+            locks,
+            rows: Rows::default(),
+        };
+        let in_locks = (0..).zip(&lock_waits).flat_map(|(lock, waits)| {
+            waits.iter().map(move |it| (std::ptr::from_ref(it.wait).addr(), lock))
+        });
+        let rows = page.gather(profile, by, &slicing, &in_locks.collect());
+        let rows = page.without_the_lightest(rows);
+        page.add_rows(profile, rows);
+        page
+    }
+
+    /// `locks` are by the address of each wait.
+    fn gather(
+        &mut self,
+        profile: &Profile,
+        by: &[By],
+        slicing: &Slicing,
+        locks: &FxHashMap<usize, i32>,
+    ) -> Vec<(Key, Weights)> {
+        let (mut of_threads, mut processes) = (FxHashMap::default(), FxHashMap::default());
+        let (mut of_sites, mut rows) = (FxHashMap::default(), FxHashMap::<Key, Weights>::default());
+        let stalls = self.stalls.iter().enumerate();
+        let stalls: FxHashMap<_, i32> = stalls
+            .map(|(at, it)| {
+                ((it.comm.clone(), it.kind.clone(), it.place.clone(), it.is_idle), at as i32)
+            })
+            .collect();
+        let measured: Vec<StackView> =
+            self.measured.iter().map(|it| it.view).filter(|_| !self.is_folded).collect();
+        let mut take = |state: u8, event: Event| {
+            let who = profile.thread(event.thread);
+            let process = *of_threads.entry(event.thread).or_insert_with(|| {
+                let part = profile.capture.part_of(event.thread);
+                let comm =
+                    if part.is_folded { part.recording.target.clone() } else { process_name(who) };
+                let container = profile.container_of(who).unwrap_or(NO_CONTAINER.to_owned());
+                let process = Process {
+                    pid: who.pid,
+                    comm,
+                    container,
+                    roots: profile.roots(event.thread, by),
+                };
+                *processes.entry(process).or_insert_with_key(|process| {
+                    self.processes.push(process.clone());
+                    self.processes.len() as u32 - 1
+                })
+            });
+            let stack = Some(event.stack);
+            let mut key =
+                Key { process, state, stack, ending: event.ending, stall: NONE, lock: NONE };
+            if let Some(waited) = &event.waited {
+                let site = &waited.site;
+                // Sites live as long as this pass, and each is of one process's name.
+                key.stall = *of_sites.entry(std::rc::Rc::as_ptr(site)).or_insert_with(|| {
+                    let group =
+                        (process_name(who), site.kind.name(), site.place.clone(), site.is_idle);
+                    stalls.get(&group).copied().unwrap_or(NONE)
+                });
+                key.lock =
+                    locks.get(&std::ptr::from_ref(waited.wait).addr()).copied().unwrap_or(NONE);
+                key.ending =
+                    if waited.wait.is_runnable { key.ending } else { Ending::with_waker(waited) };
+            }
+            let weights = rows.entry(key).or_default();
+            weights.extend(slicing.spread(&event.times, event.ns));
+            if weights.len() > 4 * MAX_SLICES {
+                sum_by_slice(weights);
+            }
+        };
+        profile.for_each_event(StackView::Wall, |event| take(event.state() as u8, event));
+        for (state, view) in (MEASURED_STATE..).zip(measured) {
+            profile.for_each_event(view, |event| take(state, event));
+        }
+        rows.into_iter().collect()
+    }
+
+    fn without_the_lightest(&mut self, mut rows: Vec<(Key, Weights)>) -> Vec<(Key, Weights)> {
+        if rows.len() > MAX_ROWS {
+            // Each view has a unit of its own, so a row counts by its share.
+            let weight = |weights: &Weights| hotwait_capture::sum(weights.iter().map(|it| it.1));
+            let (view_of, mut totals) =
+                (|key: &Key| key.state.max(MEASURED_STATE - 1), FxHashMap::<u8, f64>::default());
+            rows.iter().for_each(|(key, weights)| {
+                *totals.entry(view_of(key)).or_default() += weight(weights) as f64
+            });
+            rows.sort_by_cached_key(|(key, weights)| {
+                Reverse((weight(weights) as f64 / totals[&view_of(key)]).to_bits())
+            });
+            self.warnings.push(format!(
+                "The {} lightest stacks stand as {LIGHT_STACKS}. A filter, such as --pid or --from, leaves fewer.",
+                thousands((rows.len() - MAX_ROWS) as u64)
+            ));
+            let mut light = FxHashMap::<Key, Weights>::default();
+            for (key, weights) in rows.split_off(MAX_ROWS) {
+                let ending = if let Ending::Waker(kind, ..) = key.ending {
+                    Ending::Waker(kind, None, false)
+                } else {
+                    key.ending
+                };
+                light.entry(Key { stack: None, ending, ..key }).or_default().extend(weights);
+            }
+            rows.extend(light);
+        }
+        rows.sort_by_key(|(key, _)| (key.stack, key.process));
+        rows
+    }
+
+    fn add_rows(&mut self, profile: &Profile, rows: Vec<(Key, Weights)>) {
+        // Only the names that are used get a number.
+        let (mut names, mut renumbered) =
+            (NameTable::default(), vec![None; profile.names().all().len()]);
+        let mut endings = FxHashMap::default();
+        for (key, mut weights) in rows {
+            let mut path: Vec<NameId> = match key.stack {
+                Some(stack) => profile
+                    .frames(stack)
+                    .map(|id| {
+                        *renumbered[id.index()]
+                            .get_or_insert_with(|| names.id(profile.names()[id].clone()))
+                    })
+                    .collect(),
+                None => vec![names.id(Name::label(LIGHT_STACKS))],
+            };
+            path.extend(
+                self.processes[key.process as usize]
+                    .roots
+                    .iter()
+                    .rev()
+                    .map(|it| names.id(it.clone())),
+            );
+            let (label, waker) = *endings.entry(key.ending).or_insert_with(|| {
+                let mut ending = profile.ending(key.ending).into_iter().map(|it| names.id(it));
+                (ending.next(), self.tree.add(ending))
+            });
+            let rows = &mut self.rows;
+            rows.process.push(key.process);
+            rows.state.push(key.state);
+            rows.path.push(self.tree.add(path.into_iter().rev().chain(label)));
+            rows.waker.push(waker);
+            rows.stall.push(key.stall);
+            rows.lock.push(key.lock);
+            sum_by_slice(&mut weights);
+            let runs = weights.chunk_by(|first, next| (first.0 + 1, first.1) == *next);
+            rows.runs.push(runs.clone().count() as u32);
+            rows.weights.extend(runs.flat_map(|run| [run[0].0 as u64, run.len() as u64, run[0].1]));
+        }
+        self.names = names.all().iter().map(|name| (printable(&name.text), name.kind)).collect();
+    }
+}
+
+fn sum_by_slice(weights: &mut Weights) {
+    weights.sort_unstable();
+    weights.dedup_by(|next, kept| {
+        kept.1 = kept.1.saturating_add(if next.0 == kept.0 { next.1 } else { 0 });
+        next.0 == kept.0
+    });
+}

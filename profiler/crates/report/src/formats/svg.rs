@@ -1,0 +1,106 @@
+//! Flame graphs, drawn by inferno.
+
+use super::folded;
+use crate::model::diff::Comparison;
+use crate::model::stacks::{StackView, Stacks};
+use crate::model::{Quantity, Unit};
+use hotwait_text::{printable, thousands};
+use inferno::flamegraph::color::{BasicPalette, Palette};
+use inferno::flamegraph::{Options, from_lines};
+use std::io::{self, Write};
+
+const NO_BREAK_SPACE: &str = "\u{a0}";
+
+/// `why_empty` is drawn in place of a graph that would have nothing in it.
+pub fn write(
+    stacks: &Stacks,
+    subtitle: &str,
+    why_empty: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (title, palette) = match stacks.view {
+        StackView::Cpu => (stacks.view.title(), BasicPalette::Hot),
+        StackView::OffCpu => (stacks.view.title(), BasicPalette::Io),
+        StackView::Wall => (stacks.view.title(), BasicPalette::Purple),
+        StackView::Wakers => ("Waiters, under what woke them".to_owned(), BasicPalette::Aqua),
+        StackView::Faults | StackView::Alloc | StackView::Unfreed => {
+            (stacks.view.title(), BasicPalette::Mem)
+        }
+        StackView::Timers | StackView::Counter(_) => (stacks.view.title(), BasicPalette::Orange),
+    };
+    let (mut options, unit) =
+        options(&title, subtitle, stacks.unit, stacks.rows().map(|(_, ns)| ns));
+    options.colors = Palette::Basic(palette);
+    // inferno draws no frame that is narrower, but would take long over their callees.
+    let mut folded = folded::Lines::of(stacks);
+    folded.cut_frames_under((100.0 / options.min_width) as u64);
+    let lines =
+        folded.iter().map(|(frames, ns)| format!("{} {}", guard(&frames), unit.rounded(ns)));
+    draw(options, lines.collect(), why_empty, out)
+}
+
+/// In the shape of the second profile.
+pub fn write_diff(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = comparison.stacks(folded::spell);
+    let (options, unit) = options(
+        &format!("{}, after the change", comparison.view.title()),
+        "Red frames grew and blue ones shrank. A change within the sampling noise is white, and reads 0.",
+        comparison.unit,
+        stacks.iter().map(|(_, pair, _)| pair.ns[1]),
+    );
+    let mut lines = Vec::new();
+    for (frames, pair, is_noise) in stacks {
+        let [before, after] = pair.ns.map(|ns| unit.rounded(ns));
+        let before = if is_noise { after } else { before };
+        lines.extend((after > 0).then(|| format!("{} {before} {after}", guard(&frames))));
+    }
+    draw(options, lines, "the second profile has no stacks", out)
+}
+
+/// With a unit in which all of these amounts are whole, as inferno needs.
+fn options(
+    title: &str,
+    subtitle: &str,
+    unit: Unit,
+    amounts: impl Iterator<Item = u64>,
+) -> (Options<'static>, Unit) {
+    let mut options = Options::default();
+    options.title = title.to_owned();
+    options.subtitle = Some(printable(subtitle));
+    options.deterministic = true;
+    let (name, divisor) = (
+        if unit.quantity == Quantity::Time { "µs" } else { unit.name() },
+        unit.divisor_for(amounts),
+    );
+    options.count_name =
+        if divisor == 1 { name.to_owned() } else { format!("{name}/{}", thousands(divisor)) };
+    (options, Unit { ns: (unit.ns / divisor).max(1), ..unit })
+}
+
+fn draw(
+    mut options: Options,
+    mut lines: Vec<String>,
+    why_empty: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if lines.is_empty() {
+        options.count_name = "notice".to_owned();
+        let notice = printable(&format!("Nothing to show: {why_empty}.")).replace(';', ",");
+        lines.push(format!("{} 1", guard(&notice)));
+    }
+    from_lines(&mut options, lines.iter().map(String::as_str), out).map_err(io::Error::other)
+}
+
+/// inferno takes a line that opens with `# ` for a comment, and a number at a line's end for a
+/// second weight.
+fn guard(frames: &str) -> String {
+    let mut frames = frames.to_owned();
+    let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    if let Some(space) = frames.rfind(' ').filter(|space| is_number(&frames[space + 1..])) {
+        frames.replace_range(space..=space, NO_BREAK_SPACE);
+    }
+    if frames.trim_start().starts_with("# ") {
+        frames = frames.replacen("# ", &format!("#{NO_BREAK_SPACE}"), 1);
+    }
+    frames
+}

@@ -1,0 +1,104 @@
+//! A process's own view of the machine: its root, its pid and its user. Its files and sockets are
+//! reached only through that, and believed only if they are its own.
+
+use super::Started;
+use anyhow::{Context, Result, ensure};
+use hotwait_sys::clock::time_of;
+use hotwait_sys::files;
+use hotwait_sys::procfs;
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A process's start and a file's change are both noted by coarse clocks.
+const CLOCKS_DIFFER_NS: u64 = 30_000_000;
+const TMP: &str = "/tmp";
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct ProcessRoot {
+    pub pid: u32,
+    /// In its own PID namespace.
+    pub inner_pid: u32,
+    pub user: u32,
+    /// Since boot, as /proc has it.
+    pub start_ticks: u64,
+    start_ns: u64,
+    pub started: Arc<Started>,
+    root: Arc<File>,
+    /// Once a container has ended, its root leads to no other mount.
+    tmp: Option<Arc<File>>,
+    pub working_folder: Arc<File>,
+}
+
+impl ProcessRoot {
+    pub fn of(pid: u32) -> Result<Self> {
+        let handle = |name| files::handle(Path::new(&format!("/proc/{pid}/{name}"))).map(Arc::new);
+        let last_number = |name| {
+            let numbers = procfs::status_field(pid, name).context("it has ended")?;
+            anyhow::Ok(numbers.split_whitespace().next_back().unwrap_or_default().parse()?)
+        };
+        let (start_ticks, start_ns) = procfs::start_of(pid).context("it has ended")?;
+        let root = handle("root")?;
+        Ok(Self {
+            pid,
+            inner_pid: last_number("NSpid")?,
+            user: last_number("Uid")?,
+            start_ticks,
+            start_ns,
+            started: Started::of(pid)?.into(),
+            tmp: files::handle_in(&root, Path::new(TMP)).ok().map(Arc::new),
+            root,
+            working_folder: handle("cwd")?,
+        })
+    }
+
+    /// A guess, for a descendant that ended before it could be looked at.
+    pub fn for_descendant(&self, pid: u32) -> Self {
+        Self { pid, inner_pid: pid, start_ticks: 0, ..self.clone() }
+    }
+
+    pub fn is_guessed(&self) -> bool {
+        self.start_ticks == 0
+    }
+
+    pub fn is_alive(&self) -> bool {
+        procfs::start_of(self.pid).is_some_and(|(ticks, _)| ticks == self.start_ticks)
+    }
+
+    pub fn handle(&self, path: impl AsRef<Path>) -> io::Result<File> {
+        match (&self.tmp, path.as_ref().strip_prefix(TMP)) {
+            (Some(tmp), Ok(rest)) => files::handle_in(tmp, &Path::new(".").join(rest)),
+            _ => files::handle_in(&self.root, path.as_ref()),
+        }
+    }
+
+    pub fn may_own(&self, file: &Metadata) -> bool {
+        [self.user, 0].contains(&file.uid())
+    }
+
+    /// Whether the file has changed since the process began.
+    pub fn may_have_changed(&self, file: &Metadata) -> bool {
+        let changed_ns =
+            file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec());
+        time_of(changed_ns).saturating_add(CLOCKS_DIFFER_NS) >= self.start_ns
+    }
+
+    /// Nothing is sent before it is known that the process itself listens there.
+    pub fn connect(&self, path: &Path) -> Result<UnixStream> {
+        let cannot = || format!("can't connect to its {}", hotwait_text::quoted(path));
+        let socket = self.handle(path).with_context(cannot)?;
+        ensure!(self.may_own(&socket.metadata()?), "its socket is another user's");
+        let stream = UnixStream::connect(files::path_of(&socket)).with_context(cannot)?;
+        let listener = getsockopt(&stream, PeerCredentials)?.pid();
+        ensure!(listener as u32 == self.pid, "another process listens on its socket");
+        stream.set_read_timeout(Some(ANSWER_WITHIN))?;
+        stream.set_write_timeout(Some(ANSWER_WITHIN))?;
+        Ok(stream)
+    }
+}

@@ -1,0 +1,19 @@
+//! System calls, `/proc`, other people's files, and the sandbox of the symbolizer's worker.
+
+#![expect(unsafe_code, reason = "it makes raw system calls")]
+
+pub mod clock;
+pub mod cpus;
+pub mod descriptors;
+pub mod fd;
+pub mod files;
+pub mod http;
+pub mod inherited;
+pub mod launch;
+pub mod memory;
+pub mod procfs;
+pub mod region;
+mod relay;
+pub mod signals;
+pub mod vdso;
+mod witness;

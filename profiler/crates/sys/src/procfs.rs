@@ -1,0 +1,146 @@
+//! Reading /proc. Paths and names in it are bytes, which rules out the usual libraries.
+
+use crate::clock::{now_ns, since_boot_ns};
+use crate::region::{Identity, Region};
+use nix::sys::signal::Signal;
+use std::fmt::Display;
+use std::io::Read;
+use std::{fs, io};
+
+const TICK_NS: u64 = 10_000_000;
+
+pub fn status_field(process: impl Display, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
+
+/// Whether one of its masks, such as `SigIgn`, holds the signal.
+pub fn has_signal(process: impl Display, mask: &str, signal: Signal) -> bool {
+    let mask = status_field(process, mask).and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+    mask.unwrap_or(0) >> (signal as u32 - 1) & 1 != 0
+}
+
+/// One of the numbers in its `stat`, as proc(5) counts the fields.
+pub fn stat_field(process: impl Display, number: usize) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
+    // The second is its name, which may hold anything.
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    after_name.split_whitespace().nth(number.checked_sub(3)?)?.parse().ok()
+}
+
+/// In ticks since boot, and by the probes' clock.
+pub fn start_of(pid: u32) -> Option<(u64, u64)> {
+    const START_TIME: usize = 22;
+    let ticks = stat_field(pid, START_TIME)?;
+    let age_ns = since_boot_ns().saturating_sub(ticks.saturating_mul(TICK_NS));
+    Some((ticks, now_ns().saturating_sub(age_ns)))
+}
+
+/// Its arguments, each with its NUL, up to one byte more than `most`.
+pub fn command_line(pid: u32, most: usize) -> io::Result<Vec<u8>> {
+    let mut arguments = Vec::new();
+    fs::File::open(format!("/proc/{pid}/cmdline"))?
+        .take(most as u64 + 1)
+        .read_to_end(&mut arguments)?;
+    Ok(arguments)
+}
+
+/// It leads to the very file that is mapped there.
+pub fn mapped_file(tid: u32, addresses: &std::ops::Range<u64>) -> std::path::PathBuf {
+    format!("/proc/{tid}/map_files/{:x}-{:x}", addresses.start, addresses.end).into()
+}
+
+pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
+    status_bytes(pid, "VmHWM")
+}
+
+/// Of all CPUs, since boot.
+pub fn context_switches() -> Option<u64> {
+    fs::read_to_string("/proc/stat")
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix("ctxt ")?.parse().ok())
+}
+
+pub fn status_bytes(process: impl Display, name: &str) -> Option<u64> {
+    status_field(process, name)?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
+}
+
+/// The time that the hypervisor has kept from all CPUs since boot.
+pub fn steal_ns() -> Option<u64> {
+    let stat = io::BufReader::new(fs::File::open("/proc/stat").ok()?);
+    let totals = io::BufRead::lines(stat).next()?.ok()?;
+    totals.split_whitespace().nth(8)?.parse::<u64>().ok()?.checked_mul(TICK_NS)
+}
+
+/// A process's executable ranges, and the thread that showed them: a leader that has exited
+/// shows none. Code that may be a copy comes with the files on either side of it.
+pub type Regions = io::Result<(u32, Vec<Region>)>;
+
+pub fn regions(pid: u32) -> Regions {
+    let read = |tid: u32| -> io::Result<Vec<Region>> {
+        let maps = fs::read(format!("/proc/{tid}/maps"))?;
+        Ok(code_in(&maps))
+    };
+    let of_leader = read(pid)?;
+    if !of_leader.is_empty() {
+        return Ok((pid, of_leader));
+    }
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?;
+    let mut threads = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let found = threads.find_map(|tid| Some((tid, read(tid).ok().filter(|it| !it.is_empty())?)));
+    found.ok_or(io::ErrorKind::NotFound.into())
+}
+
+fn code_in(maps: &[u8]) -> Vec<Region> {
+    let (mut found, mut last_file, mut follows_copy) = (Vec::new(), None, false);
+    let as_landmark = |file| Region { is_code: false, ..file };
+    for line in maps.split(|byte| *byte == b'\n') {
+        let Some(region) = parse_region(line) else { continue };
+        let has_no_name = region.is_anonymous() || line.ends_with(b" (deleted)");
+        if region.is_code && has_no_name && !region.is_kernels_own() {
+            found.extend(last_file.take().map(as_landmark));
+            follows_copy = true;
+        } else if !region.is_anonymous() {
+            found.extend(std::mem::take(&mut follows_copy).then(|| as_landmark(region.clone())));
+            last_file = Some(region.clone());
+        }
+        found.extend(region.is_code.then_some(region));
+    }
+    found
+}
+
+fn parse_region(line: &[u8]) -> Option<Region> {
+    let mut fields = line.splitn(6, |byte| *byte == b' ');
+    let mut next = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = next()?.split_once('-')?;
+    let is_code = next()?.contains('x');
+    let file_offset = hex(next()?)?;
+    let (major, minor) = next()?.split_once(':')?;
+    let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+    let identity = Identity::Inode { device, number: next()?.parse().ok()? };
+    let path = fields.next().unwrap_or_default().trim_ascii_start();
+    // A newline is the one byte that the kernel escapes here.
+    let path = regex::bytes::Regex::replace_all(&NEWLINE, path, &b"\n"[..]);
+    Some(Region { is_code, ..Region::new(hex(start)?..hex(end)?, file_offset, identity, &path) })
+}
+
+static NEWLINE: std::sync::LazyLock<regex::bytes::Regex> =
+    std::sync::LazyLock::new(|| regex::bytes::Regex::new(r"\\012").expect("a valid pattern"));
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_keep_their_bytes() {
+        let line = b"7f00-7fff r-xp 00001000 fe:01 42     /a b/gr\xf6\xdfe\\012/x (deleted)";
+        let identity = Identity::Inode { device: libc::makedev(0xfe, 1), number: 42 };
+        let expected = Region::new(0x7f00..0x7fff, 0x1000, identity, b"/a b/gr\xf6\xdfe\n/x");
+        assert_eq!(parse_region(line), Some(expected));
+        assert_eq!(code_in(b"7f00-7fff rw-p 00000000 00:00 0 "), []);
+    }
+}
