@@ -1,6 +1,6 @@
 //! Errors that set an exit status of their own. Any other error is hotwait's failure.
 
-use crate::words::{listed, quoted};
+use crate::quoting::{listed, quoted};
 use std::fmt;
 
 pub const WRONG_CALL: u8 = 2;
