@@ -37,6 +37,21 @@ impl Format {
     }
 }
 
+/// For `record -o`: the capture's path, and the format of the report that `output` names, if it
+/// names one. The capture then goes beside that report.
+#[allow(dead_code, reason = "TEMPORARY")]
+pub fn capture_and_report(output: &Path) -> (PathBuf, Option<Format>) {
+    match Format::of_path(output) {
+        Some(Format::Pprof) => {
+            (output.with_extension("").with_extension("hotwait"), Some(Format::Pprof))
+        }
+        Some(format @ (Format::Svg | Format::Folded | Format::Html)) => {
+            (output.with_extension("hotwait"), Some(format))
+        }
+        _ => (output.to_owned(), None),
+    }
+}
+
 pub struct Destination {
     pub format: Format,
     /// `None` for stdout.
@@ -44,6 +59,11 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// For plain text.
+    pub fn stdout() -> Self {
+        Self { format: Format::Text, file: None }
+    }
+
     pub fn file(file: NewFile, format: Format) -> Self {
         Self { format, file: Some(file) }
     }

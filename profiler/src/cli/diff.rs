@@ -22,15 +22,15 @@ use std::path::{Path, PathBuf};
   hotwait diff /var/lib/hotwait --before 03:00..03:05 --after 03:10..03:15
   hotwait diff main.hotwait branch.hotwait --focus '^handle_request$' --fail-above 5%")]
 pub struct Arguments {
-    /// A capture, folded text or an agent's folder; - for stdin
+    /// A capture, folded text or an agent's directory; - for stdin
     before: PathBuf,
-    /// The one to compare it with [default: the same, for two stretches of it]
+    /// The one to compare it with [default: the same, for two time ranges of it]
     #[arg(required_unless_present_all = ["stretch_before", "stretch_after"])]
     after: Option<PathBuf>,
-    /// Only this stretch of BEFORE
+    /// Only this time range of BEFORE
     #[arg(long = "before", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
     stretch_before: Option<TimeRange>,
-    /// Only this stretch of AFTER
+    /// Only this time range of AFTER
     #[arg(long = "after", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
     stretch_after: Option<TimeRange>,
     /// Which stacks: one of these, or a recorded counter's name
@@ -58,7 +58,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let (output, format) = Destination::choose(arguments.output.as_deref(), arguments.format);
     if !matches!(format, Format::Text | Format::Json | Format::Svg | Format::Folded) {
         return Err(wrong_call(
-            "a difference has no such format\n  Use text, json, svg or folded.",
+            "a diff can't be written in that format\n  Use text, json, svg or folded.",
         ));
     }
     let files = [

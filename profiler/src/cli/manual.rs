@@ -1,6 +1,6 @@
 //! `hotwait completions` and `hotwait man`
 
-use super::destination::{Destination, Format};
+use super::destination::Destination;
 use anyhow::{Context, Result};
 use hotwait_text::{quoted, say};
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ pub struct Completions {
   hotwait man | man -l -
   hotwait man ~/.local/share/man/man1")]
 pub struct Man {
-    /// Write a page for each command into this folder [default: the main page, to stdout]
+    /// Write a page for each command into this directory [default: the main page, to stdout]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 }
@@ -28,7 +28,7 @@ pub fn completions(arguments: &Completions, mut command: clap::Command) -> Resul
     // The generator panics where it can't write.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut command, "hotwait", &mut script);
-    Destination::new(None, Format::Text, &[])?.write(|out| out.write_all(&script))
+    Destination::stdout().write(|out| out.write_all(&script))
 }
 
 pub fn man(arguments: &Man, command: clap::Command) -> Result<()> {
@@ -39,9 +39,9 @@ pub fn man(arguments: &Man, command: clap::Command) -> Result<()> {
             .source(concat!("hotwait ", env!("CARGO_PKG_VERSION")))
     };
     let Some(folder) = &arguments.folder else {
-        return Destination::new(None, Format::Text, &[])?.write(|out| page(&command).render(out));
+        return Destination::stdout().write(|out| page(&command).render(out));
     };
-    let cannot = || format!("can't write into {}; name another folder", quoted(folder));
+    let cannot = || format!("can't write into {}; name another directory", quoted(folder));
     std::fs::create_dir_all(folder).with_context(cannot)?;
     for command in [&command].into_iter().chain(command.get_subcommands()) {
         // Unlike a report, these are for everyone to read.

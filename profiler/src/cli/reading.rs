@@ -26,7 +26,7 @@ pub struct Reading {
     /// Add this frame at the root of each stack
     #[arg(long, value_delimiter = ',', help_heading = "Frames")]
     pub by: Vec<By>,
-    /// Name frames again, from the files in this folder that have a recorded build id; repeatable
+    /// Symbolize frames again, from the files in this directory that have a recorded build id; repeatable
     #[arg(long, value_name = "DIR", help_heading = "Frames")]
     symbol_dir: Vec<PathBuf>,
     #[command(flatten, next_help_heading = "Filters")]
@@ -65,7 +65,7 @@ struct Filters {
     /// Only waits at least this long
     #[arg(long, value_name = "T", value_parser = values::nanoseconds)]
     min_wait: Option<u64>,
-    /// Idle waits, such as a pool's for work [default: hidden only in the overview and the page]
+    /// Idle waits, such as a pool's for work [default: hidden only in the overview and the HTML report]
     #[arg(long)]
     idle: Option<Idle>,
     /// More rules that tell idle waits from stalls
@@ -112,7 +112,7 @@ impl Reading {
                     continue;
                 };
                 let places = SearchPaths::new(&self.symbol_dir)?;
-                progress::during("Naming frames", || hotwait_symbolize::complete(capture, places));
+                progress::during("Symbolizing", || hotwait_symbolize::complete(capture, places));
                 for warning in capture.warnings.iter_mut().filter(|_| files.len() > 1) {
                     *warning = format!("{}: {warning}", quoted(path));
                 }
@@ -210,7 +210,7 @@ impl Reading {
         match flags.find(|flag| !FIT.contains(&flag.trim_start_matches('-'))) {
             None => Ok(()),
             Some(flag) => Err(wrong_call(format!(
-                "{} is folded text, which has only stacks, and nothing for {} to go by\n  Use --focus, --exclude, or --comm for the first frame.",
+                "{} is folded text, which has only stacks, so {} can't be applied to it\n  Use --focus, --exclude, or --comm for the first frame.",
                 quoted(path),
                 printable(&flag)
             ))),

@@ -23,7 +23,7 @@ const MAX_SLICES: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum View {
-    /// Stacks, by clock samples
+    /// Stacks, by CPU samples
     Cpu,
     /// Stacks, by microseconds blocked or runnable
     OffCpu,
@@ -43,7 +43,7 @@ enum View {
     Timers,
     /// Table: page faults by segment and page
     AddressSpace,
-    /// Table: how long each site's blocks lived
+    /// Table: how long the blocks of each allocation site lived
     Lifetimes,
     /// Table: each function's self and total weight; its callers and callees under --focus
     Functions,
@@ -55,13 +55,13 @@ enum View {
     Summary,
     /// Table: contended locks, their waiters, and who released them
     Locks,
-    /// Table: waits by place, the longest ones, and the chain behind each
+    /// Table: waits by call site, the longest ones, and the chain of wakers behind each
     Stalls,
     /// Table: who waited for a CPU, and who had it meanwhile
     Runqueue,
     /// Table: the tree of processes, with their times
     Processes,
-    /// Table: each file's share of the samples, and where its names were looked for
+    /// Table: each file's share of the samples, and where its symbols were looked for
     Modules,
 }
 
@@ -76,22 +76,22 @@ enum View {
   hotwait report monday.hotwait tuesday.hotwait -o both.pb.gz
   offcputime -f 10 | hotwait report - --view off-cpu -o waits.svg")]
 pub struct Arguments {
-    /// Captures, folded text or an agent's folder, which are merged; - for stdin
+    /// Captures, folded text or an agent's directory, which are merged; - for stdin
     #[arg(default_value = DEFAULT_CAPTURE, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to show: one of these, or a recorded counter's name [default: an overview as text or html, else cpu]
     #[arg(long, value_parser = OrCounter(View::Counter), help_heading = "What to show")]
     view: Option<View>,
-    /// The stacks that `functions` or `lines` is of [default: cpu]
+    /// The stack view that `functions` or `lines` summarizes [default: cpu]
     #[arg(long, value_name = "VIEW", value_parser = OrCounter(StackView::Counter), help_heading = "What to show")]
     of: Option<StackView>,
-    /// Show `lines` in their source
+    /// Show `lines` as annotated source code
     #[arg(long, help_heading = "What to show")]
     source: bool,
-    /// Look for that source in this folder too; repeatable
+    /// Look for that source in this directory too; repeatable
     #[arg(long, value_name = "DIR", help_heading = "What to show")]
     source_dir: Vec<PathBuf>,
-    /// The length of each slice of `timeline` [default: what gives 40 at most]
+    /// The length of each slice of `timeline` [default: a round length that gives up to 40 slices]
     #[arg(long, value_name = "T", value_parser = values::nanoseconds, help_heading = "What to show")]
     step: Option<u64>,
     /// [default: by the extension of -o, else text]
@@ -215,7 +215,7 @@ fn check_call(arguments: &Arguments, view: Option<View>, format: Format) -> Resu
     }
     match arguments.source_dir.iter().find(|folder| !folder.is_dir()) {
         Some(path) => Err(wrong_call(format!(
-            "{} is no folder\n  Give --source-dir the top of the source tree.",
+            "{} is not a directory\n  Give --source-dir the top of the source tree.",
             quoted(path)
         ))),
         None => Ok(()),
@@ -248,7 +248,7 @@ fn check_parts(capture: &mut Capture, view: Option<View>) -> Result<()> {
         it.recording.has_waits != capture.recording.has_waits || it.recording.period_ns < period_ns
     }) {
         warnings.push(
-            "some of the captures lack the clock or the waits, so a view may have only the others"
+            "some of the captures were recorded with --no-clock or --no-waits, so a view may show only the others"
                 .to_owned(),
         );
     }

@@ -123,7 +123,7 @@ impl App {
             ),
             2 => Body::Table(
                 text::lock_table(&profile.locks(), MAX_ROWS),
-                "No thread waited for a mutex, a rwlock, a GIL or a kernel lock. Go's and tokio's can't be seen.",
+                "No thread waited for a mutex, a rwlock, a GIL or a kernel lock. Go's and tokio's locks are not shown.",
             ),
             _ => match stacks() {
                 stacks if stacks.total_ns() == 0 => Body::Table(Table::new(&[]), NOTHING),

@@ -9,7 +9,8 @@ fn it_names_the_cause_within_any_screen() {
         let text = desk.shell(&format!("COLUMNS={width} LINES={height} hotwait report")).stdout;
         assert!(text.lines().count() < height, "{text}");
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
-        for words in ["complete", "stalled", "fetch_stock", "deliver", "FUNCTION", "Next:"] {
+        for words in ["reach their root", "stalled", "fetch_stock", "deliver", "FUNCTION", "Next:"]
+        {
             assert!(text.contains(words), "no {words} in:\n{text}");
         }
     }

@@ -22,7 +22,7 @@ struct Listed {
 pub fn open(folder: &Path, stretch: TimeRange) -> Result<(Vec<Capture>, TimeRange)> {
     let (name, mut warnings) = (quoted(folder), Vec::new());
     let entries = fs::read_dir(folder).with_context(|| {
-        format!("can't open {name}; an agent's folder is private to its user, so try sudo")
+        format!("can't open {name}; an agent's directory is private to its user, so try sudo")
     })?;
     let paths = entries
         .flatten()
@@ -60,7 +60,7 @@ pub fn open(folder: &Path, stretch: TimeRange) -> Result<(Vec<Capture>, TimeRang
         let cause =
             warnings.first().map_or(String::new(), |first| format!(" that can be read ({first})"));
         anyhow::bail!(
-            "{name} is a folder that has no captures{cause}\n  Name an agent's --dir, or the file that `hotwait record` wrote."
+            "{name} is a directory that has no captures{cause}\n  Name an agent's --dir, or the file that `hotwait record` wrote."
         );
     };
     // An agent is most likely writing it.
@@ -97,7 +97,7 @@ pub fn open(folder: &Path, stretch: TimeRange) -> Result<(Vec<Capture>, TimeRang
     if captures.is_empty() || from_ns >= to_ns {
         damage.iter().for_each(|(_, warning)| warn(warning));
         return Err(wrong_call(format!(
-            "--from and --to leave nothing of {name}\n  It reaches from {} to {}: give a stretch inside that. \
+            "--from and --to leave nothing of {name}\n  It reaches from {} to {}: give a time range inside that. \
              A time such as -10m counts back from its end.",
             local(first_ns),
             local(last_ns)

@@ -102,7 +102,7 @@ impl Capture {
         capture.close_open_waits();
         if reader.repairs > 0 {
             capture.warnings.push(format!(
-                "the capture was damaged in {}, which its checksums have put right",
+                "the capture was damaged in {}, and was repaired from its checksums",
                 counted(reader.repairs, "byte")
             ));
         }

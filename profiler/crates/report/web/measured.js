@@ -114,7 +114,7 @@ function timerTable(selection) {
   const notes = (data.timers?.untimed ?? []).map((it) => `${it.name}: ${it.explanation}.`);
   notes.unshift(...partialNotes(data.timers?.partial));
   const headings = [">Calls", ">Unfinished", ">Total", ">On the CPU", ">p50", ">p99", ">Max"];
-  return { headings: [...headings, ">Probes, taken off", "Function"], rows, notes };
+  return { headings: [...headings, ">Probe overhead", "Function"], rows, notes };
 }
 
 /** @type {(table: (selection: Selection) => Table) => (selection: Selection) => Table} */

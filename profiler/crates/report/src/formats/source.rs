@@ -66,6 +66,6 @@ fn find(path: &Path, folders: &[PathBuf], built_unix_ns: i64) -> Result<Source, 
         })
     };
     read().map_err(|error| {
-        format!("can't read {}: {error}. Give its folder with --source-dir", quoted(&place))
+        format!("can't read {}: {error}. Give its directory with --source-dir", quoted(&place))
     })
 }

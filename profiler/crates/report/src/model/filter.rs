@@ -107,7 +107,7 @@ impl Filter {
         if from >= to || from > 0 && from >= capture.end_ns {
             return Err(wrong_call(format!(
                 "--from and --to leave nothing of the recording\n  It began at {} and lasted {}: give \
-                 a stretch inside that. A time such as -10m counts back from its end.",
+                 a time range inside that. A time such as -10m counts back from its end.",
                 date(capture.parts[0].recording.start_local_ns()),
                 duration(capture.end_ns)
             )));

@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 
 /// The stacks that are listed for each lock, on each side.
 const MAX_STACKS: usize = 20;
-const UNSEEN: &str = "Locks that park a task and no thread, such as Go's and tokio's, can't be seen \
-    here, and nor can spinlocks.";
+const UNSEEN: &str = "Locks that suspend a task without blocking its thread, such as Go's and \
+    tokio's, are not shown. Nor are spinlocks.";
 
 #[derive(Serialize)]
 pub struct Locks {

@@ -249,7 +249,7 @@ impl Profile {
             listed.splice(MAX_LISTED.., ["and more: see --view summary".into()]);
         }
         let has = if listed.is_empty() {
-            "none that they could ask about".to_owned()
+            "no threads of that kind".to_owned()
         } else {
             listed.join(", ")
         };

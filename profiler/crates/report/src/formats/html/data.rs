@@ -274,7 +274,7 @@ impl Page {
                 Reverse((weight(weights) as f64 / totals[&view_of(key)]).to_bits())
             });
             self.warnings.push(format!(
-                "The {} lightest stacks stand as {LIGHT_STACKS}. A filter, such as --pid or --from, leaves fewer.",
+                "The {} lightest stacks are summed under {LIGHT_STACKS}. A filter, such as --pid or --from, leaves fewer.",
                 thousands((rows.len() - MAX_ROWS) as u64)
             ));
             let mut light = FxHashMap::<Key, Weights>::default();

@@ -15,10 +15,12 @@ pub fn diff(comparison: &Comparison, screen: Screen, out: &mut dyn Write) -> io:
         (comparison.view.title(), unit.show(total.ns[0]), unit.show_in_full(total.ns[1]));
     let verdict = match total.is_noise() {
         _ if comparison.is_normalized => {
-            format!("{after}. The first profile is scaled to that")
+            format!("{after}. The first profile is scaled to this total")
         }
-        true => format!("{before}, then {after}, which is within the sampling noise"),
-        false => format!("{before}, then {after}: {}, {}", change(total, unit), ratio(total)),
+        true => format!("{before} before, {after} after (within the sampling noise)"),
+        false => {
+            format!("{before} before, {after} after ({}, {})", change(total, unit), ratio(total))
+        }
     };
     screen.write_wrapped(&format!("{title}: {verdict}."), out)?;
 
@@ -33,7 +35,7 @@ pub fn diff(comparison: &Comparison, screen: Screen, out: &mut dyn Write) -> io:
     };
     let mut table = Table::new(&[">SELF", ">BEFORE?", ">AFTER?", ">TOTAL", ">", "FUNCTION"]);
     table.add_some(functions.into_iter().map(row), MAX_ROWS);
-    table.write_on(screen, "Changes, with ~ where they are within the sampling noise", out)
+    table.write_on(screen, "Changes by function (~ marks a change within the sampling noise)", out)
 }
 
 fn marks(pair: Pair) -> String {

@@ -51,7 +51,7 @@ pub fn lines(
         .map(|it| vec![unit.show(it.ns), percent(it.ns, total_ns), it.function.clone()]);
     table.add_some(rows, MAX_UNPLACED);
     let share = percent(sum(view.without_lines.iter().map(|it| it.ns)), total_ns);
-    table.write_on(screen, &format!("Without lines: {share}"), out)?;
+    table.write_on(screen, &format!("Without line information: {share}"), out)?;
     if view.lines.is_empty() && total_ns > 0 {
         writeln!(out)?;
         let cure = if view.is_from_agent {

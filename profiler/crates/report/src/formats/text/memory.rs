@@ -75,7 +75,7 @@ pub fn lifetimes(view: &Lifetimes, screen: Screen, out: &mut dyn Write) -> io::R
         "SITE",
     ]);
     table.add_some(view.sites.iter().map(row), MAX_ROWS);
-    table.write_on(screen, "How long each site's blocks lived, of those that were freed", out)?;
+    table.write_on(screen, "Allocation sites, with the lifetimes of their freed blocks", out)?;
     let unknown = sum(view.sites.iter().map(|it| it.unknown_bytes));
     if unknown > 0 {
         let note =
@@ -99,5 +99,9 @@ pub fn lifetimes(view: &Lifetimes, screen: Screen, out: &mut dyn Write) -> io::R
     let mut table =
         Table::new(&[">ALLOCATED", ">SURVIVED", ">GEN 0", ">GEN 1", ">GEN 2", "PROCESS"]);
     table.add_some(view.collected_heaps.iter().map(row), MAX_ROWS);
-    table.write_on(screen, "Collected heaps: the bytes that survived, in how many collections", out)
+    table.write_on(
+        screen,
+        "Garbage-collected heaps (GEN columns: bytes that survived, in how many collections)",
+        out,
+    )
 }

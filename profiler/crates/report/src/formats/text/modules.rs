@@ -18,7 +18,7 @@ pub fn modules(view: &Modules, out: &mut dyn Write) -> io::Result<()> {
             .collect()
     };
     table.add_some(view.modules.iter().map(cells), MAX_ROWS);
-    table.write("Modules, by their share of the clock samples", out)?;
+    table.write("Modules, by their share of the CPU samples", out)?;
 
     // Whatever was refused is shown, however few samples it has.
     let has_refusal = |it: &ModuleRow| it.candidates.iter().any(|it| it.verdict == "refused");

@@ -67,10 +67,8 @@ pub fn overview(
     if cpu.functions.is_empty() {
         bottom.push(String::new());
         bottom.extend(
-            screen.wrap(
-                &[format!("No clock samples: {}.", printable(&profile.why_no_samples()))],
-                " ",
-            ),
+            screen
+                .wrap(&[format!("No CPU samples: {}.", printable(&profile.why_no_samples()))], " "),
         );
     }
     bottom.push(String::new());
@@ -131,7 +129,7 @@ fn cost(profile: &Profile, Summary { cost, .. }: &Summary) -> Option<String> {
         cost.user_space_us.saturating_add(cost.bpf_us.unwrap_or(0)),
         profile.capture.end_ns / 1000,
     );
-    let probes = if cost.bpf_us.is_some() { "" } else { ", and more in its probes" };
+    let probes = if cost.bpf_us.is_some() { "" } else { ", not counting its BPF probes" };
     (!profile.capture.ticks.is_empty()).then(|| format!("hotwait used {share} of one CPU{probes}."))
 }
 
@@ -180,7 +178,7 @@ fn sparklines(view: &Timeline, screen: Screen) -> Vec<String> {
     let has_room = LABEL_WIDTH + view.timeline.len() + NOTE_WIDTH <= screen.width;
     let busiest = busiest.filter(|_| has_room || view.worst.is_none());
     let note =
-        busiest.map(|it| format!("most at {}: {:.1} CPUs", it.label(), it.threads(it.running_us)));
+        busiest.map(|it| format!("peak at {}: {:.1} CPUs", it.label(), it.threads(it.running_us)));
     let mut lines = line("running", AnsiColor::Red, |it| it.running_us, note);
     if let Some(worst) = &view.worst {
         lines.extend(line(

@@ -38,7 +38,7 @@ pub fn processes(view: &ProcessTree, out: &mut dyn Write) -> io::Result<()> {
     let mut table = Table::new(&[">START", ">WALL", ">CPU", ">AT ONCE", ">PID", "PROCESS"]);
     table.add_some(steps.into_iter().map(|it| [figures(it), vec![name(it)]].concat()), MAX_STEPS);
     if processes.len() > MAX_STEPS {
-        table.write("The longest that have no children", out)?;
+        table.write("Longest processes without children", out)?;
     }
 
     let mut table = Table::new(&[">START", ">WALL", ">CPU", ">AT ONCE", ">PID", "WHEN", "PROCESS"]);
@@ -55,11 +55,15 @@ pub fn processes(view: &ProcessTree, out: &mut dyn Write) -> io::Result<()> {
         processes.iter().zip(&shown).filter(|(_, is_shown)| **is_shown).map(|(it, _)| row(it)),
         usize::MAX,
     );
-    table.write("The tree", out)?;
+    table.write("Process tree", out)?;
     match shown.iter().filter(|is_shown| !**is_shown).count() {
         0 => Ok(()),
         more => {
-            writeln!(out, "  and {} shorter ones, which --format json has", thousands(more as u64))
+            writeln!(
+                out,
+                "  and {} shorter ones, which --format json lists",
+                thousands(more as u64)
+            )
         }
     }
 }

@@ -38,7 +38,10 @@ pub fn run_queue(view: &RunQueue, out: &mut dyn Write) -> io::Result<()> {
         }),
         MAX_ROWS,
     );
-    holders.write("Had the CPU meanwhile, going by one moment of each wait", out)
+    holders.write(
+        "Who had the CPU during those waits (estimated from one random instant of each)",
+        out,
+    )
 }
 
 fn name(group: &Group, pid: Option<u32>) -> String {

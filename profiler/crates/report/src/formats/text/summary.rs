@@ -40,7 +40,7 @@ pub fn heading(profile: &Profile, summary: &Summary) -> String {
     };
     let damage = profile.capture.damage.as_ref().map_or("", |_| " A damaged part is left out.");
     format!(
-        "{target} on {name}, {elapsed}{from}, {threads}, {busy_cpus:.1} of {} CPUs.{damage}",
+        "{target} on {name}, {elapsed}{from}, {threads}, {busy_cpus:.1} of {} CPUs busy.{damage}",
         host.cpus
     )
 }
@@ -52,26 +52,27 @@ pub fn trust(summary: &Summary) -> Vec<String> {
     if samples.total > 0 || samples.lost > 0 {
         let complete = percent(samples.total.saturating_sub(samples.incomplete), samples.total);
         sentences.push(format!(
-            "{}, {complete} complete, {} lost.",
-            counted(samples.total, "sample"),
+            "{}: {complete} of stacks reach their root, {} lost.",
+            counted(samples.total, "CPU sample"),
             thousands(samples.lost)
         ));
     }
     sentences.extend((samples.thinned > 0).then(|| {
         format!(
-            "{} are estimates, thinned to fit --max-disk.",
+            "{} of the samples are estimates: the agent thinned out rare stacks to fit --max-disk.",
             percent(samples.thinned, samples.total)
         )
     }));
     if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0 || waits.lost_us > 0) {
         let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
-        sentences.push(format!("Waits {complete} complete, {} lost.", micros(waits.lost_us)));
+        sentences.push(format!(
+            "Waits: {complete} of stacks reach their root, {} lost.",
+            micros(waits.lost_us)
+        ));
     }
-    sentences.extend(
-        summary.lost_events.iter().map(|(view, lost)| {
-            format!("{} lost of {}.", counted(*lost, "event"), printable(view))
-        }),
-    );
+    sentences.extend(summary.lost_events.iter().map(|(view, lost)| {
+        format!("{} lost from the {} view.", counted(*lost, "event"), printable(view))
+    }));
     sentences
 }
 
@@ -108,7 +109,7 @@ pub fn summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let Summary { samples, cost, host, .. } = summary;
     writeln!(
         out,
-        "\nSamples: {} ({} unwound in the kernel, {} from copies); incomplete {}; lost {}",
+        "\nSamples: {} ({} unwound in the kernel, {} from stack copies); incomplete {}; lost {}",
         thousands(samples.total),
         thousands(samples.unwound_in_kernel),
         thousands(samples.unwound_from_copies),
@@ -118,12 +119,18 @@ pub fn summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     if let Some(waits) = &summary.waits {
         writeln!(
             out,
-            "Waits: {}, sampled below {} at most; incomplete {}; lost {}",
+            "Waits: {}; incomplete {}; lost {}",
             micros(waits.total_us),
-            micros(waits.highest_threshold_us),
             by_cause(&waits.incomplete_us_by_cause, micros),
             by_cause(&waits.lost_us_by_cause, micros)
         )?;
+        if waits.highest_threshold_us > 0 {
+            let threshold = micros(waits.highest_threshold_us);
+            writeln!(
+                out,
+                "Waits shorter than {threshold} may have been sampled, so counts marked ~ are estimates."
+            )?;
+        }
     }
     writeln!(out, "Host: Linux {}, steal time {}", printable(&host.kernel), maybe(host.steal_us))?;
     writeln!(

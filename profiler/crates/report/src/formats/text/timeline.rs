@@ -14,13 +14,13 @@ pub fn sparkline(levels: impl Iterator<Item = f64> + Clone) -> String {
     levels.map(|level| HEIGHTS[((level / top * 8.0).ceil() as usize).min(8)]).collect()
 }
 
-/// "worst at 41s: 64 threads, up to 1.9 s"
+/// "worst at 41s: 64 threads, longest 1.9 s"
 pub fn worst(slice: &Slice) -> String {
     let threads = counted(slice.stalled_threads as u64, "thread");
     let stalls = if slice.stalled_threads == 0 {
         "short waits".to_owned()
     } else {
-        format!("{threads}, up to {}", micros(slice.longest_stall_us))
+        format!("{threads}, longest {}", micros(slice.longest_stall_us))
     };
     format!("worst at {}: {stalls}", slice.label())
 }
@@ -48,7 +48,7 @@ pub fn timeline(view: &Timeline, screen: Screen, out: &mut dyn Write) -> io::Res
     table.add_some(view.timeline.iter().map(row), usize::MAX);
     table.write_on(
         screen,
-        &format!("Threads on average, in each {}", micros(view.step_us)),
+        &format!("Average number of threads in each state, per {}", micros(view.step_us)),
         out,
     )?;
     view.worst.iter().try_for_each(|slice| writeln!(out, "\nStalls were {}", worst(slice)))

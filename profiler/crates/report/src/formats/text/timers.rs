@@ -42,12 +42,12 @@ pub fn timers(view: &Timers, screen: Screen, out: &mut dyn Write) -> io::Result<
         shown.iter().map(|it| &it.figures)
     {
         notes.extend((*unfinished_calls > 0).then(|| {
-            format!("{name}: {} had no end that was seen, and so no time: still running, left by an exception or longjmp, or ended in another file.", counted(*unfinished_calls, "call"))
+            format!("{name}: no return was seen for {}, whose time is left out (still running, left by an exception or longjmp, or returned from another file).", counted(*unfinished_calls, "call"))
         }));
         notes.extend((*recursive_calls > 0).then(|| {
             format!(
-                "{name}: {} of itself count as part of the outermost.",
-                counted(*recursive_calls, "call")
+                "{name}: the time of {} is included in that of the outermost call.",
+                counted(*recursive_calls, "recursive call")
             )
         }));
     }
@@ -56,7 +56,7 @@ pub fn timers(view: &Timers, screen: Screen, out: &mut dyn Write) -> io::Result<
     );
     if let ([least_ns, .., most_ns], false) = (&view.trap_ns[..], shown.is_empty()) {
         notes.push(format!(
-            "The probes' own cost, {}, has been taken off: their own time, and {} to {} for each trap.",
+            "Times exclude {} of probe overhead: the probes' run time, plus {} to {} for each breakpoint trap.",
             micros(sum(view.functions.iter().map(|it| it.figures.probe_us))),
             duration(*least_ns),
             duration(*most_ns)

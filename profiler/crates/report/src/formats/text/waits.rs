@@ -85,7 +85,7 @@ pub fn stalls(view: &Stalls, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "\nNo thread that is shown stalled.")?;
     }
     if !view.longest.is_empty() {
-        writeln!(out, "\nThe longest")?;
+        writeln!(out, "\nLongest stalls")?;
     }
     view.longest.iter().try_for_each(|single| chain(single, out))?;
     let mut runs = Table::new(&[">RAN", ">FROM", "THREAD", "LAST SEEN IN"]);
