@@ -43,7 +43,7 @@ pub struct Arguments {
     /// Keep the captures, and what waits to be sent, in this folder
     #[arg(long, default_value = "/var/lib/hotwait", help_heading = "History")]
     dir: PathBuf,
-    /// Keep this much of the past
+    /// Keep the history for this long
     #[arg(long, value_name = "T", default_value = "24h", value_parser = values::duration, help_heading = "History")]
     retain: Duration,
     /// Keep the folder within this size, with less detail if need be
@@ -67,10 +67,10 @@ pub struct Arguments {
     /// More rules that tell idle waits from stalls
     #[arg(long, value_name = "FILE", help_heading = "Sending")]
     idle_rules: Option<PathBuf>,
-    /// Clock samples per second of CPU, or low (9), normal (99) or high (997)
+    /// Samples per second of CPU time, or low (9), normal (99) or high (997)
     #[arg(short = 'F', long, value_name = "HZ", default_value = "19", value_parser = values::frequency, help_heading = "Cost")]
     freq: u32,
-    /// Leave out the scheduler's probes
+    /// Don't record waits
     #[arg(long, help_heading = "Cost")]
     no_waits: bool,
     /// Record less, to stay within this share of all CPUs
@@ -202,7 +202,7 @@ async fn keep_recording(
     agent: &Rc<RefCell<Agent>>,
     signals: &Signals,
 ) -> Result<()> {
-    let (mut last_trouble, mut leftovers) = (None, Vec::new());
+    let (mut last_error, mut leftovers) = (None, Vec::new());
     loop {
         let (level, is_first) = (agent.borrow().level(), !agent.borrow().has_recorded());
         (options.frequency, options.threshold) =
@@ -218,11 +218,11 @@ async fn keep_recording(
             }
         };
         let mut survivors = None;
-        match hotwait_record::record(&options, gate.take(), Agent::feed(agent), signals, announce)
+        match hotwait_record::record(&options, gate.take(), Agent::sink(agent), signals, announce)
             .await
         {
             Ok(mut summary) => {
-                last_trouble = None;
+                last_error = None;
                 summary.warnings.iter().for_each(|warning| warn(printable(warning)));
                 // A runtime goes on writing its names for the next recording.
                 leftovers.append(&mut summary.leftovers);
@@ -236,9 +236,9 @@ async fn keep_recording(
             Err(_) if options.target.has_ended() => return Ok(()),
             // Such as a full disk.
             Err(error) => {
-                let trouble = format!("{error:#}");
-                if last_trouble.replace(trouble.clone()) != Some(trouble.clone()) {
-                    warn(format_args!("{trouble}\n  The agent tries again in each interval."));
+                let message = format!("{error:#}");
+                if last_error.replace(message.clone()) != Some(message.clone()) {
+                    warn(format_args!("{message}\n  The agent tries again in each interval."));
                 }
                 if tokio::time::timeout(arguments.interval, signals.end()).await.is_ok() {
                     return Ok(());

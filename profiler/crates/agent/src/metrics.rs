@@ -1,18 +1,14 @@
-//! `/metrics` in Prometheus's text format, and `/healthz`.
+//! The agent's figures, in the text format that Prometheus reads.
 
-use crate::budget::Level;
-use crate::export::{Counts, Exporter};
-use anyhow::{Context, Result};
-use std::fmt::{Display, Write as _};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use crate::export::Counts;
+use crate::throttle::Level;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use std::time::Instant;
 
-/// Each takes one request at a time, so a few slow clients keep no others out.
-const THREADS: usize = 4;
-const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_REQUEST_BYTES: u64 = 16 << 10;
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The totals run on over all of the agent's recordings.
 #[derive(Clone, Default)]
@@ -34,142 +30,77 @@ pub struct Status {
 }
 
 impl Status {
-    fn is_healthy(&self) -> bool {
+    pub fn is_healthy(&self) -> bool {
         self.healthy_until.is_some_and(|until| Instant::now() < until)
     }
 }
 
-/// Returns the address that it listens on.
-pub fn serve(
-    address: SocketAddr,
-    status: &Arc<Mutex<Status>>,
-    exporter: Option<&Arc<Exporter>>,
-) -> Result<SocketAddr> {
-    let listener = TcpListener::bind(address)
-        .with_context(|| format!("can't listen on {address}; give --metrics another port"))?;
-    for _ in 0..THREADS {
-        let (listener, status, exporter) =
-            (listener.try_clone()?, Arc::clone(status), exporter.cloned());
-        std::thread::Builder::new().name("metrics".into()).spawn(move || {
-            for client in listener.incoming() {
-                if client.and_then(|it| answer(&it, &status, exporter.as_deref())).is_err() {
-                    // As when descriptors have run out.
-                    std::thread::sleep(PATIENCE / 100);
-                }
-            }
-        })?;
-    }
-    Ok(listener.local_addr()?)
+pub fn encode(status: &Status, receivers: &[Counts]) -> String {
+    let (mut registry, mut text) = (Registry::with_prefix("hotwait"), String::new());
+    register_own(&mut registry, status);
+    register_export(registry.sub_registry_with_prefix("export"), receivers);
+    // Writing to a string can't fail.
+    let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+    text
 }
 
-fn answer(
-    mut client: &TcpStream,
-    status: &Mutex<Status>,
-    exporter: Option<&Exporter>,
-) -> io::Result<()> {
-    client.set_read_timeout(Some(PATIENCE))?;
-    client.set_write_timeout(Some(PATIENCE))?;
-    let (started, mut lines) =
-        (Instant::now(), BufReader::new(client.take(MAX_REQUEST_BYTES)).lines());
-    let request = lines.next().transpose()?.unwrap_or_default();
-    // A socket that is closed with its headers unread would be reset.
-    while started.elapsed() < PATIENCE
-        && lines.next().transpose()?.is_some_and(|line| !line.is_empty())
-    {}
-    let mut words = request.split([' ', '?']);
-    let (method, path, status) =
-        (words.next(), words.next(), status.lock().unwrap_or_else(PoisonError::into_inner).clone());
-    let (code, body) = match path {
-        _ if !matches!(method, Some("GET" | "HEAD")) => {
-            ("405 Method Not Allowed", "Use GET.\n".to_owned())
-        }
-        Some("/metrics") => {
-            ("200 OK", page(&status, &exporter.map(Exporter::counts).unwrap_or_default()))
-        }
-        Some("/healthz") if status.is_healthy() => ("200 OK", "ok\n".to_owned()),
-        Some("/healthz") => {
-            ("503 Service Unavailable", "Nothing has been recorded lately.\n".to_owned())
-        }
-        _ => ("404 Not Found", "There are /metrics and /healthz.\n".to_owned()),
-    };
-    let head = format!(
-        "HTTP/1.1 {code}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-        body.len()
+fn register_own(registry: &mut Registry, it: &Status) {
+    let seconds = |ns: u64| ns as f64 / 1e9;
+    for (name, help, count) in [
+        ("recordings", "Recordings begun: one for each capture", it.recordings),
+        ("samples", "CPU samples that fell on the target", it.samples),
+        ("lost_samples", "CPU samples that were lost", it.lost_samples),
+    ] {
+        registry.register(name, help, ConstCounter::new(count));
+    }
+    for (name, help, ns) in [
+        ("lost_wait_seconds", "Waiting time whose stacks were lost", it.lost_wait_ns),
+        ("cpu_seconds", "The CPU time of the agent and its probes", it.cpu_ns),
+    ] {
+        registry.register(name, help, ConstCounter::new(seconds(ns)));
+    }
+    for (name, help, value) in [
+        ("healthy", "Whether an interval has been written lately", it.is_healthy().into()),
+        ("memory_bytes", "The agent's own pages and BPF maps", it.memory_bytes),
+        ("open_descriptors", "The agent's open files", it.descriptors),
+        (
+            "budget_steps",
+            "How many steps it has lowered its detail for its budgets",
+            it.step as u64,
+        ),
+        ("frequency_hertz", "CPU samples per second", it.level.frequency.into()),
+        ("records_waits", "Whether the scheduler's probes are attached", it.level.has_waits.into()),
+        ("captures", "The captures in its folder", it.captures),
+        ("capture_bytes", "The size of the captures in its folder", it.disk_bytes),
+    ] {
+        registry.register(name, help, ConstGauge::new(value as i64));
+    }
+    registry.register(
+        "wait_threshold_seconds",
+        "The highest wait threshold of the last interval",
+        ConstGauge::new(seconds(it.wait_threshold_ns)),
     );
-    client.write_all((head + if method == Some("HEAD") { "" } else { &body }).as_bytes())
 }
 
-fn page(it: &Status, receivers: &[Counts]) -> String {
-    let (mut page, seconds) = (String::new(), |ns: u64| ns as f64 / 1e9);
-    let plain = [
-        ("healthy", "Whether an interval has been written lately.", f64::from(it.is_healthy())),
-        ("recordings_total", "Recordings begun: one for each capture.", it.recordings as f64),
-        ("samples_total", "Clock samples that fell on the target.", it.samples as f64),
-        ("lost_samples_total", "Those of them that were lost.", it.lost_samples as f64),
-        (
-            "lost_wait_seconds_total",
-            "Waiting time whose stacks were lost.",
-            seconds(it.lost_wait_ns),
-        ),
-        ("cpu_seconds_total", "The CPU time of the agent and its probes.", seconds(it.cpu_ns)),
-        ("memory_bytes", "The agent's own pages and BPF maps.", it.memory_bytes as f64),
-        ("open_descriptors", "The agent's open files.", it.descriptors as f64),
-        ("budget_steps", "How many steps it has given up for its budgets.", it.step as f64),
-        ("frequency_hertz", "The clock's rate.", it.level.frequency.into()),
-        (
-            "records_waits",
-            "Whether the scheduler's probes are attached.",
-            it.level.has_waits.into(),
-        ),
-        (
-            "wait_threshold_seconds",
-            "The highest in the last interval.",
-            seconds(it.wait_threshold_ns),
-        ),
-        ("captures", "The captures in its folder.", it.captures as f64),
-        ("capture_bytes", "Their size.", it.disk_bytes as f64),
-    ];
-    plain
-        .into_iter()
-        .for_each(|(name, help, value)| family(&mut page, name, help, [(String::new(), value)]));
-    type Figure = fn(&Counts) -> u64;
-    let by_protocol: [(&str, &str, Figure); 5] = [
-        ("export_sent_total", "Requests that a receiver took.", |it| it.sent),
-        ("export_rejected_profiles_total", "Profiles in those that it refused.", |it| {
-            it.rejected_profiles
-        }),
-        ("export_queued", "Requests that wait on disk.", |it| it.queued),
-        ("export_queued_bytes", "Their size.", |it| it.queued_bytes),
-        ("export_failing", "Whether the last try failed.", |it| it.is_failing.into()),
-    ];
-    for (name, help, figure) in by_protocol {
-        family(
-            &mut page,
-            name,
-            help,
-            receivers.iter().map(|it| (format!(r#"{{protocol="{}"}}"#, it.protocol), figure(it))),
-        );
-    }
-    let dropped = receivers.iter().flat_map(|it| {
-        it.dropped.iter().map(|(cause, count)| {
-            (format!(r#"{{protocol="{}",cause="{cause}"}}"#, it.protocol), count)
-        })
-    });
-    family(&mut page, "export_dropped_total", "Requests that were given up.", dropped);
-    page
-}
-
-fn family(
-    page: &mut String,
-    name: &str,
-    help: &str,
-    values: impl IntoIterator<Item = (String, impl Display)>,
-) {
-    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-    for (nth, (labels, value)) in values.into_iter().enumerate() {
-        if nth == 0 {
-            let _ = writeln!(page, "# HELP hotwait_{name} {help}\n# TYPE hotwait_{name} {kind}");
+fn register_export(registry: &mut Registry, receivers: &[Counts]) {
+    type Labels = Vec<(&'static str, &'static str)>;
+    let [sent, rejected, dropped]: [Family<Labels, Counter>; 3] = Default::default();
+    let [queued, queued_bytes, failing]: [Family<Labels, Gauge>; 3] = Default::default();
+    for it in receivers {
+        let labels = vec![("protocol", it.protocol)];
+        sent.get_or_create(&labels).inc_by(it.sent);
+        rejected.get_or_create(&labels).inc_by(it.rejected_profiles);
+        queued.get_or_create(&labels).set(it.queued as i64);
+        queued_bytes.get_or_create(&labels).set(it.queued_bytes as i64);
+        failing.get_or_create(&labels).set(it.is_failing.into());
+        for (cause, count) in &it.dropped {
+            dropped.get_or_create(&vec![labels[0], ("cause", cause)]).inc_by(*count);
         }
-        let _ = writeln!(page, "hotwait_{name}{labels} {value}");
     }
+    registry.register("sent", "Requests that a receiver accepted", sent);
+    registry.register("rejected_profiles", "Profiles that it rejected in those requests", rejected);
+    registry.register("dropped", "Requests that were given up", dropped);
+    registry.register("queued", "Requests that wait on disk", queued);
+    registry.register("queued_bytes", "The size of the requests that wait on disk", queued_bytes);
+    registry.register("failing", "Whether the last attempt failed", failing);
 }

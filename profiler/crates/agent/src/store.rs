@@ -132,7 +132,7 @@ impl Store {
     fn prune(&mut self) -> std::io::Result<()> {
         let entries = fs::read_dir(&self.folder)?
             .flatten()
-            .filter(|it| OURS.is_match(&it.file_name().to_string_lossy()));
+            .filter(|it| OURS.is_match(&hotwait_text::decode_os(&it.file_name())));
         let mut all: Vec<_> = entries
             .filter_map(|it| Some((it.path(), it.metadata().ok().filter(|it| it.is_file())?)))
             .collect();

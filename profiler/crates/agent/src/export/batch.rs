@@ -1,7 +1,7 @@
 //! What one request carries, in a form that either protocol is made from and that can be halved.
 
 use super::label;
-use super::tables::Picker;
+use super::tables::TableCopier;
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use hotwait_report::formats::pprof::schema;
@@ -73,12 +73,12 @@ impl Batch {
         tables: &schema::Profile,
         parts: impl IntoIterator<Item = (&'a Series, &'a [Sample])>,
     ) -> Self {
-        let mut picker = Picker::new(tables);
+        let mut copier = TableCopier::new(tables);
         let pick = |(series, samples): (&Series, &[Sample])| {
             // Locations that differ only in what isn't sent become one, and so may their samples.
             let mut merged = IndexMap::<_, i64>::new();
             for sample in samples {
-                let locations = sample.locations.iter().filter_map(|id| picker.location(*id));
+                let locations = sample.locations.iter().filter_map(|id| copier.location(*id));
                 let key = (locations.collect(), &sample.wait, sample.is_idle);
                 let ns = merged.entry(key).or_default();
                 *ns = ns.saturating_add(sample.ns);
@@ -100,7 +100,7 @@ impl Batch {
         };
         let series =
             parts.into_iter().filter(|(_, samples)| !samples.is_empty()).map(pick).collect();
-        Self { series, tables: picker.into_tables() }
+        Self { series, tables: copier.into_tables() }
     }
 
     pub fn samples(&self) -> usize {

@@ -1,7 +1,8 @@
 //! One request to a receiver. Only this file holds secrets, and no text leaves it with one.
 
 use super::headers::Headers;
-use super::protocol::{Protocol, Remark};
+use super::message::Feedback;
+use super::protocol::Protocol;
 use super::receiver::Receiver;
 use super::secrets::Secrets;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, DATE, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderValue, StatusCode};
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 /// A receiver's mistake must not silence a host for days.
 pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -24,12 +25,12 @@ pub struct Client {
     secrets: Secrets,
 }
 
-pub struct Answer {
+pub struct Response {
     pub status: StatusCode,
     pub retry_after: Duration,
     /// Such as a login page, which comes with status 200.
     pub is_web_page: bool,
-    pub remark: Remark,
+    pub feedback: Feedback,
 }
 
 impl Client {
@@ -59,7 +60,7 @@ impl Client {
             .http_status_as_error(false)
             // A redirect could lead the headers anywhere.
             .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIME))
+            .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(timeout));
         if receiver.is_loopback {
             config = config.proxy(None);
@@ -69,7 +70,7 @@ impl Client {
     }
 
     /// The error says why no answer came.
-    pub fn post(&self, body: &[u8]) -> Result<Answer, String> {
+    pub fn post(&self, body: &[u8]) -> Result<Response, String> {
         let mut request = self.agent.post(&self.url);
         for (name, value) in &self.headers {
             request = request.header(name, value);
@@ -78,27 +79,27 @@ impl Client {
             request.send(body).map_err(|error| self.secrets.hide_in(&error.to_string()))?;
         let (head, body) = response.into_parts();
         let mut answer = Vec::new();
-        // The status has settled the request's fate, even if the rest is cut off.
+        // The status has settled the request's outcome, even if the rest is cut off.
         let _ = body.into_reader().take(MAX_ANSWER_BYTES).read_to_end(&mut answer);
         let is_of_type = |start: &str| {
             head.headers
                 .get(CONTENT_TYPE)
                 .is_some_and(|it| it.as_bytes().starts_with(start.as_bytes()))
         };
-        let mut remark = Remark::default();
+        let mut feedback = Feedback::default();
         if head.status.is_success() {
-            remark = self.protocol.remark_on_success(&answer);
+            feedback = self.protocol.feedback_on_success(&answer);
         } else if let Some(message) = self.protocol.error_message(&answer) {
-            remark.message = message;
+            feedback.message = message;
         } else if is_of_type("text/plain") {
-            remark.message = String::from_utf8_lossy(&answer).into_owned();
+            feedback.message = hotwait_text::decode(&answer).into_owned();
         }
-        remark.message = self.secrets.hide_in(&remark.message);
-        Ok(Answer {
+        feedback.message = self.secrets.hide_in(&feedback.message);
+        Ok(Response {
             status: head.status,
             retry_after: retry_after(&head.headers, SystemTime::now()).unwrap_or_default(),
             is_web_page: is_of_type("text/html"),
-            remark,
+            feedback,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::protocol::Protocol;
 use anyhow::{Context, Result, anyhow, ensure};
+use hotwait_text::FileText;
 use hotwait_text::quoted;
 use std::fs::File;
 use std::io::Read;
@@ -25,7 +26,9 @@ impl Headers {
             let mut bytes = Vec::new();
             File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over 64 KiB\n  {FORM}");
-            Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
+            let file = FileText::decode(&bytes);
+            file.check(&file.text, "it")?;
+            Self::parse(&file.text)
         };
         read().with_context(|| format!("can't use the headers in {}", quoted(path)))
     }

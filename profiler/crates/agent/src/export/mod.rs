@@ -7,6 +7,7 @@ mod batch;
 mod client;
 mod headers;
 mod label;
+mod message;
 mod otlp;
 mod outbox;
 mod protocol;
@@ -55,7 +56,7 @@ pub struct Exporter {
 
 impl Exporter {
     pub fn start(settings: Settings) -> Result<Self> {
-        Self::start_with(settings, Timing::USUAL)
+        Self::start_with(settings, Timing::DEFAULT)
     }
 
     fn start_with(settings: Settings, timing: Timing) -> Result<Self> {

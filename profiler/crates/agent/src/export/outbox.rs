@@ -28,7 +28,7 @@ pub struct Counts {
 
 /// Why a request was dropped.
 #[derive(Clone, Copy)]
-pub enum Cause {
+pub enum DropCause {
     QueueFull,
     Unwritable,
     Damaged,
@@ -36,23 +36,23 @@ pub enum Cause {
     Refused,
 }
 
-/// In the order of [`Cause`].
+/// In the order of [`DropCause`].
 const CAUSES: [&str; 5] = ["queue_full", "unwritable", "damaged", "too_large", "refused"];
 
 /// What becomes of a batch that the sender took.
-pub enum Fate {
+pub enum Outcome {
     Sent { rejected_profiles: u64 },
     Kept,
     Halved([Vec<u8>; 2]),
-    Dropped(Cause),
+    Dropped(DropCause),
 }
 
 /// How a receiver fares. The user is told when that changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
-    Well,
+    Healthy,
     /// It takes requests, with a warning or not all of their profiles.
-    Complaining {
+    Degraded {
         rejects: bool,
     },
     Unreachable,
@@ -71,7 +71,7 @@ pub struct Outbox {
 
 struct State {
     queue: Queue,
-    /// The sender's batch. If the bound takes its file, only its fate shows whether it was lost.
+    /// The sender's batch. If the bound takes its file, only its outcome shows whether it was lost.
     taken: Option<String>,
     sent: u64,
     rejected_profiles: u64,
@@ -93,7 +93,7 @@ impl Outbox {
             rejected_profiles: 0,
             dropped: Default::default(),
             is_told: Default::default(),
-            health: Health::Well,
+            health: Health::Healthy,
             cannot_queue: false,
             is_hurried: false,
             is_closed: false,
@@ -109,12 +109,12 @@ impl Outbox {
         state.cannot_queue = true;
         if !state.queue.could_hold(bytes) {
             let why = format!("has no room for a batch of {}. Give it more disk", size(bytes));
-            return self.lose(&mut state, Cause::QueueFull, &why);
+            return self.lose(&mut state, DropCause::QueueFull, &why);
         }
         self.make_room(&mut state, bytes);
         match state.queue.push(packed) {
             Ok(()) => {
-                (state.cannot_queue, state.is_told[Cause::Unwritable as usize]) = (false, false)
+                (state.cannot_queue, state.is_told[DropCause::Unwritable as usize]) = (false, false)
             }
             Err(error) => self.lose_unwritten(&mut state, &error),
         }
@@ -131,21 +131,21 @@ impl Outbox {
         Some(path)
     }
 
-    pub fn settle(&self, fate: Fate) {
+    pub fn settle(&self, outcome: Outcome) {
         let mut state = self.lock();
         let Some(name) = state.taken.take() else { return };
-        match fate {
-            Fate::Kept | Fate::Halved(_) | Fate::Dropped(Cause::Damaged)
+        match outcome {
+            Outcome::Kept | Outcome::Halved(_) | Outcome::Dropped(DropCause::Damaged)
                 if !state.queue.contains(&name) =>
             {
                 self.lose_oldest(&mut state);
             }
-            Fate::Kept => {}
-            Fate::Halved(halves) => match state.queue.replace(&name, &halves) {
+            Outcome::Kept => {}
+            Outcome::Halved(halves) => match state.queue.replace(&name, &halves) {
                 Ok(()) => self.make_room(&mut state, 0),
                 Err(error) => self.lose_unwritten(&mut state, &error),
             },
-            Fate::Sent { rejected_profiles } => {
+            Outcome::Sent { rejected_profiles } => {
                 state.queue.remove(&name);
                 state.sent += 1;
                 state.rejected_profiles = state.rejected_profiles.saturating_add(rejected_profiles);
@@ -153,15 +153,15 @@ impl Outbox {
                     state.is_told = Default::default();
                 }
             }
-            Fate::Dropped(Cause::Damaged) => {
+            Outcome::Dropped(DropCause::Damaged) => {
                 state.queue.remove(&name);
                 self.lose(
                     &mut state,
-                    Cause::Damaged,
+                    DropCause::Damaged,
                     "had a torn or damaged file, which is dropped",
                 );
             }
-            Fate::Dropped(cause) => {
+            Outcome::Dropped(cause) => {
                 state.queue.remove(&name);
                 state.dropped[cause as usize] += 1;
             }
@@ -173,7 +173,7 @@ impl Outbox {
     pub fn report(&self, health: Health, news: &str) {
         if mem::replace(&mut self.lock().health, health) != health {
             let line = format!("{} {news}", self.title);
-            if health == Health::Well { say(line) } else { warn(line) }
+            if health == Health::Healthy { say(line) } else { warn(line) }
         }
     }
 
@@ -245,15 +245,15 @@ impl Outbox {
     fn lose_oldest(&self, state: &mut State) {
         let why =
             "is full, so its oldest profiles are dropped. Check the receiver, or give it more disk";
-        self.lose(state, Cause::QueueFull, why);
+        self.lose(state, DropCause::QueueFull, why);
     }
 
     fn lose_unwritten(&self, state: &mut State, error: &io::Error) {
         let why = format!("can't be written, so profiles are dropped: {error}. Check its disk");
-        self.lose(state, Cause::Unwritable, &why);
+        self.lose(state, DropCause::Unwritable, &why);
     }
 
-    fn lose(&self, state: &mut State, cause: Cause, why: &str) {
+    fn lose(&self, state: &mut State, cause: DropCause, why: &str) {
         state.dropped[cause as usize] += 1;
         if !mem::replace(&mut state.is_told[cause as usize], true) {
             warn(format_args!("the queue for {} {why}", self.title));

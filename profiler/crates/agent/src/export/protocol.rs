@@ -1,25 +1,13 @@
 //! What differs between the two protocols.
 
 use super::batch::Batch;
+use super::message::{Body, Feedback};
 use super::{otlp, pyroscope};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     Otlp,
     Pyroscope,
-}
-
-pub struct Body {
-    pub bytes: Vec<u8>,
-    /// Before compression, which is how receivers measure.
-    pub plain_bytes: usize,
-}
-
-/// What a receiver says besides its status.
-#[derive(Default)]
-pub struct Remark {
-    pub rejected_profiles: u64,
-    pub message: String,
 }
 
 impl Protocol {
@@ -56,14 +44,14 @@ impl Protocol {
 
     /// Whether a status that doesn't mean "busy" may still go away in another try. OTLP forbids
     /// all; Grafana's own client repeats timeouts, conflicts and internal errors.
-    pub fn may_pass(self, status: u16) -> bool {
+    pub fn is_retryable(self, status: u16) -> bool {
         self == Self::Pyroscope && matches!(status, 408 | 409 | 500)
     }
 
-    pub fn remark_on_success(self, answer: &[u8]) -> Remark {
+    pub fn feedback_on_success(self, answer: &[u8]) -> Feedback {
         match self {
             Self::Otlp => otlp::partial_success(answer).unwrap_or_default(),
-            Self::Pyroscope => Remark::default(),
+            Self::Pyroscope => Feedback::default(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Pyroscope's `push.v1.PusherService`, as a unary call of the Connect protocol.
 
 use super::batch::{Batch, Pair, Series, gzip};
-use super::protocol::Body;
+use super::message::Body;
 use super::tables::Strings;
 use hotwait_report::formats::pprof::schema::{Label, OneSample, Profile, Sample, ValueType};
 use prost::Message;

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use std::collections::BTreeSet;
 
 const HIDDEN: &str = "[hidden]";
-const TELLTALE_CHARS: usize = 4;
+const MIN_MATCH_CHARS: usize = 4;
 /// No word of a sentence has this many letters and digits in a row, but an encoded secret does.
 const OPAQUE_CHARS: usize = 16;
 const MAX_SHOWN_CHARS: usize = 300;
@@ -17,14 +17,18 @@ pub struct Secrets {
     telltales: BTreeSet<String>,
 }
 
+fn unescaped(text: &str) -> String {
+    hotwait_text::decode(&percent_decode_str(text).collect::<Vec<u8>>()).into_owned()
+}
+
 impl Secrets {
     pub fn add(&mut self, secret: &[u8]) {
-        let text = String::from_utf8_lossy(secret);
+        let text = hotwait_text::decode(secret);
         self.add_form(&text);
-        self.add_form(&percent_decode_str(&text).decode_utf8_lossy());
+        self.add_form(&unescaped(&text));
         // `Basic` holds a name and a password, which a server may repeat as it read them.
         for decoded in text.split(' ').filter_map(|word| BASE64_STANDARD.decode(word).ok()) {
-            self.add_form(&String::from_utf8_lossy(&decoded));
+            self.add_form(&hotwait_text::decode(&decoded));
         }
     }
 
@@ -32,7 +36,7 @@ impl Secrets {
         let text = printable(text).to_lowercase();
         for part in text.split([' ', ':', '=', '&', '+']).filter(|part| !part.is_empty()) {
             let chars: Vec<char> = part.chars().collect();
-            let windows = chars.windows(TELLTALE_CHARS.min(chars.len()));
+            let windows = chars.windows(MIN_MATCH_CHARS.min(chars.len()));
             self.telltales.extend(windows.map(String::from_iter));
         }
     }
@@ -48,7 +52,7 @@ impl Secrets {
     fn shows_in(&self, word: &str) -> bool {
         let is_opaque =
             word.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= OPAQUE_CHARS);
-        let forms = [word, &percent_decode_str(word).decode_utf8_lossy()].map(str::to_lowercase);
+        let forms = [word, &unescaped(word)].map(str::to_lowercase);
         self.telltales.iter().any(|it| is_opaque || forms.iter().any(|form| form.contains(it)))
     }
 }

@@ -1,9 +1,10 @@
 //! A receiver's thread: it sends the oldest batch, and decides by the answer what becomes of it.
 
 use super::batch::{Batch, MAX_SAMPLES};
-use super::client::{Answer, Client};
-use super::outbox::{Cause, Fate, Health, Outbox};
-use super::protocol::{Protocol, Remark};
+use super::client::{Client, Response};
+use super::message::Feedback;
+use super::outbox::{DropCause, Health, Outbox, Outcome};
+use super::protocol::Protocol;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +24,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub const USUAL: Self = Self {
+    pub const DEFAULT: Self = Self {
         request: Duration::from_secs(30),
         first_backoff: Duration::from_secs(1),
         longest_backoff: Duration::from_secs(60),
@@ -66,12 +67,12 @@ impl Sender {
     pub fn run(mut self) {
         let mut failures = 0;
         while let Some(path) = self.outbox.take() {
-            let fate = self.deliver(&path);
-            let is_kept = matches!(fate, Fate::Kept);
-            if matches!(fate, Fate::Sent { .. }) {
+            let outcome = self.deliver(&path);
+            let is_kept = matches!(outcome, Outcome::Kept);
+            if matches!(outcome, Outcome::Sent { .. }) {
                 failures = 0;
             }
-            self.outbox.settle(fate);
+            self.outbox.settle(outcome);
             if is_kept {
                 self.outbox.pause(self.retry_after, self.timing.backoff(failures));
                 failures = failures.saturating_add(1);
@@ -79,12 +80,12 @@ impl Sender {
         }
     }
 
-    fn deliver(&mut self, path: &Path) -> Fate {
+    fn deliver(&mut self, path: &Path) -> Outcome {
         let Some(batch) = std::fs::read(path).ok().and_then(|packed| Batch::unpack(&packed)) else {
-            return Fate::Dropped(Cause::Damaged);
+            return Outcome::Dropped(DropCause::Damaged);
         };
         let body = self.protocol.encode(&batch);
-        let halved = || Some(Fate::Halved(batch.halves()?.map(|half| half.pack())));
+        let halved = || Some(Outcome::Halved(batch.halves()?.map(|half| half.pack())));
         if (body.plain_bytes > self.max_bytes || batch.samples() > MAX_SAMPLES)
             && let Some(halved) = halved()
         {
@@ -102,11 +103,11 @@ impl Sender {
                 };
                 let news = format!("can't be reached ({why}), so profiles wait on disk\n  {cure}");
                 self.outbox.report(Health::Unreachable, &news);
-                return Fate::Kept;
+                return Outcome::Kept;
             }
         };
-        let fate = match answer.status.as_u16() {
-            200..=299 if !answer.is_web_page => return self.accepted(&answer.remark),
+        let outcome = match answer.status.as_u16() {
+            200..=299 if !answer.is_web_page => return self.accepted(&answer.feedback),
             413 if body.plain_bytes > MIN_REQUEST_BYTES
                 && let Some(halved) = halved() =>
             {
@@ -114,13 +115,15 @@ impl Sender {
                     self.max_bytes.min(body.plain_bytes / 4 * 3).max(MIN_REQUEST_BYTES);
                 return halved;
             }
-            413 => Fate::Dropped(Cause::TooLarge),
-            429 | 502..=504 => Fate::Kept,
-            status if self.protocol.may_pass(status) && self.has_tries_left(path) => Fate::Kept,
-            _ => Fate::Dropped(Cause::Refused),
+            413 => Outcome::Dropped(DropCause::TooLarge),
+            429 | 502..=504 => Outcome::Kept,
+            status if self.protocol.is_retryable(status) && self.has_tries_left(path) => {
+                Outcome::Kept
+            }
+            _ => Outcome::Dropped(DropCause::Refused),
         };
-        self.report_failure(&answer, &fate);
-        fate
+        self.report_failure(&answer, &outcome);
+        outcome
     }
 
     fn has_tries_left(&mut self, path: &Path) -> bool {
@@ -131,20 +134,20 @@ impl Sender {
         self.suspect.1 < MAX_TRIES
     }
 
-    fn accepted(&self, remark: &Remark) -> Fate {
-        let (rejects, words) = (remark.rejected_profiles > 0, in_brackets(&remark.message));
+    fn accepted(&self, feedback: &Feedback) -> Outcome {
+        let (rejects, words) = (feedback.rejected_profiles > 0, in_brackets(&feedback.message));
         let (health, news) = match (rejects, words.is_empty()) {
-            (false, true) => (Health::Well, "takes profiles again"),
-            (false, false) => (Health::Complaining { rejects }, "takes profiles with a warning"),
-            (true, _) => (Health::Complaining { rejects }, "rejects some profiles"),
+            (false, true) => (Health::Healthy, "takes profiles again"),
+            (false, false) => (Health::Degraded { rejects }, "takes profiles with a warning"),
+            (true, _) => (Health::Degraded { rejects }, "rejects some profiles"),
         };
         self.outbox.report(health, &format!("{news}{words}"));
-        Fate::Sent { rejected_profiles: remark.rejected_profiles }
+        Outcome::Sent { rejected_profiles: feedback.rejected_profiles }
     }
 
-    fn report_failure(&self, answer: &Answer, fate: &Fate) {
-        let (status, words) = (answer.status.as_u16(), in_brackets(&answer.remark.message));
-        let effect = if matches!(fate, Fate::Kept) { "wait on disk" } else { "are dropped" };
+    fn report_failure(&self, answer: &Response, outcome: &Outcome) {
+        let (status, words) = (answer.status.as_u16(), in_brackets(&answer.feedback.message));
+        let effect = if matches!(outcome, Outcome::Kept) { "wait on disk" } else { "are dropped" };
         let cure = match status {
             200..=299 => "It sent a web page: give the URL that takes profiles.",
             300..=399 => "Redirects are not followed: give the URL that it leads to.",

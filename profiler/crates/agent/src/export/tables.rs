@@ -23,20 +23,20 @@ impl Strings {
 }
 
 /// A mapping, an address, and functions with their lines.
-type Place = (u64, u64, Vec<(u64, i64)>);
+type LocationKey = (u64, u64, Vec<(u64, i64)>);
 
-pub struct Picker<'a> {
+pub struct TableCopier<'a> {
     source: &'a Profile,
     strings: Strings,
     /// By the source's ids.
     mappings: IndexSet<u64>,
     functions: IndexSet<u64>,
-    locations: IndexSet<Place>,
+    locations: IndexSet<LocationKey>,
     /// The new id for each of the source's.
     location_ids: FxHashMap<u64, u64>,
 }
 
-impl<'a> Picker<'a> {
+impl<'a> TableCopier<'a> {
     pub fn new(source: &'a Profile) -> Self {
         let (mappings, functions, locations, location_ids) = Default::default();
         Self { source, strings: Strings::new(&[]), mappings, functions, locations, location_ids }

@@ -4,7 +4,7 @@ mod schema;
 
 use super::batch::{Batch, Pair, Series, gzip};
 use super::label;
-use super::protocol::{Body, Remark};
+use super::message::{Body, Feedback};
 use super::tables::{Strings, id_in};
 use hotwait_report::formats::pprof::schema as pprof;
 use indexmap::IndexSet;
@@ -45,10 +45,10 @@ pub fn encode(batch: &Batch) -> Body {
     Body { bytes: gzip(&plain), plain_bytes: plain.len() }
 }
 
-pub fn partial_success(answer: &[u8]) -> Option<Remark> {
+pub fn partial_success(answer: &[u8]) -> Option<Feedback> {
     let partial = Response::decode(answer).ok()?.partial_success?;
     let rejected_profiles = partial.rejected_profiles.try_into().unwrap_or(0);
-    Some(Remark { rejected_profiles, message: partial.error_message })
+    Some(Feedback { rejected_profiles, message: partial.error_message })
 }
 
 pub fn error_message(answer: &[u8]) -> Option<String> {

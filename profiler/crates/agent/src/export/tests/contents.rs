@@ -125,7 +125,7 @@ fn read_with_pprof(series: &PushedSeries, totals: &mut Totals) {
         .env("HOME", folder.path())
         .output()
         .expect("these tests need Go");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{}", hotwait_text::decode(&output.stderr));
     let printed = String::from_utf8(output.stdout).unwrap();
     let kind = printed.lines().find_map(|line| line.strip_prefix("Type: ")).unwrap();
     assert_eq!(series.labels["__name__"], if kind == "cpu" { "process_cpu" } else { kind });

@@ -101,7 +101,7 @@ fn retry_after_is_seconds_or_a_date_on_the_receivers_clock() {
 #[test]
 fn backoff_doubles_up_to_a_minute_with_jitter() {
     for (failures, most) in [(0, 1), (1, 2), (5, 32), (6, 60), (u32::MAX, 60)] {
-        let pauses: Vec<_> = (0..50).map(|_| Timing::USUAL.backoff(failures)).collect();
+        let pauses: Vec<_> = (0..50).map(|_| Timing::DEFAULT.backoff(failures)).collect();
         let most = Duration::from_secs(most);
         assert!(pauses.iter().all(|pause| (most / 2..=most).contains(pause)), "{pauses:?}");
         assert!(pauses.iter().any(|pause| *pause != pauses[0]));

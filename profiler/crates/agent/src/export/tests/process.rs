@@ -92,7 +92,7 @@ fn secrets_reach_the_receiver_and_nothing_else() {
     let queued = files.iter().map(|path| {
         let bytes = fs::read(path).unwrap();
         let content = gunzip(bytes.splitn(2, |byte| *byte == b'\n').nth(1).unwrap());
-        format!("{path:?} {}", String::from_utf8_lossy(&content))
+        format!("{path:?} {}", hotwait_text::decode(&content))
     });
     for text in queued.chain([told]) {
         for secret in ["quixote", "hunter2", "xyzzy", "swordfish", login] {

@@ -1,37 +1,38 @@
 //! An interval's clock samples, summed.
 
-use crate::glossary::Glossary;
-use crate::thin::thin;
+use super::thin::thin;
+use super::threads::Threads;
 use hotwait_capture::schema::Samples;
+use hotwait_capture::{StackId, ThreadId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A stack and a thread, with their count.
-pub type Rows = Vec<((u32, u32), u64)>;
+pub type Rows = Vec<((StackId, ThreadId), u64)>;
 
-pub fn summed(recorded: &[Samples], glossary: &mut Glossary) -> Rows {
+pub fn summed(recorded: &[Samples]) -> Rows {
     let mut sums = BTreeMap::<_, u64>::new();
     for batch in recorded {
         for ((thread, stack), count) in batch.threads.iter().zip(&batch.stacks).zip(&batch.counts) {
-            *sums.entry((glossary.stack(*stack), glossary.thread(*thread))).or_default() += count;
+            *sums.entry((StackId(*stack), ThreadId(*thread))).or_default() += count;
         }
     }
     sums.into_iter().collect()
 }
 
 /// First the threads of one program share a row, under one of them that is drawn by weight.
-pub fn fit(
+pub fn downsample(
     mut rows: Rows,
     most: usize,
     times: Range<u64>,
-    glossary: &Glossary,
+    threads: &Threads,
     random: &mut fastrand::Rng,
 ) -> Samples {
     if rows.len() > most {
-        let mut shared = FxHashMap::<_, (u32, u64)>::default();
+        let mut shared = FxHashMap::<_, (ThreadId, u64)>::default();
         for ((stack, thread), count) in rows {
-            let (chosen, sum) = shared.entry((stack, glossary.program_of(thread))).or_default();
+            let (chosen, sum) = shared.entry((stack, threads.program_of(thread))).or_default();
             *sum += count;
             *chosen = if random.u64(..=*sum - 1) < count { thread } else { *chosen };
         }
@@ -39,14 +40,14 @@ pub fn fit(
             .into_iter()
             .map(|((stack, _), (thread, count))| ((stack, thread), count))
             .collect();
-        rows.sort_by_key(|((stack, thread), _)| (glossary.program_of(*thread), *stack));
+        rows.sort_by_key(|((stack, thread), _)| (threads.program_of(*thread), *stack));
     }
     let grain = thin(&mut rows, most, random);
     Samples { grain, ..columns(&rows, times) }
 }
 
 pub fn columns(rows: &Rows, times: Range<u64>) -> Samples {
-    let (stacks, threads) = rows.iter().map(|(key, _)| *key).unzip();
+    let (stacks, threads) = rows.iter().map(|((stack, thread), _)| (stack.0, thread.0)).unzip();
     let counts = rows.iter().map(|(_, count)| *count).collect();
     Samples { start_ns: times.start, end_ns: times.end, threads, stacks, counts, grain: 0 }
 }

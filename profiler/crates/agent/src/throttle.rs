@@ -34,17 +34,17 @@ impl Level {
     }
 }
 
-pub struct Ladder {
+pub struct Throttle {
     /// The user's own comes first.
     levels: Vec<Level>,
     pub step: usize,
     was_over: bool,
     calm: u32,
-    patience: u32,
+    calm_needed: u32,
     has_stepped_back: bool,
 }
 
-impl Ladder {
+impl Throttle {
     pub fn new(frequency: u32, has_waits: bool) -> Self {
         let thresholds = if has_waits { &THRESHOLDS_NS[..] } else { &THRESHOLDS_NS[..1] };
         let mut levels: Vec<Level> = thresholds
@@ -62,7 +62,7 @@ impl Ladder {
             step: 0,
             was_over: false,
             calm: 0,
-            patience: CALM_INTERVALS,
+            calm_needed: CALM_INTERVALS,
             has_stepped_back: false,
         }
     }
@@ -81,15 +81,15 @@ impl Ladder {
         self.was_over = load > 1.0;
         self.calm = if load < 1.0 / 3.0 { self.calm + 1 } else { 0 };
         if is_over {
-            self.descend();
-        } else if self.calm >= self.patience && self.step > 0 {
+            self.step_down();
+        } else if self.calm >= self.calm_needed && self.step > 0 {
             (self.step, self.calm, self.has_stepped_back) = (self.step - 1, 0, true);
         }
     }
 
-    pub fn descend(&mut self) {
+    pub fn step_down(&mut self) {
         if std::mem::take(&mut self.has_stepped_back) {
-            self.patience = (2 * self.patience).min(MAX_CALM_INTERVALS);
+            self.calm_needed = (2 * self.calm_needed).min(MAX_CALM_INTERVALS);
         }
         (self.step, self.calm) = ((self.step + 1).min(self.levels.len() - 1), 0);
     }
@@ -101,10 +101,10 @@ mod tests {
 
     #[test]
     fn the_threshold_rises_then_the_rate_falls_then_the_waits_go() {
-        let mut ladder = Ladder::new(19, true);
+        let mut throttle = Throttle::new(19, true);
         let levels = [(); 7].map(|()| {
-            ladder.observe(3.0);
-            let Level { least_threshold_ns, frequency, has_waits } = ladder.level();
+            throttle.observe(3.0);
+            let Level { least_threshold_ns, frequency, has_waits } = throttle.level();
             (least_threshold_ns / 1_000_000, frequency, has_waits)
         });
         assert_eq!(
@@ -123,10 +123,10 @@ mod tests {
 
     #[test]
     fn it_steps_back_when_calm_and_later_after_a_relapse() {
-        let mut ladder = Ladder::new(19, true);
+        let mut throttle = Throttle::new(19, true);
         let mut after = |load, intervals| {
-            (0..intervals).for_each(|_| ladder.observe(load));
-            ladder.step
+            (0..intervals).for_each(|_| throttle.observe(load));
+            throttle.step
         };
         assert_eq!([after(1.2, 1), after(1.2, 1), after(0.5, 99), after(0.1, 30)], [0, 1, 1, 0]);
         assert_eq!([after(9.0, 1), after(0.1, 59), after(0.1, 1)], [1, 1, 0]);

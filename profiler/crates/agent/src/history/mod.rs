@@ -1,14 +1,24 @@
 //! One recording, as the agent keeps and sends it: each of its chunks becomes a far smaller one.
 
-use crate::excerpt::Excerpt;
-use crate::glossary::Glossary;
-use crate::totals::Books;
-use crate::waits::{OpenWaits, Part};
-use crate::{samples, waits};
+mod definitions;
+mod encoder;
+mod ids;
+mod samples;
+mod stacks;
+mod thin;
+mod threads;
+mod totals;
+mod waits;
+
 use anyhow::Result;
+use definitions::Definitions;
+use encoder::Encoder;
 use hotwait_capture::Capture;
 use hotwait_capture::schema::{Chunk, Recording};
+use ids::IdMap;
 use std::ops::Range;
+use totals::TotalsBuffer;
+use waits::{OpenWaits, WeightedWait};
 
 const LONGEST_RUNS: usize = 3;
 
@@ -16,18 +26,18 @@ const LONGEST_RUNS: usize = 3;
 pub struct History {
     recording: Recording,
     end_ns: u64,
-    glossary: Glossary,
+    definitions: Definitions,
     open: OpenWaits,
-    books: Books,
-    file: Excerpt,
+    totals: TotalsBuffer,
+    file: Encoder,
     random: fastrand::Rng,
 }
 
-/// A chunk's events in the glossary's numbers.
+/// A chunk's events with the ids of [`Definitions`].
 pub struct Interval {
     pub times: Range<u64>,
     samples: samples::Rows,
-    waits: Vec<Part>,
+    waits: Vec<WeightedWait>,
     /// All else.
     chunk: Chunk,
 }
@@ -39,17 +49,17 @@ impl History {
             self.recording = recording.clone();
         }
         let times = std::mem::replace(&mut self.end_ns, chunk.end_ns)..chunk.end_ns;
-        let glossary = &mut self.glossary;
-        glossary.add(&mut chunk, times.start);
-        self.books.add(std::mem::take(&mut chunk.totals), &times, glossary);
+        let definitions = &mut self.definitions;
+        definitions.stacks.add(&mut chunk);
+        definitions.threads.add(&mut chunk, times.start);
+        self.totals.add(std::mem::take(&mut chunk.totals), &times, &mut definitions.threads);
         chunk.searches.clear();
         chunk.runs.sort_by_key(|run| std::cmp::Reverse(run.length_ns));
         chunk.runs.truncate(LONGEST_RUNS);
-        chunk.runs.iter_mut().for_each(|run| {
-            (run.thread, run.stack) = (glossary.thread(run.thread), glossary.stack(run.stack))
-        });
-        let samples = samples::summed(&std::mem::take(&mut chunk.samples), glossary);
-        let waits = self.open.parts(std::mem::take(&mut chunk.waits), times.end, glossary);
+        let waits = std::mem::take(&mut chunk.waits);
+        definitions.apply(&mut chunk);
+        let samples = samples::summed(&std::mem::take(&mut chunk.samples));
+        let waits = self.open.slice(waits, times.end, definitions);
         Interval { times, samples, waits, chunk }
     }
 
@@ -60,28 +70,28 @@ impl History {
         let events = Chunk {
             end_ns: times.end,
             samples: vec![samples::columns(&interval.samples, times.clone())],
-            waits: interval.waits.iter().map(|part| waits::spread(*part, &times)).collect(),
+            waits: interval.waits.iter().map(|wait| waits::spread(*wait, &times)).collect(),
             ..Chunk::default()
         };
         let mut capture = Capture::new(Recording { start_unix_ns, ..self.recording.clone() });
-        capture.advance(Excerpt::default().complete(events, &self.glossary), u64::MAX)?;
+        capture.advance(Encoder::default().encode(events, &self.definitions), u64::MAX)?;
         Ok(capture)
     }
 
     /// The next chunk of the file. It has about `rows` rows of samples, and a third as many of waits.
     pub fn chunk_of(&mut self, interval: Interval, rows: usize) -> Chunk {
         let Interval { times, samples, waits, chunk } = interval;
-        let (glossary, random) = (&self.glossary, &mut self.random);
+        let (threads, random) = (&self.definitions.threads, &mut self.random);
         let events = Chunk {
             samples: Vec::from_iter(
                 (!samples.is_empty())
-                    .then(|| samples::fit(samples, rows, times.clone(), glossary, random)),
+                    .then(|| samples::downsample(samples, rows, times.clone(), threads, random)),
             ),
-            waits: waits::fit(&waits, rows / 3, times, glossary, random),
-            totals: self.books.take(if chunk.is_last { usize::MAX } else { rows / 24 }),
+            waits: waits::downsample(&waits, rows / 3, times, threads, random),
+            totals: self.totals.take(if chunk.is_last { usize::MAX } else { rows / 24 }),
             ..chunk
         };
-        self.file.complete(events, glossary)
+        self.file.encode(events, &self.definitions)
     }
 }
 
@@ -119,7 +129,11 @@ mod tests {
             let chunk = history.chunk_of(interval, 300);
             written.extend(chunk.threads);
             last_totals.extend(chunk.totals.iter().map(|it| (it.thread, it.running_ns)));
-            assert!(history.glossary.threads.len() < 1000, "{}", history.glossary.threads.len());
+            assert!(
+                history.definitions.threads.all.len() < 1000,
+                "{}",
+                history.definitions.threads.all.len()
+            );
         }
         let mut found = BTreeMap::<_, u64>::new();
         for (thread, running_ns) in last_totals {

@@ -1,7 +1,8 @@
-//! Threads' totals. Each entry runs from its thread's start, so one that is left out loses nothing but the
-//! place of its time: the busiest threads are written in each interval, and the others as they add up.
+//! Threads' totals. Each row counts from its thread's start, so leaving one out keeps the sums exact and
+//! only books their time later. The busiest threads are written in each interval, and the others as they add up.
 
-use crate::glossary::{Glossary, Identity};
+use super::threads::{ThreadKey, Threads};
+use hotwait_capture::ThreadId;
 use hotwait_capture::schema::{ThreadState, Totals};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -11,7 +12,7 @@ use std::ops::Range;
 const QUIET_NS: u64 = 60_000_000_000;
 
 #[derive(Default)]
-struct Book {
+struct Entry {
     written: Option<Totals>,
     /// The first and the last since then.
     unwritten: Option<[Totals; 2]>,
@@ -20,47 +21,47 @@ struct Book {
 }
 
 #[derive(Default)]
-pub struct Books(FxHashMap<Identity, Book>);
+pub struct TotalsBuffer(FxHashMap<ThreadKey, Entry>);
 
-impl Books {
-    pub fn add(&mut self, recorded: Vec<Totals>, times: &Range<u64>, glossary: &mut Glossary) {
+impl TotalsBuffer {
+    pub fn add(&mut self, recorded: Vec<Totals>, times: &Range<u64>, threads: &mut Threads) {
         for totals in recorded {
-            let thread = glossary.thread(totals.thread);
-            let is_member = thread != totals.thread;
+            let thread = threads.resolve(ThreadId(totals.thread));
+            let is_member = thread.0 != totals.thread;
             if is_member && totals.state() != ThreadState::Ended {
                 continue;
             }
-            let book = self.0.entry(glossary.identity(thread)).or_default();
-            let mut entries = [totals; 2];
+            let entry = self.0.entry(threads.key(thread)).or_default();
+            let mut pair = [totals; 2];
             if is_member {
                 let empty = Totals {
-                    thread,
+                    thread: thread.0,
                     from_ns: times.start,
                     state: ThreadState::Ended.into(),
                     ..Totals::default()
                 };
-                let before = book.unwritten.map(|[_, last]| last).or(book.written).unwrap_or(empty);
-                entries = [
+                let before =
+                    entry.unwritten.map(|[_, last]| last).or(entry.written).unwrap_or(empty);
+                pair = [
                     Totals { time_ns: times.start, ..before },
                     Totals { time_ns: times.end, ..sum(before, totals) },
                 ];
             }
-            book.unwritten =
-                Some([book.unwritten.map_or(entries[0], |[first, _]| first), entries[1]]);
+            entry.unwritten = Some([entry.unwritten.map_or(pair[0], |[first, _]| first), pair[1]]);
         }
-        for group in &glossary.closed {
-            self.0.entry(glossary.identity(*group)).or_default().is_closed = true;
+        for group in &threads.closed {
+            self.0.entry(threads.key(*group)).or_default().is_closed = true;
         }
     }
 
     /// Those that can't wait, and the `most` busiest.
     pub fn take(&mut self, most: usize) -> Vec<Totals> {
         let busy_ns = |it: &Totals| it.running_ns + it.runnable_ns;
-        let urgency = |book: &Book| {
-            let ([_, last], written) = (book.unwritten?, book.written.unwrap_or_default());
+        let urgency = |entry: &Entry| {
+            let ([_, last], written) = (entry.unwritten?, entry.written.unwrap_or_default());
             // A reader takes a thread to stay in the state that was written last.
-            let cannot_wait = book.written.is_none()
-                || book.is_closed
+            let cannot_wait = entry.written.is_none()
+                || entry.is_closed
                 || last.summed_ns == 0
                     && (last.state() == ThreadState::Ended
                         || written.state() != ThreadState::Blocked);
@@ -70,21 +71,21 @@ impl Books {
                 busy_ns(&last).saturating_sub(busy_ns(&written))
             })
         };
-        let mut books: Vec<(u64, &mut Book)> =
-            self.0.values_mut().filter_map(|book| Some((urgency(book)?, book))).collect();
-        books.sort_by_key(|(urgency, _)| Reverse(*urgency));
-        let urgent = books.partition_point(|(urgency, _)| *urgency == u64::MAX);
+        let mut entries: Vec<(u64, &mut Entry)> =
+            self.0.values_mut().filter_map(|entry| Some((urgency(entry)?, entry))).collect();
+        entries.sort_by_key(|(urgency, _)| Reverse(*urgency));
+        let urgent = entries.partition_point(|(urgency, _)| *urgency == u64::MAX);
         let mut taken = Vec::new();
-        for (_, book) in books.into_iter().take(urgent.max(most)) {
-            let Some([first, last]) = book.unwritten.take() else { continue };
+        for (_, entry) in entries.into_iter().take(urgent.max(most)) {
+            let Some([first, last]) = entry.unwritten.take() else { continue };
             let was_quiet =
-                book.written.is_some_and(|it| first.time_ns.saturating_sub(it.time_ns) > QUIET_NS);
+                entry.written.is_some_and(|it| first.time_ns.saturating_sub(it.time_ns) > QUIET_NS);
             taken.extend((was_quiet && first != last).then_some(first).into_iter().chain([last]));
-            book.written = Some(last);
+            entry.written = Some(last);
         }
-        self.0.retain(|_, book| {
+        self.0.retain(|_, entry| {
             let goes_on = |it: Totals| it.state() != ThreadState::Ended || it.summed_ns != 0;
-            !book.is_closed && book.written.is_none_or(goes_on)
+            !entry.is_closed && entry.written.is_none_or(goes_on)
         });
         taken
     }

@@ -1,66 +1,63 @@
 //! An interval's waits. Those that are alike become one row, which has their exact sum, and the thread and
-//! the length of one of them that is drawn by weight. A wait that stands out keeps a row of its own.
+//! the length of one of them that is drawn by weight. An outlier keeps a row of its own.
 
-use crate::glossary::{Glossary, Identity};
-use crate::thin::thin;
+use super::definitions::Definitions;
+use super::ids::IdMap;
+use super::thin::thin;
+use super::threads::{ThreadKey, Threads};
+use hotwait_capture::ThreadId;
 use hotwait_capture::schema::Wait;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-/// A wait stands out if it is this long, and this many times as long as is usual for those like it.
-const NOTABLE_NS: u64 = 20_000_000;
-const NOTABLE_FACTOR: u64 = 2;
+/// A wait is an outlier if it is this long, and this many times as long as is usual for those like it.
+const OUTLIER_NS: u64 = 20_000_000;
+const OUTLIER_FACTOR: u64 = 2;
 /// The rest of a figure's bits would only take room.
 const KEPT_BITS: u32 = 14;
 
 /// A wait, and the time that it stands for in this interval.
-pub type Part = (Wait, u64);
+pub type WeightedWait = (Wait, u64);
 
 #[derive(Default)]
 pub struct OpenWaits {
     /// By thread and start, each with the time up to which it has been given.
-    open: FxHashMap<(Identity, u64), (Wait, u64)>,
+    open: FxHashMap<(ThreadKey, u64), (Wait, u64)>,
 }
 
 impl OpenWaits {
-    /// A wait that goes on has a part in each interval.
-    pub fn parts(
+    /// The waits of one interval. One that goes on has a share of its time in each.
+    pub fn slice(
         &mut self,
         recorded: Vec<Wait>,
         end_ns: u64,
-        glossary: &mut Glossary,
-    ) -> Vec<Part> {
-        let mut parts = Vec::new();
+        definitions: &mut Definitions,
+    ) -> Vec<WeightedWait> {
+        let mut waits = Vec::new();
         for mut wait in recorded {
-            let key = (glossary.identity(wait.thread), wait.start_ns);
-            wait.threads_mut().for_each(|it| *it = glossary.thread(*it));
-            wait.stack = glossary.stack(wait.stack);
-            wait.waker.iter_mut().for_each(|it| it.stack = glossary.stack(it.stack));
-            wait.futex
-                .iter_mut()
-                .flat_map(|it| &mut it.variable)
-                .for_each(|it| *it = glossary.variable(*it));
+            let key = (definitions.threads.key(ThreadId(wait.thread)), wait.start_ns);
+            definitions.apply_to_wait(&mut wait);
             if wait.is_open {
                 self.open.entry(key).or_insert((wait, wait.start_ns));
                 continue;
             }
             let given_ns =
                 self.open.remove(&key).map_or(0, |(_, until_ns)| until_ns - wait.start_ns);
-            parts.push((wait, wait.weight_ns().saturating_sub(given_ns)));
+            waits.push((wait, wait.weight_ns().saturating_sub(given_ns)));
         }
         for (wait, until_ns) in self.open.values_mut().filter(|(_, until_ns)| *until_ns < end_ns) {
-            parts.push((
+            waits.push((
                 Wait { length_ns: end_ns - wait.start_ns, ..*wait },
                 end_ns - std::mem::replace(until_ns, end_ns),
             ));
         }
-        parts.retain(|(_, weight_ns)| *weight_ns > 0);
-        parts
+        waits.retain(|(_, weight_ns)| *weight_ns > 0);
+        waits
     }
 }
 
 /// As a row whose weight is spread over the interval.
-pub fn spread((wait, weight_ns): Part, times: &Range<u64>) -> Wait {
+pub fn spread((wait, weight_ns): WeightedWait, times: &Range<u64>) -> Wait {
     Wait {
         start_ns: times.start,
         span_ns: (times.end - times.start).max(1),
@@ -69,19 +66,19 @@ pub fn spread((wait, weight_ns): Part, times: &Range<u64>) -> Wait {
     }
 }
 
-pub fn fit(
-    parts: &[Part],
+pub fn downsample(
+    waits: &[WeightedWait],
     most: usize,
     times: Range<u64>,
-    glossary: &Glossary,
+    threads: &Threads,
     random: &mut fastrand::Rng,
 ) -> Vec<Wait> {
-    let mut groups = grouped(parts, true, glossary);
+    let mut groups = grouped(waits, true, threads);
     if groups.len() > most {
-        groups = grouped(parts, false, glossary);
+        groups = grouped(waits, false, threads);
     }
     let mut exact: Vec<(usize, Wait)> =
-        groups.iter().enumerate().filter_map(|(nth, group)| Some((nth, notable(group)?))).collect();
+        groups.iter().enumerate().filter_map(|(nth, group)| Some((nth, outlier(group)?))).collect();
     exact.sort_by_key(|(_, wait)| std::cmp::Reverse(wait.length_ns));
     exact.truncate(most / 4);
     exact.iter().for_each(|(nth, wait)| {
@@ -90,10 +87,11 @@ pub fn fit(
             .position(|(it, _)| it == wait)
             .map(|at| groups[*nth].swap_remove(at))
     });
-    let mut rows: Vec<Part> = groups.iter().filter_map(|group| summed(group, random)).collect();
-    rows.sort_by_key(|(wait, _)| (glossary.program_of(wait.thread), wait.stack));
+    let mut rows: Vec<WeightedWait> =
+        groups.iter().filter_map(|group| summed(group, random)).collect();
+    rows.sort_by_key(|(wait, _)| (threads.program_of(ThreadId(wait.thread)), wait.stack));
     let stride = thin(&mut rows, most - exact.len(), random);
-    let row = |(wait, weight_ns): Part| {
+    let row = |(wait, weight_ns): WeightedWait| {
         let grain_ns = if weight_ns == stride { Some(stride) } else { wait.grain_ns };
         spread(
             (
@@ -110,10 +108,10 @@ pub fn fit(
     rows.into_iter().map(row).chain(exact.into_iter().map(|(_, wait)| wait)).collect()
 }
 
-fn grouped(parts: &[Part], by_pid: bool, glossary: &Glossary) -> Vec<Vec<Part>> {
-    let mut groups = FxHashMap::<_, Vec<Part>>::default();
-    for part @ (wait, _) in parts {
-        let pid = glossary.threads.get(&wait.thread).filter(|_| by_pid).map(|it| it.pid);
+fn grouped(waits: &[WeightedWait], by_pid: bool, threads: &Threads) -> Vec<Vec<WeightedWait>> {
+    let mut groups = FxHashMap::<_, Vec<WeightedWait>>::default();
+    for weighted @ (wait, _) in waits {
+        let pid = threads.all.get(&ThreadId(wait.thread)).filter(|_| by_pid).map(|it| it.pid);
         let cause = (
             wait.is_runnable,
             wait.is_throttled,
@@ -122,29 +120,38 @@ fn grouped(parts: &[Part], by_pid: bool, glossary: &Glossary) -> Vec<Vec<Part>> 
             wait.in_iowait,
             wait.futex.and_then(|it| it.variable),
         );
-        let waker =
-            wait.waker.map(|it| (it.kind, it.stack, it.thread.map(|it| glossary.program_of(it))));
-        let holder = wait.holder.map(|it| (it.kind, it.thread.map(|it| glossary.program_of(it))));
+        let waker = wait
+            .waker
+            .map(|it| (it.kind, it.stack, it.thread.map(|it| threads.program_of(ThreadId(it)))));
+        let holder =
+            wait.holder.map(|it| (it.kind, it.thread.map(|it| threads.program_of(ThreadId(it)))));
         groups
-            .entry((pid, glossary.program_of(wait.thread), wait.stack, cause, waker, holder))
+            .entry((
+                pid,
+                threads.program_of(ThreadId(wait.thread)),
+                wait.stack,
+                cause,
+                waker,
+                holder,
+            ))
             .or_default()
-            .push(*part);
+            .push(*weighted);
     }
     groups.into_values().collect()
 }
 
-fn notable(group: &[Part]) -> Option<Wait> {
-    let is_whole = |(wait, weight_ns): &&Part| {
+fn outlier(group: &[WeightedWait]) -> Option<Wait> {
+    let is_whole = |(wait, weight_ns): &&WeightedWait| {
         !wait.is_open && wait.sampled_weight_ns == 0 && wait.length_ns == *weight_ns
     };
     let (longest, _) = group.iter().filter(is_whole).max_by_key(|(wait, _)| wait.length_ns)?;
     let others_ns =
         hotwait_capture::sum(group.iter().map(|(wait, _)| wait.length_ns)) - longest.length_ns;
     let usual_ns = others_ns / (group.len() as u64 - 1).max(1);
-    (longest.length_ns >= NOTABLE_NS.max(NOTABLE_FACTOR * usual_ns)).then_some(*longest)
+    (longest.length_ns >= OUTLIER_NS.max(OUTLIER_FACTOR * usual_ns)).then_some(*longest)
 }
 
-fn summed(group: &[Part], random: &mut fastrand::Rng) -> Option<Part> {
+fn summed(group: &[WeightedWait], random: &mut fastrand::Rng) -> Option<WeightedWait> {
     let (mut chosen, mut sum_ns, mut variance) = (group.first()?.0, 0u64, 0.0);
     for (wait, weight_ns) in group {
         sum_ns += weight_ns;
@@ -169,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_wait_that_goes_on_is_given_once_over_its_intervals() {
-        let (mut open, mut glossary) = (OpenWaits::default(), Glossary::default());
+        let (mut open, mut definitions) = (OpenWaits::default(), Definitions::default());
         let intervals = [
             (vec![Wait { is_open: true, ..wait(400, 600) }], 1000),
             (vec![], 2000),
@@ -177,7 +184,7 @@ mod tests {
             (vec![], 4000),
         ];
         let given = intervals.map(|(waits, end_ms)| {
-            open.parts(waits, end_ms * 1_000_000, &mut glossary)
+            open.slice(waits, end_ms * 1_000_000, &mut definitions)
                 .iter()
                 .map(|it| it.1 / 1_000_000)
                 .sum::<u64>()
@@ -187,16 +194,16 @@ mod tests {
 
     #[test]
     fn like_waits_become_one_row_beside_the_one_that_stands_out() {
-        let parts: Vec<Part> = (0..100)
+        let waits: Vec<WeightedWait> = (0..100)
             .map(|nth| wait(nth * 10, 5))
             .chain([wait(1200, 800)])
             .map(|it| (it, it.length_ns))
             .collect();
-        let rows = fit(
-            &parts,
+        let rows = downsample(
+            &waits,
             50,
             0..2_000_000_000,
-            &Glossary::default(),
+            &Threads::default(),
             &mut fastrand::Rng::with_seed(1),
         );
         let figures: Vec<_> = rows

@@ -1,0 +1,31 @@
+//! Giving the rows of a chunk other ids.
+
+use hotwait_capture::schema::{Chunk, Wait};
+use hotwait_capture::{LocationId, StackId, ThreadId};
+
+pub trait IdMap {
+    fn thread(&mut self, id: ThreadId) -> ThreadId;
+    fn stack(&mut self, id: StackId) -> StackId;
+    fn location(&mut self, id: LocationId) -> LocationId;
+
+    fn apply_to_wait(&mut self, wait: &mut Wait) {
+        wait.stack = self.stack(StackId(wait.stack)).0;
+        wait.waker.iter_mut().for_each(|it| it.stack = self.stack(StackId(it.stack)).0);
+        wait.threads_mut().for_each(|it| *it = self.thread(ThreadId(*it)).0);
+        let variable = wait.futex.iter_mut().flat_map(|it| &mut it.variable);
+        variable.for_each(|it| *it = self.location(LocationId(*it)).0);
+    }
+
+    fn apply(&mut self, events: &mut Chunk) {
+        for samples in &mut events.samples {
+            samples.threads.iter_mut().for_each(|it| *it = self.thread(ThreadId(*it)).0);
+            samples.stacks.iter_mut().for_each(|it| *it = self.stack(StackId(*it)).0);
+        }
+        events.waits.iter_mut().for_each(|wait| self.apply_to_wait(wait));
+        for run in &mut events.runs {
+            run.thread = self.thread(ThreadId(run.thread)).0;
+            run.stack = self.stack(StackId(run.stack)).0;
+        }
+        events.totals.iter_mut().for_each(|it| it.thread = self.thread(ThreadId(it.thread)).0);
+    }
+}
