@@ -13,8 +13,8 @@
 //! CPU. So a wake-up counts only when it finds the thread blocked; and a thread that is switched
 //! in while still blocked was woken before it left, and has been runnable all along.
 
-use super::barrier::barrier;
-use super::sampler::Sampler;
+use crate::barrier::barrier;
+use crate::sampler::Sampler;
 use bytemuck::{Pod, Zeroable};
 
 #[repr(u64)]
@@ -41,30 +41,30 @@ impl Window {
     }
 
     #[inline(always)]
-    pub fn clip(&self, from_ns: u64, to_ns: u64) -> Stretch {
+    pub fn clip(&self, from_ns: u64, to_ns: u64) -> TimeRange {
         let start_ns = from_ns.max(self.start_ns);
-        Stretch { start_ns, end_ns: to_ns.min(self.stop_ns).max(start_ns) }
+        TimeRange { start_ns, end_ns: to_ns.min(self.stop_ns).max(start_ns) }
     }
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct Stretch {
+pub struct TimeRange {
     pub start_ns: u64,
     pub end_ns: u64,
 }
 
-impl Stretch {
+impl TimeRange {
     pub const fn length(&self) -> u64 {
         self.end_ns.wrapping_sub(self.start_ns)
     }
 }
 
-/// The exact totals.
+/// The exact time that a thread has spent in each state.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-pub struct Ledger {
-    /// The state in two bits, under the number of changes so far. A reader on another CPU has a
+pub struct StateTimes {
+    /// A sequence counter: the state in two bits, under the number of changes so far. A reader on another CPU has a
     /// true copy if this was the same before and after, and is not mid-change.
     pub turn: u64,
     pub since_ns: u64,
@@ -73,7 +73,7 @@ pub struct Ledger {
     pub blocked_ns: u64,
 }
 
-impl Ledger {
+impl StateTimes {
     const STATE_BITS: u64 = 3;
 
     /// `None` in the middle of a change.
@@ -93,7 +93,7 @@ impl Ledger {
 
     /// Books the time up to `now_ns` as `spent`, and moves on to `next`.
     #[inline(always)]
-    pub fn book(&mut self, spent: State, next: State, now_ns: u64, window: &Window) -> Stretch {
+    pub fn book(&mut self, spent: State, next: State, now_ns: u64, window: &Window) -> TimeRange {
         let turn = self.turn | Self::STATE_BITS;
         self.turn = turn;
         barrier(self);
@@ -122,16 +122,16 @@ pub struct Policy {
 /// The blocked or the runnable part of one absence from the CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct Part {
-    pub stretch: Stretch,
+pub struct WaitPhase {
+    pub stretch: TimeRange,
     /// The time that it stands for; 0 if it is not to be recorded.
     pub weight_ns: u64,
     /// Whether it stands for other short waits too.
     pub is_sampled: u64,
 }
 
-impl Part {
-    pub const fn exact(stretch: Stretch) -> Self {
+impl WaitPhase {
+    pub const fn exact(stretch: TimeRange) -> Self {
         Self { stretch, weight_ns: stretch.length(), is_sampled: 0 }
     }
 }
@@ -139,10 +139,10 @@ impl Part {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Account {
-    pub ledger: Ledger,
+    pub ledger: StateTimes,
     /// The parts that await the thread's stack, which is taken as it resumes.
-    pub blocked: Part,
-    pub runnable: Part,
+    pub blocked: WaitPhase,
+    pub runnable: WaitPhase,
     /// The time of waits that were discarded as short.
     pub discarded_ns: u64,
     /// The ledger's turn, plus one, at which a sweep reported the wait as open. That wait must be
@@ -155,7 +155,7 @@ pub struct Account {
 impl Account {
     /// Returns the unbroken run that ends.
     #[inline(always)]
-    pub fn switch_out(&mut self, blocks: bool, now_ns: u64, window: &Window) -> Stretch {
+    pub fn switch_out(&mut self, blocks: bool, now_ns: u64, window: &Window) -> TimeRange {
         let next = if blocks { State::Blocked } else { State::Runnable };
         self.ledger.book(State::Running, next, now_ns, window)
     }
@@ -198,7 +198,7 @@ impl Account {
         now_ns: u64,
         policy: &Policy,
         random: impl FnMut() -> u32,
-    ) -> Part {
+    ) -> WaitPhase {
         let is_announced = self.is_announced();
         let (next, sampler) = match spent {
             State::Blocked => (State::Runnable, &mut self.blocked_sampler),
@@ -207,7 +207,7 @@ impl Account {
         let stretch = self.ledger.book(spent, next, now_ns, &policy.window);
         let length = stretch.length();
         if length >= policy.threshold_ns || is_announced {
-            return Part::exact(stretch);
+            return WaitPhase::exact(stretch);
         }
         let mut weight_ns = 0;
         if policy.discards_short {
@@ -215,6 +215,9 @@ impl Account {
         } else {
             weight_ns = sampler.weigh(length, policy.threshold_ns, random);
         }
-        Part { stretch, weight_ns, is_sampled: 1 }
+        WaitPhase { stretch, weight_ns, is_sampled: 1 }
     }
 }
+
+// TEMPORARY
+pub use {StateTimes as Ledger, TimeRange as Stretch, WaitPhase as Part};

@@ -1,6 +1,6 @@
 //! What the probes count, on each CPU.
 
-use super::event::source;
+use crate::event::source;
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

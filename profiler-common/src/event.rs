@@ -1,8 +1,8 @@
 //! The events beside the clock and the waits: counters' overflows, page faults, allocations and
 //! calls. Each is one message, with six words of its own.
 
-use super::frame::{CodeId, StackId};
-use super::message::Who;
+use crate::frame::{CodeId, StackId};
+use crate::message::ThreadInfo;
 use bytemuck::{Pod, Zeroable};
 
 /// Where an event comes from. The counters are numbered from 0.
@@ -22,7 +22,7 @@ pub struct EventMessage {
     pub tag: u32,
     /// One of [`source`].
     pub source: u32,
-    pub who: Who,
+    pub who: ThreadInfo,
     /// [`StackId::NONE`] where it needs none, or none could be taken.
     pub stack: StackId,
     pub time_ns: u64,

@@ -1,7 +1,5 @@
 //! What the probes and the recorder share. Everything here is pure, and fit for the BPF verifier:
 //! no allocation, no panic, and only bounded loops.
-//!
-//! The `hotwait` package compiles these files as one of its modules, so paths start at `super`.
 
 #![no_std]
 #![cfg_attr(
@@ -16,10 +14,11 @@ pub mod barrier;
 pub mod counter;
 pub mod event;
 pub mod frame;
-pub mod goroutine;
+pub mod interpreter;
+mod memory;
 pub mod message;
-pub mod python;
 pub mod quota;
+pub mod runtimes;
 pub mod sampler;
 pub mod settings;
 pub mod table;

@@ -1,8 +1,8 @@
 //! What the probes send to the recorder. Each message in the ring opens with its tag.
 
-use super::account::{Ledger, Part, Stretch};
-use super::frame::StackId;
-use super::unwind::Cursor;
+use crate::account::{StateTimes, TimeRange, WaitPhase};
+use crate::frame::StackId;
+use crate::unwind::Cursor;
 use bytemuck::{Pod, Zeroable};
 
 pub mod tag {
@@ -15,7 +15,7 @@ pub mod tag {
     pub const COMMAND: u32 = 7;
     /// Alone: a thread has joined the target, and a sweep must adopt it.
     pub const ADOPT: u32 = 8;
-    pub const PYTHON_CODE: u32 = 9;
+    pub const CODE: u32 = 9;
     pub const EVENT: u32 = 10;
     pub const FILE: u32 = 11;
 }
@@ -53,14 +53,14 @@ pub struct CommandMessage {
     pub tag: u32,
     /// Of all of them, which may be more than `text` holds.
     pub bytes: u32,
-    pub who: Who,
+    pub who: ThreadInfo,
     pub text: [u8; MAX_COMMAND_BYTES],
 }
 
 /// A thread, as the recorder's PID namespace numbers it, with its names at one moment.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct Who {
+pub struct ThreadInfo {
     pub pid: u32,
     pub tid: u32,
     /// When it was first followed, which tells the users of one tid apart.
@@ -74,7 +74,7 @@ pub struct Who {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SampleKey {
-    pub who: Who,
+    pub who: ThreadInfo,
     pub stack: StackId,
 }
 
@@ -83,7 +83,7 @@ pub struct SampleKey {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct StackHeader {
     pub tag: u32,
-    /// An [`super::frame::Incomplete`], or 0.
+    /// An [`crate::frame::Incomplete`], or 0.
     pub incomplete: u32,
     pub frames: u32,
     /// Not 0 where the thread was interrupted at the first frame, which is then no return address.
@@ -123,7 +123,8 @@ pub struct CopyHeader {
     pub cursor: Cursor,
 }
 
-pub mod party {
+/// The kinds of [`ExecutionContext`].
+pub mod context_kind {
     pub const UNKNOWN: u64 = 0;
     pub const TARGET: u64 = 1;
     /// A task that is not recorded: only its kernel frames are taken.
@@ -133,19 +134,19 @@ pub mod party {
     pub const IDLE: u64 = 5;
 }
 
-/// Who woke a thread, or held the CPU that it was waiting for.
+/// What woke a thread, or held the CPU that it was waiting for: a task, an interrupt or idleness.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Party {
-    /// One of [`party`].
+pub struct ExecutionContext {
+    /// One of [`context_kind`].
     pub kind: u64,
-    pub who: Who,
+    pub who: ThreadInfo,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Waker {
-    pub party: Party,
+    pub party: ExecutionContext,
     pub stack: StackId,
 }
 
@@ -162,15 +163,15 @@ pub struct WaitMessage {
     pub tag: u32,
     /// Which part, if any, has not ended yet: one of [`open`].
     pub open: u32,
-    pub who: Who,
+    pub who: ThreadInfo,
     pub stack: StackId,
-    pub blocked: Part,
-    pub runnable: Part,
+    pub blocked: WaitPhase,
+    pub runnable: WaitPhase,
     pub waker: Waker,
     /// How much of the runnable part a CPU quota accounts for.
     pub throttled_ns: u64,
-    /// Who had the CPU at a random moment of the rest.
-    pub holder: Party,
+    /// What had the CPU at a random moment of the rest.
+    pub holder: ExecutionContext,
     /// Negative outside a system call.
     pub syscall: i32,
     pub in_iowait: u32,
@@ -186,8 +187,8 @@ pub const LONG_RUN_NS: u64 = 20_000_000;
 pub struct RunMessage {
     pub tag: u32,
     pub unused: u32,
-    pub who: Who,
-    pub stretch: Stretch,
+    pub who: ThreadInfo,
+    pub stretch: TimeRange,
     /// The run's last clock sample.
     pub stack: StackId,
 }
@@ -233,10 +234,10 @@ pub struct Snapshot {
     pub tag: u32,
     /// Bits of [`snapshot`].
     pub flags: u32,
-    pub who: Who,
+    pub who: ThreadInfo,
     pub time_ns: u64,
     /// Booked up to its own `since_ns`.
-    pub ledger: Ledger,
+    pub ledger: StateTimes,
     pub discarded_ns: u64,
     /// The part of the running time that went to taking stacks.
     pub probe_ns: u64,
@@ -247,3 +248,6 @@ pub struct Snapshot {
     /// As it was when the thread was first followed.
     pub parent_pid: u64,
 }
+
+// TEMPORARY
+pub use {ExecutionContext as Party, ThreadInfo as Who, context_kind as party};

@@ -1,6 +1,6 @@
 //! What the recorder tells the probes.
 
-use super::account::Window;
+use crate::account::Window;
 use bytemuck::{Pod, Zeroable};
 
 /// Each CPU's probes can interrupt one another this deep.
@@ -21,7 +21,7 @@ pub mod scope {
     pub const HOST: u32 = 0;
     /// It is, or descends from, a process in `ROOTS`.
     pub const ROOTS: u32 = 1;
-    /// It is in or beneath [`super::Control::cgroup`].
+    /// It is in or beneath [`crate::Control::cgroup`].
     pub const CGROUP: u32 = 2;
     /// Its process has a name in `NAMES`.
     pub const NAMES: u32 = 3;
@@ -81,8 +81,8 @@ pub struct Offsets {
     /// [`ABSENT`] where the count is a per-CPU variable.
     pub task_preempt_count: u32,
     pub task_cfs_rq: u32,
-    /// In the order of the fields of [`super::message::Usage`].
-    pub task_usage: [u32; super::message::Usage::FIELDS],
+    /// In the order of the fields of [`crate::message::Usage`].
+    pub task_usage: [u32; crate::message::Usage::FIELDS],
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub upid_size: u32,
@@ -191,8 +191,8 @@ pub struct Control {
     pub next_copy: u64,
     /// The id of the cgroup that is the target. It changes where that is made anew.
     pub cgroup: u64,
-    /// Part of every stack's hash. Raised when kernel addresses change their meaning.
+    /// WaitPhase of every stack's hash. Raised when kernel addresses change their meaning.
     pub stack_generation: u64,
     /// What a uprobe costs outside its program, by the class of its instruction.
-    pub trap_ns: [u64; super::event::Site::CLASSES],
+    pub trap_ns: [u64; crate::event::Site::CLASSES],
 }

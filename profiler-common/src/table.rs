@@ -3,9 +3,9 @@
 //! An executable's table is a run of [`Row`]s, sorted by offset; a row holds until the next one.
 //! Rows point at [`Rule`]s, of which a whole machine has a few thousand distinct ones.
 
-use super::arch;
-use super::frame::{CodeOffset, ModuleId, ProcessAddress};
-use super::python::Python;
+use crate::arch::{self, Register};
+use crate::frame::{CodeOffset, ModuleId, ProcessAddress};
+use crate::interpreter::InterpreterInfo;
 use bytemuck::{NoUninit, Pod, Zeroable};
 
 /// Bisection is bounded by these, for the verifier.
@@ -62,13 +62,8 @@ pub struct AddressSpace {
     /// Not 0 where code that no file backs may lie anywhere between the mappings. A JIT's ranges are
     /// too many to list here, so the recorder checks such frames.
     pub has_anonymous_code: u64,
-    pub python: Python,
+    pub interpreter: InterpreterInfo,
 }
-
-/// A register, by its place in its architecture's `pt_regs`.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct Register(pub u8);
 
 /// How a frame's CFA (the caller's stack pointer) and return address are found.
 #[repr(u8)]
@@ -159,7 +154,7 @@ impl Rule {
 /// The rules of nearly all frames, in a form that is quick to apply.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Shortcut {
+pub struct CompactRule {
     /// Twice the CFA's distance from its base, plus one where that is the frame pointer. 0 for a root.
     pub cfa: u32,
     /// From the CFA; 0 where the register is unchanged.
@@ -168,7 +163,7 @@ pub struct Shortcut {
     pub other_offset: i16,
 }
 
-impl Shortcut {
+impl CompactRule {
     #[inline(always)]
     pub fn of(rule: &Rule) -> Option<Self> {
         if rule.kind == RuleKind::Root {

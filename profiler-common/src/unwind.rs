@@ -1,21 +1,13 @@
 //! The unwinder's step. The probes run it on live stacks, the recorder on copies, the tests on
 //! made-up ones: only the [`Memory`] and the [`Tables`] differ.
 
-use super::arch::{self, UserRegisters, signal_frame};
-use super::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
-use super::goroutine;
-use super::table::{Mapping, Register, Rule, RuleKind, SavedAt, Shortcut};
+use crate::arch::{self, Register, UserRegisters, signal_frame};
+use crate::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use crate::runtimes::go;
+use crate::table::{CompactRule, Mapping, Rule, RuleKind, SavedAt};
 use bytemuck::{Pod, Zeroable};
 
-pub trait Memory {
-    fn word(&self, address: u64) -> Result<u64, Incomplete>;
-
-    /// The bytes at an instruction; 0 where they are not to be had.
-    #[inline(always)]
-    fn code(&self, address: u64) -> u64 {
-        self.word(address).unwrap_or(0)
-    }
-}
+pub use crate::memory::Memory;
 
 pub trait Tables {
     /// The last mapping that starts at or before the address, or any other where there is none.
@@ -209,31 +201,31 @@ impl Cursor {
         self.pc = if arch::LINK.is_some() { address & !self.signature_bits } else { address };
     }
 
-    /// Moves to the caller, as [`Cursor::step`] would by the shortcut's rule. It fails with the
+    /// Moves to the caller, as [`Cursor::step`] would by the full rule. It fails with the
     /// address of a word that `word` lacks, and can then be tried again.
     #[inline(always)]
-    pub fn take_shortcut(
+    pub fn apply_compact(
         &mut self,
-        shortcut: Shortcut,
+        rule: CompactRule,
         word: impl Fn(u64) -> Option<u64>,
     ) -> Result<(), u64> {
         let mut base = self.sp;
-        if shortcut.cfa & 1 != 0 {
+        if rule.cfa & 1 != 0 {
             if self.fp.meaning != Saved::VALUE {
                 // An unknown one has the address 0.
                 self.fp = Saved::value(word(self.fp.word).ok_or(self.fp.word)?);
             }
             base = self.fp.word;
         }
-        let cfa = base.wrapping_add((shortcut.cfa >> 1).into());
-        let distance = if arch::LINK.is_some() { shortcut.other_offset.into() } else { -8 };
+        let cfa = base.wrapping_add((rule.cfa >> 1).into());
+        let distance = if arch::LINK.is_some() { rule.other_offset.into() } else { -8 };
         let slot = cfa.wrapping_add_signed(distance);
         self.return_to(word(slot).ok_or(slot)?);
-        if shortcut.fp_offset != 0 {
-            self.fp = Saved::at(cfa.wrapping_add_signed(shortcut.fp_offset.into()));
+        if rule.fp_offset != 0 {
+            self.fp = Saved::at(cfa.wrapping_add_signed(rule.fp_offset.into()));
         }
-        if arch::LINK.is_none() && shortcut.other_offset != 0 {
-            self.rbx = Saved::at(cfa.wrapping_add_signed(shortcut.other_offset.into()));
+        if arch::LINK.is_none() && rule.other_offset != 0 {
+            self.rbx = Saved::at(cfa.wrapping_add_signed(rule.other_offset.into()));
         }
         (self.sp, self.reached) = (cfa, reached::BY_RULE);
         Ok(())
@@ -260,22 +252,21 @@ impl Cursor {
                     return Ok(Step::Root);
                 }
                 let found =
-                    goroutine::current(rule, self.thread_pointer, self.address().0, memory)?;
+                    go::current_goroutine(rule, self.thread_pointer, self.address().0, memory)?;
                 if found == 0 {
                     return Ok(Step::Root);
                 }
-                let sp = memory.word(found.wrapping_add(goroutine::SAVED_SP))?;
+                let sp = memory.word(found.wrapping_add(go::SAVED_SP))?;
                 if rule.kind == RuleKind::GoroutineResumes {
-                    self.pc = memory.word(found.wrapping_add(goroutine::SAVED_PC))?;
+                    self.pc = memory.word(found.wrapping_add(go::SAVED_PC))?;
                     (self.sp, self.fp, self.reached) = (sp, Saved::UNKNOWN, reached::BY_RULE);
                     return Ok(Step::Caller);
                 }
                 sp
             }
-            RuleKind::GoroutineCallsC if arch::LINK.is_none() => goroutine::before_call_to_c(
-                self.sp.wrapping_add_signed(rule.addend.into()),
-                memory,
-            )?,
+            RuleKind::GoroutineCallsC if arch::LINK.is_none() => {
+                go::before_call_to_c(self.sp.wrapping_add_signed(rule.addend.into()), memory)?
+            }
             _ => self.register(rule.base, memory)?,
         };
         let mut cfa = base.wrapping_add_signed(rule.offset.into());

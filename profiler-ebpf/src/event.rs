@@ -1,8 +1,9 @@
-//! Sending an event.
+//! Sending an event: a counter's overflow, a page fault, an allocation or a call.
 
-use crate::maps::{count_at, send};
-use crate::task::Task;
-use crate::thread::Thread;
+use crate::kernel::task::Task;
+use crate::maps::control::count_at;
+use crate::maps::ring::send;
+use crate::maps::threads::Thread;
 use hotwait_common::counter::Counter;
 use hotwait_common::event::EventMessage;
 use hotwait_common::message::tag;

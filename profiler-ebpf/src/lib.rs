@@ -1,8 +1,11 @@
 //! hotwait's probes: small programs in front of one unwinder. On any target but BPF this crate is
 //! empty.
 //!
+//! Each layer uses only those after it: [`probes`], [`event`] and [`sched`], [`unwind`], [`runtimes`],
+//! [`maps`], [`kernel`].
+//!
 //! A BPF stack has 512 bytes, and the verifier follows every value on it. So whatever is large, or
-//! changes in a loop, lives in a [`scratch`] slot.
+//! changes in a loop, lives in a [`maps::scratch`] slot.
 //!
 //! On 6.1, a flag that is worked out before a call and tested after it can be taken for a constant.
 //! So test it first, or keep it in a map.
@@ -13,29 +16,13 @@
 #![expect(internal_features, reason = "BPF's atomic instructions have no stable interface")]
 #![expect(unsafe_code, reason = "every helper call is unsafe")]
 
-mod allocation;
-mod atomic;
-mod cgroup;
-mod copy;
 mod event;
-mod holder;
+mod kernel;
 mod maps;
-mod party;
 mod probes;
-mod python;
-mod queued;
-mod repeat;
-mod scratch;
-mod segment;
-mod signal_stack;
-mod snapshot;
-mod stack;
-mod target;
-mod task;
-mod thread;
-mod trap;
-mod wait;
-mod walk;
+mod runtimes;
+mod sched;
+mod unwind;
 
 /// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
 #[unsafe(link_section = "license")]

@@ -9,7 +9,7 @@ use hotwait_report::model::diff::Comparison;
 use hotwait_report::model::stacks::{By, StackView};
 use hotwait_report::model::{Filter, Moment, Profile, Rules};
 use hotwait_report::sources::{Input, with_one_unit};
-pub use hotwait_runtimes::jit::fuzz as jit;
+pub use hotwait_runtimes::fuzz as jit;
 use hotwait_symbolize::{Job, Query, SearchPaths, name};
 use prost::Message;
 use std::io::{self, sink};

@@ -1,7 +1,7 @@
 //! arm64.
 
-use super::super::table::Register;
-use super::Syscalls;
+use super::register::Register;
+use super::syscalls::Syscalls;
 use bytemuck::{Pod, Zeroable};
 
 pub const FRAME_POINTER: Register = Register::X29;

@@ -1,7 +1,7 @@
 //! A model of the scheduler, which knows the truth, drives accounts through the kernel's events.
 
 use crate::{random_from, seeded};
-use hotwait_common::account::{Account, Part, Policy, State, Window};
+use hotwait_common::account::{Account, Policy, State, WaitPhase, Window};
 use proptest::prelude::*;
 
 /// One way to leave a CPU and come back.
@@ -42,7 +42,7 @@ struct Life {
     account: Account,
     /// By state, inside the window.
     truth: [u64; 3],
-    parts: Vec<(State, Part)>,
+    parts: Vec<(State, WaitPhase)>,
 }
 
 struct Model<R> {

@@ -1,8 +1,9 @@
 //! A JIT's function is interrupted on its way in and out.
 
 use bytemuck::Zeroable;
+use hotwait_common::arch::Register;
 use hotwait_common::frame::{CodeOffset, Incomplete, ModuleId, ProcessAddress};
-use hotwait_common::table::{Mapping, Register, Rule};
+use hotwait_common::table::{Mapping, Rule};
 use hotwait_common::unwind::{Cursor, Memory, Step, Tables};
 
 const CODE: u64 = 0x1000;

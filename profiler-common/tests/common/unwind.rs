@@ -2,8 +2,9 @@
 
 use crate::seeded;
 use bytemuck::Zeroable;
+use hotwait_common::arch::Register;
 use hotwait_common::frame::{CodeOffset, Frame, FrameKind, Incomplete, ModuleId, ProcessAddress};
-use hotwait_common::table::{Mapping, ROW_BITS, Register, Rule, RuleKind, SavedAt, Span, bisect};
+use hotwait_common::table::{Mapping, ROW_BITS, Rule, RuleKind, SavedAt, Span, bisect};
 use hotwait_common::unwind::{Cursor, Memory, Step, Tables};
 use proptest::prelude::*;
 use std::collections::HashMap;
@@ -204,18 +205,18 @@ proptest! {
     }
 
     #[test]
-    fn a_shortcut_leads_where_a_step_does(shapes in shapes()) {
+    fn a_compact_rule_leads_where_a_step_does(shapes in shapes()) {
         let (machine, mut stepped) = Machine::running(&shapes, LEAF);
         stepped.rewind();
         let mut mixed = stepped;
         loop {
             let rule = machine.rule(MAPPING.module, MAPPING.offset_of(mixed.address())).unwrap();
-            let shortcut = hotwait_common::table::Shortcut::of(rule);
+            let compact = hotwait_common::table::CompactRule::of(rule);
             let step = stepped.step(&machine, &machine, drop);
-            prop_assert_eq!(step == Step::Root, shortcut.is_some_and(|it| it.cfa == 0));
-            match shortcut {
+            prop_assert_eq!(step == Step::Root, compact.is_some_and(|it| it.cfa == 0));
+            match compact {
                 _ if step != Step::Caller => break,
-                Some(shortcut) => mixed.take_shortcut(shortcut, |at| machine.word(at).ok()).unwrap(),
+                Some(compact) => mixed.apply_compact(compact, |at| machine.word(at).ok()).unwrap(),
                 None => prop_assert_eq!(mixed.step(&machine, &machine, drop), step),
             }
             prop_assert_eq!((mixed.address(), mixed.stack_pointer()), (stepped.address(), stepped.stack_pointer()));

@@ -1,20 +1,30 @@
 //! A clock tick: counts the stack of what is running.
 
-use crate::atomic;
-use crate::maps::{COUNTS_0, COUNTS_1, control, count, now_ns, setting};
-use crate::scratch::{self, Scratch};
-use crate::stack::{self, Current};
-use crate::task::{SERVING_SOFTIRQ, Task};
-use crate::thread::Thread;
+use crate::kernel::atomic;
+use crate::kernel::constants::setting;
+use crate::kernel::helpers::now_ns;
+use crate::kernel::source::Current;
+use crate::kernel::task::{SERVING_SOFTIRQ, Task};
+use crate::maps::control::{control, count};
+use crate::maps::scratch::{self, Scratch};
+use crate::maps::threads::Thread;
+use crate::unwind::stack;
 use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
 use aya_log_ebpf::debug;
 use bytemuck::Zeroable;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackId;
-use hotwait_common::message::{SampleKey, Who};
+use hotwait_common::message::{SampleKey, ThreadInfo};
 use hotwait_common::settings::{Control, scope};
+
+/// Samples are counted in one, while the recorder drains the other.
+#[map]
+static COUNTS_0: HashMap<SampleKey, u64> = HashMap::with_max_entries(1, 0);
+#[map]
+static COUNTS_1: HashMap<SampleKey, u64> = HashMap::with_max_entries(1, 0);
 
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
@@ -67,15 +77,15 @@ fn sample(
     control: &Control,
     scratch: &mut Scratch,
 ) -> StackId {
-    let stack = stack::take(source, thread, source.interrupted_moment(), scratch);
+    let stack = stack::take(source, thread, source.sample_point(), scratch);
     if stack == StackId::NONE {
         count(Counter::SamplesLostToRing, 1);
         return stack;
     }
     scratch.sample.stack = stack;
     match thread {
-        Some(thread) => thread.describe_given(Task::current().given(), &mut scratch.sample.who),
-        None => scratch.sample.who = Who::zeroed(),
+        Some(thread) => thread.describe_btf(Task::current().btf(), &mut scratch.sample.who),
+        None => scratch.sample.who = ThreadInfo::zeroed(),
     }
     let counts = if control.counts_side == 0 { &COUNTS_0 } else { &COUNTS_1 };
     if add_one(counts, &scratch.sample) {

@@ -1,10 +1,13 @@
 //! The birth, `exec` and end of threads.
 
-use crate::maps::{THREADS, control, count, now_ns, offset, send_in_place, setting};
-use crate::stack::{Current, Source};
-use crate::task::{Task, field};
-use crate::thread::Thread;
-use crate::{holder, snapshot, target};
+use crate::kernel::constants::{offset, setting};
+use crate::kernel::helpers::now_ns;
+use crate::kernel::source::{Current, StackSource};
+use crate::kernel::task::{Task, field};
+use crate::maps::control::{control, count};
+use crate::maps::ring::send_in_place;
+use crate::maps::threads::{THREADS, Thread};
+use crate::sched::{follow, history, snapshot, target};
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
 use aya_log_ebpf::debug;
 use hotwait_common::counter::Counter;
@@ -29,7 +32,7 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
         }
         _ => target::matches(child, control),
     };
-    if is_target && !Thread::follow(child, FORKED, now_ns(), control) {
+    if is_target && !follow(child, FORKED, now_ns(), control) {
         count(Counter::ThreadsLost, 1);
     }
     0
@@ -56,7 +59,7 @@ pub fn task_execs(context: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn start_new_program(context: &BtfTracePointContext, task: Task, thread: &mut Thread) {
     thread.mm = task.mm();
-    thread.allocating.forget();
+    thread.allocator_call.forget();
     thread.inherited_peak_pages = task.peak_rss_pages();
     thread.flags &= !KERNEL_THREAD;
     if thread.flags & LEFT != 0 {
@@ -92,7 +95,7 @@ pub fn task_exits(_: BtfTracePointContext) -> u32 {
     if setting!(records_waits) != 0 {
         // The `switch` probe sees the thread's very end.
         if let Some(control) = control() {
-            holder::note_exit(task, control);
+            history::note_exit(task, control);
         }
     } else if let Some(thread) = Thread::of(task) {
         snapshot::send_last(task, thread);

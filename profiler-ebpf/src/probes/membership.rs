@@ -1,10 +1,11 @@
 //! A running task moves to another cgroup, or its process takes another name.
 
-use crate::maps::{control, setting};
-use crate::target::{self, Visitor};
-use crate::task::Task;
-use crate::thread::Thread;
-use crate::{cgroup, snapshot};
+use crate::kernel::constants::setting;
+use crate::kernel::task::Task;
+use crate::maps::control::control;
+use crate::maps::threads::Thread;
+use crate::sched::target::{self, Visitor};
+use crate::sched::{cgroup, snapshot};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use hotwait_common::settings::{Control, scope};
 

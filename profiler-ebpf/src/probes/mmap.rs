@@ -4,9 +4,10 @@
 //! the same change with the same clock. So the recorder's mappings are fresh exactly when it has
 //! applied a later record.
 
-use crate::maps::{now_ns, offset};
-use crate::task::{Task, field};
-use crate::thread::Thread;
+use crate::kernel::constants::offset;
+use crate::kernel::helpers::now_ns;
+use crate::kernel::task::{Task, field};
+use crate::maps::threads::Thread;
 use aya_ebpf::helpers::bpf_task_pt_regs;
 use aya_ebpf::macros::{btf_tracepoint, fentry};
 use aya_ebpf::programs::{BtfTracePointContext, FEntryContext};

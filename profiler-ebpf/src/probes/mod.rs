@@ -1,13 +1,11 @@
-//! The programs. Each returns 0, which also keeps a perf event from writing a sample of its own.
+//! The programs: one file or folder for each collector. Each returns 0, which also keeps a perf event
+//! from writing a sample of its own.
 
 mod clock;
 mod lifecycle;
 mod membership;
-mod migrate;
 mod mmap;
 mod overflow;
-mod resume;
 mod sweep;
-mod switch;
 mod uprobe;
-mod waking;
+mod waits;

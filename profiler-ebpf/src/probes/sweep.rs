@@ -3,27 +3,36 @@
 //!
 //! The threads run on meanwhile, and only their own probes write their ledgers.
 
-use crate::maps::{ROOTS, control, count, now_ns, setting};
-use crate::scratch::{self, Scratch};
-use crate::stack::Sleeper;
-use crate::task::Task;
-use crate::thread::Thread;
-use crate::{atomic, cgroup, snapshot, target, wait};
+use crate::kernel::atomic;
+use crate::kernel::constants::setting;
+use crate::kernel::helpers::now_ns;
+use crate::kernel::source::SleepingTask;
+use crate::kernel::task::Task;
+use crate::maps::control::{control, count};
+use crate::maps::scratch::{self, Scratch};
+use crate::maps::threads::Thread;
+use crate::sched::{cgroup, follow, snapshot, target, wait};
 use aya_ebpf::bindings::seq_file;
 use aya_ebpf::helpers::bpf_seq_write;
-use hotwait_common::account::{Part, State};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use hotwait_common::account::{State, WaitPhase};
 use hotwait_common::barrier::barrier;
 use hotwait_common::counter::Counter;
 use hotwait_common::message::snapshot::{DORMANT, LAST, LEFT, TORN};
-use hotwait_common::message::{Snapshot, open, party};
+use hotwait_common::message::{Snapshot, context_kind, open};
 use hotwait_common::settings::{Control, scope};
 
 /// How many generations lie between a running process and the root that it descends from, at most.
 const MAX_ANCESTORS: u32 = 64;
 
+/// The pids that the user named.
+#[map]
+static ROOTS: HashMap<u32, u8> = HashMap::with_max_entries(1, 0);
+
 /// The kernel's `bpf_iter__task`.
 #[repr(C)]
-pub struct Visit {
+pub struct TaskIteration {
     /// The first field of the kernel's `bpf_iter_meta`.
     output: *const *mut seq_file,
     task: u64,
@@ -31,8 +40,8 @@ pub struct Visit {
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
-pub fn sweep(visit: &Visit) -> u32 {
-    let task = Task(visit.task);
+pub fn sweep(iteration: &TaskIteration) -> u32 {
+    let task = Task(iteration.task);
     if task.0 == 0 {
         return 0;
     }
@@ -53,7 +62,7 @@ pub fn sweep(visit: &Visit) -> u32 {
     }
     let snapshot = (&raw const scratch.snapshot).cast();
     // SAFETY: the verifier checks all three. A record that doesn't fit is visited again.
-    unsafe { bpf_seq_write(*visit.output, snapshot, size_of::<Snapshot>() as u32) };
+    unsafe { bpf_seq_write(*iteration.output, snapshot, size_of::<Snapshot>() as u32) };
     0
 }
 
@@ -81,14 +90,14 @@ fn adopt(task: Task, control: &mut Control) {
         (false, true) => DORMANT,
         (false, false) => 0,
     };
-    if !Thread::follow(task, flags, now_ns(), control) {
+    if !follow(task, flags, now_ns(), control) {
         count(Counter::ThreadsLost, 1);
     }
     if let Some(thread) = Thread::entry(task) {
         if thread.flags & LEFT != 0 && flags == 0 {
             thread.restart(task.tid(control), now_ns());
         }
-        thread.look_at_state(task);
+        thread.read_state(task);
     }
 }
 
@@ -128,16 +137,16 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
     }
     // It may have been woken before it left the CPU.
     let is_blocked = ledger.state() == Some(State::Blocked) && !task.wants_cpu();
-    wait::describe(Sleeper(task), thread, scratch);
+    wait::describe(SleepingTask(task), thread, scratch);
     let message = &mut scratch.wait;
-    let part = if is_long { Part::exact(stretch) } else { Part::default() };
+    let part = if is_long { WaitPhase::exact(stretch) } else { WaitPhase::default() };
     if is_blocked {
         (message.open, message.blocked) = (open::BLOCKED, part);
-        message.waker.party.kind = party::UNKNOWN;
+        message.waker.party.kind = context_kind::UNKNOWN;
     } else {
         (message.open, message.runnable) = (open::RUNNABLE, part);
     }
-    thread.queued.explain(task, message, control);
+    thread.run_queue.explain(task, message, control);
     barrier(thread);
     // If it has moved on, the stack may be wrong, and its own probes will report the wait.
     if atomic::load(&thread.account.ledger.turn) == turn && wait::send_described(scratch) {

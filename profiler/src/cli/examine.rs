@@ -58,10 +58,12 @@ impl Mapped {
         self.files().filter_map(|file| {
             Some(match file.engine.as_ref()? {
                 Engine::Compiler(compiler) => self.check_compiler(*compiler),
-                Engine::Interpreter(_) => {
-                    Ok(format!("the Python frames of process {} can be read", self.pid))
-                }
-                Engine::Unknown(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),
+                Engine::Interpreter(interpreter) => Ok(format!(
+                    "the {} frames of process {} can be read",
+                    interpreter.language(),
+                    self.pid
+                )),
+                Engine::Unsupported(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),
             })
         })
     }

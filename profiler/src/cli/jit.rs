@@ -1,7 +1,6 @@
 //! The flags that say how runtimes are asked for the names of their compiled code.
 
 use hotwait_record::{Permissions, Target};
-use hotwait_runtimes::jit;
 use std::ffi::OsString;
 
 #[derive(clap::Args)]
@@ -18,7 +17,7 @@ pub struct JitFlags {
 impl JitFlags {
     /// The variables that a launched command gets.
     pub fn environment(&self) -> Vec<(&'static str, OsString)> {
-        if self.no_jit_env { Vec::new() } else { jit::environment() }
+        if self.no_jit_env { Vec::new() } else { hotwait_runtimes::jit_environment() }
     }
 
     pub fn permissions(&self, target: &Target) -> Permissions {

@@ -2,10 +2,10 @@
 
 use crate::stacks::copy::StackCopy;
 use hotwait_common::event::{EventMessage, FileMessage};
+use hotwait_common::interpreter::CodeMessage;
 use hotwait_common::message::{
     CgroupMessage, CommandMessage, RunMessage, Snapshot, WaitMessage, tag,
 };
-use hotwait_common::python::CodeMessage;
 
 pub enum Message {
     Stack(Vec<u8>),
@@ -32,7 +32,7 @@ impl Message {
             tag::CGROUP => Self::Cgroup(bytemuck::try_pod_read_unaligned(bytes).ok()?),
             tag::COMMAND => Self::Command(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
             tag::ADOPT => Self::Adopt,
-            tag::PYTHON_CODE => Self::Code(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
+            tag::CODE => Self::Code(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
             tag::EVENT => Self::Event(bytemuck::try_pod_read_unaligned(bytes).ok()?),
             tag::FILE => Self::File(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
             _ => return None,

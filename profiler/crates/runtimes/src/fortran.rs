@@ -1,12 +1,16 @@
 //! Fortran is native code, whose compilers have their own ways of naming it.
 
-use crate::Runtime;
+use crate::runtime::Runtime;
 
 const EXTENSIONS: [&str; 8] = ["f", "for", "ftn", "f77", "f90", "f95", "f03", "f08"];
 
 pub struct Fortran;
 
 impl Runtime for Fortran {
+    fn name(&self) -> &'static str {
+        "Fortran"
+    }
+
     fn demangle(&self, symbol: &str, file: &[u8]) -> Option<String> {
         of_gfortran(symbol).or_else(|| of_flang(symbol)).or_else(|| external(symbol, file))
     }

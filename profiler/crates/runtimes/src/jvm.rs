@@ -4,7 +4,7 @@
 use crate::jit::{
     Channel, Compiler, Leftover, Listing, Method, Names, ProcessRoot, Setting, Started,
 };
-use crate::{Engine, Runtime};
+use crate::runtime::{Engine, Runtime};
 use anyhow::{Context, Result, ensure};
 use hotwait_binary::elf::Exports;
 use hotwait_sys::files;
@@ -29,6 +29,10 @@ const LISTENS_WITHIN: Duration = Duration::from_secs(3);
 pub struct Jvm;
 
 impl Runtime for Jvm {
+    fn name(&self) -> &'static str {
+        Compiler::name(self)
+    }
+
     fn engine(&self, exports: &Exports) -> Option<Engine> {
         exports.has("gHotSpotVMStructs").then_some(Engine::Compiler(&Self))
     }

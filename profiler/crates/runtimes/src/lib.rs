@@ -1,97 +1,31 @@
-//! What hotwait knows of each language. A runtime is one file or folder behind [`Runtime`], and one
-//! entry in [`ALL`]. An interpreter also needs a walker in the probes, and its messages.
+//! What hotwait knows of each language. A runtime is one file or folder behind [`runtime::Runtime`],
+//! and one entry in the list in `registry.rs`.
 
 mod dotnet;
 mod fortran;
 mod frame;
 mod go;
-pub mod heap;
+mod interpreter;
 pub mod jit;
 mod jvm;
 mod node;
-pub mod python;
-
-use hotwait_binary::bytes::at;
+mod python;
+mod registry;
+mod runtime;
 
 pub use frame::SourceFrame;
-pub use go::is_go;
-use hotwait_binary::elf::{Elf, Exports};
-use hotwait_binary::unwind::eh_frame::Function;
-use hotwait_binary::unwind::table::RuntimeCode;
-use jit::Compiler;
+pub use interpreter::{Code, Interpreter};
+pub use jit::heap;
+#[cfg(fuzzing)]
+pub use registry::fuzz;
+pub use registry::{
+    code_table, decode_code, demangle, engine_in, jit_environment, moves_stacks, runtime_code,
+    unseen_heap, unwind_sections,
+};
+pub use runtime::{CodeTable, Engine};
 
-const ALL: [&dyn Runtime; 6] =
-    [&dotnet::DotNet, &fortran::Fortran, &go::Go, &jvm::Jvm, &node::Node, &python::CPython];
-
-/// Each runtime has only the parts that it needs.
-trait Runtime: Sync {
-    /// What this file runs, if it is the runtime's own.
-    fn engine(&self, _exports: &Exports) -> Option<Engine> {
-        None
-    }
-
-    /// For one that compiles code as it runs.
-    fn compiler(&self) -> Option<&'static dyn Compiler> {
-        None
-    }
-
-    /// For a language whose programs describe their code in a way of their own.
-    fn code_table<'a>(&self, _elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
-        None
-    }
-
-    /// What the source calls a symbol. `file` is that source, where it is known.
-    fn demangle(&self, _symbol: &str, _file: &[u8]) -> Option<String> {
-        None
-    }
-}
-
-pub enum Engine {
-    Compiler(&'static dyn Compiler),
-    Interpreter(Box<python::Interpreter>),
-    /// An interpreter whose frames can't be read: what it is, and which ones can.
-    Unknown(String),
-}
-
-pub trait CodeTable {
-    /// With their unwind rules.
-    fn functions(&self) -> Vec<Function>;
-    /// The start of the function at this address; and that function, then those inlined into it.
-    fn frames_at(&self, _address: u64) -> Option<(u64, Vec<SourceFrame>)> {
-        None
-    }
-}
-
-pub fn engine_in<'a>(elf: &'a Elf<'a>) -> Option<Engine> {
-    let exports = Exports::of(elf)?;
-    ALL.iter().find_map(|runtime| runtime.engine(&exports))
-}
-
-/// The runtime of this file, if it keeps objects on a heap of its own and doesn't tell of them.
-pub fn unseen_heap<'a>(elf: &'a Elf<'a>) -> Option<&'static str> {
-    match engine_in(elf) {
-        Some(Engine::Compiler(compiler)) => compiler.heap().is_none().then(|| compiler.name()),
-        Some(_) => Some("Python"),
-        None => is_go(elf).then_some("Go"),
-    }
-}
-
-pub fn compilers() -> impl Iterator<Item = &'static dyn Compiler> {
-    ALL.iter().filter_map(|runtime| runtime.compiler())
-}
-
-pub fn code_table<'a>(elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
-    ALL.iter().find_map(|runtime| runtime.code_table(elf))
-}
-
-pub fn demangle(symbol: &str, file: &[u8]) -> Option<String> {
-    ALL.iter().find_map(|runtime| runtime.demangle(symbol, file))
-}
-
-pub fn runtime_code<'a>(elf: &'a Elf<'a>) -> RuntimeCode {
-    let functions = code_table(elf).map(|table| table.functions()).unwrap_or_default();
-    RuntimeCode { functions, defies_analysis: is_go(elf) }
-}
+// TEMPORARY
+pub use registry::moves_stacks as is_go;
 
 /// The settings of every property test: the same cases in each run.
 #[cfg(test)]

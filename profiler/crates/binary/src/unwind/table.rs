@@ -22,8 +22,8 @@ pub struct Table {
 #[derive(Default)]
 pub struct RuntimeCode {
     pub functions: Vec<Function>,
-    /// It switches stacks in ways that only its frame pointers survive.
-    pub defies_analysis: bool,
+    /// The runtime switches stacks in ways that instruction analysis can't follow.
+    pub moves_stacks: bool,
 }
 
 impl Table {
@@ -51,7 +51,7 @@ impl Table {
         let roots = fibers::roots(&elf, &functions);
         let described: Vec<_> =
             functions.iter().map(|function| function.addresses.clone()).collect();
-        if !runtime.defies_analysis {
+        if !runtime.moves_stacks {
             add_where_free(&mut functions, analysis::undescribed_functions(&elf, &described));
         }
         let mut table = Self::from_functions(&functions, elf.image.code_base);

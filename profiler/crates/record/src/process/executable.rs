@@ -167,7 +167,7 @@ impl Executables {
     /// One, however many of them there are.
     pub fn warning_of_interpreters(&self) -> Option<String> {
         let mut unknown = self.all.iter().filter_map(|executable| match &executable.engine {
-            Some(Engine::Unknown(what)) => Some(format!("{} {what}", quoted(&executable.path))),
+            Some(Engine::Unsupported(what)) => Some(format!("{} {what}", quoted(&executable.path))),
             _ => None,
         });
         let first = unknown.next()?;

@@ -18,9 +18,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-/// Beside `.eh_frame`.
-const UNWIND_SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
-
 pub struct Opened {
     pub file: File,
     /// That of the process, where it is not ours.
@@ -136,7 +133,8 @@ pub fn describe(file: File) -> Result<Opened> {
         let data = Reader::cached(&file);
         Architecture::NATIVE.check(&data)?;
         let elf = Elf::parse(&data)?;
-        let sections = UNWIND_SECTIONS.iter().filter_map(|name| elf.addresses_of(name));
+        let sections =
+            hotwait_runtimes::unwind_sections().filter_map(|name| elf.addresses_of(name));
         let sections = sections.chain(hotwait_binary::unwind::eh_frame::addresses(&elf));
         let bytes = sections.map(|it| it.end - it.start).fold(0, u64::saturating_add);
         (elf.image.clone(), bytes, hotwait_runtimes::engine_in(&elf))

@@ -2,7 +2,7 @@
 
 use super::Executable;
 use hotwait_common::frame::{ModuleId, ProcessAddress};
-use hotwait_common::python::Python;
+use hotwait_common::interpreter::InterpreterInfo;
 use hotwait_common::table::Mapping;
 use hotwait_runtimes::{Engine, jit};
 use hotwait_sys::region::Region;
@@ -19,7 +19,7 @@ pub struct Birth {
 pub struct Program {
     pub birth: Birth,
     /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
-    pub python: Option<(ModuleId, Python)>,
+    pub interpreter: Option<(ModuleId, InterpreterInfo)>,
     /// The file of a runtime that compiles code.
     pub compiler: Option<ModuleId>,
     pub jitdump: Option<PathBuf>,
@@ -38,13 +38,13 @@ impl Program {
         match &executable.engine {
             Some(Engine::Compiler(_)) => self.compiler = Some(mapping.module),
             Some(Engine::Interpreter(interpreter))
-                if self.python.is_none_or(|(first, _)| first == mapping.module) =>
+                if self.interpreter.is_none_or(|(first, _)| first == mapping.module) =>
             {
                 // The first page may begin before the code does.
                 let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
                 let in_file = executable.image.address_of(mapping.offset_of(last));
-                self.python =
-                    Some((mapping.module, interpreter.moved_by(last.0.wrapping_sub(in_file))));
+                self.interpreter =
+                    Some((mapping.module, interpreter.in_process(last.0.wrapping_sub(in_file))));
             }
             _ => {}
         }

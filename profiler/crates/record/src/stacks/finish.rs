@@ -1,6 +1,6 @@
 //! From the probes' stack ids to the capture's stacks, finishing those that came as copies.
 
-use super::interpreted::{Interpreted, Run, weave};
+use super::interpreted::{Interpreted, Run, interleave};
 use super::mappings::Mappings;
 use crate::bpf::uprobes;
 use crate::catalog::Catalog;
@@ -48,9 +48,9 @@ pub struct Stack {
     pub is_own: bool,
 }
 
-/// A stack before it is woven.
+/// A stack whose native and interpreted frames are still apart.
 #[derive(Clone)]
-struct Strands {
+struct MixedStack {
     /// The kernel's and the native ones, leaf first.
     locations: Vec<u32>,
     runs: Vec<Run>,
@@ -62,7 +62,7 @@ struct Strands {
 struct Unfinished {
     copy: StackCopy,
     layout: Rc<Layout>,
-    so_far: Strands,
+    so_far: MixedStack,
     frames: Vec<Unwound>,
 }
 
@@ -74,7 +74,7 @@ pub struct Stacks {
     has_uprobes: bool,
     known: Recent<StackId, Stack>,
     /// Those that copies go on from.
-    partial: Recent<StackId, Rc<Strands>>,
+    partial: Recent<StackId, Rc<MixedStack>>,
     partial_frames: usize,
     waiting: Vec<Unfinished>,
     /// They count as waiting too, or their events would be taken to have lost their stacks.
@@ -150,18 +150,18 @@ impl Stacks {
             locations.dedup_by(|a, b| a == b && catalog.is_kernel(*a));
         }
         let runs = self.interpreted.runs(interpreted, catalog);
-        let strands = Strands { locations, runs, is_own, incomplete };
+        let mixed = MixedStack { locations, runs, is_own, incomplete };
         if header.is_partial == 0 {
-            self.finish(header.id, strands, catalog, mappings);
+            self.finish(header.id, mixed, catalog, mappings);
         } else {
             self.partial_frames += frames.len();
-            self.partial.insert(header.id, strands.into());
+            self.partial.insert(header.id, mixed.into());
         }
     }
 
     pub fn add_copy(&mut self, copy: StackCopy, catalog: &mut Catalog, mappings: &mut Mappings) {
         let Some(so_far) = self.partial.get(&copy.header.so_far) else { return };
-        let mut so_far = Strands::clone(&so_far);
+        let mut so_far = MixedStack::clone(&so_far);
         match mappings.layout_of(&copy.header).filter(|_| so_far.incomplete.is_none()) {
             Some(layout) => {
                 self.advance(
@@ -210,8 +210,8 @@ impl Stacks {
                     Some(Incomplete::TableNotReady)
                 }
             };
-        let Unfinished { copy: StackCopy { header, .. }, so_far: mut strands, frames, .. } = stack;
-        for run in &mut strands.runs {
+        let Unfinished { copy: StackCopy { header, .. }, so_far: mut mixed, frames, .. } = stack;
+        for run in &mut mixed.runs {
             if let Entry::Holding(address) = run.entry
                 && let Some(index) = frames.iter().position(|(_, part)| part.contains(&address))
             {
@@ -219,14 +219,14 @@ impl Stacks {
             }
         }
         let frames: Vec<Frame> = frames.into_iter().map(|(frame, _)| frame).collect();
-        strands.locations.extend(mappings.locations(header.pid, header.time_ns, &frames, catalog));
-        self.finish(header.id, Strands { incomplete, ..strands }, catalog, mappings);
+        mixed.locations.extend(mappings.locations(header.pid, header.time_ns, &frames, catalog));
+        self.finish(header.id, MixedStack { incomplete, ..mixed }, catalog, mappings);
     }
 
     fn finish(
         &mut self,
         id: StackId,
-        Strands { mut locations, runs, is_own, mut incomplete }: Strands,
+        MixedStack { mut locations, runs, is_own, mut incomplete }: MixedStack,
         catalog: &mut Catalog,
         mappings: &Mappings,
     ) {
@@ -236,11 +236,11 @@ impl Stacks {
                     return false;
                 };
                 matches!(&mappings.processes.executables[module].engine,
-                    Some(Engine::Interpreter(it)) if it.evaluator.contains(&found.address))
+                    Some(Engine::Interpreter(it)) if it.is_evaluator(found.address))
             };
             let in_kernel = locations.iter().take_while(|it| catalog.is_kernel(**it)).count();
-            let (woven, cut) = weave(&locations[in_kernel..], &runs, is_evaluator);
-            locations.splice(in_kernel.., woven);
+            let (interleaved, cut) = interleave(&locations[in_kernel..], &runs, is_evaluator);
+            locations.splice(in_kernel.., interleaved);
             incomplete = cut.or(incomplete);
         }
         let number = catalog.stack(&locations, incomplete);

@@ -1,10 +1,10 @@
-//! An interpreter's frames: naming them, and weaving them between the native ones.
+//! An interpreter's frames: naming them, and interleaving them with the native ones.
 
 use crate::catalog::Catalog;
 use crate::recent::Recent;
 use hotwait_common::frame::{CodeId, Entry, Frame, FrameKind, Incomplete};
-use hotwait_common::python::CodeMessage;
-use hotwait_runtimes::python::Code;
+use hotwait_common::interpreter::CodeMessage;
+use hotwait_runtimes::Code;
 use hotwait_sys::files;
 use std::cell::Cell;
 use std::fs::File;
@@ -24,7 +24,7 @@ pub struct Run {
 pub struct Interpreted {
     codes: Recent<CodeId, Rc<Code>>,
     /// By first line and the addresses of the parts, which forks share. `None` where several have been.
-    by_place: Recent<(u32, [u64; 3]), Option<Rc<Code>>>,
+    by_address: Recent<(u32, [u64; 3]), Option<Rc<Code>>>,
     /// `None` for the interpreter's own code.
     locations: Recent<Frame, Option<u32>>,
     /// A process's memory did not come in time, so none is read again.
@@ -34,13 +34,17 @@ pub struct Interpreted {
 impl Interpreted {
     pub fn add_code(&mut self, message: &CodeMessage) {
         let read = |address, bytes| self.read_memory(message.pid, address, bytes);
-        let mut code = Rc::new(Code::of(message, &read));
+        let code = hotwait_runtimes::decode_code(message, &read);
+        self.remember(message, code.into());
+    }
+
+    fn remember(&mut self, message: &CodeMessage, mut code: Rc<Code>) {
         // A fork's page can't be read while the kernel copies it, and the fork may be gone by now.
         let place = (message.first_line, message.objects.map(|it| it.address));
-        match self.by_place.renew(&place) {
-            None if code.is_whole() => self.by_place.insert(place, Some(code.clone())),
+        match self.by_address.renew(&place) {
+            None if code.is_whole() => self.by_address.insert(place, Some(code.clone())),
             Some(Some(known)) if code.is_part_of(&known) => code = known,
-            Some(Some(_)) => self.by_place.insert(place, None),
+            Some(Some(_)) => self.by_address.insert(place, None),
             _ => {}
         }
         self.codes.insert(message.id, code);
@@ -52,7 +56,7 @@ impl Interpreted {
 
     pub fn turn(&mut self) {
         self.codes.turn();
-        self.by_place.turn();
+        self.by_address.turn();
         self.locations.turn();
     }
 
@@ -86,7 +90,7 @@ impl Interpreted {
     ) -> Option<u32> {
         self.locations.get(&frame).unwrap_or_else(|| {
             let code = self.codes.get(&code).unwrap_or_else(|| Code::unknown().into());
-            let location = (!code.is_shim()).then(|| {
+            let location = (!code.is_hidden).then(|| {
                 catalog.managed(hotwait_symbolize::stored(code.frame_at(instruction)), true)
             });
             self.locations.insert(frame, location);
@@ -111,12 +115,12 @@ impl Interpreted {
 
 /// Puts each run in the place of the native frame that runs it. Where that is not known, it is the
 /// next one that `is_evaluator`. Returns the frames, leaf first, and why they end too soon if they do.
-pub fn weave(
+pub fn interleave(
     natives: &[u32],
     runs: &[Run],
     is_evaluator: impl Fn(u32) -> bool,
 ) -> (Vec<u32>, Option<Incomplete>) {
-    let (mut woven, mut next) = (Vec::new(), 0);
+    let (mut interleaved, mut next) = (Vec::new(), 0);
     for run in innermost_first(runs) {
         let rest = &natives[next..];
         let place = match run.entry {
@@ -127,15 +131,15 @@ pub fn weave(
         // Behind a cut, native frames may as well be callers as callees.
         let is_passed = matches!(run.entry, Entry::Frame(index) if (index as usize) < next);
         let callees = place.unwrap_or(if cut.is_some() || is_passed { 0 } else { rest.len() });
-        woven.extend(rest[..callees].iter().chain(&run.locations));
+        interleaved.extend(rest[..callees].iter().chain(&run.locations));
         if cut.is_some() {
-            woven.extend(rest.get(callees).filter(|_| run.locations.is_empty()));
-            return (woven, cut);
+            interleaved.extend(rest.get(callees).filter(|_| run.locations.is_empty()));
+            return (interleaved, cut);
         }
         next += callees + usize::from(place.is_some());
     }
-    woven.extend(&natives[next..]);
-    (woven, None)
+    interleaved.extend(&natives[next..]);
+    (interleaved, None)
 }
 
 /// One interpreter's runs are in order, but it may have called another, and been called back.
@@ -160,67 +164,61 @@ fn innermost_first(runs: &[Run]) -> Vec<&Run> {
 mod tests {
     use super::*;
     use bytemuck::Zeroable;
-    use hotwait_common::python::COPIES;
 
     const EVALUATOR: u32 = 9;
 
-    fn woven(natives: &[u32], runs: &[(&[u32], Entry)]) -> (Vec<u32>, Option<Incomplete>) {
+    fn interleaved(natives: &[u32], runs: &[(&[u32], Entry)]) -> (Vec<u32>, Option<Incomplete>) {
         // Locations from 20 on are a second interpreter's.
         let run = |(locations, entry): &(&[u32], _)| Run {
             locations: locations.to_vec(),
             entry: *entry,
             interpreter: locations[0] / 20,
         };
-        weave(natives, &runs.iter().map(run).collect::<Vec<_>>(), |it| it == EVALUATOR)
+        interleave(natives, &runs.iter().map(run).collect::<Vec<_>>(), |it| it == EVALUATOR)
     }
 
-    /// Of a process that is gone. Each part is one byte long, and `None` where its page was missing.
-    fn name_of(interpreted: &mut Interpreted, parts: [Option<u8>; 3]) -> String {
-        let mut message = CodeMessage { first_line: 1, minor_version: 13, ..Zeroable::zeroed() };
-        for (nth, content) in parts.into_iter().enumerate() {
-            let copy = &mut message.copies[COPIES[nth]..];
-            (copy[16], copy[32]) = (1, 0x64);
-            copy[if nth == 2 { 32 } else { 40 }] = content.unwrap_or(0);
-            message.objects[nth].bytes = content.map_or(0, |_| 64);
-        }
-        interpreted.add_code(&message);
+    /// All have the same addresses. A name is `None` where its page was missing.
+    fn name_of(interpreted: &mut Interpreted, (name, file): (Option<&str>, &str)) -> String {
+        let message = CodeMessage::zeroed();
+        let (name, file) = (name.map(Into::into), file.into());
+        let code = Code { name, file, lines: vec![(1, 1)], ..Code::unknown() };
+        interpreted.remember(&message, code.into());
         interpreted.codes.get(&message.id).unwrap().frame_at(0).name
     }
 
     #[test]
     fn an_unreadable_name_is_that_of_the_only_code_seen_at_its_addresses() {
         let unknown = Code::unknown().frame_at(0).name;
-        let code = |name, file| [name, Some(file), Some(0x80)];
-        for other in [code(Some(b'g'), b'a'), code(None, b'b')] {
+        for other in [(Some("g"), "a"), (None, "b")] {
             let interpreted = &mut Interpreted::default();
-            assert_eq!(name_of(interpreted, code(None, b'a')), unknown);
-            assert_eq!(name_of(interpreted, code(Some(b'f'), b'a')), "f");
-            assert_eq!(name_of(interpreted, code(None, b'a')), "f");
+            assert_eq!(name_of(interpreted, (None, "a")), unknown);
+            assert_eq!(name_of(interpreted, (Some("f"), "a")), "f");
+            assert_eq!(name_of(interpreted, (None, "a")), "f");
             assert_ne!(name_of(interpreted, other), "f");
-            assert_eq!(name_of(interpreted, code(None, b'a')), unknown);
+            assert_eq!(name_of(interpreted, (None, "a")), unknown);
         }
     }
 
     #[test]
     fn an_evaluator_that_runs_nothing_yet_takes_no_frames() {
         let runs = [(&[10, 11][..], Entry::Frame(2)), (&[12], Entry::Frame(4))];
-        assert_eq!(woven(&[9, 1, 9, 2, 9, 3], &runs), (vec![9, 1, 10, 11, 2, 12, 3], None));
+        assert_eq!(interleaved(&[9, 1, 9, 2, 9, 3], &runs), (vec![9, 1, 10, 11, 2, 12, 3], None));
         let in_one = [(&[10][..], Entry::Frame(1)), (&[11], Entry::Frame(1))];
-        assert_eq!(woven(&[1, 9, 2], &in_one), (vec![1, 10, 11, 2], None));
+        assert_eq!(interleaved(&[1, 9, 2], &in_one), (vec![1, 10, 11, 2], None));
     }
 
     #[test]
     fn interpreters_nest_as_their_native_frames_do() {
         let runs =
             [(&[10][..], Entry::Frame(0)), (&[11], Entry::Frame(4)), (&[20], Entry::Frame(2))];
-        assert_eq!(woven(&[9, 1, 9, 2, 9, 3], &runs), (vec![10, 1, 20, 2, 11, 3], None));
+        assert_eq!(interleaved(&[9, 1, 9, 2, 9, 3], &runs), (vec![10, 1, 20, 2, 11, 3], None));
     }
 
     #[test]
     fn frames_beyond_a_short_native_stack_are_kept_and_those_beyond_a_cut_are_not() {
         let beyond = [(&[10][..], Entry::Frame(1)), (&[11], Entry::Holding(64))];
-        assert_eq!(woven(&[1, 9, 2], &beyond), (vec![1, 10, 2, 11], None));
+        assert_eq!(interleaved(&[1, 9, 2], &beyond), (vec![1, 10, 2, 11], None));
         let cut = [(&[10, 10][..], Entry::Cut(Incomplete::TooDeep))];
-        assert_eq!(woven(&[1, 9, 2], &cut), (vec![1, 10, 10], Some(Incomplete::TooDeep)));
+        assert_eq!(interleaved(&[1, 9, 2], &cut), (vec![1, 10, 10], Some(Incomplete::TooDeep)));
     }
 }

@@ -57,7 +57,7 @@ impl Spaces {
                 mappings: Span { first: range.start, count: range.end - range.start },
                 digest,
                 has_anonymous_code: layout.program.has_anonymous_code.into(),
-                python: layout.program.python.map_or(bytemuck::Zeroable::zeroed(), |(_, it)| it),
+                interpreter: layout.program.interpreter.map(|(_, it)| it).unwrap_or_default(),
             };
             self.published.insert(pid, published);
             self.maps.spaces.insert(pid, crate::bpf::probes::Plain(space), 0).is_ok()

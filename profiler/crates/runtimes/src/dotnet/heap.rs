@@ -1,11 +1,11 @@
 //! The garbage collector's events: a sample of the allocations in about each 100 kB, and what each
 //! collection leaves.
 
+use super::diagnostics;
 use super::nettrace;
 use super::nettrace::{Event, Stream};
-use super::{DotNet, diagnostics};
-use crate::heap::{Heap, HeapEvent};
 use crate::jit::ProcessRoot;
+use crate::jit::heap::{Heap, HeapEvent};
 use anyhow::{Context, Result};
 use hotwait_binary::bytes::at;
 use std::io::Read;
@@ -31,7 +31,9 @@ mod id {
     pub const ALLOCATION_TICK: u32 = 10;
 }
 
-impl Heap for DotNet {
+pub struct GcHeap;
+
+impl Heap for GcHeap {
     fn watch(
         &self,
         home: &ProcessRoot,

@@ -6,11 +6,11 @@ mod diagnostics;
 mod heap;
 mod nettrace;
 
-use crate::heap::Heap;
+use crate::jit::heap::Heap;
 use crate::jit::{
     Caller, Channel, Compiler, Leftover, Listing, Method, Names, ProcessRoot, Setting, Started,
 };
-use crate::{Engine, Runtime};
+use crate::runtime::{Engine, Runtime};
 use anyhow::{Result, ensure};
 use hotwait_binary::elf::Exports;
 use regex::Regex;
@@ -44,6 +44,10 @@ fn pattern(text: &str) -> Regex {
 pub struct DotNet;
 
 impl Runtime for DotNet {
+    fn name(&self) -> &'static str {
+        Compiler::name(self)
+    }
+
     fn engine(&self, exports: &Exports) -> Option<Engine> {
         // The second is a single-file program's.
         let is_there = exports.has("coreclr_initialize") || exports.has("DotNetRuntimeInfo");
@@ -52,6 +56,11 @@ impl Runtime for DotNet {
 
     fn compiler(&self) -> Option<&'static dyn Compiler> {
         Some(&Self)
+    }
+
+    #[cfg(fuzzing)]
+    fn fuzz(&self, bytes: &[u8]) {
+        let _ = heap::read(bytes, &mut |_, _| ());
     }
 }
 
@@ -120,13 +129,8 @@ impl Compiler for DotNet {
     }
 
     fn heap(&self) -> Option<&'static dyn Heap> {
-        Some(&Self)
+        Some(&heap::GcHeap)
     }
-}
-
-#[cfg(fuzzing)]
-pub fn fuzz(bytes: &[u8]) {
-    let _ = heap::read(bytes, &mut |_, _| ());
 }
 
 #[cfg(test)]

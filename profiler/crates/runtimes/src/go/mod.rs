@@ -10,12 +10,12 @@ mod module;
 mod switches;
 mod table;
 
-use crate::SourceFrame;
-use crate::{CodeTable, Runtime};
+use crate::frame::SourceFrame;
+use crate::runtime::{CodeTable, Runtime};
 use hotwait_binary::elf::Elf;
 use hotwait_binary::unwind::eh_frame::Function;
-use hotwait_common::table::{Register, Rule, RuleKind, SavedAt};
-pub use module::is_go;
+use hotwait_common::arch::Register;
+use hotwait_common::table::{Rule, RuleKind, SavedAt};
 use std::ops::Range;
 use switches::Layout;
 use table::{Entry, Table};
@@ -25,15 +25,27 @@ const MAX_RULES: usize = 1 << 24;
 const MAX_INLINED: usize = 256;
 
 /// It gives the thread its next goroutine.
-const DISPATCHER: &str = "runtime.execute";
-const SIGNAL_HANDLER: &str = "runtime.sigtramp";
-const SIGNAL_RETURN: &str = "runtime.sigreturn";
+const DISPATCHER: &[u8] = b"runtime.execute";
+const SIGNAL_HANDLER: &[u8] = b"runtime.sigtramp";
+const SIGNAL_RETURN: &[u8] = b"runtime.sigreturn";
 
 pub struct Go;
 
 impl Runtime for Go {
+    fn name(&self) -> &'static str {
+        "Go"
+    }
+
     fn code_table<'a>(&self, elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
         Some(Box::new(Table::of(elf)?))
+    }
+
+    fn unwind_sections(&self) -> &'static [&'static str] {
+        &[".gopclntab", ".data.rel.ro.gopclntab"]
+    }
+
+    fn moves_stacks(&self, elf: &Elf) -> bool {
+        module::is_go(elf)
     }
 }
 
@@ -120,8 +132,8 @@ impl Table<'_> {
         switches::decode(code.unwrap_or_default(), start)
     }
 
-    fn frame(&self, name: &str, entry: &Entry, address: u64) -> SourceFrame {
+    fn frame(&self, name: &[u8], entry: &Entry, address: u64) -> SourceFrame {
         let (file, line) = self.line_at(entry, address).unwrap_or_default();
-        SourceFrame { name: name.to_owned(), file: file.into(), line }
+        SourceFrame { name: hotwait_text::decode(name).into_owned(), file: file.into(), line }
     }
 }

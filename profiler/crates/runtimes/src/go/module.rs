@@ -1,6 +1,6 @@
 //! Finding Go's table, and the module's data that points to it, in a file without symbols.
 
-use crate::at;
+use hotwait_binary::bytes::at;
 use hotwait_binary::elf::{Dynamic, Elf};
 use object::LittleEndian as LE;
 use object::elf::{PF_W, PT_LOAD, R_X86_64_RELATIVE};

@@ -1,20 +1,21 @@
 //! The runtime's functions that leave a goroutine's stack for the thread's own. Their instructions say
-//! where they switch, and where this version keeps the way back, of which [`hotwait_common::goroutine`]
+//! where they switch, and where this version keeps the way back, of which [`hotwait_common::runtimes::go`]
 //! has a sketch.
 
-use hotwait_common::goroutine::{Current, SAVED_SP, THREAD};
-use hotwait_common::table::{Register, Rule, RuleKind};
+use hotwait_common::arch::Register;
+use hotwait_common::runtimes::go::{GoroutineLocator, SAVED_SP, THREAD};
+use hotwait_common::table::{Rule, RuleKind};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register as R};
 
 /// It runs a function on the system stack, and returns.
-pub const SYSTEM_STACK: &str = "runtime.systemstack";
-const CALLS_C: &str = "runtime.asmcgocall";
+pub const SYSTEM_STACK: &[u8] = b"runtime.systemstack";
+const CALLS_C: &[u8] = b"runtime.asmcgocall";
 /// They never return: the goroutine is resumed in their caller, on any thread.
-const GROWS_STACK: &str = "runtime.morestack";
-const YIELDS: &str = "runtime.mcall";
+const GROWS_STACK: &[u8] = b"runtime.morestack";
+const YIELDS: &[u8] = b"runtime.mcall";
 /// It goes the other way, and has no caller from then on.
-const RESUMES: &str = "gogo";
-pub const ALL: [&str; 5] = [SYSTEM_STACK, CALLS_C, GROWS_STACK, YIELDS, RESUMES];
+const RESUMES: &[u8] = b"gogo";
+pub const ALL: [&[u8]; 5] = [SYSTEM_STACK, CALLS_C, GROWS_STACK, YIELDS, RESUMES];
 /// None is nearly as long.
 pub const MAX_BYTES: u64 = 4096;
 
@@ -59,20 +60,20 @@ impl Layout {
         Some(Self { thread_local, current_offset: code[goroutine].memory_displacement32() as i32 })
     }
 
-    fn seen_from(self, address: u64) -> Option<Current> {
+    fn seen_from(self, address: u64) -> Option<GoroutineLocator> {
         let thread_local = match self.thread_local {
             ThreadLocal::At(distance) => Some(distance).filter(|it| *it < 0),
             ThreadLocal::Told(word) => {
                 word.checked_sub(address)?.try_into().ok().filter(|it| *it > 0)
             }
         };
-        Some(Current { thread_local: thread_local?, offset: self.current_offset })
+        Some(GoroutineLocator { thread_local: thread_local?, offset: self.current_offset })
     }
 }
 
 /// The rules of one of [`ALL`]. `usual` gives those that hold on the goroutine's stack.
 pub fn rules(
-    name: &str,
+    name: &[u8],
     code: &[Instruction],
     layout: Option<Layout>,
     usual: impl Fn(u64) -> Rule,

@@ -1,8 +1,8 @@
 //! Reading `.gopclntab`, as Go 1.18 and later write it.
 
 use super::module::{Module, SINCE_1_20};
-use crate::at;
 use gimli::{EndianSlice, LittleEndian, Reader};
+use hotwait_binary::bytes::at;
 use hotwait_binary::elf::Elf;
 use std::ffi::CStr;
 use std::ops::Range;
@@ -51,7 +51,7 @@ pub struct Table<'a> {
 
 pub struct Entry<'a> {
     pub addresses: Range<u64>,
-    pub name: &'a str,
+    pub name: &'a [u8],
     pub is_top: bool,
     pub switches_stacks: bool,
     record: &'a [u8],
@@ -104,7 +104,7 @@ impl<'a> Table<'a> {
         self.stream(entry.word(field::FRAME_SIZES).unwrap_or(0), entry)
     }
 
-    pub fn line_at(&self, entry: &Entry, address: u64) -> Option<(&'a str, u32)> {
+    pub fn line_at(&self, entry: &Entry, address: u64) -> Option<(&'a [u8], u32)> {
         let value = |field| u32::try_from(self.value_at(entry.word(field)?, entry, address)?).ok();
         let file = entry.word(field::FIRST_FILE)? + value(field::FILES)? as usize;
         let name = string(self.files, at::<u32>(self.units, 4 * file)? as usize)?;
@@ -112,7 +112,7 @@ impl<'a> Table<'a> {
     }
 
     /// The innermost function that is inlined here, and an address in the line that calls it.
-    pub fn inlined_at(&self, entry: &Entry, address: u64) -> Option<(&'a str, u64)> {
+    pub fn inlined_at(&self, entry: &Entry, address: u64) -> Option<(&'a [u8], u64)> {
         let (stream, calls) = self.inlined_calls(entry)?;
         let number = self.value_at(stream, entry, address)?.try_into().ok()?;
         self.inlined_call(entry, self.data_base?.checked_add(calls)?, number)
@@ -142,7 +142,7 @@ impl<'a> Table<'a> {
             .then_some((entry.word(first + field::INLINED_STREAM)?, calls as u64))
     }
 
-    fn inlined_call(&self, entry: &Entry, calls: u64, number: u32) -> Option<(&'a str, u64)> {
+    fn inlined_call(&self, entry: &Entry, calls: u64, number: u32) -> Option<(&'a [u8], u64)> {
         let bytes = 4 * self.shape.call_words as u64;
         let start = calls.checked_add(bytes * u64::from(number))?;
         let call = self.elf.bytes(start..start.checked_add(bytes)?)?;
@@ -191,9 +191,8 @@ impl<'a> Table<'a> {
     }
 }
 
-fn string(table: &[u8], offset: usize) -> Option<&str> {
+fn string(table: &[u8], offset: usize) -> Option<&[u8]> {
     let rest = table.get(offset..)?;
     let rest = &rest[..rest.len().min(MAX_NAME_BYTES)];
-    let bytes = CStr::from_bytes_until_nul(rest).map_or(rest, CStr::to_bytes);
-    Some(bytes.utf8_chunks().next()?.valid())
+    Some(CStr::from_bytes_until_nul(rest).map_or(rest, CStr::to_bytes)).filter(|it| !it.is_empty())
 }

@@ -30,7 +30,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(start: u64, bytes: u64, name: &[u8], time_ns: Option<u64>) -> Option<Self> {
-        let name = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]);
+        let name = hotwait_text::decode(&name[..name.len().min(MAX_NAME_BYTES)]);
         let addresses = start..start.checked_add(bytes)?;
         let listing = Listing { name: name.into(), seems_frameless: false };
         (bytes > 0 && !listing.name.is_empty()).then_some(Self { addresses, listing, time_ns })

@@ -2,8 +2,8 @@
 //! a kind, a length and a time. Only the start of each is read, however long its code is.
 
 use super::code_map::{Entry, MAX_NAME_BYTES};
-use crate::at;
 use anyhow::{Result, ensure};
+use hotwait_binary::bytes::at;
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_BYTES: usize = 40;

@@ -1,7 +1,7 @@
 //! V8's builtins, among them the interpreter's handlers, have no unwind data, and make a frame only on
 //! the paths that need one. Elsewhere the frame pointer is still their caller's, which it would miss.
 
-use crate::CodeTable;
+use crate::runtime::CodeTable;
 use hotwait_binary::elf::Elf;
 use hotwait_binary::unwind::eh_frame::Function;
 use hotwait_common::table::{Rule, RuleKind};

@@ -4,7 +4,7 @@
 mod builtins;
 
 use crate::jit::{Compiler, Leftover, Listing, Method, Names, Setting, Started};
-use crate::{CodeTable, Engine, Runtime};
+use crate::runtime::{CodeTable, Engine, Runtime};
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_text::file_name;
 
@@ -23,6 +23,10 @@ const COMPILED: [char; 3] = ['^', '+', '*'];
 pub struct Node;
 
 impl Runtime for Node {
+    fn name(&self) -> &'static str {
+        Compiler::name(self)
+    }
+
     fn engine(&self, exports: &Exports) -> Option<Engine> {
         exports.has("node_module_register").then_some(Engine::Compiler(&Self))
     }
@@ -89,7 +93,7 @@ impl Compiler for Node {
 }
 
 fn has_flag(started: &Started, flag: &str) -> bool {
-    let is_it = |word: &&[u8]| String::from_utf8_lossy(word).replace('_', "-").starts_with(flag);
+    let is_it = |word: &&[u8]| hotwait_text::decode(word).replace('_', "-").starts_with(flag);
     started.options(&[VARIABLE], &[]).iter().any(is_it)
 }
 

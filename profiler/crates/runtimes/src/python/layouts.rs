@@ -1,18 +1,18 @@
 //! The offsets of each version, which `offsetof` gives with its internal headers.
 
-use crate::at;
 use bytemuck::Zeroable;
-use hotwait_common::python::{ABSENT, Python};
+use hotwait_binary::bytes::at;
+use hotwait_common::runtimes::python::{ABSENT, Layout};
 
-pub const KNOWN: &str = "3.11 to 3.15 with a GIL";
+pub const SUPPORTED: &str = "3.11 to 3.15 with a GIL";
 
 /// Since 3.13 the runtime opens with a table of its own offsets, behind this.
 const COOKIE: &[u8] = b"xdebugpy";
-pub const PUBLISHED_BYTES: u64 = 512;
+pub const DEBUG_OFFSETS_BYTES: u64 = 512;
 
-/// `published` is the start of the runtime's variable, as the file has it.
-pub fn of(minor: u8, runtime: u64, published: &[u8]) -> Option<Python> {
-    let until_3_12 = Python {
+/// `debug_offsets` is the start of the runtime's variable, as the file has it.
+pub fn of(minor: u8, runtime: u64, debug_offsets: &[u8]) -> Option<Layout> {
+    let until_3_12 = Layout {
         interpreters: runtime.wrapping_add(40),
         thread_next: 8,
         thread_frame: 56,
@@ -20,10 +20,10 @@ pub fn of(minor: u8, runtime: u64, published: &[u8]) -> Option<Python> {
         code_file: 112,
         code_name: 128,
         code_lines: 136,
-        ..Python::zeroed()
+        ..Layout::zeroed()
     };
-    let python = match minor {
-        11 => Python {
+    let layout = match minor {
+        11 => Layout {
             gil: runtime.wrapping_add(360),
             interpreter_threads: 16,
             thread_id: 152,
@@ -36,7 +36,7 @@ pub fn of(minor: u8, runtime: u64, published: &[u8]) -> Option<Python> {
             code_instructions: 184,
             ..until_3_12
         },
-        12 => Python {
+        12 => Layout {
             gil: 1040,
             is_gil_in_interpreter: 1,
             interpreter_threads: 72,
@@ -48,22 +48,22 @@ pub fn of(minor: u8, runtime: u64, published: &[u8]) -> Option<Python> {
             code_instructions: 192,
             ..until_3_12
         },
-        13 => read(runtime, published, [15, 21, 24, 29, 35])?,
-        14 => read(runtime, published, [16, 24, 27, 32, 40])?,
-        15 => read(runtime, published, [16, 24, 30, 40, 48])?,
+        13 => read(runtime, debug_offsets, [15, 21, 24, 29, 35])?,
+        14 => read(runtime, debug_offsets, [16, 24, 27, 32, 40])?,
+        15 => read(runtime, debug_offsets, [16, 24, 30, 40, 48])?,
         _ => return None,
     };
-    Some(Python { minor_version: minor.into(), ..python })
+    Some(Layout { minor_version: minor.into(), ..layout })
 }
 
 /// The table itself changes between versions. The numbers are the places in it of five entries,
 /// from which the others follow.
-fn read(runtime: u64, published: &[u8], places: [usize; 5]) -> Option<Python> {
+fn read(runtime: u64, debug_offsets: &[u8], places: [usize; 5]) -> Option<Layout> {
     let [gil, thread_next, thread_id, frame_previous, code_file] = places;
-    let entry = |place: usize| u32::try_from(at::<u64>(published, 8 * place)?).ok();
+    let entry = |place: usize| u32::try_from(at::<u64>(debug_offsets, 8 * place)?).ok();
     let is_free_threaded = entry(2)? != 0;
-    (published.starts_with(COOKIE) && !is_free_threaded).then_some(())?;
-    Some(Python {
+    (debug_offsets.starts_with(COOKIE) && !is_free_threaded).then_some(())?;
+    Some(Layout {
         interpreters: runtime.wrapping_add(entry(5)?.into()),
         gil: entry(gil)?.into(),
         is_gil_in_interpreter: 1,
@@ -83,6 +83,6 @@ fn read(runtime: u64, published: &[u8], places: [usize; 5]) -> Option<Python> {
         code_lines: entry(code_file + 3)?,
         code_first_line: entry(code_file + 4)?,
         code_instructions: entry(code_file + 8)?,
-        ..Python::zeroed()
+        ..Layout::zeroed()
     })
 }

@@ -1,75 +1,95 @@
-//! CPython. The probes walk its frames, of which [`hotwait_common::python`] has a sketch; this
-//! tells them where each version keeps what.
+//! CPython. The probes walk its frames, of which [`hotwait_common::runtimes::python`] has a sketch;
+//! this tells them where each version keeps what.
 
 mod code;
 mod layouts;
 
-pub use code::Code;
-
-use crate::{Engine, Runtime, at};
+use crate::interpreter::{Code, CodeObjects, Interpreter};
+use crate::runtime::{Engine, Runtime};
+use code::LANGUAGE;
+use hotwait_binary::bytes::at;
 use hotwait_binary::elf::Exports;
-use hotwait_common::python::Python;
+use hotwait_common::interpreter::InterpreterInfo;
+use hotwait_common::runtimes::kind;
+use hotwait_common::runtimes::python::Layout;
 use std::ops::Range;
-
-/// The GIL's are the only futexes in this variable, in every version that has it.
-pub const GIL_HOME: &str = "_PyRuntime";
-
-pub struct Interpreter {
-    /// With ELF addresses.
-    python: Python,
-    /// The function that runs frames, but for its rarely used parts.
-    pub evaluator: Range<u64>,
-}
-
-impl Interpreter {
-    /// In a process that has the file this far from its ELF addresses.
-    pub fn moved_by(&self, distance: u64) -> Python {
-        let Python { interpreters, code_type, gil, is_gil_in_interpreter, .. } = self.python;
-        Python {
-            interpreters: interpreters.wrapping_add(distance),
-            code_type: code_type.wrapping_add(distance),
-            gil: if is_gil_in_interpreter == 0 { gil.wrapping_add(distance) } else { gil },
-            ..self.python
-        }
-    }
-}
 
 pub struct CPython;
 
 impl Runtime for CPython {
+    fn name(&self) -> &'static str {
+        LANGUAGE
+    }
+
     fn engine(&self, exports: &Exports) -> Option<Engine> {
         exports.find("Py_GetVersion")?;
-        Some(match interpreter(exports) {
-            Ok(found) => Engine::Interpreter(found.into()),
-            Err(what) => Engine::Unknown(format!(
+        Some(match Build::of(exports) {
+            Ok(build) => Engine::Interpreter(Box::new(build)),
+            Err(what) => Engine::Unsupported(format!(
                 "is {what}, so it has only native frames. hotwait can walk those of {}",
-                layouts::KNOWN
+                layouts::SUPPORTED
             )),
         })
     }
+
+    fn decode_code(&self, objects: &CodeObjects) -> Option<Code> {
+        (u32::from(objects.message.kind) == kind::PYTHON).then(|| code::decode(objects))
+    }
 }
 
-/// Fails with what it is instead.
-fn interpreter(exports: &Exports) -> Result<Interpreter, String> {
-    let content = |name| exports.elf.bytes(exports.find(name)?);
-    let version = content("Py_Version").and_then(|bytes| at::<[u8; 4]>(bytes, 0));
-    let [level, _, minor, major] = version.ok_or("a Python from before 3.11")?;
-    const FINAL: u8 = 0xf0;
-    const CANDIDATE: u8 = 0xc0;
-    if !matches!(level & 0xf0, FINAL | CANDIDATE) {
-        return Err(format!("an alpha or beta of Python {major}.{minor}"));
+/// One `python` or `libpython` file.
+struct Build {
+    /// With ELF addresses.
+    layout: Layout,
+    /// The function that runs frames, but for its rarely used parts.
+    evaluator: Range<u64>,
+}
+
+impl Build {
+    /// Fails with what it is instead.
+    fn of(exports: &Exports) -> Result<Self, String> {
+        let content = |name| exports.elf.bytes(exports.find(name)?);
+        let version = content("Py_Version").and_then(|bytes| at::<[u8; 4]>(bytes, 0));
+        let [level, _, minor, major] = version.ok_or("a Python from before 3.11")?;
+        const FINAL: u8 = 0xf0;
+        const CANDIDATE: u8 = 0xc0;
+        if !matches!(level & 0xf0, FINAL | CANDIDATE) {
+            return Err(format!("an alpha or beta of Python {major}.{minor}"));
+        }
+        if exports.has("_Py_MergeZeroLocalRefcount") || exports.has("_Py_PrintReferences") {
+            return Err(format!("a free-threaded or tracing build of Python {major}.{minor}"));
+        }
+        let found = || {
+            let runtime = exports.find("_PyRuntime").filter(|_| major == 3)?.start;
+            let end = runtime.checked_add(layouts::DEBUG_OFFSETS_BYTES)?;
+            let layout =
+                layouts::of(minor, runtime, exports.elf.bytes(runtime..end).unwrap_or_default())?;
+            Some(Self {
+                layout: Layout { code_type: exports.find("PyCode_Type")?.start, ..layout },
+                evaluator: exports.find("_PyEval_EvalFrameDefault")?,
+            })
+        };
+        found().ok_or(format!("Python {major}.{minor}"))
     }
-    if exports.has("_Py_MergeZeroLocalRefcount") || exports.has("_Py_PrintReferences") {
-        return Err(format!("a free-threaded or tracing build of Python {major}.{minor}"));
+}
+
+impl Interpreter for Build {
+    fn language(&self) -> &'static str {
+        LANGUAGE
     }
-    let found = || {
-        let runtime = exports.find(GIL_HOME).filter(|_| major == 3)?.start;
-        let published = exports.elf.bytes(runtime..runtime.checked_add(layouts::PUBLISHED_BYTES)?);
-        let python = layouts::of(minor, runtime, published.unwrap_or_default())?;
-        Some(Interpreter {
-            python: Python { code_type: exports.find("PyCode_Type")?.start, ..python },
-            evaluator: exports.find("_PyEval_EvalFrameDefault")?,
-        })
-    };
-    found().ok_or(format!("Python {major}.{minor}"))
+
+    fn is_evaluator(&self, address: u64) -> bool {
+        self.evaluator.contains(&address)
+    }
+
+    fn in_process(&self, load_bias: u64) -> InterpreterInfo {
+        let Layout { interpreters, code_type, gil, is_gil_in_interpreter, .. } = self.layout;
+        let layout = Layout {
+            interpreters: interpreters.wrapping_add(load_bias),
+            code_type: code_type.wrapping_add(load_bias),
+            gil: if is_gil_in_interpreter == 0 { gil.wrapping_add(load_bias) } else { gil },
+            ..self.layout
+        };
+        InterpreterInfo::new(kind::PYTHON, &layout)
+    }
 }

@@ -100,7 +100,7 @@ fn follow(words: &[(u64, u32)]) -> Option<Function> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use hotwait_common::table::Register;
+    use hotwait_common::arch::Register;
 
     fn rules(words: &[u32]) -> Vec<(RuleKind, Register, i32)> {
         let functions = analyse(bytemuck::cast_slice(words), 0x1000, [0x1000].into(), 0);

@@ -1,7 +1,8 @@
 //! What one arm64 instruction does to a function's stack.
 
 use crate::elf::code::signed_field;
-use hotwait_common::table::{Register, Rule, RuleKind, SavedAt};
+use hotwait_common::arch::Register;
+use hotwait_common::table::{Rule, RuleKind, SavedAt};
 
 const FP: u32 = 29;
 const LINK: u32 = 30;

@@ -403,7 +403,7 @@ mod tests {
     use crate::elf::{Elf, Reader};
     use crate::unwind::analysis::undescribed_functions;
     use crate::unwind::eh_frame::CallFrames;
-    use hotwait_common::table::Register;
+    use hotwait_common::arch::Register;
 
     fn rule_at(functions: &[Function], address: u64) -> Option<Rule> {
         let function =

@@ -2,7 +2,6 @@
 
 use super::effect::Sum;
 use hotwait_common::arch;
-use hotwait_common::table;
 use hotwait_common::table::{Rule, RuleKind, SavedAt};
 use iced_x86::Register;
 
@@ -70,7 +69,7 @@ impl Frame {
         // The step takes any number above rbx's for such a register, and reads the one that the low
         // five bits name. That admits r12 to r15, which it refuses where a compiler's code may run.
         let base = if arch::is_scratch(rule.base) { rule.base.0 } else { rule.base.0 | 32 };
-        Rule { base: table::Register(base), ..rule }
+        Rule { base: arch::Register(base), ..rule }
     }
 }
 

@@ -1,0 +1,171 @@
+//! The threads that are followed. Being in `THREADS` is what makes a task a target.
+
+use crate::kernel::atomic;
+use crate::kernel::task::{BtfTask, Task};
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use hotwait_common::account::Account;
+use hotwait_common::barrier::barrier;
+use hotwait_common::event::EventMessage;
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{CgroupId, ThreadInfo, Waker, snapshot};
+use hotwait_common::quota::Throttling;
+use hotwait_common::sampler::Sampler;
+
+/// Every thread of the target, by the address of its `task_struct`.
+#[map]
+pub static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+
+/// What each context switch touches comes first, on as few cache lines as can be.
+#[repr(C)]
+pub struct Thread {
+    pub tid: u32,
+    /// Bits of [`snapshot`].
+    pub flags: u32,
+    /// The latest clock sample since the thread was switched in.
+    pub last_sample: StackId,
+    pub account: Account,
+    pub run_queue: RunQueueWait,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub began_ns: u64,
+    pub cgroup: CgroupId,
+    /// The address space that the task's user registers belong to. In the midst of `exec` or of
+    /// exit the task has another or none, and so no user stack.
+    pub mm: u64,
+    /// In a process's leader: when executable memory was last mapped.
+    pub mappings_changed_ns: u64,
+    pub probe_ns: u64,
+    /// The kernel's note of the process's peak at its `exec`, which is the earlier program's.
+    pub inherited_peak_pages: u64,
+    pub waker: Waker,
+    /// Where its interpreter's state for it was last found, or 0.
+    pub interpreter_thread: u64,
+    /// The event that it is sending. A counter can interrupt a uprobe, and so has its own in the scratch.
+    pub event: EventMessage,
+    pub allocator_call: AllocatorCall,
+    pub trap: UprobeState,
+}
+
+impl Thread {
+    /// The task's entry, even if it is dormant.
+    #[inline(always)]
+    pub fn entry(task: Task) -> Option<&'static mut Self> {
+        // SAFETY: an entry is removed only when its task is freed.
+        THREADS.get_ptr_mut(task.0).map(|thread| unsafe { &mut *thread })
+    }
+
+    /// The task's entry, if it is being recorded.
+    #[inline(always)]
+    pub fn of(task: Task) -> Option<&'static mut Self> {
+        Self::entry(task).filter(|thread| thread.is_recorded())
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(&self) -> bool {
+        self.tid != 0 && self.flags & snapshot::DORMANT == 0
+    }
+
+    /// What a task is doing can be misread while it switches, so this may be called again until
+    /// the scheduler's probes have seen it.
+    #[inline(always)]
+    pub fn read_state(&mut self, task: Task) {
+        let seen = self.account.ledger;
+        if seen.is_untouched() {
+            atomic::replace_if(&mut self.account.ledger.turn, seen.turn, task.state() as u64);
+        }
+    }
+
+    /// Begins the thread's accounting anew, on the CPU.
+    #[inline(always)]
+    pub fn restart(&mut self, tid: u32, now_ns: u64) {
+        self.tid = tid;
+        self.began_ns = now_ns;
+        self.probe_ns = 0;
+        self.account = Account::default();
+        self.account.ledger.since_ns = now_ns;
+        self.run_queue.clear();
+        // Last, as it may show the entry to the other probes.
+        barrier(self);
+        self.flags &= snapshot::KERNEL_THREAD;
+    }
+
+    #[inline(never)]
+    pub fn describe(&self, task: Task, who: &mut ThreadInfo) {
+        self.number(who);
+        task.read_names(who);
+    }
+
+    #[inline(always)]
+    pub fn describe_btf(&self, task: BtfTask, who: &mut ThreadInfo) {
+        self.number(who);
+        task.leader().read_name(&mut who.process_name);
+        task.read_name(&mut who.thread_name);
+    }
+
+    #[inline(always)]
+    fn number(&self, who: &mut ThreadInfo) {
+        (who.pid, who.tid, who.began_ns, who.cgroup) =
+            (self.pid, self.tid, self.began_ns, self.cgroup);
+    }
+}
+
+/// What is noted during one absence from the CPU.
+#[repr(C)]
+pub struct RunQueueWait {
+    /// Its cgroup's queue on the CPU that it waits for; 0 where no quota can be in its way.
+    pub queue: u64,
+    /// On the CPUs that it waited for before.
+    pub throttled_ns: u64,
+    pub moved_ns: u64,
+    pub moved_from_cpu: u64,
+    pub at_mark: Throttling,
+    pub marked_ns: u64,
+}
+
+impl RunQueueWait {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.queue, self.throttled_ns, self.moved_ns) = (0, 0, 0);
+    }
+}
+
+/// The outermost call of an allocator's that a thread is in.
+#[repr(C)]
+pub struct AllocatorCall {
+    /// 0 outside any.
+    pub sp: u64,
+    pub pc: u64,
+    pub return_address: u64,
+    pub since_ns: u64,
+    pub role: u64,
+    pub bytes: u64,
+    /// 0 where the block is not sampled.
+    pub weight: u64,
+    pub stack: StackId,
+    pub first_argument: u64,
+    pub sampler: Sampler,
+}
+
+impl AllocatorCall {
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        self.sp = 0;
+    }
+}
+
+/// What a thread's uprobes note.
+#[repr(C)]
+pub struct UprobeState {
+    /// At the last one.
+    pub pc: u64,
+    pub sp: u64,
+    /// Where that is a function's first instruction, or its last.
+    pub return_address: u64,
+    pub started_ns: u64,
+    pub running_ns: u64,
+    /// Of all so far.
+    pub cost_ns: u64,
+    pub calls_sent: u64,
+}

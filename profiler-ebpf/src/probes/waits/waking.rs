@@ -1,0 +1,65 @@
+//! A wake-up: ends the blocked time, and takes the waker's stack if the wait is to be recorded.
+
+use crate::kernel::atomic;
+use crate::kernel::constants::offset;
+use crate::kernel::helpers::{now_ns, random};
+use crate::kernel::source::{Current, SamplePoint};
+use crate::kernel::task::{SERVING_SOFTIRQ, Task};
+use crate::maps::control::{control, count};
+use crate::maps::scratch;
+use crate::maps::threads::Thread;
+use crate::sched::{context, wait};
+use crate::unwind::stack;
+use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
+use hotwait_common::account::State;
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{ExecutionContext, context_kind};
+use hotwait_common::settings::Control;
+
+#[btf_tracepoint(function = "sched_waking")]
+pub fn waking(context: BtfTracePointContext) -> u32 {
+    let woken = Task(context.arg(0));
+    let Some(sleeper) = Thread::of(woken) else { return 0 };
+    let Some(control) = control() else { return 0 };
+    let started_ns = now_ns();
+    if !end_wait(woken, sleeper, started_ns, control) {
+        return 0;
+    }
+    count(Counter::WaitStacks, 1);
+    let waker = &mut sleeper.waker;
+    identify(&mut waker.party, control);
+    let thread = Thread::of(Task::current()).filter(|_| waker.party.kind == context_kind::TARGET);
+    let source = Current(context.as_ptr());
+    waker.stack = scratch::with(|scratch| {
+        stack::take(source, thread.as_deref(), SamplePoint::InKernelCall, scratch)
+    })
+    .unwrap_or(StackId::NONE);
+    if let Some(thread) = Thread::of(Task::current()) {
+        atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
+    }
+    0
+}
+
+#[inline(always)]
+fn end_wait(task: Task, sleeper: &mut Thread, now_ns: u64, control: &Control) -> bool {
+    if sleeper.account.ledger.state() == Some(State::Blocked) {
+        sleeper.run_queue.begin_woken(task, now_ns);
+    }
+    sleeper.account.wake(now_ns, &wait::policy(control), random)
+}
+
+#[inline(never)]
+fn identify(waker: &mut ExecutionContext, control: &Control) {
+    let task = Task::current();
+    waker.kind = match task.preempt_count() {
+        // Better no name than that of a thread which was only interrupted.
+        None => context_kind::UNKNOWN,
+        Some(count) if count & (offset!(hard_interrupt_bits) | SERVING_SOFTIRQ) != 0 => {
+            context_kind::INTERRUPT
+        }
+        // An idle CPU runs other CPUs' calls without taking their interrupt.
+        _ if task.is_idle() => context_kind::INTERRUPT,
+        _ => return context::identify(task, waker, control),
+    };
+}

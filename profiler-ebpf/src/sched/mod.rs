@@ -1,0 +1,12 @@
+//! What the scheduler's probes share: which tasks are followed, their totals, and their waits' causes.
+
+pub mod cgroup;
+pub mod context;
+mod follow;
+pub mod history;
+mod run_queue;
+pub mod snapshot;
+pub mod target;
+pub mod wait;
+
+pub use follow::follow;

@@ -1,0 +1,59 @@
+//! A thread's totals at one moment.
+
+use crate::kernel::atomic;
+use crate::kernel::helpers::now_ns;
+use crate::kernel::task::Task;
+use crate::maps::control::count;
+use crate::maps::ring::send;
+use crate::maps::scratch;
+use crate::maps::threads::Thread;
+use core::hint::black_box;
+use hotwait_common::barrier::barrier;
+use hotwait_common::counter::Counter;
+use hotwait_common::message::{Snapshot, snapshot, tag};
+
+/// Safe to call while the thread changes state on another CPU: a torn copy is marked as such.
+#[inline(never)]
+pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
+    into.tag = tag::SNAPSHOT;
+    thread.describe(task, &mut into.who);
+    into.parent_pid = thread.parent_pid.into();
+    task.read_usage(&mut into.usage);
+    let peak = task.peak_rss_pages();
+    into.peak_rss_pages = if peak > thread.inherited_peak_pages { peak } else { 0 };
+    into.flags = thread.flags | snapshot::TORN;
+    for _ in 0..4 {
+        let turn = atomic::load(&thread.account.ledger.turn);
+        barrier(thread);
+        let seen = black_box(thread);
+        into.ledger = seen.account.ledger;
+        into.discarded_ns = seen.account.discarded_ns;
+        into.probe_ns = seen.probe_ns;
+        into.last_sample = seen.last_sample;
+        into.time_ns = now_ns();
+        barrier(thread);
+        if into.ledger.state().is_some() && atomic::load(&thread.account.ledger.turn) == turn {
+            into.flags = thread.flags;
+            break;
+        }
+    }
+}
+
+/// Sends the totals through the ring.
+#[inline(never)]
+pub fn send_now(task: Task, thread: &Thread) {
+    let is_sent = scratch::with(|scratch| {
+        fill(task, thread, &mut scratch.snapshot);
+        send(&scratch.snapshot)
+    });
+    if is_sent != Some(true) {
+        count(Counter::TotalsLost, 1);
+    }
+}
+
+/// Sends the thread's final totals.
+#[inline(always)]
+pub fn send_last(task: Task, thread: &mut Thread) {
+    thread.flags |= snapshot::LAST;
+    send_now(task, thread);
+}

@@ -1,0 +1,72 @@
+//! What the scheduler's probes and the sweep share: the policy, and sending a wait.
+
+use super::context;
+use crate::kernel::constants::setting;
+use crate::kernel::source::{Current, SamplePoint, StackSource};
+use crate::maps::control::count;
+use crate::maps::ring::send;
+use crate::maps::scratch::Scratch;
+use crate::maps::threads::Thread;
+use crate::runtimes;
+use crate::unwind::stack;
+use hotwait_common::account::Policy;
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::StackId;
+use hotwait_common::message::{context_kind, tag};
+use hotwait_common::settings::Control;
+
+#[inline(always)]
+pub fn policy(control: &Control) -> Policy {
+    Policy {
+        window: control.window,
+        threshold_ns: control.wait_threshold_ns,
+        discards_short: setting!(discards_short_waits) != 0,
+    }
+}
+
+/// Fills the scratch's message with the thread's stack and the parts that are due.
+#[inline(always)]
+pub fn describe<S: StackSource>(source: S, thread: &Thread, scratch: &mut Scratch) {
+    let task = source.task();
+    scratch.wait.stack = stack::take(source, Some(thread), SamplePoint::InKernelCall, scratch);
+    let wait = &mut scratch.wait;
+    wait.tag = tag::WAIT;
+    thread.describe_btf(task.btf(), &mut wait.who);
+    wait.blocked = thread.account.blocked;
+    wait.runnable = thread.account.runnable;
+    wait.waker = thread.waker;
+    wait.syscall = scratch.cursor.first.syscall as _;
+    wait.syscall_arguments = scratch.cursor.first.syscall_arguments();
+    wait.in_iowait = task.in_iowait().into();
+}
+
+/// Where the described wait was for an interpreter's global lock, the thread that holds the lock takes
+/// the place of the waker, which is mostly a timer.
+#[inline(never)]
+pub fn blame_lock_holder(source: Current, scratch: &mut Scratch, control: &Control) {
+    let wait = &scratch.wait;
+    if wait.blocked.weight_ns == 0 || wait.waker.party.kind == context_kind::TARGET {
+        return;
+    }
+    let Some(holder) = runtimes::find_lock_holder(source, scratch) else { return };
+    context::identify(holder, &mut scratch.wait.waker.party, control);
+    // Its registers are not to be had, so it has no native frames.
+    let header = &mut scratch.stack.header;
+    (header.frames, header.incomplete, header.is_partial) = (0, 0, 0);
+    (scratch.has_jit_frames, scratch.interpreter.first_native) = (0, 0);
+    runtimes::add_lock_holder_frames(source, scratch);
+    scratch.wait.waker.stack = stack::publish(scratch);
+}
+
+/// Says whether the message and its stack both found room.
+#[inline(always)]
+pub fn send_described(scratch: &Scratch) -> bool {
+    scratch.wait.stack != StackId::NONE && send(&scratch.wait)
+}
+
+/// Books time that was due to get a stack, and won't.
+#[inline(always)]
+pub fn lose(thread: &mut Thread, cause: Counter) {
+    count(cause, thread.account.due_ns());
+    thread.account.settle();
+}

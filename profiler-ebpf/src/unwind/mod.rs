@@ -1,0 +1,7 @@
+//! Taking a stack. [`stack::take`] is the way in for every probe.
+
+mod copy;
+mod signal_stack;
+pub mod stack;
+pub mod trap;
+mod walk;

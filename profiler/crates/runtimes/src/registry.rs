@@ -1,0 +1,84 @@
+//! The list of runtimes, and the questions that are put to all of them.
+
+use crate::interpreter::{Code, CodeObjects, ReadMemory};
+use crate::jit::Compiler;
+use crate::runtime::{CodeTable, Engine, Runtime};
+use hotwait_binary::elf::{Elf, Exports};
+use hotwait_binary::unwind::table::RuntimeCode;
+use hotwait_common::interpreter::CodeMessage;
+use std::ffi::OsString;
+
+const ALL: &[&dyn Runtime] = &[
+    &crate::dotnet::DotNet,
+    &crate::fortran::Fortran,
+    &crate::go::Go,
+    &crate::jvm::Jvm,
+    &crate::node::Node,
+    &crate::python::CPython,
+];
+
+pub fn engine_in<'a>(elf: &'a Elf<'a>) -> Option<Engine> {
+    recognize(elf).map(|(_, engine)| engine)
+}
+
+fn recognize<'a>(elf: &'a Elf<'a>) -> Option<(&'static dyn Runtime, Engine)> {
+    let exports = Exports::of(elf)?;
+    ALL.iter().find_map(|runtime| Some((*runtime, runtime.engine(&exports)?)))
+}
+
+/// The name of this file's runtime, if that keeps objects on a heap of its own and doesn't report them.
+pub fn unseen_heap<'a>(elf: &'a Elf<'a>) -> Option<&'static str> {
+    match recognize(elf) {
+        Some((_, Engine::Compiler(compiler))) if compiler.heap().is_some() => None,
+        Some((runtime, _)) => Some(runtime.name()),
+        None => ALL.iter().find(|runtime| runtime.moves_stacks(elf)).map(|it| it.name()),
+    }
+}
+
+/// Whether a runtime moves this file's stacks. Neither can instruction analysis follow such code, nor
+/// can a call's start be paired with its end.
+pub fn moves_stacks(elf: &Elf) -> bool {
+    ALL.iter().any(|runtime| runtime.moves_stacks(elf))
+}
+
+pub fn code_table<'a>(elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
+    ALL.iter().find_map(|runtime| runtime.code_table(elf))
+}
+
+/// The sections that hold unwind data, beside `.eh_frame`.
+pub fn unwind_sections() -> impl Iterator<Item = &'static str> {
+    ALL.iter().flat_map(|runtime| runtime.unwind_sections()).copied()
+}
+
+pub fn runtime_code<'a>(elf: &'a Elf<'a>) -> RuntimeCode {
+    let functions = code_table(elf).map(|table| table.functions()).unwrap_or_default();
+    RuntimeCode { functions, moves_stacks: moves_stacks(elf) }
+}
+
+pub fn demangle(symbol: &str, file: &[u8]) -> Option<String> {
+    ALL.iter().find_map(|runtime| runtime.demangle(symbol, file))
+}
+
+/// `read` gives bytes of the process's memory, for what the probe could not copy.
+pub fn decode_code(message: &CodeMessage, read: ReadMemory) -> Code {
+    let objects = CodeObjects { message, read };
+    ALL.iter().find_map(|runtime| runtime.decode_code(&objects)).unwrap_or_else(Code::unknown)
+}
+
+fn compilers() -> impl Iterator<Item = &'static dyn Compiler> {
+    ALL.iter().filter_map(|runtime| runtime.compiler())
+}
+
+/// The variables that a launched command gets in place of this process's, so that JITs publish symbols.
+pub fn jit_environment() -> Vec<(&'static str, OsString)> {
+    let settings = compilers().flat_map(|compiler| compiler.settings());
+    settings
+        .filter_map(|it| Some((it.variable, it.applied(|name| std::env::var_os(name))?)))
+        .collect()
+}
+
+#[cfg(fuzzing)]
+pub fn fuzz(bytes: &[u8]) {
+    ALL.iter().for_each(|runtime| runtime.fuzz(bytes));
+    crate::jit::fuzz(bytes, |symbol| compilers().for_each(|compiler| _ = compiler.method(symbol)));
+}

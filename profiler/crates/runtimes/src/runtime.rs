@@ -1,0 +1,72 @@
+//! What hotwait asks of a language's runtime.
+//!
+//! A [`Runtime`] recognizes its files. What it knows of one file is an [`Engine`] or a [`CodeTable`].
+//! An engine then gives what holds for one process: an interpreter's addresses, or a JIT's symbols.
+
+use crate::frame::SourceFrame;
+use crate::interpreter::{Code, CodeObjects, Interpreter};
+use crate::jit::Compiler;
+use hotwait_binary::elf::{Elf, Exports};
+use hotwait_binary::unwind::eh_frame::Function;
+
+/// Each runtime has only the parts that it needs.
+pub trait Runtime: Sync {
+    /// As a sentence would name it.
+    fn name(&self) -> &'static str;
+
+    /// How this file runs programs, if it is the runtime's own.
+    fn engine(&self, _exports: &Exports) -> Option<Engine> {
+        None
+    }
+
+    /// For one that compiles code as it runs.
+    fn compiler(&self) -> Option<&'static dyn Compiler> {
+        None
+    }
+
+    /// For an interpreter: the names in what its probe has sent. `None` for another's.
+    fn decode_code(&self, _objects: &CodeObjects) -> Option<Code> {
+        None
+    }
+
+    /// For a language whose programs describe their code in a way of their own.
+    fn code_table<'a>(&self, _elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
+        None
+    }
+
+    /// The sections that such a table may be in.
+    fn unwind_sections(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether this file has the runtime built in, and runs its code on stacks that the runtime moves
+    /// in memory and between threads.
+    fn moves_stacks(&self, _elf: &Elf) -> bool {
+        false
+    }
+
+    /// What the source calls a symbol. `file` is that source, where it is known.
+    fn demangle(&self, _symbol: &str, _file: &[u8]) -> Option<String> {
+        None
+    }
+
+    /// Gives the bytes to the runtime's own parsers.
+    #[cfg(fuzzing)]
+    fn fuzz(&self, _bytes: &[u8]) {}
+}
+
+pub enum Engine {
+    Compiler(&'static dyn Compiler),
+    Interpreter(Box<dyn Interpreter>),
+    /// An interpreter whose frames can't be read. The text follows the file's name in a warning.
+    Unsupported(String),
+}
+
+pub trait CodeTable {
+    /// With their unwind rules.
+    fn functions(&self) -> Vec<Function>;
+    /// The start of the function at this address; and that function, then those inlined into it.
+    fn frames_at(&self, _address: u64) -> Option<(u64, Vec<SourceFrame>)> {
+        None
+    }
+}
