@@ -1,6 +1,6 @@
 //! `hotwait counters`
 
-use super::destination::{Destination, Format};
+use super::destination::Destination;
 use anyhow::{Result, ensure};
 use hotwait_record::bpf::counters::{Counter, Event, Family, has_pmu};
 use hotwait_report::formats::text::Table;
@@ -46,7 +46,7 @@ pub fn run() -> Result<()> {
     } else {
         "This machine has no hardware counters (no PMU: usual in virtual machines). CPU sampling needs none."
     };
-    Destination::new(None, Format::Text, &[])?.write(|out| {
+    Destination::stdout().write(|out| {
         table.write(
             "For --counter NAME[/PERIOD], with the default period (events per sample) at each resolution",
             out,
