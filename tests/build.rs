@@ -71,6 +71,10 @@ fn main() {
     let sources = env::current_dir().expect("cargo sets it").join("workloads");
     println!("cargo::rerun-if-changed=workloads");
     println!("cargo::rustc-env=RUSTC={}", env::var("RUSTC").expect("cargo sets it"));
+    // Clippy runs none of them, and CI is still installing their compilers.
+    if cfg!(clippy) {
+        return;
+    }
     for (name, compiler, arguments) in if is_arm64 { ARM64_WORKLOADS } else { WORKLOADS } {
         let mut command = Command::new(compiler);
         if *compiler != "rustc" {

@@ -50,16 +50,12 @@ pub fn postgres(lab: &Lab) {
 
 pub fn memory(lab: &Lab) {
     let target = lab.start("busy plain 60000");
-    let timed = lab
-        .shell(&format!("/usr/bin/time -f peak=%M hotwait record -p {} -d 3s 2>&1", target.pid()));
+    let (timed, peak) = lab.run_with_peak(&format!("hotwait record -p {} -d 3s", target.pid()));
+    timed.ok();
     let recorder = lab.start_recording(&format!("-p {}", target.pid()));
     std::thread::sleep(Duration::from_secs(5));
     judge("one process, maps included", memory_with_maps(recorder.pid()) as f64 / 1e6, "MB", 50.0);
-    show(
-        "its peak of resident pages, naming included",
-        timed.measured("peak") as f64 * 1024.0 / 1e6,
-        "MB",
-    );
+    show("its peak of resident pages, symbolizing included", peak as f64 / 1e6, "MB");
     recorder.interrupt().ok();
     drop(target);
 

@@ -1,11 +1,12 @@
 //! `--alloc`
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, number, row};
 use nix::sys::signal::Signal;
 
 const SMALL_SITES: [&str; 5] = ["by_malloc", "by_calloc", "by_realloc", "by_memalign", "leaking"];
 
-#[test]
+#[parallel_test]
 fn every_block_of_each_allocator_counts_once() {
     let lab = Lab::default();
     for program in ["measured", "measured-static", "measured-musl", "measured-jemalloc"] {
@@ -49,7 +50,7 @@ fn sampling_favours_no_site_and_stacks_stay_whole_under_the_probes() {
     recorded.folded("cpu").only("[uprobe]*").assert_share(99, "^ measured _start .. main heap");
 }
 
-#[test]
+#[parallel_test]
 fn two_recordings_are_compared_by_their_bytes() {
     let lab = Lab::default();
     lab.record("--alloc=1 -o before -- measured heap 200");
@@ -62,7 +63,7 @@ fn two_recordings_are_compared_by_their_bytes() {
     assert_eq!(["before", "after"].map(|side| number(&leaking[side])), [200_000, 500_000]);
 }
 
-#[test]
+#[parallel_test]
 fn operator_new_counts_once_and_may_throw() {
     let lab = Lab::default();
     for program in ["throwing", "throwing-jemalloc"] {
@@ -75,7 +76,7 @@ fn operator_new_counts_once_and_may_throw() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_heap_that_is_not_seen_is_named_and_a_host_is_refused() {
     let lab = Lab::default();
     lab.run("hotwait record --alloc 4096 -- true").assert(2, &["Write --alloc=4096"]);
@@ -85,7 +86,7 @@ fn a_heap_that_is_not_seen_is_named_and_a_host_is_refused() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_free_that_finds_the_ring_full_is_no_leak() {
     let lab = Lab::default();
     let mut target = lab.start("measured flood 330000");

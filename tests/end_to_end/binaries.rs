@@ -1,11 +1,12 @@
 //! Every kind of binary, broken and numerous ones too.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, list, number, row, runtime, source, workload};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 
-#[test]
+#[parallel_test]
 fn each_linker_and_each_way_of_placing_the_code() {
     let lab = Lab::default();
     for name in ["busy-lld", "busy-mold", "busy-no-pie", "busy-static-pie"] {
@@ -44,7 +45,7 @@ fn openssls_assembly() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn assembly_without_unwind_data_has_the_callers_that_can_be_proved_and_no_others() {
     let lab = Lab::default();
     for unwind in ["auto", "user"] {
@@ -85,7 +86,7 @@ fn compile(workload: &str, flags: &str) -> String {
     format!("gcc -O2 -fno-optimize-sibling-calls -rdynamic {flags} '{}' -o app", path.display())
 }
 
-#[test]
+#[parallel_test]
 fn a_file_without_section_headers_has_its_exports_and_stubs() {
     let lab = Lab::default();
     for flags in [
@@ -105,7 +106,7 @@ fn a_file_without_section_headers_has_its_exports_and_stubs() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_function_that_is_not_exported_never_has_its_neighbours_name() {
     let lab = Lab::default();
     // The assembly's exports have no size. Each of the others follows one.
@@ -119,7 +120,7 @@ fn a_function_that_is_not_exported_never_has_its_neighbours_name() {
     cpu.only("[incomplete:*").assert_share(90, "app+0x* $");
 }
 
-#[test]
+#[parallel_test]
 fn without_section_headers_calls_are_timed_and_runtimes_known() {
     let lab = Lab::default();
     let record = |prepare: String, arguments| {
@@ -145,7 +146,7 @@ fn without_section_headers_calls_are_timed_and_runtimes_known() {
     go.folded("cpu").assert_share(80, "^ app runtime.goexit runtime.main main.main");
 }
 
-#[test]
+#[parallel_test]
 fn a_32_bit_process_says_so() {
     let lab = Lab::default();
     let recorded = lab.record("-- bits32");
@@ -160,14 +161,14 @@ fn a_32_bit_process_says_so() {
 }
 
 /// The offsets in `busy` of a section's header and of its content.
-fn places_of(section: &str) -> (u64, u64) {
+fn offsets_of(section: &str) -> (u64, u64) {
     let bytes = std::fs::read(workload("busy")).unwrap();
     let elf = ElfFile64::<LE>::parse(&bytes[..]).unwrap();
     let (index, header) = elf.elf_section_table().section_by_name(LE, section.as_bytes()).unwrap();
     (elf.elf_header().e_shoff(LE) + index.0 as u64 * 64, header.sh_offset(LE))
 }
 
-#[test]
+#[parallel_test]
 fn a_broken_or_huge_file_costs_only_its_own_names_and_one_warning() {
     const SECTIONS_AT: u64 = 0x28;
     const SIZE_AT: u64 = 32;
@@ -175,9 +176,9 @@ fn a_broken_or_huge_file_costs_only_its_own_names_and_one_warning() {
     let huge = (48u64 << 30).to_le_bytes().to_vec();
     let cases = [
         (SECTIONS_AT, vec![0x77; 8], "section headers are broken", "app+0x* app+0x* app+0x*"),
-        (places_of(".symtab").0 + SIZE_AT, huge.clone(), "past the limit", "main plain leaf"),
-        (places_of(".debug_info").0 + SIZE_AT, huge, "past the limit", "main plain leaf $"),
-        (places_of(".debug_abbrev").1, vec![0xff; 200], "DWARF is broken", "main plain leaf $"),
+        (offsets_of(".symtab").0 + SIZE_AT, huge.clone(), "past the limit", "main plain leaf"),
+        (offsets_of(".debug_info").0 + SIZE_AT, huge, "past the limit", "main plain leaf $"),
+        (offsets_of(".debug_abbrev").1, vec![0xff; 200], "DWARF is broken", "main plain leaf $"),
     ];
     for (offset, damage, said, path) in cases {
         lab.shell("rm -f app; cp $(command -v busy) app; truncate -s 64G app").ok();
@@ -215,7 +216,13 @@ fn three_thousand_binaries_under_a_thousand_descriptors_keep_their_names() {
     }
     std::fs::write(
         lab.path("script"),
-        "look() { echo files$1=$(ls /proc/$PPID/fd | wc -l); echo kb$1=$(grep RssAnon /proc/$PPID/status | tr -dc 0-9); }
+        "look() {
+            echo files$1=$(ls /proc/$PPID/fd | wc -l); kb=0
+            for it in $PPID $(cat /proc/$PPID/task/*/children); do
+                test /proc/$it/exe -ef /proc/$PPID/exe && kb=$((kb + $(grep RssAnon /proc/$it/status | tr -dc 0-9) + 0))
+            done
+            echo kb$1=$kb
+        }
         for i in $(seq 0 2999); do ./app$i 1; case $i in 1499|2999) look $i; esac; done; rm app*",
     )
     .unwrap();

@@ -1,6 +1,7 @@
 //! What a recorder leaves when it doesn't get to finish.
 
 use crate::commands::AS_NOBODY;
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab, assert_near};
 use nix::sys::signal::Signal;
 use std::time::Duration;
@@ -39,7 +40,7 @@ fn few_descriptors_cost_nothing() {
     assert_near("brief_work", cpu.weight("brief_work"), 3 * limit as u64, 25);
 }
 
-#[test]
+#[parallel_test]
 fn a_full_disk_ends_the_recording_and_spares_the_command() {
     let lab = Lab::default();
     let done = lab.shell_with_own_mounts(
@@ -51,7 +52,7 @@ fn a_full_disk_ends_the_recording_and_spares_the_command() {
     assert_eq!(done.stdout, "finished\nstatus=125\n");
 }
 
-#[test]
+#[parallel_test]
 fn a_disk_that_is_full_from_the_start_is_refused_before_the_command_runs() {
     let lab = Lab::default();
     let done = lab.shell_with_own_mounts(
@@ -64,7 +65,7 @@ fn a_disk_that_is_full_from_the_start_is_refused_before_the_command_runs() {
     assert_eq!(done.stdout, "status=125\ncapture\nolder\n");
 }
 
-#[test]
+#[parallel_test]
 fn nothing_of_hotwaits_writes_over_a_recording_in_progress() {
     let lab = Lab::default();
     lab.open_to_all();
@@ -90,7 +91,7 @@ fn nothing_of_hotwaits_writes_over_a_recording_in_progress() {
     lab.run("hotwait record -o x.html -- true").ok();
 }
 
-#[test]
+#[parallel_test]
 fn of_recorders_that_start_together_just_one_runs() {
     let lab = Lab::default();
     let mut killed = lab.start("hotwait record -o x.html -- signals listen_for 1");
@@ -108,7 +109,7 @@ fn of_recorders_that_start_together_just_one_runs() {
     assert_eq!(lab.shell("ls -A").stdout, "x.hotwait\nx.html\n");
 }
 
-#[test]
+#[parallel_test]
 fn a_capture_that_another_program_moves_or_replaces_is_not_passed_off_as_there() {
     let lab = Lab::default();
     let record = |then: &str| {
@@ -120,7 +121,7 @@ fn a_capture_that_another_program_moves_or_replaces_is_not_passed_off_as_there()
     record("touch other; mv other x").assert(125, &["x was removed or replaced"]);
 }
 
-#[test]
+#[parallel_test]
 fn a_damaged_capture_shows_what_precedes_the_damage_with_its_names() {
     let lab = Lab::default();
     lab.shell("cp $(command -v busy) app; hotwait record -- sh -c './app plain 200; sleep 2.5; ./app callback 200'; rm app").ok();

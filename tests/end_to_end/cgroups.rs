@@ -55,7 +55,7 @@ fn on_a_hybrid_host_a_v1_cgroup_serves_as_well() {
 #[test]
 fn a_name_holds_processes_while_they_bear_it() {
     let lab = Lab::default();
-    std::fs::copy(workload("brief"), lab.path("hw-test-a-name-too-long")).unwrap();
+    lab.copy_program(&workload("brief"), "hw-test-a-name-too-long");
     let recorded = lab.recorded(lab.isolated(
         "./hw-test-a-name-too-long 60000 & early=$!
         record -F 299 --comm hw-test-wanted --comm hw-test-a-name-too-long
@@ -88,7 +88,7 @@ fn a_name_holds_processes_while_they_bear_it() {
 fn throttling_is_told_from_a_busy_cpu_and_that_is_blamed_on_its_holder() {
     let lab = Lab::default();
     let cgroup = Cgroup::with_quota(20_000);
-    std::fs::copy(workload("lives"), lab.path("hog")).unwrap();
+    lab.copy_program(&workload("lives"), "hog");
     let hog = lab.start("./hog on_first_cpu 60000");
     let recorded = lab.recorded(lab.shell(&format!(
         "hotwait record -F 49 -- {}",

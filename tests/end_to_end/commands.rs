@@ -1,5 +1,6 @@
 //! A launched command behaves as it would without hotwait.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Running, hotwait, workload};
 use nix::sys::signal::Signal;
 use std::ffi::OsStr;
@@ -9,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 
 pub const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
 
-#[test]
+#[parallel_test]
 fn its_streams_and_status_pass_through() {
     let lab = Lab::default();
     let done = lab.shell("echo in | hotwait record -- sh -c 'cat; echo err >&2; exit 42'");
@@ -19,7 +20,7 @@ fn its_streams_and_status_pass_through() {
     lab.shell("hotwait record -- sh -c 'kill -40 $$'").assert(168, &[]);
 }
 
-#[test]
+#[parallel_test]
 fn it_inherits_nothing_of_the_recorders() {
     let lab = Lab::default();
     let look =
@@ -29,7 +30,7 @@ fn it_inherits_nothing_of_the_recorders() {
     assert_eq!(alone, recorded);
 }
 
-#[test]
+#[parallel_test]
 fn one_that_cannot_run_leaves_the_older_capture() {
     let lab = Lab::default();
     fs::write(lab.path("profile.hotwait"), "older").unwrap();
@@ -71,7 +72,7 @@ pub fn sudo_script(lab: &Lab, rule: &str, line: &str) -> String {
 pub const MAY_SUDO: &str = "nobody ALL=(ALL) NOPASSWD: ALL";
 const WHO: &str = "sh -c 'echo $(id -u) $(id -G) $(grep CapEff /proc/self/status) $KEPT'";
 
-#[test]
+#[parallel_test]
 fn under_sudo_it_runs_as_the_user_who_also_gets_the_capture() {
     let lab = Lab::default();
     let done = with_sudo(&lab, MAY_SUDO, &format!("sudo ./hotwait record -- {WHO}")).ok();
@@ -87,11 +88,11 @@ fn under_sudo_it_runs_as_the_user_who_also_gets_the_capture() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn with_the_sudo_flag_it_keeps_the_users_environment() {
     let lab = Lab::default();
     fs::create_dir(lab.path("own")).unwrap();
-    fs::copy(workload("busy"), lab.path("own/mine")).unwrap();
+    lab.copy_program(&workload("busy"), "own/mine");
     let raised = "env KEPT=kept PATH=$PWD/own:/usr/bin:/bin ./hotwait record --sudo";
     let done = with_sudo(&lab, MAY_SUDO, &format!("{raised} -- {WHO}")).ok();
     assert_eq!(done.stdout, "65534 65534 CapEff: 0000000000000000 kept\n");
@@ -105,7 +106,7 @@ fn with_the_sudo_flag_it_keeps_the_users_environment() {
     assert!(!lab.path("ran").exists());
 }
 
-#[test]
+#[parallel_test]
 fn capabilities_suffice_and_are_not_handed_on() {
     let lab = Lab::default();
     lab.open_to_all();
@@ -121,13 +122,13 @@ fn capabilities_suffice_and_are_not_handed_on() {
     assert_eq!(done.ok().stdout, "65534 65534 CapEff: 0000000000000000\n");
 }
 
-#[test]
+#[parallel_test]
 fn any_folder_name_will_do() {
     let lab = Lab::default();
     for name in [&b"d\xe9j\xe0 vu"[..], "空 $(x) 'y'\n".as_bytes()] {
         let folder = lab.path(OsStr::from_bytes(name));
         fs::create_dir(&folder).unwrap();
-        fs::copy(workload("busy"), folder.join("busy")).unwrap();
+        lab.copy_program(&workload("busy"), folder.join("busy"));
         let run = |arguments: &[&OsStr]| {
             Running::start(lab.command(hotwait()).env("TMPDIR", &folder).args(arguments))
                 .finish()

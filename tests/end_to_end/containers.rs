@@ -1,5 +1,6 @@
 //! Containers: real ones under runc, and other runtimes' cgroups and state as they lay them out.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Cgroup, Lab, hotwait, list, number, source};
 use serde_json::{Value, json};
 
@@ -52,7 +53,7 @@ fn web(lab: &Lab, id: &str, arguments: &[&str]) -> String {
     format!("unshare -m sh -c '{overlay} && exec {}'", run("web", id))
 }
 
-#[test]
+#[parallel_test]
 fn a_container_that_is_gone_has_its_own_files_names_and_its_name() {
     let (lab, id) = (Lab::default(), id("c0ffee"));
     let web = web(&lab, &id, &["/usr/bin/env", "inlining", "600"]);
@@ -107,7 +108,7 @@ fn a_container_is_a_target_through_a_restart_and_its_pids_are_ours() {
         .assert_share(95, "main plain leaf");
 }
 
-#[test]
+#[parallel_test]
 fn pods_units_and_names_that_fit_several() {
     let lab = Lab::default();
     let cgroup = Cgroup::new(None);

@@ -1,5 +1,6 @@
 //! Counters and page faults. A real PMU is tested in the arm64 guest.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number, row};
 
 #[test]
@@ -33,7 +34,7 @@ fn several_counters_sample_beside_the_clock() {
         .assert(2, &["no counter of that name", "minor-faults, cs, task-clock, cpu"]);
 }
 
-#[test]
+#[parallel_test]
 fn what_is_listed_can_be_sampled_and_what_is_not_is_refused() {
     let lab = Lab::default();
     let listing = lab.run("hotwait counters").ok().stdout;

@@ -1,5 +1,6 @@
 //! Whatever becomes of the recorder, its capture opens and the host and the target are unharmed.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, bpf_objects, number};
 use nix::sys::signal::Signal;
 use std::time::Duration;
@@ -43,7 +44,7 @@ fn a_closed_pipe_ends_the_recording_and_spares_the_command() {
     assert_eq!(done.stdout, "finished\nstatus=125\n");
 }
 
-#[test]
+#[parallel_test]
 fn a_closed_stderr_costs_nothing() {
     let lab = Lab::default();
     lab.recorded(lab.shell("hotwait record -- busy plain 300 2>&1 | true"))

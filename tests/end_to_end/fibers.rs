@@ -1,8 +1,9 @@
 //! A fiber's entry is a root.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::Lab;
 
-#[test]
+#[parallel_test]
 fn of_glibc_boost_and_a_null_return_address() {
     let lab = Lab::default();
     for (program, unwind) in [("fibers", "auto"), ("fibers", "user"), ("fibers-static", "auto")] {

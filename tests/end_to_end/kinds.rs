@@ -1,5 +1,6 @@
 //! Every wait has its kind, and idle waits are told from stalls.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab, list, workload};
 
 const IN_BOTH: [&str; 7] = [
@@ -114,7 +115,7 @@ fn a_mutex_stands_out_from_two_hundred_idle_workers() {
     assert!(list(&stalls["stalls"]).iter().all(|group| group["place"] != "pay"), "{stalls}");
 }
 
-#[test]
+#[parallel_test]
 fn an_empty_table_of_locks_says_what_it_cannot_see() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle rounds 1");

@@ -1,5 +1,6 @@
 //! The `lines` view, and the source that it quotes.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, list, number};
 
 const PROGRAM: &str = "static volatile unsigned state;
@@ -11,7 +12,7 @@ int main(void) {
 }
 ";
 
-#[test]
+#[parallel_test]
 fn the_hot_line_leads_and_is_quoted_wherever_its_source_has_gone() {
     let lab = Lab::default();
     std::fs::write(lab.path("stir.c"), PROGRAM).unwrap();
@@ -36,7 +37,7 @@ fn the_hot_line_leads_and_is_quoted_wherever_its_source_has_gone() {
     assert!(!is_quoted("") && is_quoted("--source-dir moved"));
 }
 
-#[test]
+#[parallel_test]
 fn a_cpp_template_has_its_name_and_line() {
     let lab = Lab::default();
     let program = "namespace mill { template <class T> struct Wheel {

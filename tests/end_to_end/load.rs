@@ -1,6 +1,7 @@
 //! Sampled waits, usage, and what happens when there is more than can be kept.
 
 use crate::waits::thread_times;
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number};
 use nix::sys::signal::Signal;
 use std::time::Duration;
@@ -51,7 +52,7 @@ fn discarded_waits_keep_their_time() {
     assert_near("the long wait", off.weight("long_sleep"), recorded.measured("long_us"), 5);
 }
 
-#[test]
+#[parallel_test]
 fn a_discarded_wait_that_is_open_at_the_end_keeps_its_time() {
     let lab = Lab::default();
     let mut stuck = lab.start("idle deadlock 0");

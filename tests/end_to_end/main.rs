@@ -1,5 +1,5 @@
-//! These load the real probes. `cgroups`, `stacks`, `targets` and `waits` also run on other kernels,
-//! in a guest that has only the workloads and busybox.
+//! These load the real probes. A `#[test]` has the machine to itself, and a `#[parallel_test]` shares it.
+//! Those that xtask/src/vm/selection.rs lists also run in a guest that has only the workloads and busybox.
 
 mod agent;
 mod allocations;

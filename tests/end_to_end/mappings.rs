@@ -1,16 +1,14 @@
 //! Code in unusual places, and in very many.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Recorded, number};
 
 const MAIN: &str = "^ mapper _start .. main";
 
-/// With the recorder's peak, in megabytes.
+/// With the peak of the recorder and its workers, in megabytes.
 fn record<'a>(lab: &'a Lab, arguments: &str) -> (Recorded<'a>, u64) {
-    let recorded =
-        lab.recorded(lab.run(&format!("/usr/bin/time -f peak=%M hotwait record {arguments}")));
-    let kilobytes: u64 =
-        recorded.run.stderr.rsplit("peak=").next().unwrap().trim().parse().unwrap();
-    (recorded, kilobytes >> 10)
+    let (run, peak) = lab.run_with_peak(&format!("hotwait record {arguments}"));
+    (lab.recorded(run), peak >> 20)
 }
 
 #[test]
@@ -32,7 +30,7 @@ fn so_do_thousands_of_mappings_of_files() {
     recorded.folded("cpu").only("leaf").assert_share(90, &format!("{MAIN} views leaf"));
 }
 
-#[test]
+#[parallel_test]
 fn a_return_address_between_the_pieces_is_no_frame() {
     let lab = Lab::default();
     for unwind in ["auto", "user"] {
@@ -73,7 +71,7 @@ fn no_stack_is_given_up_while_its_table_is_built() {
 }
 
 /// Without a build id, as on kernels that aren't asked for one, a file is known by its inode.
-#[test]
+#[parallel_test]
 fn a_program_that_ended_unseen_is_found_on_an_overlay_and_not_taken_for_its_successor() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.isolated(

@@ -1,5 +1,6 @@
 //! A root tool among other people's processes keeps their secrets, and stays inside their roots.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, list};
 
 /// Every chunk of the capture, unpacked.
@@ -19,7 +20,7 @@ fn holds(content: &[u8], secret: &[u8]) -> bool {
     content.windows(secret.len()).any(|it| it == secret)
 }
 
-#[test]
+#[parallel_test]
 fn stacks_environments_and_arguments_stay_out_of_the_capture() {
     let lab = Lab::default();
     // The environment and the arguments lie on the stack, and every sample is a copy of that.
@@ -34,7 +35,7 @@ fn stacks_environments_and_arguments_stay_out_of_the_capture() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_word_that_is_taken_for_a_return_address_stays_out_too() {
     let lab = Lab::default();
     // Its unwind data is wrong, and leads to the secret.
@@ -54,7 +55,7 @@ fn a_word_that_is_taken_for_a_return_address_stays_out_too() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_link_in_a_targets_root_does_not_lead_out_of_it() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.shell(

@@ -1,5 +1,6 @@
 //! Stacks stay complete and named whatever becomes of a process.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number};
 
 const ROOT: &str = "_start __libc_start_main .. main";
@@ -56,7 +57,7 @@ fn one_pid_for_many_processes() {
     assert_eq!(tree["most_alive"], 1);
 }
 
-#[test]
+#[parallel_test]
 fn a_binary_that_was_replaced_before_the_recording_has_the_originals_names() {
     let lab = Lab::default();
     lab.shell("cp $(command -v busy) app").ok();
@@ -121,7 +122,7 @@ fn a_cpp_build_is_complete_and_its_slow_step_shows() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn arguments_are_kept_only_on_request() {
     let lab = Lab::default();
     let running = lab.start("sleep 123.456");

@@ -1,5 +1,6 @@
 //! Real programs as the distribution ships them, unwound in the kernel and in user space.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab, number};
 use std::collections::BTreeMap;
 
@@ -7,15 +8,15 @@ const WORK: [(&str, &str); 3] = [
     ("xz", "xz -c -9 numbers >/dev/null"),
     (
         "sqlite3",
-        "sqlite3 :memory: 'with recursive n(i) as (select 1 union all select i + 1 from n where i < 2000000)
+        "sqlite3 :memory: 'with recursive n(i) as (select 1 union all select i + 1 from n where i < 500000)
             select count(distinct printf(\"%x\", i * 7919 % 1000003)) from n'",
     ),
-    ("perl", "perl -e 'for (1 .. 2_000_000) { $seen{join \"\", sort split //} .= \"x\" if /\\d\\d/ }'"),
+    ("perl", "perl -e 'for (1 .. 1_500_000) { $seen{join \"\", sort split //} .= \"x\" if /\\d\\d/ }'"),
 ];
 
 fn record(lab: &Lab, flags: &str, command: &str) -> (Folded, serde_json::Value) {
     let recorded = lab.recorded(
-        lab.shell(&format!("seq 1 900000 >numbers; hotwait record {flags} -- {command}")),
+        lab.shell(&format!("seq 1 400000 >numbers; hotwait record {flags} -- {command}")),
     );
     recorded.run.assert(0, &["in the kernel", "from copies"]);
     (recorded.folded("cpu"), recorded.json("summary")["samples"].clone())
@@ -31,7 +32,7 @@ fn callers(cpu: &Folded) -> BTreeMap<(&str, &str), u64> {
     edges
 }
 
-#[test]
+#[parallel_test]
 fn both_unwinders_give_complete_stacks_and_the_same_calls() {
     let lab = Lab::default();
     for (name, command) in WORK {
@@ -71,7 +72,7 @@ fn x264s_stacks_are_complete() {
 }
 
 /// A thread that stands still has one true stack, so here the two must agree to the frame.
-#[test]
+#[parallel_test]
 fn both_unwinders_give_the_very_same_stack_of_a_waiting_program() {
     let lab = Lab::default();
     std::fs::write(
@@ -80,8 +81,12 @@ fn both_unwinders_give_the_very_same_stack_of_a_waiting_program() {
     )
     .unwrap();
     for command in ["xz -c", "sqlite3 -batch", "perl nested.pl"] {
-        let waiting = lab.start(command);
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        let mut waiting = lab.start(command);
+        // Only the wait for its input puts it to sleep.
+        let status = format!("/proc/{}/status", waiting.pid());
+        waiting.poll(|_| {
+            std::fs::read_to_string(&status).unwrap().contains("State:\tS").then_some(())
+        });
         let [in_kernel, in_user_space] = ["auto", "user"].map(|unwind| {
             let off = lab
                 .record(&format!("-p {} -d 100ms --unwind {unwind}", waiting.pid()))
@@ -105,7 +110,7 @@ fn stacks_are_complete_from_a_processs_first_instruction_to_its_last() {
     cpu.assert_share(3, "main spawning .. pthread_create .. *clone3*_[k]");
 }
 
-#[test]
+#[parallel_test]
 fn names_are_demangled() {
     let lab = Lab::default();
     lab.record("-- names")

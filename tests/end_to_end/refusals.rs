@@ -2,6 +2,7 @@
 
 use crate::commands::AS_NOBODY;
 use crate::symbols::{IN_FULL, RECORD, SPLIT, UNNAMED};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Finished, Folded, Lab};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -19,7 +20,7 @@ fn assert_refused(run: impl Fn(&str) -> Finished, said: &[&str]) {
     );
 }
 
-#[test]
+#[parallel_test]
 fn too_few_privileges() {
     let lab = Lab::default();
     lab.open_to_all();
@@ -29,7 +30,7 @@ fn too_few_privileges() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn capabilities_that_are_only_a_user_namespaces() {
     let lab = Lab::default();
     assert_refused(
@@ -38,7 +39,7 @@ fn capabilities_that_are_only_a_user_namespaces() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn no_btf() {
     let lab = Lab::default();
     let hidden = |it: &str| {
@@ -47,7 +48,7 @@ fn no_btf() {
     assert_refused(hidden, &["no BTF", "CONFIG_DEBUG_INFO_BTF"]);
 }
 
-#[test]
+#[parallel_test]
 fn a_kernel_is_judged_by_its_features_and_not_its_number() {
     let lab = Lab::default();
     lab.run("setarch --uname-2.6 hotwait record --no-waits -- true").ok();
@@ -63,7 +64,7 @@ fn a_kernel_is_judged_by_its_features_and_not_its_number() {
     assert_refused(lacking, &["lacks what the probes need: bpf_find_vma\n", "Upgrade"]);
 }
 
-#[test]
+#[parallel_test]
 fn every_low_limit_on_open_files_is_named_until_one_is_enough() {
     let lab = Lab::default();
     let limited = |limit: u32, it: &str| lab.run(&format!("prlimit --nofile={limit} hotwait {it}"));
@@ -90,7 +91,7 @@ fn every_low_limit_on_open_files_is_named_until_one_is_enough() {
     assert_eq!(soft.ok().stdout.trim(), "5");
 }
 
-#[test]
+#[parallel_test]
 fn another_namespaces_proc() {
     let lab = Lab::default();
     assert_refused(
@@ -99,7 +100,7 @@ fn another_namespaces_proc() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn a_pid_that_is_no_process() {
     let lab = Lab::default();
     lab.run("hotwait record -p 4999999").assert(125, &["no process 4999999", "pgrep"]);
@@ -118,7 +119,7 @@ fn a_pid_that_is_no_process() {
     assert!(!lab.path("profile.hotwait").exists());
 }
 
-#[test]
+#[parallel_test]
 fn a_target_that_exits_at_once() {
     let lab = Lab::default();
     let recorded = lab.record("-F low -- true");
@@ -126,7 +127,7 @@ fn a_target_that_exits_at_once() {
     assert!(recorded.report("").stdout.contains("true on"));
 }
 
-#[test]
+#[parallel_test]
 fn wrong_calls() {
     let lab = Lab::default();
     let calls = [
@@ -143,7 +144,7 @@ fn wrong_calls() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_place_that_cannot_be_written() {
     let lab = Lab::default();
     std::os::unix::fs::symlink("precious", lab.path("link")).unwrap();
@@ -159,7 +160,7 @@ fn a_place_that_cannot_be_written() {
     assert!(!lab.path("precious").exists() && !lab.path("ran").exists());
 }
 
-#[test]
+#[parallel_test]
 fn diagnostics_show_only_on_request() {
     let lab = Lab::default();
     let from_the_probes = "is followed from its exec";
@@ -190,7 +191,7 @@ fn serve_debug_file(lab: &Lab) -> String {
     url
 }
 
-#[test]
+#[parallel_test]
 fn under_ima_enforcing_only_a_signed_debug_file_is_used() {
     let lab = Lab::default();
     lab.shell(&format!(

@@ -1,5 +1,6 @@
 //! Filters, grouping and formats, on fresh recordings.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number};
 
 fn texts_in(svg: &str) -> Vec<String> {
@@ -36,8 +37,8 @@ fn filters_and_grouping_pick_the_right_threads() {
     recorded.report("--format folded --comm nobody").assert(0, &["no thread passes", "offspring"]);
 }
 
-#[test]
-fn stretches_of_time_add_up_to_the_whole() {
+#[parallel_test]
+fn time_ranges_add_up_to_the_whole() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle rounds 25");
     let parts = ["--to 333ms", "--from 333ms --to 1.2s", "--from 1.2s"];
@@ -66,7 +67,7 @@ fn a_view_of_what_was_not_recorded_says_so() {
     lab.record("--no-waits -- idle rounds 3").report("--view off-cpu").assert(0, &["--no-waits"]);
 }
 
-#[test]
+#[parallel_test]
 fn a_recording_can_end_in_a_flame_graph() {
     let lab = Lab::default();
     lab.run("hotwait record -o flame.svg -- busy plain 300")
@@ -85,7 +86,7 @@ fn a_recording_can_end_in_a_flame_graph() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn odd_names_stay_text_in_every_format() {
     let lab = Lab::default();
     let recorded = lab.record("-- busy odd_names 400");

@@ -1,5 +1,6 @@
 //! Much of everything: nothing goes uncounted, and memory levels off.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Recorded, assert_near, list, memory_with_maps, number, workload};
 use std::time::Duration;
 
@@ -44,7 +45,7 @@ fn fifty_thousand_distinct_stacks_and_then_memory_levels_off() {
     let lab = Lab::default();
     let target = lab.start("loads maze 60000");
     let recorder = lab.start_recording(&format!("-F 20000 --no-waits -p {}", target.pid()));
-    // The most in each stretch, as it falls whenever stacks are forgotten.
+    // The most in each half, as it falls whenever stacks are forgotten.
     let [earlier, later] = [(); 2].map(|()| {
         let look = |_| {
             std::thread::sleep(Duration::from_millis(250));
@@ -86,7 +87,7 @@ fn unwind_tables_that_no_process_needs_are_evicted_and_built_again() {
     assert!(number(&recorded.json("summary")["samples"]["unwound_in_kernel"]) > 250);
 }
 
-#[test]
+#[parallel_test]
 fn a_deleted_file_loses_its_table_and_keeps_its_names() {
     let lab = Lab::default();
     let run = |scenario| {

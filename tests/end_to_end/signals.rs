@@ -1,6 +1,7 @@
 //! A launched command gets each signal just as it would without hotwait.
 
 use crate::commands::{MAY_SUDO, sudo_script, with_sudo};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Running, workload};
 use std::fs;
 
@@ -83,7 +84,7 @@ fn a_command_that_makes_its_own_group_still_gets_the_jobs_signals() {
     lab.record("-- signals tell_parent 200");
 }
 
-#[test]
+#[parallel_test]
 fn job_control_stops_and_continues_both() {
     let lab = Lab::default();
     let mut listener = Listener::of(&lab, lab.start("hotwait record -- signals listen_for 2"));
@@ -102,7 +103,7 @@ fn job_control_stops_and_continues_both() {
 #[test]
 fn under_the_sudo_flag_each_arrives_once() {
     let lab = Lab::default();
-    fs::copy(workload("signals"), lab.path("signals")).unwrap();
+    lab.copy_program(&workload("signals"), "signals");
     let script = sudo_script(&lab, MAY_SUDO, "./hotwait record --sudo -- ./signals listen_for 2");
     let hotwait = Running::start(lab.command("unshare").args(["-m", "sh", "-ec", &script]));
     let mut listener = Listener::of(&lab, hotwait);
@@ -128,7 +129,7 @@ fn it_has_the_terminal_again_after_ctrl_z_and_fg() {
     lab.isolated(script).ok();
 }
 
-#[test]
+#[parallel_test]
 fn actions_and_the_mask_are_inherited() {
     let lab = Lab::default();
     let look = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
@@ -158,7 +159,7 @@ fn an_ignored_sigint_to_the_group_leaves_the_recording_running() {
 #[test]
 fn top_passes_them_on_with_and_without_sudo() {
     let lab = Lab::default();
-    fs::copy(workload("signals"), lab.path("signals")).unwrap();
+    lab.copy_program(&workload("signals"), "signals");
     for flag in ["", "--sudo"] {
         let top = format!(
             "env --ignore-signal=PIPE ./hotwait top {flag} -- sh -c \
@@ -183,7 +184,7 @@ fn top_passes_them_on_with_and_without_sudo() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn without_a_command_any_of_them_ends_the_recording_cleanly() {
     let lab = Lab::default();
     let target = lab.start("busy plain 60000");

@@ -1,5 +1,6 @@
 //! Clock samples have complete, named stacks.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, number};
 
 const ROOT: &str = "^ * _start __libc_start_main .. main";
@@ -32,32 +33,32 @@ fn assert_complete(arguments: &str, leaf: &str, path: &str) {
     }
 }
 
-#[test]
+#[parallel_test]
 fn through_the_c_library() {
     assert_complete("busy callback 600", "order", "callback tsearch .. order");
 }
 
-#[test]
+#[parallel_test]
 fn through_signal_handlers_on_either_stack() {
     assert_complete("busy signalled 600", "leaf", "signalled raise .. on_signal leaf");
 }
 
-#[test]
+#[parallel_test]
 fn through_a_realigned_frame() {
     assert_complete("busy realigned 600", "leaf", "realigned leaf");
 }
 
-#[test]
+#[parallel_test]
 fn in_a_static_program() {
     assert_complete("busy-static plain 600", "leaf", "plain leaf");
 }
 
-#[test]
+#[parallel_test]
 fn with_inlined_functions() {
     assert_complete("busy inlining 600", "compute_[i]", "inlining inner_inline_[i] compute_[i]");
 }
 
-#[test]
+#[parallel_test]
 fn into_the_kernel() {
     assert_complete(
         "busy in_kernel 600",
@@ -66,19 +67,19 @@ fn into_the_kernel() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn through_the_vdso() {
     assert_complete("busy in_vdso 600", "clock_gettime *", "in_vdso .. clock_gettime *");
 }
 
-#[test]
+#[parallel_test]
 fn through_plt_stubs() {
     let lab = Lab::default();
     let cpu = lab.record("-- busy in_stubs 1000").folded("cpu");
     cpu.only("toascii@plt").assert_share(100, &format!("{ROOT} in_stubs toascii@plt"));
 }
 
-#[test]
+#[parallel_test]
 fn without_unwind_data_in_the_c_library() {
     let lab = Lab::default();
     for (scenario, path) in
@@ -90,7 +91,7 @@ fn without_unwind_data_in_the_c_library() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_thousand_frames_deep_and_marked_beyond() {
     let lab = Lab::default();
     let deep = lab.record("-F 49 -- busy recurse 1010").folded("cpu").only("leaf");
@@ -102,7 +103,7 @@ fn a_thousand_frames_deep_and_marked_beyond() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn a_stripped_function_is_one_frame() {
     let lab = Lab::default();
     let cpu = lab.record("-F 299 -- busy-stripped plain 800").folded("cpu");
@@ -113,7 +114,7 @@ fn a_stripped_function_is_one_frame() {
     assert!(heaviest * 10 > cpu.total() * 7, "{cpu}");
 }
 
-#[test]
+#[parallel_test]
 fn frame_pointers_alone_say_where_they_end() {
     let lab = Lab::default();
     let with = lab.record("-F 299 --unwind fp -- busy-fp plain 500").folded("cpu");

@@ -1,5 +1,6 @@
 //! What is recorded is the target, all of it, and nothing else.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Recorded, list, number};
 use nix::sys::signal::Signal;
 
@@ -40,7 +41,7 @@ fn no_children_keeps_the_threads() {
     wall.assert_share(100, "^ busy");
 }
 
-#[test]
+#[parallel_test]
 fn a_command_counts_from_its_exec() {
     let lab = Lab::default();
     let recorded = lab.record("--wait-threshold 0 -- busy branch_out 200");
@@ -52,7 +53,7 @@ fn a_command_counts_from_its_exec() {
     assert_eq!(names, ["busy", "helper", "offspring"]);
 }
 
-#[test]
+#[parallel_test]
 fn the_whole_of_a_pid_namespace_and_no_more() {
     let lab = Lab::default();
     let _stranger = lab.start("busy-static plain 60000");
@@ -71,7 +72,7 @@ fn the_whole_of_a_pid_namespace_and_no_more() {
     assert!(list(&recorded.json("summary")["threads"]).iter().all(|it| number(&it["pid"]) < 1000));
 }
 
-#[test]
+#[parallel_test]
 fn a_duration_or_a_signal_ends_it_cleanly() {
     let lab = Lab::default();
     let target = lab.start("busy plain 60000");

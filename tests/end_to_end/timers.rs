@@ -1,5 +1,6 @@
 //! `--time-calls`
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number, row};
 use nix::sys::signal::Signal;
 
@@ -51,7 +52,7 @@ fn calls_are_exact_through_recursion_tail_calls_and_longjmp() {
     assert!(recorded.folded("timers").weight("_start .. calls sleeper step") >= 150_000);
 }
 
-#[test]
+#[parallel_test]
 fn exceptions_pass_and_what_was_not_timed_says_why() {
     let lab = Lab::default();
     let recorded = lab.record("--time-calls shop::* --time-calls throwing.cpp:main --time-calls libc:strlen --time-calls absent -- throwing");

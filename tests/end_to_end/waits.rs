@@ -1,5 +1,6 @@
 //! All of a thread's time is accounted for, and each wait has its cause.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Recorded, assert_near, list, number};
 
 /// Asserts that each thread's times add up, and returns them: observed, running, runnable, blocked.
@@ -57,7 +58,7 @@ fn two_spinners_on_one_cpu_are_runnable_and_never_blocked() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_deadlock_shows_where_each_thread_is_stuck() {
     let lab = Lab::default();
     let mut stuck = lab.start("idle deadlock 0");

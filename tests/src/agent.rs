@@ -1,6 +1,6 @@
 //! A running `hotwait agent`, watched through its metrics.
 
-use crate::Running;
+use crate::running::Running;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 

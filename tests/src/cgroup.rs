@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 const MOUNTS: &str = "/sys/fs/cgroup";
 
@@ -25,7 +26,13 @@ fn own_folder(controller: Option<&str>) -> PathBuf {
 
 impl Cgroup {
     pub fn new(controller: Option<&str>) -> Self {
-        let folder = own_folder(controller).join(format!("hotwait-test-{}", std::process::id()));
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!(
+            "hotwait-test-{}-{}",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        );
+        let folder = own_folder(controller).join(name);
         fs::create_dir(&folder).unwrap();
         Self { folder }
     }

@@ -1,89 +1,22 @@
 //! One test's folder, and running things in it.
 
-use crate::{Folded, Running, assert_near};
+use crate::asserts::assert_near;
+use crate::exclusion::Guard;
+use crate::finished::Finished;
+use crate::folded::Folded;
+use crate::memory::{children, resident_with_workers};
+use crate::paths::{hotwait, workload};
+use crate::running::Running;
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Workloads time themselves, so tests take turns.
-static TURN: Mutex<()> = Mutex::new(());
-
-pub fn hotwait() -> PathBuf {
-    let beside_tests = || env::current_exe().unwrap().parent().unwrap().with_file_name("hotwait");
-    let program = env::var_os("HOTWAIT").map_or_else(beside_tests, PathBuf::from);
-    assert!(program.is_file(), "{} is not built: run `cargo xtask test`", program.display());
-    program
-}
-
-pub fn workload(name: &str) -> PathBuf {
-    let program =
-        Path::new(&env::var_os("HOTWAIT_WORKLOADS").unwrap_or(env!("OUT_DIR").into())).join(name);
-    assert!(
-        program.is_file(),
-        "the compiler for `{name}` is missing: `cargo xtask test` installs it"
-    );
-    program
-}
-
-/// The folder of one of conda-forge's runtimes, such as `python-3.13`.
-pub fn runtime(name: &str) -> PathBuf {
-    let folder = Path::new(&env::var_os("HOTWAIT_RUNTIMES").unwrap_or_default()).join(name);
-    assert!(folder.is_dir(), "{name} is missing: `cargo xtask test` installs it");
-    folder
-}
-
-/// A file of the repository.
-pub fn source(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
-}
-
+/// A test makes just one, before all else.
 pub struct Lab {
     folder: tempfile::TempDir,
-    _turn: MutexGuard<'static, ()>,
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Finished {
-    #[track_caller]
-    pub fn ok(self) -> Self {
-        assert_eq!(self.status, 0, "{self:#?}");
-        self
-    }
-
-    /// Asserts the status, and that stderr says all of these things and has no panic in it.
-    #[track_caller]
-    pub fn assert(&self, status: i32, said: &[&str]) {
-        let says_all = said.iter().all(|words| self.stderr.contains(words));
-        assert!(
-            self.status == status && says_all && !self.stderr.contains("panicked"),
-            "not {status} and {said:?}: {self:#?}"
-        );
-    }
-
-    /// But for that of missed ticks, which any busy hypervisor brings.
-    pub fn warnings(&self) -> usize {
-        let warnings = self.stderr.lines().filter(|line| line.starts_with("warning"));
-        warnings.filter(|line| !line.contains("of the clock's ticks")).count()
-    }
-
-    /// What the workload printed under this name.
-    #[track_caller]
-    pub fn measured(&self, name: &str) -> u64 {
-        let value = self
-            .stdout
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix('=')?.parse().ok());
-        value.unwrap_or_else(|| panic!("no {name} in {self:#?}"))
-    }
+    _guard: Guard,
 }
 
 impl Default for Lab {
@@ -98,8 +31,8 @@ impl Lab {
             nix::unistd::geteuid().is_root(),
             "the end-to-end tests load real probes, which takes root: run `cargo xtask test`, which uses sudo"
         );
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        Self { folder: tempfile::tempdir_in(parent).unwrap(), _turn: turn }
+        let guard = Guard::for_this_test();
+        Self { folder: tempfile::tempdir_in(parent).unwrap(), _guard: guard }
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -109,7 +42,13 @@ impl Lab {
     /// Lets any user work here, with a copy of hotwait as `./hotwait`.
     pub fn open_to_all(&self) {
         std::fs::set_permissions(&self.folder, PermissionsExt::from_mode(0o777)).unwrap();
-        std::fs::copy(hotwait(), self.path("hotwait")).unwrap();
+        self.copy_program(&hotwait(), "hotwait");
+    }
+
+    /// Another process does the writing. A file that this one had open could be inherited by another
+    /// test's child, and would fail to run with "Text file busy".
+    pub fn copy_program(&self, program: &Path, name: impl AsRef<Path>) {
+        Running::start(self.command("cp").arg(program).arg(self.path(name))).finish().ok();
     }
 
     /// hotwait and the workloads are on its PATH.
@@ -139,6 +78,20 @@ impl Lab {
 
     pub fn run(&self, line: &str) -> Finished {
         self.start(line).finish()
+    }
+
+    /// Also returns the peak of the resident bytes of that hotwait and its workers together.
+    pub fn run_with_peak(&self, line: &str) -> (Finished, u64) {
+        let mut time = self.start(&format!("/usr/bin/time -o peak -f %M {line}"));
+        let mut peak = 0;
+        time.poll(|time| {
+            peak = children(time.pid()).into_iter().map(resident_with_workers).fold(peak, u64::max);
+            time.status()
+        });
+        // The kernel's own figure misses no moment, but is that of the largest process alone.
+        let text = std::fs::read_to_string(self.path("peak")).unwrap();
+        let kilobytes: u64 = text.lines().last().unwrap().parse().unwrap();
+        (time.finish(), peak.max(kilobytes << 10))
     }
 
     pub fn shell(&self, script: &str) -> Finished {

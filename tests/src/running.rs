@@ -1,6 +1,6 @@
 //! A process that a test has started, and that ends with the test.
 
-use crate::Finished;
+use crate::finished::Finished;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use std::fs::File;
@@ -10,7 +10,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Running {
     child: Child,
@@ -74,7 +74,7 @@ impl Running {
         Finished { status, stdout, stderr }
     }
 
-    fn status(&mut self) -> Option<i32> {
+    pub(crate) fn status(&mut self) -> Option<i32> {
         let status = self.child.try_wait().unwrap()?;
         self.has_ended = true;
         status.code().or(status.signal().map(|signal| -signal))
@@ -95,8 +95,10 @@ impl Running {
             if let Some(result) = attempt(self) {
                 return result;
             }
-            assert!(started.elapsed() < PATIENCE, "it hangs:\n{}", self.output().join("\n"));
-            std::thread::sleep(Duration::from_millis(20));
+            assert!(started.elapsed() < TIMEOUT, "it hangs:\n{}", self.output().join("\n"));
+            // Most commands take a few milliseconds.
+            let pause = started.elapsed() / 8;
+            std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(20)));
         }
     }
 }

@@ -1,12 +1,13 @@
 //! What it gives up for its budgets, and what it says of itself.
 
-use super::{AGENT, UNHURRIED, start};
+use super::{AGENT, NO_CPU_BUDGET, start};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::Lab;
 
-#[test]
+#[parallel_test]
 fn a_cpu_budget_takes_the_threshold_then_the_rate_then_the_waits() {
     let lab = Lab::default();
-    let mut agent = start(&lab, "--cpu-budget 0.00001% -- busy plain 100000");
+    let mut agent = start(&lab, "--cpu-budget 0.00001% -- idle rounds 10000");
     let last = agent.until(|it| it.get("records_waits") == 0.0);
     assert_eq!([last.get("frequency_hertz"), last.get("budget_steps")], [4.0, 6.0]);
     agent.until(|it| it.get("recordings_total") > last.get("recordings_total"));
@@ -18,25 +19,26 @@ fn a_cpu_budget_takes_the_threshold_then_the_rate_then_the_waits() {
             "at 9 Hz",
             "4 Hz, without the scheduler's probes",
         ];
-        let places =
+        let positions =
             steps.map(|step| said.find(step).unwrap_or_else(|| panic!("no {step} in {said}")));
-        assert!(places.is_sorted() && said.contains("over --cpu-budget"), "{said}");
+        assert!(positions.is_sorted() && said.contains("over --cpu-budget"), "{said}");
     }
 }
 
-#[test]
+#[parallel_test]
 fn memory_that_cannot_be_kept_to_ends_it_with_the_cure() {
     let lab = Lab::default();
     let mut target = lab.start("loads throng 8000");
     target.await_line("ready");
-    let run = lab.run(&format!("{AGENT} {UNHURRIED} -F 2 --max-memory 32MiB -p {}", target.pid()));
+    let run =
+        lab.run(&format!("{AGENT} {NO_CPU_BUDGET} -F 2 --max-memory 32MiB -p {}", target.pid()));
     run.assert(125, &["over --max-memory, and went on at", "Raise --max-memory"]);
 }
 
-#[test]
+#[parallel_test]
 fn metrics_and_health_are_on_loopback_and_only_when_asked_for() {
     let lab = Lab::default();
-    let mut agent = start(&lab, &format!("{UNHURRIED} -- busy plain 100000"));
+    let mut agent = start(&lab, &format!("{NO_CPU_BUDGET} -- busy plain 100000"));
     assert!(agent.address.starts_with("127.0.0.1:"));
     let metrics = agent.until(|it| it.get("samples_total") > 0.0 && it.get("healthy") == 1.0);
     assert!(

@@ -1,17 +1,18 @@
 //! What it keeps in its folder, and reading that.
 
-use super::{AGENT, UNHURRIED, captures, start};
+use super::{AGENT, NO_CPU_BUDGET, captures, start};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number, row};
 use nix::sys::signal::Signal;
 use std::os::unix::fs::PermissionsExt;
 
 #[test]
-fn a_stretch_of_the_hosts_past_is_read_by_the_time_of_day() {
+fn a_time_range_of_the_hosts_past_is_read_by_the_time_of_day() {
     let lab = Lab::default();
     // The pauses keep each phase to intervals of its own.
     let run = lab.isolated(&format!(
         "export TZ=XXX-5:30
-        {AGENT} {UNHURRIED} -F 99 2>log & recorder=$!; await grep -qs ^Recording log
+        {AGENT} {NO_CPU_BUDGET} -F 99 2>log & recorder=$!; await grep -qs ^Recording log
         date +%T >start; sleep 1; busy plain 2000; sleep 2; date +%T >middle
         sleep 2; busy callback 1000; idle rounds 8; sleep 2; date +%T >end; stop"
     ));
@@ -53,20 +54,20 @@ fn a_stretch_of_the_hosts_past_is_read_by_the_time_of_day() {
     assert_eq!(lab.path("kept").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
 
-#[test]
+#[parallel_test]
 fn a_wait_that_outlasts_intervals_is_shared_among_them() {
     let lab = Lab::default();
-    let recorded = lab.recorded(lab.run(&format!("{AGENT} {UNHURRIED} -- sleep 5")));
+    let recorded = lab.recorded(lab.run(&format!("{AGENT} {NO_CPU_BUDGET} -- sleep 5")));
     assert_near("the whole", recorded.folded("off-cpu kept").weight("[wait:sleep]"), 5_000_000, 5);
     let middle = recorded.folded("off-cpu kept --from 1.5s --to 3.5s");
     assert_near("the middle", middle.weight("*nanosleep* .. [wait:sleep]"), 2_000_000, 1);
 }
 
-#[test]
+#[parallel_test]
 fn old_captures_go_and_other_files_stay() {
     let lab = Lab::default();
     lab.shell("mkdir kept; touch -d 2001-01-01 kept/notes.txt").ok();
-    let mut agent = start(&lab, &format!("{UNHURRIED} --retain 8s -- busy plain 100000"));
+    let mut agent = start(&lab, &format!("{NO_CPU_BUDGET} --retain 8s -- busy plain 100000"));
     agent.until(|it| it.get("recordings_total") >= 2.0);
     let (first, _) = captures(&lab).remove(0);
     agent.running.poll(|_| (!lab.path("kept").join(&first).exists()).then_some(()));
@@ -82,7 +83,7 @@ fn an_orphan_is_followed_into_the_next_file_and_does_not_keep_the_agent() {
     let script = "(busy callback 100000 &); until test -e enough; do sleep 0.1; done";
     std::fs::write(lab.path("script"), script).unwrap();
     let run = lab.isolated(&format!(
-        "{AGENT} {UNHURRIED} --retain 16s -- sh script 2>log & recorder=$!
+        "{AGENT} {NO_CPU_BUDGET} --retain 16s -- sh script 2>log & recorder=$!
         has_third() {{ test $(ls kept | wc -l) -ge 3; }}
         await has_third 2>/dev/null; sleep 1; touch enough; wait $recorder"
     ));
@@ -93,7 +94,8 @@ fn an_orphan_is_followed_into_the_next_file_and_does_not_keep_the_agent() {
 #[test]
 fn a_small_disk_costs_detail_and_no_time() {
     let lab = Lab::default();
-    let run = lab.run(&format!("{AGENT} {UNHURRIED} --max-disk 1MB -F 997 -- loads maze 12000"));
+    let run =
+        lab.run(&format!("{AGENT} {NO_CPU_BUDGET} --max-disk 1MB -F 997 -- loads maze 12000"));
     let recorded = lab.recorded(run);
     assert!(captures(&lab).iter().map(|(_, bytes)| bytes).sum::<u64>() < 1_000_000);
     let (cpu, summary) = (recorded.folded("cpu kept"), recorded.json("summary kept"));
@@ -106,12 +108,12 @@ fn a_small_disk_costs_detail_and_no_time() {
     assert_near("the samples", cpu.weight("main maze") * 1_000_000 / 997, ran_us, 10);
 }
 
-#[test]
+#[parallel_test]
 fn after_sigkill_it_carries_on_in_the_same_folder() {
     let lab = Lab::default();
     let mut runs = ["plain", "callback"].into_iter().map(|scenario| {
         let target = lab.start(&format!("busy {scenario} 100000"));
-        let mut agent = start(&lab, &format!("{UNHURRIED} -p {}", target.pid()));
+        let mut agent = start(&lab, &format!("{NO_CPU_BUDGET} -p {}", target.pid()));
         // Those of an interval are counted just before it is written.
         let samples = agent.until(|it| it.get("samples_total") >= 20.0).get("samples_total");
         agent.until(|it| it.get("samples_total") > samples);
@@ -124,7 +126,7 @@ fn after_sigkill_it_carries_on_in_the_same_folder() {
     assert!(cpu.weight("main plain") >= 18 && cpu.weight("main callback") >= 18, "{cpu}");
 }
 
-#[test]
+#[parallel_test]
 fn wrong_calls_are_refused_before_anything_is_made() {
     let lab = Lab::default();
     for (flags, cause) in [

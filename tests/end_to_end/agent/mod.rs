@@ -8,7 +8,7 @@ use hotwait_tests::{Agent, Lab};
 
 const AGENT: &str = "hotwait agent --dir kept --interval 1s";
 /// Two CPUs have little to spare at that interval.
-const UNHURRIED: &str = "--cpu-budget 100%";
+const NO_CPU_BUDGET: &str = "--cpu-budget 100%";
 
 fn start(lab: &Lab, flags: &str) -> Agent {
     Agent::watch(lab.start(&format!("{AGENT} --metrics 0 {flags}")))

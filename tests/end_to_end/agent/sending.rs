@@ -1,6 +1,7 @@
 //! Sending, from the probes to a receiver. The `export` module's own tests cover the protocols.
 
-use super::{UNHURRIED, start};
+use super::{NO_CPU_BUDGET, start};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::Lab;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -41,13 +42,13 @@ impl Receiver {
     }
 }
 
-#[test]
+#[parallel_test]
 fn what_a_receiver_missed_arrives_once_it_is_back() {
     let (lab, receiver) = (Lab::default(), Arc::new(Receiver::default()));
     let url = receiver.listen();
     std::fs::write(lab.path("headers"), "Authorization: Bearer opensesame\r\n").unwrap();
     let flags = format!(
-        "{UNHURRIED} --otlp {url} --pyroscope {url} --headers headers --label region=north-1"
+        "{NO_CPU_BUDGET} --otlp {url} --pyroscope {url} --headers headers --label region=north-1"
     );
     std::fs::write(lab.path("script"), "busy plain 700; sleep 100").unwrap();
     let mut agent = start(&lab, &format!("{flags} -- sh script"));
@@ -78,7 +79,7 @@ fn what_a_receiver_missed_arrives_once_it_is_back() {
             ["north-1", "service_name", "busy", "off_cpu", "process_cpu"],
         ),
     ] {
-        let text = String::from_utf8_lossy(&bytes);
+        let text = bytes.escape_ascii().to_string();
         assert!(words.iter().all(|word| text.contains(word)), "not all of {words:?} in {text:?}");
     }
 }

@@ -1,11 +1,12 @@
-use super::{assert_no_advice, bring, lab, leaving_nothing, places};
+use super::{assert_no_advice, copy_source, lab, leaving_nothing, places};
 use hotwait_tests::{Lab, assert_near, number, runtime};
 
-const VERSIONS: [u32; 2] = [8, 10];
+const NEWEST: u32 = 10;
+const OLDER: [u32; 1] = [8];
 
 /// Returns the start of a script, in which `$dotnet "$shop"` runs the program from an awkward folder.
 fn compiled(lab: &Lab, version: u32) -> String {
-    bring(lab, "Shop.cs");
+    copy_source(lab, "Shop.cs");
     let root = runtime(&format!("dotnet-sdk-{version}")).join("lib/dotnet");
     let start = format!(
         "export DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1; root={}; dotnet=$root/dotnet
@@ -25,8 +26,12 @@ fn compiled(lab: &Lab, version: u32) -> String {
 
 #[test]
 fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
+    assert_method_names(&[NEWEST]);
+}
+
+fn assert_method_names(versions: &[u32]) {
     let lab = lab();
-    for version in VERSIONS {
+    for &version in versions {
         let start = compiled(&lab, version);
         let done =
             leaving_nothing(&lab, &format!(r#"{start} hotwait record -- $dotnet "$shop" 1000"#));
@@ -76,10 +81,14 @@ fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
 
 #[test]
 fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
+    assert_heap(&[NEWEST]);
+}
+
+fn assert_heap(versions: &[u32]) {
     let lab = lab();
     // It would follow the size of the CPU's cache, and from a small one some objects survive twice.
     let young = "DOTNET_GCgen0size=4000000";
-    for version in VERSIONS {
+    for &version in versions {
         let start = compiled(&lab, version);
         let recorded = lab.recorded(leaving_nothing(
             &lab,
@@ -102,5 +111,20 @@ fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
         let generations = &recorded.json("lifetimes")["collected_heaps"][0]["generations"];
         assert_near("the survivors", number(&generations[0]["survived_bytes"]), 40_000_000, 10);
         assert!(number(&generations[2]["collections"]) >= 1, "{generations:#}");
+    }
+}
+
+/// `cargo xtask matrix runtimes` runs these.
+mod other_versions {
+    use super::*;
+
+    #[test]
+    fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
+        assert_method_names(&OLDER);
+    }
+
+    #[test]
+    fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
+        assert_heap(&OLDER);
     }
 }

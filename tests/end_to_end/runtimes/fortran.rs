@@ -1,10 +1,11 @@
-use super::{bring, line_of};
+use super::{copy_source, line_of};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, number};
 
-#[test]
+#[parallel_test]
 fn procedures_read_as_in_the_source_and_have_lines() {
     let lab = Lab::default();
-    let text = bring(&lab, "heat.f90");
+    let text = copy_source(&lab, "heat.f90");
     lab.run("gfortran -O2 -g -fno-inline -fno-optimize-sibling-calls -o heat heat.f90").ok();
     let recorded = lab.record("-- ./heat");
     recorded.folded("cpu").assert_share(95, "^ heat _start .. main heat solve plate::relax");

@@ -1,6 +1,7 @@
 //! Perf maps and jitdumps, from a JIT that knows what it ran.
 
 use super::{lab, with_own_tmp};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, Recorded};
 
 fn record<'a>(lab: &'a Lab, arguments: &str) -> Recorded<'a> {
@@ -18,7 +19,7 @@ fn an_address_has_the_name_of_its_time_and_half_a_line_none() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_jitdump_is_found_by_its_mapping_and_exact_in_time() {
     let lab = lab();
     let cpu = record(&lab, "-- jit jitdump 800").folded("cpu");
@@ -35,7 +36,7 @@ fn a_map_that_is_written_at_exit_in_a_container_is_found_by_the_inner_pid() {
     cpu.only("first_work").assert_share(100, "late late_[j] first_work");
 }
 
-#[test]
+#[parallel_test]
 fn a_function_on_its_way_in_or_out_keeps_its_caller() {
     let lab = lab();
     for unwind in ["auto", "user"] {
@@ -44,7 +45,7 @@ fn a_function_on_its_way_in_or_out_keeps_its_caller() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_map_that_is_stale_or_another_users_is_not_believed() {
     let lab = lab();
     for (spoil, said) in [("touch -d -1hour", ""), ("chown nobody", "another user's")] {

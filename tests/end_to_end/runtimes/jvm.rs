@@ -1,11 +1,12 @@
-use super::{assert_no_advice, bring, lab, leaving_nothing};
+use super::{assert_no_advice, copy_source, lab, leaving_nothing};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab};
 
 const JAVA: &str = "java -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Shop::* -cp .";
 
 fn compiled() -> Lab {
     let lab = lab();
-    bring(&lab, "Shop.java");
+    copy_source(&lab, "Shop.java");
     lab.run("javac -J-XX:TieredStopAtLevel=1 Shop.java").ok();
     lab
 }
@@ -53,7 +54,7 @@ fn a_running_one_is_asked_only_on_request() {
     assert_whole_chains(&lab.recorded(done).folded("cpu"));
 }
 
-#[test]
+#[parallel_test]
 fn one_that_cannot_be_asked_runs_on_and_the_reason_is_given() {
     let lab = compiled();
     let done = leaving_nothing(

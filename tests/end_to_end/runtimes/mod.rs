@@ -12,7 +12,7 @@ use hotwait_tests::{Finished, Lab, Recorded, list, source};
 use std::fs;
 
 /// Copies one of the programs into the lab, and returns its text.
-fn bring(lab: &Lab, name: &str) -> String {
+fn copy_source(lab: &Lab, name: &str) -> String {
     let text = fs::read_to_string(source("tests/end_to_end/runtimes/programs").join(name)).unwrap();
     fs::write(lab.path(name), &text).unwrap();
     text

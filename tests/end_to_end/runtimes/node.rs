@@ -1,11 +1,12 @@
-use super::{assert_no_advice, bring, lab, leaving_nothing, with_own_tmp};
+use super::{assert_no_advice, copy_source, lab, leaving_nothing, with_own_tmp};
+use hotwait_test_macros::parallel_test;
 
 const NO_LOG: &str = "find . -name 'isolate*' | sed s/^/left:/";
 
 #[test]
 fn compiled_and_interpreted_functions_have_their_names() {
     let lab = lab();
-    bring(&lab, "shop.cjs");
+    copy_source(&lab, "shop.cjs");
     let script = format!(
         "NODE_OPTIONS=--title=kept hotwait record -- node --no-turbo-inlining shop.cjs 800; {NO_LOG}"
     );
@@ -25,10 +26,10 @@ fn compiled_and_interpreted_functions_have_their_names() {
     );
 }
 
-#[test]
+#[parallel_test]
 fn the_files_that_the_user_asked_for_stay() {
     let lab = lab();
-    bring(&lab, "shop.cjs");
+    copy_source(&lab, "shop.cjs");
     with_own_tmp(
         &lab,
         "hotwait record -- node --prof shop.cjs 50; rm isolate-*.log; test ! -e /tmp/perf-*.map
@@ -43,7 +44,7 @@ fn the_files_that_the_user_asked_for_stay() {
 #[test]
 fn without_the_environment_one_line_names_the_flag() {
     let lab = lab();
-    bring(&lab, "shop.cjs");
+    copy_source(&lab, "shop.cjs");
     let done = leaving_nothing(
         &lab,
         "hotwait record --no-jit-env --jit-attach -- sh -c 'node shop.cjs 300; env'

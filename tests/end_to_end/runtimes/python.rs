@@ -1,4 +1,5 @@
-use super::{bring, line_of, places};
+use super::{copy_source, line_of, places};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Lab, assert_near, list, number, runtime};
 
 /// It is stripped.
@@ -9,16 +10,25 @@ fn condas(minor: u32) -> String {
     runtime(&format!("python-3.{minor}")).join("bin/python").to_str().unwrap().to_owned()
 }
 
-fn all() -> impl Iterator<Item = String> {
-    [DEBIANS.to_owned()].into_iter().chain((11..=NEWEST).map(condas))
+fn usual() -> Vec<String> {
+    vec![DEBIANS.to_owned(), condas(NEWEST)]
 }
 
-#[test]
-fn frames_are_woven_between_the_native_ones_in_every_version() {
+fn older() -> Vec<String> {
+    (11..NEWEST).map(condas).collect()
+}
+
+#[parallel_test]
+fn frames_are_interleaved_with_the_native_ones() {
+    assert_interleaved(&usual(), &["auto", "user"]);
+}
+
+fn assert_interleaved(pythons: &[String], unwinders: &[&str]) {
     let lab = Lab::default();
-    let text = bring(&lab, "shop.py");
-    let in_kernel = all().map(|python| (python, "auto"));
-    for (python, unwind) in in_kernel.chain([(DEBIANS.into(), "user"), (condas(NEWEST), "user")]) {
+    let text = copy_source(&lab, "shop.py");
+    for (python, unwind) in
+        pythons.iter().flat_map(|it| unwinders.iter().map(move |unwind| (it, unwind)))
+    {
         let recorded = lab.record(&format!("--unwind {unwind} -- {python} -IS shop.py mixed 0.5"));
         let cpu = recorded.folded("cpu").only("mixed~(*");
         cpu.assert_share(99, "^ python* _start .. <module>~(shop.py:*) mixed~(shop.py:*)");
@@ -39,9 +49,13 @@ fn frames_are_woven_between_the_native_ones_in_every_version() {
 
 #[test]
 fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
+    assert_gil_waits(&usual());
+}
+
+fn assert_gil_waits(pythons: &[String]) {
     let lab = Lab::default();
-    bring(&lab, "shop.py");
-    for python in all() {
+    copy_source(&lab, "shop.py");
+    for python in pythons {
         let recorded = lab.record(&format!("-- {python} -IS shop.py gil 0.5"));
         let waits = recorded.folded("off-cpu").only("serve~(*");
         let late = waits.weight("[wait:gil]") + waits.weight("[runnable]");
@@ -54,10 +68,10 @@ fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_function_is_one_row_and_its_lines_are_quoted() {
     let lab = Lab::default();
-    let text = bring(&lab, "shop.py");
+    let text = copy_source(&lab, "shop.py");
     let recorded = lab.record(&format!("-- {DEBIANS} -IS shop.py mixed 0.5"));
     let view = recorded.json("functions");
     let is_mixed = |it: &&serde_json::Value| it["name"].as_str().unwrap().starts_with("mixed");
@@ -71,7 +85,7 @@ fn a_function_is_one_row_and_its_lines_are_quoted() {
 #[test]
 fn code_that_is_freed_and_processes_that_are_gone_keep_their_names() {
     let lab = Lab::default();
-    bring(&lab, "shop.py");
+    copy_source(&lab, "shop.py");
     for python in [DEBIANS.into(), condas(NEWEST)] {
         let cpu = lab.record(&format!("-- {python} -IS shop.py generated 0.5")).folded("cpu");
         cpu.only("add_up~(*").assert_share(100, "via_add_up_* add_up~(*");
@@ -83,19 +97,19 @@ fn code_that_is_freed_and_processes_that_are_gone_keep_their_names() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn deep_recursion_keeps_its_innermost_frames() {
     let lab = Lab::default();
-    bring(&lab, "shop.py");
+    copy_source(&lab, "shop.py");
     let cpu = lab.record(&format!("-- {DEBIANS} -IS shop.py deep 0.3")).folded("cpu");
     cpu.only("hog~(*")
         .assert_share(100, "^ python* [incomplete:~too~deep] dive~(* .. dive~(* hog~(*");
 }
 
-#[test]
+#[parallel_test]
 fn a_process_that_waits_already_needs_no_restart() {
     let lab = Lab::default();
-    bring(&lab, "shop.py");
+    copy_source(&lab, "shop.py");
     let mut python = lab.start(&format!("{DEBIANS} -IS shop.py stuck 0"));
     python.await_line("ready");
     let doctor = lab.run(&format!("hotwait doctor -p {}", python.pid())).ok();
@@ -104,10 +118,10 @@ fn a_process_that_waits_already_needs_no_restart() {
     waits.assert_share(99, "_start .. <module>~(* stuck~(shop.py:*) .. *read .. [wait:pipe]");
 }
 
-#[test]
+#[parallel_test]
 fn an_unknown_version_has_native_stacks_and_one_warning() {
     let lab = Lab::default();
-    bring(&lab, "shop.py");
+    copy_source(&lab, "shop.py");
     let recorded = lab.record(&format!("-- {} -IS shop.py mixed 0.3", condas(10)));
     assert_eq!(recorded.run.stderr.matches("only native frames").count(), 1, "{:#?}", recorded.run);
     let cpu = recorded.folded("cpu");
@@ -115,10 +129,10 @@ fn an_unknown_version_has_native_stacks_and_one_warning() {
     cpu.assert_none("*(shop.py*");
 }
 
-#[test]
+#[parallel_test]
 fn a_second_copy_of_the_interpreter_hides_nothing() {
     let lab = Lab::default();
-    let text = bring(&lab, "shop.py");
+    let text = copy_source(&lab, "shop.py");
     let library = runtime("python-3.11").join("lib/libpython3.11.so");
     let loads = format!("import ctypes\nctypes.CDLL('{}')\n", library.display());
     std::fs::write(lab.path("shop.py"), loads + &text).unwrap();
@@ -126,11 +140,15 @@ fn a_second_copy_of_the_interpreter_hides_nothing() {
     cpu.only("deflate").assert_share(100, "mixed~(* pack~(*");
 }
 
-#[test]
+#[parallel_test]
 fn a_sub_interpreters_frames_stand_under_those_of_the_thread_that_runs_it() {
+    assert_sub_interpreters(&usual());
+}
+
+fn assert_sub_interpreters(pythons: &[String]) {
     let lab = Lab::default();
-    bring(&lab, "tenants.py");
-    for python in all() {
+    copy_source(&lab, "tenants.py");
+    for python in pythons {
         let cpu = lab.record(&format!("-- {python} -IS tenants.py")).folded("cpu");
         cpu.assert_share(50, "*_tenant~(*");
         let own = "_start .. <module>~(tenants.py:*) .. host~(* .. <module>~(<* own_tenant~(*";
@@ -141,11 +159,31 @@ fn a_sub_interpreters_frames_stand_under_those_of_the_thread_that_runs_it() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn a_greenlet_has_a_root_and_none_of_the_frames_of_another() {
     let lab = Lab::default();
-    bring(&lab, "greenlets.py");
+    copy_source(&lab, "greenlets.py");
     let cpu = lab.record(&format!("-- {DEBIANS} -I greenlets.py")).folded("cpu");
     cpu.assert_share(60, "work~(*");
     cpu.only("work~(*").assert_share(99, "^ python* *inner_bootstrap* .. take_turns~(* work~(*");
+}
+
+/// `cargo xtask matrix runtimes` runs these.
+mod other_versions {
+    use super::*;
+
+    #[parallel_test]
+    fn frames_are_interleaved_with_the_native_ones() {
+        assert_interleaved(&older(), &["auto"]);
+    }
+
+    #[test]
+    fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
+        assert_gil_waits(&older());
+    }
+
+    #[parallel_test]
+    fn a_sub_interpreters_frames_stand_under_those_of_the_thread_that_runs_it() {
+        assert_sub_interpreters(&older());
+    }
 }

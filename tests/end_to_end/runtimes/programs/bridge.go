@@ -4,7 +4,10 @@ package main
 // __attribute__((noipa)) static void spin(void) { for (volatile int i = 0; i < 1000000; i++); }
 // __attribute__((noipa)) static int across(void) { spin(); back(); return 1; }
 import "C"
-import "time"
+import (
+	"syscall"
+	"time"
+)
 
 var total int
 
@@ -15,8 +18,14 @@ func back() {
 	}
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func main() {
-	for start := time.Now(); time.Since(start) < 700*time.Millisecond; {
+	for cpuTime() < 700*time.Millisecond {
 		C.across()
 	}
 }

@@ -3,6 +3,7 @@ package main
 
 import (
 	"runtime"
+	"syscall"
 	"time"
 )
 
@@ -25,9 +26,15 @@ func hoard() {
 	}
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func main() {
 	finished := make(chan int)
-	for start := time.Now(); time.Since(start) < 1500*time.Millisecond; {
+	for cpuTime() < 1800*time.Millisecond {
 		go func() { finished <- climb(200)[0] }()
 		<-finished
 		hoard()

@@ -31,8 +31,14 @@ func watch() {
 	}
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func main() {
-	for start := time.Now(); time.Since(start) < 700*time.Millisecond; {
+	for cpuTime() < 700*time.Millisecond {
 		total += addUp(make([]int, 200000))
 		watch()
 		nap()

@@ -1,4 +1,7 @@
-"""Usage: shop.py SCENARIO SECONDS"""
+"""Usage: shop.py SCENARIO SECONDS
+
+The seconds are of CPU time, but for `gil` and `forks`.
+"""
 
 import os
 import sys
@@ -30,7 +33,7 @@ def nap() -> None:
 
 
 def mixed(until: float) -> None:
-    while time.monotonic() < until:
+    while clock() < until:
         add_up()
         pack()
         sort()
@@ -38,7 +41,7 @@ def mixed(until: float) -> None:
 
 
 def hog(until: float) -> None:
-    while time.monotonic() < until:
+    while clock() < until:
         add_up()
 
 
@@ -67,7 +70,7 @@ def deep(until: float) -> None:
 def generated(until: float) -> None:
     """Each function takes the memory of the one before, and calls the one that its name tells."""
     number = 0
-    while time.monotonic() < until:
+    while clock() < until:
         callee = ["add_up", "pack"][number % 2]
         scope = {"add_up": add_up, "pack": pack}
         exec(f"def via_{callee}_{number}(): {callee}()\nvia_{callee}_{number}()", scope)
@@ -76,7 +79,7 @@ def generated(until: float) -> None:
 
 
 def forks(until: float) -> None:
-    while time.monotonic() < until:
+    while clock() < until:
         if os.fork() == 0:
             add_up()
             os._exit(0)
@@ -88,4 +91,5 @@ def stuck(_: float) -> None:
     sys.stdin.readline()
 
 
-globals()[sys.argv[1]](time.monotonic() + float(sys.argv[2]))
+clock = time.monotonic if sys.argv[1] in ("gil", "forks") else time.process_time
+globals()[sys.argv[1]](clock() + float(sys.argv[2]))
