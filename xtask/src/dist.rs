@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub const PACKAGES: &[Need] = &[("dpkg-deb", "dpkg"), ("gcc", "gcc"), ("gzip", "gzip")];
+const PACKAGES: &[Need] = &[("dpkg-deb", "dpkg"), ("gcc", "gcc"), ("gzip", "gzip")];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub const UNIT: &str = "usr/lib/systemd/system/hotwait.service";
@@ -65,9 +65,7 @@ fn link_statically(binary: &Path) -> Result<()> {
     let joined = |flag: &str, path: &Path| OsString::from_iter([flag.as_ref(), path.as_os_str()]);
     run(cargo()
         .args(["rustc", "--locked", "--release", "-p", "hotwait", "--bin", "hotwait"])
-        // There are none. Asking for them gives the crates the features that they have in the
-        // tests' build, which is then used again: that saves minutes.
-        .args(["--examples", "--"])
+        .arg("--")
         .arg("-Ctarget-feature=+crt-static")
         // This file comes after libc on the linker's line, so what it calls is asked for ahead.
         .arg("-Clink-arg=-Wl,--undefined=__nss_configure_lookup")

@@ -3,22 +3,29 @@
 //! A stamp beside the object holds digests of it and of its sources, so any compiler can tell that
 //! it is stale. The compiler that made it also builds it again and compares the instructions.
 
-use crate::shell::{cargo, home, output, run, say, target_dir, workspace};
+use crate::shell::{cargo, home, output, run, say, target_dir, timed, workspace};
 use crate::toolchain::{Bpf, rustc_version};
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection, SectionKind};
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 /// As Rust calls them.
 const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 const SOURCES: [&str; 3] = ["profiler-common/src", "profiler-ebpf/src", "xtask/src/ebpf.rs"];
+const FOLDER: &str = "probes";
 const CURE: &str = "run `cargo xtask build-ebpf` and commit the result";
 
 /// The object, and its stamp.
 fn files(architecture: &str) -> [String; 2] {
     ["o", "stamp"].map(|ending| format!("profiler/crates/record/bpf/{architecture}.{ending}"))
+}
+
+/// The last stamp whose object was found to be what its sources compile to.
+fn compared(architecture: &str) -> PathBuf {
+    target_dir().join(FOLDER).join(format!("{architecture}.compared"))
 }
 
 pub fn update() -> Result<()> {
@@ -42,8 +49,11 @@ fn check_one(architecture: &str) -> Result<()> {
     let compiler = stamp.strip_prefix(&digests(&committed)?);
     let compiler = compiler.with_context(|| format!("{path} is stale: {CURE}"))?.trim();
     if compiler == format!("rustc {}", rustc_version()?) {
-        let is_same = instructions(&build(architecture)?)? == instructions(&committed)?;
-        ensure!(is_same, "{path} is not what its sources compile to: {CURE}");
+        if fs::read_to_string(compared(architecture)).ok().as_ref() != Some(&stamp) {
+            let is_same = instructions(&build(architecture)?)? == instructions(&committed)?;
+            ensure!(is_same, "{path} is not what its sources compile to: {CURE}");
+            fs::write(compared(architecture), &stamp)?;
+        }
         say(format!("{path} is what its sources compile to"));
     } else {
         say(format!("{path} matches its sources' digest; {compiler} made it"));
@@ -51,11 +61,14 @@ fn check_one(architecture: &str) -> Result<()> {
     Ok(())
 }
 
-fn build(architecture: &str) -> Result<Vec<u8>> {
-    let tools = Bpf::get()?;
-    say(format!("compiling the probes for {architecture}"));
+pub fn clippy() -> Result<Command> {
+    cargo_for(&Bpf::get()?, "clippy", ARCHITECTURES[0])
+}
+
+/// Both architectures and clippy have one folder and the same `RUSTFLAGS`, so that `core` and the
+/// macros are built once.
+fn cargo_for(tools: &Bpf, subcommand: &str, architecture: &str) -> Result<Command> {
     let mut flags = ["-Clink-arg=--btf", "-Ctarget-cpu=v3"].map(String::from).to_vec();
-    flags.push(format!("--cfg=bpf_target_arch=\"{architecture}\""));
     // BTF holds file names, which are to say nothing of the machine that built it.
     let cargo_home = env::var_os("CARGO_HOME").map_or(home()?.join(".cargo"), PathBuf::from);
     let mut renamed = vec![(workspace().to_owned(), "hotwait"), (tools.sysroot.clone(), "rust")];
@@ -65,14 +78,24 @@ fn build(architecture: &str) -> Result<Vec<u8>> {
     for (path, name) in renamed {
         flags.push(format!("--remap-path-prefix={}={name}", path.display()));
     }
-    // In one folder, each architecture's flags would have the other's `core` built again.
-    let folder = target_dir().join("probes").join(architecture);
-    run(tools
-        .cargo("build")?
-        .arg("--target-dir")
-        .arg(&folder)
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
-    let built = folder.join("bpfel-unknown-none/bpf/libhotwait_ebpf.so");
+    let mut cargo = tools.cargo(subcommand)?;
+    cargo
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("AYA_BPF_TARGET_ARCH", architecture)
+        .args(["-Zprofile-rustflags", "--target-dir"])
+        .arg(target_dir().join(FOLDER));
+    for package in ["hotwait-common", "hotwait-ebpf"] {
+        let flag = format!("--cfg=bpf_target_arch=\"{architecture}\"");
+        cargo.arg(format!("--config=profile.bpf.package.{package}.rustflags=['{flag}']"));
+    }
+    Ok(cargo)
+}
+
+fn build(architecture: &str) -> Result<Vec<u8>> {
+    let tools = Bpf::get()?;
+    let step = format!("compiling the probes for {architecture}");
+    timed(&step, || run(&mut cargo_for(&tools, "build", architecture)?))?;
+    let built = target_dir().join(FOLDER).join("bpfel-unknown-none/bpf/libhotwait_ebpf.so");
     let stripped = built.with_extension("o");
     run(tools.objcopy().arg("--strip-debug").arg(&built).arg(&stripped))?;
     Ok(fs::read(stripped)?)

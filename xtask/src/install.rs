@@ -1,9 +1,9 @@
 //! Checks that hotwait installs, with plain cargo and with dpkg, and runs away from this checkout.
 
-use crate::dist;
 use crate::shell::{
     Need, as_root, cargo, install_packages, output, run, say, target_dir, workspace,
 };
+use crate::{dist, metadata};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-pub const PACKAGES: &[Need] =
+const PACKAGES: &[Need] =
     &[("setpriv", "util-linux"), ("systemd-analyze", "systemd"), ("/bin/kill", "procps")];
 
 /// It is in no user database, as the id that systemd gives the service is in no file.
@@ -46,21 +46,55 @@ fn check_cargo() -> Result<()> {
     let folder = folder.path();
 
     say("installing from `cargo package`'s output");
-    run(cargo().args(["package", "--locked", "--no-verify", "--allow-dirty", "-p", "hotwait"]))?;
-    let name = format!("hotwait-{}", env!("CARGO_PKG_VERSION"));
-    let archive = target_dir().join(format!("package/{name}.crate"));
-    run(Command::new("tar").current_dir(folder).arg("xf").arg(archive))?;
-    install_and_run(folder, "from-package", &["--path", &name])?;
+    let patches = unpack_packages(folder)?;
+    let source = ["--path", "hotwait"].into_iter().chain(patches.iter().map(String::as_str));
+    install_and_run(folder, "from-package", &Vec::from_iter(source))?;
 
     say("installing the last commit from its git URL");
     let url = format!("file://{}", workspace().display());
     install_and_run(folder, "from-git", &["--git", &url, "hotwait"])
 }
 
+/// Unpacks each crate that would be published into a folder of its name. Returns the flags that have
+/// cargo take them from there, in place of a registry.
+fn unpack_packages(folder: &Path) -> Result<Vec<String>> {
+    run(cargo().args([
+        "package",
+        "--quiet",
+        "--workspace",
+        "--locked",
+        "--no-verify",
+        "--allow-dirty",
+    ]))?;
+    let mut patches = Vec::new();
+    for package in metadata::workspace_members()?.into_iter().filter(|it| it.is_published) {
+        let (name, unpacked) = (&package.name, folder.join(&package.name));
+        fs::create_dir(&unpacked)?;
+        let archive = target_dir().join(format!("package/{name}-{}.crate", package.version));
+        run(Command::new("tar")
+            .current_dir(&unpacked)
+            .args(["--strip-components=1", "-xf"])
+            .arg(archive))?;
+        for licence in ["LICENSE-APACHE", "LICENSE-MIT"] {
+            ensure!(unpacked.join(licence).is_file(), "{name} lacks {licence}: link to the root's");
+        }
+        if name != "hotwait" {
+            patches.push(format!("--config=patch.crates-io.{name}.path={unpacked:?}"));
+        }
+    }
+    // The packaged lock file expects them in the registry. This changes only their entries.
+    run(cargo()
+        .current_dir(folder.join("hotwait"))
+        .args(["update", "--quiet", "--workspace"])
+        .args(&patches))?;
+    Ok(patches)
+}
+
 fn install_and_run(folder: &Path, root: &str, source: &[&str]) -> Result<()> {
     // An unoptimized build shows as much, sooner.
     run(cargo()
         .current_dir(folder)
+        .env("CARGO_PROFILE_DEV_DEBUG", "0")
         .args(["install", "--quiet", "--locked", "--debug", "--root", root, "--target-dir"])
         .arg(target_dir().join("install"))
         .args(source))?;
@@ -80,7 +114,7 @@ fn record_and_report(hotwait: &Path, folder: &Path) -> Result<()> {
 pub fn check_deb(deb: &Path) -> Result<()> {
     ensure!(std::process::id() == 1, "this is a part of `cargo xtask check-install`: run that");
     let (deb, daemonset) = (fs::read(deb)?, fs::read_to_string("deploy/daemonset.yaml")?);
-    cover_the_system()?;
+    mount_overlays()?;
     env::set_current_dir("/run")?;
     fs::write("hotwait.deb", deb)?;
     // Container images tell dpkg to leave out manuals.
@@ -117,7 +151,7 @@ pub fn check_deb(deb: &Path) -> Result<()> {
 }
 
 /// Sends all that dpkg writes to memory, and stands in for a running systemd.
-fn cover_the_system() -> Result<()> {
+fn mount_overlays() -> Result<()> {
     let script = format!(
         r#"mount -t tmpfs -o mode=755 tmpfs /run
         for top in etc usr var; do

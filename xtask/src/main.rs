@@ -1,11 +1,19 @@
 //! Development tasks.
 
+#![allow(clippy::disallowed_methods, reason = "tools' output is only shown or searched")]
+
+mod artifacts;
 mod dist;
 mod ebpf;
 mod fuzz;
 mod install;
+mod layers;
+mod lint;
+mod matrix;
+mod metadata;
 mod notices;
 mod runtimes;
+mod setup;
 mod shell;
 mod suite;
 mod toolchain;
@@ -15,11 +23,12 @@ mod web;
 use anyhow::Result;
 use clap::Parser;
 use std::path::PathBuf;
+use vm::selection::Selection;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install everything that the other tasks need
+    /// Install what lint, test and vm need. Each of them also does so by itself
     Setup,
     /// Compile the probes into profiler/crates/record/bpf
     BuildEbpf {
@@ -27,30 +36,32 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Run rustfmt and clippy on every crate and test, and tsc and biome on the page
+    /// Run rustfmt, clippy, tsc and biome, and check the docs' table of crates
     Lint,
     /// Run the tests on this kernel; the end-to-end ones run as root, through sudo if need be
     Test {
-        /// Run only the tests whose names hold this; `web` for those in a browser
+        /// Run only the tests whose names contain this; `web` for those in a browser
         filter: Option<String>,
     },
-    /// Run a set of the end-to-end tests on Debian's kernels, under QEMU
+    /// Run a short list of end-to-end tests on the oldest supported kernel, under QEMU
     Vm {
-        /// Which kernel series
-        #[arg(long, default_values = vm::x86_64::SERIES)]
+        /// Which series of Debian's kernels
+        #[arg(long, default_value = vm::OLDEST)]
         kernel: Vec<String>,
-        /// Give most tests to just one of the kernels, which takes half as long
+        /// Run the long list
         #[arg(long, conflicts_with = "filter")]
-        shared_out: bool,
-        /// Run only the tests whose names hold this
+        all: bool,
+        /// Run the tests whose names contain this, whether or not they are listed
         filter: Option<String>,
     },
+    /// Run the slow checks that CI leaves out: all of them, or those of some areas
+    Matrix { areas: Vec<matrix::Area> },
     /// Cross-build for arm64, and run its tests on Debian's kernel, under QEMU
     Arm64 {
         /// Which kernel series
-        #[arg(long, default_value = vm::x86_64::SERIES[0])]
+        #[arg(long, default_value = vm::OLDEST)]
         kernel: String,
-        /// Run only the tests whose names hold this
+        /// Run only the tests whose names contain this
         filter: Option<String>,
     },
     /// Measure hotwait's cost, beside perf and offcputime
@@ -83,23 +94,17 @@ enum Task {
 fn main() -> Result<()> {
     std::env::set_current_dir(shell::workspace())?;
     match Task::parse() {
-        Task::Setup => {
-            toolchain::Bpf::get()?;
-            shell::install_packages(suite::PACKAGES)?;
-            shell::install_packages(dist::PACKAGES)?;
-            shell::install_packages(install::PACKAGES)?;
-            web::install()?;
-            runtimes::install()?;
-            shell::install_packages(vm::x86_64::PACKAGES)?;
-            shell::install_packages(vm::arm64::PACKAGES)
-        }
+        Task::Setup => setup::install(),
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
-        Task::Lint => suite::lint(),
+        Task::Lint => lint::check(),
         Task::Test { filter } => suite::test(filter.as_deref()),
-        Task::Vm { kernel, shared_out, filter } => {
-            vm::x86_64::test(&kernel, shared_out, filter.as_deref())
+        Task::Vm { kernel, .. } if kernel == [vm::too_old::SERIES] => vm::too_old::test(),
+        Task::Vm { kernel, all, filter } => {
+            let listed = if all { Selection::Long } else { Selection::Short };
+            vm::x86_64::test(&kernel, &filter.map_or(listed, Selection::Matching))
         }
+        Task::Matrix { areas } => matrix::check(&areas),
         Task::Arm64 { kernel, filter } => vm::arm64::test(&kernel, filter.as_deref()),
         Task::Bench { names } => suite::bench(&names),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),

@@ -1,7 +1,8 @@
 //! The licences of the crates that hotwait is built from, which a binary must travel with.
 
+use crate::metadata::{self, Package};
 use crate::shell::{cargo, output};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -37,22 +38,14 @@ fn crates() -> Result<BTreeMap<String, (String, PathBuf)>> {
             .args(["tree", "--locked", "-p", "hotwait", "--edges", "normal,no-proc-macro"])
             .args(["--prefix", "none", "--format", "{p}"]),
     )?;
+    // hotwait's own crates are listed with their paths, and so match no name below.
     let linked: BTreeSet<&str> = tree.lines().map(|it| it.trim_end_matches(" (*)")).collect();
-    let metadata = output(cargo().args([
-        "metadata",
-        "--locked",
-        "--format-version=1",
-        "--filter-platform=host-tuple",
-    ]))?;
-    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
-    let describe = |package: &serde_json::Value| {
-        let name = format!("{} v{}", package["name"].as_str()?, package["version"].as_str()?);
-        let folder = Path::new(package["manifest_path"].as_str()?).parent()?.to_owned();
-        let licence = package["license"].as_str().unwrap_or("see its text").to_owned();
-        linked.contains(&*name).then_some((name, (licence, folder)))
+    let describe = |package: Package| {
+        let name = format!("{} v{}", package.name, package.version);
+        let licence = package.licence.unwrap_or_else(|| "see its text".to_owned());
+        linked.contains(&*name).then_some((name, (licence, package.folder)))
     };
-    let packages = metadata["packages"].as_array().context("cargo metadata names no packages")?;
-    Ok(packages.iter().filter_map(describe).collect())
+    Ok(metadata::with_dependencies()?.into_iter().filter_map(describe).collect())
 }
 
 fn licence_files(folder: &Path, depth: u32) -> Result<Vec<PathBuf>> {

@@ -1,11 +1,11 @@
 //! The language runtimes that the tests run. Those that Debian lacks come from conda-forge.
 
-use crate::shell::{Need, cache, find_program, install_packages, run, say};
+use crate::shell::{Need, cache, find_program, install_packages, lock, run, say};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Command;
 
-const PACKAGES: &[Need] = &[
+pub const PACKAGES: &[Need] = &[
     ("gfortran", "gfortran"),
     ("/usr/bin/go", "golang-go"),
     ("javac", "default-jdk-headless"),
@@ -14,24 +14,17 @@ const PACKAGES: &[Need] = &[
     ("/usr/lib/python3/dist-packages/greenlet/__init__.py", "python3-greenlet"),
 ];
 
-/// Each gets a folder of its name, with `-` for `=`.
-const FROM_CONDA: [&str; 9] = [
-    "dotnet-sdk=8",
-    "dotnet-sdk=10",
-    "go-nocgo=1.26",
-    "python=3.10",
-    "python=3.11",
-    "python=3.12",
-    "python=3.13",
-    "python=3.14",
-    "python=3.15",
-];
+/// conda-forge's packages. Each gets a folder of its name, with `-` for `=`.
+pub const USUAL: &[&str] = &["dotnet-sdk=10", "python=3.10", "python=3.11", "python=3.15"];
+/// For the tests in modules named `other_versions`.
+pub const OTHER_VERSIONS: &[&str] =
+    &["dotnet-sdk=8", "go-nocgo=1.26", "python=3.11", "python=3.12", "python=3.13", "python=3.14"];
 
 /// Returns the folder that holds conda-forge's.
-pub fn install() -> Result<PathBuf> {
+pub fn install(from_conda: &[&str]) -> Result<PathBuf> {
     install_packages(PACKAGES)?;
-    let all = cache()?.join("runtimes");
-    for package in FROM_CONDA {
+    let (all, _lock) = (cache()?.join("runtimes"), lock("runtimes")?);
+    for package in from_conda {
         let folder = all.join(package.replace('=', "-"));
         let stamp = folder.join("installed");
         if stamp.exists() {

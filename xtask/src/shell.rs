@@ -1,12 +1,15 @@
 //! Running programs, and installing the missing ones.
 
 use anyhow::{Context, Result, ensure};
-use std::env;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Once;
+use std::sync::{Mutex, Once, PoisonError};
+use std::time::Instant;
+use std::{env, thread};
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
@@ -33,6 +36,37 @@ pub fn cache() -> Result<PathBuf> {
 
 pub fn say(what: impl std::fmt::Display) {
     eprintln!("==> {what}");
+}
+
+/// Announces a step, and says how long it took.
+pub fn timed<T>(step: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    say(step);
+    let started = Instant::now();
+    let result = work();
+    say(format!("{step}: {} s", started.elapsed().as_secs()));
+    result
+}
+
+/// Does two things at once.
+pub fn both<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        Ok((first()?, second.join().unwrap_or_else(|panic| resume_unwind(panic))?))
+    })
+}
+
+pub fn cpus() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Until the file is dropped, no other thread or task installs the same thing.
+pub fn lock(name: &str) -> Result<File> {
+    let file = File::create(cache()?.join(format!("{name}.lock")))?;
+    file.lock()?;
+    Ok(file)
 }
 
 pub fn cargo() -> Command {
@@ -79,7 +113,7 @@ pub fn as_root(program: impl AsRef<OsStr>) -> Command {
     sudo
 }
 
-pub fn update_package_lists() {
+fn update_package_lists() {
     static UPDATE: Once = Once::new();
     // One broken source fails the update; what matters shows when installing.
     UPDATE.call_once(|| _ = as_root("apt-get").args(["update", "-qq"]).status());
@@ -89,6 +123,18 @@ pub fn update_package_lists() {
 pub type Need = (&'static str, &'static str);
 
 pub fn install_packages(needs: &[Need]) -> Result<()> {
+    static INSTALLED: Mutex<Vec<Need>> = Mutex::new(Vec::new());
+    let installed = || INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !needs.iter().all(|it| installed().contains(it)) {
+        install_missing(needs)?;
+        installed().extend(needs);
+    }
+    Ok(())
+}
+
+fn install_missing(needs: &[Need]) -> Result<()> {
+    // A file is there before its package is ready, so even looking waits for another's install.
+    let _lock = lock("apt")?;
     let is_missing = |file: &str| !Path::new(file).is_file() && find_program(file).is_none();
     let missing: Vec<&str> =
         needs.iter().filter(|(file, _)| is_missing(file)).map(|(_, package)| *package).collect();
@@ -104,6 +150,6 @@ pub fn install_packages(needs: &[Need]) -> Result<()> {
     update_package_lists();
     run(as_root("env")
         .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "-qq"])
-        .arg("--no-install-recommends")
+        .args(["--no-install-recommends", "-o", "DPkg::Lock::Timeout=300"])
         .args(missing))
 }

@@ -1,14 +1,14 @@
-//! The linters and the tests.
+//! The tests and the benchmarks on this kernel.
 
-use crate::shell::{Need, as_root, cargo, install_packages, output, run, say};
-use crate::{ebpf, runtimes, toolchain, web};
-use anyhow::{Context, Result};
-use std::path::PathBuf;
+use crate::artifacts::{self, Built};
+use crate::shell::{Need, as_root, both, cpus, install_packages, output, run, timed};
+use crate::{ebpf, runtimes, web};
+use anyhow::{Result, anyhow, ensure};
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::Command;
 
 pub const PACKAGES: &[Need] = &[
-    ("gcc", "gcc"),
-    ("g++", "g++"),
     ("strip", "binutils"),
     ("/var/lib/dpkg/info/libc6-dbg:amd64.list", "libc6-dbg"),
     ("bindfs", "bindfs"),
@@ -18,14 +18,9 @@ pub const PACKAGES: &[Need] = &[
     ("gdb", "gdb"),
     ("go", "golang-go"),
     ("ip", "iproute2"),
-    ("/usr/include/boost/context/fiber.hpp", "libboost-context-dev"),
-    ("/usr/include/jemalloc/jemalloc.h", "libjemalloc-dev"),
-    ("ld.lld", "lld"),
     ("make", "make"),
-    ("mold", "mold"),
     ("openssl", "openssl"),
     ("runc", "runc"),
-    ("musl-gcc", "musl-tools"),
     ("perl", "perl"),
     ("script", "bsdutils"),
     ("setpriv", "util-linux"),
@@ -37,114 +32,75 @@ pub const PACKAGES: &[Need] = &[
     ("xz", "xz-utils"),
 ];
 
-pub fn lint() -> Result<()> {
-    install_packages(PACKAGES)?;
-    let deny = ["--", "-D", "warnings"];
-    say("rustfmt");
-    run(cargo().args(["fmt", "--all", "--check"]))?;
-    run(cargo().args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]))?;
-    web::lint()?;
-    say("clippy");
-    run(cargo()
-        .args(["clippy", "--locked", "--workspace", "--all-targets", "--all-features"])
-        .args(deny))?;
-    say("clippy, on the probes");
-    run(toolchain::Bpf::get()?.cargo("clippy")?.args(deny))
-}
-
-pub fn test(filter: Option<&str>) -> Result<()> {
-    install_packages(PACKAGES)?;
-    ebpf::check()?;
-    let built = Built::get()?;
-    say("the tests that need no privileges");
-    for program in &built.unprivileged {
-        run(Command::new(program).args(filter))?;
-    }
-    if filter.is_none_or(|filter| filter == "web") {
-        web::test(&built.hotwait)?;
-    }
-    let mut variable = std::ffi::OsString::from("HOTWAIT_RUNTIMES=");
-    variable.push(runtimes::install()?);
-    say("the end-to-end tests, which load the probes as root");
-    // One at a time: the workloads measure their own time, and some need a CPU to themselves.
-    run(as_root("env").arg(variable).arg(&built.end_to_end).arg("--test-threads=1").args(filter))
-}
-
 const PEERS: &[Need] =
     &[("perf", "linux-perf"), ("/usr/sbin/offcputime", "libbpf-tools"), ("pgbench", "postgresql")];
 
+/// How `#[parallel_test]` ends a test's name.
+pub const PARALLEL: &str = "::parallel";
+/// The modules whose tests need the runtimes that only `matrix` installs.
+const OTHER_VERSIONS: &str = "::other_versions::";
+
+pub fn test(filter: Option<&str>) -> Result<()> {
+    ebpf::check()?;
+    install_packages(artifacts::PACKAGES)?;
+    let install = || {
+        install_packages(&[PACKAGES, web::BROWSER].concat())?;
+        web::install()?;
+        runtimes::install(runtimes::USUAL)
+    };
+    let (built, runtimes) = both(Built::get, install)?;
+    timed("the tests that need no privileges", || {
+        built.unprivileged.iter().try_for_each(|(program, package)| {
+            run(Command::new(program).current_dir(package).args(filter))
+        })
+    })?;
+    if filter.is_none_or(|filter| filter == "web") {
+        web::test(&built.hotwait)?;
+    }
+    end_to_end(&built, &runtimes, |name| {
+        !name.contains(OTHER_VERSIONS) && name.contains(filter.unwrap_or_default())
+    })
+}
+
+pub fn test_other_versions() -> Result<()> {
+    install_packages(&[artifacts::PACKAGES, PACKAGES].concat())?;
+    let (built, runtimes) = both(Built::get, || runtimes::install(runtimes::OTHER_VERSIONS))?;
+    let is_wanted = |name: &str| name.contains(OTHER_VERSIONS);
+    let names = test_names(&built.end_to_end)?;
+    ensure!(names.iter().any(|it| is_wanted(it)), "no test's name contains {OTHER_VERSIONS}");
+    end_to_end(&built, &runtimes, is_wanted)
+}
+
+/// In two passes, so that no thread of the first is held up by a test that waits to be alone.
+fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+    let wanted = test_names(&built.end_to_end)?.into_iter().filter(|it| is_wanted(it));
+    let (parallel, alone): (Vec<_>, Vec<_>) = wanted.partition(|it| it.ends_with(PARALLEL));
+    let pass = |title: &str, names: Vec<String>, threads: usize| {
+        if names.is_empty() {
+            return Ok(());
+        }
+        timed(title, || {
+            run(as_root("env")
+                .arg(OsString::from_iter([OsStr::new("HOTWAIT_RUNTIMES="), runtimes.as_os_str()]))
+                .arg(&built.end_to_end)
+                .args([&format!("--test-threads={threads}"), "--exact"])
+                .args(names))
+            // The command line would fill the screen.
+            .map_err(|_| anyhow!("some of {title} failed"))
+        })
+    };
+    // Many of them sleep. Each recorder's memory grows with the CPUs, so there is a limit.
+    let first = pass("the end-to-end tests that run in parallel", parallel, (2 * cpus()).min(8));
+    first.and(pass("the end-to-end tests that run alone", alone, 1))
+}
+
+pub fn test_names(program: &Path) -> Result<Vec<String>> {
+    let listing = output(Command::new(program).arg("--list"))?;
+    Ok(listing.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
+}
+
 pub fn bench(names: &[String]) -> Result<()> {
-    install_packages(PACKAGES)?;
-    install_packages(PEERS)?;
+    install_packages(&[PACKAGES, PEERS].concat())?;
     let built = Built::get()?;
-    say("the benchmarks, which want a quiet machine");
-    run(as_root(&built.bench).args(names))
-}
-
-/// The programs of a release build. They are built as the user, whoever runs them.
-pub struct Built {
-    pub hotwait: PathBuf,
-    pub end_to_end: PathBuf,
-    pub guest_only: PathBuf,
-    pub workloads: PathBuf,
-    bench: PathBuf,
-    unprivileged: Vec<PathBuf>,
-}
-
-impl Built {
-    pub fn get() -> Result<Self> {
-        say("building hotwait and its tests");
-        let built =
-            Artifacts::of(
-                cargo()
-                    .args(["test", "--release", "--locked", "--no-run", "--all-features"])
-                    .args(["--workspace", "--exclude", "xtask", "--exclude", "hotwait-ebpf"]),
-            )?;
-        let unprivileged = built
-            .executables(true)
-            .filter(|(name, _)| !["end_to_end", "guest_only", "arm64"].contains(name));
-        Ok(Self {
-            hotwait: built.program("hotwait")?,
-            end_to_end: built.test("end_to_end")?,
-            guest_only: built.test("guest_only")?,
-            workloads: built.workloads()?,
-            bench: built.program("bench")?,
-            unprivileged: unprivileged.map(|(_, path)| path).collect(),
-        })
-    }
-}
-
-/// What cargo says it has built.
-pub struct Artifacts(Vec<serde_json::Value>);
-
-impl Artifacts {
-    const MISSING: &str = "cargo did not build everything";
-
-    pub fn of(cargo: &mut Command) -> Result<Self> {
-        let messages = output(cargo.arg("--message-format=json-render-diagnostics"))?;
-        Ok(Self(messages.lines().map(serde_json::from_str).collect::<Result<_, _>>()?))
-    }
-
-    pub fn program(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.executables(false).find(|it| it.0 == name).context(Self::MISSING)?.1)
-    }
-
-    pub fn test(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.executables(true).find(|it| it.0 == name).context(Self::MISSING)?.1)
-    }
-
-    pub fn workloads(&self) -> Result<PathBuf> {
-        let mut of_tests = self
-            .0
-            .iter()
-            .filter(|it| it["package_id"].as_str().is_some_and(|it| it.contains("hotwait-tests")));
-        Ok(of_tests.find_map(|it| it["out_dir"].as_str()).context(Self::MISSING)?.into())
-    }
-
-    fn executables(&self, are_tests: bool) -> impl Iterator<Item = (&str, PathBuf)> {
-        let wanted = self.0.iter().filter(move |it| it["profile"]["test"] == are_tests);
-        wanted.filter_map(|it| {
-            Some((it["target"]["name"].as_str()?, it["executable"].as_str()?.into()))
-        })
-    }
+    timed("the benchmarks, which want a quiet machine", || run(as_root(&built.bench).args(names)))
 }

@@ -1,6 +1,6 @@
 //! The tools that compile Rust to BPF: stable rustc, the source of `core`, and bpf-linker.
 
-use crate::shell::{Need, cache, cargo, install_packages, output, run, say, succeeds};
+use crate::shell::{Need, cache, cargo, install_packages, lock, output, run, say, succeeds};
 use anyhow::{Context, Result, bail};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::{env, fs};
 const LINKER_VERSION: &str = "0.13.0";
 /// The linker must read the bitcode of rustc's own LLVM.
 const LLVM_BIN: &str = "/usr/lib/llvm-22/bin";
-const LLVM_PACKAGES: &[Need] = &[
+pub const PACKAGES: &[Need] = &[
     ("/usr/lib/llvm-22/lib/libLLVMCore.a", "llvm-22-dev"),
     ("/usr/lib/llvm-22/lib/libPolly.a", "libpolly-22-dev"),
     ("/usr/include/zstd.h", "libzstd-dev"),
@@ -75,13 +75,16 @@ fn path_with(folder: &Path) -> Result<OsString> {
 }
 
 fn linker() -> Result<PathBuf> {
-    install_packages(LLVM_PACKAGES)?;
+    install_packages(PACKAGES)?;
+    let _lock = lock("bpf-linker")?;
     let root = cache()?.join(format!("bpf-linker-{LINKER_VERSION}"));
     let linker = root.join("bin/bpf-linker");
     if !linker.is_file() {
         say(format!("building bpf-linker {LINKER_VERSION} into {}", root.display()));
         run(cargo()
             .env("PATH", path_with(Path::new(LLVM_BIN))?)
+            // LLVM does all of its work.
+            .envs([("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0"), ("CARGO_PROFILE_RELEASE_DEBUG", "0")])
             .args(["install", "bpf-linker", "--version", LINKER_VERSION, "--locked"])
             .args(["--no-default-features", "--features", "llvm-22", "--root"])
             .arg(&root))?;
@@ -90,6 +93,7 @@ fn linker() -> Result<PathBuf> {
 }
 
 fn sysroot_with_source() -> Result<PathBuf> {
+    let _lock = lock("rust-src")?;
     let has_source = |sysroot: &Path| sysroot.join(SOURCE).join("rust/library/core").is_dir();
     let own = PathBuf::from(output(Command::new("rustc").args(["--print", "sysroot"]))?);
     let version = rustc_version()?;

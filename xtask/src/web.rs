@@ -1,19 +1,21 @@
 //! Checking the HTML report's script, and testing the formats that are read in a browser.
 
-use crate::shell::{Need, install_packages, run, say};
+use crate::shell::{Need, install_packages, lock, run, say, timed};
 use anyhow::Result;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-const PACKAGES: &[Need] = &[("npm", "npm"), ("/usr/bin/chromium", "chromium")];
+pub const NPM: &[Need] = &[("npm", "npm")];
+pub const BROWSER: &[Need] = &[("/usr/bin/chromium", "chromium")];
 const LOCK: &str = "package-lock.json";
 const INSTALLED_LOCK: &str = "node_modules/.installed-lock";
 
 pub fn install() -> Result<()> {
-    install_packages(PACKAGES)?;
+    install_packages(NPM)?;
+    let _lock = lock("npm")?;
     if fs::read(INSTALLED_LOCK).ok() != Some(fs::read(LOCK)?) {
-        say("installing the page's tools into node_modules");
+        say("installing the HTML report's tools into node_modules");
         run(Command::new("npm").args(["ci", "--no-audit", "--no-fund", "--ignore-scripts"]))?;
         fs::copy(LOCK, INSTALLED_LOCK)?;
     }
@@ -22,12 +24,13 @@ pub fn install() -> Result<()> {
 
 pub fn lint() -> Result<()> {
     install()?;
-    say("tsc and biome, on the page");
-    run(Command::new("npm").args(["run", "--silent", "lint"]))
+    timed("tsc and biome, on the HTML report", || {
+        run(Command::new("npm").args(["run", "--silent", "lint"]))
+    })
 }
 
 pub fn test(hotwait: &Path) -> Result<()> {
-    install()?;
-    say("the page in Chromium, and speedscope's schema");
-    run(Command::new("npm").args(["test", "--silent"]).env("HOTWAIT", hotwait))
+    timed("the HTML report in Chromium, and speedscope's schema", || {
+        run(Command::new("npm").args(["test", "--silent"]).env("HOTWAIT", hotwait))
+    })
 }

@@ -1,13 +1,14 @@
 //! Cross-building hotwait, and testing it on Debian's arm64 kernel.
 
-use super::{Root, boot, debian};
+use super::debian;
+use super::guest::{Root, boot};
+use crate::artifacts::Artifacts;
 use crate::shell::{Need, cache, install_packages, say, target_dir};
-use crate::suite::Artifacts;
 use crate::toolchain;
 use anyhow::Result;
 use std::path::Path;
 
-pub const PACKAGES: &[Need] = &[
+const PACKAGES: &[Need] = &[
     ("qemu-system-aarch64", "qemu-system-arm"),
     (LINKER, "gcc-aarch64-linux-gnu"),
     ("/usr/aarch64-linux-gnu/lib/libc.a", "libc6-dev-arm64-cross"),

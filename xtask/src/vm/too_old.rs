@@ -1,9 +1,10 @@
 //! A kernel that has BTF but lacks features, which hotwait must name: Debian 11's.
 
 use super::debian::{self, Release};
-use super::{Root, boot};
-use crate::shell::{cache, say};
-use crate::suite::Built;
+use super::guest::{Root, boot};
+use super::x86_64::PACKAGES;
+use crate::artifacts::Built;
+use crate::shell::{cache, install_packages, say};
 use anyhow::Result;
 use std::path::Path;
 
@@ -14,7 +15,9 @@ const CHECK: &str = r#"refuses() {
 }
 refuses record -- touch ran && refuses doctor && test ! -e ran"#;
 
-pub fn test(built: &Built) -> Result<()> {
+pub fn test() -> Result<()> {
+    install_packages(PACKAGES)?;
+    let built = Built::get()?;
     let kernel = cache()?.join(format!("vmlinuz-{SERIES}"));
     let pattern = debian::kernel_pattern(SERIES, "amd64");
     let files = [("./boot/vmlinuz-*", &*kernel)];

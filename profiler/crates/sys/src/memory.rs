@@ -19,5 +19,6 @@ pub fn trim_heap() {
 }
 
 pub fn page_bytes() -> usize {
-    rustix::param::page_size()
+    // SAFETY: the call has no preconditions, and never fails for this name.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

@@ -3,32 +3,30 @@
 use bytemuck::{NoUninit, Pod};
 use hotwait_common::account::Window;
 use hotwait_common::settings::Control;
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::io;
 use std::marker::PhantomData;
 use std::mem::offset_of;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A descriptor's memory, mapped. The mapping keeps the kernel's object alive.
-pub(super) struct Mmap {
+pub(super) struct Mapped {
     start: *mut u8,
     bytes: usize,
 }
 
-impl Mmap {
+impl Mapped {
     pub fn new(descriptor: BorrowedFd, bytes: usize) -> io::Result<Self> {
-        Self::with(descriptor, bytes, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED)
+        Self::with(descriptor, bytes, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED)
     }
 
-    fn with(
-        descriptor: BorrowedFd,
-        bytes: usize,
-        access: ProtFlags,
-        sharing: MapFlags,
-    ) -> io::Result<Self> {
+    fn with(descriptor: BorrowedFd, bytes: usize, access: i32, sharing: i32) -> io::Result<Self> {
+        let fd = descriptor.as_raw_fd();
         // SAFETY: the kernel picks an unused address.
-        let start = unsafe { mmap(std::ptr::null_mut(), bytes, access, sharing, descriptor, 0) }?;
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, sharing, fd, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
         Ok(Self { start: start.cast(), bytes })
     }
 
@@ -49,23 +47,23 @@ impl Mmap {
 }
 
 // SAFETY: a mapping belongs to the whole process.
-unsafe impl Send for Mmap {}
+unsafe impl Send for Mapped {}
 
-impl Drop for Mmap {
+impl Drop for Mapped {
     fn drop(&mut self) {
         // SAFETY: nothing borrows the mapping any more.
-        let _ = unsafe { munmap(self.start.cast(), self.bytes) };
+        unsafe { libc::munmap(self.start.cast(), self.bytes) };
     }
 }
 
 /// Maps a page of a file without access to it, and unmaps it. Returns where it was.
 pub(super) fn map_briefly(file: BorrowedFd) -> io::Result<u64> {
-    Ok(Mmap::with(file, 1, ProtFlags::empty(), MapFlags::PRIVATE)?.start.addr() as u64)
+    Ok(Mapped::with(file, 1, libc::PROT_NONE, libc::MAP_PRIVATE)?.start.addr() as u64)
 }
 
 /// A BPF array that the recorder writes and the probes only read.
 pub struct SharedArray<T> {
-    memory: Mmap,
+    memory: Mapped,
     entries: PhantomData<T>,
 }
 
@@ -74,7 +72,7 @@ impl<T: NoUninit> SharedArray<T> {
         // The kernel pads entries to eight bytes.
         const { assert!(size_of::<T>().is_multiple_of(8)) };
         Ok(Self {
-            memory: Mmap::new(map, entries as usize * size_of::<T>())?,
+            memory: Mapped::new(map, entries as usize * size_of::<T>())?,
             entries: PhantomData,
         })
     }
@@ -101,11 +99,11 @@ impl<T: Pod> SharedArray<T> {
 }
 
 /// The recorder's side of [`Control`].
-pub struct Controls(Mmap);
+pub struct Controls(Mapped);
 
 impl Controls {
     pub(super) fn new(map: BorrowedFd) -> io::Result<Self> {
-        let controls = Self(Mmap::new(map, size_of::<Control>())?);
+        let controls = Self(Mapped::new(map, size_of::<Control>())?);
         controls.start_at(Window::NOT_STARTED.start_ns);
         controls.stop_at(Window::NOT_STARTED.stop_ns);
         controls.announce_waits_over(u64::MAX);

@@ -23,7 +23,12 @@ use moved::{Candidate, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
-pub use crate::bpf::sideband::Change;
+#[derive(Debug)]
+pub enum Change {
+    Fork { parent: u32 },
+    Exec,
+    Map(Region),
+}
 
 /// A process's layout now, and the time of its last change.
 pub type Current = (u64, Rc<Layout>);

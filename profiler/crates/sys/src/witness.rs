@@ -3,46 +3,44 @@
 //!
 //! Nothing in a signal says which it is. So a small child process stays in the group with the same
 //! signals blocked: whatever it gets was not meant for hotwait alone. The kernel signals a group's
-//! newest members first, so this monitor has a signal by the time that hotwait does.
+//! newest members first, so the witness has a signal by the time that hotwait does.
 
-use crate::fd::checked_pid;
 use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::{SignalFd, siginfo};
-use nix::unistd::{ForkResult, fork};
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
-};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::unistd::{ForkResult, Pid, fork};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
 /// A signal's number, its code and its sender.
-pub type SignalId = [u32; 3];
-const END_OF_ANSWER: SignalId = [0; 3];
+pub type Sighting = [u32; 3];
+const END_OF_ANSWER: Sighting = [0; 3];
 
-pub fn signal_id(signal: &siginfo) -> SignalId {
+pub fn sighting(signal: &siginfo) -> Sighting {
     [signal.ssi_signo, signal.ssi_code as u32, signal.ssi_pid]
 }
 
-pub struct GroupMonitor {
+pub struct Witness {
     pid: Pid,
     socket: UnixStream,
 }
 
-impl GroupMonitor {
+impl Witness {
     /// The signals of `queue` must be blocked, and no other thread may exist yet.
     pub fn start(queue: &SignalFd) -> Result<Self> {
         let (socket, its_end) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+        socket.set_read_timeout(Some(ANSWER_WITHIN))?;
         // SAFETY: the process has one thread, so the child may do anything.
         if let ForkResult::Parent { child } = unsafe { fork() }.context("can't fork")? {
-            return Ok(Self { pid: checked_pid(child.as_raw() as u32)?, socket });
+            return Ok(Self { pid: child, socket });
         }
         close_all_but([queue.as_raw_fd(), its_end.as_raw_fd()]);
-        let _ = rustix::thread::set_name(c"signal-witness");
+        let _ = nix::sys::prctl::set_name(c"signal-witness");
         let serve = || {
             while answer(queue, &its_end).is_ok() {}
             // SAFETY: this ends the child without running the parent's destructors.
@@ -60,10 +58,10 @@ impl GroupMonitor {
     }
 
     /// What it has got since it was last asked. If it is gone, nothing.
-    pub fn take_signals(&self) -> Vec<SignalId> {
-        let stopped = waitid(WaitId::Pid(self.pid), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
-        if stopped.is_ok_and(|status| status.is_some_and(|it| it.stopped())) {
-            let _ = kill_process(self.pid, Signal::CONT);
+    pub fn ask(&self) -> Vec<Sighting> {
+        let stopped = waitid(Id::Pid(self.pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG);
+        if let Ok(WaitStatus::Stopped(..)) = stopped {
+            let _ = kill(self.pid, Signal::SIGCONT);
         }
         let next = || {
             let mut seen = END_OF_ANSWER;
@@ -74,18 +72,18 @@ impl GroupMonitor {
     }
 }
 
-impl Drop for GroupMonitor {
+impl Drop for Witness {
     fn drop(&mut self) {
         // It is not reaped yet, so the number is still its own.
-        let _ = kill_process(self.pid, Signal::KILL);
-        let _ = waitpid(Some(self.pid), WaitOptions::empty());
+        let _ = kill(self.pid, Signal::SIGKILL);
+        let _ = waitpid(self.pid, None);
     }
 }
 
 fn answer(queue: &SignalFd, mut socket: &UnixStream) -> io::Result<()> {
     socket.read_exact(&mut [0])?;
     let pending = std::iter::from_fn(|| queue.read_signal().ok()?);
-    let seen: Vec<SignalId> = pending.map(|it| signal_id(&it)).chain([END_OF_ANSWER]).collect();
+    let seen: Vec<Sighting> = pending.map(|it| sighting(&it)).chain([END_OF_ANSWER]).collect();
     socket.write_all(bytemuck::cast_slice(&seen))
 }
 
@@ -94,8 +92,7 @@ fn close_all_but(kept: [RawFd; 2]) {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|it| !kept.contains(it)) {
-        // SAFETY: their owners are never used or dropped in this process. libc's call, unlike
-        // rustix's, may be given the listing's own descriptor, which is closed by now.
+        // SAFETY: their owners are never used or dropped in this process.
         unsafe { libc::close(descriptor) };
     }
 }
