@@ -105,12 +105,12 @@ pub fn symbols(elf: &[u8]) {
 
 pub fn btf(bytes: &[u8]) {
     if let Ok(btf) = btf::Btf::parse(bytes) {
-        let _ = offsets::find(&btf, Some("cpu"));
+        let _ = offsets::find(&btf);
         let _ = (
             btf.offset("sample.inner.bits"),
             btf.constant("kinds", "SECOND"),
             btf.per_cpu_offset("count"),
         );
-        btf::with_only(&btf.points(&["word".to_owned()]));
+        btf::with_only(&btf.attach_targets(&["word".to_owned()]));
     }
 }

@@ -1,10 +1,10 @@
 //! `hotwait counters`
 
-use super::destination::{Destination, Format};
+use super::destination::Destination;
 use anyhow::{Result, ensure};
 use hotwait_record::bpf::counters::{Counter, Event, Family, has_pmu};
-use hotwait_record::bpf::requirements;
 use hotwait_report::formats::text::Table;
+use hotwait_sys::procfs::sysctl;
 use hotwait_text::thousands;
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub fn run() -> Result<()> {
     ensure!(
         !usable.is_empty(),
         "no counter can be opened (kernel.perf_event_paranoid is {})\n  Run hotwait with sudo, or with CAP_PERFMON.",
-        requirements::sysctl("perf_event_paranoid").unwrap_or(0)
+        sysctl("perf_event_paranoid").unwrap_or(0)
     );
     let row = |event: &Event| {
         let family = match event.family {
@@ -44,11 +44,11 @@ pub fn run() -> Result<()> {
     let note = if has_pmu() {
         "Any other of the PMU's events is rNNNN, with its code in hexadecimal."
     } else {
-        "This machine has no hardware counters (no PMU: usual in virtual machines). The clock needs none."
+        "This machine has no hardware counters (no PMU: usual in virtual machines). CPU sampling needs none."
     };
-    Destination::new(None, Format::Text, &[])?.write(|out| {
+    Destination::stdout().write(|out| {
         table.write(
-            "For --counter NAME[/PERIOD], with the events in each sample at each resolution",
+            "For --counter NAME[/PERIOD], with the default period (events per sample) at each resolution",
             out,
         )?;
         writeln!(out, "\n{note}")

@@ -18,30 +18,30 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
 pub fn is_needed() -> bool {
-    !nix::unistd::geteuid().is_root() && requirements::privileges().is_err()
+    !hotwait_sys::users::is_root() && requirements::privileges().is_err()
 }
 
-/// `command` is empty where the target is running already. With `as_root`, the raised hotwait starts it.
+/// `command` is empty where the target is running already. With `as_root`, the hotwait under sudo starts it.
 pub fn record(command: &[OsString], as_root: bool, jit: &JitFlags) -> Result<u8> {
-    let mut sudo = same_call(command)?;
+    let mut sudo = same_invocation(command)?;
     if command.is_empty() || as_root {
         return Err(replace_with(sudo, command));
     }
-    let (pid, gate) = launch::hold(command, None, Streams::Inherited, jit.environment())?;
-    sudo.arg(format!("--held={pid}")).stdin(gate.verdict).stdout(gate.release);
+    let (pid, gate) = launch::fork_paused(command, None, Streams::Inherited, jit.environment())?;
+    sudo.arg(format!("--held={pid}")).stdin(gate.exec_error).stdout(gate.release);
     let recorder = spawn(sudo, command)?;
     let _signals = Signals::take_over(Role::Parent(pid), Terminal::Commands)?;
     let status = launch::reap(pid)?;
     failure_of(recorder).map(|failure| failure.unwrap_or(status))
 }
 
-/// The raised hotwait needs its standard streams for the terminal, so it finds the gate in /proc.
+/// The hotwait under sudo needs its standard streams for the terminal, so it finds the gate in /proc.
 pub fn top(command: &[OsString], jit: &JitFlags) -> Result<u8> {
-    let mut sudo = same_call(command)?;
+    let mut sudo = same_invocation(command)?;
     if command.is_empty() {
         return Err(replace_with(sudo, command));
     }
-    let (pid, gate) = launch::hold(command, None, Streams::Null, jit.environment())?;
+    let (pid, gate) = launch::fork_paused(command, None, Streams::Null, jit.environment())?;
     sudo.arg(format!("--held={pid}")).args(gate.paths().map(|path| format!("--gate={path}")));
     let recorder = spawn(sudo, command)?;
     let signals = Signals::take_over(Role::Parent(pid), Terminal::Ours)?;
@@ -52,7 +52,7 @@ pub fn top(command: &[OsString], jit: &JitFlags) -> Result<u8> {
 }
 
 /// This hotwait through sudo, with all that precedes the command.
-fn same_call(command: &[OsString]) -> Result<Command> {
+fn same_invocation(command: &[OsString]) -> Result<Command> {
     let mut sudo = Command::new("sudo");
     sudo.arg("--").arg(std::env::current_exe().context("can't find hotwait's own program")?);
     let mut options: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -72,7 +72,7 @@ fn add_program(sudo: &mut Command, command: &[OsString]) {
 fn replace_with(mut sudo: Command, command: &[OsString]) -> anyhow::Error {
     add_program(&mut sudo, command);
     inherited::hand_on(&mut sudo);
-    cannot_raise(sudo.args(command.iter().skip(1)).exec())
+    cannot_run_sudo(sudo.args(command.iter().skip(1)).exec())
 }
 
 /// It takes `sudo` and its copy of the gate with it: the command gives up once every copy is closed.
@@ -80,7 +80,7 @@ fn spawn(mut sudo: Command, command: &[OsString]) -> Result<Child> {
     // The command's arguments stay out of sudo's log.
     add_program(&mut sudo, command);
     signals::ignore_commands_signals(&mut sudo);
-    sudo.spawn().map_err(cannot_raise)
+    sudo.spawn().map_err(cannot_run_sudo)
 }
 
 fn failure_of(mut recorder: Child) -> Result<Option<u8>> {
@@ -94,7 +94,7 @@ fn failure_of(mut recorder: Child) -> Result<Option<u8>> {
     }
 }
 
-fn cannot_raise(error: io::Error) -> anyhow::Error {
+fn cannot_run_sudo(error: io::Error) -> anyhow::Error {
     anyhow!(
         "can't run sudo: {error}\n  Install it, or run hotwait as root, or with CAP_BPF and CAP_PERFMON."
     )

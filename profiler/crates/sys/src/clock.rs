@@ -1,33 +1,39 @@
 //! The clocks.
 
-use nix::time::{ClockId, clock_gettime};
+use rustix::time::{ClockId, clock_gettime};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 /// The probes' clock. A time namespace shifts a process's monotonic clock, but not the kernel's.
 pub fn now_ns() -> u64 {
     static SHIFT_NS: LazyLock<i64> = LazyLock::new(|| time_namespace_shift_ns().unwrap_or(0));
-    read_clock(ClockId::CLOCK_MONOTONIC).wrapping_add_signed(-*SHIFT_NS)
+    read_clock(ClockId::Monotonic).wrapping_add_signed(-*SHIFT_NS)
 }
 
 /// A time of day in the past, such as a file's, by the probes' clock.
 pub fn time_of(unix_ns: i64) -> u64 {
-    let age_ns = read_clock(ClockId::CLOCK_REALTIME).saturating_sub(unix_ns.max(0) as u64);
+    let age_ns = read_clock(ClockId::Realtime).saturating_sub(unix_ns.max(0) as u64);
     now_ns().saturating_sub(age_ns)
 }
 
 /// With the time for which the machine was suspended.
 pub fn since_boot_ns() -> u64 {
-    read_clock(ClockId::CLOCK_BOOTTIME)
+    read_clock(ClockId::Boottime)
 }
 
 /// The CPU time of all of this process's threads.
 pub fn own_cpu_ns() -> u64 {
-    read_clock(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+    read_clock(ClockId::ProcessCPUTime)
+}
+
+/// The CPU time of all of another process's threads. `None` if it has ended.
+pub fn process_cpu_ns(pid: u32) -> Option<u64> {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32)).ok()?;
+    Some(Duration::from(clock.now().ok()?).as_nanos() as u64)
 }
 
 fn read_clock(clock: ClockId) -> u64 {
-    clock_gettime(clock).map_or(0, |time| Duration::from(time).as_nanos() as u64)
+    Duration::try_from(clock_gettime(clock)).map_or(0, |time| time.as_nanos() as u64)
 }
 
 fn time_namespace_shift_ns() -> Option<i64> {

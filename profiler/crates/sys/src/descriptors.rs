@@ -1,9 +1,8 @@
 //! The limit on open files, `ulimit -n`.
 
 use anyhow::{Result, ensure};
-use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use std::io;
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The probes' maps, programs and links, the event loop, and the fewest executables that are held.
 const FOR_RECORDER: u64 = 92;
@@ -12,14 +11,13 @@ const FOR_EACH_CPU: u64 = 4;
 
 /// Each CPU and each executable takes descriptors. A command gets the first limit back.
 pub fn raise_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // What can't be opened later is reported then.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    }
+    let limits = getrlimit(Resource::Nofile);
+    // What can't be opened later is reported then.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limits.maximum, ..limits });
 }
 
 pub fn limit() -> u64 {
-    getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft)
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 pub fn open_now() -> u64 {
@@ -40,8 +38,7 @@ pub fn check() -> Result<String> {
 
 /// An error that came of the limit, with its true cause and cure. Some libraries keep only an error's text.
 pub fn explain(message: &str) -> Option<String> {
-    let causes = [io::Error::from(Errno::EMFILE).to_string(), Errno::EMFILE.to_string()];
-    let (before, _) = causes.iter().find_map(|cause| message.split_once(cause))?;
+    let (before, _) = message.split_once(&Errno::MFILE.to_string())?;
     // After a semicolon comes the cure for some other cause.
     let what = before.split_once("; ").map_or(before.to_owned(), |(what, _)| format!("{what}: "));
     Some(format!(
@@ -52,7 +49,8 @@ pub fn explain(message: &str) -> Option<String> {
 }
 
 fn cure() -> String {
-    let enough = (2 * limit()).max(16 * u64::from(crate::cpus::online_cpus())).max(4096);
+    let enough =
+        limit().saturating_mul(2).max(16 * u64::from(crate::cpus::online_cpus())).max(4096);
     format!(
         "Raise the hard limit: `ulimit -n {enough}` as root, LimitNOFILE in a systemd unit, or \
          --ulimit nofile for a container."

@@ -3,7 +3,10 @@
 //! Rust's runtime ignores SIGPIPE and fills closed standard streams before `main`, so the state is
 //! read by a constructor, which runs earlier.
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::stdio::{stderr, stdin, stdout};
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
@@ -12,8 +15,10 @@ struct Inherited {
     /// By the signal's number.
     is_ignored: [bool; 65],
     is_closed: [bool; 3],
-    descriptor_limit: Option<(u64, u64)>,
+    descriptor_limit: Rlimit,
 }
+
+const STREAMS: [BorrowedFd; 3] = [stdin(), stdout(), stderr()];
 
 static INHERITED: OnceLock<Inherited> = OnceLock::new();
 
@@ -28,12 +33,10 @@ extern "C" fn remember() {
         libc::sigaction(signal as i32, std::ptr::null(), &mut action) == 0
             && action.sa_sigaction == libc::SIG_IGN
     };
-    // SAFETY: the call takes no pointers, and changes nothing.
-    let is_closed = |descriptor| unsafe { libc::fcntl(descriptor as i32, libc::F_GETFD) } < 0;
     let _ = INHERITED.set(Inherited {
         is_ignored: std::array::from_fn(is_ignored),
-        is_closed: std::array::from_fn(is_closed),
-        descriptor_limit: getrlimit(Resource::RLIMIT_NOFILE).ok(),
+        is_closed: STREAMS.map(|stream| fcntl_getfd(stream).is_err()),
+        descriptor_limit: getrlimit(Resource::Nofile),
     });
 }
 
@@ -50,8 +53,8 @@ pub fn hand_on(command: &mut Command) {
             // SAFETY: ignoring a signal runs no code.
             unsafe { libc::signal(signal, libc::SIG_IGN) };
         }
-        if let Some((soft, hard)) = INHERITED.get().and_then(|it| it.descriptor_limit) {
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+        if let Some(inherited) = INHERITED.get() {
+            setrlimit(Resource::Nofile, inherited.descriptor_limit)?;
         }
         Ok(())
     };
@@ -60,9 +63,9 @@ pub fn hand_on(command: &mut Command) {
 }
 
 /// Has the standard streams that were closed at the start close again at `exec`.
-pub fn hand_on_closed_streams() {
-    for descriptor in (0..3).filter(|at| INHERITED.get().is_some_and(|it| it.is_closed[*at])) {
-        // SAFETY: the call takes no pointers, and the descriptor stays open in this program.
-        unsafe { libc::fcntl(descriptor as i32, libc::F_SETFD, libc::FD_CLOEXEC) };
+pub(crate) fn restore_closed_streams() {
+    let were_closed = INHERITED.get().map_or([false; 3], |it| it.is_closed);
+    for (stream, _) in STREAMS.into_iter().zip(were_closed).filter(|(_, closed)| *closed) {
+        let _ = fcntl_setfd(stream, FdFlags::CLOEXEC);
     }
 }

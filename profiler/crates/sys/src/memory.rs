@@ -19,6 +19,5 @@ pub fn trim_heap() {
 }
 
 pub fn page_bytes() -> usize {
-    // SAFETY: the call has no preconditions, and never fails for this name.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    rustix::param::page_size()
 }

@@ -2,7 +2,8 @@
 
 use crate::clock::{now_ns, since_boot_ns};
 use crate::region::{Identity, Region};
-use nix::sys::signal::Signal;
+use rustix::fs::makedev;
+use rustix::process::Signal;
 use std::fmt::Display;
 use std::io::Read;
 use std::{fs, io};
@@ -11,15 +12,25 @@ const TICK_NS: u64 = 10_000_000;
 
 pub fn status_field(process: impl Display, name: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
+    let status = hotwait_text::decode(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
 }
 
 /// Whether one of its masks, such as `SigIgn`, holds the signal.
-pub fn has_signal(process: impl Display, mask: &str, signal: Signal) -> bool {
+pub fn signal_in_mask(process: impl Display, mask: &str, signal: Signal) -> bool {
     let mask = status_field(process, mask).and_then(|bits| u64::from_str_radix(&bits, 16).ok());
-    mask.unwrap_or(0) >> (signal as u32 - 1) & 1 != 0
+    mask.unwrap_or(0) >> (signal.as_raw() - 1) & 1 != 0
+}
+
+// TEMPORARY
+pub fn has_signal(process: impl Display, mask: &str, signal: nix::sys::signal::Signal) -> bool {
+    Signal::from_named_raw(signal as i32).is_some_and(|it| signal_in_mask(process, mask, it))
+}
+
+/// A number in `/proc/sys/kernel`.
+pub fn sysctl(name: &str) -> Option<i64> {
+    fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
 /// One of the numbers in its `stat`, as proc(5) counts the fields.
@@ -96,15 +107,15 @@ pub fn regions(pid: u32) -> Regions {
 
 fn code_in(maps: &[u8]) -> Vec<Region> {
     let (mut found, mut last_file, mut follows_copy) = (Vec::new(), None, false);
-    let as_landmark = |file| Region { is_code: false, ..file };
+    let as_neighbour = |file| Region { is_code: false, ..file };
     for line in maps.split(|byte| *byte == b'\n') {
         let Some(region) = parse_region(line) else { continue };
         let has_no_name = region.is_anonymous() || line.ends_with(b" (deleted)");
         if region.is_code && has_no_name && !region.is_kernels_own() {
-            found.extend(last_file.take().map(as_landmark));
+            found.extend(last_file.take().map(as_neighbour));
             follows_copy = true;
         } else if !region.is_anonymous() {
-            found.extend(std::mem::take(&mut follows_copy).then(|| as_landmark(region.clone())));
+            found.extend(std::mem::take(&mut follows_copy).then(|| as_neighbour(region.clone())));
             last_file = Some(region.clone());
         }
         found.extend(region.is_code.then_some(region));
@@ -120,7 +131,7 @@ fn parse_region(line: &[u8]) -> Option<Region> {
     let is_code = next()?.contains('x');
     let file_offset = hex(next()?)?;
     let (major, minor) = next()?.split_once(':')?;
-    let device = libc::makedev(hex(major)? as u32, hex(minor)? as u32);
+    let device = makedev(hex(major)? as u32, hex(minor)? as u32);
     let identity = Identity::Inode { device, number: next()?.parse().ok()? };
     let path = fields.next().unwrap_or_default().trim_ascii_start();
     // A newline is the one byte that the kernel escapes here.
@@ -138,7 +149,7 @@ mod tests {
     #[test]
     fn paths_keep_their_bytes() {
         let line = b"7f00-7fff r-xp 00001000 fe:01 42     /a b/gr\xf6\xdfe\\012/x (deleted)";
-        let identity = Identity::Inode { device: libc::makedev(0xfe, 1), number: 42 };
+        let identity = Identity::Inode { device: makedev(0xfe, 1), number: 42 };
         let expected = Region::new(0x7f00..0x7fff, 0x1000, identity, b"/a b/gr\xf6\xdfe\n/x");
         assert_eq!(parse_region(line), Some(expected));
         assert_eq!(code_in(b"7f00-7fff rw-p 00000000 00:00 0 "), []);

@@ -1,30 +1,30 @@
 //! Passing signals on to a command, so that each reaches it once, as if hotwait were not there.
 
-use crate::fd::own_descriptor;
-use crate::witness::{Sighting, Witness, sighting};
+use crate::fd::checked_pid;
+use crate::group_monitor::{GroupMonitor, SignalId, signal_id};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SignalFd, siginfo};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::{Pid, getpgid, getpgrp};
+use nix::unistd;
+use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, pidfd_open, waitid};
 use std::collections::VecDeque;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 /// A service manager signals a cgroup's processes one by one, and hotwait first.
-const WITNESS_WITHIN: Duration = Duration::from_millis(10);
-/// A sighting that has no match for this long was not sent to hotwait at all.
-const SIGHTING_LASTS: Duration = Duration::from_secs(1);
+const GROUP_SIGNAL_DELAY: Duration = Duration::from_millis(10);
+/// A signal of the monitor's that has no match for this long was not sent to hotwait at all.
+const MATCH_TIMEOUT: Duration = Duration::from_secs(1);
 /// A command may tidy the terminal before it stops. One that doesn't stop keeps hotwait running.
-const STOP_WITHIN: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 pub const STOPS: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU];
 
 pub struct Relay {
     pid: Pid,
     /// Unlike its number, this can't come to mean another process.
     pidfd: OwnedFd,
-    witness: Witness,
-    sightings: Vec<(Sighting, Instant)>,
+    monitor: GroupMonitor,
+    group_signals: Vec<(SignalId, Instant)>,
     undecided: VecDeque<(siginfo, Instant)>,
     stop: Option<(Signal, Instant)>,
 }
@@ -32,13 +32,12 @@ pub struct Relay {
 impl Relay {
     /// The command is a child of this process, which has no other thread yet.
     pub fn new(pid: u32, queue: &SignalFd) -> Result<Self> {
-        // SAFETY: the call takes no pointers, and returns a new descriptor.
-        let pidfd = unsafe { own_descriptor(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32) };
+        let pid = checked_pid(pid)?;
         Ok(Self {
-            pid: Pid::from_raw(pid as i32),
-            pidfd: pidfd.context("can't watch the command")?,
-            witness: Witness::start(queue)?,
-            sightings: Vec::new(),
+            pid,
+            pidfd: pidfd_open(pid, PidfdFlags::empty()).context("can't watch the command")?,
+            monitor: GroupMonitor::start(queue)?,
+            group_signals: Vec::new(),
             undecided: VecDeque::new(),
             stop: None,
         })
@@ -46,7 +45,7 @@ impl Relay {
 
     /// How soon [`Self::pass_on`] must be called again, even if no signal comes.
     pub fn timeout(&self) -> Option<Duration> {
-        (!self.undecided.is_empty() || self.stop.is_some()).then_some(WITNESS_WITHIN)
+        (!self.undecided.is_empty() || self.stop.is_some()).then_some(GROUP_SIGNAL_DELAY)
     }
 
     /// Gives the signals that it is done with, each with whether it was sent to the whole group.
@@ -56,27 +55,27 @@ impl Relay {
     ) -> Vec<(siginfo, bool)> {
         let now = Instant::now();
         self.add(take_pending(), now);
-        self.sightings.retain(|(_, seen)| now - *seen < SIGHTING_LASTS);
-        self.sightings.extend(self.witness.ask().into_iter().map(|it| (it, now)));
-        // Whatever the witness has just told of is here by now.
+        self.group_signals.retain(|(_, seen)| now - *seen < MATCH_TIMEOUT);
+        self.group_signals.extend(self.monitor.take_signals().into_iter().map(|it| (it, now)));
+        // Whatever the monitor has just told of is here by now.
         self.add(take_pending(), Instant::now());
         let mut done = Vec::new();
         while let Some((signal, arrived)) = self.undecided.front().copied() {
-            let seen = self.sightings.iter().position(|(it, _)| *it == sighting(&signal));
-            let is_for_group = seen.map(|at| self.sightings.swap_remove(at)).is_some();
-            if !is_for_group && now < arrived + WITNESS_WITHIN {
+            let seen = self.group_signals.iter().position(|(it, _)| *it == signal_id(&signal));
+            let is_for_group = seen.map(|at| self.group_signals.swap_remove(at)).is_some();
+            if !is_for_group && now < arrived + GROUP_SIGNAL_DELAY {
                 break;
             }
             // What the command sends to its parent is not for itself.
-            let is_its_own = signal.ssi_pid == self.pid.as_raw() as u32;
+            let is_its_own = signal.ssi_pid == self.pid.as_raw_pid() as u32;
             if !is_its_own && (!is_for_group || self.would_lead_group()) {
                 self.send(&signal);
             }
             self.undecided.pop_front();
             // `timeout` signals its child and then the group. The kernel would have merged the two.
             if is_for_group && Signal::try_from(signal.ssi_signo as i32).is_ok() {
-                self.undecided.retain(|(it, _)| sighting(it) != sighting(&signal));
-                self.sightings.retain(|(it, _)| *it != sighting(&signal));
+                self.undecided.retain(|(it, _)| signal_id(it) != signal_id(&signal));
+                self.group_signals.retain(|(it, _)| *it != signal_id(&signal));
             }
             done.push((signal, is_for_group));
         }
@@ -96,10 +95,10 @@ impl Relay {
 
     /// A shell sees only hotwait, which must therefore stop when job control stops the command.
     pub fn follow_into_stop(&mut self) {
-        self.stop.take_if(|(_, asked)| asked.elapsed() > STOP_WITHIN);
-        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED;
-        let flags = flags | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        let runs = || waitid(Id::Pid(self.pid), flags) == Ok(WaitStatus::StillAlive);
+        self.stop.take_if(|(_, asked)| asked.elapsed() > STOP_TIMEOUT);
+        let flags = WaitIdOptions::STOPPED | WaitIdOptions::EXITED;
+        let flags = flags | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let runs = || matches!(waitid(WaitId::Pid(self.pid), flags), Ok(None));
         if let Some((stop, _)) = self.stop.take_if(|_| self.undecided.is_empty() && !runs()) {
             let set = SigSet::from(stop);
             let _ = raise(stop).and_then(|()| set.thread_unblock());
@@ -109,7 +108,9 @@ impl Relay {
 
     /// Whether it has made a group of its own, which in hotwait's place would have been this one.
     fn would_lead_group(&self) -> bool {
-        getpgrp() == Pid::this() && getpgid(Some(self.pid)) == Ok(self.pid)
+        // A group from outside our PID namespace is 0, which rustix can't represent.
+        let pid = unistd::Pid::from_raw(self.pid.as_raw_pid());
+        unistd::getpgrp() == unistd::Pid::this() && unistd::getpgid(Some(pid)) == Ok(pid)
     }
 
     fn send(&self, signal: &siginfo) {
@@ -121,7 +122,7 @@ impl Relay {
         let details =
             if signal.ssi_code == libc::SI_QUEUE { queued.as_ptr() } else { std::ptr::null() };
         let pidfd = self.pidfd.as_raw_fd();
-        // It may have ended meanwhile.
+        // It may have ended meanwhile. rustix's call takes no details.
         // SAFETY: the details are null, or have the size of a `siginfo_t`.
         unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, signal.ssi_signo, details, 0) };
     }

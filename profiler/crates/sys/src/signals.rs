@@ -5,11 +5,10 @@ use crate::inherited;
 use crate::relay::{Relay, STOPS};
 use anyhow::Result;
 use libc::{SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXCPU};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
+use rustix::event::{PollFd, PollFlags, poll};
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -59,7 +58,8 @@ impl Signals {
             STOPS.into_iter().chain(HARMLESS).for_each(|signal| set.remove(signal));
         }
         set.thread_block()?;
-        let queue = SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
+        let queue = SignalFd::with_flags(&set, flags).map_err(io::Error::from)?;
         let relay = match role {
             Role::Parent(pid) => Some(Relay::new(pid, &queue)?),
             _ => None,
@@ -125,14 +125,14 @@ impl Listener {
     /// Returns whether to go on.
     fn wait(&self, closing: &PipeReader) -> bool {
         let timeout = self.relay.as_ref().and_then(Relay::timeout);
-        let timeout = timeout.and_then(|it| it.try_into().ok()).unwrap_or(PollTimeout::NONE);
+        let timeout = timeout.and_then(|it| it.try_into().ok());
         let mut watched =
-            [self.queue.as_fd(), closing.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+            [PollFd::new(&self.queue, PollFlags::IN), PollFd::new(closing, PollFlags::IN)];
         // It fails while the loader has `ulimit -n` at 0.
-        if poll(&mut watched, timeout).is_err() {
+        if poll(&mut watched, timeout.as_ref()).is_err() {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
-        watched[1].any() != Some(true)
+        watched[1].revents().is_empty()
     }
 
     fn is_commands(&self, signal: &siginfo) -> bool {

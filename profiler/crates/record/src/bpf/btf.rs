@@ -1,6 +1,6 @@
 //! A reader of BTF that says where a field is, how large a struct is, what an enum's constant is,
-//! where a per-CPU variable lies, and which number a place to attach to has. aya's own reader keeps
-//! most of these private.
+//! where a per-CPU variable lies, and which id an attach target has. aya's own reader keeps most of
+//! these private, and btf-rs takes much more time and memory, which every start would pay.
 
 use anyhow::{Context, Result, ensure};
 
@@ -99,24 +99,24 @@ impl<'a> Btf<'a> {
     }
 
     /// Those of these tracepoints' typedefs and functions that the kernel has, in order.
-    pub fn points(&self, names: &[String]) -> Vec<Point> {
+    pub fn attach_targets(&self, names: &[String]) -> Vec<AttachTarget> {
         let all = (1..).map_while(|id| Some((id, self.by_id(id)?)));
         let candidates =
             all.filter(|(_, found)| matches!(found.kind(), kind::TYPEDEF | kind::FUNC));
-        let point = |(id, found): (u32, Type)| {
+        let target = |(id, found): (u32, Type)| {
             let text = self.string(found.name);
-            Some(Point {
+            Some(AttachTarget {
                 id,
                 kind: found.kind(),
                 name: names.iter().find(|name| name.as_bytes() == text)?.clone(),
             })
         };
-        candidates.filter_map(point).collect()
+        candidates.filter_map(target).collect()
     }
 
     /// How many a probe there is given.
     pub fn tracepoint_arguments(&self, name: &str) -> Option<usize> {
-        let typedef = self.points(&[format!("btf_trace_{name}")]).pop()?;
+        let typedef = self.attach_targets(&[format!("btf_trace_{name}")]).pop()?;
         let function = self.by_id(self.unqualified(typedef.id)?.size_or_type)?;
         // The first is the kernel's own.
         (function.items.len() / 8).checked_sub(1)
@@ -143,13 +143,20 @@ impl<'a> Btf<'a> {
         Some(self.bit_offset(path)? / 8)
     }
 
+    /// The names and values of an enum.
+    pub fn constants(&self, enumeration: &str) -> impl Iterator<Item = (&'a [u8], u32)> {
+        let items = self.find(kind::ENUM, enumeration).map_or(&[][..], |found| found.items);
+        let pairs = items.chunks_exact(8).map(bytemuck::pod_read_unaligned::<[u32; 2]>);
+        pairs.map(|[name, value]| (self.string(name), value))
+    }
+
     pub fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
-        let mut pairs = self
-            .find(kind::ENUM, enumeration)?
-            .items
-            .chunks_exact(8)
-            .map(bytemuck::pod_read_unaligned::<[u32; 2]>);
-        pairs.find(|[found, _]| self.string(*found) == name.as_bytes()).map(|[_, value]| value)
+        self.constants(enumeration).find(|it| it.0 == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// Whether anything at all has this name.
+    pub fn has_name(&self, name: &str) -> bool {
+        memchr::memmem::find(self.strings, format!("\0{name}\0").as_bytes()).is_some()
     }
 
     pub fn per_cpu_offset(&self, variable: &str) -> Option<u32> {
@@ -164,8 +171,8 @@ impl<'a> Btf<'a> {
             return None;
         }
         let has_bitfields = holder.info >> 31 != 0;
-        holder.triples().find_map(|[member_name, id, place]| {
-            let offset = if has_bitfields { place & 0xff_ffff } else { place };
+        holder.triples().find_map(|[member_name, id, bits]| {
+            let offset = if has_bitfields { bits & 0xff_ffff } else { bits };
             match self.string(member_name) {
                 b"" => {
                     let (inner, member) = self.member(self.unqualified(id)?, name, nesting + 1)?;
@@ -199,18 +206,18 @@ impl<'a> Btf<'a> {
     }
 }
 
-/// A place that a probe can attach to.
-pub struct Point {
+/// A kernel function, or a tracepoint's typedef, that a probe can attach to.
+pub struct AttachTarget {
     id: u32,
     kind: u32,
-    name: String,
+    pub name: String,
 }
 
 /// BTF in which these have the kernel's numbers, and all else is blank. It is all that aya needs to
 /// attach, and takes it a small part of the time and memory of the kernel's own.
-pub fn with_only(points: &[Point]) -> Vec<u8> {
+pub fn with_only(targets: &[AttachTarget]) -> Vec<u8> {
     let (mut types, mut strings) = (Vec::new(), vec![0]);
-    for Point { id, kind, name } in points {
+    for AttachTarget { id, kind, name } in targets {
         types.resize(*id as usize - 1, [0, kind::PTR << 24, 0]);
         types.push([strings.len() as u32, kind << 24, 0]);
         strings.extend(name.bytes().chain([0]));
@@ -247,6 +254,7 @@ mod tests {
         assert_eq!(btf.offset("outer.a"), Some(0));
         assert_eq!(btf.size_of("outer"), Some(12));
         assert_eq!(btf.offset("outer.c"), None);
+        assert!(btf.has_name("outer") && !btf.has_name("out"));
     }
 
     #[test]

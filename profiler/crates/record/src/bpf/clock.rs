@@ -1,9 +1,8 @@
 //! The sampling clock: a `cpu-clock` event on each CPU, which needs no PMU.
 
-use super::perf;
-use super::perf::control;
-use super::requirements;
+use super::perf::{self, control};
 use anyhow::{Context, Result, ensure};
+use hotwait_sys::procfs::sysctl;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 use perf_event_open_sys::ioctls;
 use std::collections::BTreeMap;
@@ -26,7 +25,7 @@ impl Clock {
 
     /// Opens the events, stopped, with the program that they run.
     pub(super) fn open(frequency: u32, program: BorrowedFd) -> Result<Self> {
-        let limit = requirements::sysctl("perf_event_max_sample_rate").unwrap_or(i64::MAX);
+        let limit = sysctl("perf_event_max_sample_rate").unwrap_or(i64::MAX);
         ensure!(
             i64::from(frequency) <= limit,
             "the kernel drops samples above {limit} Hz (kernel.perf_event_max_sample_rate)\n  \

@@ -1,10 +1,6 @@
 //! Finding out what the running kernel can do. Its version says little, as distributions backport.
 
-use super::bpf_descriptor;
 use super::btf::Btf;
-use super::multi::BPF_TRACE_UPROBE_MULTI;
-use super::perf::BPF_LINK_CREATE;
-use std::os::fd::AsRawFd;
 
 /// The helpers that the probes call and that are newer than BTF itself, with their numbers.
 const HELPERS: [(&str, u32); 17] = [
@@ -48,30 +44,6 @@ pub fn missing(btf: &Btf) -> Vec<String> {
         .collect()
 }
 
-/// Whether a `uprobe_multi` link sees every thread of its process; at first it saw only one. The fix
-/// also had the kernel refuse a negative pid before it looks at the path. Nothing gets attached, as
-/// the path is a folder's.
-pub fn has_uprobe_multi_for_processes() -> bool {
-    const BPF_PROG_LOAD: libc::c_long = 5;
-    const BPF_PROG_TYPE_KPROBE: u64 = 2;
-    const RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
-    let (code, attach_type) = (RETURN_ZERO, u64::from(BPF_TRACE_UPROBE_MULTI));
-    let mut load = [0; 9];
-    load[0] = BPF_PROG_TYPE_KPROBE | (code.len() as u64) << 32;
-    (load[1], load[2]) = (code.as_ptr() as u64, c"Dual MIT/GPL".as_ptr() as u64);
-    load[8] = attach_type << 32;
-    // SAFETY: that is the layout of the call, and all that it points to outlives it.
-    let Ok(program) = (unsafe { bpf_descriptor(BPF_PROG_LOAD, load) }) else { return false };
-    let offsets = [0u64];
-    let refusal = |pid: u32| {
-        let (path, offsets) = (c"/".as_ptr() as u64, offsets.as_ptr() as u64);
-        let call = [program.as_raw_fd() as u64, attach_type, path, offsets, 0, 0, 1, pid.into()];
-        // SAFETY: the same.
-        unsafe { bpf_descriptor(BPF_LINK_CREATE, call) }.err()?.raw_os_error()
-    };
-    refusal(std::process::id()) == Some(libc::EBADF) && refusal(u32::MAX) == Some(libc::EINVAL)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -81,7 +53,7 @@ mod tests {
         const CALL: u8 = 0x85;
         /// Linux 5.5's last, and that release brought the tracepoints with BTF.
         const NEWEST_IN_ALL: u32 = 115;
-        let object = aya_obj::Object::parse(crate::bpf::load::OBJECT).unwrap();
+        let object = aya_obj::Object::parse(crate::bpf::object::OBJECT).unwrap();
         let instructions = object.functions.values().flat_map(|it| &it.instructions);
         let called = instructions.filter(|it| it.code == CALL && it.src_reg() == 0);
         let newer: Vec<_> =

@@ -1,81 +1,117 @@
 //! Which probe goes where on this kernel, and putting it there.
 
-use super::btf;
-use super::btf::{Btf, Point};
-use super::load::{Plan, explain};
-use super::{features, uprobes};
+use super::btf::{self, AttachTarget};
+use super::config::Plan;
+use super::errors::explain;
+use super::{multi, uprobes};
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::programs::{Program, ProgramError};
 use hotwait_common::settings::{ABSENT, Offsets};
 use std::sync::Mutex;
 
-const RESUME_KPROBE: &str = "resume_kprobe";
-const MMAP_FENTRY: &str = "code_is_mapped";
-/// Second choice: on older kernels it fires at every page fault.
-const MMAP_TRACEPOINT: (&str, &str) = ("mappings_locked", "mmap_lock_acquire_returned");
 const MAX_LOADING_THREADS: usize = 4;
 
+#[derive(Clone, Copy)]
+enum Target {
+    Tracepoint(&'static str),
+    Function(&'static str),
+    Iterator(&'static str),
+    /// A perf event, a kprobe or a uprobe, of which BTF says nothing.
+    Other,
+}
+
+impl Target {
+    fn btf_name(self) -> Option<String> {
+        match self {
+            Self::Tracepoint(name) => Some(format!("btf_trace_{name}")),
+            Self::Function(name) => Some(name.to_owned()),
+            Self::Iterator(name) => Some(format!("bpf_iter_{name}")),
+            Self::Other => None,
+        }
+    }
+}
+
+/// What decides whether a probe is needed.
+struct Conditions<'a> {
+    plan: &'a Plan,
+    has_cgroups: bool,
+    has_sched_exit: bool,
+    has_multi: bool,
+}
+
+/// A probe's name, its target, and whether it is needed.
+type Hook = (&'static str, Target, fn(&Conditions) -> bool);
+
+const RESUME_KPROBE: &str = "resume_kprobe";
+const SCHED_EXIT: Target = Target::Tracepoint("sched_exit_tp");
+const MMAP_FENTRY: &str = "code_is_mapped";
+/// Second choice: on older kernels it fires at every page fault.
+const MMAP_TRACEPOINT: (&str, Target) =
+    ("mappings_locked", Target::Tracepoint("mmap_lock_acquire_returned"));
+
+/// In the order in which they are attached. Entries must be removed from the moment that they can be made.
+const HOOKS: &[Hook] = &[
+    ("task_is_freed", Target::Tracepoint("sched_process_free"), |_| true),
+    ("task_forks", Target::Tracepoint("sched_process_fork"), |_| true),
+    ("task_execs", Target::Tracepoint("sched_process_exec"), |_| true),
+    ("task_exits", Target::Tracepoint("sched_process_exit"), |_| true),
+    (MMAP_FENTRY, Target::Function("perf_event_mmap"), |_| true),
+    ("task_changes_cgroup", Target::Tracepoint("cgroup_attach_task"), |it| it.has_cgroups),
+    ("task_is_renamed", Target::Tracepoint("task_rename"), |it| !it.plan.names().is_empty()),
+    ("task_migrates", Target::Tracepoint("sched_migrate_task"), |it| it.plan.records_waits),
+    ("resume", SCHED_EXIT, |it| it.plan.records_waits && it.has_sched_exit),
+    (RESUME_KPROBE, Target::Other, |it| it.plan.records_waits && !it.has_sched_exit),
+    ("waking", Target::Tracepoint("sched_waking"), |it| it.plan.records_waits),
+    ("switch", Target::Tracepoint("sched_switch"), |it| it.plan.records_waits),
+    ("clock", Target::Other, |it| it.plan.frequency.is_some()),
+    ("overflow", Target::Other, |it| it.plan.has_counters()),
+    (uprobes::PROGRAM, Target::Other, |it| it.plan.has_uprobes() && !it.has_multi),
+    ("sweep", Target::Iterator("task"), |_| true),
+];
+
+/// What the kernel's BTF calls the targets of all probes.
+pub fn btf_names() -> Vec<String> {
+    let targets = HOOKS.iter().map(|(_, target, _)| *target).chain([MMAP_TRACEPOINT.1]);
+    targets.filter_map(Target::btf_name).collect()
+}
+
+/// The probes of one recording.
 pub struct Hooks {
-    /// Each probe and its place, in the order in which they are attached.
-    places: Vec<(&'static str, &'static str)>,
-    /// The kernel's numbers for those places.
-    points: Vec<Point>,
-    /// The uprobes' program is not among these, but loaded for links of many places.
+    chosen: Vec<(&'static str, Target)>,
+    in_kernel: &'static [AttachTarget],
+    /// The uprobes' program is not among these, but loaded for `uprobe_multi` links.
     pub has_multi: bool,
 }
 
 impl Hooks {
-    pub fn choose(plan: &Plan, offsets: &Offsets, btf: &Btf) -> Self {
-        // Entries must be removed from the moment that they can be made.
-        let mut places = vec![
-            ("task_is_freed", "sched_process_free"),
-            ("task_forks", "sched_process_fork"),
-            ("task_execs", "sched_process_exec"),
-            ("task_exits", "sched_process_exit"),
-            (MMAP_FENTRY, "perf_event_mmap"),
-        ];
-        places.extend(
-            (offsets.cgroup.task_set != ABSENT)
-                .then_some(("task_changes_cgroup", "cgroup_attach_task")),
-        );
-        places.extend((!plan.names().is_empty()).then_some(("task_is_renamed", "task_rename")));
-        if plan.records_waits {
-            let has_tracepoint = !btf.points(&["btf_trace_sched_exit_tp".to_owned()]).is_empty();
-            places.extend([
-                ("task_migrates", "sched_migrate_task"),
-                if has_tracepoint { ("resume", "sched_exit_tp") } else { (RESUME_KPROBE, "") },
-                ("waking", "sched_waking"),
-                ("switch", "sched_switch"),
-            ]);
-        }
-        places.extend(plan.frequency.map(|_| ("clock", "")));
-        places.extend(plan.has_counters().then_some(("overflow", "")));
-        let has_multi = plan.has_uprobes() && features::has_uprobe_multi_for_processes();
-        places.extend((plan.has_uprobes() && !has_multi).then_some((uprobes::PROGRAM, "")));
-        places.push(("sweep", "task"));
-        let name = |(probe, place): &(&str, &str)| match *probe {
-            MMAP_FENTRY => (*place).to_owned(),
-            "sweep" => format!("bpf_iter_{place}"),
-            _ => format!("btf_trace_{place}"),
+    /// `in_kernel` holds those of [`btf_names`] that this kernel has.
+    pub fn choose(plan: &Plan, offsets: &Offsets, in_kernel: &'static [AttachTarget]) -> Self {
+        let sched_exit = SCHED_EXIT.btf_name();
+        let conditions = Conditions {
+            plan,
+            has_cgroups: offsets.cgroup.task_set != ABSENT,
+            has_sched_exit: in_kernel.iter().any(|it| Some(&it.name) == sched_exit.as_ref()),
+            has_multi: plan.has_uprobes() && multi::is_supported(),
         };
-        let names: Vec<String> = places.iter().chain([&MMAP_TRACEPOINT]).map(name).collect();
-        Self { points: btf.points(&names), places, has_multi }
+        let needed = HOOKS.iter().filter(|(.., is_needed)| is_needed(&conditions));
+        let chosen = needed.map(|(name, target, _)| (*name, *target)).collect();
+        Self { chosen, in_kernel, has_multi: conditions.has_multi }
     }
 
     pub fn attach(&self, bpf: &mut Ebpf) -> Result<()> {
-        let types = aya::Btf::parse(&btf::with_only(&self.points), Default::default())?;
+        let types = aya::Btf::parse(&btf::with_only(self.in_kernel), Default::default())?;
         let mut loaded = self.load_all(bpf, &types);
-        for (name, _) in &self.places {
+        for (name, _) in &self.chosen {
             let index = loaded.iter().position(|(probe, _)| probe == name);
             let was_loaded =
                 loaded.swap_remove(index.with_context(|| format!("no probe is named {name}"))?).1;
             let attached = was_loaded.and_then(|()| attach(bpf, name));
             match *name {
                 MMAP_FENTRY if attached.is_err() => {
-                    let (name, place) = MMAP_TRACEPOINT;
+                    let (name, target) = MMAP_TRACEPOINT;
                     let program = bpf.program_mut(name).context("a probe is missing")?;
-                    load(name, program, place, &types).and_then(|()| attach(bpf, name))?;
+                    load(name, program, target, &types).and_then(|()| attach(bpf, name))?;
                 }
                 RESUME_KPROBE => attached.context(
                     "on this kernel, waits need a kprobe on finish_task_switch (CONFIG_KPROBES); \
@@ -89,7 +125,7 @@ impl Hooks {
 
     /// The verifier takes most of a recording's start, so it works on several probes at once.
     fn load_all(&self, bpf: &mut Ebpf, types: &aya::Btf) -> Vec<(&'static str, Result<()>)> {
-        let index_of = |name| self.places.iter().position(|(probe, _)| *probe == name);
+        let index_of = |name| self.chosen.iter().position(|(probe, _)| *probe == name);
         let mut waiting: Vec<_> = bpf
             .programs_mut()
             .filter_map(|(name, program)| Some((index_of(name)?, program)))
@@ -100,8 +136,8 @@ impl Hooks {
         let next = || waiting.lock().ok()?.pop();
         let work = || {
             while let Some((index, program)) = next() {
-                let (name, place) = self.places[index];
-                let outcome = load(name, program, place, types);
+                let (name, target) = self.chosen[index];
+                let outcome = load(name, program, target, types);
                 if let Ok(mut all) = loaded.lock() {
                     all.push((name, outcome));
                 }
@@ -116,15 +152,15 @@ impl Hooks {
     }
 }
 
-fn load(name: &str, program: &mut Program, place: &str, types: &aya::Btf) -> Result<()> {
+fn load(name: &str, program: &mut Program, target: Target, types: &aya::Btf) -> Result<()> {
     let started = std::time::Instant::now();
-    let outcome = match program {
-        Program::BtfTracePoint(probe) => probe.load(place, types),
-        Program::FEntry(probe) => probe.load(place, types),
-        Program::Iter(probe) => probe.load(place, types),
-        Program::KProbe(probe) => probe.load(),
-        Program::PerfEvent(probe) => probe.load(),
-        Program::UProbe(probe) => probe.load(),
+    let outcome = match (&mut *program, target) {
+        (Program::BtfTracePoint(probe), Target::Tracepoint(name)) => probe.load(name, types),
+        (Program::FEntry(probe), Target::Function(name)) => probe.load(name, types),
+        (Program::Iter(probe), Target::Iterator(name)) => probe.load(name, types),
+        (Program::KProbe(probe), Target::Other) => probe.load(),
+        (Program::PerfEvent(probe), Target::Other) => probe.load(),
+        (Program::UProbe(probe), Target::Other) => probe.load(),
         _ => Err(ProgramError::UnexpectedProgramType),
     };
     log::debug!(
@@ -132,7 +168,7 @@ fn load(name: &str, program: &mut Program, place: &str, types: &aya::Btf) -> Res
         started.elapsed(),
         program.info().ok().and_then(|info| info.verified_instruction_count()).unwrap_or(0)
     );
-    outcome.map_err(|error| refusal(name, error))
+    outcome.map_err(|error| explain_program_error(name, error))
 }
 
 fn attach(bpf: &mut Ebpf, name: &str) -> Result<()> {
@@ -146,10 +182,10 @@ fn attach(bpf: &mut Ebpf, name: &str) -> Result<()> {
         }
         _ => Ok(()),
     };
-    outcome.map_err(|error| refusal(name, error))
+    outcome.map_err(|error| explain_program_error(name, error))
 }
 
-fn refusal(name: &str, error: ProgramError) -> anyhow::Error {
+fn explain_program_error(name: &str, error: ProgramError) -> anyhow::Error {
     let what = format!("the probe `{name}`");
     let ProgramError::LoadError { io_error, verifier_log } = error else {
         return explain(&what, error.into());

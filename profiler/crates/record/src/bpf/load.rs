@@ -1,85 +1,22 @@
 //! Loading the probes' maps and settings, sized for one recording.
 
-use super::btf::Btf;
-use super::counters::Counter;
+use super::config::{Plan, Selection, Unwinding};
+use super::errors::explain;
 use super::hooks::Hooks;
-use super::requirements;
-use super::requirements::{BTF_PATH, PRIVILEGE_CURE};
-use super::uprobes;
-use super::uprobes::Uprobes;
-use anyhow::{Context, Result, anyhow};
+use super::kernel::KernelInfo;
+use super::object::OBJECT;
+use super::uprobes::{self, Uprobes};
+use anyhow::{Context, Result};
 use aya::{Ebpf, EbpfLoader};
 use hotwait_common::frame::MAX_KERNEL_FRAMES;
-use hotwait_common::message::Comm;
 use hotwait_common::settings::{
     Offsets, PROBED_BITS, SCRATCH_SLOTS, SPARE_UPROBE_SLOTS, Settings, scope,
 };
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use hotwait_sys::procfs::sysctl;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::os::fd::AsFd;
-
-#[cfg(target_arch = "aarch64")]
-pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/aarch64.o");
-#[cfg(not(target_arch = "aarch64"))]
-pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Unwinding {
-    /// In the kernel where it can be, else from a copy of the stack
-    Auto,
-    /// Always from copies, in user space
-    User,
-    /// By frame pointers only
-    Fp,
-}
-
-/// Which tasks the probes follow.
-pub enum Selection {
-    Host,
-    Roots(Vec<u32>),
-    /// By its folder's inode number; with a controller of its hierarchy, where that is a v1 one.
-    Cgroup {
-        number: u64,
-        controller: Option<&'static str>,
-    },
-    Names(Vec<Comm>),
-}
-
-/// What the probes are to do.
-pub struct Plan {
-    pub selection: Selection,
-    pub follows_children: bool,
-    pub starts_at_exec: bool,
-    pub frequency: Option<u32>,
-    pub records_waits: bool,
-    pub discards_short_waits: bool,
-    pub unwinding: Unwinding,
-    pub keeps_command_lines: bool,
-    pub counters: Vec<Counter>,
-    pub records_faults: bool,
-    pub allocation_period: Option<u64>,
-    pub times_calls: bool,
-}
-
-impl Plan {
-    pub(super) fn has_counters(&self) -> bool {
-        !self.counters.is_empty() || self.records_faults
-    }
-
-    pub(super) fn has_uprobes(&self) -> bool {
-        self.allocation_period.is_some() || self.times_calls
-    }
-
-    pub(super) fn roots(&self) -> &[u32] {
-        if let Selection::Roots(pids) = &self.selection { pids } else { &[] }
-    }
-
-    pub(super) fn names(&self) -> &[Comm] {
-        if let Selection::Names(names) = &self.selection { names } else { &[] }
-    }
-}
 
 pub(super) struct Sizes {
     pub mappings: u32,
@@ -126,10 +63,10 @@ impl Loader {
     /// 30 MB and which nothing needs; for that moment no file can be opened, so it goes without.
     pub fn new() -> Result<Self> {
         if LOADER.with_borrow(Option::is_none) {
-            let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-            setrlimit(Resource::RLIMIT_NOFILE, 0, hard)?;
+            let limits = getrlimit(Resource::Nofile);
+            setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..limits })?;
             LOADER.set(Some(EbpfLoader::new()));
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            setrlimit(Resource::Nofile, limits)?;
         }
         Ok(Self(()))
     }
@@ -143,17 +80,13 @@ pub(super) struct Loaded {
 
 impl Loaded {
     pub fn new(_: Loader, plan: &Plan, sizes: &Sizes) -> Result<Self> {
-        let unreadable = || format!("can't read the kernel's BTF at {BTF_PATH}");
-        let data = std::fs::read(BTF_PATH).with_context(unreadable)?;
-        let btf = Btf::parse(&data).with_context(unreadable)?;
+        let kernel = KernelInfo::get()?;
         let controller = match &plan.selection {
             Selection::Cgroup { controller, .. } => *controller,
             _ => None,
         };
-        let offsets = super::offsets::find(&btf, controller)?;
-        let hooks = Hooks::choose(plan, &offsets, &btf);
-        drop(btf);
-        drop(data);
+        let offsets = kernel.offsets(controller)?;
+        let hooks = Hooks::choose(plan, &offsets, &kernel.attach_targets);
         let settings = settings(plan, sizes);
         // At level 0 the verifier removes the diagnostics as dead code.
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
@@ -213,7 +146,7 @@ impl Loaded {
 
 fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
     let most = MAX_KERNEL_FRAMES as i64;
-    let kernel_frames = requirements::sysctl("perf_event_max_stack").unwrap_or(most).clamp(1, most);
+    let kernel_frames = sysctl("perf_event_max_stack").unwrap_or(most).clamp(1, most);
     Settings {
         hash_seed: RandomState::new().hash_one(0),
         scope: match plan.selection {
@@ -237,20 +170,4 @@ fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
         signature_bits: !((&raw const most).addr().next_power_of_two() as u64 - 1),
         cpus: sizes.cpus.into(),
     }
-}
-
-/// Names the cure for a failed BPF call. Details, which may hold a verifier's log, show under `-v`.
-pub(super) fn explain(what: &str, error: anyhow::Error) -> anyhow::Error {
-    log::debug!("{error:#}");
-    let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
-    let reason = cause.map_or_else(|| error.root_cause().to_string(), io::Error::to_string);
-    let cure = match cause.and_then(io::Error::raw_os_error) {
-        Some(libc::EPERM) => format!(
-            "CAP_BPF and CAP_PERFMON must be the host's, not a user namespace's, and neither \
-             seccomp nor kernel lockdown may forbid bpf(2). {PRIVILEGE_CURE}"
-        ),
-        Some(libc::ENOMEM) => "Free some memory, or raise this cgroup's limit.".to_owned(),
-        _ => "Run again with -v for the verifier's log, and report it with `uname -r`.".to_owned(),
-    };
-    anyhow!("the kernel refused {what}: {}\n  {cure}", reason.lines().next().unwrap_or_default())
 }

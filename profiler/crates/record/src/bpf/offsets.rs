@@ -11,24 +11,20 @@ use hotwait_common::settings::{
 const MMAP_LOCK_CGROUP_PATH: &str =
     "trace_event_raw_mmap_lock_acquire_returned.__data_loc_memcg_path";
 
-/// `controller` is one of the v1 hierarchy that holds the target's cgroup.
-pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
-    let lacks = |what: &str| {
-        format!(
-            "this kernel's BTF has no `{what}`, which the probes read\n  \
-             Use a newer hotwait, or report this with the output of `uname -r`."
-        )
-    };
+pub(super) fn lacks(what: &str) -> String {
+    format!(
+        "this kernel's BTF has no `{what}`, which the probes read\n  \
+         Use a newer hotwait, or report this with the output of `uname -r`."
+    )
+}
+
+pub fn find(btf: &Btf) -> Result<Offsets> {
     let needed = |path: &str| btf.offset(path).with_context(|| lacks(path));
     let optional = |path: &str| btf.offset(path).unwrap_or(ABSENT);
     let needed_bit = |path: &str| btf.bit_offset(path).with_context(|| lacks(path));
-    let mut cgroup =
-        cgroups(btf).unwrap_or(CgroupOffsets { task_set: ABSENT, ..Zeroable::zeroed() });
-    if let Some(name) = controller {
-        cgroup.target_controller = controller_state(btf, name).with_context(|| lacks(name))?;
-    }
+    let cgroup = cgroups(btf).unwrap_or(CgroupOffsets { task_set: ABSENT, ..Zeroable::zeroed() });
     let task_preempt_count = optional("task_struct.thread_info.preempt.count");
-    let rq_to_preempt_count = way_to_preempt_count(btf);
+    let rq_to_preempt_count = preempt_count_from_run_queue(btf);
     let (task_cfs_rq, cfs_rq_rq) = btf
         .offset("task_struct.se.cfs_rq")
         .zip(btf.offset("cfs_rq.rq"))
@@ -111,11 +107,12 @@ pub fn find(btf: &Btf, controller: Option<&str>) -> Result<Offsets> {
 }
 
 fn cgroups(btf: &Btf) -> Option<CgroupOffsets> {
+    let controllers = Controllers::find(btf);
     Some(CgroupOffsets {
         task_set: btf.offset("task_struct.cgroups")?,
         unified: btf.offset("css_set.dfl_cgrp")?,
         // Every container runtime sets these two, and systemd the second.
-        controllers: ["cpu", "pids"].map(|name| controller_state(btf, name).unwrap_or(ABSENT)),
+        controllers: ["cpu", "pids"].map(|name| controllers.state_offset(name).unwrap_or(ABSENT)),
         target_controller: ABSENT,
         state_cgroup: btf.offset("cgroup_subsys_state.cgroup")?,
         // A cgroup opens with its own state, so that state's parent is the parent cgroup.
@@ -129,10 +126,23 @@ fn cgroups(btf: &Btf) -> Option<CgroupOffsets> {
     })
 }
 
-fn controller_state(btf: &Btf, name: &str) -> Option<u32> {
-    let name = if name == "blkio" { "io" } else { name };
-    let index = btf.constant("cgroup_subsys_id", &format!("{name}_cgrp_id"))?;
-    btf.offset("css_set.subsys")?.checked_add(index.checked_mul(8)?)
+/// Where a `css_set` keeps the state of each cgroup controller, by the controller's name.
+pub(super) struct Controllers(Vec<(Vec<u8>, u32)>);
+
+impl Controllers {
+    pub fn find(btf: &Btf) -> Self {
+        let first = btf.offset("css_set.subsys");
+        let states = btf.constants("cgroup_subsys_id").filter_map(|(constant, index)| {
+            let name = constant.strip_suffix(b"_cgrp_id")?;
+            Some((name.to_vec(), first?.checked_add(index.checked_mul(8)?)?))
+        });
+        Self(states.collect())
+    }
+
+    pub fn state_offset(&self, name: &str) -> Option<u32> {
+        let name = if name == "blkio" { "io" } else { name };
+        self.0.iter().find(|(found, _)| found == name.as_bytes()).map(|(_, offset)| *offset)
+    }
 }
 
 fn quotas(btf: &Btf) -> Option<QuotaOffsets> {
@@ -170,7 +180,7 @@ fn hard_interrupt_bits(btf: &Btf) -> u32 {
 
 /// The preemption count says exactly whether a CPU is in an interrupt. On x86-64 its address is hidden, but
 /// a task points to its CPU's run queue, and per-CPU variables lie at fixed distances.
-fn way_to_preempt_count(btf: &Btf) -> Option<i32> {
+fn preempt_count_from_run_queue(btf: &Btf) -> Option<i32> {
     let count = btf.per_cpu_offset("__preempt_count").or_else(|| {
         btf.per_cpu_offset("pcpu_hot")?.checked_add(btf.offset("pcpu_hot.preempt_count")?)
     })?;

@@ -1,14 +1,12 @@
-//! Opening and steering perf events.
+//! Opening and controlling perf events.
 
-use super::{bpf_descriptor, requirements};
 use anyhow::{Context, Result, anyhow};
-use hotwait_sys::fd::own_descriptor;
+use hotwait_sys::procfs::sysctl;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE, perf_event_attr};
+use rustix::io::Errno;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-
-pub const BPF_LINK_CREATE: libc::c_long = 28;
+use std::os::fd::{AsRawFd, FromRawFd};
 
 pub fn software_event(config: u32) -> perf_event_attr {
     let size = size_of::<perf_event_attr>() as u32;
@@ -29,49 +27,35 @@ pub fn open_for(
     let (leader, flags) = (leader.map_or(-1, File::as_raw_fd), PERF_FLAG_FD_CLOEXEC.into());
     // SAFETY: the attributes state their own size, and the result is a new descriptor.
     unsafe {
-        own_descriptor(perf_event_open_sys::perf_event_open(
-            &mut attributes,
-            task,
-            cpu,
-            leader,
-            flags,
-        ))
+        let result =
+            perf_event_open_sys::perf_event_open(&mut attributes, task, cpu, leader, flags);
+        checked(result).map(|descriptor| File::from_raw_fd(descriptor))
     }
-    .map(File::from)
-}
-
-/// Has the event run a program, which can ask for the cookie, for as long as the result is kept.
-pub fn link(event: &File, program: BorrowedFd, cookie: u64) -> io::Result<OwnedFd> {
-    const BPF_PERF_EVENT: u64 = 41;
-    let descriptors = program.as_raw_fd() as u64 | (event.as_raw_fd() as u64) << 32;
-    // SAFETY: that is the layout of the call, which holds no pointers.
-    unsafe { bpf_descriptor(BPF_LINK_CREATE, [descriptors, BPF_PERF_EVENT, cookie]) }
 }
 
 pub fn control(event: &File, call: unsafe fn(i32, u32) -> i32, argument: u32) -> io::Result<()> {
     // SAFETY: these calls take a perf event and an integer.
-    if unsafe { call(event.as_raw_fd(), argument) } < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
-    }
+    checked(unsafe { call(event.as_raw_fd(), argument) }).map(drop)
 }
 
 /// Has an event write its records into another's ring.
 pub fn share_ring(event: &File, owner: &File) -> io::Result<()> {
+    let (event, owner) = (event.as_raw_fd(), owner.as_raw_fd());
     // SAFETY: the call takes two perf events.
-    let result =
-        unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()) };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    checked(unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(event, owner) }).map(drop)
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// `None` if the CPU has just gone offline.
 pub fn open(attributes: perf_event_attr, cpu: u32) -> Result<Option<File>> {
     match open_for(attributes, -1, cpu as i32, None) {
         Ok(event) => Ok(Some(event)),
-        Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NODEV) => Ok(None),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            let level = requirements::sysctl("perf_event_paranoid").unwrap_or(0);
+            let level = sysctl("perf_event_paranoid").unwrap_or(0);
             Err(anyhow!(
                 "perf_event_open was refused (kernel.perf_event_paranoid is {level}; above 2 it \
                  takes CAP_SYS_ADMIN)\n  Run hotwait with sudo. In a container, CAP_BPF and \

@@ -1,12 +1,13 @@
 //! The attached probes, and the ways in which data passes to and from them.
 
 use super::clock::Clock;
-use super::counters;
+pub use super::config::{Plan, Selection, Unwinding};
+pub use super::load::Loader;
 use super::load::{Loaded, Sizes};
-pub use super::load::{Loader, Plan, Selection, Unwinding};
 use super::rows::Rows;
 use super::shared::{Controls, SharedArray};
 use super::uprobes::Uprobes;
+use super::{counters, syscall};
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
@@ -45,7 +46,7 @@ pub struct SpaceMaps {
 }
 
 /// The values of all [`Counter`]s, summed over the CPUs.
-pub struct Counters([u64; Counter::COUNT]);
+pub struct Counters(pub [u64; Counter::COUNT]);
 
 impl std::ops::Index<Counter> for Counters {
     type Output = u64;
@@ -197,7 +198,8 @@ impl Probes {
         let multi =
             self.uprobes.iter().filter(|it| it.is_multi).map(|it| ("uprobes", it.program.as_fd()));
         for (name, program) in loaded.chain(multi) {
-            let Some((ran_ns, missed)) = run_info(program) else { continue };
+            let Ok(info) = syscall::program_info(program) else { continue };
+            let (ran_ns, missed) = (info.run_time_ns, info.recursion_misses);
             log::trace!("probe {name} has run for {ran_ns} ns, and was skipped {missed} times");
             // A sweep runs in the recorder's own time, and perf events count what they miss.
             if name != "sweep" {
@@ -263,19 +265,4 @@ fn data(map: Option<&Map>) -> Result<&MapData> {
 fn shared<T: NoUninit>(bpf: &Ebpf, name: &str, entries: u32) -> Result<SharedArray<T>> {
     let array = SharedArray::new(data(bpf.map(name))?.fd().as_fd(), entries);
     array.with_context(|| format!("can't map the array {name}"))
-}
-
-/// A program's run time and recursion misses. aya shows only the first.
-fn run_info(program: BorrowedFd) -> Option<(u64, u64)> {
-    use std::os::fd::AsRawFd;
-    const BPF_OBJ_GET_INFO_BY_FD: libc::c_long = 15;
-    // `bpf_prog_info` ends here with `run_time_ns`, `run_cnt` and `recursion_misses`.
-    let mut info = [0u64; 27];
-    let mut call =
-        [program.as_raw_fd() as u64 | (size_of_val(&info) as u64) << 32, &raw mut info as u64];
-    // SAFETY: `call` has the layout of `bpf_attr.info`, and states the buffer's true size.
-    let result = unsafe {
-        libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut call, size_of_val(&call))
-    };
-    (result == 0).then_some((info[24], info[26]))
 }

@@ -3,30 +3,32 @@
 use bytemuck::{NoUninit, Pod};
 use hotwait_common::account::Window;
 use hotwait_common::settings::Control;
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::io;
 use std::marker::PhantomData;
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A descriptor's memory, mapped. The mapping keeps the kernel's object alive.
-pub(super) struct Mapped {
+pub(super) struct Mmap {
     start: *mut u8,
     bytes: usize,
 }
 
-impl Mapped {
+impl Mmap {
     pub fn new(descriptor: BorrowedFd, bytes: usize) -> io::Result<Self> {
-        Self::with(descriptor, bytes, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED)
+        Self::with(descriptor, bytes, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED)
     }
 
-    fn with(descriptor: BorrowedFd, bytes: usize, access: i32, sharing: i32) -> io::Result<Self> {
-        let fd = descriptor.as_raw_fd();
+    fn with(
+        descriptor: BorrowedFd,
+        bytes: usize,
+        access: ProtFlags,
+        sharing: MapFlags,
+    ) -> io::Result<Self> {
         // SAFETY: the kernel picks an unused address.
-        let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, sharing, fd, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
+        let start = unsafe { mmap(std::ptr::null_mut(), bytes, access, sharing, descriptor, 0) }?;
         Ok(Self { start: start.cast(), bytes })
     }
 
@@ -47,23 +49,23 @@ impl Mapped {
 }
 
 // SAFETY: a mapping belongs to the whole process.
-unsafe impl Send for Mapped {}
+unsafe impl Send for Mmap {}
 
-impl Drop for Mapped {
+impl Drop for Mmap {
     fn drop(&mut self) {
         // SAFETY: nothing borrows the mapping any more.
-        unsafe { libc::munmap(self.start.cast(), self.bytes) };
+        let _ = unsafe { munmap(self.start.cast(), self.bytes) };
     }
 }
 
 /// Maps a page of a file without access to it, and unmaps it. Returns where it was.
 pub(super) fn map_briefly(file: BorrowedFd) -> io::Result<u64> {
-    Ok(Mapped::with(file, 1, libc::PROT_NONE, libc::MAP_PRIVATE)?.start.addr() as u64)
+    Ok(Mmap::with(file, 1, ProtFlags::empty(), MapFlags::PRIVATE)?.start.addr() as u64)
 }
 
 /// A BPF array that the recorder writes and the probes only read.
 pub struct SharedArray<T> {
-    memory: Mapped,
+    memory: Mmap,
     entries: PhantomData<T>,
 }
 
@@ -72,7 +74,7 @@ impl<T: NoUninit> SharedArray<T> {
         // The kernel pads entries to eight bytes.
         const { assert!(size_of::<T>().is_multiple_of(8)) };
         Ok(Self {
-            memory: Mapped::new(map, entries as usize * size_of::<T>())?,
+            memory: Mmap::new(map, entries as usize * size_of::<T>())?,
             entries: PhantomData,
         })
     }
@@ -99,11 +101,11 @@ impl<T: Pod> SharedArray<T> {
 }
 
 /// The recorder's side of [`Control`].
-pub struct Controls(Mapped);
+pub struct Controls(Mmap);
 
 impl Controls {
     pub(super) fn new(map: BorrowedFd) -> io::Result<Self> {
-        let controls = Self(Mapped::new(map, size_of::<Control>())?);
+        let controls = Self(Mmap::new(map, size_of::<Control>())?);
         controls.start_at(Window::NOT_STARTED.start_ns);
         controls.stop_at(Window::NOT_STARTED.stop_ns);
         controls.announce_waits_over(u64::MAX);

@@ -1,10 +1,7 @@
 //! Breakpoints in one process's code, which run the probe `instruction`. The kernel removes them when
 //! their descriptors close, so even a recorder that is killed leaves none behind.
 
-use super::bpf_descriptor;
-use super::multi::BPF_TRACE_UPROBE_MULTI;
-use super::perf;
-use super::perf::BPF_LINK_CREATE;
+use super::{perf, syscall};
 use hotwait_common::event::{Site, role};
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::files;
@@ -12,7 +9,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Mutex;
 
@@ -28,7 +25,7 @@ pub type Attached = Vec<OwnedFd>;
 
 pub struct Uprobes {
     pub(super) program: OwnedFd,
-    /// One link takes all of a file's places. Otherwise each is a perf event.
+    /// One link takes all of a file's sites. Otherwise each is a perf event.
     pub(super) is_multi: bool,
 }
 
@@ -41,27 +38,22 @@ impl Uprobes {
         }
         let path = CString::new(files::path_of(file).into_os_string().into_vec())?;
         let mut sites = sites.to_vec();
-        sites.sort_by_key(|(_, site)| turn_of(*site));
+        sites.sort_by_key(|(_, site)| attach_order(*site));
         if self.is_multi {
-            let (offsets, cookies): (Vec<u64>, Vec<u64>) =
-                sites.iter().map(|(offset, site)| (*offset, site.0)).unzip();
-            let head = [self.program.as_raw_fd() as u64, BPF_TRACE_UPROBE_MULTI.into()];
-            let [path, offsets, cookies] =
-                [path.as_ptr() as u64, offsets.as_ptr() as u64, cookies.as_ptr() as u64];
-            let call =
-                [head[0], head[1], path, offsets, 0, cookies, sites.len() as u64, pid.into()];
-            // SAFETY: that is the layout of the call, and all that it points to outlives it.
-            return Ok(vec![unsafe { bpf_descriptor(BPF_LINK_CREATE, call) }?]);
+            let uprobes = sites.iter().map(|(offset, site)| (*offset, site.0));
+            return Ok(vec![syscall::link_uprobe_multi(
+                self.program.as_fd(),
+                &path,
+                pid,
+                uprobes,
+            )?]);
         }
         let type_ = fs::read_to_string(PMU_TYPE)?.trim().parse().map_err(io::Error::other)?;
         let attach = |(offset, site): (u64, Site)| {
             let mut attributes = perf_event_attr { type_, ..perf::software_event(0) };
             (attributes.config1, attributes.config2) = (path.as_ptr() as u64, offset);
-            perf::link(
-                &perf::open_for(attributes, pid as i32, -1, None)?,
-                self.program.as_fd(),
-                site.0,
-            )
+            let event = perf::open_for(attributes, pid as i32, -1, None)?;
+            syscall::link_perf_event(self.program.as_fd(), event.as_fd(), site.0)
         };
         sites.into_iter().map(attach).collect()
     }
@@ -72,26 +64,27 @@ impl Uprobes {
         if self.is_multi {
             urgent.append(&mut others);
         }
-        [urgent, others].into_iter().for_each(remove_at_once);
+        [urgent, others].into_iter().for_each(remove_in_parallel);
     }
 
-    /// What a breakpoint costs outside its program, on an instruction of each class. `place_of` gives
+    /// What a breakpoint costs outside its program, on an instruction of each class. `offset_of` gives
     /// the offset in `file` of an address of this process.
     pub fn measure(
         &self,
         file: &File,
-        place_of: impl Fn(u64) -> io::Result<u64>,
+        offset_of: impl Fn(u64) -> io::Result<u64>,
     ) -> io::Result<(Vec<u64>, Attached)> {
-        let site =
-            |subject: &extern "C" fn()| Ok((place_of(*subject as usize as u64)?, Site::default()));
-        let sites = SUBJECTS.iter().map(site).collect::<io::Result<Vec<_>>>()?;
-        let bare_ns = SUBJECTS.map(typical_ns);
+        let site = |function: &extern "C" fn()| {
+            Ok((offset_of(*function as usize as u64)?, Site::default()))
+        };
+        let sites = CALIBRATION_FUNCTIONS.iter().map(site).collect::<io::Result<Vec<_>>>()?;
+        let bare_ns = CALIBRATION_FUNCTIONS.map(median_call_ns);
         let attached = self.attach(std::process::id(), file, &sites)?;
         Ok((
-            SUBJECTS
+            CALIBRATION_FUNCTIONS
                 .into_iter()
                 .zip(bare_ns)
-                .map(|(it, bare_ns)| typical_ns(it).saturating_sub(bare_ns))
+                .map(|(it, bare_ns)| median_call_ns(it).saturating_sub(bare_ns))
                 .collect(),
             attached,
         ))
@@ -100,7 +93,7 @@ impl Uprobes {
 
 /// The process runs while its probes go in one by one. So ends come first: no call is seen to start that
 /// could not be seen to end, and no block is seen whose release could not be.
-fn turn_of(site: Site) -> u8 {
+fn attach_order(site: Site) -> u8 {
     let ends = site.has_any(Site::ENDS_ALLOCATION.and(Site::ENDS_CALL).and(Site::FOLLOWS_CALL));
     match site.role() {
         role::NONE if site.timer().is_none() => 0,
@@ -114,7 +107,7 @@ fn turn_of(site: Site) -> u8 {
 }
 
 /// Each is mostly waiting, so many are begun at once.
-fn remove_at_once(attached: Attached) {
+fn remove_in_parallel(attached: Attached) {
     let threads = attached.len().min(MAX_REMOVING_THREADS);
     let rest = Mutex::new(attached.into_iter());
     let remove = || std::iter::from_fn(|| rest.lock().ok()?.next()).for_each(drop);
@@ -124,11 +117,11 @@ fn remove_at_once(attached: Attached) {
     });
 }
 
-fn typical_ns(subject: extern "C" fn()) -> u64 {
+fn median_call_ns(function: extern "C" fn()) -> u64 {
     const CALLS_IN_ROUND: u64 = 8;
     let mut rounds = [0; 41].map(|_| {
         let started_ns = now_ns();
-        (0..CALLS_IN_ROUND).for_each(|_| std::hint::black_box(subject)());
+        (0..CALLS_IN_ROUND).for_each(|_| std::hint::black_box(function)());
         (now_ns() - started_ns) / CALLS_IN_ROUND
     });
     rounds.sort_unstable();
@@ -136,21 +129,21 @@ fn typical_ns(subject: extern "C" fn()) -> u64 {
 }
 
 /// Functions that open with an instruction of each [`hotwait_binary::elf::code::Class`], in order.
-macro_rules! subjects {
+macro_rules! calibration_functions {
     ($($code:literal),*) => {
         [$({
             // SAFETY: it returns, and changes no register that its caller needs.
             #[unsafe(naked)]
-            extern "C" fn subject() {
+            extern "C" fn function() {
                 std::arch::naked_asm!($code, "ret")
             }
-            subject
+            function
         }),*]
     };
 }
 
 #[cfg(target_arch = "x86_64")]
-const SUBJECTS: [extern "C" fn(); 6] = subjects![
+const CALIBRATION_FUNCTIONS: [extern "C" fn(); 6] = calibration_functions![
     "jmp 2f; 2:",
     "",
     "push rbp; pop rbp",
@@ -159,7 +152,7 @@ const SUBJECTS: [extern "C" fn(); 6] = subjects![
     "xor eax, eax"
 ];
 #[cfg(not(target_arch = "x86_64"))]
-const SUBJECTS: [extern "C" fn(); 6] = subjects![
+const CALIBRATION_FUNCTIONS: [extern "C" fn(); 6] = calibration_functions![
     "b 2f; 2:",
     "",
     "stp x29, x30, [sp, -16]!; add sp, sp, 16",

@@ -23,12 +23,7 @@ use moved::{Candidate, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
-#[derive(Debug)]
-pub enum Change {
-    Fork { parent: u32 },
-    Exec,
-    Map(Region),
-}
+pub use crate::bpf::sideband::Change;
 
 /// A process's layout now, and the time of its last change.
 pub type Current = (u64, Rc<Layout>);

@@ -4,10 +4,12 @@
 //! follows from the final one, and is then renamed. So a second writer finds the lock under one name
 //! or the other, if it looks in that order.
 
-use super::{is_deleted, path_of, sudo_user};
+use super::open::{open_path_nofollow, path_of};
+use super::status::is_deleted;
+use crate::users::{effective_uid, sudo_user};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hotwait_text::quoted;
-use nix::unistd::{Uid, geteuid};
+use rustix::fs::{major, minor};
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -44,9 +46,9 @@ impl NewFile {
         let file = file.with_context(|| in_use(path))?;
         let new = Self { file, path: path.into(), temporary: Some(temporary) };
         ensure!(!is_being_written(path), in_use(path));
-        if let Some((user, group)) = sudo_user() {
+        if let Some(user) = sudo_user() {
             // Some file systems have no owners to change.
-            let _ = fchown(&new.file, Some(user.as_raw()), Some(group.as_raw()));
+            let _ = fchown(&new.file, Some(user.uid), Some(user.gid));
         }
         Ok(new)
     }
@@ -101,7 +103,7 @@ impl Claim {
 }
 
 fn cannot_write(path: &Path) -> String {
-    format!("can't write {}; choose another place with -o", quoted(path))
+    format!("can't write {}; choose another path with -o", quoted(path))
 }
 
 fn in_use(path: &Path) -> String {
@@ -144,17 +146,13 @@ fn create_locked(path: &Path) -> Result<Option<File>> {
     Ok(None)
 }
 
-fn handle_of_name(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path)
-}
-
 /// NFS gives an exclusive lock only to a writer.
 fn open_existing(path: &Path, for_writing: bool) -> io::Result<File> {
-    let handle = handle_of_name(path)?;
-    if !handle.metadata()?.is_file() {
+    let path_fd = open_path_nofollow(path)?;
+    if !path_fd.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    OpenOptions::new().read(true).write(for_writing).open(path_of(&handle))
+    OpenOptions::new().read(true).write(for_writing).open(path_of(&path_fd))
 }
 
 fn is_being_written(path: &Path) -> bool {
@@ -163,7 +161,7 @@ fn is_being_written(path: &Path) -> bool {
     }
     // Another user's file can't be opened, and yet could be replaced.
     path.symlink_metadata().is_ok_and(|found| {
-        let (major, minor) = (libc::major(found.dev()), libc::minor(found.dev()));
+        let (major, minor) = (major(found.dev()), minor(found.dev()));
         let identity = format!(" {major:02x}:{minor:02x}:{} ", found.ino());
         let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
         locks.lines().any(|line| line.contains("FLOCK") && line.contains(&identity))
@@ -172,13 +170,13 @@ fn is_being_written(path: &Path) -> bool {
 
 /// A device or a FIFO. Whoever owns one reads what goes into it.
 fn open_stream(path: &Path) -> io::Result<File> {
-    let handle = handle_of_name(path)?;
-    let found = handle.metadata()?;
-    let owner = Uid::from_raw(found.uid());
+    let path_fd = open_path_nofollow(path)?;
+    let found = path_fd.metadata()?;
+    let owner = found.uid();
     let is_ours =
-        owner.is_root() || owner == geteuid() || sudo_user().is_some_and(|(user, _)| user == owner);
+        owner == 0 || owner == effective_uid() || sudo_user().is_some_and(|user| user.uid == owner);
     if !is_ours || found.is_file() || found.is_symlink() {
         return Err(io::Error::other("it is another user's"));
     }
-    OpenOptions::new().write(true).open(path_of(&handle))
+    OpenOptions::new().write(true).open(path_of(&path_fd))
 }

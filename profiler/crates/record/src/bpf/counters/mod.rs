@@ -5,8 +5,8 @@ mod sysfs;
 
 pub use names::{Event, Family};
 
-use super::perf;
-use super::shared::Mapped;
+use super::shared::Mmap;
+use super::{perf, syscall};
 use anyhow::{Context, Result, anyhow};
 use hotwait_common::event::source;
 use hotwait_sys::memory::page_bytes;
@@ -38,11 +38,11 @@ impl Counter {
 
     /// Says why it can't be sampled on any CPU, if it can't.
     pub fn check(&self) -> Result<()> {
-        let (name, mut refusal) = (&self.name, None);
+        let (name, mut last_error) = (&self.name, None);
         for cpu in perf::online_cpus()? {
             match self.open(-1, cpu as i32, None) {
                 Ok(_) => return Ok(()),
-                Err(error) => refusal = Some(error),
+                Err(error) => last_error = Some(error),
             }
         }
         Err(if self.event.family != Family::Software && !has_pmu() {
@@ -51,7 +51,7 @@ impl Counter {
                  Clock sampling needs none: leave out --counter. `hotwait counters` lists what works here."
             )
         } else {
-            let why = refusal.map_or(String::new(), |error| format!(" ({error})"));
+            let why = last_error.map_or(String::new(), |error| format!(" ({error})"));
             anyhow!(
                 "this machine's PMU can't sample `{name}`{why}\n  `hotwait counters` lists what works here."
             )
@@ -108,11 +108,11 @@ pub fn fit_together(counters: &[Counter]) -> bool {
     in_hardware.map(|it| it.open(-1, cpu, Some(&leader))).collect::<io::Result<Vec<_>>>().is_ok()
 }
 
-struct Opened {
+struct CpuEvent {
     event: File,
     _link: OwnedFd,
     /// The probe takes every sample, so all that comes here is word that the kernel has throttled it.
-    ring: Option<Mapped>,
+    ring: Option<Mmap>,
 }
 
 /// What a counter has come to, on all CPUs and for all tasks.
@@ -129,7 +129,7 @@ pub struct Reading {
 pub struct Sampled {
     pub counter: Counter,
     pub source: u32,
-    opened: Vec<Opened>,
+    opened: Vec<CpuEvent>,
     cpus_without: u64,
 }
 
@@ -166,14 +166,18 @@ impl Counters {
                 sampled.cpus_without += 1;
                 continue;
             };
-            let link = perf::link(&event, self.program.as_fd(), sampled.source.into());
+            let link = syscall::link_perf_event(
+                self.program.as_fd(),
+                event.as_fd(),
+                sampled.source.into(),
+            );
             let _link = link
                 .with_context(|| format!("can't attach the probe of `{}`", sampled.counter.name))?;
             if !is_stopped {
                 perf::control(&event, ioctls::ENABLE, 0).context("can't start a counter")?;
             }
-            let ring = Mapped::new(event.as_fd(), 2 * page_bytes()).ok();
-            sampled.opened.push(Opened { event, _link, ring });
+            let ring = Mmap::new(event.as_fd(), 2 * page_bytes()).ok();
+            sampled.opened.push(CpuEvent { event, _link, ring });
         }
         Ok(())
     }
@@ -189,14 +193,14 @@ impl Counters {
 impl Sampled {
     pub fn read(&self) -> Reading {
         let mut sum = Reading { cpus_without: self.cpus_without, ..Reading::default() };
-        for Opened { event, ring, .. } in &self.opened {
+        for CpuEvent { event, ring, .. } in &self.opened {
             let mut words = [0u64; 3];
             // One whose CPU has gone offline adds nothing.
             let _ = (&*event).read_exact(bytemuck::cast_slice_mut(&mut words));
             sum.count += words[0];
             sum.enabled_ns += words[1];
             sum.running_ns += words[2];
-            let head = |ring: &Mapped| {
+            let head = |ring: &Mmap| {
                 ring.word(offset_of!(abi::perf_event_mmap_page, data_head)).load(Ordering::Acquire)
             };
             sum.is_throttled |= ring.as_ref().is_some_and(|ring| head(ring) != 0);

@@ -1,6 +1,6 @@
 //! What counters are called: perf's generic and cache events, the PMU's own, and raw codes.
 
-use super::sysfs;
+use super::sysfs::{self, Code};
 use perf_event_open_sys::bindings::{
     PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE,
 };
@@ -10,7 +10,7 @@ use std::path::Path;
 pub type Periods = [u64; 3];
 const EVERY_CYCLE: Periods = [20_000_003, 2_000_003, 200_003];
 const FREQUENT: Periods = [5_000_011, 500_009, 50_021];
-const SELDOM: Periods = [1_000_003, 100_003, 10_007];
+const OCCASIONAL: Periods = [1_000_003, 100_003, 10_007];
 const NANOSECONDS: Periods = [100_000_007, 10_000_019, 1_000_003];
 const FAULTS: Periods = [101, 11, 1];
 const RARE: Periods = [11, 1, 1];
@@ -19,11 +19,11 @@ const RARE: Periods = [11, 1, 1];
 const HARDWARE: [(&[&str], Periods); 10] = [
     (&["cycles", "cpu-cycles"], EVERY_CYCLE),
     (&["instructions"], EVERY_CYCLE),
-    (&["cache-references"], SELDOM),
-    (&["cache-misses"], SELDOM),
+    (&["cache-references"], OCCASIONAL),
+    (&["cache-misses"], OCCASIONAL),
     (&["branches", "branch-instructions"], FREQUENT),
-    (&["branch-misses"], SELDOM),
-    (&["bus-cycles"], SELDOM),
+    (&["branch-misses"], OCCASIONAL),
+    (&["bus-cycles"], OCCASIONAL),
     (&["stalled-cycles-frontend", "idle-cycles-frontend"], EVERY_CYCLE),
     (&["stalled-cycles-backend", "idle-cycles-backend"], EVERY_CYCLE),
     (&["ref-cycles"], EVERY_CYCLE),
@@ -55,13 +55,6 @@ pub enum Family {
     Software,
 }
 
-/// What `perf_event_open` is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Code {
-    pub kind: u32,
-    pub configs: [u64; 3],
-}
-
 #[derive(Clone, Debug)]
 pub struct Event {
     pub name: String,
@@ -81,7 +74,7 @@ impl Event {
             let digits = name.strip_prefix('r')?.trim_start_matches("0x");
             let config =
                 u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))?;
-            Some(Self::plain(name, Family::Raw, PERF_TYPE_RAW, config, SELDOM))
+            Some(Self::plain(name, Family::Raw, PERF_TYPE_RAW, config, OCCASIONAL))
         };
         Self::all().into_iter().find(|event| event.name.eq_ignore_ascii_case(listed)).or_else(raw)
     }
@@ -99,7 +92,7 @@ impl Event {
                     let periods = if misses == 0 && name != "LLC" && name != "node" {
                         FREQUENT
                     } else {
-                        SELDOM
+                        OCCASIONAL
                     };
                     let config = cache | operation << 8 | misses << 16;
                     all.push(Self::plain(
@@ -123,7 +116,7 @@ impl Event {
                 name,
                 family: Family::Pmu,
                 codes,
-                periods: if is_constant { EVERY_CYCLE } else { SELDOM },
+                periods: if is_constant { EVERY_CYCLE } else { OCCASIONAL },
             });
         }
         all.extend(generic(Family::Software, PERF_TYPE_SOFTWARE, &SOFTWARE));

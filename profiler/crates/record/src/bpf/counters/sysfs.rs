@@ -1,11 +1,18 @@
 //! The events that the CPUs' own PMUs describe.
 
-use super::names::Code;
+use hotwait_text::decode_os;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 pub const DEVICES: &str = "/sys/bus/event_source/devices";
+
+/// What `perf_event_open` is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Code {
+    pub kind: u32,
+    pub configs: [u64; 3],
+}
 
 /// The others count for a whole package, and can't say which thread was running.
 pub fn core_pmus(devices: &Path) -> Vec<PathBuf> {
@@ -18,10 +25,8 @@ pub fn events(devices: &Path) -> BTreeMap<String, Vec<Code>> {
     let mut events = BTreeMap::<_, Vec<_>>::new();
     for pmu in core_pmus(devices) {
         for entry in fs::read_dir(pmu.join("events")).into_iter().flatten().flatten() {
-            if let (Ok(name), Some(code)) =
-                (entry.file_name().into_string(), code(&pmu, &entry.path()))
-            {
-                events.entry(name).or_default().push(code);
+            if let Some(code) = code(&pmu, &entry.path()) {
+                events.entry(decode_os(&entry.file_name()).into_owned()).or_default().push(code);
             }
         }
     }

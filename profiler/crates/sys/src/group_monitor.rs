@@ -3,44 +3,46 @@
 //!
 //! Nothing in a signal says which it is. So a small child process stays in the group with the same
 //! signals blocked: whatever it gets was not meant for hotwait alone. The kernel signals a group's
-//! newest members first, so the witness has a signal by the time that hotwait does.
+//! newest members first, so this monitor has a signal by the time that hotwait does.
 
+use crate::fd::checked_pid;
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::{SignalFd, siginfo};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
-use nix::unistd::{ForkResult, Pid, fork};
+use nix::unistd::{ForkResult, fork};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid,
+};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A signal's number, its code and its sender.
-pub type Sighting = [u32; 3];
-const END_OF_ANSWER: Sighting = [0; 3];
+pub type SignalId = [u32; 3];
+const END_OF_ANSWER: SignalId = [0; 3];
 
-pub fn sighting(signal: &siginfo) -> Sighting {
+pub fn signal_id(signal: &siginfo) -> SignalId {
     [signal.ssi_signo, signal.ssi_code as u32, signal.ssi_pid]
 }
 
-pub struct Witness {
+pub struct GroupMonitor {
     pid: Pid,
     socket: UnixStream,
 }
 
-impl Witness {
+impl GroupMonitor {
     /// The signals of `queue` must be blocked, and no other thread may exist yet.
     pub fn start(queue: &SignalFd) -> Result<Self> {
         let (socket, its_end) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(ANSWER_WITHIN))?;
+        socket.set_read_timeout(Some(ANSWER_TIMEOUT))?;
         // SAFETY: the process has one thread, so the child may do anything.
         if let ForkResult::Parent { child } = unsafe { fork() }.context("can't fork")? {
-            return Ok(Self { pid: child, socket });
+            return Ok(Self { pid: checked_pid(child.as_raw() as u32)?, socket });
         }
         close_all_but([queue.as_raw_fd(), its_end.as_raw_fd()]);
-        let _ = nix::sys::prctl::set_name(c"signal-witness");
+        let _ = rustix::thread::set_name(c"signal-witness");
         let serve = || {
             while answer(queue, &its_end).is_ok() {}
             // SAFETY: this ends the child without running the parent's destructors.
@@ -58,10 +60,10 @@ impl Witness {
     }
 
     /// What it has got since it was last asked. If it is gone, nothing.
-    pub fn ask(&self) -> Vec<Sighting> {
-        let stopped = waitid(Id::Pid(self.pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG);
-        if let Ok(WaitStatus::Stopped(..)) = stopped {
-            let _ = kill(self.pid, Signal::SIGCONT);
+    pub fn take_signals(&self) -> Vec<SignalId> {
+        let stopped = waitid(WaitId::Pid(self.pid), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
+        if stopped.is_ok_and(|status| status.is_some_and(|it| it.stopped())) {
+            let _ = kill_process(self.pid, Signal::CONT);
         }
         let next = || {
             let mut seen = END_OF_ANSWER;
@@ -72,18 +74,18 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for GroupMonitor {
     fn drop(&mut self) {
         // It is not reaped yet, so the number is still its own.
-        let _ = kill(self.pid, Signal::SIGKILL);
-        let _ = waitpid(self.pid, None);
+        let _ = kill_process(self.pid, Signal::KILL);
+        let _ = waitpid(Some(self.pid), WaitOptions::empty());
     }
 }
 
 fn answer(queue: &SignalFd, mut socket: &UnixStream) -> io::Result<()> {
     socket.read_exact(&mut [0])?;
     let pending = std::iter::from_fn(|| queue.read_signal().ok()?);
-    let seen: Vec<Sighting> = pending.map(|it| sighting(&it)).chain([END_OF_ANSWER]).collect();
+    let seen: Vec<SignalId> = pending.map(|it| signal_id(&it)).chain([END_OF_ANSWER]).collect();
     socket.write_all(bytemuck::cast_slice(&seen))
 }
 
@@ -92,7 +94,8 @@ fn close_all_but(kept: [RawFd; 2]) {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|it| !kept.contains(it)) {
-        // SAFETY: their owners are never used or dropped in this process.
+        // SAFETY: their owners are never used or dropped in this process. libc's call, unlike
+        // rustix's, may be given the listing's own descriptor, which is closed by now.
         unsafe { libc::close(descriptor) };
     }
 }
