@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use hotwait_record::process::{Executable, Executables, Layout};
 use hotwait_runtimes::Engine;
-use hotwait_runtimes::jit::{Compiler, ProcessRoot, Published};
+use hotwait_runtimes::jit::{Compiler, ProcessRoot, SymbolFiles};
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::procfs;
 use hotwait_text::{counted, quoted};
@@ -70,13 +70,14 @@ impl Mapped {
 
     fn check_compiler(&self, compiler: &dyn Compiler) -> Result<String> {
         let subject = format!("{} (pid {})", compiler.name(), self.pid);
-        let home = ProcessRoot::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
-        let mut published = Published::of(&home);
-        self.layout.program.jitdump.iter().for_each(|path| published.add_jitdump(path));
-        published.look(&home);
-        match published
+        let process =
+            ProcessRoot::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
+        let mut symbols = SymbolFiles::of(&process);
+        self.layout.program.jitdump.iter().for_each(|path| symbols.add_jitdump(path));
+        symbols.look(&process);
+        match symbols
             .trouble()
-            .or_else(|| compiler.advice(&home.started, published.names_since(now_ns())))
+            .or_else(|| compiler.advice(&process.started, symbols.names_since(now_ns())))
         {
             Some(what) => bail!("{subject} {what}"),
             None => Ok(format!("{subject} has published the names of its code")),

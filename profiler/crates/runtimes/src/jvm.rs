@@ -2,7 +2,8 @@
 //! of the code cache: one at exit, and one for each `Compiler.perfmap` on its attach socket.
 
 use crate::jit::{
-    Channel, Compiler, Leftover, Listing, Method, Names, ProcessRoot, Setting, Started,
+    AttachMode, Compiler, EnvSetting, Invocation, JitSymbol, Method, ProcessRoot, SymbolStatus,
+    TempFile,
 };
 use crate::runtime::{Engine, Runtime};
 use anyhow::{Context, Result, ensure};
@@ -17,14 +18,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// A JDK before 17 lacks the dump, and would refuse to start.
-const SETTINGS: &[Setting] = &[Setting::options(
+const SETTINGS: &[EnvSetting] = &[EnvSetting::options(
     "JAVA_TOOL_OPTIONS",
     "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:+PreserveFramePointer \
      -XX:+DumpPerfMapAtExit -XX:+StartAttachListener",
 )];
 /// The protocol's version, the command, and its three arguments.
 const REQUEST: &[u8] = b"1\0jcmd\0Compiler.perfmap\0\0\0";
-const LISTENS_WITHIN: Duration = Duration::from_secs(3);
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Jvm;
 
@@ -47,59 +48,59 @@ impl Compiler for Jvm {
         "the JVM"
     }
 
-    fn settings(&self) -> &'static [Setting] {
+    fn settings(&self) -> &'static [EnvSetting] {
         SETTINGS
     }
 
-    fn publishes(&self, started: &Started) -> bool {
-        is_on(started, "DumpPerfMapAtExit")
+    fn publishes(&self, invocation: &Invocation) -> bool {
+        is_on(invocation, "DumpPerfMapAtExit")
     }
 
-    fn leftovers(&self, pid: u32) -> Vec<Leftover> {
-        vec![Leftover::File(format!("/tmp/perf-{pid}.map").into())]
+    fn leftovers(&self, pid: u32) -> Vec<TempFile> {
+        vec![TempFile::File(format!("/tmp/perf-{pid}.map").into())]
     }
 
     /// A method's entry reads `TYPE package.Class.method(TYPES)`.
-    fn method(&self, listing: &Listing) -> Option<Method> {
-        let published = &*listing.name;
-        if published == "Interpreter" {
+    fn method(&self, symbol: &JitSymbol) -> Option<Method> {
+        let raw_name = &*symbol.name;
+        if raw_name == "Interpreter" {
             return Some(Method { is_interpreted: true, ..Method::compiled("[Java Interpreter]") });
         }
-        let after_type = published.split_once(' ').map(|(_, rest)| rest);
+        let after_type = raw_name.split_once(' ').map(|(_, rest)| rest);
         match after_type.filter(|rest| rest.split_once('(').is_some_and(|it| it.0.contains('.'))) {
             Some(method) => Some(Method::compiled(method)),
             // The compilers' work space lies in the code cache too, until a method takes its place.
-            None if published.to_ascii_lowercase().contains("buffer") => None,
-            None => Some(Method::compiled(published)),
+            None if raw_name.to_ascii_lowercase().contains("buffer") => None,
+            None => Some(Method::compiled(raw_name)),
         }
     }
 
-    fn advice(&self, started: &Started, names: Names) -> Option<String> {
+    fn advice(&self, invocation: &Invocation, names: SymbolStatus) -> Option<String> {
         let of_names = match names {
-            Names::None => {
+            SymbolStatus::None => {
                 Some("has no names for its methods: record with --jit-attach (JDK 17 and later)")
             }
-            Names::Earlier => Some(
+            SymbolStatus::Earlier => Some(
                 "has an old perf map, whose names may be wrong by now: record with --jit-attach",
             ),
-            Names::Recent => None,
+            SymbolStatus::Recent => None,
         };
-        let of_callers = (!is_on(started, "PreserveFramePointer")).then_some(
+        let of_callers = (!is_on(invocation, "PreserveFramePointer")).then_some(
             "loses the callers of compiled methods: start it with -XX:+PreserveFramePointer",
         );
         let all: Vec<&str> = of_names.into_iter().chain(of_callers).collect();
         (!all.is_empty()).then(|| all.join(". It also "))
     }
 
-    fn channel(&self) -> Channel {
-        Channel::Snapshots
+    fn channel(&self) -> AttachMode {
+        AttachMode::Snapshots
     }
 
-    fn ask(&self, home: &ProcessRoot, may_signal: bool) -> Result<()> {
-        let socket = format!("/tmp/.java_pid{}", home.inner_pid);
+    fn ask(&self, process: &ProcessRoot, may_signal: bool) -> Result<()> {
+        let socket = format!("/tmp/.java_pid{}", process.inner_pid);
         let socket = Path::new(&socket);
-        let mut stream = match home.connect(socket) {
-            Err(_) if may_signal => open_channel(home, socket)?,
+        let mut stream = match process.connect(socket) {
+            Err(_) if may_signal => start_attach_listener(process, socket)?,
             connected => connected?,
         };
         stream.write_all(REQUEST)?;
@@ -111,8 +112,9 @@ impl Compiler for Jvm {
 }
 
 /// Files of options are not read.
-fn is_on(started: &Started, flag: &str) -> bool {
-    let options = started.options(&["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"], &["_JAVA_OPTIONS"]);
+fn is_on(invocation: &Invocation, flag: &str) -> bool {
+    let options =
+        invocation.options(&["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"], &["_JAVA_OPTIONS"]);
     let mut signs =
         options.iter().filter_map(|it| it.strip_prefix(b"-XX:")?.strip_suffix(flag.as_bytes()));
     signs.next_back() == Some(b"+")
@@ -120,23 +122,27 @@ fn is_on(started: &Started, flag: &str) -> bool {
 
 /// It starts to listen on SIGQUIT, if it finds a file that says so. Without a handler that signal
 /// would end it.
-fn open_channel(home: &ProcessRoot, socket: &Path) -> Result<std::os::unix::net::UnixStream> {
-    let is_disabled = is_on(&home.started, "DisableAttachMechanism");
+fn start_attach_listener(
+    process: &ProcessRoot,
+    socket: &Path,
+) -> Result<std::os::unix::net::UnixStream> {
+    let is_disabled = is_on(&process.started, "DisableAttachMechanism");
     ensure!(!is_disabled, "it was started with -XX:+DisableAttachMechanism");
-    let has_handler = || procfs::has_signal(home.pid, "SigCgt", Signal::SIGQUIT).then_some(());
-    soon(has_handler).context("it takes no SIGQUIT, as under -Xrs")?;
-    let folder = home.handle("/tmp")?;
-    let request = files::path_of(&folder).join(format!(".attach_pid{}", home.inner_pid));
+    let has_handler = || procfs::has_signal(process.pid, "SigCgt", Signal::SIGQUIT).then_some(());
+    retry(has_handler).context("it doesn't handle SIGQUIT, as under -Xrs")?;
+    let folder = process.handle("/tmp")?;
+    let request = files::path_of(&folder).join(format!(".attach_pid{}", process.inner_pid));
     let made = File::create_new(&request).context("can't make a file in its /tmp")?;
     // Root's would do as well, unless the process is in a user namespace.
-    let _ = std::os::unix::fs::fchown(made, Some(home.user), None);
-    let is_sent = home.is_alive() && kill(Pid::from_raw(home.pid as i32), Signal::SIGQUIT).is_ok();
-    let stream = is_sent.then(|| soon(|| home.connect(socket).ok()));
+    let _ = std::os::unix::fs::fchown(made, Some(process.user), None);
+    let is_sent =
+        process.is_alive() && kill(Pid::from_raw(process.pid as i32), Signal::SIGQUIT).is_ok();
+    let stream = is_sent.then(|| retry(|| process.connect(socket).ok()));
     let _ = fs::remove_file(request);
     stream.context("it can't be signalled")?.context("it did not open its attach socket")
 }
 
-fn soon<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
+fn retry<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     let mut attempts = std::iter::repeat_with(|| {
         attempt().or_else(|| {
@@ -144,17 +150,17 @@ fn soon<T>(attempt: impl Fn() -> Option<T>) -> Option<T> {
             None
         })
     });
-    attempts.find(|found| found.is_some() || started.elapsed() > LISTENS_WITHIN)?
+    attempts.find(|found| found.is_some() || started.elapsed() > ATTACH_TIMEOUT)?
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jit::listed;
+    use crate::jit::symbol_named;
 
     #[test]
     fn a_method_loses_its_return_type_and_a_stub_nothing() {
-        for (published, name) in [
+        for (raw_name, name) in [
             (
                 "int[] a.b.Shop.find(java.lang.String, int)",
                 Some("a.b.Shop.find(java.lang.String, int)"),
@@ -164,7 +170,7 @@ mod tests {
             ("vtable chunks", Some("vtable chunks")),
             ("C1 temporary CodeBuffer", None),
         ] {
-            assert_eq!(Jvm.method(&listed(published)), name.map(Method::compiled));
+            assert_eq!(Jvm.method(&symbol_named(raw_name)), name.map(Method::compiled));
         }
     }
 }

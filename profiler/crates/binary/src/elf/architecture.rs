@@ -1,6 +1,6 @@
 //! The machines whose programs hotwait can read.
 
-use super::Data;
+use super::reader::Data;
 use anyhow::{Result, bail};
 use object::ReadRef;
 use object::elf::{ELFCLASS32, ELFDATA2MSB, EM_386, EM_AARCH64, EM_ARM, EM_RISCV, EM_X86_64};

@@ -9,10 +9,12 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-/// Of one symbol table, string table or stretch of unwind data.
+/// Of one symbol table, string table or block of unwind data.
 pub const MAX_PART_BYTES: u64 = 1 << 30;
 /// Of all that is kept of one file, but for its DWARF.
 const MAX_BYTES: u64 = 2 << 30;
+
+pub type Data<'a> = &'a Reader<'a>;
 
 pub struct Reader<'a> {
     pub file: &'a File,

@@ -1,8 +1,8 @@
 //! The roots of fibers. A fiber's first function has no caller, only a return address that the fiber's
 //! maker has put there, and unwind data doesn't say so.
 
-use super::analysis;
 use super::eh_frame::Function;
+use super::gaps::gaps;
 use crate::elf::{Architecture, Elf, Exports};
 use hotwait_common::table::{Rule, RuleKind};
 use memchr::memmem;
@@ -64,7 +64,7 @@ pub fn roots<'a>(elf: &'a Elf<'a>, described: &[Function]) -> Vec<(Range<u64>, R
     }
     let mut budget = MAX_SEARCHED_BYTES;
     let described: Vec<_> = described.iter().map(|it| it.addresses.clone()).collect();
-    for gap in analysis::gaps(elf, &described) {
+    for gap in gaps(elf, &described) {
         let Some(left) = budget.checked_sub(gap.end - gap.start) else { continue };
         budget = left;
         let code = elf.bytes(gap.clone()).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! One executable's unwind table.
 
 use super::eh_frame::{CallFrames, Function};
-use super::{analysis, fibers, gaps};
+use super::{analysis, fibers, known};
 use crate::elf::{Elf, Reader};
 use hotwait_common::frame::CodeOffset;
 use hotwait_common::table::{Row, Rule};
@@ -46,7 +46,7 @@ impl Table {
         functions.sort_by_key(|function| function.addresses.start);
         let runtime = from_runtime(&elf);
         add_where_free(&mut functions, runtime.functions);
-        let known = gaps::known_functions(&elf, &mut functions);
+        let known = known::known_functions(&elf, &mut functions);
         add_where_free(&mut functions, known);
         let roots = fibers::roots(&elf, &functions);
         let described: Vec<_> =

@@ -12,10 +12,10 @@ const MAGIC: &[u8] = b"DOTNET_IPC_V1\0";
 const HEADER_BYTES: usize = MAGIC.len() + 6;
 const SUCCESS: [u8; 2] = [0xff, 0];
 
-pub fn connect(home: &ProcessRoot) -> Result<UnixStream> {
-    let folder = home.started.variable("TMPDIR").filter(|it| !it.is_empty());
-    let name = format!("dotnet-diagnostic-{}-{}-socket", home.inner_pid, home.start_ticks);
-    home.connect(&folder.map_or(Path::new("/tmp"), Path::new).join(name))
+pub fn connect(process: &ProcessRoot) -> Result<UnixStream> {
+    let folder = process.started.variable("TMPDIR").filter(|it| !it.is_empty());
+    let name = format!("dotnet-diagnostic-{}-{}-socket", process.inner_pid, process.start_ticks);
+    process.connect(&folder.map_or(Path::new("/tmp"), Path::new).join(name))
 }
 
 /// The answer's payload; `None` for a refusal.

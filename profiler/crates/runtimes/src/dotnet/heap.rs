@@ -22,7 +22,7 @@ const NETTRACE: u32 = 1;
 const GC_KEYWORD: u64 = 1;
 const VERBOSE: u32 = 5;
 /// A runtime opens its socket early in its start, before any managed code runs.
-const STARTS_WITHIN: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(2);
 
 mod id {
@@ -36,13 +36,13 @@ pub struct GcHeap;
 impl Heap for GcHeap {
     fn watch(
         &self,
-        home: &ProcessRoot,
+        process: &ProcessRoot,
         stops: &AtomicBool,
         take: &mut dyn FnMut(u64, HeapEvent),
     ) -> Result<()> {
-        let mut stream = await_socket(home, stops)?;
+        let mut stream = await_socket(process, stops)?;
         let session = diagnostics::command(&mut stream, START_TRACING, &request())?
-            .context("it refused to trace")?;
+            .context("it refused to start an EventPipe session")?;
         stream.set_read_timeout(None)?;
         let has_ended = AtomicBool::new(false);
         std::thread::scope(|scope| {
@@ -51,7 +51,7 @@ impl Heap for GcHeap {
                 while !has_ended.load(Ordering::Relaxed) && !stops.load(Ordering::Relaxed) {
                     std::thread::sleep(10 * PAUSE);
                 }
-                let _ = diagnostics::connect(home)
+                let _ = diagnostics::connect(process)
                     .and_then(|mut it| diagnostics::command(&mut it, STOP_TRACING, &session));
                 let _ = stream.shutdown(Shutdown::Read);
             });
@@ -62,14 +62,14 @@ impl Heap for GcHeap {
     }
 }
 
-fn await_socket(home: &ProcessRoot, stops: &AtomicBool) -> Result<UnixStream> {
+fn await_socket(process: &ProcessRoot, stops: &AtomicBool) -> Result<UnixStream> {
     let started = Instant::now();
     loop {
-        match diagnostics::connect(home) {
+        match diagnostics::connect(process) {
             Err(_)
-                if started.elapsed() < STARTS_WITHIN
+                if started.elapsed() < START_TIMEOUT
                     && !stops.load(Ordering::Relaxed)
-                    && home.is_alive() =>
+                    && process.is_alive() =>
             {
                 std::thread::sleep(PAUSE)
             }

@@ -8,7 +8,8 @@ mod nettrace;
 
 use crate::jit::heap::Heap;
 use crate::jit::{
-    Caller, Channel, Compiler, Leftover, Listing, Method, Names, ProcessRoot, Setting, Started,
+    AttachMode, Caller, Compiler, EnvSetting, Invocation, JitSymbol, Method, ProcessRoot,
+    SymbolStatus, TempFile,
 };
 use crate::runtime::{Engine, Runtime};
 use anyhow::{Result, ensure};
@@ -18,11 +19,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 const PUBLISH: [&str; 2] = ["DOTNET_PerfMapEnabled", "COMPlus_PerfMapEnabled"];
-const SETTINGS: &[Setting] = &[
+const SETTINGS: &[EnvSetting] = &[
     // The zero tells our value from the same one in a script.
-    Setting::unless_set(PUBLISH[0], PUBLISH[1], "02"),
+    EnvSetting::unless_set(PUBLISH[0], PUBLISH[1], "02"),
     // By default .NET 10 lists stubs by the block, and its jitdump ends at the first such block.
-    Setting::unless_set("DOTNET_PerfMapStubGranularity", "COMPlus_PerfMapStubGranularity", "2"),
+    EnvSetting::unless_set("DOTNET_PerfMapStubGranularity", "COMPlus_PerfMapStubGranularity", "2"),
 ];
 
 const ENABLE_PERF_MAP: [u8; 2] = [4, 5];
@@ -69,49 +70,49 @@ impl Compiler for DotNet {
         ".NET"
     }
 
-    fn settings(&self) -> &'static [Setting] {
+    fn settings(&self) -> &'static [EnvSetting] {
         SETTINGS
     }
 
-    fn publishes(&self, started: &Started) -> bool {
-        let values = PUBLISH.iter().filter_map(|name| started.variable(name));
+    fn publishes(&self, invocation: &Invocation) -> bool {
+        let values = PUBLISH.iter().filter_map(|name| invocation.variable(name));
         values.into_iter().find(|value| !value.is_empty()).is_some_and(|value| value != "0")
     }
 
-    fn leftovers(&self, pid: u32) -> Vec<Leftover> {
+    fn leftovers(&self, pid: u32) -> Vec<TempFile> {
         let names =
             [format!("jit-{pid}.dump"), format!("perf-{pid}.map"), format!("perfinfo-{pid}.map")];
-        let files = names.into_iter().map(|name| Leftover::File(Path::new("/tmp").join(name)));
-        files.chain([Leftover::Jitdump]).collect()
+        let files = names.into_iter().map(|name| TempFile::File(Path::new("/tmp").join(name)));
+        files.chain([TempFile::Jitdump]).collect()
     }
 
-    fn method(&self, listing: &Listing) -> Option<Method> {
-        let published = &*listing.name;
-        let Some(parts) = METHOD.captures(published) else {
-            return Some(Method::compiled(published));
+    fn method(&self, symbol: &JitSymbol) -> Option<Method> {
+        let raw_name = &*symbol.name;
+        let Some(parts) = METHOD.captures(raw_name) else {
+            return Some(Method::compiled(raw_name));
         };
         let name = format!("{}.{}", &parts[1], &parts[2]);
-        let caller = match listing.seems_frameless {
-            _ if published.ends_with("OSR]") => Caller::Replaced,
+        let caller = match symbol.seems_frameless {
+            _ if raw_name.ends_with("OSR]") => Caller::Replaced,
             true => Caller::Skipped,
             false => Caller::Shown,
         };
         Some(Method { caller, ..Method::compiled(PREFIXES.replace_all(&name, "")) })
     }
 
-    fn advice(&self, _: &Started, names: Names) -> Option<String> {
+    fn advice(&self, _: &Invocation, names: SymbolStatus) -> Option<String> {
         const NAMES: &str = "has no names for its methods: record with --jit-attach (.NET 8 and \
             later), or start it with DOTNET_PerfMapEnabled=1";
-        (names == Names::None).then(|| NAMES.into())
+        (names == SymbolStatus::None).then(|| NAMES.into())
     }
 
-    fn channel(&self) -> Channel {
-        Channel::Stream
+    fn channel(&self) -> AttachMode {
+        AttachMode::Stream
     }
 
-    fn ask(&self, home: &ProcessRoot, _: bool) -> Result<()> {
+    fn ask(&self, process: &ProcessRoot, _: bool) -> Result<()> {
         let answer = diagnostics::command(
-            &mut diagnostics::connect(home)?,
+            &mut diagnostics::connect(process)?,
             ENABLE_PERF_MAP,
             &BOTH_FILES.to_le_bytes(),
         )?;
@@ -122,9 +123,9 @@ impl Compiler for DotNet {
         Ok(())
     }
 
-    fn release(&self, home: &ProcessRoot) {
+    fn release(&self, process: &ProcessRoot) {
         // It may have ended.
-        let _ = diagnostics::connect(home)
+        let _ = diagnostics::connect(process)
             .and_then(|mut it| diagnostics::command(&mut it, DISABLE_PERF_MAP, &[]));
     }
 
@@ -136,11 +137,11 @@ impl Compiler for DotNet {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jit::listed;
+    use crate::jit::symbol_named;
 
     #[test]
     fn a_method_has_one_name_in_every_tier() {
-        for (published, name) in [
+        for (raw_name, name) in [
             ("int64 [shop] Shop.Cart::Sum(int32[])[OptimizedTier1]", "Shop.Cart.Sum(int32[])"),
             (
                 "instance class [System.Runtime]System.String[] [shop] Cart`1[System.__Canon]::Add(\
@@ -149,7 +150,7 @@ mod tests {
             ),
             ("GenerateResolveStub<Stub>", "GenerateResolveStub<Stub>"),
         ] {
-            assert_eq!(DotNet.method(&listed(published)), Some(Method::compiled(name)));
+            assert_eq!(DotNet.method(&symbol_named(raw_name)), Some(Method::compiled(name)));
         }
     }
 }

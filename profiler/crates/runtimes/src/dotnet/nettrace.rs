@@ -76,7 +76,10 @@ impl Stream {
     }
 
     fn read_objects(&mut self, input: &mut dyn Read, take: &mut dyn FnMut(Event)) -> Result<()> {
-        ensure!(self.bytes(input, OPENING.len())? == OPENING, "its events have an unknown format");
+        ensure!(
+            self.bytes(input, OPENING.len())? == OPENING,
+            "its event stream is not in the nettrace format"
+        );
         while self.bytes(input, 1)? == [BEGIN_OBJECT] {
             // Two tags and two versions, and the length of the object's name.
             let name_bytes = at::<u8>(&self.bytes(input, 14)?, 10).unwrap_or(0);
@@ -92,9 +95,9 @@ impl Stream {
                 _ => Ok(()),
             }
             .ok()
-            .context("its events are broken")?;
+            .context("its event stream is malformed")?;
             if self.kinds.len() + self.stacks.len() + self.serials.len() > MAX_ENTRIES {
-                bail!("its events define over a million things");
+                bail!("its event stream defines over a million event types and stacks");
             }
             self.bytes(input, 1)?;
         }

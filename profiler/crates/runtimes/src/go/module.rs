@@ -96,6 +96,6 @@ fn relocations(elf: &Elf) -> FxHashMap<u64, u64> {
     (Dynamic::of(elf).iter().flat_map(Dynamic::relocations))
         .filter(|it| it.r_type(LE, false) == R_X86_64_RELATIVE)
         .map(|it| (it.r_offset.get(LE), it.r_addend.get(LE) as u64))
-        .filter(|(place, _)| homes.iter().any(|home| home.contains(place)))
+        .filter(|(place, _)| homes.iter().any(|process| process.contains(place)))
         .collect()
 }

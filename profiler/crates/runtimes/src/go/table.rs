@@ -99,7 +99,7 @@ impl<'a> Table<'a> {
         self.value_at(entry.word(field::FRAME_SIZES)?, &entry, address).map(|_| entry)
     }
 
-    /// The bytes that the function has put on the stack, at each stretch of its code.
+    /// The bytes that the function has put on the stack, in each range of its code.
     pub fn frame_sizes(&self, entry: &Entry) -> impl Iterator<Item = (Range<u64>, i32)> {
         self.stream(entry.word(field::FRAME_SIZES).unwrap_or(0), entry)
     }

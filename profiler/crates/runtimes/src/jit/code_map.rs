@@ -14,7 +14,7 @@ const MAX_REPLACED: usize = 16;
 
 /// What a file says of a piece of code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Listing {
+pub struct JitSymbol {
     pub name: Arc<str>,
     /// Where the file has the code: it doesn't start by pushing the frame pointer.
     pub seems_frameless: bool,
@@ -23,7 +23,7 @@ pub struct Listing {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry {
     pub addresses: Range<u64>,
-    pub listing: Listing,
+    pub listing: JitSymbol,
     /// Where the file says when the code was made.
     pub time_ns: Option<u64>,
 }
@@ -32,13 +32,13 @@ impl Entry {
     pub fn new(start: u64, bytes: u64, name: &[u8], time_ns: Option<u64>) -> Option<Self> {
         let name = hotwait_text::decode(&name[..name.len().min(MAX_NAME_BYTES)]);
         let addresses = start..start.checked_add(bytes)?;
-        let listing = Listing { name: name.into(), seems_frameless: false };
+        let listing = JitSymbol { name: name.into(), seems_frameless: false };
         (bytes > 0 && !listing.name.is_empty()).then_some(Self { addresses, listing, time_ns })
     }
 }
 
 /// With the time from which it holds.
-type Version = (u64, Listing);
+type Version = (u64, JitSymbol);
 
 #[derive(Default)]
 pub struct CodeMap {
@@ -63,7 +63,7 @@ impl CodeMap {
     }
 
     /// The name that was valid then, or else the first that came.
-    pub fn at(&self, address: u64, time_ns: u64) -> Option<&Listing> {
+    pub fn at(&self, address: u64, time_ns: u64) -> Option<&JitSymbol> {
         let versions = self.versions.get(&address)?;
         let valid = versions.iter().rfind(|(since_ns, _)| *since_ns <= time_ns);
         valid.or(versions.first()).map(|(_, listing)| listing)

@@ -1,10 +1,10 @@
 //! What hotwait asks of a runtime that compiles code as it runs.
 
-use super::code_map::Listing;
+use super::code_map::JitSymbol;
 use super::heap::Heap;
-use super::leftovers::Leftover;
+use super::invocation::{EnvSetting, Invocation};
 use super::process_root::ProcessRoot;
-use super::started::{Setting, Started};
+use super::temp_files::TempFile;
 use anyhow::{Result, bail};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Method {
 
 /// What a process has published.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Names {
+pub enum SymbolStatus {
     None,
     /// All of them before hotwait began to look.
     Earlier,
@@ -41,7 +41,7 @@ pub enum Names {
 
 /// What a running process can be asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Channel {
+pub enum AttachMode {
     None,
     /// To publish its code from now on, until it is released.
     Stream,
@@ -52,26 +52,26 @@ pub enum Channel {
 pub trait Compiler: Sync {
     fn name(&self) -> &'static str;
     /// What a launched command gets.
-    fn settings(&self) -> &'static [Setting];
+    fn settings(&self) -> &'static [EnvSetting];
     /// Whether a process that started so writes the files that the settings are for.
-    fn publishes(&self, started: &Started) -> bool;
+    fn publishes(&self, invocation: &Invocation) -> bool;
     /// Those files, for the process with this pid in its own namespace.
-    fn leftovers(&self, pid: u32) -> Vec<Leftover>;
+    fn leftovers(&self, pid: u32) -> Vec<TempFile>;
     /// One function has one name, however it was compiled. `None` for an entry that is no code.
-    fn method(&self, listing: &Listing) -> Option<Method>;
+    fn method(&self, symbol: &JitSymbol) -> Option<Method>;
     /// What the user must do for complete, named stacks, as the rest of a sentence about the process.
-    fn advice(&self, started: &Started, names: Names) -> Option<String>;
+    fn advice(&self, invocation: &Invocation, names: SymbolStatus) -> Option<String>;
 
-    fn channel(&self) -> Channel {
-        Channel::None
+    fn channel(&self) -> AttachMode {
+        AttachMode::None
     }
 
     /// Without `may_signal`, only a channel that is open already is used.
-    fn ask(&self, _home: &ProcessRoot, _may_signal: bool) -> Result<()> {
-        bail!("it has no channel")
+    fn ask(&self, _process: &ProcessRoot, _may_signal: bool) -> Result<()> {
+        bail!("its runtime can't be attached to")
     }
 
-    fn release(&self, _home: &ProcessRoot) {}
+    fn release(&self, _process: &ProcessRoot) {}
 
     /// For one that tells of its own allocations.
     fn heap(&self) -> Option<&'static dyn Heap> {

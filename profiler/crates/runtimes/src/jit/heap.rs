@@ -26,7 +26,7 @@ pub trait Heap: Sync {
     /// Gives each event with its time, until the process ends or `stops` is set.
     fn watch(
         &self,
-        home: &ProcessRoot,
+        process: &ProcessRoot,
         stops: &AtomicBool,
         take: &mut dyn FnMut(u64, HeapEvent),
     ) -> Result<()>;

@@ -3,19 +3,25 @@
 mod code_map;
 mod compiler;
 pub mod heap;
+mod invocation;
 mod jitdump;
-mod leftovers;
 mod perf_map;
 mod process_root;
-mod published;
-mod started;
+mod symbol_files;
+mod temp_files;
 
-pub use code_map::Listing;
-pub use compiler::{Caller, Channel, Compiler, Method, Names};
-pub use leftovers::{Leftover, Leftovers};
+pub use code_map::JitSymbol;
+pub use compiler::{AttachMode, Caller, Compiler, Method, SymbolStatus};
+pub use invocation::{EnvSetting, Invocation};
 pub use process_root::ProcessRoot;
-pub use published::Published;
-pub use started::{Setting, Started};
+pub use symbol_files::SymbolFiles;
+pub use temp_files::{TempFile, TempFiles};
+
+// TEMPORARY
+pub use {
+    AttachMode as Channel, Invocation as Started, JitSymbol as Listing, SymbolFiles as Published,
+    SymbolStatus as Names, TempFiles as Leftovers,
+};
 
 use std::path::Path;
 
@@ -26,12 +32,12 @@ pub fn is_jitdump(path: &Path) -> bool {
 }
 
 #[cfg(test)]
-pub fn listed(name: &str) -> Listing {
-    Listing { name: name.into(), seems_frameless: false }
+pub fn symbol_named(name: &str) -> JitSymbol {
+    JitSymbol { name: name.into(), seems_frameless: false }
 }
 
 #[cfg(fuzzing)]
-pub(crate) fn fuzz(bytes: &[u8], take: impl Fn(&Listing)) {
+pub(crate) fn fuzz(bytes: &[u8], take: impl Fn(&JitSymbol)) {
     let (mut map, mut entries) = (code_map::CodeMap::default(), Vec::new());
     perf_map::parse(bytes, true, &mut entries);
     let _ = jitdump::Jitdump::default().parse(bytes, bytes.len() as u64, &mut entries);

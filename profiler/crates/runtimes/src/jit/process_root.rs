@@ -1,7 +1,7 @@
 //! A process's own view of the machine: its root, its pid and its user. Its files and sockets are
 //! reached only through that, and believed only if they are its own.
 
-use super::Started;
+use super::Invocation;
 use anyhow::{Context, Result, ensure};
 use hotwait_sys::clock::time_of;
 use hotwait_sys::files;
@@ -18,7 +18,7 @@ use std::time::Duration;
 /// A process's start and a file's change are both noted by coarse clocks.
 const CLOCKS_DIFFER_NS: u64 = 30_000_000;
 const TMP: &str = "/tmp";
-const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct ProcessRoot {
@@ -29,11 +29,11 @@ pub struct ProcessRoot {
     /// Since boot, as /proc has it.
     pub start_ticks: u64,
     start_ns: u64,
-    pub started: Arc<Started>,
+    pub started: Arc<Invocation>,
     root: Arc<File>,
     /// Once a container has ended, its root leads to no other mount.
     tmp: Option<Arc<File>>,
-    pub working_folder: Arc<File>,
+    pub cwd: Arc<File>,
 }
 
 impl ProcessRoot {
@@ -51,10 +51,10 @@ impl ProcessRoot {
             user: last_number("Uid")?,
             start_ticks,
             start_ns,
-            started: Started::of(pid)?.into(),
+            started: Invocation::of(pid)?.into(),
             tmp: files::handle_in(&root, Path::new(TMP)).ok().map(Arc::new),
             root,
-            working_folder: handle("cwd")?,
+            cwd: handle("cwd")?,
         })
     }
 
@@ -97,8 +97,8 @@ impl ProcessRoot {
         let stream = UnixStream::connect(files::path_of(&socket)).with_context(cannot)?;
         let listener = getsockopt(&stream, PeerCredentials)?.pid();
         ensure!(listener as u32 == self.pid, "another process listens on its socket");
-        stream.set_read_timeout(Some(ANSWER_WITHIN))?;
-        stream.set_write_timeout(Some(ANSWER_WITHIN))?;
+        stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+        stream.set_write_timeout(Some(SOCKET_TIMEOUT))?;
         Ok(stream)
     }
 }

@@ -3,7 +3,7 @@
 
 mod builtins;
 
-use crate::jit::{Compiler, Leftover, Listing, Method, Names, Setting, Started};
+use crate::jit::{Compiler, EnvSetting, Invocation, JitSymbol, Method, SymbolStatus, TempFile};
 use crate::runtime::{CodeTable, Engine, Runtime};
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_text::file_name;
@@ -11,8 +11,8 @@ use hotwait_text::file_name;
 const FLAGS: &str = "--perf-basic-prof --interpreted-frames-native-stack";
 const VARIABLE: &str = "NODE_OPTIONS";
 /// The order tells ours from those that a script sets on our advice.
-const SETTINGS: &[Setting] =
-    &[Setting::options(VARIABLE, "--interpreted-frames-native-stack --perf-basic-prof")];
+const SETTINGS: &[EnvSetting] =
+    &[EnvSetting::options(VARIABLE, "--interpreted-frames-native-stack --perf-basic-prof")];
 /// The flags make V8 open its log too. Unless more was asked for, its lines start with these.
 const BARE_LOG: &[&str] = &["v8-version,", "v8-platform,", "new,", "delete,", "heap-"];
 const FUNCTION_TAGS: [&str; 6] =
@@ -46,27 +46,27 @@ impl Compiler for Node {
         "Node"
     }
 
-    fn settings(&self) -> &'static [Setting] {
+    fn settings(&self) -> &'static [EnvSetting] {
         SETTINGS
     }
 
-    fn publishes(&self, started: &Started) -> bool {
-        has_flag(started, "--perf-basic-prof")
+    fn publishes(&self, invocation: &Invocation) -> bool {
+        has_flag(invocation, "--perf-basic-prof")
     }
 
-    fn leftovers(&self, pid: u32) -> Vec<Leftover> {
+    fn leftovers(&self, pid: u32) -> Vec<TempFile> {
         let suffix = format!("-{pid}-v8.log");
         vec![
-            Leftover::File(format!("/tmp/perf-{pid}.map").into()),
-            Leftover::Log { prefix: "isolate-", suffix, lines: BARE_LOG },
+            TempFile::File(format!("/tmp/perf-{pid}.map").into()),
+            TempFile::Log { prefix: "isolate-", suffix, lines: BARE_LOG },
         ]
     }
 
     /// A function's entry reads `JS:*name /path/file.js:LINE:COLUMN`.
-    fn method(&self, listing: &Listing) -> Option<Method> {
-        let published = &*listing.name;
-        let function = published.split_once(':').filter(|(tag, _)| FUNCTION_TAGS.contains(tag));
-        let Some((tag, rest)) = function else { return Some(Method::compiled(published)) };
+    fn method(&self, symbol: &JitSymbol) -> Option<Method> {
+        let raw_name = &*symbol.name;
+        let function = raw_name.split_once(':').filter(|(tag, _)| FUNCTION_TAGS.contains(tag));
+        let Some((tag, rest)) = function else { return Some(Method::compiled(raw_name)) };
         let is_interpreted = rest.starts_with(INTERPRETED) || tag == "InterpretedFunction";
         // Newer versions mark code for on-stack replacement before its tier.
         let rest = rest.strip_prefix('o').filter(|it| it.starts_with(COMPILED)).unwrap_or(rest);
@@ -82,19 +82,19 @@ impl Compiler for Node {
         Some(Method { is_interpreted, ..Method::compiled(name) })
     }
 
-    fn advice(&self, started: &Started, names: Names) -> Option<String> {
+    fn advice(&self, invocation: &Invocation, names: SymbolStatus) -> Option<String> {
         let lacks = match names {
-            Names::None => "has no names for its JavaScript",
-            _ if has_flag(started, "--interpreted-frames-native-stack") => return None,
+            SymbolStatus::None => "has no names for its JavaScript",
+            _ if has_flag(invocation, "--interpreted-frames-native-stack") => return None,
             _ => "has no names for its interpreted functions",
         };
         Some(format!("{lacks}: start it with {FLAGS}"))
     }
 }
 
-fn has_flag(started: &Started, flag: &str) -> bool {
+fn has_flag(invocation: &Invocation, flag: &str) -> bool {
     let is_it = |word: &&[u8]| hotwait_text::decode(word).replace('_', "-").starts_with(flag);
-    started.options(&[VARIABLE], &[]).iter().any(is_it)
+    invocation.options(&[VARIABLE], &[]).iter().any(is_it)
 }
 
 /// A name, as in `get size`, and a path can both hold spaces.
@@ -106,11 +106,11 @@ fn split(entry: &str) -> (&str, &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jit::listed;
+    use crate::jit::symbol_named;
 
     #[test]
     fn a_function_has_one_name_in_every_tier() {
-        for (published, name, is_interpreted) in [
+        for (raw_name, name, is_interpreted) in [
             ("JS:*parse /srv/my app/a.js:12:3", "parse (a.js:12)", false),
             ("JS:o*'parse file:///srv/a.js:12:3", "parse (a.js:12)", false),
             ("LazyCompile:^get size /srv/a.js:1:1", "get size (a.js:1)", false),
@@ -119,7 +119,7 @@ mod tests {
             ("RegExp:a b:c", "RegExp:a b:c", false),
         ] {
             assert_eq!(
-                Node.method(&listed(published)),
+                Node.method(&symbol_named(raw_name)),
                 Some(Method { is_interpreted, ..Method::compiled(name) })
             );
         }

@@ -1,7 +1,7 @@
 //! Following arm64's code. Its instructions all have one size, so each is simply given its rule.
 
-use super::height::Height;
 use super::known::{SIGNAL_RETURN, signal_return};
+use super::stack_state::StackState;
 use crate::elf::code;
 use crate::elf::code::{Flow, arm64_flow};
 use crate::unwind::eh_frame::Function;
@@ -57,7 +57,7 @@ fn follow(words: &[(u64, u32)]) -> Option<Function> {
     let start = words.first()?.0;
     let (mut rules, mut switch) = (BTreeMap::<u64, Rule>::new(), None);
     // A call may never return, so what follows one is tried last, and may disagree.
-    let (mut paths, mut after_calls) = (vec![(start, Height::ENTRY)], Vec::new());
+    let (mut paths, mut after_calls) = (vec![(start, StackState::ENTRY)], Vec::new());
     // The cases of a switch, which no path reaches.
     let mut cases = words.iter().map(|(address, _)| *address);
     loop {

@@ -1,8 +1,8 @@
 //! arm64's code that has no unwind data.
 
 mod analysis;
-mod height;
 mod known;
+mod stack_state;
 
 pub use analysis::analyse;
 pub use known::known_functions;

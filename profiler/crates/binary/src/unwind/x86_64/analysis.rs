@@ -2,9 +2,9 @@
 
 use super::backward;
 use super::code::{Code, Flow};
-use super::found::{Found, Seen};
-use super::frame::{Cfa, Frame, Kept, is_callee_saved};
-use super::height::Height;
+use super::frame::{Cfa, Frame, SaveLocation, is_callee_saved};
+use super::rule_map::{RuleEntry, RuleMap};
+use super::stack_state::StackState;
 use crate::unwind::eh_frame::Function;
 use hotwait_common::table::{Rule, RuleKind, SavedAt};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, Register};
@@ -28,7 +28,7 @@ enum Evidence {
 }
 
 /// A function's stack, or `None` in a thread's first function, which has no caller.
-type Stack = Option<Height>;
+type Stack = Option<StackState>;
 
 struct Gap<'a> {
     code: Code<'a>,
@@ -39,9 +39,9 @@ struct Gap<'a> {
     is_taken_outside: &'a dyn Fn(u64) -> bool,
     /// Then it is a whole program that was compiled without unwind data.
     has_entry_point: bool,
-    found: Found,
+    found: RuleMap,
     /// For each function, its stack at a jump through a table, whose targets no path reaches.
-    switches: Vec<Option<Height>>,
+    switches: Vec<Option<StackState>>,
     /// Addresses that are also reached with another height than their rule's, or an unknown one.
     disputed: Vec<u64>,
 }
@@ -71,7 +71,7 @@ pub fn analyse(
         entries,
         is_taken_outside,
         has_entry_point: code.addresses.contains(&entry_point),
-        found: Found::new(&code.addresses),
+        found: RuleMap::new(&code.addresses),
         switches: Vec::new(),
         disputed: Vec::new(),
         code,
@@ -80,12 +80,12 @@ pub fn analyse(
         if bytes == SIGNAL_RETURN {
             // A caller's rule is looked up one byte before its return address.
             let addresses = address.saturating_sub(1)..address + bytes.len() as u64;
-            gap.found.set(addresses, Seen::special(RuleKind::Signal, usize::MAX));
+            gap.found.set(addresses, RuleEntry::special(RuleKind::Signal, usize::MAX));
         }
     }
     gap.try_function(entry_point, None, Evidence::Entry, None);
     for entry in gap.entries.range(gap.code.addresses.clone()).copied().collect::<Vec<_>>() {
-        gap.try_function(entry, Some(Height::ENTRY), Evidence::Entry, None);
+        gap.try_function(entry, Some(StackState::ENTRY), Evidence::Entry, None);
     }
     gap.fill_holes(&pointed_at);
     let Gap { mut code, entries, mut found, switches, mut disputed, .. } = gap;
@@ -97,7 +97,7 @@ pub fn analyse(
             for byte in address..address + 8 {
                 let Some(&seen) = found.at(byte) else { continue };
                 let rule = Rule { kind: RuleKind::Clone, ..seen.rule };
-                found.set(byte..byte + 1, Seen { rule, ..seen });
+                found.set(byte..byte + 1, RuleEntry { rule, ..seen });
             }
         }
     }
@@ -105,13 +105,13 @@ pub fn analyse(
 }
 
 /// Takes the rules from the floating code that these addresses lead to.
-fn withdraw(code: &mut Code, found: &mut Found, mut paths: Vec<u64>) {
+fn withdraw(code: &mut Code, found: &mut RuleMap, mut paths: Vec<u64>) {
     while let Some(address) = paths.pop() {
         let Some(&seen) = found.at(address).filter(|seen| seen.is_floating) else { continue };
         let Some(instruction) = code.decode(address) else { continue };
         found.set(
             address..instruction.next_ip(),
-            Seen::special(RuleKind::Unsupported, seen.function),
+            RuleEntry::special(RuleKind::Unsupported, seen.function),
         );
         paths.extend(Flow::of(&instruction).successors(&instruction).into_iter().flatten());
     }
@@ -153,7 +153,7 @@ fn clears_frame_pointer(instruction: &Instruction, frame: Frame) -> bool {
     let operands = [instruction.op0_register(), instruction.op1_register()];
     instruction.mnemonic() == Mnemonic::Xor
         && operands.map(Register::full_register) == [Register::RBP; 2]
-        && frame.rbp == Kept::InRegister
+        && frame.rbp == SaveLocation::InRegister
 }
 
 impl Gap<'_> {
@@ -193,7 +193,7 @@ impl Gap<'_> {
             let is_found = is_block_start
                 && (switch.is_some()
                     && self.try_function(address, switch, Evidence::Guess, before)
-                    || self.try_function(address, Some(Height::ENTRY), evidence, None));
+                    || self.try_function(address, Some(StackState::ENTRY), evidence, None));
             if !is_found {
                 address = instruction.next_ip();
                 is_block_start = matches!(
@@ -259,8 +259,8 @@ impl Gap<'_> {
             .or_else(|| after_calls.pop().map(|path| (false, path)))
         {
             let seen = match stack {
-                Some(height) => Seen::new(height.frame()?, function),
-                None => Seen::special(RuleKind::Root, function),
+                Some(height) => RuleEntry::new(height.frame()?, function),
+                None => RuleEntry::special(RuleKind::Root, function),
             };
             let earlier = self.found.at(address);
             if let Some(known) = earlier.filter(|it| it.is_floating && it.function != function) {
@@ -299,7 +299,7 @@ impl Gap<'_> {
             let (flow, mut during) = (Flow::of(&instruction), None);
             let mut after = stack.map(|height| height.after(self.code.effects.of(&instruction)));
             match (flow, stack.zip(seen.frame)) {
-                (Flow::Return, _) if !stack.is_some_and(Height::can_return) => return None,
+                (Flow::Return, _) if !stack.is_some_and(StackState::can_return) => return None,
                 (Flow::Return, _) => {
                     all.is_confirmed = true;
                     all.anchors.push(address);
@@ -348,7 +348,7 @@ impl Gap<'_> {
 #[derive(Default)]
 struct Paths {
     visits: FxHashMap<u64, Visit>,
-    switch: Option<Height>,
+    switch: Option<StackState>,
     /// One of them ends where the height is known: at a return, or in code that has its rules.
     is_confirmed: bool,
     /// One of them ends in a jump whose target may be anywhere.
@@ -367,7 +367,7 @@ struct Paths {
 
 struct Visit {
     end: u64,
-    seen: Seen,
+    seen: RuleEntry,
     /// The rule while it calls.
     during: Option<Rule>,
     successors: [Option<u64>; 2],
@@ -419,7 +419,10 @@ mod tests {
     #[test]
     fn it_agrees_with_the_c_librarys_unwind_data() {
         let (_, regions) = hotwait_sys::procfs::regions(std::process::id()).unwrap();
-        let libc = regions.iter().find(|it| it.path.to_string_lossy().contains("libc.so")).unwrap();
+        let libc = regions
+            .iter()
+            .find(|it| it.path.as_os_str().as_encoded_bytes().windows(7).any(|it| it == b"libc.so"))
+            .unwrap();
         let file = std::fs::File::open(&libc.path).unwrap();
         let data = Reader::cached(&file);
         let elf = Elf::parse(&data).unwrap();

@@ -8,14 +8,14 @@
 //! tail call. It is believed only where it agrees with a sure one, or adds up to a whole function.
 
 use super::code::{Code, Flow};
-use super::effect::{Effect, Sum};
-use super::found::{Found, Seen};
-use super::frame::{Cfa, Frame, Kept, is_callee_saved};
+use super::effect::{Effect, RegisterOffset};
+use super::frame::{Cfa, Frame, SaveLocation, is_callee_saved};
+use super::rule_map::{RuleEntry, RuleMap};
 use iced_x86::Register::{RBP, RBX, RSP};
 use iced_x86::{Instruction, Mnemonic};
 use std::collections::BTreeSet;
 
-/// Of one stretch of code. It bounds the memory that data among the code can take.
+/// Of one range of code. It bounds the memory that data among the code can take.
 const MAX_NODES: usize = 1 << 19;
 const MAX_CASE_INSTRUCTIONS: usize = 256;
 
@@ -48,7 +48,7 @@ struct Holes<'h, 'a> {
 pub fn fill_holes(
     code: &mut Code,
     entries: &BTreeSet<u64>,
-    found: &mut Found,
+    found: &mut RuleMap,
     next_function: usize,
 ) -> Vec<u64> {
     let nodes = decode_holes(code, entries, found);
@@ -66,7 +66,7 @@ pub fn fill_holes(
     holes.disputed(found)
 }
 
-fn decode_holes(code: &mut Code, entries: &BTreeSet<u64>, found: &Found) -> Vec<Node> {
+fn decode_holes(code: &mut Code, entries: &BTreeSet<u64>, found: &RuleMap) -> Vec<Node> {
     let (mut nodes, mut from) = (Vec::new(), code.addresses.start);
     while let Some(address) = found.next_hole(from).filter(|_| nodes.len() < MAX_NODES) {
         // No code adds a byte register to memory, but zeros pad it; and data runs into what follows.
@@ -115,7 +115,7 @@ impl Holes<'_, '_> {
     }
 
     /// From the returns, from the code that has its rules, and from the nodes that have theirs.
-    fn spread(&mut self, found: &Found, is_sure: bool) {
+    fn spread(&mut self, found: &RuleMap, is_sure: bool) {
         let mut work = Vec::new();
         for (index, Node { instruction, frame, .. }) in self.nodes.iter().enumerate() {
             let [target, next] = self.successors(index);
@@ -210,7 +210,7 @@ impl Holes<'_, '_> {
         }
     }
 
-    fn disputed(&mut self, found: &Found) -> Vec<u64> {
+    fn disputed(&mut self, found: &RuleMap) -> Vec<u64> {
         let mut disputed = Vec::new();
         for index in 0..self.nodes.len() {
             let Node { instruction, frame, is_sure } = self.nodes[index];
@@ -242,7 +242,7 @@ impl Holes<'_, '_> {
     }
 
     /// The function that a node goes on with. Lying next to one is no proof: it would lend its name.
-    fn owner_of(&self, index: usize, found: &Found) -> Option<usize> {
+    fn owner_of(&self, index: usize, found: &RuleMap) -> Option<usize> {
         let function_at = |address| Some(found.at(address)?.function);
         let address = self.nodes[index].instruction.ip();
         if self.entries.contains(&address) {
@@ -261,7 +261,7 @@ impl Holes<'_, '_> {
         })
     }
 
-    fn keep(&mut self, found: &mut Found, mut next_function: usize) {
+    fn keep(&mut self, found: &mut RuleMap, mut next_function: usize) {
         for index in 0..self.nodes.len() {
             let Node { instruction, frame: Some(frame), is_sure: true } = self.nodes[index] else {
                 continue;
@@ -279,7 +279,7 @@ impl Holes<'_, '_> {
                 .then(|| self.code.rule_during(&instruction, frame));
             found.set_instruction(
                 address..instruction.next_ip(),
-                Seen::new(frame, function),
+                RuleEntry::new(frame, function),
                 during,
             );
         }
@@ -297,34 +297,41 @@ fn before(after: Frame, effects: &[Effect]) -> Result<Frame, Failure> {
     let frame = effects.iter().rev().try_fold(after, |frame, effect| undo(frame, *effect))?;
     match frame.cfa {
         // The return address is yet to be pushed, so that `ret` is a jump.
-        Cfa::Is(Sum { base: RSP, offset: ..8 }) => Err(Failure::Contradiction),
+        Cfa::Is(RegisterOffset { base: RSP, offset: ..8 }) => Err(Failure::Contradiction),
         _ => Ok(frame),
     }
 }
 
 fn undo(mut frame: Frame, effect: Effect) -> Result<Frame, Failure> {
-    let below_cfa = |at: Sum| match frame.cfa {
+    let below_cfa = |at: RegisterOffset| match frame.cfa {
         Cfa::Is(cfa) if cfa.base == at.base => cfa.offset.checked_sub(at.offset),
         _ => None,
     };
     for (register, kept) in [(RBP, &mut frame.rbp), (RBX, &mut frame.rbx)] {
         *kept = match (effect, *kept) {
-            (Effect::Load(to, at), Kept::InRegister) if to == register => {
-                below_cfa(at).map_or(Kept::Lost, Kept::Pushed)
+            (Effect::Load(to, at), SaveLocation::InRegister) if to == register => {
+                below_cfa(at).map_or(SaveLocation::Lost, SaveLocation::Pushed)
             }
-            (_, Kept::InRegister) if effect.written() == Some(register) => Kept::Lost,
-            (Effect::Store(at, from), Kept::Pushed(below)) if below_cfa(at) == Some(below) => {
+            (_, SaveLocation::InRegister) if effect.written() == Some(register) => {
+                SaveLocation::Lost
+            }
+            (Effect::Store(at, from), SaveLocation::Pushed(below))
+                if below_cfa(at) == Some(below) =>
+            {
                 if from == register {
-                    Kept::InRegister
+                    SaveLocation::InRegister
                 } else {
-                    Kept::Lost
+                    SaveLocation::Lost
                 }
             }
             (_, kept) => kept,
         };
     }
-    let moved = |sum: Sum, from: Sum| {
-        Ok(Sum::new(from.base, sum.offset.checked_add(from.offset).ok_or(Failure::Unknown)?))
+    let moved = |sum: RegisterOffset, from: RegisterOffset| {
+        Ok(RegisterOffset::new(
+            from.base,
+            sum.offset.checked_add(from.offset).ok_or(Failure::Unknown)?,
+        ))
     };
     let is_base_written = effect.written() == Some(frame.cfa.base());
     let was_on_rsp = frame.cfa.base() == RSP;
@@ -340,7 +347,7 @@ fn undo(mut frame: Frame, effect: Effect) -> Result<Frame, Failure> {
         // A switch to another stack, or a slot whose store was missed.
         _ if is_base_written => return Err(Failure::Contradiction),
         (Effect::Store(at, from), Cfa::Loaded(slot, addend)) if at == slot => {
-            Cfa::Is(Sum::new(from, addend))
+            Cfa::Is(RegisterOffset::new(from, addend))
         }
         (Effect::Overwrite(at, bytes), Cfa::Loaded(slot, _)) if at.overlaps(bytes, slot) => {
             return Err(Failure::Contradiction);
@@ -350,10 +357,15 @@ fn undo(mut frame: Frame, effect: Effect) -> Result<Frame, Failure> {
         }
         (_, cfa) => cfa,
     };
-    if let (false, Cfa::Is(Sum { base: RSP, offset })) = (was_on_rsp, frame.cfa) {
+    if let (false, Cfa::Is(RegisterOffset { base: RSP, offset })) = (was_on_rsp, frame.cfa) {
         // A slot below rsp was filled later, by a push that could not be placed.
-        let filled =
-            |kept| if matches!(kept, Kept::Pushed(it) if it > offset) { Kept::Lost } else { kept };
+        let filled = |kept| {
+            if matches!(kept, SaveLocation::Pushed(it) if it > offset) {
+                SaveLocation::Lost
+            } else {
+                kept
+            }
+        };
         (frame.rbp, frame.rbx) = (filled(frame.rbp), filled(frame.rbx));
     }
     Ok(frame)

@@ -1,4 +1,4 @@
-//! The instructions of a stretch of code, and what the functions in it do to their callers' registers.
+//! The instructions of a range of code, and what the functions in it do to their callers' registers.
 
 use super::effect::{Effects, is_disguised_push};
 use super::frame::Frame;

@@ -7,12 +7,12 @@ use iced_x86::{
 
 /// A register's value plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sum {
+pub struct RegisterOffset {
     pub base: Register,
     pub offset: i32,
 }
 
-impl Sum {
+impl RegisterOffset {
     pub const fn new(base: Register, offset: i32) -> Self {
         Self { base, offset }
     }
@@ -26,13 +26,13 @@ impl Sum {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    Set(Register, Sum),
-    Load(Register, Sum),
-    Store(Sum, Register),
+    Set(Register, RegisterOffset),
+    Load(Register, RegisterOffset),
+    Store(RegisterOffset, Register),
     /// The register gets a value that is not followed.
     Clobber(Register),
     /// So do this many bytes.
-    Overwrite(Sum, usize),
+    Overwrite(RegisterOffset, usize),
 }
 
 impl Effect {
@@ -67,7 +67,8 @@ impl Effects {
         let (first, second) = (whole(0), whole(1));
         let constant = || i32::try_from(instruction.try_immediate(1).ok()? as i64).ok();
         let address = address_of(instruction);
-        let (top, moved) = (Sum::new(RSP, 0), |bytes| Set(RSP, Sum::new(RSP, bytes)));
+        let (top, moved) =
+            (RegisterOffset::new(RSP, 0), |bytes| Set(RSP, RegisterOffset::new(RSP, bytes)));
         let step = instruction.stack_pointer_increment();
         let known: &[Effect] = match (instruction.mnemonic(), first, second, address) {
             (Mnemonic::Call, ..) if is_disguised_push(instruction) => &[moved(-8)],
@@ -78,17 +79,19 @@ impl Effects {
             (Mnemonic::Pop, Some(RSP), ..) => &[Load(RSP, top)],
             (Mnemonic::Pop, Some(to), ..) => &[Load(to, top), moved(8)],
             (Mnemonic::Pop | Mnemonic::Popfq, ..) if step == 8 => &[moved(8)],
-            (Mnemonic::Leave, ..) => &[Set(RSP, Sum::new(RBP, 0)), Load(RBP, top), moved(8)],
-            (Mnemonic::Mov, Some(to), Some(from), _) => &[Set(to, Sum::new(from, 0))],
+            (Mnemonic::Leave, ..) => {
+                &[Set(RSP, RegisterOffset::new(RBP, 0)), Load(RBP, top), moved(8)]
+            }
+            (Mnemonic::Mov, Some(to), Some(from), _) => &[Set(to, RegisterOffset::new(from, 0))],
             (Mnemonic::Mov, Some(to), _, Some(at)) => &[Load(to, at)],
             (Mnemonic::Mov, _, Some(from), Some(at)) => &[Store(at, from)],
             (Mnemonic::Lea, Some(to), _, Some(sum)) => &[Set(to, sum)],
             (Mnemonic::Add, Some(to), ..) => {
-                &[constant().map_or(Clobber(to), |it| Set(to, Sum::new(to, it)))]
+                &[constant().map_or(Clobber(to), |it| Set(to, RegisterOffset::new(to, it)))]
             }
             (Mnemonic::Sub, Some(to), ..) => {
                 let negated = constant().and_then(i32::checked_neg);
-                &[negated.map_or(Clobber(to), |it| Set(to, Sum::new(to, it)))]
+                &[negated.map_or(Clobber(to), |it| Set(to, RegisterOffset::new(to, it)))]
             }
             _ => return self.of_other(instruction, address),
         };
@@ -97,7 +100,11 @@ impl Effects {
         &self.list
     }
 
-    fn of_other(&mut self, instruction: &Instruction, address: Option<Sum>) -> &[Effect] {
+    fn of_other(
+        &mut self,
+        instruction: &Instruction,
+        address: Option<RegisterOffset>,
+    ) -> &[Effect] {
         use OpAccess::{CondWrite, ReadCondWrite, ReadWrite, Write};
         let writes = |access| matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite);
         self.list.clear();
@@ -126,10 +133,10 @@ pub fn is_disguised_push(instruction: &Instruction) -> bool {
 }
 
 /// That of the memory operand, if there is one and it is so simple.
-fn address_of(instruction: &Instruction) -> Option<Sum> {
+fn address_of(instruction: &Instruction) -> Option<RegisterOffset> {
     let base = instruction.memory_base();
     let is_simple = base.is_gpr64()
         && instruction.memory_index() == Register::None
         && !matches!(instruction.segment_prefix(), Register::FS | Register::GS);
-    is_simple.then(|| Sum::new(base, instruction.memory_displacement64() as i32))
+    is_simple.then(|| RegisterOffset::new(base, instruction.memory_displacement64() as i32))
 }

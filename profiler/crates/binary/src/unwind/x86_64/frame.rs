@@ -1,13 +1,13 @@
 //! How a caller is found from one instruction, in the decoder's names for the registers.
 
-use super::effect::Sum;
+use super::effect::RegisterOffset;
 use hotwait_common::arch;
 use hotwait_common::table::{Rule, RuleKind, SavedAt};
 use iced_x86::Register;
 
 /// Where the caller's value of a register is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kept {
+pub enum SaveLocation {
     InRegister,
     /// This far below the CFA.
     Pushed(i32),
@@ -16,13 +16,13 @@ pub enum Kept {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cfa {
-    Is(Sum),
+    Is(RegisterOffset),
     /// The word there, plus this.
-    Loaded(Sum, i32),
+    Loaded(RegisterOffset, i32),
 }
 
 impl Cfa {
-    pub const ENTRY: Self = Self::Is(Sum::new(Register::RSP, 8));
+    pub const ENTRY: Self = Self::Is(RegisterOffset::new(Register::RSP, 8));
 
     pub fn base(self) -> Register {
         let (Self::Is(sum) | Self::Loaded(sum, _)) = self;
@@ -38,27 +38,28 @@ impl Cfa {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub cfa: Cfa,
-    pub rbp: Kept,
-    pub rbx: Kept,
+    pub rbp: SaveLocation,
+    pub rbx: SaveLocation,
 }
 
 impl Frame {
-    pub const ENTRY: Self = Self { cfa: Cfa::ENTRY, rbp: Kept::InRegister, rbx: Kept::InRegister };
+    pub const ENTRY: Self =
+        Self { cfa: Cfa::ENTRY, rbp: SaveLocation::InRegister, rbx: SaveLocation::InRegister };
 
     pub fn rule(self) -> Rule {
         /// DWARF's numbers, by the instruction set's.
         const NUMBERS: [u16; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
-        let (kind, Sum { base, offset }, addend) = match self.cfa {
+        let (kind, RegisterOffset { base, offset }, addend) = match self.cfa {
             Cfa::Is(sum) => (RuleKind::Offset, sum, 0),
             Cfa::Loaded(sum, addend) => (RuleKind::Load, sum, addend),
         };
         let Some(base) = arch::register_from_dwarf(NUMBERS[base.number() & 15]) else {
             return Rule::UNSUPPORTED;
         };
-        let [(fp, fp_offset), (rbx, rbx_offset)] = [self.rbp, self.rbx].map(|kept| match kept {
-            Kept::InRegister => (SavedAt::Unchanged, 0),
-            Kept::Pushed(below) => (SavedAt::Cfa, below.wrapping_neg()),
-            Kept::Lost => (SavedAt::Unknown, 0),
+        let [(fp, fp_offset), (rbx, rbx_offset)] = [self.rbp, self.rbx].map(|saved| match saved {
+            SaveLocation::InRegister => (SavedAt::Unchanged, 0),
+            SaveLocation::Pushed(below) => (SavedAt::Cfa, below.wrapping_neg()),
+            SaveLocation::Lost => (SavedAt::Unknown, 0),
         });
         Rule { base, offset, addend, fp, fp_offset, rbx, rbx_offset, ..Rule::of_kind(kind) }
     }

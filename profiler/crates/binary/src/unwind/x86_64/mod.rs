@@ -4,11 +4,11 @@ mod analysis;
 mod backward;
 mod code;
 mod effect;
-mod found;
 mod frame;
-mod height;
 mod known;
 mod pointers;
+mod rule_map;
+mod stack_state;
 
 pub use analysis::analyse;
 pub use known::known_functions;

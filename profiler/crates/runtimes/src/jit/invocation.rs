@@ -7,50 +7,51 @@ use std::os::unix::ffi::OsStrExt;
 
 const MAX_BYTES: u64 = 1 << 20;
 
-pub struct Setting {
+/// An environment variable that a launched command gets.
+pub struct EnvSetting {
     pub variable: &'static str,
     pub value: &'static str,
-    pub joining: Joining,
+    pub merge: Merge,
 }
 
 /// What becomes of the user's own value.
-pub enum Joining {
+pub enum Merge {
     /// It follows ours, and so has the last word.
     Options,
     /// It stays, under this name or the other.
     YieldsTo(&'static str),
 }
 
-impl Setting {
+impl EnvSetting {
     pub const fn options(variable: &'static str, value: &'static str) -> Self {
-        Self { variable, value, joining: Joining::Options }
+        Self { variable, value, merge: Merge::Options }
     }
 
     pub const fn unless_set(variable: &'static str, or: &'static str, value: &'static str) -> Self {
-        Self { variable, value, joining: Joining::YieldsTo(or) }
+        Self { variable, value, merge: Merge::YieldsTo(or) }
     }
 
     /// The variable's new value, if it gets one.
     pub fn applied(&self, value_of: impl Fn(&str) -> Option<OsString>) -> Option<OsString> {
         let own = |name| value_of(name).filter(|value| !value.is_empty());
-        match (&self.joining, own(self.variable)) {
-            (Joining::Options, Some(own)) => Some([self.value.as_ref(), &*own].join(" ".as_ref())),
-            (Joining::Options, None) => Some(self.value.into()),
-            (Joining::YieldsTo(other), set) => {
+        match (&self.merge, own(self.variable)) {
+            (Merge::Options, Some(own)) => Some([self.value.as_ref(), &*own].join(" ".as_ref())),
+            (Merge::Options, None) => Some(self.value.into()),
+            (Merge::YieldsTo(other), set) => {
                 set.or(own(other)).is_none().then(|| self.value.into())
             }
         }
     }
 }
 
-/// Its arguments and its variables. They never reach a capture.
+/// A process's arguments and environment. They never reach a capture.
 #[derive(Clone, Default)]
-pub struct Started {
+pub struct Invocation {
     arguments: Vec<Vec<u8>>,
     variables: Vec<Vec<u8>>,
 }
 
-impl Started {
+impl Invocation {
     /// Empty in the midst of an `exec`.
     pub fn of(pid: u32) -> io::Result<Self> {
         let words = |name: &str| -> io::Result<Vec<Vec<u8>>> {
@@ -80,9 +81,9 @@ impl Started {
     }
 
     /// As it would have been without these.
-    pub fn without(&self, settings: &[Setting]) -> Self {
+    pub fn without(&self, settings: &[EnvSetting]) -> Self {
         let undo = |entry: &Vec<u8>| {
-            let users = |setting: &Setting| {
+            let users = |setting: &EnvSetting| {
                 let rest =
                     value_in(entry, setting.variable)?.strip_prefix(setting.value.as_bytes())?;
                 Some([setting.variable.as_bytes(), b"=", rest].concat())
@@ -104,11 +105,11 @@ mod tests {
     #[test]
     fn the_users_own_values_have_the_last_word() {
         let users = |name: &str| (name == "OWN").then(|| OsString::from("--theirs"));
-        let applied = |setting: Setting| setting.applied(users);
-        assert_eq!(applied(Setting::options("OWN", "--ours")).unwrap(), "--ours --theirs");
-        assert_eq!(applied(Setting::options("NEW", "--ours")).unwrap(), "--ours");
-        assert_eq!(applied(Setting::unless_set("NEW", "OTHER", "2")).unwrap(), "2");
-        assert_eq!(applied(Setting::unless_set("NEW", "OWN", "2")), None);
-        assert_eq!(applied(Setting::unless_set("OWN", "OTHER", "2")), None);
+        let applied = |setting: EnvSetting| setting.applied(users);
+        assert_eq!(applied(EnvSetting::options("OWN", "--ours")).unwrap(), "--ours --theirs");
+        assert_eq!(applied(EnvSetting::options("NEW", "--ours")).unwrap(), "--ours");
+        assert_eq!(applied(EnvSetting::unless_set("NEW", "OTHER", "2")).unwrap(), "2");
+        assert_eq!(applied(EnvSetting::unless_set("NEW", "OWN", "2")), None);
+        assert_eq!(applied(EnvSetting::unless_set("OWN", "OTHER", "2")), None);
     }
 }

@@ -10,7 +10,7 @@ const SP: u32 = 31;
 
 /// The state of a function's stack before one of its instructions. All count down from the CFA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Height {
+pub struct StackState {
     /// While it is known.
     sp: Option<i32>,
     /// While it is this frame's pointer.
@@ -20,7 +20,7 @@ pub struct Height {
     saved_link: Option<i32>,
 }
 
-impl Height {
+impl StackState {
     pub const ENTRY: Self = Self { sp: Some(0), fp: None, saved_fp: None, saved_link: None };
 
     pub fn can_return(self) -> bool {

@@ -1,32 +1,32 @@
 //! Following a function's stack forward, one instruction at a time.
 
-use super::effect::{Effect, Sum};
-use super::frame::{Cfa, Frame, Kept};
+use super::effect::{Effect, RegisterOffset};
+use super::frame::{Cfa, Frame, SaveLocation};
 use iced_x86::Register::{self, RBP, RBX, RSP};
 
 /// The state of a function's stack before one of its instructions.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Height {
+pub struct StackState {
     /// How far the CFA lies above rsp, while that is known.
     above_rsp: Option<i32>,
     /// The same for rbp, while it is a frame pointer.
     above_rbp: Option<i32>,
     /// The CFA, by the register that rsp was last copied to: as before the stack is realigned.
-    copy: Option<Sum>,
+    copy: Option<RegisterOffset>,
     /// Where on the realigned stack that was stored, and how far the CFA lies above its value.
-    slot: Option<(Sum, i32)>,
-    rbp: Kept,
-    rbx: Kept,
+    slot: Option<(RegisterOffset, i32)>,
+    rbp: SaveLocation,
+    rbx: SaveLocation,
 }
 
-impl Height {
+impl StackState {
     pub const ENTRY: Self = Self {
         above_rsp: Some(8),
         above_rbp: None,
         copy: None,
         slot: None,
-        rbp: Kept::InRegister,
-        rbx: Kept::InRegister,
+        rbp: SaveLocation::InRegister,
+        rbx: SaveLocation::InRegister,
     };
 
     pub fn can_return(self) -> bool {
@@ -36,8 +36,10 @@ impl Height {
     /// `None` where the CFA has been lost track of.
     pub fn frame(self) -> Option<Frame> {
         let cfa = match (self.above_rbp, self.above_rsp, self.slot) {
-            (Some(offset), ..) => Cfa::Is(Sum::new(RBP, offset)),
-            (_, Some(offset), _) => Cfa::Is(Sum::new(RSP, Some(offset).filter(|it| *it >= 8)?)),
+            (Some(offset), ..) => Cfa::Is(RegisterOffset::new(RBP, offset)),
+            (_, Some(offset), _) => {
+                Cfa::Is(RegisterOffset::new(RSP, Some(offset).filter(|it| *it >= 8)?))
+            }
             (_, _, Some((at, addend))) => Cfa::Loaded(at, addend),
             _ => Cfa::Is(self.copy?),
         };
@@ -59,30 +61,35 @@ impl Height {
         match effect {
             Effect::Set(to, from) => {
                 let (height, slot) = (self.height_of(from), self.slot);
-                let is_frame_pointer = (to, from) == (RBP, Sum::new(RSP, 0))
-                    && height.map(Kept::Pushed) == Some(self.rbp);
+                let is_frame_pointer = (to, from) == (RBP, RegisterOffset::new(RSP, 0))
+                    && height.map(SaveLocation::Pushed) == Some(self.rbp);
                 let is_copy = from.base == RSP || self.copy.is_some_and(|it| it.base == to);
                 self.overwrite(to);
                 if to == RSP {
                     self.above_rsp = height;
                     self.slot = slot.filter(|_| from.base == RSP).and_then(|(at, addend)| {
-                        Some((Sum::new(RSP, at.offset.checked_sub(from.offset)?), addend))
+                        Some((
+                            RegisterOffset::new(RSP, at.offset.checked_sub(from.offset)?),
+                            addend,
+                        ))
                     });
                 } else if is_frame_pointer {
                     // Elsewhere than right above its saved value, rbp is just a pointer to some local.
                     self.above_rbp = height;
                 } else if let Some(height) = height.filter(|_| is_copy) {
-                    self.copy = Some(Sum::new(to, height));
+                    self.copy = Some(RegisterOffset::new(to, height));
                 }
             }
             Effect::Load(to, at) => {
-                let place = self.height_of(at).map(Kept::Pushed);
+                let place = self.height_of(at).map(SaveLocation::Pushed);
                 let height = self.slot.filter(|(slot, _)| *slot == at).map(|(_, addend)| addend);
                 self.overwrite(to);
-                self.change(to, |kept| if Some(kept) == place { Kept::InRegister } else { kept });
+                self.change(to, |saved| {
+                    if Some(saved) == place { SaveLocation::InRegister } else { saved }
+                });
                 match height {
                     _ if to == RSP => self.above_rsp = height,
-                    Some(height) => self.copy = Some(Sum::new(to, height)),
+                    Some(height) => self.copy = Some(RegisterOffset::new(to, height)),
                     None => {}
                 }
             }
@@ -90,7 +97,11 @@ impl Height {
                 self.apply(Effect::Overwrite(at, 8));
                 if let Some(below) = self.height_of(at).filter(|_| at.base == RSP) {
                     self.change(from, |it| {
-                        if it == Kept::InRegister { Kept::Pushed(below) } else { it }
+                        if it == SaveLocation::InRegister {
+                            SaveLocation::Pushed(below)
+                        } else {
+                            it
+                        }
                     });
                 } else if let Some(copy) = self.copy.filter(|it| it.base == from && at.base == RSP)
                 {
@@ -104,13 +115,15 @@ impl Height {
         }
         if self.can_return() && matches!(effect, Effect::Set(RSP, _)) {
             // Whatever was saved in the frame has been restored, by a pop or otherwise.
-            let restored = |kept| if let Kept::Pushed(_) = kept { Kept::InRegister } else { kept };
+            let restored = |saved| {
+                if let SaveLocation::Pushed(_) = saved { SaveLocation::InRegister } else { saved }
+            };
             (self.rbp, self.rbx) = (restored(self.rbp), restored(self.rbx));
         }
     }
 
     /// How far the CFA lies above this address.
-    fn height_of(self, sum: Sum) -> Option<i32> {
+    fn height_of(self, sum: RegisterOffset) -> Option<i32> {
         let by_copy = self.copy.filter(|copy| copy.base == sum.base).map(|copy| copy.offset);
         let above_base = match sum.base {
             RSP => self.above_rsp,
@@ -121,7 +134,9 @@ impl Height {
     }
 
     fn overwrite(&mut self, register: Register) {
-        self.change(register, |kept| if kept == Kept::InRegister { Kept::Lost } else { kept });
+        self.change(register, |saved| {
+            if saved == SaveLocation::InRegister { SaveLocation::Lost } else { saved }
+        });
         self.copy = self.copy.filter(|copy| copy.base != register);
         match register {
             RSP => (self.above_rsp, self.slot) = (None, None),
@@ -130,7 +145,7 @@ impl Height {
         }
     }
 
-    fn change(&mut self, register: Register, how: impl FnOnce(Kept) -> Kept) {
+    fn change(&mut self, register: Register, how: impl FnOnce(SaveLocation) -> SaveLocation) {
         match register {
             RBP => self.rbp = how(self.rbp),
             RBX => self.rbx = how(self.rbx),

@@ -11,7 +11,7 @@ const MAX_LISTED: usize = 1 << 18;
 const MAX_LOG_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
-pub enum Leftover {
+pub enum TempFile {
     /// Inside the process's root.
     File(PathBuf),
     /// Wherever the process has mapped it from.
@@ -21,63 +21,64 @@ pub enum Leftover {
 }
 
 /// They go when this is dropped.
-pub struct Leftovers {
+pub struct TempFiles {
     pub home: ProcessRoot,
-    pub files: Vec<Leftover>,
+    pub files: Vec<TempFile>,
     pub jitdump: Option<PathBuf>,
 }
 
-impl Drop for Leftovers {
+impl Drop for TempFiles {
     fn drop(&mut self) {
         self.remove();
     }
 }
 
-impl Leftovers {
+impl TempFiles {
     pub fn remove(&self) {
-        let (home, jitdump, files) = (self.home.clone(), self.jitdump.clone(), self.files.clone());
+        let (process, jitdump, files) =
+            (self.home.clone(), self.jitdump.clone(), self.files.clone());
         // Those on a file system that hangs stay.
         files::with_timeout(files::TIMEOUT, move || {
             for file in &files {
-                remove(file, jitdump.as_deref(), &home);
+                remove(file, jitdump.as_deref(), &process);
             }
         });
     }
 }
 
-fn remove(leftover: &Leftover, jitdump: Option<&Path>, home: &ProcessRoot) -> Option<()> {
-    let path = match leftover {
-        Leftover::File(path) => path,
-        Leftover::Jitdump => jitdump?,
-        Leftover::Log { prefix, suffix, lines } => {
-            let all = fs::read_dir(files::path_of(&home.working_folder)).ok()?;
+fn remove(file: &TempFile, jitdump: Option<&Path>, process: &ProcessRoot) -> Option<()> {
+    let path = match file {
+        TempFile::File(path) => path,
+        TempFile::Jitdump => jitdump?,
+        TempFile::Log { prefix, suffix, lines } => {
+            let all = fs::read_dir(files::path_of(&process.cwd)).ok()?;
             for name in all.take(MAX_LISTED).flatten().map(|entry| entry.file_name()) {
                 let bytes = name.as_encoded_bytes();
                 if bytes.starts_with(prefix.as_bytes())
                     && bytes.ends_with(suffix.as_bytes())
-                    && is_bare(name.as_ref(), lines, home).unwrap_or(false)
+                    && is_bare(name.as_ref(), lines, process).unwrap_or(false)
                 {
-                    remove_own(&home.working_folder, name.as_ref(), home);
+                    remove_own(&process.cwd, name.as_ref(), process);
                 }
             }
             return Some(());
         }
     };
-    remove_own(&home.handle(path.parent()?).ok()?, path.file_name()?.as_ref(), home)
+    remove_own(&process.handle(path.parent()?).ok()?, path.file_name()?.as_ref(), process)
 }
 
-fn is_bare(name: &Path, starts: &[&str], home: &ProcessRoot) -> std::io::Result<bool> {
-    let log = files::read_at_most(&files::handle_in(&home.working_folder, name)?, MAX_LOG_BYTES)?;
+fn is_bare(name: &Path, starts: &[&str], process: &ProcessRoot) -> std::io::Result<bool> {
+    let log = files::read_at_most(&files::handle_in(&process.cwd, name)?, MAX_LOG_BYTES)?;
     let mut lines = log.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n"));
     // A process that still runs may not have flushed anything yet.
-    Ok(!(log.is_empty() && home.is_alive())
+    Ok(!(log.is_empty() && process.is_alive())
         && lines.all(|line| starts.iter().any(|start| line.starts_with(start.as_bytes()))))
 }
 
 /// The folder is held, so no link that appears meanwhile can lead elsewhere.
-fn remove_own(folder: &File, name: &Path, home: &ProcessRoot) -> Option<()> {
+fn remove_own(folder: &File, name: &Path, process: &ProcessRoot) -> Option<()> {
     let path = files::path_of(folder).join(name);
     let found = fs::symlink_metadata(&path).ok()?;
-    (found.is_file() && found.uid() == home.user && home.may_have_changed(&found))
+    (found.is_file() && found.uid() == process.user && process.may_have_changed(&found))
         .then(|| fs::remove_file(path).ok())?
 }

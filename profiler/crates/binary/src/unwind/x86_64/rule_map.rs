@@ -1,14 +1,14 @@
-//! The rules that have been found for a stretch of code, byte by byte.
+//! The rules that have been found for a range of code, byte by byte.
 
 use super::frame::Frame;
-use crate::unwind::analysis::MIN_GAP_BYTES;
 use crate::unwind::eh_frame::Function;
+use crate::unwind::gaps::MIN_GAP_BYTES;
 use hotwait_common::table::{Rule, RuleKind};
 use iced_x86::Register;
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Seen {
+pub struct RuleEntry {
     pub rule: Rule,
     /// `None` for a root, a signal's frame and the like.
     pub frame: Option<Frame>,
@@ -19,7 +19,7 @@ pub struct Seen {
     pub is_floating: bool,
 }
 
-impl Seen {
+impl RuleEntry {
     pub fn new(frame: Frame, function: usize) -> Self {
         Self { rule: frame.rule(), frame: Some(frame), function, is_floating: false }
     }
@@ -29,22 +29,22 @@ impl Seen {
     }
 }
 
-pub struct Found {
+pub struct RuleMap {
     start: u64,
-    /// For each byte, a place in `seen` plus one; 0 for none.
+    /// For each byte, a place in `entries` plus one; 0 for none.
     numbers: Vec<u32>,
-    seen: Vec<Seen>,
+    entries: Vec<RuleEntry>,
 }
 
-impl Found {
+impl RuleMap {
     pub fn new(addresses: &Range<u64>) -> Self {
         let numbers = vec![0; (addresses.end - addresses.start) as usize];
-        Self { start: addresses.start, numbers, seen: Vec::new() }
+        Self { start: addresses.start, numbers, entries: Vec::new() }
     }
 
-    pub fn at(&self, address: u64) -> Option<&Seen> {
+    pub fn at(&self, address: u64) -> Option<&RuleEntry> {
         let number = self.numbers.get(address.checked_sub(self.start)? as usize)?;
-        self.seen.get(number.checked_sub(1)? as usize)
+        self.entries.get(number.checked_sub(1)? as usize)
     }
 
     /// The first address from this one on that has no rule.
@@ -53,20 +53,25 @@ impl Found {
         Some(address + rest.iter().position(|number| *number == 0)? as u64)
     }
 
-    pub fn set(&mut self, addresses: Range<u64>, seen: Seen) {
-        if self.seen.last() != Some(&seen) {
-            self.seen.push(seen);
+    pub fn set(&mut self, addresses: Range<u64>, entry: RuleEntry) {
+        if self.entries.last() != Some(&entry) {
+            self.entries.push(entry);
         }
         let [start, end] = [addresses.start, addresses.end]
             .map(|it| (it.saturating_sub(self.start) as usize).min(self.numbers.len()));
-        self.numbers[start..end.max(start)].fill(self.seen.len() as u32);
+        self.numbers[start..end.max(start)].fill(self.entries.len() as u32);
     }
 
     /// A caller's rule is looked up at the last byte of its call, and a sample's at the first.
-    pub fn set_instruction(&mut self, addresses: Range<u64>, seen: Seen, during: Option<Rule>) {
-        self.set(addresses.clone(), seen);
+    pub fn set_instruction(
+        &mut self,
+        addresses: Range<u64>,
+        entry: RuleEntry,
+        during: Option<Rule>,
+    ) {
+        self.set(addresses.clone(), entry);
         if let Some(rule) = during {
-            self.set(addresses.start + 1..addresses.end, Seen { rule, ..seen });
+            self.set(addresses.start + 1..addresses.end, RuleEntry { rule, ..entry });
         }
     }
 
@@ -76,7 +81,7 @@ impl Found {
         let (mut known, mut framed) = (0, 0);
         for run in self.numbers.chunk_by(|one, other| one == other).filter(|run| run[0] > 0) {
             known += run.len();
-            let frame = self.seen[run[0] as usize - 1].frame;
+            let frame = self.entries[run[0] as usize - 1].frame;
             framed += frame.filter(|it| it.cfa.base() == Register::RBP).map_or(0, |_| run.len());
         }
         let is_frameless = known > self.numbers.len() / 4 * 3 && framed < known / 4;
@@ -90,7 +95,7 @@ impl Found {
         for run in self.numbers.chunk_by(|one, other| one == other) {
             let start = end;
             end += run.len() as u64;
-            let Some(Seen { rule, function, .. }) = self.at(start) else { continue };
+            let Some(RuleEntry { rule, function, .. }) = self.at(start) else { continue };
             match pieces.last_mut() {
                 // The padding inside a function is passed over; anything longer is a hole.
                 Some((owner, piece))

@@ -1,9 +1,9 @@
 //! Following a process's perf map and jitdump as they grow, or are written anew.
 
-use super::code_map::{CodeMap, Listing};
+use super::code_map::{CodeMap, JitSymbol};
 use super::jitdump::Jitdump;
 use super::perf_map;
-use super::{Names, ProcessRoot};
+use super::{ProcessRoot, SymbolStatus};
 use anyhow::{Result, ensure};
 use hotwait_sys::clock::{now_ns, time_of};
 use hotwait_sys::files;
@@ -19,22 +19,22 @@ const MAX_ENTRIES: usize = 1 << 21;
 /// So many of the last bytes that were read must still be there, or the file has been written anew.
 const MEMORY_BYTES: u64 = 256;
 /// A path is looked at again no sooner, unless the file that is open has changed.
-const LOOK_AGAIN_NS: u64 = 200_000_000;
+const POLL_INTERVAL_NS: u64 = 200_000_000;
 
 #[derive(Default)]
-pub struct Published {
+pub struct SymbolFiles {
     /// A jitdump first: it knows its times.
-    sources: Vec<Source>,
-    looked_ns: u64,
+    files: Vec<SymbolFile>,
+    polled_ns: u64,
 }
 
 #[derive(Default)]
-struct Source {
+struct SymbolFile {
     path: PathBuf,
     is_jitdump: bool,
     file: Option<File>,
     stamp: FileVersion,
-    reading: Reading,
+    reading: ReadState,
     /// What the file held until it was written anew, and when that was.
     outdated: (CodeMap, u64),
     /// Why it is read no further.
@@ -42,7 +42,7 @@ struct Source {
 }
 
 #[derive(Default)]
-struct Reading {
+struct ReadState {
     map: CodeMap,
     jitdump: Jitdump,
     position: u64,
@@ -52,93 +52,91 @@ struct Reading {
     is_behind: bool,
 }
 
-impl Published {
-    pub fn of(home: &ProcessRoot) -> Self {
-        let path = format!("/tmp/perf-{}.map", home.inner_pid).into();
-        Self { sources: vec![Source { path, ..Source::default() }], looked_ns: 0 }
+impl SymbolFiles {
+    pub fn of(process: &ProcessRoot) -> Self {
+        let path = format!("/tmp/perf-{}.map", process.inner_pid).into();
+        Self { files: vec![SymbolFile { path, ..SymbolFile::default() }], polled_ns: 0 }
     }
 
     pub fn add_jitdump(&mut self, path: &Path) {
-        if self.sources.iter().all(|source| source.path != path) {
-            self.sources.retain(|source| !source.is_jitdump);
-            self.sources
-                .insert(0, Source { path: path.into(), is_jitdump: true, ..Source::default() });
-            self.looked_ns = 0;
+        if self.files.iter().all(|it| it.path != path) {
+            self.files.retain(|it| !it.is_jitdump);
+            self.files.insert(
+                0,
+                SymbolFile { path: path.into(), is_jitdump: true, ..SymbolFile::default() },
+            );
+            self.polled_ns = 0;
         }
     }
 
     /// Whether a look might bring news of this moment. It asks no file system.
     pub fn may_lack(&self, time_ns: u64) -> bool {
-        let has_changed = |source: &Source| {
-            source.trouble.is_none()
-                && source.file.iter().any(|it| FileVersion::cached(it).ok() != Some(source.stamp))
+        let has_changed = |it: &SymbolFile| {
+            it.trouble.is_none()
+                && it.file.iter().any(|file| FileVersion::cached(file).ok() != Some(it.stamp))
         };
-        time_ns > self.looked_ns
-            && (time_ns > self.looked_ns + LOOK_AGAIN_NS || self.sources.iter().any(has_changed))
+        time_ns > self.polled_ns
+            && (time_ns > self.polled_ns + POLL_INTERVAL_NS || self.files.iter().any(has_changed))
     }
 
     /// Reads a part of what is new.
-    pub fn look(&mut self, home: &ProcessRoot) {
-        self.looked_ns = now_ns();
-        for source in &mut self.sources {
-            source.open(home);
-            if source.trouble.is_none()
-                && let Err(error) = source.read()
+    pub fn look(&mut self, process: &ProcessRoot) {
+        self.polled_ns = now_ns();
+        for file in &mut self.files {
+            file.open(process);
+            if file.trouble.is_none()
+                && let Err(error) = file.read()
             {
-                (source.trouble, source.reading.is_behind) = (Some(format!("{error:#}")), false);
+                (file.trouble, file.reading.is_behind) = (Some(format!("{error:#}")), false);
             }
         }
     }
 
     pub fn is_behind(&self) -> bool {
-        self.sources.iter().any(|source| source.reading.is_behind)
+        self.files.iter().any(|it| it.reading.is_behind)
     }
 
     pub fn has_names(&self) -> bool {
-        self.sources.iter().any(|it| it.reading.map.count() + it.outdated.0.count() > 0)
+        self.files.iter().any(|it| it.reading.map.count() + it.outdated.0.count() > 0)
     }
 
-    pub fn names_since(&self, time_ns: u64) -> Names {
-        match self.sources.iter().any(|source| time_of(source.stamp.modified_ns) >= time_ns) {
-            _ if !self.has_names() => Names::None,
-            true => Names::Recent,
-            false => Names::Earlier,
+    pub fn names_since(&self, time_ns: u64) -> SymbolStatus {
+        match self.files.iter().any(|it| time_of(it.stamp.modified_ns) >= time_ns) {
+            _ if !self.has_names() => SymbolStatus::None,
+            true => SymbolStatus::Recent,
+            false => SymbolStatus::Earlier,
         }
     }
 
-    pub fn at(&self, address: u64, time_ns: u64) -> Option<&Listing> {
+    pub fn at(&self, address: u64, time_ns: u64) -> Option<&JitSymbol> {
         // What is still to be read may have taken the place of anything.
-        self.sources.iter().filter(|_| !self.is_behind()).find_map(|source| {
-            let (outdated, until_ns) = &source.outdated;
+        self.files.iter().filter(|_| !self.is_behind()).find_map(|it| {
+            let (outdated, until_ns) = &it.outdated;
             let formerly = || outdated.at(address, time_ns).filter(|_| time_ns < *until_ns);
-            source.reading.map.at(address, time_ns).or_else(formerly)
+            it.reading.map.at(address, time_ns).or_else(formerly)
         })
     }
 
     pub fn trouble(&self) -> Option<String> {
-        self.sources.iter().find_map(|source| {
-            Some(format!(
-                "may lack names from {}, as {}",
-                quoted(&source.path),
-                source.trouble.as_ref()?
-            ))
+        self.files.iter().find_map(|it| {
+            Some(format!("may lack names from {}, as {}", quoted(&it.path), it.trouble.as_ref()?))
         })
     }
 }
 
-impl Source {
+impl SymbolFile {
     /// A file that is open stays so when its path is gone.
-    fn open(&mut self, home: &ProcessRoot) {
-        let Ok(handle) = home.handle(&self.path) else { return };
+    fn open(&mut self, process: &ProcessRoot) {
+        let Ok(handle) = process.handle(&self.path) else { return };
         if self.file.as_ref().is_some_and(|file| files::is_same(file, &handle)) {
             return;
         }
         let opened = || -> Result<Option<File>> {
             let found = handle.metadata()?;
-            if !home.may_have_changed(&found) {
+            if !process.may_have_changed(&found) {
                 return Ok(None);
             }
-            ensure!(home.may_own(&found), "it is another user's");
+            ensure!(process.may_own(&found), "it is another user's");
             Ok(Some(files::open_regular(&handle)?))
         };
         match opened() {
@@ -146,14 +144,14 @@ impl Source {
             Ok(None) => {}
             Ok(file) => {
                 (self.file, self.trouble) = (file, None);
-                self.start_anew();
+                self.restart();
             }
             Err(error) => self.trouble = Some(format!("{error:#}")),
         }
     }
 
-    fn start_anew(&mut self) {
-        let Reading { map, caught_up_ns, .. } = std::mem::take(&mut self.reading);
+    fn restart(&mut self) {
+        let ReadState { map, caught_up_ns, .. } = std::mem::take(&mut self.reading);
         self.reading.caught_up_ns = caught_up_ns;
         if map.count() > 0 {
             self.outdated = (map, now_ns());
@@ -166,7 +164,7 @@ impl Source {
         self.stamp = FileVersion::of(file)?;
         ensure!(self.stamp.bytes <= MAX_FILE_BYTES, "it is past the limit of 1 GiB");
         if bytes_before(file, self.reading.position).as_ref() != Some(&self.reading.last_bytes) {
-            self.start_anew();
+            self.restart();
         }
         let (Some(file), reading) = (&self.file, &mut self.reading) else { return Ok(()) };
         let available = self.stamp.bytes.saturating_sub(reading.position);
