@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use hotwait_binary::elf::Exports;
 use hotwait_sys::files;
 use hotwait_sys::procfs;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -122,21 +122,19 @@ fn is_on(invocation: &Invocation, flag: &str) -> bool {
 
 /// It starts to listen on SIGQUIT, if it finds a file that says so. Without a handler that signal
 /// would end it.
-fn start_attach_listener(
-    process: &ProcessRoot,
-    socket: &Path,
-) -> Result<std::os::unix::net::UnixStream> {
+fn start_attach_listener(process: &ProcessRoot, socket: &Path) -> Result<UnixStream> {
     let is_disabled = is_on(&process.started, "DisableAttachMechanism");
     ensure!(!is_disabled, "it was started with -XX:+DisableAttachMechanism");
-    let has_handler = || procfs::has_signal(process.pid, "SigCgt", Signal::SIGQUIT).then_some(());
+    let has_handler = || procfs::signal_in_mask(process.pid, "SigCgt", Signal::QUIT).then_some(());
     retry(has_handler).context("it doesn't handle SIGQUIT, as under -Xrs")?;
     let folder = process.handle("/tmp")?;
     let request = files::path_of(&folder).join(format!(".attach_pid{}", process.inner_pid));
     let made = File::create_new(&request).context("can't make a file in its /tmp")?;
     // Root's would do as well, unless the process is in a user namespace.
     let _ = std::os::unix::fs::fchown(made, Some(process.user), None);
-    let is_sent =
-        process.is_alive() && kill(Pid::from_raw(process.pid as i32), Signal::SIGQUIT).is_ok();
+    let is_sent = process.is_alive()
+        && Pid::from_raw(process.pid as i32)
+            .is_some_and(|pid| kill_process(pid, Signal::QUIT).is_ok());
     let stream = is_sent.then(|| retry(|| process.connect(socket).ok()));
     let _ = fs::remove_file(request);
     stream.context("it can't be signalled")?.context("it did not open its attach socket")

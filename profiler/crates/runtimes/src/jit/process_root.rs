@@ -6,7 +6,6 @@ use anyhow::{Context, Result, ensure};
 use hotwait_sys::clock::time_of;
 use hotwait_sys::files;
 use hotwait_sys::procfs;
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -95,8 +94,8 @@ impl ProcessRoot {
         let socket = self.handle(path).with_context(cannot)?;
         ensure!(self.may_own(&socket.metadata()?), "its socket is another user's");
         let stream = UnixStream::connect(files::path_of(&socket)).with_context(cannot)?;
-        let listener = getsockopt(&stream, PeerCredentials)?.pid();
-        ensure!(listener as u32 == self.pid, "another process listens on its socket");
+        let listener = hotwait_sys::fd::peer_pid(&stream)?;
+        ensure!(listener == self.pid, "another process listens on its socket");
         stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
         stream.set_write_timeout(Some(SOCKET_TIMEOUT))?;
         Ok(stream)
