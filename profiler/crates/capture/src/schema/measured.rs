@@ -255,7 +255,7 @@ impl Fate {
                 "it was optimized away: the source defines it, but no code is left of it"
             }
             Self::Indirect => {
-                "its symbol only chooses among several functions. Time those: `--view functions` names the one in use"
+                "it is an indirect function (IFUNC), which only picks an implementation. Time that one: `--view functions` names it"
             }
             Self::InGo => {
                 "it is in a Go program, whose stacks move, and whose calls change threads"

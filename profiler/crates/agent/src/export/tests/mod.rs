@@ -24,7 +24,7 @@ const QUICK: Timing = Timing {
 };
 
 fn capture() -> Capture {
-    Capture::read(&include_bytes!("../../../../../tests/captures/v1.hotwait")[..]).unwrap()
+    Capture::read(&include_bytes!("v1.hotwait")[..]).unwrap()
 }
 
 fn profile_of(capture: Capture) -> Profile {
