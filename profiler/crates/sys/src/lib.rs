@@ -15,6 +15,7 @@ pub mod memory;
 pub mod procfs;
 pub mod region;
 mod relay;
+pub mod sandbox;
 pub mod signals;
 pub mod users;
 pub mod vdso;
