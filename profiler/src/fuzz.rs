@@ -10,7 +10,7 @@ use hotwait_report::model::stacks::{By, StackView};
 use hotwait_report::model::{Filter, Moment, Profile, Rules};
 use hotwait_report::sources::{Input, with_one_unit};
 pub use hotwait_runtimes::fuzz as jit;
-use hotwait_symbolize::{Job, Query, SearchPaths, name};
+use hotwait_symbolize::Query;
 use prost::Message;
 use std::io::{self, sink};
 
@@ -87,20 +87,9 @@ pub fn symbols(elf: &[u8]) {
         is_variable: location == 0,
         function_start: None,
     };
-    let job = Job {
-        module: 0,
-        architecture: hotwait_binary::elf::Architecture::NATIVE,
-        path: "fuzzed".into(),
-        build_id: Vec::new(),
-        file: Some(hotwait_sys::files::in_memory(elf).expect("memory").into()),
-        root: None,
-        looks_on_host: false,
-        asks_servers: false,
-        reads_dwarf: true,
-        has_offsets: elf.len().is_multiple_of(5),
-        locations: (0..48).map(query).collect(),
-    };
-    name(&job, &SearchPaths::default());
+    let file = hotwait_sys::files::in_memory(elf).expect("memory");
+    let queries: Vec<Query> = (0..48).map(query).collect();
+    hotwait_symbolize::worker::fuzz(file, &queries, elf.len().is_multiple_of(5));
 }
 
 pub fn btf(bytes: &[u8]) {

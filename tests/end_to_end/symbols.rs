@@ -1,7 +1,11 @@
 //! Debug information is found wherever it is kept, and used only where it belongs.
 
-use hotwait_tests::{Lab, Recorded, list, source};
+use hotwait_tests::{Folded, Lab, Recorded, Running, list, source};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use object::{Object, ObjectSection};
 use serde_json::Value;
+use std::fs;
 
 pub const IN_FULL: &str = "main inlining inner_inline_[i] compute_[i]";
 const FROM_SYMBOL_TABLE: &str = "main inlining $";
@@ -184,9 +188,9 @@ fn dwarf_that_is_nested_without_end_costs_only_itself() {
         .fill 3000000, 1, 3; .fill 3000002, 1, 0; 3:
         .section .note.GNU-stack
     "#;
-    std::fs::write(lab.path("deep.s"), source).unwrap();
+    fs::write(lab.path("deep.s"), source).unwrap();
     let recorded = lab.recorded(lab.shell("gcc deep.s -o deep; hotwait record -- ./deep"));
-    recorded.run.assert(0, &["nested over 1000 deep"]);
+    recorded.run.assert(0, &["has no lines", "crashed", "nested too deep"]);
     recorded.folded("cpu").assert_share(90, "__libc_start_main .. main $");
 }
 
@@ -204,4 +208,142 @@ fn each_address_is_named_once_and_never_again_by_a_report() {
     let addresses: u64 = naming.split(' ').nth(2).unwrap().parse().unwrap();
     assert!(addresses * 10 < recorded.folded("cpu").stacks().count() as u64, "{naming}");
     assert!(!recorded.report("-v").stderr.contains("naming"));
+}
+
+/// Builds `runaway`. Each of its DWARF's many functions has the same long list of empty ranges, so
+/// reading it takes minutes and no memory.
+fn build_runaway(lab: &Lab) {
+    let source = r#"
+        .text; .globl main; .type main, @function
+        main: .cfi_startproc; mov $500000000, %eax; 1: dec %eax; jnz 1b; ret; .cfi_endproc; .size main, . - main
+        .section .debug_abbrev
+        .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0,  2, 0x2e, 0, 0x55, 0x17, 0, 0,  0
+        .section .debug_info
+        .long 3f - 2f; 2: .short 5; .byte 1, 8; .long 0
+        .byte 1; .quad main; .byte 10
+        .fill 200000, 5, 2; .byte 0; 3:
+        .section .debug_rnglists
+        .fill 400000, 3, 0x010104; .byte 0
+        .section .note.GNU-stack
+    "#;
+    fs::write(lab.path("runaway.s"), source).unwrap();
+    lab.shell("gcc runaway.s -o runaway").ok();
+}
+
+/// Records `runaway` and then `busy`, and returns once a worker has mapped the former.
+fn start_runaway(lab: &Lab) -> (Running, Pid) {
+    build_runaway(lab);
+    let script = "exec 7<runaway.s; exec hotwait record -- sh -c './runaway; busy inlining 200'";
+    fs::write(lab.path("script"), script).unwrap();
+    let mut hotwait = lab.start("sh script");
+    let worker = hotwait.poll(|hotwait| {
+        let threads = fs::read_dir(format!("/proc/{}/task", hotwait.pid())).unwrap().flatten();
+        let children: String =
+            threads.flat_map(|it| fs::read_to_string(it.path().join("children"))).collect();
+        let read =
+            |pid, file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        let mut all = children.split_whitespace();
+        let is_worker =
+            |pid| read(pid, "comm") == "symbolizer\n" && read(pid, "maps").contains("/runaway");
+        all.find(|pid| is_worker(*pid))?.parse().ok()
+    });
+    (hotwait, Pid::from_raw(worker))
+}
+
+#[track_caller]
+fn assert_only_runaways_lines_are_lost(recorded: &Recorded, why: &str) {
+    recorded.run.assert(0, &["/runaway has no lines", why]);
+    assert_eq!(recorded.run.warnings(), 1, "{:#?}", recorded.run);
+    let cpu = recorded.folded("cpu");
+    cpu.only("^ runaway").assert_share(90, "__libc_start_main .. main $");
+    cpu.only("^ busy").assert_share(90, IN_FULL);
+}
+
+#[test]
+fn a_worker_has_nothing_of_hotwaits_and_its_crash_costs_one_files_lines() {
+    let lab = Lab::default();
+    let (hotwait, worker) = start_runaway(&lab);
+    let read = |file| fs::read_to_string(format!("/proc/{worker}/{file}")).unwrap();
+    let words = |file| read(file).split_whitespace().collect::<Vec<_>>().join(" ");
+    let status = words("status");
+    for expected in [
+        "Uid: 65534 65534 65534 65534",
+        "Gid: 65534 65534 65534 65534",
+        "Groups: N",
+        "NoNewPrivs: 1",
+        "Seccomp: 2",
+    ] {
+        assert!(status.contains(expected), "{expected} in {status}");
+    }
+    for set in ["Inh", "Prm", "Eff", "Bnd", "Amb"] {
+        assert!(status.contains(&format!("Cap{set}: 0000000000000000")), "{status}");
+    }
+    assert!(words("limits").contains("Max address space 8589934592 8589934592"));
+    assert_eq!(read("environ"), "");
+    for entry in fs::read_dir(format!("/proc/{worker}/fd")).unwrap().flatten() {
+        let target = fs::read_link(entry.path()).unwrap().into_os_string().into_string().unwrap();
+        let is_own = ["socket:", "pipe:", "/memfd:scratch"].iter().any(|it| target.starts_with(it));
+        assert!(is_own || target.ends_with("/runaway"), "{target}");
+    }
+    // If one of the first three ended it, the warning would name that.
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGKILL] {
+        kill(worker, signal).unwrap();
+    }
+    assert_only_runaways_lines_are_lost(&lab.recorded(hotwait.finish()), "SIGKILL");
+}
+
+#[test]
+fn a_worker_that_hangs_is_killed() {
+    let lab = Lab::default();
+    let (hotwait, worker) = start_runaway(&lab);
+    // It would not finish in time anyway, and so takes no CPU from other tests.
+    kill(worker, Signal::SIGSTOP).unwrap();
+    assert_only_runaways_lines_are_lost(&lab.recorded(hotwait.finish()), "took over");
+    assert!(kill(worker, None).is_err());
+}
+
+#[test]
+fn a_worker_dies_with_hotwait() {
+    let lab = Lab::default();
+    let (mut hotwait, worker) = start_runaway(&lab);
+    hotwait.signal(Signal::SIGKILL);
+    let status = || fs::read_to_string(format!("/proc/{worker}/status")).ok();
+    hotwait.poll(|_| status().is_none_or(|it| it.contains("(zombie)")).then_some(()));
+}
+
+#[test]
+fn a_worker_that_passes_its_memory_limit_costs_one_files_lines() {
+    let lab = Lab::default();
+    lab.shell("objcopy --compress-debug-sections=zlib $(command -v busy) app").ok();
+    // The header of a compressed section now claims 9 GiB.
+    let mut bytes = fs::read(lab.path("app")).unwrap();
+    let elf = object::File::parse(&bytes[..]).unwrap();
+    let header = elf.section_by_name(".debug_info").unwrap().file_range().unwrap().0 as usize;
+    bytes[header + 8..header + 16].copy_from_slice(&(9u64 << 30).to_le_bytes());
+    fs::write(lab.path("app"), bytes).unwrap();
+    let recorded = lab
+        .recorded(lab.shell("hotwait record -- sh -c './app inlining 200; busy-fp inlining 200'"));
+    recorded.run.assert(0, &["/app has no lines", "ran out of memory"]);
+    assert_eq!(recorded.run.warnings(), 1, "{:#?}", recorded.run);
+    recorded.folded("cpu").only("^ app").assert_share(90, FROM_SYMBOL_TABLE);
+    recorded.folded("cpu").only("^ busy-fp").assert_share(90, IN_FULL);
+}
+
+#[test]
+fn the_sandbox_takes_no_privilege() {
+    let lab = Lab::default();
+    let copy = "cp $(command -v hotwait) .; chmod -R a+rX .";
+    lab.recorded(lab.shell(&format!("{SPLIT}; mkdir later; mv app.debug later; {RECORD}; {copy}")));
+    for launcher in [
+        "setpriv --reuid 12345 --regid 12345 --clear-groups",
+        "setpriv --bounding-set -all --inh-caps -all",
+        "unshare -Ur",
+    ] {
+        let report =
+            lab.run(&format!("{launcher} ./hotwait report --format folded --symbol-dir later"));
+        Folded::parse(&report.ok().stdout).assert_share(90, IN_FULL);
+    }
+    // An upgrade replaces the program while it runs.
+    let replaced = "./hotwait record -- sh -c 'rm hotwait; busy inlining 200'";
+    assert_named(&lab.recorded(lab.shell(replaced)), IN_FULL);
 }

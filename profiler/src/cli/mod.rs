@@ -53,7 +53,7 @@ enum Command {
     Top(top::Arguments),
     /// Keep recording: a history in a folder, and profiles for OpenTelemetry or Pyroscope
     Agent(agent::Arguments),
-    /// Check what works on this machine, and say how to mend what doesn't
+    /// Check what works on this machine, and say how to fix what doesn't
     Doctor(doctor::Arguments),
     /// List the counters that can be sampled here
     Counters(counters::Arguments),
@@ -64,6 +64,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    // The worker is no subcommand of clap's, whose completions would offer even a hidden one.
+    if std::env::args_os().skip(1).eq([hotwait_symbolize::WORKER_COMMAND]) {
+        return exit_code(hotwait_symbolize::worker::run().map(|()| 0));
+    }
     let Arguments { command, verbose } = Arguments::parse();
     if verbose > 0 && log::set_logger(&Diagnostics).is_ok() {
         log::set_max_level(if verbose > 1 {
@@ -86,6 +90,10 @@ pub fn main() -> ExitCode {
         }
         Command::Man(arguments) => manual::man(&arguments, Arguments::command()).map(|()| 0),
     };
+    exit_code(outcome)
+}
+
+fn exit_code(outcome: anyhow::Result<u8>) -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| {
         say(format_args!("error: {}", describe(&error)));
         failure::status_of(&error)

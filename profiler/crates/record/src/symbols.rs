@@ -5,7 +5,7 @@ use crate::process::{Executables, OpenFile};
 use anyhow::Result;
 use hotwait_capture::schema::{Candidate, Chunk, Search, Symbol, Verdict};
 use hotwait_common::frame::ModuleId;
-use hotwait_symbolize::{Job, MAX_WARNINGS, Named, Origin, Pool, Query, SearchPaths};
+use hotwait_symbolize::{Job, MAX_WARNINGS, Origin, Pool, Query, SearchPaths, Symbolized};
 use hotwait_sys::files::{FileVersion, TIMEOUT};
 use hotwait_text::quoted;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -180,37 +180,30 @@ impl Naming {
             verdict: Verdict::Refused.into(),
             detail: format!("it {detail}"),
         };
-        let warning = Some(format!("{} {detail}", quoted(&executable.path)));
-        self.keep(
-            Named {
-                symbols: Vec::new(),
-                functions: Vec::new(),
-                search: Search { module, candidates: vec![refusal] },
-                warning,
-            },
-            chunk,
-        );
+        let search = Search { module, candidates: vec![refusal] };
+        let warning = format!("{} {detail}", quoted(&executable.path));
+        self.keep(Symbolized::failed(search, warning), chunk);
     }
 
     fn collect(&mut self, most: usize, chunk: &mut Chunk) {
         let timeout = if self.has_ended { Duration::MAX } else { TIMEOUT };
-        self.pool.collect(most, timeout).into_iter().for_each(|named| self.keep(named, chunk));
+        self.pool.collect(most, timeout).into_iter().for_each(|it| self.keep(it, chunk));
     }
 
-    fn keep(&mut self, mut named: Named, chunk: &mut Chunk) {
-        if let Some(warning) = named.warning
-            && self.troubled.insert(named.search.module)
+    fn keep(&mut self, mut result: Symbolized, chunk: &mut Chunk) {
+        if let Some(warning) = result.warning
+            && self.troubled.insert(result.search.module)
             && self.troubled.len() <= MAX_WARNINGS
         {
             self.warnings.push(warning);
         }
-        for (addresses, symbol) in named.functions {
+        for (addresses, symbol) in result.functions {
             self.functions
-                .entry(named.search.module)
+                .entry(result.search.module)
                 .or_default()
                 .insert(addresses.start, (addresses.end, symbol));
         }
-        chunk.symbols.append(&mut named.symbols);
-        chunk.searches.push(named.search);
+        chunk.symbols.append(&mut result.symbols);
+        chunk.searches.push(result.search);
     }
 }

@@ -11,7 +11,7 @@ const HIDDEN: &str = "kernel frames have no names, because /proc/kallsyms hides 
 /// kallsyms has no sizes. An address further than this from a symbol is taken to lie in other code.
 const MAX_FUNCTION_BYTES: u64 = 32 << 10;
 /// Loading a module takes longer than this.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const BPF: &str = "bpf";
 
 /// A BPF program or a trampoline.
@@ -23,7 +23,7 @@ pub struct KernelCode {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Found<'a> {
+pub struct KernelSymbol<'a> {
     pub name: &'a str,
     pub offset: u64,
     /// Empty in the kernel's own image.
@@ -32,7 +32,7 @@ pub struct Found<'a> {
 
 #[derive(Default)]
 pub struct KernelSymbols {
-    /// Each name, with a tab and its module if it has one. An empty one ends a stretch of code.
+    /// Each name, with a tab and its module if it has one. An empty one ends a range of code.
     names: String,
     /// Sorted.
     starts: Vec<(u64, Range<u32>)>,
@@ -40,7 +40,7 @@ pub struct KernelSymbols {
     /// By their first addresses.
     compiled: BTreeMap<u64, KernelCode>,
     loaded_modules: Vec<String>,
-    looked: Option<Instant>,
+    last_poll: Option<Instant>,
 }
 
 impl KernelSymbols {
@@ -51,7 +51,7 @@ impl KernelSymbols {
         Self { loaded_modules, ..kallsyms.unwrap_or_default() }
     }
 
-    fn parse(mut kallsyms: impl BufRead) -> Self {
+    pub fn parse(mut kallsyms: impl BufRead) -> Self {
         let (mut symbols, mut line) = (Self::default(), String::new());
         while kallsyms.read_line(&mut line).is_ok_and(|bytes| bytes > 0) {
             if let Some((address, name, module)) = parse_line(&line) {
@@ -76,9 +76,9 @@ impl KernelSymbols {
         symbols
     }
 
-    pub fn find(&self, address: u64) -> Option<Found<'_>> {
+    pub fn find(&self, address: u64) -> Option<KernelSymbol<'_>> {
         if let Some(code) = self.compiled_at(address) {
-            return Some(Found {
+            return Some(KernelSymbol {
                 name: &code.name,
                 offset: address - code.addresses.start,
                 module: if code.is_bpf { BPF } else { "" },
@@ -92,7 +92,7 @@ impl KernelSymbols {
         // A trampoline has a page, and a module that has come and gone may have had the next.
         let is_inside = offset < MAX_FUNCTION_BYTES
             && (!module.starts_with("__builtin__") || address >> 12 == start >> 12);
-        (!name.is_empty() && is_inside).then_some(Found { name, offset, module })
+        (!name.is_empty() && is_inside).then_some(KernelSymbol { name, offset, module })
     }
 
     pub fn add(&mut self, code: KernelCode) {
@@ -112,10 +112,10 @@ impl KernelSymbols {
         let is_settled = self.image.contains(&address)
             || self.compiled_at(address).is_some()
             || self.warning().is_some();
-        if is_settled || self.looked.is_some_and(|then| then.elapsed() < BETWEEN_LOOKS) {
+        if is_settled || self.last_poll.is_some_and(|then| then.elapsed() < POLL_INTERVAL) {
             return false;
         }
-        self.looked = Some(Instant::now());
+        self.last_poll = Some(Instant::now());
         let has_changed = loaded_modules() != self.loaded_modules;
         if has_changed {
             *self = Self::read();

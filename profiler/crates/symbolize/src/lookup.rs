@@ -1,94 +1,87 @@
 //! The other way round: from a function's name to its code.
 
-use crate::dwarf::{DebugInfo, Sections};
-pub use crate::native::plain;
-use crate::native::{Functions, sources};
-use crate::search::{Search, Source};
-pub use crate::tables::Entry;
-use crate::tables::SymbolTables;
-use crate::{Job, SearchPaths, inlined};
+use crate::bounds::FunctionBounds;
+use crate::elf_symbol::{self, ElfSymbol};
+use crate::job::Job;
+use crate::pattern::Pattern;
+use crate::protocol::{self, Functions, InlinedFunction, Task};
+use crate::symbolizer::Symbolizer;
 use hotwait_binary::elf::{Elf, Reader};
-use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use hotwait_text::quoted;
+use std::cell::OnceCell;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 
-/// One module's files. Its unwind data and its DWARF are read only if they are asked about.
+/// One module's functions, as the worker has listed them, and its code.
 pub struct Lookup<'a> {
     pub program: &'a Elf<'a>,
-    tables: SymbolTables<'a>,
-    bounds: OnceCell<Functions>,
-    job: &'a Job,
-    files: &'a [(&'a Source, Elf<'a>)],
-    sections: &'a Sections,
-    debug: RefCell<(Option<Option<DebugInfo<'a>>>, Search<'a>)>,
-}
-
-/// `None` if the program is broken.
-pub fn with<T>(job: &Job, places: &SearchPaths, work: impl FnOnce(&Lookup) -> T) -> Option<T> {
-    let (sources, search) = sources(job, places);
-    let readers: Vec<Reader> = sources.iter().map(|source| Reader::cached(&source.file)).collect();
-    let parsed = sources
-        .iter()
-        .zip(&readers)
-        .filter_map(|(source, data)| Some((source, Elf::parse(data).ok()?)));
-    let (files, sections): (Vec<_>, _) = (parsed.collect(), Sections::default());
-    let mut tables = SymbolTables::default();
-    // A file whose table is broken has no functions to find.
-    files.iter().for_each(|(_, elf)| _ = tables.add(elf));
-    tables.finish(None, &Functions::default());
-    let lookup = Lookup {
-        program: &files.first()?.1,
-        tables,
-        bounds: OnceCell::new(),
-        job,
-        files: &files,
-        sections: &sections,
-        debug: RefCell::new((None, search)),
-    };
-    Some(work(&lookup))
+    patterns: &'a [Pattern],
+    functions: Functions<'a>,
+    bounds: OnceCell<FunctionBounds>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn functions(&self) -> impl Iterator<Item = &Entry<'a>> {
-        self.tables.functions()
+    pub fn functions(&self) -> impl Iterator<Item = &ElfSymbol<'a>> {
+        self.functions.global.iter().chain(&self.functions.local)
+    }
+
+    /// Each function that a pattern matches, with its demangled name.
+    pub fn matches(&self) -> impl Iterator<Item = (&Pattern, &ElfSymbol<'a>, &str)> {
+        let all = self.functions.matches.iter();
+        all.filter_map(|it| Some((self.patterns.get(it.pattern)?, &it.function, it.name.as_str())))
     }
 
     /// That of the function, or the part of one, which holds the address.
     pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
         let by_unwind_data =
-            || self.bounds.get_or_init(|| Functions::of(self.program)).extent_at(address);
-        self.tables.extent_at(address).or_else(by_unwind_data)
+            || self.bounds.get_or_init(|| FunctionBounds::of(self.program)).extent_at(address);
+        elf_symbol::extent_at([&self.functions.global, &self.functions.local], address)
+            .or_else(by_unwind_data)
     }
+}
 
-    pub fn source_file_at(&self, address: u64) -> Option<Vec<u8>> {
-        self.with_debug(|debug, search| {
-            Some(debug.frames(address, search).into_iter().next()?.file)
-        })?
-    }
-
-    /// The functions with these symbols that the source defines, each with those that it is inlined into.
-    pub fn inlined(
-        &self,
-        is_wanted: &dyn Fn(&[u8]) -> bool,
-    ) -> Option<BTreeMap<String, BTreeSet<String>>> {
-        self.with_debug(|debug, search| {
-            let found = inlined::inlined_places(&debug.dwarf, is_wanted);
-            let mut host = |address| Some(debug.frames(address, search).into_iter().next()?.name);
-            found
-                .into_iter()
-                .map(|(name, places)| (name, places.into_iter().filter_map(&mut host).collect()))
-                .collect()
-        })
-    }
-
-    fn with_debug<T>(&self, work: impl FnOnce(&mut DebugInfo<'a>, &mut Search) -> T) -> Option<T> {
-        let (debug, search) = &mut *self.debug.borrow_mut();
-        let debug = debug.get_or_insert_with(|| {
-            let mut with_dwarf = self.files.iter().filter(|(_, elf)| elf.has_dwarf());
-            with_dwarf.find_map(|(source, elf)| {
-                DebugInfo::read(source, elf, &self.job.path, self.sections, search).ok()
-            })
+impl Symbolizer {
+    /// Gives `None` if the program is broken, and a warning if its worker failed.
+    pub fn with_lookup<T>(
+        &mut self,
+        job: &Job,
+        patterns: &[Pattern],
+        work: impl FnOnce(&Lookup) -> T,
+    ) -> (Option<T>, Option<String>) {
+        let path = job.path.as_os_str().as_bytes().to_vec();
+        let reply = self.ask(job, &Task::ListFunctions { patterns: texts(patterns), path });
+        let functions = reply.answer.as_deref().and_then(checked_functions).unwrap_or_default();
+        let result = job.file.as_deref().and_then(|file| {
+            let data = Reader::cached(file);
+            let program = &Elf::parse(&data).ok()?;
+            Some(work(&Lookup { program, patterns, functions, bounds: OnceCell::new() }))
         });
-        Some(work(debug.as_mut()?, search))
+        (result, reply.failure.map(|why| warning(job, &why)))
     }
+
+    /// The matching functions that the module's DWARF knows, and a warning if its worker failed.
+    pub fn find_inlined(
+        &mut self,
+        job: &Job,
+        patterns: &[Pattern],
+    ) -> (Vec<InlinedFunction>, Option<String>) {
+        let reply = self.ask(job, &Task::FindInlined { patterns: texts(patterns) });
+        let found = reply.answer.and_then(|it| protocol::decode(&it).ok());
+        (found.unwrap_or_default(), reply.failure.map(|why| warning(job, &why)))
+    }
+}
+
+fn texts(patterns: &[Pattern]) -> Vec<String> {
+    patterns.iter().map(|it| it.text.clone()).collect()
+}
+
+fn warning(job: &Job, why: &str) -> String {
+    format!("some functions of {} may not have been found: {why}", quoted(&job.path))
+}
+
+fn checked_functions(answer: &[u8]) -> Option<Functions<'_>> {
+    let found: Functions = protocol::decode(answer).ok()?;
+    let mut all = (found.global.iter().chain(&found.local))
+        .chain(found.matches.iter().map(|it| &it.function));
+    all.all(|it| it.addresses.start <= it.addresses.end).then_some(found)
 }

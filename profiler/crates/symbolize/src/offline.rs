@@ -1,8 +1,10 @@
-//! Naming a capture's locations in a report: those that its recorder did not get to, and those for
+//! Symbolizing a capture's locations in a report: those that its recorder did not get to, and those for
 //! which there are new places to look.
 
+use crate::job::{Job, MAX_WARNINGS, Query, Symbolized};
+use crate::pool::Pool;
+use crate::protocol::DWARF;
 use crate::search::{Origin, SearchPaths};
-use crate::{Job, MAX_WARNINGS, Named, Pool, Query, native};
 use anyhow::{Result, ensure};
 use hotwait_binary::elf::{Architecture, Elf, Reader};
 use hotwait_capture::Capture;
@@ -25,20 +27,20 @@ const MAX_WAITING_JOBS: usize = 16;
 
 /// Works in memory. A whole capture is never named from this machine's own debug files, so that it
 /// reads the same on all.
-pub fn complete(capture: &mut Capture, places: SearchPaths) {
-    let places = Arc::new(places);
-    let has_new_places = places.symbol_dirs.is_some() || places.debuginfod.is_some();
-    let mut pool = Pool::new(Arc::clone(&places));
+pub fn complete(capture: &mut Capture, paths: SearchPaths) {
+    let paths = Arc::new(paths);
+    let has_new_paths = paths.symbol_dirs.is_some() || paths.debuginfod.is_some();
+    let mut pool = Pool::new(Arc::clone(&paths));
     let (mut done, earlier_warnings) = (Vec::new(), capture.warnings.len());
     for (number, locations) in by_module(capture) {
         let module = &capture.modules[number as usize];
         let is_unfinished = !capture.is_whole
             && locations.iter().any(|it| !capture.symbols.contains_key(&it.location));
-        let is_given = places
+        let is_given = paths
             .symbol_dirs
             .as_ref()
             .is_some_and(|it| !it.with_build_id(&module.build_id).is_empty());
-        if !(is_unfinished || is_given || has_new_places && !has_dwarf(capture, number, &locations))
+        if !(is_unfinished || is_given || has_new_paths && !has_dwarf(capture, number, &locations))
         {
             continue;
         }
@@ -64,11 +66,9 @@ pub fn complete(capture: &mut Capture, places: SearchPaths) {
             has_offsets: module.is_unread,
             locations,
         });
-        pool.collect(MAX_WAITING_JOBS, Duration::MAX)
-            .into_iter()
-            .for_each(|named| merge(capture, named));
+        pool.collect(MAX_WAITING_JOBS, Duration::MAX).into_iter().for_each(|it| merge(capture, it));
     }
-    pool.collect(0, Duration::MAX).into_iter().for_each(|named| merge(capture, named));
+    pool.collect(0, Duration::MAX).into_iter().for_each(|it| merge(capture, it));
     for (module, why_not) in done {
         let is_named = capture
             .searches
@@ -81,7 +81,7 @@ pub fn complete(capture: &mut Capture, places: SearchPaths) {
         capture.warnings.push(format!("{more} more files may lack names: see --view modules"));
     }
     capture.warnings.extend(pool.warnings());
-    capture.warnings.extend(why_symbol_dirs_gave_nothing(capture, &places));
+    capture.warnings.extend(why_symbol_dirs_gave_nothing(capture, &paths));
 }
 
 fn by_module(capture: &Capture) -> BTreeMap<u32, Vec<Query>> {
@@ -103,7 +103,7 @@ fn has_lines(symbol: &Symbol) -> bool {
 fn has_dwarf(capture: &Capture, module: u32, locations: &[Query]) -> bool {
     match capture.searches.get(&module) {
         Some(candidates) => {
-            let is_dwarf = |detail: &str| detail.split(", ").any(|it| it == native::DWARF);
+            let is_dwarf = |detail: &str| detail.split(", ").any(|it| it == DWARF);
             let is_partial = candidates
                 .iter()
                 .any(|it| it.verdict() != Verdict::Used && it.place.ends_with(b".dwo"));
@@ -115,7 +115,7 @@ fn has_dwarf(capture: &Capture, module: u32, locations: &[Query]) -> bool {
 }
 
 /// A name that the capture has gives way only to one that says at least as much.
-fn merge(capture: &mut Capture, named: Named) {
+fn merge(capture: &mut Capture, result: Symbolized) {
     let worth = |symbol: &Symbol| {
         let is_stub = symbol
             .frames
@@ -123,7 +123,7 @@ fn merge(capture: &mut Capture, named: Named) {
             .is_some_and(|frame| frame.name.ends_with("@plt") || frame.name == "[plt]");
         (is_stub, symbol.frames.len(), has_lines(symbol))
     };
-    for mut symbol in named.symbols {
+    for mut symbol in result.symbols {
         let known = capture.symbols.entry(symbol.location).or_insert_with(|| symbol.clone());
         if worth(&symbol) > worth(known) {
             if symbol.entered_through.is_empty() {
@@ -132,17 +132,17 @@ fn merge(capture: &mut Capture, named: Named) {
             *known = symbol;
         }
     }
-    let candidates = capture.searches.entry(named.search.module).or_default();
-    for candidate in named.search.candidates {
+    let candidates = capture.searches.entry(result.search.module).or_default();
+    for candidate in result.search.candidates {
         if !candidates.contains(&candidate) {
             candidates.push(candidate);
         }
     }
-    capture.warnings.extend(named.warning.filter(|warning| !capture.warnings.contains(warning)));
+    capture.warnings.extend(result.warning.filter(|warning| !capture.warnings.contains(warning)));
 }
 
-fn why_symbol_dirs_gave_nothing(capture: &Capture, places: &SearchPaths) -> Option<String> {
-    let folders = places.symbol_dirs.as_ref()?;
+fn why_symbol_dirs_gave_nothing(capture: &Capture, paths: &SearchPaths) -> Option<String> {
+    let folders = paths.symbol_dirs.as_ref()?;
     if capture.searches.values().flatten().any(|it| it.origin == Origin::SymbolDir.name())
         || capture.modules.iter().any(|it| !folders.with_build_id(&it.build_id).is_empty())
     {

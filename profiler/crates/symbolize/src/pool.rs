@@ -1,47 +1,55 @@
-//! Naming modules on worker threads. A file that can't be read, or not in time, costs its own names
-//! and one warning.
+//! Symbolizing several modules at once, while the caller goes on. Each thread finds a module's files,
+//! and has a worker of its own read them.
 
+use crate::job::{Job, Symbolized};
 use crate::search::SearchPaths;
-use crate::{Job, Named, debuginfod, native};
+use crate::symbolizer::{MAX_TIMEOUT, Symbolizer};
 use hotwait_capture::schema::Search;
 use hotwait_text::quoted;
 use std::collections::{BTreeMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// Each worker may hold a large file's debug information.
 const MAX_WORKERS: usize = 4;
-/// Demangling and inlining both recurse.
-pub const STACK_BYTES: usize = 64 << 20;
-/// For one module.
-const DEADLINE: Duration = Duration::from_secs(120);
+/// A worker that hangs is killed, but a thread that waits for a hung file system can only be left behind.
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A job's deadline, and its number.
 type Key = (Instant, usize);
 
-type Outcome = (Key, Option<Named>);
+struct Thread {
+    jobs: mpsc::Sender<(Key, Job)>,
+    handle: JoinHandle<()>,
+}
 
 pub struct Pool {
-    places: Arc<SearchPaths>,
-    workers: usize,
+    paths: Arc<SearchPaths>,
+    max_threads: usize,
+    /// The last one is the likeliest to have a worker running.
+    idle: Vec<Thread>,
+    /// With the result for a job that misses its deadline.
+    busy: BTreeMap<Key, (Thread, Symbolized)>,
     waiting: VecDeque<Job>,
-    /// With what is to be said of each if it fails.
-    running: BTreeMap<Key, Named>,
     started: usize,
-    channel: (mpsc::Sender<Outcome>, mpsc::Receiver<Outcome>),
+    to_results: mpsc::Sender<(Key, Symbolized)>,
+    results: mpsc::Receiver<(Key, Symbolized)>,
 }
 
 impl Pool {
-    pub fn new(places: Arc<SearchPaths>) -> Self {
-        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    pub fn new(paths: Arc<SearchPaths>) -> Self {
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let (to_results, results) = mpsc::channel();
         Self {
-            places,
-            workers,
+            paths,
+            max_threads: cpus.min(MAX_WORKERS),
+            idle: Vec::new(),
+            busy: BTreeMap::new(),
             waiting: VecDeque::new(),
-            running: BTreeMap::new(),
             started: 0,
-            channel: mpsc::channel(),
+            to_results,
+            results,
         }
     }
 
@@ -50,77 +58,81 @@ impl Pool {
     }
 
     pub fn jobs_left(&self) -> usize {
-        self.running.len() + self.waiting.len()
+        self.busy.len() + self.waiting.len()
     }
 
-    /// What is done, after waiting until no more than `most` jobs are left, or for `patience`.
-    pub fn collect(&mut self, most: usize, patience: Duration) -> Vec<Named> {
+    /// What is done, after waiting until no more than `most` jobs are left, or for `timeout`.
+    pub fn collect(&mut self, most: usize, timeout: Duration) -> Vec<Symbolized> {
         let started = Instant::now();
         let mut done = Vec::new();
         loop {
-            self.start_jobs();
-            let Some(oldest) = self.running.keys().next().copied() else { return done };
+            self.start_jobs(&mut done);
+            let Some(oldest) = self.busy.keys().next().copied() else { return done };
             let left = oldest.0.saturating_duration_since(Instant::now());
             let willing = if self.jobs_left() > most {
-                patience.saturating_sub(started.elapsed())
+                timeout.saturating_sub(started.elapsed())
             } else {
                 Duration::ZERO
             };
-            let (key, named) = match self.channel.1.recv_timeout(left.min(willing)) {
-                Ok(result) => result,
-                // Its thread is left behind.
-                Err(_) if left <= willing => (oldest, None),
+            match self.results.recv_timeout(left.min(willing)) {
+                Ok((key, result)) => {
+                    if let Some((thread, _)) = self.busy.remove(&key) {
+                        self.idle.push(thread);
+                        done.push(result);
+                    }
+                }
+                Err(_) if left <= willing => done.extend(self.busy.remove(&oldest).map(|it| it.1)),
                 Err(_) => return done,
-            };
-            done.extend(self.running.remove(&key).map(|failed| named.unwrap_or(failed)));
+            }
         }
     }
 
     /// About servers that could not be reached.
     pub fn warnings(&self) -> Vec<String> {
-        self.places
-            .debuginfod
-            .iter()
-            .flat_map(|client| &client.servers)
-            .filter_map(debuginfod::Server::warning)
-            .collect()
+        self.paths.server_warnings()
     }
 
-    fn start_jobs(&mut self) {
-        let allowed = DEADLINE
-            + self.places.debuginfod.as_ref().map_or(Duration::ZERO, |_| debuginfod::DOWNLOAD_TIME);
-        while self.running.len() < self.workers
+    fn start_jobs(&mut self, done: &mut Vec<Symbolized>) {
+        // A second worker takes over from one that fails.
+        let allowed = SEARCH_TIMEOUT + self.paths.download_timeout() + 2 * MAX_TIMEOUT;
+        while self.busy.len() < self.max_threads
             && let Some(job) = self.waiting.pop_front()
         {
-            self.started += 1;
-            let key = (Instant::now() + allowed, self.started);
-            let warning = format!(
-                "{} has no names: it is broken, or reading it took over {} s",
-                quoted(&job.path),
-                allowed.as_secs()
-            );
-            let search = Search { module: job.module, candidates: Vec::new() };
-            self.running.insert(
-                key,
-                Named {
-                    symbols: Vec::new(),
-                    functions: Vec::new(),
-                    search,
-                    warning: Some(warning),
-                },
-            );
-            let (sender, places) = (self.channel.0.clone(), Arc::clone(&self.places));
-            let work = move || {
-                sender
-                    .send((
-                        key,
-                        catch_unwind(AssertUnwindSafe(|| native::name(&job, &places))).ok(),
-                    ))
-                    .is_ok()
+            let failed = |why: String| {
+                let search = Search { module: job.module, candidates: Vec::new() };
+                Symbolized::failed(search, format!("{} has no names: {why}", quoted(&job.path)))
             };
-            if std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).is_err() {
-                let _ = self.channel.0.send((key, None));
+            match self.idle.pop().map_or_else(|| self.start_thread(), Ok) {
+                Ok(thread) => {
+                    self.started += 1;
+                    let key = (Instant::now() + allowed, self.started);
+                    let seconds = allowed.as_secs();
+                    let late = failed(format!("its files could not be read within {seconds} s"));
+                    let _ = thread.jobs.send((key, job));
+                    self.busy.insert(key, (thread, late));
+                }
+                Err(error) => done.push(failed(format!("a thread could not be started ({error})"))),
             }
         }
+    }
+
+    fn start_thread(&self) -> std::io::Result<Thread> {
+        let (paths, to_results) = (Arc::clone(&self.paths), self.to_results.clone());
+        let (jobs, inbox) = mpsc::channel::<(Key, Job)>();
+        let handle = std::thread::Builder::new().spawn(move || {
+            let mut symbolizer = Symbolizer::new(paths);
+            while let Some((key, job)) = symbolizer.await_request(&inbox) {
+                let _ = to_results.send((key, symbolizer.symbolize(&job)));
+            }
+        })?;
+        Ok(Thread { jobs, handle })
+    }
+}
+
+impl Drop for Pool {
+    /// Reaps the idle workers, which a container's first process might never do.
+    fn drop(&mut self) {
+        let handles: Vec<_> = self.idle.drain(..).map(|thread| thread.handle).collect();
+        handles.into_iter().for_each(|handle| _ = handle.join());
     }
 }

@@ -10,9 +10,9 @@
 //!
 //! The kernel tells nobody of a new tracer, so this thread looks, and does no other slow work.
 
-use super::Shared;
 use super::condition;
 use super::condition::Condition;
+use super::shared::Shared;
 use crate::bpf::uprobes;
 use crate::bpf::uprobes::{Attached, Uprobes};
 use crate::process::Birth;

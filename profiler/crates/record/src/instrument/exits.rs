@@ -6,7 +6,7 @@
 
 use hotwait_binary::elf::code;
 use hotwait_binary::elf::code::{Flow, Instruction};
-use hotwait_symbolize::lookup::Lookup;
+use hotwait_symbolize::Lookup;
 use std::ops::Range;
 
 /// The function's own, its cold part's, and those of its tail calls.

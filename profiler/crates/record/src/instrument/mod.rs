@@ -11,13 +11,17 @@
 mod allocators;
 mod attacher;
 mod condition;
+mod config;
 mod exits;
-mod pattern;
 mod plan;
-mod worker;
+mod scanner;
+mod shared;
 
 pub use attacher::{Gap, Notice};
-pub use pattern::Pattern;
+pub use config::Config;
+pub use config::Config as Wishes; // TEMPORARY
+pub use hotwait_symbolize::Pattern;
+pub use plan::Timer;
 
 use crate::bpf::uprobes::Uprobes;
 use crate::process::{Birth, Executables, Layout};
@@ -34,69 +38,23 @@ use hotwait_text::failure::wrong_call;
 use hotwait_text::printable;
 use plan::{Findings, MAX_TIMERS};
 use rustc_hash::{FxHashMap, FxHashSet};
+use scanner::{Order, Request, Scanner};
+use shared::Shared;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use worker::{Order, Request, Worker};
-
-#[derive(Clone)]
-pub struct Wishes {
-    pub allocations: bool,
-    pub patterns: Vec<Pattern>,
-}
-
-/// A function whose calls are timed.
-#[derive(Clone)]
-pub struct Timer {
-    pub name: String,
-    pub path: PathBuf,
-    pub module: ModuleId,
-    /// The code that runs in its frame.
-    pub pieces: Vec<Range<u64>>,
-    pub reenters: bool,
-}
-
-/// What the recorder and its two threads all see.
-#[derive(Default)]
-struct Shared {
-    found: Mutex<Found>,
-    stop_ns: OnceLock<u64>,
-}
-
-#[derive(Default)]
-struct Found {
-    timers: Vec<Timer>,
-    has_too_many: bool,
-    in_go: Option<Untimed>,
-}
-
-impl Shared {
-    fn found(&self) -> MutexGuard<'_, Found> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn publish(&self, findings: &Findings) {
-        let in_go = findings.untimed.iter().find(|it| it.fate() == Fate::InGo).cloned();
-        *self.found() =
-            Found { timers: findings.timers.clone(), has_too_many: findings.has_too_many, in_go };
-    }
-
-    fn stop_ns(&self) -> Option<u64> {
-        self.stop_ns.get().copied()
-    }
-}
 
 pub struct Instruments {
     /// See [`Uprobes::measure`].
     pub trap_ns: Vec<u64>,
-    wishes: Wishes,
+    config: Config,
     shared: Arc<Shared>,
     requests: mpsc::Sender<Request>,
-    worker: JoinHandle<Findings>,
+    scanner: JoinHandle<Findings>,
     to_attacher: mpsc::Sender<attacher::Request>,
     attacher: JoinHandle<BTreeSet<String>>,
     notices: mpsc::Receiver<Notice>,
@@ -113,8 +71,8 @@ struct Followed {
 }
 
 impl Instruments {
-    pub fn new(uprobes: Arc<Uprobes>, wishes: Wishes) -> Result<Self> {
-        let measured = (!wishes.patterns.is_empty())
+    pub fn new(uprobes: Arc<Uprobes>, config: Config) -> Result<Self> {
+        let measured = (!config.patterns.is_empty())
             .then(|| uprobes.measure(&File::open("/proc/self/exe")?, own_place))
             .transpose();
         let (trap_ns, attached) = measured
@@ -127,21 +85,15 @@ impl Instruments {
             attacher.remove_later(attached);
             attacher.run(&orders)
         })?;
-        let mut worker = Worker::new(wishes.clone(), SearchPaths::new(&[])?, Arc::clone(&shared));
-        let onward = to_attacher.clone();
-        let work = move || {
-            inbox.into_iter().filter_map(|it| worker.serve(it)).for_each(|it| _ = onward.send(it));
-            drop(onward);
-            worker.finish()
-        };
-        let worker =
-            std::thread::Builder::new().stack_size(hotwait_symbolize::STACK_BYTES).spawn(work)?;
+        let (paths, onward) = (SearchPaths::new(&[])?, to_attacher.clone());
+        let scanner = Scanner::new(config.clone(), paths, Arc::clone(&shared));
+        let scanner = std::thread::Builder::new().spawn(move || scanner.run(&inbox, onward))?;
         Ok(Self {
             trap_ns,
-            wishes,
+            config,
             shared,
             requests,
-            worker,
+            scanner,
             to_attacher,
             attacher,
             notices,
@@ -213,7 +165,7 @@ impl Instruments {
         };
         let mapping = addresses.map(|it| procfs::mapped_file(pid, &it));
         let since_ns = self.has_started.then_some(since_ns);
-        // A worker that has failed is reported at the end.
+        // A scanner that has failed is reported at the end.
         let _ = self
             .requests
             .send(Request::Attach(Order { pid, module, job, mapping, since_ns }.into()));
@@ -280,11 +232,11 @@ impl Instruments {
         drop((self.requests, self.to_attacher));
         let refusals = self.attacher.join().unwrap_or_default();
         self.notices.try_iter().for_each(take);
-        let Ok(mut findings) = self.worker.join() else {
+        let Ok(mut findings) = self.scanner.join() else {
             return (Vec::new(), vec!["a file of the target could not be searched for functions, and later ones got no probes".to_owned()]);
         };
         let unmatched =
-            self.wishes.patterns.iter().filter(|it| !findings.matched.contains(&it.text));
+            self.config.patterns.iter().filter(|it| !findings.matched.contains(&it.text));
         findings
             .untimed
             .extend(unmatched.map(|it| Untimed { name: it.text.clone(), ..Untimed::default() }));
@@ -294,7 +246,7 @@ impl Instruments {
         warnings.extend(findings.unseen_heaps.iter().map(|runtime| {
             format!("--alloc doesn't see the objects on {runtime}'s own heap, but at most the memory that it takes for them")
         }));
-        if self.wishes.allocations && !findings.has_allocator && findings.unseen_heaps.is_empty() {
+        if self.config.allocations && !findings.has_allocator && findings.unseen_heaps.is_empty() {
             warnings.push(
                 "--alloc found no malloc in the target: a static program needs its symbols"
                     .to_owned(),

@@ -1,20 +1,32 @@
 //! Which instructions of a file are probed, and what is to be said of the functions that can't be.
 
+use super::allocators;
+use super::config::Config;
 use super::exits;
 use super::exits::Body;
-use super::{Pattern, Timer, Wishes, allocators};
 use hotwait_binary::elf::code::Instruction;
 use hotwait_capture::schema::{Fate, Untimed};
 use hotwait_common::event::{Site, role};
 use hotwait_common::frame::ModuleId;
-use hotwait_symbolize::lookup::{Entry, Lookup};
-use hotwait_text::quoted;
+use hotwait_symbolize::{ElfSymbol, InlinedFunction, Lookup, Pattern};
+use hotwait_text::{printable_bytes, quoted};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const MAX_TIMERS: usize = 256;
+
+/// A function whose calls are timed.
+#[derive(Clone)]
+pub struct Timer {
+    pub name: String,
+    pub path: PathBuf,
+    pub module: ModuleId,
+    /// The code that runs in its frame.
+    pub pieces: Vec<Range<u64>>,
+    pub reenters: bool,
+}
 
 /// Of all files so far.
 #[derive(Default)]
@@ -41,11 +53,11 @@ pub struct Planner<'a, 'b> {
 
 impl Planner<'_, '_> {
     /// By their offsets in the file.
-    pub fn plan(mut self, wishes: &Wishes) -> Vec<(u64, Site)> {
-        if wishes.allocations {
+    pub fn plan(mut self, config: &Config) -> Vec<(u64, Site)> {
+        if config.allocations {
             self.add_allocators();
         }
-        self.add_timers(&wishes.patterns);
+        self.add_timers(&config.patterns);
         let in_file = |(address, site): (u64, Site)| {
             let segment = self.lookup.program.image.segment_at(address).filter(|it| it.is_code)?;
             Some((segment.in_file.start.checked_add(address - segment.addresses.start)?, site))
@@ -70,7 +82,7 @@ impl Planner<'_, '_> {
         found.retain(|_, ((_, is_operator), _)| has_malloc || !*is_operator);
         for ((role, _), function) in found.into_values() {
             let Some(body) = Body::of(self.lookup, function.addresses.clone()) else {
-                let (name, file) = (function.name(), quoted(self.path));
+                let (name, file) = (printable_bytes(function.name), quoted(self.path));
                 self.findings.warnings.insert(format!(
                     "--alloc leaves out {name} in {file}, whose code it can't follow"
                 ));
@@ -93,26 +105,17 @@ impl Planner<'_, '_> {
 
     fn add_timers(&mut self, patterns: &[Pattern]) {
         let is_go = hotwait_runtimes::is_go(self.lookup.program);
-        let mut found = BTreeMap::<u64, (String, &Entry)>::new();
+        let mut found = BTreeMap::<u64, (String, &ElfSymbol)>::new();
         for pattern in patterns {
             // Its names may be only in a table of its own.
             if is_go && self.lookup.functions().next().is_none() && pattern.allows(self.path) {
                 self.findings.matched.insert(pattern.text.clone());
                 self.refuse(pattern.text.clone(), Fate::InGo);
             }
-            for function in self.lookup.functions() {
-                let source = || self.lookup.source_file_at(function.addresses.start);
-                let is_in_file = || {
-                    pattern.allows(self.path)
-                        || pattern.names_source()
-                            && source()
-                                .is_some_and(|it| pattern.allows(Path::new(OsStr::from_bytes(&it))))
-                };
-                if let Some(name) = pattern.name_of(function.name).filter(|_| is_in_file()) {
-                    self.findings.matched.insert(pattern.text.clone());
-                    found.entry(function.addresses.start).or_insert((name, function));
-                }
-            }
+        }
+        for (pattern, function, name) in self.lookup.matches() {
+            self.findings.matched.insert(pattern.text.clone());
+            found.entry(function.addresses.start).or_insert_with(|| (name.to_owned(), function));
         }
         if !is_go && self.findings.timers.len() + found.len() > MAX_TIMERS {
             self.findings.has_too_many = true;
@@ -160,16 +163,14 @@ impl Planner<'_, '_> {
 }
 
 /// Adds what a file's DWARF says of the functions that were inlined or optimized away.
-pub fn add_fates(lookup: &Lookup, path: &Path, patterns: &[Pattern], findings: &mut Findings) {
-    let is_wanted = |symbol: &[u8]| patterns.iter().any(|it| it.name_of(symbol).is_some());
-    let has_code: BTreeSet<String> = lookup
-        .functions()
-        .filter_map(|it| patterns.iter().find_map(|pattern| pattern.name_of(it.name)))
-        .collect();
-    for (name, hosts) in lookup.inlined(&is_wanted).unwrap_or_default() {
-        // What it is inlined into may be its own recursion, or its own outlined part.
-        let inlined_into: Vec<String> = hosts.into_iter().filter(|host| *host != name).collect();
-        let fate = match (has_code.contains(&name), inlined_into.is_empty()) {
+pub fn add_inlined(
+    functions: Vec<InlinedFunction>,
+    path: &Path,
+    patterns: &[Pattern],
+    findings: &mut Findings,
+) {
+    for InlinedFunction { name, has_own_code, inlined_into } in functions {
+        let fate = match (has_own_code, inlined_into.is_empty()) {
             (true, true) => continue,
             (true, false) => Fate::PartlyInlined,
             (false, false) => Fate::Inlined,

@@ -40,6 +40,10 @@ impl Channel {
         self.time_left.set(Some((timeout, Instant::now())));
     }
 
+    pub fn extend_timeout(&self, by: Duration) {
+        self.time_left.set(self.time_left.get().map(|(left, since)| (left + by, since)));
+    }
+
     pub fn send(&self, message: &[u8], file: Option<&File>) -> io::Result<()> {
         let length = u32::try_from(message.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
         self.write(&length.to_ne_bytes(), file)?;

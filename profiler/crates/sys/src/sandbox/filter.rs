@@ -59,6 +59,7 @@ pub fn apply(scratch: RawFd) -> Result<()> {
         (libc::SYS_tkill, vec![first_is(this_process)?]),
     ]);
     let architecture = std::env::consts::ARCH.try_into()?;
-    let filter = SeccompFilter::new(rules, SeccompAction::Trap, SeccompAction::Allow, architecture)?;
+    let filter =
+        SeccompFilter::new(rules, SeccompAction::Trap, SeccompAction::Allow, architecture)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }

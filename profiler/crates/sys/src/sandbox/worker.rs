@@ -4,6 +4,7 @@ use super::channel::Channel;
 use crate::procfs;
 use anyhow::{Context, Result, bail};
 use hotwait_text::printable_bytes;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use std::io::{self, PipeReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -76,6 +77,11 @@ impl Worker {
             Ok(_) => Ok(worker),
             Err(_) => bail!("{}", worker.kill()),
         }
+    }
+
+    pub fn is_running(&self) -> bool {
+        let only_look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), only_look), Ok(None))
     }
 
     /// Returns the start of what it wrote, such as a panic's message, or else how it ended.

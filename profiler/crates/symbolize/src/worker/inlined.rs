@@ -1,7 +1,7 @@
 //! What DWARF says of functions that have no code of their own, or not only that.
 
-use crate::dwarf::Bytes;
-use crate::native::plain;
+use super::fallback::Bytes;
+use crate::demangle::demangle;
 use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 /// A definition leads to its declaration in fewer steps, unless the file is broken.
 const MAX_REFERENCES: usize = 4;
 /// Of each function.
-const MAX_PLACES: usize = 64;
+const MAX_CALL_SITES: usize = 64;
 
 /// The wanted functions that the source defines, each with addresses at which it is inlined.
-pub fn inlined_places(
+pub fn call_sites(
     dwarf: &Dwarf<Bytes>,
     is_wanted: &dyn Fn(&[u8]) -> bool,
 ) -> BTreeMap<String, Vec<u64>> {
@@ -35,7 +35,7 @@ fn search<'a>(
     let mut origins = FxHashMap::<(bool, usize), Option<String>>::default();
     let wanted = |entry: &DebuggingInformationEntry<Bytes<'a>>| {
         let name = name_of(unit, entry, MAX_REFERENCES).filter(|name| is_wanted(name))?;
-        Some(plain(&String::from_utf8_lossy(name)))
+        Some(demangle(name))
     };
     let mut entries = unit.entries();
     while let Some(entry) = entries.next_dfs()? {
@@ -50,9 +50,9 @@ fn search<'a>(
             let Some(name) = origins.entry(origin).or_insert_with(|| wanted(entry)) else {
                 continue;
             };
-            let places = found.entry(name.clone()).or_default();
+            let sites = found.entry(name.clone()).or_default();
             let start = unit.die_ranges(entry)?.next()?.map(|range| range.begin);
-            places.extend(start.filter(|_| places.len() < MAX_PLACES));
+            sites.extend(start.filter(|_| sites.len() < MAX_CALL_SITES));
         }
     }
     Ok(())

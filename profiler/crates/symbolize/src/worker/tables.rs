@@ -1,7 +1,9 @@
 //! A module's symbol tables: what its functions and variables are called, which of a function's
 //! names is the public one, and where its exported functions hand over to nameless ones.
 
-use crate::native::{Functions, plain};
+use crate::bounds::FunctionBounds;
+use crate::demangle::demangle;
+use crate::elf_symbol::{self, ElfSymbol, aliases_at};
 use anyhow::{Result, ensure};
 use hotwait_binary::elf::code;
 use hotwait_binary::elf::code::Flow;
@@ -27,33 +29,24 @@ const WAITING_FUNCTIONS: [&str; 8] = [
     "sem_",
 ];
 
-pub struct Entry<'a> {
-    pub addresses: Range<u64>,
-    pub name: &'a [u8],
-    /// It only chooses the function that is called under its name.
-    pub is_resolver: bool,
+/// `read` is more public than `__read` and than `__libc_read`.
+fn obscurity(symbol: &ElfSymbol) -> usize {
+    symbol.name.iter().take_while(|byte| **byte == b'_').count()
 }
 
-impl Entry<'_> {
-    pub fn name(&self) -> String {
-        plain(&String::from_utf8_lossy(self.name))
-    }
-
-    /// `read` is more public than `__read` and than `__libc_read`.
-    fn obscurity(&self) -> usize {
-        self.name.iter().take_while(|byte| **byte == b'_').count()
-    }
+fn name_of(symbol: &ElfSymbol) -> String {
+    demangle(symbol.name)
 }
 
 /// Each list is sorted by address, and then with the best name first.
 #[derive(Default)]
 pub struct SymbolTables<'a> {
     /// The global ones.
-    functions: Vec<Entry<'a>>,
-    local_functions: Vec<Entry<'a>>,
+    pub functions: Vec<ElfSymbol<'a>>,
+    pub local_functions: Vec<ElfSymbol<'a>>,
     /// Places in the code that have no size, as in hand-written assembly.
-    labels: Vec<Entry<'a>>,
-    variables: Vec<Entry<'a>>,
+    labels: Vec<ElfSymbol<'a>>,
+    variables: Vec<ElfSymbol<'a>>,
     /// Whether the functions that are not exported are listed too.
     has_all: bool,
     /// Nameless functions that an exported one does nothing but jump to, by their start.
@@ -72,12 +65,12 @@ impl<'a> SymbolTables<'a> {
     }
 
     /// Call this once all files are added. `program` is the one that has the code.
-    pub fn finish(&mut self, program: Option<&Elf>, bounds: &Functions) {
+    pub fn finish(&mut self, program: Option<&Elf>, bounds: &FunctionBounds) {
         for list in
             [&mut self.functions, &mut self.local_functions, &mut self.labels, &mut self.variables]
         {
             list.sort_unstable_by_key(|entry| {
-                (entry.addresses.start, entry.obscurity(), entry.name.len(), entry.name)
+                (entry.addresses.start, obscurity(entry), entry.name.len(), entry.name)
             });
             list.dedup_by_key(|entry| (entry.addresses.start, entry.name));
         }
@@ -102,7 +95,7 @@ impl<'a> SymbolTables<'a> {
             };
             let name = table.name_of(symbol);
             list.extend(name.filter(|name| !name.is_empty() && !is_marker(name)).map(|name| {
-                Entry {
+                ElfSymbol {
                     addresses,
                     name: name.to_bytes(),
                     is_resolver: symbol.st_type() == STT_GNU_IFUNC,
@@ -111,22 +104,18 @@ impl<'a> SymbolTables<'a> {
         }
     }
 
-    pub fn functions(&self) -> impl Iterator<Item = &Entry<'a>> {
+    pub fn functions(&self) -> impl Iterator<Item = &ElfSymbol<'a>> {
         self.functions.iter().chain(&self.local_functions)
     }
 
     pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
-        let lists = [&self.functions, &self.local_functions];
-        lists
-            .into_iter()
-            .find_map(|it| aliases_at(it, address).first())
-            .map(|it| it.addresses.clone())
+        elf_symbol::extent_at([&self.functions, &self.local_functions], address)
     }
 
     /// A name that is no export's. A label holds up to the next function; where those may have no
     /// symbols, only in the function that it is known to lie in.
     pub fn private_name_at(&self, address: u64, function_start: Option<u64>) -> Option<String> {
-        let start_before = |list: &[Entry]| {
+        let start_before = |list: &[ElfSymbol]| {
             list[..list.partition_point(|it| it.addresses.start <= address)]
                 .last()
                 .map(|it| it.addresses.start)
@@ -146,15 +135,15 @@ impl<'a> SymbolTables<'a> {
             };
             holds.then_some(label)
         };
-        aliases_at(&self.local_functions, address).first().or_else(label).map(Entry::name)
+        aliases_at(&self.local_functions, address).first().or_else(label).map(name_of)
     }
 
     /// The function's most public names, the shortest first.
     pub fn function_at(&self, address: u64, function_start: Option<u64>) -> Vec<String> {
         let aliases = aliases_at(&self.functions, address);
-        let best = aliases.iter().take_while(|alias| alias.obscurity() == aliases[0].obscurity());
+        let best = aliases.iter().take_while(|alias| obscurity(alias) == obscurity(&aliases[0]));
         let borrowed = function_start.and_then(|start| self.bodies.get(&start));
-        best.map(Entry::name).chain(borrowed.cloned()).collect()
+        best.map(name_of).chain(borrowed.cloned()).collect()
     }
 
     pub fn variable_at(&self, address: u64) -> Option<String> {
@@ -162,9 +151,9 @@ impl<'a> SymbolTables<'a> {
         let Range { start, end } = variable.addresses;
         let is_whole = end - start <= ONE_LOCK_BYTES || address == start;
         Some(if is_whole {
-            variable.name()
+            name_of(variable)
         } else {
-            format!("{}+{:#x}", variable.name(), address - start)
+            format!("{}+{:#x}", name_of(variable), address - start)
         })
     }
 
@@ -174,7 +163,7 @@ impl<'a> SymbolTables<'a> {
     }
 
     /// Bytes that only look like a jump hardly ever lead to the very start of a function.
-    fn follow_jumps(&mut self, elf: &Elf, bounds: &Functions) {
+    fn follow_jumps(&mut self, elf: &Elf, bounds: &FunctionBounds) {
         let is_vdso = self.functions.iter().any(|function| {
             [&b"__vdso_"[..], b"__kernel_clock_"].iter().any(|it| function.name.starts_with(it))
         });
@@ -198,19 +187,11 @@ impl<'a> SymbolTables<'a> {
                     && aliases_at(&self.functions, target).is_empty()
                 {
                     let names = if is_vdso { &mut self.bodies } else { &mut self.entries };
-                    names.entry(target).or_insert_with(|| function.name());
+                    names.entry(target).or_insert_with(|| name_of(function));
                 }
             }
         }
     }
-}
-
-fn aliases_at<'e, 'a>(entries: &'e [Entry<'a>], address: u64) -> &'e [Entry<'a>] {
-    let before = &entries[..entries.partition_point(|entry| entry.addresses.start <= address)];
-    let Some(last) = before.last().filter(|last| last.addresses.contains(&address)) else {
-        return &[];
-    };
-    &before[before.partition_point(|entry| entry.addresses.start < last.addresses.start)..]
 }
 
 /// arm64's symbols that say where code and data begin.

@@ -2,14 +2,15 @@
 
 use super::attacher;
 use super::attacher::ProbedFile;
+use super::config::Config;
 use super::plan;
 use super::plan::{Findings, Planner};
-use super::{Shared, Wishes};
+use super::shared::Shared;
 use crate::bpf::uprobes::Sites;
 use hotwait_binary::elf;
 use hotwait_binary::elf::Reader;
 use hotwait_common::frame::ModuleId;
-use hotwait_symbolize::{Job, SearchPaths, lookup};
+use hotwait_symbolize::{Job, SearchPaths, Symbolizer};
 use hotwait_sys::files;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -37,37 +38,49 @@ pub struct Order {
     pub since_ns: Option<u64>,
 }
 
-pub struct Worker {
-    wishes: Wishes,
-    places: SearchPaths,
+pub struct Scanner {
+    config: Config,
+    symbolizer: Symbolizer,
     shared: Arc<Shared>,
     findings: Findings,
     plans: FxHashMap<ModuleId, Arc<Sites>>,
     searched: Vec<Job>,
 }
 
-impl Worker {
-    pub fn new(wishes: Wishes, places: SearchPaths, shared: Arc<Shared>) -> Self {
+impl Scanner {
+    pub fn new(config: Config, paths: SearchPaths, shared: Arc<Shared>) -> Self {
         let (findings, plans, searched) = Default::default();
-        Self { wishes, places, shared, findings, plans, searched }
-    }
-
-    /// Returns what the attacher is to do about it.
-    pub fn serve(&mut self, request: Request) -> Option<attacher::Request> {
-        match request {
-            Request::Attach(order) => self.prepare(*order),
-            Request::Confirm(done) => {
-                self.shared.publish(&self.findings);
-                Some(attacher::Request::Confirm(done))
-            }
+        Self {
+            config,
+            symbolizer: Symbolizer::new(paths.into()),
+            shared,
+            findings,
+            plans,
+            searched,
         }
     }
 
-    pub fn finish(mut self) -> Findings {
+    /// Passes on to the attacher what it is to do about each request.
+    pub fn run(
+        mut self,
+        requests: &mpsc::Receiver<Request>,
+        attacher: mpsc::Sender<attacher::Request>,
+    ) -> Findings {
+        while let Some(request) = self.symbolizer.await_request(requests) {
+            let onward = match request {
+                Request::Attach(order) => self.prepare(*order),
+                Request::Confirm(done) => {
+                    self.shared.publish(&self.findings);
+                    Some(attacher::Request::Confirm(done))
+                }
+            };
+            let _ = onward.map(|it| attacher.send(it));
+        }
+        drop(attacher);
         for job in &self.searched {
-            lookup::with(job, &self.places, |it| {
-                plan::add_fates(it, &job.path, &self.wishes.patterns, &mut self.findings)
-            });
+            let (inlined, warning) = self.symbolizer.find_inlined(job, &self.config.patterns);
+            plan::add_inlined(inlined, &job.path, &self.config.patterns, &mut self.findings);
+            self.findings.warnings.extend(warning);
         }
         self.findings
     }
@@ -95,7 +108,7 @@ impl Worker {
 
     fn plan(&mut self, module: ModuleId, job: Job) {
         let timers_before = self.findings.timers.len();
-        let sites = lookup::with(&job, &self.places, |lookup| {
+        let (sites, warning) = self.symbolizer.with_lookup(&job, &self.config.patterns, |lookup| {
             Planner {
                 lookup,
                 module,
@@ -103,14 +116,15 @@ impl Worker {
                 findings: &mut self.findings,
                 sites: Default::default(),
             }
-            .plan(&self.wishes)
+            .plan(&self.config)
         });
+        self.findings.warnings.extend(warning);
         // The recorder must know a timer before its first call.
         self.shared.publish(&self.findings);
         self.plans.insert(module, sites.unwrap_or_default().into());
         let is_of_interest = self.findings.timers.len() > timers_before
             || !SYSTEM_FOLDERS.iter().any(|it| job.path.starts_with(it));
-        if !self.wishes.patterns.is_empty() && is_of_interest && self.searched.len() < MAX_SEARCHED
+        if !self.config.patterns.is_empty() && is_of_interest && self.searched.len() < MAX_SEARCHED
         {
             self.searched.push(job);
         }

@@ -1,7 +1,7 @@
 //! Names for PLT stubs, which no symbol table lists: each is called after the slot it jumps through.
 
-use crate::native::plain;
-use crate::tables::SymbolTables;
+use super::tables::SymbolTables;
+use crate::demangle::demangle;
 use hotwait_binary::elf::plt;
 use hotwait_binary::elf::plt::Plt;
 use hotwait_binary::elf::{Dynamic, Elf, MAX_PART_BYTES, string_at};
@@ -46,6 +46,6 @@ impl<'e, 'a> Stubs<'e, 'a> {
         }
         let dynamic = dynamic?;
         let name = dynamic.symbol(index)?.st_name(LE);
-        Some(plain(&string_at(dynamic.strings(MAX_PART_BYTES)?, name.into())?.to_string_lossy()))
+        Some(demangle(string_at(dynamic.strings(MAX_PART_BYTES)?, name.into())?.to_bytes()))
     }
 }

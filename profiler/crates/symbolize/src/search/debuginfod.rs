@@ -1,7 +1,6 @@
 //! Fetching debug files by build id, from the servers in `DEBUGINFOD_URLS`.
 
-use crate::ima;
-use crate::ima::Keys;
+use super::ima::{self, Keys};
 use anyhow::{Context, Result, bail};
 use hotwait_sys::http;
 use hotwait_text::{hex, quoted};
@@ -13,10 +12,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, io};
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server may have to unpack an archive before it answers.
 const ANSWER_SECONDS: u64 = 90;
-pub const DOWNLOAD_TIME: Duration = Duration::from_secs(600);
+pub const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_BYTES: u64 = 8 << 30;
 /// A server that lacked a file is not asked for it again sooner.
 const MISS_TIME: Duration = Duration::from_secs(600);
@@ -171,11 +170,11 @@ impl Debuginfod {
         ureq::Agent::config_builder()
             .tls_config(http::tls())
             .user_agent(http::USER_AGENT)
-            .timeout_connect(Some(CONNECT_TIME))
+            .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(Duration::from_secs(
                 number_in("DEBUGINFOD_TIMEOUT").unwrap_or(ANSWER_SECONDS),
             )))
-            .timeout_global(Some(DOWNLOAD_TIME))
+            .timeout_global(Some(DOWNLOAD_TIMEOUT))
             .build()
             .into()
     }

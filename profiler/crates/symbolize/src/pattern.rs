@@ -1,6 +1,6 @@
 //! What `--time-calls` is given: `FUNCTION` or `FILE:FUNCTION`, with `*` and `?` in either.
 
-use hotwait_symbolize::lookup::plain;
+use crate::demangle::demangle;
 use regex::Regex;
 use std::path::Path;
 use std::str::FromStr;
@@ -66,13 +66,13 @@ fn glob(text: &str) -> String {
 
 impl Pattern {
     /// The function's name, if it matches: whole, without its parameters, or as it is mangled.
-    pub fn name_of(&self, symbol: &[u8]) -> Option<String> {
-        let symbol = self.needle.is_match(symbol).then(|| String::from_utf8_lossy(symbol))?;
+    pub(crate) fn name_of(&self, symbol: &[u8]) -> Option<String> {
+        let symbol = self.needle.is_match(symbol).then(|| hotwait_text::decode(symbol))?;
         if FRAGMENTS.iter().any(|it| symbol.contains(it)) {
             return None;
         }
         let end = CLONES.iter().filter_map(|it| symbol.find(it)).min().unwrap_or(symbol.len());
-        let name = plain(&symbol[..end]);
+        let name = demangle(&symbol.as_bytes()[..end]);
         (self.fits(&name) || self.function.is_match(&symbol[..end])).then_some(name)
     }
 
@@ -97,7 +97,7 @@ impl Pattern {
 
     /// For an executable's path, or a source file's.
     pub fn allows(&self, file: &Path) -> bool {
-        self.file.as_ref().is_none_or(|it| it.is_match(&file.to_string_lossy()))
+        self.file.as_ref().is_none_or(|it| it.is_match(&hotwait_text::decode_os(file)))
     }
 }
 
