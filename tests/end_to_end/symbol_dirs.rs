@@ -1,9 +1,10 @@
 //! Naming a capture again, later and elsewhere: from `--symbol-dir`, and from debuginfod.
 
 use crate::symbols::{IN_FULL, RECORD, SPLIT, UNNAMED, candidates};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab};
 
-#[test]
+#[parallel_test]
 fn a_capture_reads_the_same_where_no_file_of_it_is() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.shell(&format!("cp $(command -v busy) app; {RECORD}")));
@@ -19,7 +20,7 @@ fn a_capture_reads_the_same_where_no_file_of_it_is() {
     recorded.folded("cpu").assert_share(90, IN_FULL);
 }
 
-#[test]
+#[parallel_test]
 fn a_symbol_dir_is_matched_by_build_id_alone() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.shell(&format!(
@@ -52,7 +53,7 @@ fn a_symbol_dir_is_matched_by_build_id_alone() {
     assert_eq!(std::fs::read(lab.path("profile.hotwait")).unwrap(), before);
 }
 
-#[test]
+#[parallel_test]
 fn debuginfod_is_asked_once_and_its_absence_costs_one_warning() {
     let lab = Lab::default();
     // The server listens on every address, so it gets a network that has only loopback.

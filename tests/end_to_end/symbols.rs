@@ -1,5 +1,6 @@
 //! Debug information is found wherever it is kept, and used only where it belongs.
 
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab, Recorded, Running, list, source};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -43,7 +44,7 @@ fn compile(flags: &str) -> String {
     )
 }
 
-#[test]
+#[parallel_test]
 fn behind_a_debuglink_or_a_build_id() {
     let lab = Lab::default();
     for (link, place) in [
@@ -67,7 +68,7 @@ fn behind_a_debuglink_or_a_build_id() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn without_a_build_id_the_debuglinks_checksum_decides() {
     let lab = Lab::default();
     let prepare = format!(
@@ -79,7 +80,7 @@ fn without_a_build_id_the_debuglinks_checksum_decides() {
     stale.folded("cpu").assert_share(90, FROM_SYMBOL_TABLE);
 }
 
-#[test]
+#[parallel_test]
 fn a_debug_file_that_is_missing_stale_or_foreign_leaves_the_symbol_tables_names() {
     let lab = Lab::default();
     let prepare = format!(
@@ -107,7 +108,7 @@ fn a_debug_file_that_is_missing_stale_or_foreign_leaves_the_symbol_tables_names(
     }
 }
 
-#[test]
+#[parallel_test]
 fn in_compressed_sections() {
     let lab = Lab::default();
     for how in ["zlib", "zlib-gnu", "zstd"] {
@@ -121,7 +122,7 @@ fn in_compressed_sections() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn in_mini_debug_info() {
     let lab = Lab::default();
     let prepare = format!(
@@ -131,7 +132,7 @@ fn in_mini_debug_info() {
     record(&lab, SPLIT).folded("cpu").assert_share(90, UNNAMED);
 }
 
-#[test]
+#[parallel_test]
 fn shared_by_dwz() {
     let lab = Lab::default();
     for flags in ["-M $PWD/common.debug", "-r", "-5 -r"] {
@@ -153,7 +154,7 @@ fn shared_by_dwz() {
     }
 }
 
-#[test]
+#[parallel_test]
 fn in_split_dwarf() {
     let lab = Lab::default();
     assert_named(&record(&lab, &compile("-gsplit-dwarf")), IN_FULL);
@@ -173,7 +174,7 @@ fn in_split_dwarf() {
     stale.folded("cpu --symbol-dir later").assert_share(90, IN_FULL);
 }
 
-#[test]
+#[parallel_test]
 fn dwarf_that_is_nested_without_end_costs_only_itself() {
     let lab = Lab::default();
     // One unit, whose function holds an inlined one, which holds another, and so on.
@@ -259,7 +260,7 @@ fn assert_only_runaways_lines_are_lost(recorded: &Recorded, why: &str) {
     cpu.only("^ busy").assert_share(90, IN_FULL);
 }
 
-#[test]
+#[parallel_test]
 fn a_worker_has_nothing_of_hotwaits_and_its_crash_costs_one_files_lines() {
     let lab = Lab::default();
     let (hotwait, worker) = start_runaway(&lab);
@@ -292,7 +293,7 @@ fn a_worker_has_nothing_of_hotwaits_and_its_crash_costs_one_files_lines() {
     assert_only_runaways_lines_are_lost(&lab.recorded(hotwait.finish()), "SIGKILL");
 }
 
-#[test]
+#[parallel_test]
 fn a_worker_that_hangs_is_killed() {
     let lab = Lab::default();
     let (hotwait, worker) = start_runaway(&lab);
@@ -302,7 +303,7 @@ fn a_worker_that_hangs_is_killed() {
     assert!(kill(worker, None).is_err());
 }
 
-#[test]
+#[parallel_test]
 fn a_worker_dies_with_hotwait() {
     let lab = Lab::default();
     let (mut hotwait, worker) = start_runaway(&lab);
@@ -311,25 +312,27 @@ fn a_worker_dies_with_hotwait() {
     hotwait.poll(|_| status().is_none_or(|it| it.contains("(zombie)")).then_some(()));
 }
 
-#[test]
+#[parallel_test]
 fn a_worker_that_passes_its_memory_limit_costs_one_files_lines() {
     let lab = Lab::default();
-    lab.shell("objcopy --compress-debug-sections=zlib $(command -v busy) app").ok();
+    lab.shell("objcopy --compress-debug-sections=zlib $(command -v busy) large").ok();
     // The header of a compressed section now claims 9 GiB.
-    let mut bytes = fs::read(lab.path("app")).unwrap();
+    let mut bytes = fs::read(lab.path("large")).unwrap();
     let elf = object::File::parse(&bytes[..]).unwrap();
     let header = elf.section_by_name(".debug_info").unwrap().file_range().unwrap().0 as usize;
     bytes[header + 8..header + 16].copy_from_slice(&(9u64 << 30).to_le_bytes());
-    fs::write(lab.path("app"), bytes).unwrap();
-    let recorded = lab
-        .recorded(lab.shell("hotwait record -- sh -c './app inlining 200; busy-fp inlining 200'"));
+    fs::write(lab.path("large"), bytes).unwrap();
+    let recorded =
+        lab.recorded(lab.shell(
+            "cp large app; hotwait record -- sh -c './app inlining 200; busy-fp inlining 200'",
+        ));
     recorded.run.assert(0, &["/app has no lines", "ran out of memory"]);
     assert_eq!(recorded.run.warnings(), 1, "{:#?}", recorded.run);
     recorded.folded("cpu").only("^ app").assert_share(90, FROM_SYMBOL_TABLE);
     recorded.folded("cpu").only("^ busy-fp").assert_share(90, IN_FULL);
 }
 
-#[test]
+#[parallel_test]
 fn the_sandbox_takes_no_privilege() {
     let lab = Lab::default();
     let copy = "cp $(command -v hotwait) .; chmod -R a+rX .";

@@ -1,4 +1,4 @@
-//! Naming each executable's frames as its file is let go, which for most is at the end.
+//! Symbolizing each executable's frames when its file is closed, which for most is at the end.
 
 use crate::catalog::Catalog;
 use crate::process::{Executables, OpenFile};
@@ -25,16 +25,16 @@ pub struct Naming {
     is_live: bool,
     /// For those of one chunk. Names that take longer come with a later one.
     live_timeout: Duration,
-    /// By the capture's modules, while their files are held: the functions that live naming has met, which
+    /// By the capture's modules, while their files are held: the functions that live symbolizing has met, which
     /// spare it reading the file again.
     functions: FxHashMap<u32, BTreeMap<u64, (u64, Symbol)>>,
-    troubled: FxHashSet<u32>,
+    with_warning: FxHashSet<u32>,
     pub warnings: Vec<String>,
 }
 
 impl Naming {
     pub fn new(live_timeout: Option<Duration>) -> Result<Self> {
-        let (unnamed, troubled, warnings) = Default::default();
+        let (unnamed, with_warning, warnings) = Default::default();
         Ok(Self {
             pool: Pool::new(SearchPaths::new(&[])?.into()),
             unnamed,
@@ -43,7 +43,7 @@ impl Naming {
             is_live: live_timeout.is_some(),
             live_timeout: live_timeout.unwrap_or_default(),
             functions: FxHashMap::default(),
-            troubled,
+            with_warning,
             warnings,
         })
     }
@@ -112,7 +112,9 @@ impl Naming {
             self.name(module, None, &mut catalog.chunk, executables);
         }
         self.collect(0, &mut catalog.chunk);
-        if let Some(more) = self.troubled.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0) {
+        if let Some(more) =
+            self.with_warning.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0)
+        {
             self.warnings.push(format!("{more} more files may lack names: see --view modules"));
         }
         self.warnings.extend(self.pool.warnings());
@@ -145,7 +147,7 @@ impl Naming {
             (Some(_), _)
                 if !self.has_ended && self.pool.jobs_left() >= executables.held.capacity =>
             {
-                ("had to be closed before its frames had names: raise `ulimit -Hn`", None)
+                ("had to be closed before its frames were symbolized: raise `ulimit -Hn`", None)
             }
             (Some(held), _) if is_intact(&held) => {
                 return self.pool.add(Job {
@@ -192,8 +194,8 @@ impl Naming {
 
     fn keep(&mut self, mut result: Symbolized, chunk: &mut Chunk) {
         if let Some(warning) = result.warning
-            && self.troubled.insert(result.search.module)
-            && self.troubled.len() <= MAX_WARNINGS
+            && self.with_warning.insert(result.search.module)
+            && self.with_warning.len() <= MAX_WARNINGS
         {
             self.warnings.push(warning);
         }

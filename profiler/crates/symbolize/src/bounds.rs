@@ -14,7 +14,7 @@ impl FunctionBounds {
         let mut ranges =
             CallFrames::of(elf).map(|frames| frames.function_ranges()).unwrap_or_default();
         ranges.sort_by_key(|range| range.start);
-        let mut analysed = if hotwait_runtimes::is_go(elf) {
+        let mut analysed = if hotwait_runtimes::moves_stacks(elf) {
             Vec::new()
         } else {
             analysis::undescribed_functions(elf, &ranges)

@@ -21,8 +21,9 @@ use hotwait_common::event::{Site, role};
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::procfs;
 use hotwait_text::quoted;
-use nix::time::{ClockId, clock_gettime};
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
 use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::io::ErrorKind;
@@ -407,7 +408,9 @@ impl Attacher {
                 gap.into_iter().for_each(|it| _ = self.notices.send(it));
             }
             // Its leader has just ended.
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => _ = self.waiting.pop_front(),
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {
+                _ = self.waiting.pop_front()
+            }
             Err(error) => {
                 *state = State::Missing(since_ns.or(Some(0)), GapCause::Refused);
                 let is_denied = error.kind() == ErrorKind::PermissionDenied;
@@ -422,8 +425,7 @@ impl Attacher {
 
 /// Makes a look, and returns when the next is due.
 fn next_look(least: Duration, look: impl FnOnce()) -> Instant {
-    let cpu_time =
-        || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from);
+    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
     let before = cpu_time();
     look();
     Instant::now() + least.max(cpu_time().saturating_sub(before) * REST_FACTOR)

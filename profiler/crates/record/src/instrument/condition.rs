@@ -1,7 +1,7 @@
 //! Whether a process can have uprobes, by what /proc says of its threads.
 
 use hotwait_sys::procfs;
-use nix::sys::signal::Signal;
+use rustix::process::Signal;
 use std::fs;
 
 const PF_EXITING: u64 = 0x4;
@@ -26,11 +26,11 @@ pub fn is_traced(thread: impl std::fmt::Display) -> bool {
 pub fn of(pid: u32) -> Condition {
     let threads = || {
         let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        entries.map(|it| format!("{pid}/task/{}", it.file_name().display()))
+        entries.map(|it| format!("{pid}/task/{}", hotwait_text::decode_os(&it.file_name())))
     };
     let lives_on = |thread: String| {
         // A dying thread trades the pending signal for the flag.
-        !procfs::has_signal(&thread, "SigPnd", Signal::SIGKILL)
+        !procfs::signal_in_mask(&thread, "SigPnd", Signal::KILL)
             && flags(&thread).is_some_and(|it| it & (PF_EXITING | PF_SIGNALED) == 0)
     };
     match flags(&format!("{pid}/task/{pid}")).filter(|it| it & PF_SIGNALED == 0) {

@@ -73,7 +73,7 @@ struct Followed {
 impl Instruments {
     pub fn new(uprobes: Arc<Uprobes>, config: Config) -> Result<Self> {
         let measured = (!config.patterns.is_empty())
-            .then(|| uprobes.measure(&File::open("/proc/self/exe")?, own_place))
+            .then(|| uprobes.measure(&File::open("/proc/self/exe")?, own_file_offset))
             .transpose();
         let (trap_ns, attached) = measured
             .context("can't attach a uprobe, which takes CAP_SYS_ADMIN or sudo")?
@@ -233,7 +233,7 @@ impl Instruments {
         let refusals = self.attacher.join().unwrap_or_default();
         self.notices.try_iter().for_each(take);
         let Ok(mut findings) = self.scanner.join() else {
-            return (Vec::new(), vec!["a file of the target could not be searched for functions, and later ones got no probes".to_owned()]);
+            return (Vec::new(), vec!["searching one of the target's files for functions failed, so later files got no probes".to_owned()]);
         };
         let unmatched =
             self.config.patterns.iter().filter(|it| !findings.matched.contains(&it.text));
@@ -261,7 +261,7 @@ impl Instruments {
     }
 }
 
-fn own_place(address: u64) -> io::Result<u64> {
+fn own_file_offset(address: u64) -> io::Result<u64> {
     let (_, regions) = procfs::regions(std::process::id())?;
     let region =
         regions.iter().find(|it| it.addresses.contains(&address)).ok_or(io::ErrorKind::NotFound)?;

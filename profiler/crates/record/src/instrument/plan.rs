@@ -104,11 +104,12 @@ impl Planner<'_, '_> {
     }
 
     fn add_timers(&mut self, patterns: &[Pattern]) {
-        let is_go = hotwait_runtimes::is_go(self.lookup.program);
+        let moves_stacks = hotwait_runtimes::moves_stacks(self.lookup.program);
         let mut found = BTreeMap::<u64, (String, &ElfSymbol)>::new();
         for pattern in patterns {
             // Its names may be only in a table of its own.
-            if is_go && self.lookup.functions().next().is_none() && pattern.allows(self.path) {
+            if moves_stacks && self.lookup.functions().next().is_none() && pattern.allows(self.path)
+            {
                 self.findings.matched.insert(pattern.text.clone());
                 self.refuse(pattern.text.clone(), Fate::InGo);
             }
@@ -117,14 +118,14 @@ impl Planner<'_, '_> {
             self.findings.matched.insert(pattern.text.clone());
             found.entry(function.addresses.start).or_insert_with(|| (name.to_owned(), function));
         }
-        if !is_go && self.findings.timers.len() + found.len() > MAX_TIMERS {
+        if !moves_stacks && self.findings.timers.len() + found.len() > MAX_TIMERS {
             self.findings.has_too_many = true;
             return;
         }
         let mut escaping = Vec::new();
         for (name, function) in found.into_values().take(MAX_TIMERS) {
             match Body::of(self.lookup, function.addresses.clone()) {
-                _ if is_go => self.refuse(name, Fate::InGo),
+                _ if moves_stacks => self.refuse(name, Fate::InGo),
                 _ if function.is_resolver => self.refuse(name, Fate::Indirect),
                 None => self.refuse(name, Fate::Undecodable),
                 Some(body) => {

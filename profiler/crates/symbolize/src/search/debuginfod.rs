@@ -2,9 +2,8 @@
 
 use super::ima::{self, Keys};
 use anyhow::{Context, Result, bail};
-use hotwait_sys::http;
+use hotwait_sys::{http, users};
 use hotwait_text::{hex, quoted};
-use nix::unistd::{Uid, User};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -79,10 +78,8 @@ impl Debuginfod {
         let servers = servers_in(&env::var("DEBUGINFOD_URLS").ok()?);
         let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         // sudo may pass on the user's variables, and root must not write where they lead.
-        let cache = match hotwait_sys::files::sudo_user() {
-            Some(_) => {
-                User::from_uid(Uid::from_raw(0)).ok().flatten().map(|root| root.dir.join(".cache"))
-            }
+        let cache = match users::sudo_user() {
+            Some(_) => users::account(0).ok().flatten().map(|root| root.home.join(".cache")),
             None => set("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache"))),
         };
         let folder = cache.unwrap_or_default().join("hotwait/debuginfod");

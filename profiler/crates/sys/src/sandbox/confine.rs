@@ -2,6 +2,7 @@
 
 use super::channel::Channel;
 use super::{filter, opens};
+use crate::users;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
@@ -9,7 +10,7 @@ use rustix::process::{
     DumpableBehavior, Gid, Resource, Rlimit, Signal, Uid, geteuid, getrlimit, getuid,
     set_dumpable_behavior, set_parent_process_death_signal, setrlimit,
 };
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::thread::{self, CapabilitySet};
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
@@ -81,7 +82,7 @@ fn close_inherited_descriptors() -> std::io::Result<()> {
     Ok(())
 }
 
-fn drop_privileges() -> rustix::io::Result<()> {
+fn drop_privileges() -> std::io::Result<()> {
     let held = thread::capabilities(None)?.effective;
     if held.contains(CapabilitySet::SETPCAP) {
         // It fails past the kernel's last capability.
@@ -101,8 +102,6 @@ fn drop_privileges() -> rustix::io::Result<()> {
         }
     }
     // This empties the ambient set too.
-    let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
-    thread::set_capabilities(None, sets)?;
-    thread::set_no_new_privs(true)
+    users::drop_capabilities()?;
+    Ok(thread::set_no_new_privs(true)?)
 }

@@ -1,6 +1,7 @@
 //! The parent's side: starting a worker, ending it, and counting what it uses.
 
 use super::channel::Channel;
+use crate::clock::process_cpu_ns;
 use crate::procfs;
 use anyhow::{Context, Result, bail};
 use hotwait_text::printable_bytes;
@@ -29,22 +30,12 @@ fn usage() -> MutexGuard<'static, Usage> {
 /// The CPU time of all of this process's workers so far.
 pub fn workers_cpu_ns() -> u64 {
     let usage = usage();
-    usage.cpu_of_ended_ns + usage.running.iter().filter_map(|pid| cpu_ns(*pid)).sum::<u64>()
+    usage.cpu_of_ended_ns + usage.running.iter().filter_map(|pid| process_cpu_ns(*pid)).sum::<u64>()
 }
 
 /// The anonymous memory of those that are running.
 pub fn workers_memory_bytes() -> u64 {
     usage().running.iter().filter_map(|pid| procfs::status_bytes(pid, "RssAnon")).sum()
-}
-
-fn cpu_ns(pid: u32) -> Option<u64> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: each call writes one value of the type that it is given.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
-            && libc::clock_gettime(clock, &mut time) == 0
-    };
-    is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 /// It is killed when this is dropped, and when the thread that started it ends in any way.
@@ -98,7 +89,7 @@ impl Worker {
         let mut usage = usage();
         if let Some(at) = usage.running.iter().position(|it| *it == pid) {
             usage.running.swap_remove(at);
-            usage.cpu_of_ended_ns += cpu_ns(pid).unwrap_or(0);
+            usage.cpu_of_ended_ns += process_cpu_ns(pid).unwrap_or(0);
         }
         drop(usage);
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
