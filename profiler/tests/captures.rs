@@ -10,16 +10,16 @@ const V1_ARM64: &[u8] = include_bytes!("captures/v1-arm64.hotwait");
 const V1_AGENT: &[u8] = include_bytes!("captures/v1-agent.hotwait");
 
 fn report(capture: &[u8], arguments: &str) -> Output {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("profile.hotwait"), capture).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("profile.hotwait"), capture).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_hotwait"));
     let done = command
-        .current_dir(&folder)
+        .current_dir(&directory)
         .arg("report")
         .args(arguments.split_whitespace())
         .output()
         .unwrap();
-    assert_eq!(std::fs::read(folder.path().join("profile.hotwait")).unwrap(), capture);
+    assert_eq!(std::fs::read(directory.path().join("profile.hotwait")).unwrap(), capture);
     done
 }
 

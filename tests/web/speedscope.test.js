@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import Ajv from "ajv";
-import { report, saved } from "./desk.js";
+import { report, saved } from "./workdir.js";
 
 const schema = createRequire(import.meta.url)("speedscope/dist/release/file-format-schema.json");
 const isValid = new Ajv({ strict: false }).compile(schema);

@@ -1,7 +1,9 @@
 //! Where a report goes, and in which format.
 
 use anyhow::{Context, Result};
-use hotwait_report::formats::text::Screen;
+use hotwait_report::formats::DEFAULT_FORMAT;
+use hotwait_report::formats::Format as Real;
+use hotwait_report::render::Screen;
 use hotwait_sys::files::NewFile;
 use hotwait_text::failure::wrong_call;
 use hotwait_text::progress;
@@ -10,50 +12,21 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Folded,
-    Svg,
-    Html,
-    Pprof,
-    Firefox,
-    Speedscope,
-}
-
-const ENDINGS: [(&str, Format); 5] = [
-    (".svg", Format::Svg),
-    (".folded", Format::Folded),
-    (".json", Format::Json),
-    (".html", Format::Html),
-    (".pb.gz", Format::Pprof),
-];
-
-impl Format {
-    pub fn of_path(path: &Path) -> Option<Self> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
-    }
-}
-
 /// For `record -o`: the capture's path, and the format of the report that `output` names, if it
 /// names one. The capture then goes beside that report.
 #[allow(dead_code, reason = "TEMPORARY")]
 pub fn capture_and_report(output: &Path) -> (PathBuf, Option<Format>) {
-    match Format::of_path(output) {
-        Some(Format::Pprof) => {
-            (output.with_extension("").with_extension("hotwait"), Some(Format::Pprof))
-        }
-        Some(format @ (Format::Svg | Format::Folded | Format::Html)) => {
-            (output.with_extension("hotwait"), Some(format))
-        }
-        _ => (output.to_owned(), None),
-    }
+    let Some(format) = Real::of_path(output).filter(|it| it.follows_recording) else {
+        return (output.to_owned(), None);
+    };
+    // `.pb.gz` is two.
+    let inner_extensions = format.extension.unwrap_or_default().split('.').skip(2);
+    let path = inner_extensions.fold(output.to_owned(), |path, _| path.with_extension(""));
+    (path.with_extension("hotwait"), Some(Format(format.name)))
 }
 
 pub struct Destination {
-    pub format: Format,
+    pub format: Real,
     /// `None` for stdout.
     file: Option<NewFile>,
 }
@@ -61,24 +34,26 @@ pub struct Destination {
 impl Destination {
     /// For plain text.
     pub fn stdout() -> Self {
-        Self { format: Format::Text, file: None }
+        Self { format: DEFAULT_FORMAT, file: None }
     }
 
     pub fn file(file: NewFile, format: Format) -> Self {
+        let format = format.real();
         Self { format, file: Some(file) }
     }
 
     /// The file that `-o` names, unless that is stdout; and the format.
-    pub fn choose(output: Option<&Path>, format: Option<Format>) -> (Option<&Path>, Format) {
+    pub fn choose(output: Option<&Path>, format: Option<Real>) -> (Option<&Path>, Real) {
         let output = output.filter(|path| *path != "-" && *path != "/dev/stdout");
-        (output, format.or(output.and_then(Format::of_path)).unwrap_or(Format::Text))
+        (output, format.or(output.and_then(Real::of_path)).unwrap_or(DEFAULT_FORMAT))
     }
 
-    pub fn new(output: Option<&Path>, format: Format, inputs: &[PathBuf]) -> Result<Self> {
-        if output.is_none() && format == Format::Pprof && io::stdout().is_terminal() {
-            return Err(wrong_call(
-                "pprof's format is not for a terminal\n  Name a file: -o profile.pb.gz",
-            ));
+    pub fn for_report(output: Option<&Path>, format: Real, inputs: &[PathBuf]) -> Result<Self> {
+        if output.is_none() && format.is_binary && io::stdout().is_terminal() {
+            let (name, extension) = (format.name, format.extension.unwrap_or_default());
+            return Err(wrong_call(format!(
+                "{name}'s format is not for a terminal\n  Name a file: -o profile{extension}"
+            )));
         }
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
         let of_input =
@@ -135,4 +110,32 @@ impl Destination {
 
 fn stdout_is_file() -> bool {
     hotwait_sys::files::path_of(io::stdout()).is_file()
+}
+
+// TEMPORARY from here on, for record.rs and counters.rs. `Real` then becomes `Format`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Format(&'static str);
+
+#[allow(dead_code, non_upper_case_globals, reason = "TEMPORARY")]
+impl Format {
+    pub const Text: Self = Self("text");
+    pub const Folded: Self = Self("folded");
+    pub const Svg: Self = Self("svg");
+    pub const Html: Self = Self("html");
+    pub const Pprof: Self = Self("pprof");
+
+    pub fn of_path(path: &Path) -> Option<Self> {
+        Real::of_path(path).map(|it| Self(it.name))
+    }
+
+    fn real(self) -> Real {
+        clap::ValueEnum::from_str(self.0, false).unwrap_or(DEFAULT_FORMAT)
+    }
+}
+
+impl Destination {
+    #[allow(dead_code, reason = "TEMPORARY")]
+    pub fn new(output: Option<&Path>, format: Format, inputs: &[PathBuf]) -> Result<Self> {
+        Self::for_report(output, format.real(), inputs)
+    }
 }

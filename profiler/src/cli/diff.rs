@@ -1,15 +1,16 @@
 //! `hotwait diff`
 
-use super::destination::{Destination, Format};
-use super::reading::Reading;
+use super::destination::Destination;
+use super::reading::InputFlags;
 use super::values;
 use super::view::{OrCounter, check_counter};
 use anyhow::{Context, Result, ensure};
-use hotwait_capture::{Capture, TimeRange};
-use hotwait_report::formats::{folded, json, svg, text};
-use hotwait_report::model::Profile;
-use hotwait_report::model::diff::{Comparison, differences};
-use hotwait_report::model::stacks::StackView;
+use hotwait_capture::TimeRange;
+use hotwait_report::formats::{DiffRequest, Format};
+use hotwait_report::model::{Profile, StackView};
+use hotwait_report::sources;
+use hotwait_report::views::diff::{Comparison, differences};
+use hotwait_report::views::summary::Summary;
 use hotwait_text::failure::{REGRESSION, wrong_call};
 use hotwait_text::progress;
 use hotwait_text::{percent, printable, quoted, say, warn};
@@ -25,14 +26,14 @@ pub struct Arguments {
     /// A capture, folded text or an agent's directory; - for stdin
     before: PathBuf,
     /// The one to compare it with [default: the same, for two time ranges of it]
-    #[arg(required_unless_present_all = ["stretch_before", "stretch_after"])]
+    #[arg(required_unless_present_all = ["range_before", "range_after"])]
     after: Option<PathBuf>,
     /// Only this time range of BEFORE
-    #[arg(long = "before", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
-    stretch_before: Option<TimeRange>,
+    #[arg(long = "before", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::time_range, help_heading = "What to compare")]
+    range_before: Option<TimeRange>,
     /// Only this time range of AFTER
-    #[arg(long = "after", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::stretch, help_heading = "What to compare")]
-    stretch_after: Option<TimeRange>,
+    #[arg(long = "after", value_name = "FROM..TO", allow_hyphen_values = true, value_parser = values::time_range, help_heading = "What to compare")]
+    range_after: Option<TimeRange>,
     /// Which stacks: one of these, or a recorded counter's name
     #[arg(long, default_value = "cpu", value_parser = OrCounter(StackView::Counter), help_heading = "What to compare")]
     view: StackView,
@@ -43,34 +44,38 @@ pub struct Arguments {
     /// --normalize, if any function's share did
     #[arg(long, value_name = "PERCENT", value_parser = values::percentage, help_heading = "What to compare")]
     fail_above: Option<f64>,
-    /// text, json, svg or folded [default: by the extension of -o, else text]
-    #[arg(long, hide_possible_values = true, help_heading = "Output")]
+    #[arg(long, help = format!("{} [default: by the extension of -o, else text]", diff_formats()), hide_possible_values = true, help_heading = "Output")]
     format: Option<Format>,
     /// Write to this file [default: stdout]
     #[arg(short, long, value_name = "OUT", help_heading = "Output")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    input: InputFlags,
+}
+
+fn diff_formats() -> String {
+    Format::names_where(|it| it.diff.is_some())
 }
 
 pub fn run(arguments: &Arguments) -> Result<u8> {
-    let Arguments { view, normalize, reading, .. } = arguments;
+    let Arguments { view, normalize, input, .. } = arguments;
     let (output, format) = Destination::choose(arguments.output.as_deref(), arguments.format);
-    if !matches!(format, Format::Text | Format::Json | Format::Svg | Format::Folded) {
-        return Err(wrong_call(
-            "a diff can't be written in that format\n  Use text, json, svg or folded.",
-        ));
-    }
+    let write = format.diff.ok_or_else(|| {
+        wrong_call(format!("a diff can't be written in that format\n  Use {}.", diff_formats()))
+    })?;
     let files = [
         arguments.before.clone(),
         arguments.after.clone().unwrap_or_else(|| arguments.before.clone()),
     ];
-    let destination = Destination::new(output, format, &files)?;
-    let stretches = [arguments.stretch_before, arguments.stretch_after]
-        .map(|it| it.unwrap_or(reading.stretch()));
-    let opened = reading.open(&[(&files[0], stretches[0]), (&files[1], stretches[1])], *view)?;
+    let destination = Destination::for_report(output, format, &files)?;
+    let time_ranges =
+        [arguments.range_before, arguments.range_after].map(|it| it.unwrap_or(input.time_range()));
+    let (opened, unit_ns) =
+        input.open(&[(&files[0], time_ranges[0]), (&files[1], time_ranges[1])], *view)?;
     let profiles = opened.into_iter().zip(&files).map(|(it, path)| {
-        reading.profile(Capture::merged(it.captures), it.stretch).with_context(|| quoted(path))
+        input
+            .profile(sources::merge(it.inputs, unit_ns)?, it.time_range)
+            .with_context(|| quoted(path))
     });
     let profiles = profiles.collect::<Result<Vec<Profile>>>()?;
     let profiles = [&profiles[0], &profiles[1]];
@@ -82,7 +87,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         check_side(profile, path, *view, &mut warnings)?;
     }
     let comparison =
-        progress::during("Comparing", || Comparison::of(profiles, *view, &reading.by, *normalize));
+        progress::during("Comparing", || Comparison::of(profiles, *view, &input.by, *normalize));
     for ((profile, path), _) in
         profiles.into_iter().zip(&files).zip(comparison.total.ns).filter(|(_, ns)| *ns == 0)
     {
@@ -93,13 +98,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         ));
     }
     warnings.iter().for_each(|warning| warn(printable(warning)));
-    let screen = destination.screen();
-    destination.write(|out| match format {
-        Format::Json => json::write(&comparison.table(&warnings), out),
-        Format::Svg => svg::write_diff(&comparison, out),
-        Format::Folded => folded::write_diff(&comparison, out),
-        _ => text::diff(&comparison, screen, out),
-    })?;
+    let request =
+        DiffRequest { comparison: &comparison, warnings: &warnings, screen: destination.screen() };
+    destination.write(|out| write(&request, out))?;
     let Some(part) = arguments.fail_above else { return Ok(0) };
     // A gate that sees nothing, as after a function is renamed, must not pass for ever.
     ensure!(
@@ -120,11 +121,11 @@ fn check_side(
     let (capture, name) = (&profile.capture, quoted(path));
     check_counter::<StackView>(profile, view).with_context(|| name.clone())?;
     let lacks = match view {
-        StackView::Cpu => capture.recording.period_ns == 0,
+        StackView::Cpu => profile.period_ns() == 0,
         _ if view.is_measured() => {
-            !profile.measured_views().contains(&view) && !capture.is_all_folded()
+            !profile.measured_views().contains(&view) && !profile.is_folded_only()
         }
-        _ => !capture.recording.has_waits && !capture.is_all_folded(),
+        _ => !capture.recording.has_waits && !profile.is_folded_only(),
     };
     if lacks {
         return Err(wrong_call(format!(
@@ -133,7 +134,7 @@ fn check_side(
         )));
     }
     warnings.extend(capture.warnings.iter().cloned());
-    let samples = profile.summary().samples;
+    let samples = Summary::of(profile).samples;
     if samples.incomplete > samples.total / 20 {
         let share = percent(samples.incomplete, samples.total);
         warnings.push(format!(

@@ -21,7 +21,7 @@ pub struct Completions {
 pub struct Man {
     /// Write a page for each command into this directory [default: the main page, to stdout]
     #[arg(value_name = "DIR")]
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
 }
 
 pub fn completions(arguments: &Completions, mut command: clap::Command) -> Result<()> {
@@ -38,19 +38,19 @@ pub fn man(arguments: &Man, command: clap::Command) -> Result<()> {
         clap_mangen::Man::new(command.clone())
             .source(concat!("hotwait ", env!("CARGO_PKG_VERSION")))
     };
-    let Some(folder) = &arguments.folder else {
+    let Some(directory) = &arguments.directory else {
         return Destination::stdout().write(|out| page(&command).render(out));
     };
-    let cannot = || format!("can't write into {}; name another directory", quoted(folder));
-    std::fs::create_dir_all(folder).with_context(cannot)?;
+    let cannot = || format!("can't write into {}; name another directory", quoted(directory));
+    std::fs::create_dir_all(directory).with_context(cannot)?;
     for command in [&command].into_iter().chain(command.get_subcommands()) {
         // Unlike a report, these are for everyone to read.
         let (page, mut file) =
-            (page(command), tempfile::NamedTempFile::new_in(folder).with_context(cannot)?);
+            (page(command), tempfile::NamedTempFile::new_in(directory).with_context(cannot)?);
         page.render(&mut file).with_context(cannot)?;
         file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-        file.persist(folder.join(page.get_filename())).with_context(cannot)?;
+        file.persist(directory.join(page.get_filename())).with_context(cannot)?;
     }
-    say(format_args!("Wrote the manual pages into {}.", quoted(folder)));
+    say(format_args!("Wrote the manual pages into {}.", quoted(directory)));
     Ok(())
 }

@@ -1,12 +1,11 @@
-//! The flags that say how captures are read, and which part of them is shown.
+//! The flags that say how inputs are read, and which part of them is shown.
 
 use super::values;
 use anyhow::Result;
 use clap::ValueEnum;
-use hotwait_capture::{Capture, TimeRange};
-use hotwait_report::model::stacks::{By, StackView};
-use hotwait_report::model::{Filter, Moment, Profile, Rules, WaitKind};
-use hotwait_report::sources::Input;
+use hotwait_capture::{TimeRange, TimeSpec};
+use hotwait_report::model::{Filter, GroupBy, Profile, ProfileInput, Rules, StackView, WaitKind};
+use hotwait_report::sources::{self, Input};
 use hotwait_symbolize::SearchPaths;
 use hotwait_text::failure::wrong_call;
 use hotwait_text::progress;
@@ -22,10 +21,10 @@ enum Idle {
 }
 
 #[derive(Default, clap::Args)]
-pub struct Reading {
+pub struct InputFlags {
     /// Add this frame at the root of each stack
     #[arg(long, value_delimiter = ',', help_heading = "Frames")]
-    pub by: Vec<By>,
+    pub by: Vec<GroupBy>,
     /// Symbolize frames again, from the files in this directory that have a recorded build id; repeatable
     #[arg(long, value_name = "DIR", help_heading = "Frames")]
     symbol_dir: Vec<PathBuf>,
@@ -72,90 +71,89 @@ struct Filters {
     #[arg(long, value_name = "FILE")]
     idle_rules: Option<PathBuf>,
     /// Only from this time: since the start (40s), before the end (-5m), before now ('5 minutes ago'), of day (03:10), or with its date
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::moment)]
-    from: Option<Moment>,
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::time_spec)]
+    from: Option<TimeSpec>,
     /// Only up to this time
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::moment)]
-    to: Option<Moment>,
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = values::time_spec)]
+    to: Option<TimeSpec>,
 }
 
-/// What one path has given, and the stretch of that which is asked for.
+/// What one path has given, and the time range of it that is asked for.
 pub struct Opened {
-    pub captures: Vec<Capture>,
-    pub stretch: TimeRange,
+    pub inputs: Vec<Input>,
+    pub time_range: TimeRange,
 }
 
-impl Reading {
-    pub fn stretch(&self) -> TimeRange {
+impl InputFlags {
+    pub fn time_range(&self) -> TimeRange {
         [self.filters.from, self.filters.to]
     }
 
-    /// Folded text among the files is taken for this view.
-    pub fn open(&self, files: &[(&Path, TimeRange)], view: StackView) -> Result<Vec<Opened>> {
+    /// With the nanoseconds in a weight of 1 of any folded text, which is taken for this view.
+    pub fn open(
+        &self,
+        files: &[(&Path, TimeRange)],
+        view: StackView,
+    ) -> Result<(Vec<Opened>, u64)> {
         if files.iter().filter(|(path, _)| *path == "-").count() > 1 {
             return Err(wrong_call(
                 "stdin can be read only once\n  Give `-` once, and name the other files.",
             ));
         }
-        let (mut inputs, mut shapes) = (Vec::new(), Vec::new());
-        for (path, stretch) in files {
-            let read = || match path.is_dir() && *path != "-" {
-                true => hotwait_capture::folder::open(path, *stretch)
-                    .map(|(all, stretch)| (all.into_iter().map(Input::Capture).collect(), stretch)),
-                false => hotwait_report::sources::open(path).map(|input| (vec![input], *stretch)),
+        let open = |(path, time_range): &(&Path, TimeRange)| {
+            self.open_one(path, *time_range, files.len() > 1)
+        };
+        let opened = files.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let inputs = opened.iter().flat_map(|it| &it.inputs);
+        let unit_ns = sources::folded_unit_ns(inputs, view != StackView::Cpu);
+        Ok((opened, unit_ns))
+    }
+
+    fn open_one(&self, path: &Path, time_range: TimeRange, has_others: bool) -> Result<Opened> {
+        let read = || match path.is_dir() && path != "-" {
+            true => hotwait_capture::directory::open(path, time_range)
+                .map(|(all, time_range)| (all.into_iter().map(Input::from).collect(), time_range)),
+            false => sources::open(path).map(|input| (vec![input], time_range)),
+        };
+        let (mut inputs, time_range): (Vec<Input>, _) =
+            progress::during(&format!("Reading {}", quoted(path)), read)?;
+        for input in &mut inputs {
+            let Input::Capture(capture) = input else {
+                self.check_fit_for_text(path, time_range)?;
+                continue;
             };
-            let (mut found, stretch): (Vec<Input>, _) =
-                progress::during(&format!("Reading {}", quoted(path)), read)?;
-            for input in &mut found {
-                let Input::Capture(capture) = input else {
-                    self.check_fit_for_text(path, stretch)?;
-                    continue;
-                };
-                let places = SearchPaths::new(&self.symbol_dir)?;
-                progress::during("Symbolizing", || hotwait_symbolize::complete(capture, places));
-                for warning in capture.warnings.iter_mut().filter(|_| files.len() > 1) {
-                    *warning = format!("{}: {warning}", quoted(path));
-                }
+            let search_paths = SearchPaths::new(&self.symbol_dir)?;
+            progress::during("Symbolizing", || hotwait_symbolize::complete(capture, search_paths));
+            for warning in capture.warnings.iter_mut().filter(|_| has_others) {
+                *warning = format!("{}: {warning}", quoted(path));
             }
-            shapes.push((found.len(), stretch));
-            inputs.append(&mut found);
         }
-        let mut captures =
-            hotwait_report::sources::with_one_unit(inputs, view != StackView::Cpu)?.into_iter();
-        Ok(shapes
-            .into_iter()
-            .map(|(count, stretch)| Opened {
-                captures: captures.by_ref().take(count).collect(),
-                stretch,
-            })
-            .collect())
+        Ok(Opened { inputs, time_range })
     }
 
-    /// All of the files as one. A folder decides what a time of day means.
-    pub fn open_as_one(&self, files: &[PathBuf], view: StackView) -> Result<(Capture, TimeRange)> {
-        let opened = self
-            .open(&files.iter().map(|path| (&**path, self.stretch())).collect::<Vec<_>>(), view)?;
-        let stretch = opened
-            .iter()
-            .map(|it| it.stretch)
-            .find(|it| *it != self.stretch())
-            .unwrap_or(self.stretch());
-        Ok((Capture::merged(opened.into_iter().flat_map(|it| it.captures).collect()), stretch))
+    /// All of the files as one. An agent's directory decides what a time of day means.
+    pub fn open_as_one(
+        &self,
+        files: &[PathBuf],
+        view: StackView,
+    ) -> Result<(ProfileInput, TimeRange)> {
+        let asked = self.time_range();
+        let (opened, unit_ns) =
+            self.open(&Vec::from_iter(files.iter().map(|path| (&**path, asked))), view)?;
+        let time_range = opened.iter().map(|it| it.time_range).find(|it| *it != asked);
+        let inputs = opened.into_iter().flat_map(|it| it.inputs).collect();
+        Ok((sources::merge(inputs, unit_ns)?, time_range.unwrap_or(asked)))
     }
 
-    pub fn profile(&self, mut capture: Capture, [from, to]: TimeRange) -> Result<Profile> {
+    pub fn profile(&self, mut read: ProfileInput, [from, to]: TimeRange) -> Result<Profile> {
         // Each of an agent's files may say the same.
         let mut said = rustc_hash::FxHashSet::default();
-        capture.warnings.retain(|warning| said.insert(warning.clone()));
+        read.capture.warnings.retain(|warning| said.insert(warning.clone()));
         Profile::new(
-            capture,
+            read,
             Filter { from, to, ..self.filters.to_filter() },
             Rules::load(self.filters.idle_rules.as_deref())?,
         )
-    }
-
-    pub fn has_stretch(&self) -> bool {
-        self.filters.from.is_some() || self.filters.to.is_some()
     }
 
     /// The flags as a shell takes them back, each with its value; all but `--from` and `--to`.
@@ -163,9 +161,9 @@ impl Reading {
         fn all<T>(
             flag: &str,
             values: impl IntoIterator<Item = T>,
-            spell: impl Fn(T) -> OsString,
+            to_word: impl Fn(T) -> OsString,
         ) -> Vec<String> {
-            let word = |value| match quoted(spell(value)) {
+            let word = |value| match quoted(to_word(value)) {
                 value if value.trim_start_matches(['$', '\'']).starts_with('-') => {
                     format!("--{flag}={value}")
                 }
@@ -199,12 +197,12 @@ impl Reading {
         .concat()
     }
 
-    fn check_fit_for_text(&self, path: &Path, stretch: TimeRange) -> Result<()> {
+    fn check_fit_for_text(&self, path: &Path, time_range: TimeRange) -> Result<()> {
         const FIT: [&str; 5] = ["comm", "focus", "exclude", "symbol-dir", "idle-rules"];
         let flags = self
             .words()
             .into_iter()
-            .chain((stretch != [None; 2]).then(|| "--from/--to".to_owned()));
+            .chain((time_range != [None; 2]).then(|| "--from/--to".to_owned()));
         let mut flags =
             flags.map(|word| word.split([' ', '=']).next().unwrap_or_default().to_owned());
         match flags.find(|flag| !FIT.contains(&flag.trim_start_matches('-'))) {

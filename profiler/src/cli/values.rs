@@ -1,7 +1,6 @@
 //! The values that flags take.
 
-use hotwait_capture::folder::DAY_NS;
-use hotwait_capture::{Moment, TimeRange};
+use hotwait_capture::{DAY_NS, TimeRange, TimeSpec};
 use hotwait_record::{Target, Threshold};
 use std::time::{Duration, SystemTime};
 
@@ -72,19 +71,19 @@ pub fn threshold(text: &str) -> Result<Threshold, String> {
     }
 }
 
-pub fn moment(text: &str) -> Result<Moment, String> {
+pub fn time_spec(text: &str) -> Result<TimeSpec, String> {
     let now_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
     from_now(&text.trim().to_lowercase(), now_ns).unwrap_or_else(|| in_recording(text))
 }
 
 /// `None` if it is no time that counts from the present.
-fn from_now(text: &str, now_ns: u64) -> Option<Result<Moment, String>> {
+fn from_now(text: &str, now_ns: u64) -> Option<Result<TimeSpec, String>> {
     let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
     if let Some(days) = ["today", "yesterday"].iter().position(|day| *day == first) {
         let offset_ns = i64::from(hotwait_sys::clock::utc_offset_seconds()) * 1_000_000_000;
         let day = (now_ns.saturating_add_signed(offset_ns) / DAY_NS).saturating_sub(days as u64);
         return Some(match in_recording(if rest.is_empty() { "00:00" } else { rest.trim() }) {
-            Ok(Moment::TimeOfDay { ns }) => Ok(Moment::Date { local_ns: day * DAY_NS + ns }),
+            Ok(TimeSpec::TimeOfDay { ns }) => Ok(TimeSpec::Date { local_ns: day * DAY_NS + ns }),
             _ => Err(format!("give a time of day after it, as in '{first} 14:05'")),
         });
     }
@@ -96,12 +95,12 @@ fn from_now(text: &str, now_ns: u64) -> Option<Result<Moment, String>> {
     let ago_ns = nanoseconds(&words.join(" ")).map_err(|_| {
         "give a length with its unit, as in '10 minutes ago', of at most a year".to_owned()
     });
-    Some(ago_ns.map(|ns| Moment::Unix { ns: now_ns.saturating_sub(ns) }))
+    Some(ago_ns.map(|ns| TimeSpec::Unix { ns: now_ns.saturating_sub(ns) }))
 }
 
-fn in_recording(text: &str) -> Result<Moment, String> {
+fn in_recording(text: &str) -> Result<TimeSpec, String> {
     if let Some(ago) = text.strip_prefix('-') {
-        return seconds_by_default(ago).map(|ns| Moment::BeforeEnd { ns });
+        return seconds_by_default(ago).map(|ns| TimeSpec::BeforeEnd { ns });
     }
     if text.contains('-') {
         return date(text).ok_or(
@@ -109,7 +108,7 @@ fn in_recording(text: &str) -> Result<Moment, String> {
         );
     }
     let Some((hours, rest)) = text.split_once(':') else {
-        return seconds_by_default(text).map(|ns| Moment::SinceStart { ns }).map_err(|_| {
+        return seconds_by_default(text).map(|ns| TimeSpec::SinceStart { ns }).map_err(|_| {
             "give a time since the start (40s), before the end (-10m), before now ('10 minutes ago'), \
              or of day (14:05)".to_owned()
         });
@@ -120,7 +119,7 @@ fn in_recording(text: &str) -> Result<Moment, String> {
         let seconds =
             seconds.parse::<f64>().ok().filter(|seconds| (0.0..60.0).contains(seconds))?;
         let minutes = below(hours, 24)? * 60 + below(minutes, 60)?;
-        Some(Moment::TimeOfDay { ns: minutes * 60_000_000_000 + (seconds * 1e9).round() as u64 })
+        Some(TimeSpec::TimeOfDay { ns: minutes * 60_000_000_000 + (seconds * 1e9).round() as u64 })
     };
     time_of_day().ok_or(
         "give a time of day such as 14:05 or 14:05:30.5, or one since the start such as 40s"
@@ -129,20 +128,20 @@ fn in_recording(text: &str) -> Result<Moment, String> {
 }
 
 /// With a `Z` it is in UTC.
-fn date(text: &str) -> Option<Moment> {
+fn date(text: &str) -> Option<TimeSpec> {
     let bare = text.trim_end_matches('Z');
     let whole = format!("{bare}{}", [" 00:00:00", ":00", ""].get(bare.matches(':').count())?);
     let since_epoch =
         humantime::parse_rfc3339_weak(&whole).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
     let ns = u64::try_from(since_epoch.as_nanos()).ok().filter(|ns| *ns < 1 << 63)?;
-    Some(if bare == text { Moment::Date { local_ns: ns } } else { Moment::Unix { ns } })
+    Some(if bare == text { TimeSpec::Date { local_ns: ns } } else { TimeSpec::Unix { ns } })
 }
 
 /// `FROM..TO`, of which either may be left out.
-pub fn stretch(text: &str) -> Result<TimeRange, String> {
+pub fn time_range(text: &str) -> Result<TimeRange, String> {
     let (from, to) =
         text.split_once("..").ok_or("give FROM..TO, such as 03:10..03:15 or -20m..-10m")?;
-    let [from, to] = [from, to].map(|it| (!it.is_empty()).then(|| moment(it)).transpose());
+    let [from, to] = [from, to].map(|it| (!it.is_empty()).then(|| time_spec(it)).transpose());
     Ok([from?, to?])
 }
 
@@ -170,7 +169,7 @@ mod tests {
     #[test]
     fn times_before_now_read_as_people_write_them() {
         let minutes_ago = |text| match from_now(text, 9 * DAY_NS) {
-            Some(Ok(Moment::Unix { ns })) => Some((9 * DAY_NS - ns) / 60_000_000_000),
+            Some(Ok(TimeSpec::Unix { ns })) => Some((9 * DAY_NS - ns) / 60_000_000_000),
             _ => None,
         };
         for text in ["10 minutes ago", "10min ago", "10 mins ago", "600 seconds ago", "now - 10m"] {
@@ -179,12 +178,12 @@ mod tests {
         let others = ["now", "an hour ago", "1 hour and 30 minutes ago", "1.5h ago", "2 days ago"];
         assert_eq!(others.map(minutes_ago), [0, 60, 90, 90, 2880].map(Some));
         let local_ns = |text| match from_now(text, 9 * DAY_NS) {
-            Some(Ok(Moment::Date { local_ns })) => local_ns,
+            Some(Ok(TimeSpec::Date { local_ns })) => local_ns,
             other => panic!("{other:?}"),
         };
         assert_eq!(local_ns("today") - local_ns("yesterday 18:00"), DAY_NS / 4);
         for text in ["ago", "10 ago", "yesterday 5m", "soon"] {
-            assert!(moment(text).is_err(), "{text}");
+            assert!(time_spec(text).is_err(), "{text}");
         }
     }
 
@@ -193,19 +192,19 @@ mod tests {
         assert_eq!(duration("1.5"), Ok(Duration::from_millis(1500)));
         assert_eq!(duration("1m 30s"), Ok(Duration::from_secs(90)));
         assert_eq!(["0", "250us", "250µs"].map(nanoseconds), [Ok(0), Ok(250_000), Ok(250_000)]);
-        assert_eq!(moment("00:01:02.5"), Ok(Moment::TimeOfDay { ns: 62_500_000_000 }));
+        assert_eq!(time_spec("00:01:02.5"), Ok(TimeSpec::TimeOfDay { ns: 62_500_000_000 }));
         assert!(nanoseconds("10").is_err() && duration("0").is_err() && duration("nan").is_err());
         assert_eq!(
             ["7", "64KiB", "200 MB", "1.5g"].map(bytes),
             [7, 65_536, 200_000_000, 3 << 29].map(Ok)
         );
         assert!(["0", "-1k", "5x", "5é", "k"].map(bytes).iter().all(Result::is_err));
-        let second_day = Some(Moment::Date { local_ns: 86_460_000_000_000 });
+        let second_day = Some(TimeSpec::Date { local_ns: 86_460_000_000_000 });
         assert_eq!(
-            stretch("1970-01-02 00:01..-5s"),
-            Ok([second_day, Some(Moment::BeforeEnd { ns: 5_000_000_000 })])
+            time_range("1970-01-02 00:01..-5s"),
+            Ok([second_day, Some(TimeSpec::BeforeEnd { ns: 5_000_000_000 })])
         );
-        assert!(moment("2026-02-30").is_err() && stretch("03:10").is_err());
-        assert!(moment("24:00").is_err() && duration("900years").is_err());
+        assert!(time_spec("2026-02-30").is_err() && time_range("03:10").is_err());
+        assert!(time_spec("24:00").is_err() && duration("900years").is_err());
     }
 }

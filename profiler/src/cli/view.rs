@@ -4,8 +4,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 use hotwait_record::bpf::counters::Event;
-use hotwait_report::model::Profile;
-use hotwait_report::model::stacks::{CounterName, StackView};
+use hotwait_report::model::{CounterName, Profile, StackView};
 use hotwait_text::failure::wrong_call;
 use std::ffi::OsStr;
 
@@ -33,12 +32,11 @@ impl<T: ValueEnum + Send + Sync + 'static> TypedValueParser for OrCounter<T> {
     }
 }
 
-/// A name that is not a recorded counter's is most likely a slip. `T` has the fixed names.
+/// A name that is not a recorded counter's is most likely a typo. `T` has the fixed names.
 pub fn check_counter<T: ValueEnum>(profile: &Profile, view: StackView) -> Result<()> {
     let StackView::Counter(name) = view else { return Ok(()) };
     let recorded = profile.measured_views();
-    if recorded.contains(&view) || profile.capture.is_all_folded() && Event::named(&name).is_some()
-    {
+    if recorded.contains(&view) || profile.is_folded_only() && Event::named(&name).is_some() {
         return Ok(());
     }
     let fixed = T::value_variants()

@@ -1,8 +1,7 @@
 //! A flame graph in the terminal, with its root at the top.
 
 use hotwait_capture::{scaled, sum};
-use hotwait_report::model::stacks::Stacks;
-use hotwait_report::model::{Name, NameId, NameKind};
+use hotwait_report::model::{Name, NameId, NameKind, Stacks};
 use hotwait_text::{percent, printable};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::KeyCode;

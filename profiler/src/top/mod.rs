@@ -17,30 +17,30 @@ use window::Window;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A terminal that has hung up may never let the thread go.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A display that falls this far behind, as on a stopped terminal, has the recording start afresh.
-const CHUNKS_IN_HAND: usize = 60;
+const MAX_QUEUED_CHUNKS: usize = 60;
 
 #[derive(Default)]
-struct Wishes {
+struct DisplayState {
     is_closed: AtomicBool,
-    wants_fresh_start: AtomicBool,
+    wants_restart: AtomicBool,
 }
 
 pub struct Display {
     chunks: mpsc::SyncSender<Chunk>,
-    wishes: Arc<Wishes>,
+    state: Arc<DisplayState>,
     outcome: mpsc::Receiver<Result<()>>,
 }
 
-struct Feed {
+struct ChunkSender {
     chunks: mpsc::SyncSender<Chunk>,
-    wishes: Arc<Wishes>,
+    state: Arc<DisplayState>,
     /// Once a chunk is missed, those after it mean nothing.
     has_gap: bool,
 }
 
-impl Sink for Feed {
+impl Sink for ChunkSender {
     fn append(&mut self, chunk: Chunk) -> Result<()> {
         self.has_gap = self.has_gap || self.chunks.try_send(chunk).is_err();
         Ok(())
@@ -48,49 +48,50 @@ impl Sink for Feed {
 
     fn wants_more(&self) -> bool {
         !(self.has_gap
-            || self.wishes.is_closed.load(Relaxed)
-            || self.wishes.wants_fresh_start.load(Relaxed))
+            || self.state.is_closed.load(Relaxed)
+            || self.state.wants_restart.load(Relaxed))
     }
 }
 
 impl Display {
     /// The terminal is left alone until the first chunk, so that a failure to start reads as usual.
     pub fn start(length: Duration, rules: Rules) -> Result<Self> {
-        let ((chunks, arriving), (tell, outcome)) =
-            (mpsc::sync_channel(CHUNKS_IN_HAND), mpsc::channel());
-        let wishes = Arc::<Wishes>::default();
-        let shared = Arc::clone(&wishes);
+        let ((chunks, arriving), (report_outcome, outcome)) =
+            (mpsc::sync_channel(MAX_QUEUED_CHUNKS), mpsc::channel());
+        let state = Arc::<DisplayState>::default();
+        let shared = Arc::clone(&state);
         std::thread::Builder::new().spawn(move || {
             let run = || show(&arriving, Window::new(length, rules), &shared);
             let shown = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run));
             shared.is_closed.store(true, Relaxed);
-            let _ = tell.send(shown.unwrap_or_else(|_| Err(anyhow::anyhow!("the display failed"))));
+            let _ = report_outcome
+                .send(shown.unwrap_or_else(|_| Err(anyhow::anyhow!("the display failed"))));
         })?;
-        Ok(Self { chunks, wishes, outcome })
+        Ok(Self { chunks, state, outcome })
     }
 
     /// For one recording.
     pub fn feed(&self) -> Box<dyn Sink> {
-        self.wishes.wants_fresh_start.store(false, Relaxed);
-        Box::new(Feed {
+        self.state.wants_restart.store(false, Relaxed);
+        Box::new(ChunkSender {
             chunks: self.chunks.clone(),
-            wishes: Arc::clone(&self.wishes),
+            state: Arc::clone(&self.state),
             has_gap: false,
         })
     }
 
     pub fn is_open(&self) -> bool {
-        !self.wishes.is_closed.load(Relaxed)
+        !self.state.is_closed.load(Relaxed)
     }
 
     /// Gives the terminal back.
     pub fn close(self) -> Result<()> {
         drop(self.chunks);
-        self.outcome.recv_timeout(PATIENCE).unwrap_or(Ok(()))
+        self.outcome.recv_timeout(CLOSE_TIMEOUT).unwrap_or(Ok(()))
     }
 }
 
-fn show(chunks: &mpsc::Receiver<Chunk>, mut window: Window, wishes: &Wishes) -> Result<()> {
+fn show(chunks: &mpsc::Receiver<Chunk>, mut window: Window, state: &DisplayState) -> Result<()> {
     let Ok(first) = chunks.recv() else { return Ok(()) };
     window.add(first)?;
     let mut terminal = ratatui::try_init().context("can't use the terminal")?;
@@ -115,8 +116,8 @@ fn show(chunks: &mpsc::Receiver<Chunk>, mut window: Window, wishes: &Wishes) -> 
                     Err(mpsc::TryRecvError::Empty) => break,
                     Err(mpsc::TryRecvError::Disconnected) => return Ok(()),
                 }
-                wishes.wants_fresh_start.store(window.is_full(), Relaxed);
-                is_stale |= app.note_news();
+                state.wants_restart.store(window.is_full(), Relaxed);
+                is_stale |= app.note_new_chunk();
             }
         }
     };

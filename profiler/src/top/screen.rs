@@ -3,13 +3,14 @@
 use super::flame::Flame;
 use super::window::Window;
 use anyhow::Result;
+use hotwait_capture::ThreadId;
 use hotwait_capture::schema::Thread;
-use hotwait_report::formats::text;
-use hotwait_report::formats::text::{Screen, Table};
-use hotwait_report::model::events::NO_CONTAINER;
-use hotwait_report::model::stacks::StackView;
-use hotwait_report::model::timeline::State;
-use hotwait_report::model::{Profile, process_name};
+use hotwait_report::model::{NO_CONTAINER, Profile, StackView, ThreadActivity, process_name};
+use hotwait_report::render::{Screen, Table};
+use hotwait_report::views::functions::{Functions, function_table};
+use hotwait_report::views::heading::heading;
+use hotwait_report::views::locks::{Locks, lock_table};
+use hotwait_report::views::stalls::{Stalls, stall_table};
 use hotwait_text::printable;
 use ratatui::Frame;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -49,7 +50,7 @@ pub struct App {
     scroll: usize,
     selected: Option<Group>,
     flame: Flame,
-    has_news: bool,
+    has_new_chunk: bool,
     is_outdated: bool,
     profile: Option<Profile>,
     heading: Vec<String>,
@@ -60,8 +61,8 @@ pub struct App {
 
 impl App {
     /// Returns whether the screen is to change.
-    pub fn note_news(&mut self) -> bool {
-        self.has_news = true;
+    pub fn note_new_chunk(&mut self) -> bool {
+        self.has_new_chunk = true;
         !self.is_paused
     }
 
@@ -93,8 +94,8 @@ impl App {
     }
 
     pub fn refresh(&mut self, window: &Window) -> Result<()> {
-        if self.profile.is_none() || self.has_news && !self.is_paused {
-            (self.profile, self.has_news, self.is_outdated) =
+        if self.profile.is_none() || self.has_new_chunk && !self.is_paused {
+            (self.profile, self.has_new_chunk, self.is_outdated) =
                 (Some(window.profile()?), false, true);
         }
         let (Some(profile), true) = (&mut self.profile, std::mem::take(&mut self.is_outdated))
@@ -106,23 +107,20 @@ impl App {
             false => (process_name(thread), Some(thread.pid)),
         };
         profile.select(|_, _| true);
-        let summary = profile.summary();
-        self.heading = [vec![text::heading(profile, &summary)], text::trust(&summary)].concat();
+        self.heading = heading(profile);
         self.groups = groups(profile, group_of, self.selected.clone());
         if let Some(selected) = &self.selected {
             profile.select(|profile, thread| group_of(profile, thread) == *selected);
         }
         let stacks = || profile.stacks(VIEWS[self.view], &[]);
         self.body = match self.tab {
-            0 => {
-                Body::Table(text::function_table(&profile.functions(&stacks()), MAX_ROWS), NOTHING)
-            }
+            0 => Body::Table(function_table(&Functions::of(profile, &stacks()), MAX_ROWS), NOTHING),
             1 => Body::Table(
-                text::stall_table(">STALLED", &profile.stalls().stalls, MAX_ROWS),
+                stall_table(">STALLED", &Stalls::of(profile).stalls, MAX_ROWS),
                 "No thread stalled.",
             ),
             2 => Body::Table(
-                text::lock_table(&profile.locks(), MAX_ROWS),
+                lock_table(&Locks::of(profile), MAX_ROWS),
                 "No thread waited for a mutex, a rwlock, a GIL or a kernel lock. Go's and tokio's locks are not shown.",
             ),
             _ => match stacks() {
@@ -245,10 +243,10 @@ fn groups(
     group_of: impl Fn(&Profile, &Thread) -> Group,
     kept: Option<Group>,
 ) -> Vec<(Group, [f64; 2])> {
-    let mut by_thread = FxHashMap::<u32, [u64; 2]>::default();
+    let mut by_thread = FxHashMap::<ThreadId, [u64; 2]>::default();
     profile.for_each_event(StackView::Wall, |event| {
-        by_thread.entry(event.thread).or_default()[usize::from(event.state() != State::Running)] +=
-            event.ns;
+        by_thread.entry(event.thread).or_default()
+            [usize::from(event.activity() != ThreadActivity::Running)] += event.ns;
     });
     let mut sums: FxHashMap<Group, [u64; 2]> =
         kept.into_iter().map(|group| (group, [0, 0])).collect();

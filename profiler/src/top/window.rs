@@ -1,9 +1,9 @@
 //! The last seconds of a recording that goes on.
 
 use anyhow::Result;
-use hotwait_capture::Capture;
 use hotwait_capture::schema::Chunk;
-use hotwait_report::model::{Filter, Moment, Profile, Rules};
+use hotwait_capture::{Capture, TimeSpec};
+use hotwait_report::model::{Filter, Profile, Rules};
 use std::time::Duration;
 
 /// A recording that has defined more starts afresh.
@@ -38,7 +38,7 @@ impl Window {
     /// A copy, which stays as it is while the display is paused.
     pub fn profile(&self) -> Result<Profile> {
         let from =
-            Some(Moment::SinceStart { ns: self.capture.end_ns.saturating_sub(self.length_ns) });
+            Some(TimeSpec::SinceStart { ns: self.capture.end_ns.saturating_sub(self.length_ns) });
         let filter = Filter { from, shows_idle: Some(false), ..Filter::default() };
         Profile::new(self.capture.clone(), filter, self.rules.clone())
     }

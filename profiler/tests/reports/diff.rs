@@ -1,19 +1,19 @@
 //! `hotwait diff`
 
-use crate::{Desk, named};
+use crate::{Workdir, named};
 
-fn desk() -> Desk {
-    let desk = Desk::new();
-    desk.write("before", "main;parse 1000\nmain;steady 1000\nmain;old 200\n");
-    desk.write("after", "main;parse 2000\nmain;steady 1040\nmain;new<T> 100\n");
-    desk.write("doubled", "main;parse 2000\nmain;steady 2000\nmain;old 400\n");
-    desk
+fn workdir() -> Workdir {
+    let workdir = Workdir::new();
+    workdir.write("before", "main;parse 1000\nmain;steady 1000\nmain;old 200\n");
+    workdir.write("after", "main;parse 2000\nmain;steady 1040\nmain;new<T> 100\n");
+    workdir.write("doubled", "main;parse 2000\nmain;steady 2000\nmain;old 400\n");
+    workdir
 }
 
 #[test]
 fn every_function_of_either_side_is_there_and_noise_is_marked() {
-    let (desk, mut found) = (desk(), Vec::new());
-    let table = desk.json("diff before after");
+    let (workdir, mut found) = (workdir(), Vec::new());
+    let table = workdir.json("diff before after");
     for name in ["main", "parse", "steady", "old", "new<T>"] {
         let row = named(&table["functions"], name);
         found.push(format!("{} {} {}", row["before"], row["after"], row["is_noise"]));
@@ -21,15 +21,15 @@ fn every_function_of_either_side_is_there_and_noise_is_marked() {
     let truth =
         ["2200 3140 false", "1000 2000 false", "1000 1040 true", "200 0 false", "0 100 false"];
     assert_eq!(found, truth);
-    let text = desk.text("diff before after");
+    let text = workdir.text("diff before after");
     let row = |name| text.lines().find(|line| line.ends_with(name)).unwrap();
     assert!(row("steady").contains("~+4.0%") && row("parse").contains(" +100.0%"), "{text}");
-    assert!(desk.text("diff before after --format folded").contains("main;old 200 0\n"));
+    assert!(workdir.text("diff before after --format folded").contains("main;old 200 0\n"));
 }
 
 #[test]
 fn growth_is_red_and_shrinkage_blue() {
-    let svg = desk().text("diff after before --format svg");
+    let svg = workdir().text("diff after before --format svg");
     let colour = |name: &str| {
         let rest = svg.split_once(&format!("<title>{name} (")).unwrap().1;
         let rgb = rest.split_once("rgb(").unwrap().1.split_once(')').unwrap().0;
@@ -41,7 +41,7 @@ fn growth_is_red_and_shrinkage_blue() {
 
 #[test]
 fn normalizing_compares_shares() {
-    let table = desk().json("diff before doubled --normalize");
+    let table = workdir().json("diff before doubled --normalize");
     let parse = named(&table["functions"], "parse");
     assert_eq!([&parse["before"], &parse["after"]], [2000, 2000]);
     assert_eq!(table["scale"], 2.0);
@@ -49,7 +49,7 @@ fn normalizing_compares_shares() {
 
 #[test]
 fn the_gate_trips_only_on_growth_beyond_both_its_limit_and_the_noise() {
-    let desk = desk();
+    let workdir = workdir();
     for (arguments, status, words) in [
         ("before after --fail-above 40%", 3, "the total grew by 42.7%"),
         ("before after --fail-above 45%", 0, ""),
@@ -59,15 +59,16 @@ fn the_gate_trips_only_on_growth_beyond_both_its_limit_and_the_noise() {
         ("before after --fail-above 10% --normalize", 3, "parse grew"),
         ("before after --fail-above 1% --focus renamed", 125, "nothing to judge"),
         ("before after --fail-above much", 2, "--fail-above"),
-        ("before after -o change.html", 2, "text, json, svg or folded"),
+        ("before after -o change.html", 2, "text, json, folded or svg"),
     ] {
-        desk.assert_says(&format!("diff {arguments}"), status, words);
+        workdir.assert_says(&format!("diff {arguments}"), status, words);
     }
 }
 
 #[test]
 fn a_capture_does_not_differ_from_itself() {
-    let table = desk().json("diff profile.hotwait profile.hotwait --view off-cpu --fail-above 0%");
+    let table =
+        workdir().json("diff profile.hotwait profile.hotwait --view off-cpu --fail-above 0%");
     let stock = named(&table["functions"], "fetch_stock");
     assert!(stock["before_us"].as_u64() > Some(900_000) && stock["before_us"] == stock["after_us"]);
     assert_eq!(table["warnings"], serde_json::json!([]));
@@ -75,14 +76,18 @@ fn a_capture_does_not_differ_from_itself() {
 
 #[test]
 fn a_gate_is_fooled_neither_by_a_new_name_nor_by_a_moved_line() {
-    let desk = desk();
-    desk.assert_says("diff before after --focus ^old$ --fail-above 5%", 125, "nothing to judge");
-    desk.assert_says("diff before after --focus ^parse$ --normalize", 0, "only shares within it");
-    desk.write("first", "main (a.py:9);work (a.py:3) 1000\n");
-    desk.write("moved", "main (a.py:10);work (a.py:4) 1000\n");
-    desk.assert_says("diff first moved --normalize --fail-above 5%", 0, "");
-    desk.text("report --view off-cpu -o own.folded");
-    desk.assert_says(
+    let workdir = workdir();
+    workdir.assert_says("diff before after --focus ^old$ --fail-above 5%", 125, "nothing to judge");
+    workdir.assert_says(
+        "diff before after --focus ^parse$ --normalize",
+        0,
+        "only shares within it",
+    );
+    workdir.write("first", "main (a.py:9);work (a.py:3) 1000\n");
+    workdir.write("moved", "main (a.py:10);work (a.py:4) 1000\n");
+    workdir.assert_says("diff first moved --normalize --fail-above 5%", 0, "");
+    workdir.text("report --view off-cpu -o own.folded");
+    workdir.assert_says(
         "diff profile.hotwait own.folded --view off-cpu --normalize --fail-above 5%",
         0,
         "",

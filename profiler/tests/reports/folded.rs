@@ -1,6 +1,6 @@
 //! Other profilers' folded text, as people save it.
 
-use crate::{Desk, named};
+use crate::{Workdir, named};
 
 const CLEAN: &str = "app;main 1\napp;main;größe(a, b) 3\napp;main;work (job.py:12);read_[k] 40\n";
 
@@ -21,12 +21,12 @@ fn any_way_of_saving_reads_like_a_clean_file() {
         CLEAN.trim_end().to_owned(),
         format!("\u{feff}# sampled at 99\n{CLEAN}"),
     ];
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let files = texts.map(String::into_bytes).into_iter();
     for file in files.chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {
-        desk.write("saved", &file);
+        workdir.write("saved", &file);
         for input in ["saved", "- <saved", "<(gzip <saved)"] {
-            let read = desk.text(&format!("report --format folded {input}"));
+            let read = workdir.text(&format!("report --format folded {input}"));
             assert_eq!(read, CLEAN, "{input}: {}", file.escape_ascii());
         }
     }
@@ -44,36 +44,40 @@ fn a_bad_line_is_named_with_its_cause() {
         (b"a;b 1 2\na;c 3 4\n", "two weights"),
         (b"\n# nothing\n", "it holds no stacks"),
     ];
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (bytes, cause) in cases {
-        desk.write("saved", bytes).assert_says("report saved", 125, cause);
+        workdir.write("saved", bytes).assert_says("report saved", 125, cause);
     }
-    desk.write("saved", CLEAN).assert_says("report <(gzip <saved | head -c 40)", 125, "cut short");
+    workdir.write("saved", CLEAN).assert_says(
+        "report <(gzip <saved | head -c 40)",
+        125,
+        "cut short",
+    );
 }
 
 #[test]
 fn fractions_and_great_weights_are_kept() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for text in ["a;b 0.125\na;c 2.000000001\n", "a;b 900719925474099312\na;c 1\n"] {
-        assert_eq!(desk.write("saved", text).text("report saved --format folded"), text);
+        assert_eq!(workdir.write("saved", text).text("report saved --format folded"), text);
     }
 }
 
 #[test]
 fn what_hotwait_folds_it_reads_back() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for view in ["cpu", "off-cpu", "wall", "wakers"] {
         let flags = format!("--view {view} --format folded");
-        let folded = desk.text(&format!("report {flags}"));
-        assert_eq!(desk.write("saved", &folded).text(&format!("report saved {flags}")), folded);
+        let folded = workdir.text(&format!("report {flags}"));
+        assert_eq!(workdir.write("saved", &folded).text(&format!("report saved {flags}")), folded);
     }
 }
 
 #[test]
 fn recursion_counts_once_and_several_files_are_summed() {
-    let desk = Desk::new();
-    desk.write("one", "main;walk;walk;visit 5\nmain;walk 2\n").write("two", "main;visit 1\n");
-    let table = desk.json("report one two --view functions --focus '^visit$'");
+    let workdir = Workdir::new();
+    workdir.write("one", "main;walk;walk;visit 5\nmain;walk 2\n").write("two", "main;visit 1\n");
+    let table = workdir.json("report one two --view functions --focus '^visit$'");
     let (walk, visit) = (named(&table["functions"], "walk"), named(&table["functions"], "visit"));
     assert_eq!([&walk["self"], &walk["total"], &visit["self"], &table["total"]], [0, 5, 6, 6]);
     assert_eq!(["walk", "main"].map(|it| &named(&visit["callers"], it)["weight"]), [5, 1]);
@@ -81,18 +85,22 @@ fn recursion_counts_once_and_several_files_are_summed() {
 
 #[test]
 fn what_text_does_not_hold_is_refused() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for flags in ["--view locks", "--view lines", "--pid 1", "--from 1s", "--by thread"] {
-        desk.write("saved", CLEAN).assert_says(&format!("report saved {flags}"), 2, "folded text");
+        workdir.write("saved", CLEAN).assert_says(
+            &format!("report saved {flags}"),
+            2,
+            "folded text",
+        );
     }
 }
 
 #[test]
 fn a_name_never_reaches_the_terminal_as_a_control() {
-    let desk = Desk::new();
-    desk.write("odd", "a\x1b]0;x\x07;b\u{9b}2J\u{202e} 5\n").write("plain", "a;b 1\n");
+    let workdir = Workdir::new();
+    workdir.write("odd", "a\x1b]0;x\x07;b\u{9b}2J\u{202e} 5\n").write("plain", "a;b 1\n");
     for call in ["report odd", "report odd --view functions --focus b", "diff plain odd"] {
-        let shown = desk.text(call);
+        let shown = workdir.text(call);
         assert!(shown.contains("2J"), "{shown}");
         assert!(!shown.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']), "{shown:?}");
     }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod folded;
+mod lists;
 mod manual;
 mod overview;
 mod views;
@@ -9,20 +10,20 @@ mod views;
 use serde_json::Value;
 use std::process::{Command, Output, Stdio};
 
-/// A folder in which `profile.hotwait` is a capture of the end-to-end tests' `idle shop 2`.
-struct Desk(tempfile::TempDir);
+/// A directory in which `profile.hotwait` is a capture of the end-to-end tests' `idle shop 2`.
+struct Workdir(tempfile::TempDir);
 
-struct Done {
+struct Outcome {
     status: i32,
     stdout: String,
     stderr: String,
 }
 
-impl Desk {
+impl Workdir {
     fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("profile.hotwait", include_bytes!("../captures/v1.hotwait"));
-        desk
+        let workdir = Self(tempfile::tempdir().unwrap());
+        workdir.write("profile.hotwait", include_bytes!("../captures/v1.hotwait"));
+        workdir
     }
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
@@ -31,15 +32,18 @@ impl Desk {
     }
 
     /// In the script, `hotwait` is the program under test.
-    fn shell(&self, script: &str) -> Done {
+    fn shell(&self, script: &str) -> Outcome {
         let programs = std::path::Path::new(env!("CARGO_BIN_EXE_hotwait")).parent().unwrap();
         let mut shell = Command::new("bash");
-        shell.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        shell.env(
+            "PATH",
+            format!("{}:{}", programs.to_str().unwrap(), std::env::var("PATH").unwrap()),
+        );
         shell.env_remove("COLUMNS").env_remove("LINES").env_remove("NO_COLOR");
         let Output { status, stdout, stderr } =
             shell.current_dir(&self.0).stdin(Stdio::null()).args(["-ec", script]).output().unwrap();
         let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Done { status: status.code().unwrap(), stdout, stderr }
+        Outcome { status: status.code().unwrap(), stdout, stderr }
     }
 
     #[track_caller]

@@ -1,12 +1,12 @@
 //! The report with no flags.
 
-use crate::Desk;
+use crate::Workdir;
 
 #[test]
 fn it_names_the_cause_within_any_screen() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (width, height) in [(60, 30), (80, 24), (200, 50)] {
-        let text = desk.shell(&format!("COLUMNS={width} LINES={height} hotwait report")).stdout;
+        let text = workdir.shell(&format!("COLUMNS={width} LINES={height} hotwait report")).stdout;
         assert!(text.lines().count() < height, "{text}");
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         for words in ["reach their root", "stalled", "fetch_stock", "deliver", "FUNCTION", "Next:"]
@@ -18,17 +18,17 @@ fn it_names_the_cause_within_any_screen() {
 
 #[test]
 fn its_next_command_runs() {
-    let desk = Desk::new();
-    let text = desk.shell("mv profile.hotwait \"it's \\$here\"; hotwait report it*").stdout;
+    let workdir = Workdir::new();
+    let text = workdir.shell("mv profile.hotwait \"it's \\$here\"; hotwait report it*").stdout;
     let next = text.lines().find_map(|line| line.strip_prefix("Next: hotwait ")).unwrap();
-    desk.text(next);
+    workdir.text(next);
 }
 
 #[test]
 fn colour_is_for_terminals_that_want_it() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let is_styled = |script: &str| {
-        let text = desk.shell(script).stdout;
+        let text = workdir.shell(script).stdout;
         assert!(text.contains("fetch_stock"), "{text}");
         text.contains("\x1b[1m")
     };
@@ -39,9 +39,9 @@ fn colour_is_for_terminals_that_want_it() {
 
 #[test]
 fn progress_shows_on_a_terminal_only() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let slow = "(sleep 1.5; echo a 1) | hotwait report - --format folded";
-    let on_terminal = desk.shell(&format!("TERM=xterm script -qec '{slow}' /dev/null")).stdout;
+    let on_terminal = workdir.shell(&format!("TERM=xterm script -qec '{slow}' /dev/null")).stdout;
     assert!(on_terminal.contains("Reading"), "{on_terminal:?}");
-    assert_eq!(desk.shell(&format!("exec 2>&1; {slow}")).stdout, "a 1\n");
+    assert_eq!(workdir.shell(&format!("exec 2>&1; {slow}")).stdout, "a 1\n");
 }

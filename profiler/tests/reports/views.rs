@@ -1,6 +1,6 @@
 //! The tables agree with the stacks, under every filter.
 
-use crate::{Desk, named, sum};
+use crate::{Workdir, named, sum};
 
 #[track_caller]
 fn assert_same_but_for_rounding(found: u64, truth: u64) {
@@ -9,7 +9,7 @@ fn assert_same_but_for_rounding(found: u64, truth: u64) {
 
 #[test]
 fn focus_and_exclude_part_every_view_between_them() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let fields = [
         ("off-cpu", "stacks", "weight"),
         ("wall", "stacks", "weight"),
@@ -21,22 +21,24 @@ fn focus_and_exclude_part_every_view_between_them() {
     ];
     for (view, rows, field) in fields {
         let [whole, within, without] = ["", "--focus '^fetch_stock$'", "--exclude '^fetch_stock$'"]
-            .map(|filter| sum(&desk.json(&format!("report --view {view} {filter}"))[rows], field));
+            .map(|filter| {
+                sum(&workdir.json(&format!("report --view {view} {filter}"))[rows], field)
+            });
         assert!(within > 900_000 && without > 900_000, "{view}: {within} and {without}");
         assert_same_but_for_rounding(within + without, whole);
     }
-    assert_eq!(desk.json("report --view locks --focus '^pay$'")["locks"][0]["wait_us"], 664_142);
-    assert_eq!(sum(&desk.json("report --view locks --exclude '^pay$'")["locks"], "wait_us"), 0);
-    desk.assert_says("report --focus '('", 2, "--focus");
+    assert_eq!(workdir.json("report --view locks --focus '^pay$'")["locks"][0]["wait_us"], 664_142);
+    assert_eq!(sum(&workdir.json("report --view locks --exclude '^pay$'")["locks"], "wait_us"), 0);
+    workdir.assert_says("report --focus '('", 2, "--focus");
 }
 
 #[test]
 fn a_function_has_its_callers_and_callees() {
-    let desk = Desk::new();
-    let table = desk.json("report --view functions --of off-cpu --focus '^serve$'");
+    let workdir = Workdir::new();
+    let table = workdir.json("report --view functions --of off-cpu --focus '^serve$'");
     let serve = named(&table["functions"], "serve");
     let [in_serve, in_stock] =
-        ["serve", "fetch_stock"].map(|name| desk.total(&format!("off-cpu --focus '^{name}$'")));
+        ["serve", "fetch_stock"].map(|name| workdir.total(&format!("off-cpu --focus '^{name}$'")));
     assert_same_but_for_rounding(serve["total_us"].as_u64().unwrap(), in_serve);
     assert_eq!(named(&serve["callers"], "shop")["weight"], serve["total"]);
     let called = named(&serve["callees"], "fetch_stock")["weight"].as_u64().unwrap();
@@ -45,31 +47,31 @@ fn a_function_has_its_callers_and_callees() {
 
 #[test]
 fn the_timeline_holds_all_the_time_at_any_step() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for step in ["", "--step 7ms", "--step 1h"] {
-        let slices = &desk.json(&format!("report --view timeline {step}"))["timeline"];
+        let slices = &workdir.json(&format!("report --view timeline {step}"))["timeline"];
         let waited = sum(slices, "stalled_us") + sum(slices, "idle_us");
         assert!(waited.abs_diff(4_885_003) < 200, "{step}: {waited}");
     }
-    desk.assert_says("report --view timeline --step 1us", 2, "100,000 slices");
-    desk.assert_says("report --view locks --step 1s", 2, "--view timeline");
+    workdir.assert_says("report --view timeline --step 1us", 2, "100,000 slices");
+    workdir.assert_says("report --view locks --step 1s", 2, "--view timeline");
 }
 
 #[test]
 fn merged_captures_add_up() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let twice = "profile.hotwait profile.hotwait";
-    assert_eq!(desk.total(&format!("cpu {twice}")), 20);
-    assert_same_but_for_rounding(desk.total(&format!("wakers {twice}")), 2 * 4_872_484);
-    let lock = &desk.json(&format!("report --view locks {twice}"))["locks"][0];
+    assert_eq!(workdir.total(&format!("cpu {twice}")), 20);
+    assert_same_but_for_rounding(workdir.total(&format!("wakers {twice}")), 2 * 4_872_484);
+    let lock = &workdir.json(&format!("report --view locks {twice}"))["locks"][0];
     assert_eq!((&lock["name"], &lock["count"]), (&"till_lock".into(), &20.into()));
-    assert_eq!(desk.json(&format!("report --view summary {twice}"))["samples"]["total"], 20);
+    assert_eq!(workdir.json(&format!("report --view summary {twice}"))["samples"]["total"], 20);
 }
 
 #[test]
 fn the_firefox_profile_has_a_track_for_each_thread_and_all_the_time() {
-    let desk = Desk::new();
-    let text = desk.text("report --view off-cpu --format firefox");
+    let workdir = Workdir::new();
+    let text = workdir.text("report --view off-cpu --format firefox");
     let profile: serde_json::Value = serde_json::from_str(&text).unwrap();
     let threads = profile["threads"].as_array().unwrap();
     let weights = threads.iter().flat_map(|it| it["samples"]["weight"].as_array().unwrap());
@@ -81,24 +83,24 @@ fn the_firefox_profile_has_a_track_for_each_thread_and_all_the_time() {
 
 #[test]
 fn a_function_is_one_row_in_every_tier_and_line() {
-    let desk = Desk::new();
-    desk.write("tiers", "a;f_[j] 1\na;f_[i] 2\na;f_[0] 4\na;g (x.py:1) 8\na;g (x.py:2) 16\n");
-    let view = desk.json("report tiers --view functions --focus '^[fg]$'");
+    let workdir = Workdir::new();
+    workdir.write("tiers", "a;f_[j] 1\na;f_[i] 2\na;f_[0] 4\na;g (x.py:1) 8\na;g (x.py:2) 16\n");
+    let view = workdir.json("report tiers --view functions --focus '^[fg]$'");
     assert_eq!(["f", "g (x.py)"].map(|name| &named(&view["functions"], name)["self"]), [7, 24]);
 }
 
 #[test]
-fn a_stretch_that_cuts_samples_keeps_their_sum() {
-    let desk = Desk::new();
-    for stretch in ["--to 0.03s", "--to 0.17s", "--from 0.3s --to 1.4s"] {
-        let exact = &desk.json(&format!("report --view functions {stretch}"))["total"];
-        assert_eq!(exact, desk.total(&format!("cpu {stretch}")), "{stretch}");
+fn a_time_range_that_cuts_samples_keeps_their_sum() {
+    let workdir = Workdir::new();
+    for time_range in ["--to 0.03s", "--to 0.17s", "--from 0.3s --to 1.4s"] {
+        let exact = &workdir.json(&format!("report --view functions {time_range}"))["total"];
+        assert_eq!(exact, workdir.total(&format!("cpu {time_range}")), "{time_range}");
     }
 }
 
 #[test]
 fn the_overviews_stalled_time_follows_the_filters() {
-    let overview = Desk::new().text("report --wait mutex --focus '^pay$' --min-wait 1us");
+    let overview = Workdir::new().text("report --wait mutex --focus '^pay$' --min-wait 1us");
     assert!(overview.contains("stalled 968 ms"), "{overview}");
-    assert!(Desk::new().text("report --wait rwlock").contains("stalled 0"));
+    assert!(Workdir::new().text("report --wait rwlock").contains("stalled 0"));
 }

@@ -20,7 +20,7 @@ pub const CONTROLLERS: [&str; 14] = [
     "misc",
 ];
 
-/// Whether a folder of /sys/fs/cgroup has such a name on a hybrid host.
+/// Whether a directory of /sys/fs/cgroup has such a name on a hybrid host.
 pub fn is_hierarchy_name(name: &str) -> bool {
     matches!(name, "unified" | "systemd") || name.split(',').all(|it| CONTROLLERS.contains(&it))
 }

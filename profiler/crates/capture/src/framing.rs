@@ -93,7 +93,7 @@ pub struct Reader<R> {
     /// Found while passing over damage, and not used yet.
     frame: Option<Frame>,
     has_failed: bool,
-    /// The bytes that were wrong, and have been put right.
+    /// The bytes that were wrong, and have been repaired.
     pub repairs: u64,
 }
 
@@ -225,6 +225,7 @@ fn unpack(packed: &[u8]) -> Result<Chunk> {
     Ok(Chunk::decode(&bytes[..])?)
 }
 
+/// A whole capture of these chunks, for tests and fuzzers.
 pub fn file_of(chunks: &[Chunk]) -> Vec<u8> {
     chunks
         .iter()

@@ -1,5 +1,6 @@
 //! Checking, joining and renumbering what is recorded beside the clock and the waits.
 
+use crate::ids::{StackId, ThreadId};
 use crate::schema::Measured;
 
 /// A larger amount in one row is not believed, so that it can be counted in thousandths.
@@ -24,26 +25,28 @@ impl Measured {
         &self,
         before: &Self,
         counters: usize,
-        is_event: impl Fn(u32, u32, u64) -> bool,
+        is_event: impl Fn(ThreadId, StackId, u64) -> bool,
     ) -> bool {
         let segments = before.segments.len() + self.segments.len();
         let allocations = before.allocations.len() + self.allocations.len();
         let timers = before.timers.len() + self.timers.len();
         self.overflows.iter().all(|it| {
-            is_event(it.thread, it.stack, it.time_ns)
+            is_event(it.thread_id(), it.stack_id(), it.time_ns)
                 && (it.counter as usize) < counters
                 && it.count < MAX_AMOUNT
         }) && self.faults.iter().all(|it| {
-            is_event(it.thread, it.stack, it.time_ns)
+            is_event(it.thread_id(), it.stack_id(), it.time_ns)
                 && (it.segment as usize) < segments
                 && it.pages <= u32::MAX.into()
-        }) && self.allocations.iter().all(|it| is_event(it.thread, it.stack, it.time_ns))
+        }) && self.allocations.iter().all(|it| is_event(it.thread_id(), it.stack_id(), it.time_ns))
             && self.releases.iter().all(|it| it.allocation < allocations as u64)
-            && self.collections.iter().all(|it| is_event(it.thread, 0, it.time_ns))
             && self
-                .calls
+                .collections
                 .iter()
-                .all(|it| is_event(it.thread, it.stack, it.time_ns) && (it.timer as usize) < timers)
+                .all(|it| is_event(it.thread_id(), StackId::EMPTY, it.time_ns))
+            && self.calls.iter().all(|it| {
+                is_event(it.thread_id(), it.stack_id(), it.time_ns) && (it.timer as usize) < timers
+            })
     }
 
     /// Makes it fit to follow another. `move_event` is given each thread, stack and time.

@@ -1,8 +1,8 @@
 //! Several captures as one. Those that overlap in time keep their distance, and the gaps between
 //! the others are closed.
 
-use crate::Capture;
-use crate::read::{Node, Part, Tick};
+use crate::capture::{Capture, HealthSnapshot, RecordingSpan};
+use crate::ids::ThreadId;
 use crate::schema::{Health, LocationKind, Loss, Module, Recording};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -25,20 +25,23 @@ impl Shift {
 }
 
 impl Capture {
+    /// Of no captures, an empty one.
     pub fn merged(mut captures: Vec<Self>) -> Self {
         if captures.len() == 1 {
             return captures.swap_remove(0);
         }
-        captures.sort_by_key(|it| (it.is_all_folded(), it.recording.start_unix_ns));
+        captures.sort_by_key(|it| it.recording.start_unix_ns);
         let mut whole = Self { recording: describe(&captures), is_whole: true, ..Self::default() };
-        let (mut modules, mut ticks, mut latest_unix_ns) =
+        let (mut modules, mut snapshots, mut latest_unix_ns) =
             (ModuleNumbers::default(), Vec::new(), 0u64);
         for (index, mut capture) in captures.into_iter().enumerate() {
             let start_unix_ns = capture.recording.start_unix_ns;
             let overlap_ns = latest_unix_ns.saturating_sub(start_unix_ns);
             let time_ns = whole.end_ns.saturating_sub(overlap_ns);
             latest_unix_ns = latest_unix_ns.max(start_unix_ns.saturating_add(capture.end_ns));
-            ticks.extend(capture.ticks.drain(..).map(|it| (it.end_ns + time_ns, index, it.health)));
+            snapshots.extend(
+                capture.health_log.drain(..).map(|it| (it.end_ns + time_ns, index, it.health)),
+            );
             let shift = Shift {
                 time_ns,
                 location: whole.locations.len() as u32,
@@ -48,7 +51,7 @@ impl Capture {
             whole.take_definitions(&mut capture, &shift, &mut modules);
             whole.take_events(capture, &shift);
         }
-        whole.ticks = summed(ticks, whole.parts.len());
+        whole.health_log = summed(snapshots, whole.spans.len());
         whole
     }
 
@@ -72,11 +75,14 @@ impl Capture {
         let searches = other.searches.drain();
         self.searches
             .extend(searches.filter_map(|(at, it)| Some((*modules.get(at as usize)?, it))));
-        self.symbols
-            .extend(other.symbols.drain().map(|(at, symbol)| (at + shift.location, symbol)));
+        for (_, mut symbol) in other.symbols.drain() {
+            symbol.location += shift.location;
+            self.set_symbol(symbol);
+        }
         self.stacks.extend(other.stacks.drain(..).map(|mut node| {
-            shift.move_stack(&mut node.parent);
-            Node { location: node.location + shift.location, ..node }
+            shift.move_stack(&mut node.callers.0);
+            node.leaf.0 += shift.location;
+            node
         }));
         // One thread that two captures saw has totals in each that start from nothing, so it counts
         // as two. Serial numbers only need to keep their order.
@@ -126,11 +132,10 @@ impl Capture {
         });
         self.measured.append(other.measured);
         move_time(&mut other.end_ns);
-        self.parts.push(Part {
+        self.spans.push(RecordingSpan {
             times: shift.time_ns..other.end_ns,
-            first_thread: shift.thread,
-            first_location: shift.location,
-            ..other.parts.swap_remove(0)
+            first_thread: ThreadId(shift.thread),
+            ..other.spans.swap_remove(0)
         });
         self.end_ns = self.end_ns.max(other.end_ns);
         self.is_whole &= other.is_whole;
@@ -144,14 +149,17 @@ impl Capture {
     }
 }
 
+/// What several recordings' targets or hosts are called together: "a + b + c + 2 more".
+pub fn merged_name<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    const MAX_LISTED: usize = 3;
+    let names: BTreeSet<&str> = names.filter(|it| !it.is_empty()).collect();
+    let more = (names.len() > MAX_LISTED).then(|| format!("{} more", names.len() - MAX_LISTED));
+    names.into_iter().take(MAX_LISTED).chain(more.as_deref()).collect::<Vec<_>>().join(" + ")
+}
+
 fn describe(captures: &[Capture]) -> Recording {
     let all = || captures.iter().map(|capture| &capture.recording);
-    let joined = |field: fn(&Recording) -> &str| {
-        let words: BTreeSet<&str> = all().map(field).filter(|it| !it.is_empty()).collect();
-        let more =
-            words.len().checked_sub(3).filter(|more| *more > 0).map(|it| format!("{it} more"));
-        words.into_iter().take(3).chain(more.as_deref()).collect::<Vec<_>>().join(" + ")
-    };
+    let joined = |field: fn(&Recording) -> &str| merged_name(all().map(field));
     let cpus: FxHashMap<&str, u32> = all().map(|it| (it.host.as_str(), it.cpus)).collect();
     let mut names = BTreeSet::new();
     Recording {
@@ -170,22 +178,22 @@ fn describe(captures: &[Capture]) -> Recording {
         cpus: cpus.into_values().fold(0, u32::saturating_add),
         period_ns: all().map(|it| it.period_ns).filter(|ns| *ns > 0).min().unwrap_or(0),
         has_waits: all().any(|it| it.has_waits),
-        has_io: captures.iter().all(|it| it.recording.has_io || it.is_all_folded()),
+        has_io: all().all(|it| it.has_io),
         ..all().next().cloned().unwrap_or_default()
     }
 }
 
-/// At each tick of any part, the sum of what each part has come to.
-fn summed(mut ticks: Vec<(u64, usize, Health)>, parts: usize) -> Vec<Tick> {
-    ticks.sort_by_key(|(end_ns, part, _)| (*end_ns, *part));
-    let mut latest: Vec<Option<Health>> = vec![None; parts];
-    let tick = |(end_ns, part, health): (u64, usize, Health)| {
+/// At each snapshot of any recording, the sum of the latest of each.
+fn summed(mut snapshots: Vec<(u64, usize, Health)>, spans: usize) -> Vec<HealthSnapshot> {
+    snapshots.sort_by_key(|(end_ns, span, _)| (*end_ns, *span));
+    let mut latest: Vec<Option<Health>> = vec![None; spans];
+    let snapshot = |(end_ns, span, health): (u64, usize, Health)| {
         let wait_threshold_ns = health.wait_threshold_ns;
-        latest[part] = Some(health);
+        latest[span] = Some(health);
         let sum = latest.iter().flatten().cloned().reduce(add).unwrap_or_default();
-        Tick { end_ns, health: Health { wait_threshold_ns, ..sum } }
+        HealthSnapshot { end_ns, health: Health { wait_threshold_ns, ..sum } }
     };
-    ticks.into_iter().map(tick).collect()
+    snapshots.into_iter().map(snapshot).collect()
 }
 
 fn add(first: Health, second: Health) -> Health {

@@ -1,8 +1,11 @@
 //! The times that a user names.
 
-/// Times of day and dates are on the clock of the machine that was recorded.
+pub const DAY_NS: u64 = 86_400_000_000_000;
+
+/// A point in time as `--from` and `--to` give it. Times of day and dates are on the clock of the
+/// machine that was recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum TimeSpec {
     SinceStart { ns: u64 },
     BeforeEnd { ns: u64 },
     TimeOfDay { ns: u64 },
@@ -11,4 +14,4 @@ pub enum Moment {
 }
 
 /// From, and to.
-pub type TimeRange = [Option<Moment>; 2];
+pub type TimeRange = [Option<TimeSpec>; 2];

@@ -1,4 +1,4 @@
-// What `profiler/src/output/html/data.rs` writes into the page. Times are in nanoseconds, except
+// What `src/formats/html/data.rs` writes into the report. Times are in nanoseconds, except
 // in the tables that `hotwait report --format json` gives too.
 
 /** `cpu`, `off-cpu`, `wall`, `wakers`, or one of `measured`. */
@@ -35,7 +35,7 @@ export interface Segment {
   spread: number[];
 }
 
-export interface Site extends Lengths {
+export interface AllocationSite extends Lengths {
   place: string;
   comm: string;
   bytes: number;
@@ -51,7 +51,7 @@ export interface CollectedHeap {
   generations: { collections: number; survived_bytes: number }[];
 }
 
-export interface Figures {
+export interface WaitStats {
   count: number;
   p99_us: number;
   max_us: number;
@@ -61,11 +61,11 @@ export interface Figures {
 }
 
 /** Null where nothing is known to be missing. */
-export type Missing = { explanation: string } | null;
+export type PartialFigures = { explanation: string } | null;
 
 export interface Data {
   title: string;
-  trust: string[];
+  quality: string[];
   warnings: string[];
   views: View[];
   /** In the order of their rows' states. Events and bytes are in thousandths. */
@@ -73,14 +73,14 @@ export interface Data {
     view: View;
     title: string;
     quantity: "time" | "events" | "bytes";
-    partial: Missing;
+    partial: PartialFigures;
   }[];
   addressSpace: { segments: Segment[] } | null;
-  lifetimes: { sites: Site[]; collected_heaps: CollectedHeap[]; partial: Missing } | null;
+  lifetimes: { sites: AllocationSite[]; collected_heaps: CollectedHeap[]; partial: PartialFigures } | null;
   timers: {
     functions: (Calls & { callers: Calls[] })[];
     untimed: { name: string; explanation: string }[];
-    partial: Missing;
+    partial: PartialFigures;
   } | null;
   firstView: View;
   firstTable: TableName | null;
@@ -97,8 +97,8 @@ export interface Data {
   /** Node 1 comes first. Its parent is `back` nodes earlier, and 0 is the root. */
   tree: { back: number[]; name: number[] };
   processes: { pid: number; comm: string; container: string }[];
-  stalls: (Figures & { place: string; is_idle: boolean; woken_by: string | null })[];
-  locks: (Figures & { name: string; releasers: { place: string }[] })[];
+  stalls: (WaitStats & { place: string; is_idle: boolean; woken_by: string | null })[];
+  locks: (WaitStats & { name: string; releasers: { place: string }[] })[];
   notes: string[];
   rows: {
     process: number[];

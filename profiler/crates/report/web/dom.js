@@ -8,7 +8,7 @@
  */
 export function find(selector, type) {
   const found = document.querySelector(selector);
-  if (!(found instanceof type)) throw new Error(`the page lacks ${selector}`);
+  if (!(found instanceof type)) throw new Error(`the report lacks ${selector}`);
   return found;
 }
 
@@ -42,17 +42,17 @@ export function themeValue(name) {
 }
 
 /**
- * A cleared canvas, in the page's pixels.
+ * A cleared canvas, in CSS pixels.
  * @param {HTMLCanvasElement} canvas
  */
 export function surface(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);
-  const pen = canvas.getContext("2d");
-  if (!pen) throw new Error("this browser has no canvas");
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = "12px system-ui, sans-serif";
-  pen.textBaseline = "middle";
-  return { pen, width, height };
+  const context = canvas.getContext("2d");
+  if (!context) throw new Error("this browser has no canvas");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.font = "12px system-ui, sans-serif";
+  context.textBaseline = "middle";
+  return { context, width, height };
 }

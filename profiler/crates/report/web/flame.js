@@ -1,10 +1,10 @@
-// The flame graph, with its root at the top. Only the rows in sight are drawn.
+// The flame graph, with its root at the top. Only the visible rows are drawn.
 
 /** @import { Frame, Tree } from "./tree.js" */
 
 import { Palette } from "./colours.js";
 import { find, surface } from "./dom.js";
-import { amount, data, share, spelled } from "./model.js";
+import { amount, data, share, frameText } from "./model.js";
 
 const ROW_HEIGHT = 18;
 const LEAST_WIDTH = 0.6;
@@ -83,31 +83,31 @@ export class Flame {
       });
     }
     const whole = this.boxes.length * ROW_HEIGHT;
-    const inSight = Math.min(whole, Math.floor(PART_OF_WINDOW * innerHeight));
-    this.canvas.style.height = this.scroller.style.height = `${inSight}px`;
+    const visible = Math.min(whole, Math.floor(PART_OF_WINDOW * innerHeight));
+    this.canvas.style.height = this.scroller.style.height = `${visible}px`;
     // The canvas sticks to the top, and this is what there is to scroll through.
-    this.scroller.style.setProperty("--rest", `${whole - inSight}px`);
+    this.scroller.style.setProperty("--rest", `${whole - visible}px`);
     this.draw();
   }
 
   draw() {
-    const { pen, height } = surface(this.canvas);
+    const { context, height } = surface(this.canvas);
     const top = this.scroller.scrollTop;
-    const inSight = this.boxes.slice(top / ROW_HEIGHT, (top + height) / ROW_HEIGHT + 1);
-    for (const { frame, left, width } of inSight.flat()) {
+    const visible = this.boxes.slice(top / ROW_HEIGHT, (top + height) / ROW_HEIGHT + 1);
+    for (const { frame, left, width } of visible.flat()) {
       const y = frame.depth * ROW_HEIGHT - top;
       const isMatch = this.matches?.[frame.name] === 1;
-      pen.globalAlpha = !isMatch && (this.matches || frame.depth < this.zoomed.depth) ? 0.5 : 1;
-      pen.fillStyle = isMatch ? this.palette.match : this.palette.of(frame.name);
-      pen.fillRect(left, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
-      pen.globalAlpha = 1;
-      pen.fillStyle = pen.strokeStyle = this.palette.text;
+      context.globalAlpha = !isMatch && (this.matches || frame.depth < this.zoomed.depth) ? 0.5 : 1;
+      context.fillStyle = isMatch ? this.palette.match : this.palette.of(frame.name);
+      context.fillRect(left, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
+      context.globalAlpha = 1;
+      context.fillStyle = context.strokeStyle = this.palette.text;
       if (width >= LEAST_LABEL_WIDTH) {
-        pen.fillText(fitted(pen, this.label(frame), width - 7), left + 3, y + ROW_HEIGHT / 2);
+        context.fillText(fitted(context, this.label(frame), width - 7), left + 3, y + ROW_HEIGHT / 2);
       }
       if (frame === this.cursor && this.scroller.matches(":focus-visible")) {
-        pen.lineWidth = 2;
-        pen.strokeRect(left + 1, y + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
+        context.lineWidth = 2;
+        context.strokeRect(left + 1, y + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
       }
     }
   }
@@ -123,7 +123,7 @@ export class Flame {
   /** @param {Frame | null} pointed */
   describe(pointed) {
     const frame = pointed ?? this.cursor;
-    const name = frame.caller ? spelled(frame.name) : "all";
+    const name = frame.caller ? frameText(frame.name) : "all";
     const weight = amount(frame.weight, this.tree.view);
     this.details.textContent = `${weight}, ${share(frame.weight, this.tree.root.weight)}: ${name}`;
     this.canvas.title = pointed ? this.details.textContent : "";
@@ -165,16 +165,16 @@ export class Flame {
 }
 
 /**
- * @param {CanvasRenderingContext2D} pen
+ * @param {CanvasRenderingContext2D} context
  * @param {string} text
  * @param {number} room
  */
-function fitted(pen, text, room) {
+function fitted(context, text, room) {
   let kept = text.slice(0, room / 3);
-  if (kept === text && pen.measureText(text).width <= room) return text;
-  for (let width = pen.measureText(`${kept}…`).width; kept && width > room; ) {
+  if (kept === text && context.measureText(text).width <= room) return text;
+  for (let width = context.measureText(`${kept}…`).width; kept && width > room; ) {
     kept = kept.slice(0, Math.min(kept.length - 1, (kept.length * room) / width));
-    width = pen.measureText(`${kept}…`).width;
+    width = context.measureText(`${kept}…`).width;
   }
   return `${kept}…`;
 }

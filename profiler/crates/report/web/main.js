@@ -14,10 +14,10 @@ import {
   IDLE,
   isInView,
   isWait,
-  moment,
+  formatTime,
   rowCount,
   share,
-  spelled,
+  frameText,
   weightsIn,
 } from "./model.js";
 import { showTable, TABLES } from "./tables.js";
@@ -101,7 +101,7 @@ function updateControls() {
       flame.scroller.focus();
     });
   const chips = [
-    timeline.ends && chip(timeline.range().map(moment).join(" to "), () => timeline.selectAll()),
+    timeline.ends && chip(timeline.range().map(formatTime).join(" to "), () => timeline.selectAll()),
     state.scope && chip(state.scope.label, () => update({ scope: null })),
     flame.zoomed.caller && chip("zoom", () => choose(flame.tree.root)),
   ];
@@ -124,7 +124,7 @@ function updateTable() {
     it.ariaPressed = String(tableNames[index] === state.table);
   });
   const { tree, matches } = flame;
-  const selection = { tree, matches, showsIdle: state.showsIdle, isWhole: !timeline.ends, lead };
+  const selection = { tree, matches, showsIdle: state.showsIdle, isWhole: !timeline.ends, showStacks };
   const table = { ...TABLES, ...MEASURED_TABLES }[state.table](selection);
   showTable(table, find("#table", HTMLTableElement), byId("notes"));
 }
@@ -141,7 +141,7 @@ function namesMatching(text) {
     // As `operator(` is not.
   }
   return Uint8Array.from(data.names, ([plain], name) =>
-    Number(spelled(name).includes(text) || pattern.test(plain) || pattern.test(spelled(name))),
+    Number(frameText(name).includes(text) || pattern.test(plain) || pattern.test(frameText(name))),
   );
 }
 
@@ -161,8 +161,8 @@ function showWakers(frame) {
   }
   // Read from the other end, the same names lead nowhere among wakers.
   const rows = new Set(frame.rows);
-  lead(
-    { label: frame.caller ? spelled(frame.name) : "all", has: (row) => rows.has(row) },
+  showStacks(
+    { label: frame.caller ? frameText(frame.name) : "all", has: (row) => rows.has(row) },
     "wakers",
   );
 }
@@ -179,7 +179,7 @@ function revealWaker() {
  * @param {Scope} scope
  * @param {View} [view]
  */
-function lead(scope, view) {
+function showStacks(scope, view) {
   const rows = Uint8Array.from({ length: rowCount }, (_, row) => Number(scope.has(row)));
   const isInverted = state.isInverted && view !== "wakers";
   update({ scope: { ...scope, rows }, view: view ?? state.view, zoom: [], isInverted });
@@ -207,7 +207,7 @@ function setTheme(isDark) {
 
 document.title = `${data.title} hotwait`;
 byId("title").textContent = data.title;
-byId("trust").textContent = data.trust.join(" ");
+byId("quality").textContent = data.quality.join(" ");
 byId("warnings").append(...data.warnings.map((it) => make("li", "", `Warning: ${it}`)));
 byId("time").hidden = data.isFolded;
 byId("views").append(...viewButtons);

@@ -1,6 +1,6 @@
 // The tables of page faults, lifetimes and timed calls. They are of the whole recording.
 
-/** @import { Calls, Lengths, MeasuredTableName, Missing, Segment, View } from "./data.d.ts" */
+/** @import { Calls, Lengths, MeasuredTableName, PartialFigures, Segment, View } from "./data.d.ts" */
 /** @import { Cells, Selection, Table } from "./tables.js" */
 import { button, make } from "./dom.js";
 import { data, duration, frames, rowStarts, share, size } from "./model.js";
@@ -12,16 +12,16 @@ import { functionName } from "./tables.js";
  * @param {string} label
  * @param {View} view
  */
-function linkTo({ lead }, label, view) {
+function linkTo({ showStacks }, label, view) {
   return button(label, "link", () => {
     const same = data.names.map(([text], name) => text === label || functionName(name) === label);
     /** @type {(row: number) => boolean} */
     const has = (row) => frames.subarray(rowStarts[row], rowStarts[row + 1]).some((it) => same[it]);
-    lead({ label, has }, view);
+    showStacks({ label, has }, view);
   });
 }
 
-/** @type {(partial: Missing | undefined) => string[]} */
+/** @type {(partial: PartialFigures | undefined) => string[]} */
 export const partialNotes = (partial) =>
   partial ? [`Partial figures: ${partial.explanation}.`] : [];
 

@@ -81,7 +81,7 @@ export function timeOf(slice) {
  * As `--from` takes it.
  * @param {number} slice
  */
-export function moment(slice) {
+export function formatTime(slice) {
   return `${Number((timeOf(slice) / 1e9).toFixed(3))}s`;
 }
 
@@ -130,7 +130,7 @@ export function share(part, whole) {
  * With the flame graph conventions' suffixes.
  * @param {number} name
  */
-export function spelled(name) {
+export function frameText(name) {
   const [text, kind] = data.names[name];
   return text + ({ kernel: "_[k]", inlined: "_[i]", jit: "_[j]" }[String(kind)] ?? "");
 }

@@ -1,6 +1,6 @@
 // The tables. Their times follow the timeline's range, and each name leads to its stacks.
 
-/** @import { Figures, TimeTableName, View } from "./data.d.ts" */
+/** @import { WaitStats, TimeTableName, View } from "./data.d.ts" */
 /** @import { Tree } from "./tree.js" */
 
 import { button, make } from "./dom.js";
@@ -16,12 +16,12 @@ import {
   RUNNING,
   rowStarts,
   share,
-  spelled,
+  frameText,
   wakerStarts,
 } from "./model.js";
 
 /** @typedef {{ label: string, has: (row: number) => boolean }} Scope */
-/** @typedef {(scope: Scope, view?: View) => void} Lead */
+/** @typedef {(scope: Scope, view?: View) => void} ShowStacks */
 /** @typedef {(Node | string)[]} Cells */
 /**
  * @typedef {object} Table
@@ -35,7 +35,7 @@ import {
  * @property {Uint8Array | null} matches By name.
  * @property {boolean} showsIdle
  * @property {boolean} isWhole
- * @property {Lead} lead
+ * @property {ShowStacks} showStacks
  */
 
 const isLabel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "label"));
@@ -46,13 +46,13 @@ const isKernel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "kern
  */
 export function functionName(name) {
   const [text, kind] = data.names[name];
-  if (kind === "kernel") return spelled(name);
+  if (kind === "kernel") return frameText(name);
   return kind === "interpreted" ? text.replace(/:\d+\)$/, ")") : text.replace(/_\[[01]]$/, "");
 }
 const keys = data.names.map((_, name) => `${isLabel[name]}${functionName(name)}`);
-const standing = new Map(keys.map((key, name) => [key, name]));
+const representatives = new Map(keys.map((key, name) => [key, name]));
 /** By name: the one that stands for its function. */
-const functionOf = Int32Array.from(keys, (key, name) => standing.get(key) ?? name);
+const functionOf = Int32Array.from(keys, (key, name) => representatives.get(key) ?? name);
 
 /**
  * As `hotwait report --view functions` counts them: a wait's are its user functions, and among
@@ -60,7 +60,7 @@ const functionOf = Int32Array.from(keys, (key, name) => standing.get(key) ?? nam
  * @param {Selection} selection
  * @returns {Table}
  */
-function functionTable({ tree, matches, lead }) {
+function functionTable({ tree, matches, showStacks }) {
   const [own, total] = [0, 0].map(() => new Float64Array(data.names.length));
   const countedIn = new Int32Array(data.names.length).fill(-1);
   for (const row of tree.root.rows) {
@@ -93,7 +93,7 @@ function functionTable({ tree, matches, lead }) {
     const label = functionName(name);
     const show = () => {
       const same = Uint8Array.from(functionOf, (it) => Number(it === name));
-      lead({
+      showStacks({
         label,
         has: (row) => frames.subarray(rowStarts[row], tree.endOf(row)).some((it) => same[it]),
       });
@@ -112,7 +112,7 @@ function functionTable({ tree, matches, lead }) {
 }
 
 /**
- * @template {Figures} Group
+ * @template {WaitStats} Group
  * @param {Selection} selection
  * @param {Group[]} groups
  * @param {number[]} ofRows
@@ -120,7 +120,7 @@ function functionTable({ tree, matches, lead }) {
  * @param {[string, string]} headings
  * @returns {Table}
  */
-function waitTable({ tree, isWhole, lead }, groups, ofRows, describe, headings) {
+function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, headings) {
   const times = new Float64Array(groups.length);
   ofRows.forEach((group, row) => {
     if (group >= 0) times[group] += tree.weights[row];
@@ -141,8 +141,8 @@ function waitTable({ tree, isWhole, lead }, groups, ofRows, describe, headings) 
       duration(1000 * group.max_us),
       group.kind,
       group.comm,
-      button(label, "link", () => lead(scope, "off-cpu")),
-      waker ? button(waker, "link", () => lead(scope, "wakers")) : "",
+      button(label, "link", () => showStacks(scope, "off-cpu")),
+      waker ? button(waker, "link", () => showStacks(scope, "wakers")) : "",
     ];
   });
   const notes = isWhole ? [] : ["Count, p99 and max are those of the whole recording."];
@@ -159,7 +159,7 @@ function waitTable({ tree, isWhole, lead }, groups, ofRows, describe, headings) 
  * @param {string} heading
  * @returns {Table}
  */
-function groupTable({ tree, lead }, labelOf, heading) {
+function groupTable({ tree, showStacks }, labelOf, heading) {
   const labels = data.processes.map(labelOf);
   const groups = new Map(labels.map((label) => [label, [0, 0, 0, 0]]));
   const ofProcesses = labels.map((label) => groups.get(label) ?? []);
@@ -174,7 +174,7 @@ function groupTable({ tree, lead }, labelOf, heading) {
   const rows = active.map(([label, times]) => () => [
     ...times.map((ns, state) => (state === RUNNING || hasWaits ? duration(ns) : "-")),
     button(label, "link", () =>
-      lead({ label, has: (row) => labels[data.rows.process[row]] === label }),
+      showStacks({ label, has: (row) => labels[data.rows.process[row]] === label }),
     ),
   ]);
   return { headings: [">Running", ">Runnable", ">Blocked", ">Idle", heading], rows, notes: [] };

@@ -1,7 +1,7 @@
 // How many threads ran and stalled over time, and the choice of a range.
 
 import { find, surface, themeValue } from "./dom.js";
-import { data, forEachRun, IDLE, moment, RUNNING, sliceCount, timeOf } from "./model.js";
+import { data, forEachRun, IDLE, formatTime, RUNNING, sliceCount, timeOf } from "./model.js";
 
 const AXIS_HEIGHT = 16;
 const LABEL_HEIGHT = 17;
@@ -9,7 +9,7 @@ const TICK_WIDTH = 90;
 
 export class Timeline {
   canvas = find("#timeline", HTMLCanvasElement);
-  status = find("#moment", HTMLElement);
+  status = find("#range", HTMLElement);
   /** The nanoseconds running and stalled, by slice. */
   lanes = [new Float64Array(sliceCount), new Float64Array(sliceCount)];
   /** @type {[number, number] | null} The slices where a selection began and where it is now. */
@@ -70,35 +70,35 @@ export class Timeline {
   }
 
   draw() {
-    const { pen, width, height } = surface(this.canvas);
+    const { context, width, height } = surface(this.canvas);
     /** @type {(slice: number) => number} */
     const x = (slice) => (width * (timeOf(slice) - data.startNs)) / (data.endNs - data.startNs);
     const [from, to] = this.range();
     const names = data.views.includes("off-cpu") ? ["running", "stalled"] : ["running"];
     const laneHeight = (height - AXIS_HEIGHT) / names.length;
     names.forEach((name, index) => {
-      const levels = this.lanes[index].map((_, at) =>
+      const values = this.lanes[index].map((_, at) =>
         this.threads(this.lanes[index], [at, at + 1]),
       );
-      const [most, bottom] = [Math.max(...levels), (index + 1) * laneHeight];
-      pen.fillStyle = themeValue(name);
-      levels.forEach((level, slice) => {
-        const tall = ((laneHeight - LABEL_HEIGHT) * level) / Math.max(most, 1);
+      const [most, bottom] = [Math.max(...values), (index + 1) * laneHeight];
+      context.fillStyle = themeValue(name);
+      values.forEach((value, slice) => {
+        const tall = ((laneHeight - LABEL_HEIGHT) * value) / Math.max(most, 1);
         const left = Math.round(x(slice));
-        pen.globalAlpha = from <= slice && slice < to ? 0.8 : 0.25;
-        pen.fillRect(left, bottom - tall, Math.round(x(slice + 1)) - left, tall);
+        context.globalAlpha = from <= slice && slice < to ? 0.8 : 0.25;
+        context.fillRect(left, bottom - tall, Math.round(x(slice + 1)) - left, tall);
       });
-      pen.globalAlpha = 1;
-      pen.fillStyle = themeValue("text");
-      pen.fillText(`${name}, up to ${most.toFixed(1)}`, 4, bottom - laneHeight + 9);
+      context.globalAlpha = 1;
+      context.fillStyle = themeValue("text");
+      context.fillText(`${name}, up to ${most.toFixed(1)}`, 4, bottom - laneHeight + 9);
     });
-    pen.fillStyle = pen.strokeStyle = themeValue("faint");
+    context.fillStyle = context.strokeStyle = themeValue("faint");
     const stride = [1, 2, 4, 10, 20, 40, 100].find((it) => x(it) >= TICK_WIDTH) ?? sliceCount;
     for (let slice = 0; slice < sliceCount; slice += stride) {
-      pen.fillRect(x(slice), height - AXIS_HEIGHT, 1, 6);
-      pen.fillText(moment(slice), x(slice) + 3, height - AXIS_HEIGHT / 2 + 1);
+      context.fillRect(x(slice), height - AXIS_HEIGHT, 1, 6);
+      context.fillText(formatTime(slice), x(slice) + 3, height - AXIS_HEIGHT / 2 + 1);
     }
-    if (this.ends) pen.strokeRect(x(from) + 0.5, 0.5, x(to) - x(from) - 1, height - AXIS_HEIGHT);
+    if (this.ends) context.strokeRect(x(from) + 0.5, 0.5, x(to) - x(from) - 1, height - AXIS_HEIGHT);
     this.describe(this.range());
   }
 
@@ -107,7 +107,7 @@ export class Timeline {
     const [running, stalled] = this.lanes.map((lane) => this.threads(lane, range).toFixed(2));
     const waits = data.views.includes("off-cpu") ? ` and ${stalled} stalled` : "";
     const hint = this.ends ? "" : " Drag to select a range.";
-    const [from, to] = range.map(moment);
+    const [from, to] = range.map(formatTime);
     this.status.textContent = `From ${from} to ${to}, ${running} threads ran${waits} on average.${hint}`;
   }
 

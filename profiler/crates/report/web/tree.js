@@ -14,7 +14,7 @@ import { data, frames, rowStarts, wakerStarts } from "./model.js";
  * @property {Frame[] | null} callees
  */
 
-/** By name: its place in the alphabet. */
+/** By name: its rank in the alphabet. */
 const ranks = new Int32Array(data.names.length);
 data.names
   .map(([text], name) => ({ text, name }))

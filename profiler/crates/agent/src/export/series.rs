@@ -4,10 +4,9 @@ use super::batch::{Batch, MAX_SAMPLES, Pair, Sample, Series};
 use super::label;
 use super::label::Label;
 use hotwait_capture::schema::Thread;
+use hotwait_capture::{StackId, ThreadId};
 use hotwait_report::formats::pprof::{Builder, schema, signed};
-use hotwait_report::model::events::Ending;
-use hotwait_report::model::stacks::StackView;
-use hotwait_report::model::{Profile, process_name};
+use hotwait_report::model::{Profile, StackTail, StackView, process_name};
 use hotwait_text::printable;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -23,21 +22,21 @@ struct Key {
     /// The index of its labels.
     origin: usize,
     is_off_cpu: bool,
-    stack: u32,
-    ending: Ending,
+    stack: StackId,
+    tail: StackTail,
     is_idle: bool,
 }
 
 pub fn for_each_batch(profile: &Profile, labels: &[Label], mut take: impl FnMut(Batch)) {
     let (mut origins, mut of_threads) = (IndexSet::new(), FxHashMap::default());
-    let mut weights = FxHashMap::<Key, (u32, u64)>::default();
+    let mut weights = FxHashMap::<Key, (ThreadId, u64)>::default();
     for (view, is_off_cpu) in [(StackView::Cpu, false), (StackView::OffCpu, true)] {
         profile.for_each_event(view, |event| {
             let origin = *of_threads.entry(event.thread).or_insert_with(|| {
                 origins.insert_full(labels_of(profile, profile.thread(event.thread), labels)).0
             });
-            let is_idle = event.waited.is_some_and(|waited| waited.site.is_idle);
-            let key = Key { origin, is_off_cpu, stack: event.stack, ending: event.ending, is_idle };
+            let is_idle = event.classified.is_some_and(|classified| classified.site.is_idle);
+            let key = Key { origin, is_off_cpu, stack: event.stack, tail: event.tail, is_idle };
             let (_, ns) = weights.entry(key).or_insert((event.thread, 0));
             *ns = ns.saturating_add(event.ns);
         });
@@ -64,7 +63,7 @@ fn share_series((one, _): &Row, (other, _): &Row) -> bool {
 }
 
 /// With one of its threads, and its nanoseconds.
-type Row = (Key, (u32, u64));
+type Row = (Key, (ThreadId, u64));
 
 fn batch_of(profile: &Profile, origins: &IndexSet<Vec<Pair>>, rows: &[Row]) -> Batch {
     let mut builder = Builder::new(profile);
@@ -88,15 +87,15 @@ fn batch_of(profile: &Profile, origins: &IndexSet<Vec<Pair>>, rows: &[Row]) -> B
 }
 
 fn sample_of(profile: &Profile, builder: &mut Builder, (key, (thread, ns)): &Row) -> Sample {
-    let mut locations = builder.leaf_first(profile.ending(key.ending));
-    locations.extend(profile.capture.stack(key.stack).map(|location| builder.location(location)));
+    let mut locations = builder.leaf_first(profile.tail(key.tail));
+    locations.extend(profile.stack(key.stack).map(|location| builder.location(location)));
     if locations.is_empty() {
         // Time without a frame would vanish from a store's flame graph.
         locations = builder.leaf_first(profile.roots(*thread, &[]));
     }
-    let wait = match key.ending {
-        Ending::ShortWaits => SHORT_WAITS.to_owned(),
-        ending => ending.wait_kind().map(|kind| kind.name()).unwrap_or_default(),
+    let wait = match key.tail {
+        StackTail::ShortWaits => SHORT_WAITS.to_owned(),
+        tail => tail.wait_kind().map(|kind| kind.name()).unwrap_or_default(),
     };
     Sample { locations, ns: signed(*ns), wait, is_idle: key.is_idle }
 }

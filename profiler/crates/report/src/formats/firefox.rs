@@ -3,19 +3,25 @@
 //! Its weights are whole samples of one interval, so waits are counted in intervals too, and what
 //! is left over is carried to the next event with the same stack.
 
-use crate::model::events::{Event, Path};
-use crate::model::stacks::{By, StackView};
-use crate::model::timeline::State;
-use crate::model::{Name, NameKind, Profile, process_name, thread_name};
+use super::format::Format;
+use super::stacks::{check_events, profile_title};
+use crate::model::{
+    Event, GroupBy, Name, NameKind, Profile, StackKey, StackView, ThreadActivity, process_name,
+    thread_name,
+};
+use crate::render::write_compact_json;
+use crate::views::Request;
 use fxprof_processed_profile::{
     self as firefox, CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo,
     ProcessHandle, ReferenceTimestamp, SamplingInterval, StackHandle, ThreadHandle, Timestamp,
 };
-use hotwait_capture::scaled;
+use hotwait_capture::{ThreadId, scaled};
 use hotwait_text::thousands;
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 use std::time::Duration;
+
+pub const FORMAT: Format = Format::new("firefox", write_stacks);
 
 const INTERVAL_WITHOUT_CLOCK_NS: u64 = 100_000;
 /// An event is spread over this many samples at most, each with a part of its weight.
@@ -24,30 +30,26 @@ const MAX_WEIGHT: u64 = i32::MAX as u64 * MAX_SPREAD;
 
 struct Builder<'a> {
     profile: &'a Profile,
-    by: &'a [By],
+    by: &'a [GroupBy],
     interval_ns: u64,
     built: firefox::Profile,
     /// User, kernel, JIT, and everything that is not code.
     categories: [CategoryHandle; 4],
-    /// By pid, and the start of the part that it is in.
+    /// By pid, and the start of the recording that it is in.
     processes: FxHashMap<(u32, u64), ProcessHandle>,
     threads: FxHashMap<(u32, u64), ThreadHandle>,
     /// With the nanoseconds that are carried.
-    stacks: FxHashMap<Path, (Option<StackHandle>, u64)>,
+    stacks: FxHashMap<StackKey, (Option<StackHandle>, u64)>,
     samples: Vec<(u64, ThreadHandle, Option<StackHandle>, CpuDelta, i32)>,
 }
 
-pub fn write(
-    profile: &Profile,
-    view: StackView,
-    by: &[By],
-    title: &str,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::Result<()> {
+    check_events(request, view);
+    let (profile, by, title) = (request.profile, request.by, profile_title(request.profile));
     let (recording, unit) = (&profile.capture.recording, profile.unit(view));
     let mut title = format!("{}: {title}", view.title());
     let mut interval_ns =
-        if recording.period_ns == 0 { INTERVAL_WITHOUT_CLOCK_NS } else { recording.period_ns };
+        if profile.period_ns() == 0 { INTERVAL_WITHOUT_CLOCK_NS } else { profile.period_ns() };
     let mut shown_interval_ns = interval_ns;
     if unit.is_of_folded_text || !unit.is_time() {
         let weights: Vec<u64> =
@@ -100,12 +102,12 @@ pub fn write(
             weight,
         );
     }
-    super::json::write_compact(&built, out)
+    write_compact_json(&built, out)
 }
 
 impl Builder<'_> {
     fn add(&mut self, event: &Event) {
-        let (thread, path) = (self.thread(event.thread), (event.thread, event.stack, event.ending));
+        let (thread, path) = (self.thread(event.thread), (event.thread, event.stack, event.tail));
         let (stack, carried_ns) = match self.stacks.get(&path) {
             Some(known) => *known,
             // Starts that are spread evenly round up as much as down, over many light stacks.
@@ -125,7 +127,7 @@ impl Builder<'_> {
             let part = scaled(weight, nth + 1, samples) - scaled(weight, nth, samples);
             let time_ns = event.times.start
                 + scaled(event.times.end - event.times.start, 2 * nth + 1, 2 * samples);
-            let is_running = event.state() == State::Running && !event.times.is_empty();
+            let is_running = event.activity() == ThreadActivity::Running && !event.times.is_empty();
             let cpu = CpuDelta::from_nanos(if is_running {
                 part.saturating_mul(self.interval_ns)
             } else {
@@ -135,45 +137,45 @@ impl Builder<'_> {
         }
     }
 
-    fn thread(&mut self, number: u32) -> ThreadHandle {
-        let (who, part) = (self.profile.thread(number), self.profile.capture.part_of(number));
-        let start = Timestamp::from_nanos_since_reference(part.times.start);
-        let [process_name, thread_name] = if part.is_folded {
-            [(); 2].map(|()| part.recording.target.clone())
-        } else {
-            [process_name(who), thread_name(who)]
+    fn thread(&mut self, id: ThreadId) -> ThreadHandle {
+        let info = self.profile.thread(id);
+        let (start_ns, process_name, thread_name) = match self.profile.folded_file(id) {
+            Some(file) => (0, file.to_owned(), file.to_owned()),
+            None => (
+                self.profile.capture.span_of(id).times.start,
+                process_name(info),
+                thread_name(info),
+            ),
         };
-        let process = self.processes.entry((who.pid, part.times.start));
+        let start = Timestamp::from_nanos_since_reference(start_ns);
+        let process = self.processes.entry((info.pid, start_ns));
         let process =
-            *process.or_insert_with(|| self.built.add_process(&process_name, who.pid, start));
-        let thread = self.threads.entry(self.profile.identity_of(number));
-        let thread = *thread
-            .or_insert_with(|| self.built.add_thread(process, who.tid, start, who.pid == who.tid));
+            *process.or_insert_with(|| self.built.add_process(&process_name, info.pid, start));
+        let thread = self.threads.entry(self.profile.identity_of(id));
+        let thread = *thread.or_insert_with(|| {
+            self.built.add_thread(process, info.tid, start, info.pid == info.tid)
+        });
         self.built.set_thread_name(thread, &thread_name);
         thread
     }
 
-    fn stack(
-        &mut self,
-        thread: ThreadHandle,
-        (number, stack, ending): Path,
-    ) -> Option<StackHandle> {
+    fn stack(&mut self, thread: ThreadHandle, (id, stack, tail): StackKey) -> Option<StackHandle> {
         let profile = self.profile;
-        let (roots, ending) = (profile.roots(number, self.by), profile.ending(ending));
-        let own: Vec<&Name> = profile.frames(stack).map(|id| &profile.names()[id]).collect();
+        let (roots, tail) = (profile.roots(id, self.by), profile.tail(tail));
+        let own: Vec<&Name> = profile.frames(stack).map(|name| &profile.names()[name]).collect();
         let frame = |name: &Name| {
             let [user, kernel, jit, other] = self.categories;
             let category = match name.kind {
                 NameKind::Kernel => kernel,
                 NameKind::Jit => jit,
-                NameKind::Label if ending.contains(name) => other,
+                NameKind::Label if tail.contains(name) => other,
                 _ => user,
             };
             let frame = Frame::Label(self.built.intern_string(&name.of_function()));
             FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() }
         };
         let frames: Vec<FrameInfo> =
-            roots.iter().chain(own.into_iter().rev()).chain(&ending).map(frame).collect();
+            roots.iter().chain(own.into_iter().rev()).chain(&tail).map(frame).collect();
         self.built.intern_stack_frames(thread, frames.into_iter())
     }
 }

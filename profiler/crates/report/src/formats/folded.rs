@@ -1,27 +1,38 @@
 //! Folded stacks: frames joined by `;`, a space, and the weight.
 
-use crate::model::diff::Comparison;
-use crate::model::stacks::Stacks;
-use crate::model::{Name, NameId};
+use super::format::{DiffRequest, Format};
+use super::stacks::sorted_stacks;
+use crate::model::{Name, NameId, StackView, Stacks};
+use crate::views::Request;
 use hotwait_capture::sum;
 use hotwait_text::printable;
 use std::io::{self, Write};
 
+pub const FORMAT: Format = Format {
+    extension: Some(".folded"),
+    follows_recording: true,
+    diff: Some(write_diff),
+    ..Format::new("folded", write_stacks)
+};
+
 type Row<'a> = (&'a [NameId], u64);
 
-pub fn spell(name: &Name) -> String {
+pub fn frame_text(name: &Name) -> String {
     printable(&name.to_string().replace(';', ","))
 }
 
 /// The frames and the nanoseconds of each line of some sorted stacks.
-pub struct Lines<'a> {
+pub struct FoldedLines<'a> {
     texts: Vec<String>,
     rows: Vec<Row<'a>>,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> FoldedLines<'a> {
     pub fn of(stacks: &'a Stacks) -> Self {
-        Self { texts: stacks.names().iter().map(spell).collect(), rows: stacks.rows().collect() }
+        Self {
+            texts: stacks.names().iter().map(frame_text).collect(),
+            rows: stacks.rows().collect(),
+        }
     }
 
     /// Cuts off the callees of each frame that holds less than one part in `parts` of the whole.
@@ -56,8 +67,9 @@ impl<'a> Lines<'a> {
     }
 }
 
-pub fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
-    let mut lines = Lines::of(stacks);
+fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = &sorted_stacks(request, view);
+    let mut lines = FoldedLines::of(stacks);
     lines.rows.drain(..).try_for_each(|(path, ns)| {
         let mut line = Vec::with_capacity(1024);
         for id in path {
@@ -71,8 +83,9 @@ pub fn write(stacks: &Stacks, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// With two weights on each line, as flame graph tools take a difference.
-pub fn write_diff(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    comparison.stacks(spell).into_iter().try_for_each(|(frames, pair, _)| {
+fn write_diff(request: &DiffRequest, out: &mut dyn Write) -> io::Result<()> {
+    let comparison = request.comparison;
+    comparison.stacks(frame_text).into_iter().try_for_each(|(frames, pair, _)| {
         let [before, after] = pair.ns.map(|ns| comparison.unit.weight(ns));
         writeln!(out, "{frames} {before} {after}")
     })

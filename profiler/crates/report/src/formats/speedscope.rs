@@ -1,11 +1,16 @@
 //! speedscope's own format: one sampled profile, of distinct stacks in the order of their names.
 
-use crate::model::stacks::Stacks;
-use crate::model::{NameId, Quantity, Weight};
+use super::format::Format;
+use super::stacks::{profile_title, sorted_stacks};
+use crate::model::{NameId, Quantity, StackView, Weight};
+use crate::render::write_compact_json;
+use crate::views::Request;
 use hotwait_capture::sum;
 use serde::Serialize;
 use serde_json::json;
 use std::io::{self, Write};
+
+pub const FORMAT: Format = Format::new("speedscope", write_stacks);
 
 #[derive(Serialize)]
 struct File<'a> {
@@ -26,7 +31,8 @@ struct Sampled<'a> {
     weights: Vec<Weight>,
 }
 
-pub fn write(stacks: &Stacks, title: &str, out: &mut dyn Write) -> io::Result<()> {
+fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = sorted_stacks(request, view);
     let is_time = stacks.unit.is_time();
     let weight = |ns| if is_time { Weight::Whole(ns) } else { stacks.unit.weight(ns) };
     let (samples, weights) = stacks.rows().map(|(path, ns)| (path, weight(ns))).unzip();
@@ -35,7 +41,7 @@ pub fn write(stacks: &Stacks, title: &str, out: &mut dyn Write) -> io::Result<()
     let about = json!({
         "$schema": "https://www.speedscope.app/file-format-schema.json",
         "exporter": concat!("hotwait@", env!("CARGO_PKG_VERSION")),
-        "name": title,
+        "name": profile_title(request.profile),
         "shared": {"frames": frames},
     });
     let profile = Sampled {
@@ -51,5 +57,5 @@ pub fn write(stacks: &Stacks, title: &str, out: &mut dyn Write) -> io::Result<()
         samples,
         weights,
     };
-    super::json::write_compact(&File { about, profiles: [profile] }, out)
+    write_compact_json(&File { about, profiles: [profile] }, out)
 }

@@ -1,47 +1,55 @@
 //! Flame graphs, drawn by inferno.
 
-use super::folded;
-use crate::model::diff::Comparison;
-use crate::model::stacks::{StackView, Stacks};
-use crate::model::{Quantity, Unit};
+use super::folded::{FoldedLines, frame_text};
+use super::format::{DiffRequest, Format};
+use super::stacks::{profile_title, sorted_stacks};
+use crate::model::{Quantity, StackView, Unit};
+use crate::views::Request;
 use hotwait_text::{printable, thousands};
 use inferno::flamegraph::color::{BasicPalette, Palette};
 use inferno::flamegraph::{Options, from_lines};
 use std::io::{self, Write};
 
+pub const FORMAT: Format = Format {
+    extension: Some(".svg"),
+    follows_recording: true,
+    diff: Some(write_diff),
+    ..Format::new("svg", write_stacks)
+};
+
 const NO_BREAK_SPACE: &str = "\u{a0}";
 
-/// `why_empty` is drawn in place of a graph that would have nothing in it.
-pub fn write(
-    stacks: &Stacks,
-    subtitle: &str,
-    why_empty: &str,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let (title, palette) = match stacks.view {
-        StackView::Cpu => (stacks.view.title(), BasicPalette::Hot),
-        StackView::OffCpu => (stacks.view.title(), BasicPalette::Io),
-        StackView::Wall => (stacks.view.title(), BasicPalette::Purple),
+fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::Result<()> {
+    let stacks = &sorted_stacks(request, view);
+    let (title, palette) = match view {
+        StackView::Cpu => (view.title(), BasicPalette::Hot),
+        StackView::OffCpu => (view.title(), BasicPalette::Io),
+        StackView::Wall => (view.title(), BasicPalette::Purple),
         StackView::Wakers => ("Waiters, under what woke them".to_owned(), BasicPalette::Aqua),
         StackView::Faults | StackView::Alloc | StackView::Unfreed => {
-            (stacks.view.title(), BasicPalette::Mem)
+            (view.title(), BasicPalette::Mem)
         }
-        StackView::Timers | StackView::Counter(_) => (stacks.view.title(), BasicPalette::Orange),
+        StackView::Timers | StackView::Counter(_) => (view.title(), BasicPalette::Orange),
     };
-    let (mut options, unit) =
-        options(&title, subtitle, stacks.unit, stacks.rows().map(|(_, ns)| ns));
+    let (mut options, unit) = options(
+        &title,
+        &profile_title(request.profile),
+        stacks.unit,
+        stacks.rows().map(|(_, ns)| ns),
+    );
     options.colors = Palette::Basic(palette);
     // inferno draws no frame that is narrower, but would take long over their callees.
-    let mut folded = folded::Lines::of(stacks);
+    let mut folded = FoldedLines::of(stacks);
     folded.cut_frames_under((100.0 / options.min_width) as u64);
     let lines =
         folded.iter().map(|(frames, ns)| format!("{} {}", guard(&frames), unit.rounded(ns)));
-    draw(options, lines.collect(), why_empty, out)
+    draw(options, lines.collect(), || request.profile.why_empty(view), out)
 }
 
 /// In the shape of the second profile.
-pub fn write_diff(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let stacks = comparison.stacks(folded::spell);
+fn write_diff(request: &DiffRequest, out: &mut dyn Write) -> io::Result<()> {
+    let comparison = request.comparison;
+    let stacks = comparison.stacks(frame_text);
     let (options, unit) = options(
         &format!("{}, after the change", comparison.view.title()),
         "Red frames grew and blue ones shrank. A change within the sampling noise is white, and reads 0.",
@@ -54,7 +62,7 @@ pub fn write_diff(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()
         let before = if is_noise { after } else { before };
         lines.extend((after > 0).then(|| format!("{} {before} {after}", guard(&frames))));
     }
-    draw(options, lines, "the second profile has no stacks", out)
+    draw(options, lines, || "the second profile has no stacks".to_owned(), out)
 }
 
 /// With a unit in which all of these amounts are whole, as inferno needs.
@@ -77,15 +85,16 @@ fn options(
     (options, Unit { ns: (unit.ns / divisor).max(1), ..unit })
 }
 
+/// `why_empty` is drawn in place of a graph that would have nothing in it.
 fn draw(
     mut options: Options,
     mut lines: Vec<String>,
-    why_empty: &str,
+    why_empty: impl FnOnce() -> String,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     if lines.is_empty() {
         options.count_name = "notice".to_owned();
-        let notice = printable(&format!("Nothing to show: {why_empty}.")).replace(';', ",");
+        let notice = printable(&format!("Nothing to show: {}.", why_empty())).replace(';', ",");
         lines.push(format!("{} 1", guard(&notice)));
     }
     from_lines(&mut options, lines.iter().map(String::as_str), out).map_err(io::Error::other)

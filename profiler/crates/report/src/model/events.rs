@@ -1,9 +1,15 @@
-//! What each stack view is made of: a thread, a stack, what ends it, a time and a weight.
+//! What each stack view is made of: a thread, a stack, its tail, a time and a weight.
 
-use super::stacks::{By, StackView};
-use super::waits::Waited;
-use super::{Name, Profile, WaitKind, add_to, overlap, process_name, thread_name};
-use hotwait_capture::schema::{Wait, Waker};
+use super::arithmetic::{add_to, overlap};
+use super::measured::view_of;
+use super::names::{Name, process_name, thread_name};
+use super::profile::Profile;
+use super::stack_view::{GroupBy, StackView};
+use super::unit::ONE;
+use super::wait_kind::WaitKind;
+use super::waits::ClassifiedWait;
+use hotwait_capture::schema::{Allocation, Wait, Waker};
+use hotwait_capture::{StackId, ThreadId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -13,9 +19,9 @@ pub const NO_CONTAINER: &str = "[host]";
 const UNKNOWN_CGROUP: &str = "[unknown cgroup]";
 pub const WOKEN_BY: &str = "--";
 
-/// What ends a path, after the thread's own frames.
+/// The frames that a view adds after the thread's own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Ending {
+pub enum StackTail {
     Nothing,
     /// Time on the CPU where there is no clock.
     Running,
@@ -26,23 +32,62 @@ pub enum Ending {
 }
 
 pub struct Event<'a> {
-    pub thread: u32,
-    pub stack: u32,
-    pub ending: Ending,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub tail: StackTail,
     /// Inside the range. The weight is spread evenly over this.
     pub times: Range<u64>,
     pub ns: u64,
     /// What one sample of it stands for; 0 where it was measured exactly.
-    pub grain_ns: u64,
-    pub waited: Option<Waited<'a>>,
+    pub sample_weight_ns: u64,
+    pub classified: Option<ClassifiedWait<'a>>,
 }
 
-/// A thread, a stack and an ending.
-pub type Path = (u32, u32, Ending);
+/// What tells the stacks of a view apart.
+pub type StackKey = (ThreadId, StackId, StackTail);
 
-impl Ending {
-    pub fn with_waker(waited: &Waited) -> Self {
-        Self::Waker(waited.site.kind, waited.wait.waker, waited.wait.is_open)
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ThreadActivity {
+    Running,
+    Runnable,
+    Blocked,
+    Idle,
+}
+
+impl Event<'_> {
+    /// One that is no wait, and has nothing after its frames.
+    fn plain(
+        thread: ThreadId,
+        stack: StackId,
+        times: Range<u64>,
+        ns: u64,
+        sample_weight_ns: u64,
+    ) -> Self {
+        Self {
+            thread,
+            stack,
+            tail: StackTail::Nothing,
+            times,
+            ns,
+            sample_weight_ns,
+            classified: None,
+        }
+    }
+
+    pub fn activity(&self) -> ThreadActivity {
+        match &self.classified {
+            Some(classified) if classified.site.is_idle => ThreadActivity::Idle,
+            Some(classified) if classified.wait.is_runnable => ThreadActivity::Runnable,
+            Some(_) => ThreadActivity::Blocked,
+            None if self.tail == StackTail::ShortWaits => ThreadActivity::Blocked,
+            None => ThreadActivity::Running,
+        }
+    }
+}
+
+impl StackTail {
+    pub fn with_waker(classified: &ClassifiedWait) -> Self {
+        Self::Waker(classified.site.kind, classified.wait.waker, classified.wait.is_open)
     }
 
     pub fn wait_kind(self) -> Option<WaitKind> {
@@ -54,70 +99,144 @@ impl Ending {
 }
 
 impl Profile {
+    /// The events of a stack view that pass the filters.
     pub fn for_each_event<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
-        let has_clock = matches!(view, StackView::Cpu | StackView::Wall);
+        if matches!(view, StackView::Cpu | StackView::Wall) {
+            self.cpu_samples().for_each(&mut take);
+        }
         // Folded text is whichever view is asked of it.
-        if has_clock || self.capture.parts.iter().any(|part| part.is_folded) {
-            let samples = self.samples();
-            samples
-                .filter(|it| has_clock || self.capture.part_of(it.thread).is_folded)
-                .for_each(&mut take);
+        self.folded_lines().for_each(&mut take);
+        match view {
+            StackView::Cpu => {}
+            StackView::OffCpu | StackView::Wall | StackView::Wakers => {
+                self.for_each_wait(view, take)
+            }
+            StackView::Faults
+            | StackView::Alloc
+            | StackView::Unfreed
+            | StackView::Timers
+            | StackView::Counter(_) => self.for_each_measured(view, take),
         }
-        if view == StackView::Cpu || view.is_measured() {
-            return self.for_each_measured(view, take);
-        }
-        for waited in self.all_waits().filter(|waited| self.passes_unfocused(waited)) {
-            let wait = waited.wait;
-            let (ending, waker_stack) = match view {
+    }
+
+    /// The selected threads' CPU samples, whatever `--focus` and `--exclude` say.
+    pub(super) fn unfocused_samples(&self) -> impl Iterator<Item = Event<'_>> {
+        self.capture.samples.iter().flat_map(move |batch| {
+            let first = batch.rows().next().map(|(thread, ..)| self.capture.span_of(thread));
+            let period_ns = first.map_or(0, |span| span.recording.period_ns);
+            let sample_weight_ns = period_ns.saturating_mul(batch.grain.max(1));
+            let times = overlap(batch.start_ns..batch.end_ns, &self.range);
+            batch.rows().filter_map(move |(thread, stack, count)| {
+                let ns = self.share_in_range(count * period_ns, batch.start_ns..batch.end_ns);
+                (self.is_selected(thread) && ns > 0)
+                    .then(|| Event::plain(thread, stack, times.clone(), ns, sample_weight_ns))
+            })
+        })
+    }
+
+    /// Those that pass the filters.
+    pub(crate) fn cpu_samples(&self) -> impl Iterator<Item = Event<'_>> {
+        self.unfocused_samples().filter(|sample| self.focus.keeps([sample.stack]))
+    }
+
+    fn folded_lines(&self) -> impl Iterator<Item = Event<'_>> {
+        let lines = self.folded.lines.iter();
+        lines
+            .filter(|it| it.ns > 0 && self.is_selected(it.thread) && self.focus.keeps([it.stack]))
+            .map(|it| Event::plain(it.thread, it.stack, 0..0, it.ns, self.folded.unit_ns))
+    }
+
+    fn for_each_wait<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
+        for classified in self.all_waits().filter(|classified| self.passes_unfocused(classified)) {
+            let wait = classified.wait;
+            let (tail, waker_stack) = match view {
                 StackView::Wakers if wait.is_runnable => continue,
-                StackView::Wakers => {
-                    (Ending::with_waker(&waited), wait.waker.map_or(0, |it| it.stack))
-                }
-                _ => (Ending::Wait(waited.site.kind), 0),
+                StackView::Wakers => (StackTail::with_waker(&classified), wait.waker_stack()),
+                _ => (StackTail::Wait(classified.site.kind), StackId::EMPTY),
             };
-            if self.focus.keeps([wait.stack, waker_stack]) {
+            if self.focus.keeps([wait.stack_id(), waker_stack]) {
                 take(Event {
-                    thread: wait.thread,
-                    stack: wait.stack,
-                    ending,
-                    times: overlap(waited.times(), &self.range),
-                    ns: waited.weight_ns,
-                    grain_ns: wait.grain_ns.unwrap_or(wait.sampled_weight_ns),
-                    waited: Some(waited),
+                    thread: wait.thread_id(),
+                    stack: wait.stack_id(),
+                    tail,
+                    times: overlap(classified.times(), &self.range),
+                    ns: classified.weight_ns,
+                    sample_weight_ns: wait.grain_ns.unwrap_or(wait.sampled_weight_ns),
+                    classified: Some(classified),
                 });
             }
         }
-        if view != StackView::Wakers && self.focus.keeps([0]) {
+        if view != StackView::Wakers && self.focus.keeps([StackId::EMPTY]) {
             self.time_without_stacks(view == StackView::Wall, take);
+        }
+    }
+
+    fn for_each_measured<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
+        let mut give = |thread, stack, time_ns: u64, ns: u64, sample_weight_ns| {
+            if ns > 0 && self.is_shown(thread, stack, time_ns) {
+                let time_ns = time_ns.min(self.range.end);
+                take(Event::plain(thread, stack, time_ns..time_ns, ns, sample_weight_ns));
+            }
+        };
+        let measured = &self.capture.measured;
+        if matches!(view, StackView::Counter(_) | StackView::Faults) {
+            for it in &measured.overflows {
+                let counter = self
+                    .capture
+                    .span_of(it.thread_id())
+                    .recording
+                    .counters
+                    .get(it.counter as usize);
+                if counter.and_then(view_of) == Some(view) {
+                    let period =
+                        if it.count == it.samples { 0 } else { it.count / it.samples.max(1) };
+                    give(it.thread_id(), it.stack_id(), it.time_ns, it.count * ONE, period * ONE);
+                }
+            }
+        }
+        let mut give_bytes = |it: &Allocation, bytes: u64| {
+            let ns = bytes.saturating_mul(ONE);
+            give(it.thread_id(), it.stack_id(), it.time_ns, ns, if it.is_sampled { ns } else { 0 });
+        };
+        match view {
+            StackView::Alloc => {
+                measured.allocations.iter().for_each(|it| give_bytes(it, it.weight))
+            }
+            StackView::Unfreed => measured
+                .allocations
+                .iter()
+                .zip(self.unfreed_bytes())
+                .for_each(|(it, left)| give_bytes(it, left)),
+            StackView::Faults => measured
+                .faults
+                .iter()
+                .for_each(|it| give(it.thread_id(), it.stack_id(), it.time_ns, it.pages * ONE, 0)),
+            StackView::Timers => measured
+                .calls
+                .iter()
+                .for_each(|it| give(it.thread_id(), it.stack_id(), it.time_ns, it.own_ns, 0)),
+            _ => {}
         }
     }
 
     fn time_without_stacks<'a>(&'a self, with_running: bool, mut take: impl FnMut(Event<'a>)) {
         let with_short = self.filter.wait_kinds.is_empty() && self.filter.min_wait_ns == 0;
         for series in self.thread_series() {
-            let lacks_clock = self.capture.part_of(series.thread).recording.period_ns == 0;
+            let lacks_clock = self.capture.span_of(series.thread).recording.period_ns == 0;
             let with_running = with_running && lacks_clock;
             if !with_running && series.between(0..u64::MAX).discarded_ns == 0 {
                 continue;
             }
-            for (thread, stay) in &series.stays {
-                for times in series.stretches().map(|it| overlap(overlap(it, stay), &self.range)) {
+            for (thread, span) in &series.cgroup_spans {
+                for times in series.intervals().map(|it| overlap(overlap(it, span), &self.range)) {
                     let used = series.between(times.clone());
-                    for (is_shown, ending, ns) in [
-                        (with_short, Ending::ShortWaits, used.discarded_ns),
-                        (with_running, Ending::Running, used.running_ns),
+                    for (is_shown, tail, ns) in [
+                        (with_short, StackTail::ShortWaits, used.discarded_ns),
+                        (with_running, StackTail::Running, used.running_ns),
                     ] {
                         if is_shown && ns > 0 {
-                            let (thread, times) = (*thread, times.clone());
-                            take(Event {
-                                thread,
-                                stack: 0,
-                                ending,
-                                times,
-                                ns,
-                                grain_ns: 0,
-                                waited: None,
-                            });
+                            let plain = Event::plain(*thread, StackId::EMPTY, times.clone(), ns, 0);
+                            take(Event { tail, ..plain });
                         }
                     }
                 }
@@ -127,10 +246,14 @@ impl Profile {
 
     /// Each distinct path with the sum of what `weigh` makes of its events. In this order, a
     /// stack's frames mostly lie next to the last one's in memory.
-    pub fn weigh_paths(&self, view: StackView, weigh: impl Fn(&Event) -> u64) -> Vec<(Path, u64)> {
-        let mut weights = FxHashMap::<Path, u64>::default();
+    pub fn weigh_paths(
+        &self,
+        view: StackView,
+        weigh: impl Fn(&Event) -> u64,
+    ) -> Vec<(StackKey, u64)> {
+        let mut weights = FxHashMap::<StackKey, u64>::default();
         self.for_each_event(view, |it| {
-            add_to(weights.entry((it.thread, it.stack, it.ending)).or_default(), weigh(&it))
+            add_to(weights.entry((it.thread, it.stack, it.tail)).or_default(), weigh(&it))
         });
         let mut weights: Vec<_> = weights.into_iter().collect();
         weights.sort_unstable_by_key(|((thread, stack, _), _)| (*stack, *thread));
@@ -138,38 +261,40 @@ impl Profile {
     }
 
     /// What stands before a thread's frames.
-    pub fn roots(&self, thread: u32, by: &[By]) -> Vec<Name> {
-        if self.capture.part_of(thread).is_folded {
+    pub fn roots(&self, thread: ThreadId, by: &[GroupBy]) -> Vec<Name> {
+        if self.folded_file(thread).is_some() {
             return Vec::new();
         }
-        let who = self.thread(thread);
-        let group = |by: &By| match by {
-            By::Container if who.cgroup.is_none() && !who.is_interrupt() => {
+        let info = self.thread(thread);
+        let group = |by: &GroupBy| match by {
+            GroupBy::Container if info.cgroup.is_none() && !info.is_interrupt() => {
                 UNKNOWN_CGROUP.to_owned()
             }
-            By::Container => self.container_of(who).unwrap_or_else(|| NO_CONTAINER.to_owned()),
-            By::Cgroup => self.cgroup_of(who).unwrap_or_else(|| UNKNOWN_CGROUP.to_owned()),
-            By::Pid => format!("pid {}", who.pid),
-            By::Thread => format!("tid {} ({})", who.tid, thread_name(who)),
-            By::ThreadName => thread_name(who),
+            GroupBy::Container => {
+                self.container_of(info).unwrap_or_else(|| NO_CONTAINER.to_owned())
+            }
+            GroupBy::Cgroup => self.cgroup_of(info).unwrap_or_else(|| UNKNOWN_CGROUP.to_owned()),
+            GroupBy::Pid => format!("pid {}", info.pid),
+            GroupBy::Thread => format!("tid {} ({})", info.tid, thread_name(info)),
+            GroupBy::ThreadName => thread_name(info),
         };
-        by.iter().map(group).chain([process_name(who)]).map(Name::label).collect()
+        by.iter().map(group).chain([process_name(info)]).map(Name::label).collect()
     }
 
     /// What stands after them.
-    pub fn ending(&self, ending: Ending) -> Vec<Name> {
-        match ending {
-            Ending::Nothing => Vec::new(),
-            Ending::Running => vec![Name::label(RUNNING)],
-            Ending::ShortWaits => vec![Name::label(SHORT_WAITS)],
-            Ending::Wait(kind) => vec![Name::label(kind.label())],
-            Ending::Waker(kind, waker, is_open) => {
-                let frames = self.frames(waker.map_or(0, |waker| waker.stack));
-                let who = self.waker_name(&Wait { waker, is_open, ..Wait::default() });
+    pub fn tail(&self, tail: StackTail) -> Vec<Name> {
+        match tail {
+            StackTail::Nothing => Vec::new(),
+            StackTail::Running => vec![Name::label(RUNNING)],
+            StackTail::ShortWaits => vec![Name::label(SHORT_WAITS)],
+            StackTail::Wait(kind) => vec![Name::label(kind.label())],
+            StackTail::Waker(kind, waker, is_open) => {
+                let frames = self.frames(waker.map_or(StackId::EMPTY, |it| it.stack_id()));
+                let name = self.waker_name(&Wait { waker, is_open, ..Wait::default() });
                 [Name::label(kind.label()), Name::label(WOKEN_BY)]
                     .into_iter()
-                    .chain(frames.map(|id| self.names.table[id].clone()))
-                    .chain([Name::label(who)])
+                    .chain(frames.map(|id| self.names()[id].clone()))
+                    .chain([Name::label(name)])
                     .collect()
             }
         }

@@ -1,12 +1,11 @@
-//! Which part of a capture is shown.
+//! The filters: which threads, waits and times are shown.
 
-use super::WaitKind;
+use super::wait_kind::WaitKind;
 use anyhow::Result;
-use hotwait_capture::folder::DAY_NS;
 use hotwait_capture::schema::{Cgroup, Container, Thread};
-use hotwait_capture::{Capture, Moment, Part};
+use hotwait_capture::{Capture, DAY_NS, RecordingSpan, TimeSpec};
 use hotwait_text::failure::wrong_call;
-use hotwait_text::{date, duration};
+use hotwait_text::{date, decode_os, duration};
 use regex::Regex;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -30,15 +29,19 @@ pub struct Filter {
     pub min_wait_ns: u64,
     /// `None` leaves it to the view.
     pub shows_idle: Option<bool>,
-    pub from: Option<Moment>,
-    pub to: Option<Moment>,
+    pub from: Option<TimeSpec>,
+    pub to: Option<TimeSpec>,
     pub focus: Vec<Regex>,
     pub exclude: Vec<Regex>,
 }
 
 impl Filter {
-    /// By the capture's threads: whether each passes.
-    pub(super) fn selection<'a>(&self, capture: &'a Capture) -> Result<Vec<bool>> {
+    /// Whether each of `threads` passes.
+    pub(super) fn selection<'a>(
+        &self,
+        capture: &'a Capture,
+        threads: impl Iterator<Item = &'a Thread>,
+    ) -> Result<Vec<bool>> {
         let around = |cgroup: &'a Cgroup| cgroup.container.iter().chain(&cgroup.enclosing);
         let all: Vec<&Container> = capture.cgroups.iter().flat_map(around).collect();
         let (mut containers, mut pods) = (Vec::new(), BTreeSet::new());
@@ -62,7 +65,7 @@ impl Filter {
         let is_inside = |thread: &Thread| {
             thread.cgroup.map_or(!self.asks_for_cgroups(), |it| passed[it as usize])
         };
-        Ok(capture.threads.iter().map(|it| self.selects(it) && is_inside(it)).collect())
+        Ok(threads.map(|it| self.selects(it) && is_inside(it)).collect())
     }
 
     pub(super) fn asks_for_cgroups(&self) -> bool {
@@ -81,34 +84,34 @@ impl Filter {
 
     pub(super) fn range(&self, capture: &Capture) -> Result<Range<u64>> {
         // Of merged captures, the first that had not ended by then.
-        let in_parts = |since_start: &dyn Fn(&Part) -> u64| {
-            let mut places = capture
-                .parts
+        let in_spans = |since_start: &dyn Fn(&RecordingSpan) -> u64| {
+            let mut times = capture
+                .spans
                 .iter()
                 .map(|it| (it.times.start.saturating_add(since_start(it)), it.times.end));
-            places.find(|(ns, end_ns)| ns < end_ns).map_or(capture.end_ns.max(1), |(ns, _)| ns)
+            times.find(|(ns, end_ns)| ns < end_ns).map_or(capture.end_ns.max(1), |(ns, _)| ns)
         };
-        let place = |moment| match moment {
-            Moment::SinceStart { ns } => ns,
-            Moment::BeforeEnd { ns } => capture.end_ns.saturating_sub(ns),
-            Moment::TimeOfDay { ns } => in_parts(&|it| {
+        let resolve = |time| match time {
+            TimeSpec::SinceStart { ns } => ns,
+            TimeSpec::BeforeEnd { ns } => capture.end_ns.saturating_sub(ns),
+            TimeSpec::TimeOfDay { ns } => in_spans(&|it| {
                 since_start(
                     ns,
                     it.recording.start_local_ns() % DAY_NS,
                     it.times.end - it.times.start,
                 )
             }),
-            Moment::Date { local_ns } => {
-                in_parts(&|it| local_ns.saturating_sub(it.recording.start_local_ns()))
+            TimeSpec::Date { local_ns } => {
+                in_spans(&|it| local_ns.saturating_sub(it.recording.start_local_ns()))
             }
-            Moment::Unix { ns } => in_parts(&|it| ns.saturating_sub(it.recording.start_unix_ns)),
+            TimeSpec::Unix { ns } => in_spans(&|it| ns.saturating_sub(it.recording.start_unix_ns)),
         };
-        let (from, to) = (self.from.map_or(0, place), self.to.map_or(u64::MAX, place));
+        let (from, to) = (self.from.map_or(0, resolve), self.to.map_or(u64::MAX, resolve));
         if from >= to || from > 0 && from >= capture.end_ns {
             return Err(wrong_call(format!(
                 "--from and --to leave nothing of the recording\n  It began at {} and lasted {}: give \
                  a time range inside that. A time such as -10m counts back from its end.",
-                date(capture.parts[0].recording.start_local_ns()),
+                date(capture.recording.start_local_ns()),
                 duration(capture.end_ns)
             )));
         }
@@ -123,14 +126,14 @@ fn only_one(kind: &str, word: &str, mut found: BTreeSet<String>) -> Result<Optio
     Ok(found.pop_first())
 }
 
-/// `top` is a cgroup's path, the last names of that, or its folder.
+/// `top` is a cgroup's path, the last names of that, or its directory.
 fn is_beneath(path: &[u8], top: &Path) -> bool {
     let path = Path::new(OsStr::from_bytes(path));
     let Ok(in_mounts) = top.strip_prefix("/sys/fs/cgroup") else {
         return path.ancestors().any(|it| it.ends_with(top));
     };
     // On a hybrid host, the first name is the hierarchy's.
-    let first = in_mounts.iter().next().unwrap_or_default().to_string_lossy();
+    let first = decode_os(in_mounts.iter().next().unwrap_or_default());
     let in_hierarchy = in_mounts
         .strip_prefix(&*first)
         .ok()
@@ -154,7 +157,7 @@ mod tests {
     const SECOND_NS: u64 = 1_000_000_000;
 
     #[test]
-    fn a_cgroup_is_named_by_its_path_its_end_or_its_folder() {
+    fn a_cgroup_is_named_by_its_path_its_end_or_its_directory() {
         let holds = |top: &str| is_beneath(b"/system.slice/web.service/worker", Path::new(top));
         assert!(
             [

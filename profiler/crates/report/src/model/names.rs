@@ -1,7 +1,9 @@
-//! What each location of a capture is called.
+//! What locations, processes and threads are called.
 
-use hotwait_capture::Capture;
-use hotwait_capture::schema::{Location, LocationKind, SourceFrame, Symbol};
+use super::conventions::{SCRIPT_FILE_ENDINGS, TIER_SUFFIXES};
+use hotwait_capture::schema::{Location, LocationKind, SourceFrame, Symbol, Thread};
+use hotwait_capture::{Capture, LocationId};
+use hotwait_text::{decode, printable_bytes};
 use rustc_hash::FxHashMap;
 use std::fmt;
 
@@ -10,8 +12,6 @@ const UNKNOWN_KERNEL: &str = "[kernel]";
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 const SUFFIXES: [(NameKind, &str); 3] =
     [(NameKind::Inlined, "_[i]"), (NameKind::Kernel, "_[k]"), (NameKind::Jit, "_[j]")];
-/// async-profiler's, for interpreted and for quickly compiled methods.
-const TIERS: [&str; 2] = ["_[0]", "_[1]"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -60,12 +60,12 @@ impl Name {
     }
 
     fn without_tier(&self) -> &str {
-        TIERS.iter().find_map(|tier| self.text.strip_suffix(tier)).unwrap_or(&self.text)
+        TIER_SUFFIXES.iter().find_map(|tier| self.text.strip_suffix(tier)).unwrap_or(&self.text)
     }
 
     /// Of code that no ELF file backs.
     fn managed(frame: &SourceFrame, is_interpreted: bool) -> Self {
-        let (SourceFrame { name, line, .. }, path) = (frame, String::from_utf8_lossy(&frame.file));
+        let (SourceFrame { name, line, .. }, path) = (frame, decode(&frame.file));
         let (text, kind) = match (is_interpreted, hotwait_text::file_name(&path), line) {
             (false, ..) => (name.clone(), NameKind::Jit),
             (true, "", _) => (name.clone(), NameKind::Function),
@@ -88,9 +88,8 @@ impl Name {
             SUFFIXES.iter().find_map(|(kind, it)| Some((frame.strip_suffix(it)?, *kind)));
         let (text, kind) = suffixed.unwrap_or((frame, NameKind::Function));
         let name = Self { text: text.to_owned(), kind };
-        let is_python =
-            name.without_line().is_some_and(|it| it.ends_with(".py") || it.ends_with('>'));
-        if is_python && kind == NameKind::Function {
+        let in_script = |file: &str| SCRIPT_FILE_ENDINGS.iter().any(|end| file.ends_with(end));
+        if kind == NameKind::Function && name.without_line().is_some_and(in_script) {
             Self { kind: NameKind::Interpreted, ..name }
         } else {
             name
@@ -149,28 +148,30 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn of(capture: &Capture) -> Self {
+    /// The locations of the folded frames follow the capture's.
+    pub fn of(capture: &Capture, folded_frames: &[String]) -> Self {
         let mut table = NameTable::default();
-        let name = |(number, location): (u32, &Location)| {
-            let names = if capture.is_folded_frame(number) {
-                vec![Name::parse(&location.name)]
-            } else {
-                names_of(location, capture.symbols.get(&number), capture)
-            };
-            names.into_iter().map(|name| table.id(name)).collect()
-        };
-        let by_location = (0..).zip(&capture.locations).map(name).collect();
+        let locations = (0..).map(LocationId).zip(&capture.locations);
+        let recorded =
+            locations.map(|(id, location)| names_of(location, capture.symbol(id), capture));
+        let folded = folded_frames.iter().map(|frame| vec![Name::parse(frame)]);
+        let intern = |names: Vec<Name>| names.into_iter().map(|name| table.id(name)).collect();
+        let by_location = recorded.chain(folded).map(intern).collect();
         Self { table, by_location }
     }
 
+    pub fn location_count(&self) -> usize {
+        self.by_location.len()
+    }
+
     /// The function, then those inlined into it.
-    pub fn at(&self, location: u32) -> &[NameId] {
-        &self.by_location[location as usize]
+    pub fn at(&self, location: LocationId) -> &[NameId] {
+        &self.by_location[location.index()]
     }
 }
 
 /// The last part of the path of the location's file.
-pub fn file_name<'a>(location: &Location, capture: &'a Capture) -> &'a [u8] {
+pub fn module_file_name<'a>(location: &Location, capture: &'a Capture) -> &'a [u8] {
     let path = capture.modules.get(location.module as usize).map(|module| &module.path[..]);
     path.and_then(|path| path.rsplit(|byte| *byte == b'/').next()).unwrap_or_default()
 }
@@ -202,8 +203,21 @@ fn names_of(location: &Location, symbol: Option<&Symbol>, capture: &Capture) -> 
         _ => {
             let address =
                 symbol.and_then(|symbol| symbol.function_start).unwrap_or(location.address);
-            let file = String::from_utf8_lossy(file_name(location, capture));
+            let file = decode(module_file_name(location, capture));
             one(&format!("{file}+{address:#x}"), NameKind::Address)
         }
     }
+}
+
+pub fn process_name(thread: &Thread) -> String {
+    if thread.is_interrupt() { IRQ.to_owned() } else { task_name(&thread.process_name) }
+}
+
+pub fn thread_name(thread: &Thread) -> String {
+    if thread.is_interrupt() { IRQ.to_owned() } else { task_name(&thread.thread_name) }
+}
+
+fn task_name(bytes: &[u8]) -> String {
+    let is_blank = printable_bytes(bytes).trim().is_empty();
+    if is_blank { "[unnamed]".to_owned() } else { decode(bytes).into_owned() }
 }

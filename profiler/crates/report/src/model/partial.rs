@@ -1,7 +1,7 @@
-//! Whether the figures of allocations and of timed calls are of all that happened.
+//! Whether the figures of allocations and of timed calls cover all that happened.
 
-use super::Profile;
-use super::stacks::StackView;
+use super::profile::Profile;
+use super::stack_view::StackView;
 use hotwait_capture::schema::{Gap, GapCause};
 use hotwait_text::{counted, thousands};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +16,17 @@ pub struct Partial {
     pub causes: Vec<&'static str>,
     pub lost_events: u64,
     pub explanation: String,
+}
+
+impl Partial {
+    /// What stands before each total that may be too low.
+    pub fn mark(partial: Option<&Self>) -> &'static str {
+        if partial.is_some() { "≥" } else { "" }
+    }
+
+    pub fn sentence(&self) -> String {
+        format!("Partial figures: {}.", self.explanation)
+    }
 }
 
 impl Profile {

@@ -1,6 +1,6 @@
 //! Many paths of frames with their weights, kept in one array so that passes over them are quick.
 
-use super::NameId;
+use super::names::NameId;
 use hotwait_capture::sum;
 use std::ops::Range;
 
@@ -59,7 +59,7 @@ impl Paths {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Name;
+    use crate::model::names::Name;
     use crate::model::names::NameTable;
     use proptest::prelude::*;
     use std::collections::BTreeMap;

@@ -1,9 +1,9 @@
-//! The table that tells idle waits from stalls, and a wait's place from its plumbing.
+//! The table that tells idle waits from stalls, and a wait's call site from the frames that only carry it out.
 
-use super::WaitKind;
+use super::wait_kind::WaitKind;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
-use hotwait_text::{printable, quoted};
+use hotwait_text::{FileText, printable, quoted};
 use regex::Regex;
 use std::io::Read;
 use std::path::Path;
@@ -38,7 +38,7 @@ impl Rules {
             rules =
                 read(path).with_context(|| format!("can't use the rules in {}", quoted(path)))?;
         }
-        rules.extend(parse(BUILT_IN)?);
+        rules.extend(parse(BUILT_IN.as_bytes())?);
         Ok(Self(rules))
     }
 
@@ -66,15 +66,17 @@ fn read(path: &Path) -> Result<Vec<Rule>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over 1 MiB\n  {FORM}");
-    parse(&encoding_rs::UTF_8.decode(&bytes).0)
+    parse(&bytes)
 }
 
-fn parse(text: &str) -> Result<Vec<Rule>> {
-    let text = text.replace("\r\n", "\n");
+fn parse(bytes: &[u8]) -> Result<Vec<Rule>> {
+    let file = FileText::decode(bytes);
+    let text = file.text.replace("\r\n", "\n");
     let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
     let rules = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     rules
         .map(|(number, line)| {
+            file.check(line, format_args!("line {number}"))?;
             parse_rule(line).map_err(|error| anyhow!("line {number}: {error}\n  {FORM}"))
         })
         .collect()
@@ -94,7 +96,6 @@ fn parse_rule(line: &str) -> Result<Rule> {
         _ => bail!("`{}` is not idle, stall or skip", printable(verdict)),
     };
     ensure!(!pattern.is_empty(), "the kind or the pattern is missing");
-    ensure!(!pattern.contains('\u{fffd}'), "the pattern is not UTF-8: save the file as that");
     let kinds =
         || WaitKind::value_variants().iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
     let known = (kind != "*").then(|| WaitKind::from_str(kind, true)).transpose();

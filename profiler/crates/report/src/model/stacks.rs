@@ -1,113 +1,47 @@
 //! The stack views: paths of frames, each with a weight.
 
 use super::events::Event;
-use super::names::{NameId, NameTable};
+use super::names::{Name, NameId, NameTable};
 use super::paths::Paths;
-use super::{Name, Profile, Unit, Weight};
-use clap::ValueEnum;
+use super::profile::Profile;
+use super::stack_view::{GroupBy, StackView};
+use super::unit::{Unit, Weight};
 use hotwait_capture::sum;
-use hotwait_text::printable;
 use rustc_hash::FxHashMap;
 
-pub type CounterName = arrayvec::ArrayString<60>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum StackView {
-    /// Time on the CPU, by clock samples
-    Cpu,
-    /// Time blocked or runnable
-    OffCpu,
-    /// Time on and off the CPU
-    Wall,
-    /// Time blocked, by waiter and waker
-    Wakers,
-    /// Page faults
-    Faults,
-    /// Bytes allocated
-    Alloc,
-    /// Bytes allocated and not freed
-    Unfreed,
-    /// Time in timed calls
-    Timers,
-    #[value(skip)]
-    Counter(CounterName),
-}
-
-impl StackView {
-    /// As `--view` takes it.
-    pub fn name(self) -> String {
-        match self {
-            Self::Counter(name) => printable(&name),
-            _ => self.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default(),
-        }
-    }
-
-    pub fn title(self) -> String {
-        let title = match self {
-            Self::Cpu => "On the CPU",
-            Self::OffCpu => "Off the CPU",
-            Self::Wall => "On and off the CPU",
-            Self::Wakers => "Blocked, by waker",
-            Self::Faults => "Page faults",
-            Self::Alloc => "Allocated",
-            Self::Unfreed => "Not freed",
-            Self::Timers => "In timed calls",
-            Self::Counter(_) => return self.name(),
-        };
-        title.to_owned()
-    }
-
-    /// Whether it is of neither the clock nor the waits.
-    pub fn is_measured(self) -> bool {
-        !matches!(self, Self::Cpu | Self::OffCpu | Self::Wall | Self::Wakers)
-    }
-}
-
-impl serde::Serialize for StackView {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.name())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum By {
-    Container,
-    Cgroup,
-    Pid,
-    Thread,
-    ThreadName,
-}
+// TEMPORARY
+pub use super::stack_view::CounterName;
 
 pub struct Stacks {
     pub view: StackView,
     pub unit: Unit,
     pub(super) names: NameTable,
     /// With nanoseconds. One path may come several times, until they are sorted.
-    pub(super) paths: Paths,
+    pub(crate) paths: Paths,
 }
 
 impl Profile {
-    pub fn stacks(&self, view: StackView, by: &[By]) -> Stacks {
+    pub fn stacks(&self, view: StackView, by: &[GroupBy]) -> Stacks {
         self.weighed_stacks(view, by, |event| event.ns)
     }
 
-    pub(super) fn weighed_stacks(
+    pub(crate) fn weighed_stacks(
         &self,
         view: StackView,
-        by: &[By],
+        by: &[GroupBy],
         weigh: impl Fn(&Event) -> u64,
     ) -> Stacks {
         let (mut names, mut paths) = (self.names.table.clone(), Paths::default());
-        let (mut roots, mut endings) = (FxHashMap::default(), FxHashMap::default());
+        let (mut roots, mut tails) = (FxHashMap::default(), FxHashMap::default());
         let mut ids =
             |frames: Vec<Name>| frames.into_iter().map(|it| names.id(it)).collect::<Vec<_>>();
-        for ((thread, stack, ending), ns) in self.weigh_paths(view, weigh) {
+        for ((thread, stack, tail), ns) in self.weigh_paths(view, weigh) {
             paths.push(ns, |path| {
                 path.extend(&*roots.entry(thread).or_insert_with(|| ids(self.roots(thread, by))));
                 let start = path.len();
                 self.frames(stack).for_each(|id| path.push(id));
                 path[start..].reverse();
-                path.extend(&*endings.entry(ending).or_insert_with(|| ids(self.ending(ending))));
+                path.extend(&*tails.entry(tail).or_insert_with(|| ids(self.tail(tail))));
             });
         }
         Stacks { view, unit: self.unit(view), names, paths }
@@ -135,7 +69,7 @@ impl Stacks {
 
     /// Each path that weighs anything in the view's unit, root first, with its nanoseconds.
     pub fn rows(&self) -> impl Iterator<Item = (&[NameId], u64)> {
-        let mut carry = self.unit.carrier();
+        let mut carry = self.unit.rounder();
         let rows = self.paths.iter().map(move |(path, ns)| (path, carry(ns)));
         rows.filter(|(_, ns)| self.unit.weight(*ns) != Weight::Whole(0))
     }

@@ -1,7 +1,6 @@
 //! What a view's weights count. Inside, they are all nanoseconds, or thousandths of an event or of a byte.
 
-use super::Profile;
-use super::stacks::StackView;
+use super::arithmetic::micros;
 use hotwait_text::{duration, size, thousands};
 use serde::Serialize;
 use std::fmt;
@@ -43,18 +42,6 @@ impl fmt::Display for Weight {
     }
 }
 
-impl Profile {
-    pub fn unit(&self, view: StackView) -> Unit {
-        let (quantity, ns) = match view {
-            StackView::Cpu => (Quantity::Samples, self.capture.recording.period_ns.max(1)),
-            StackView::Faults | StackView::Counter(_) => (Quantity::Events, ONE),
-            StackView::Alloc | StackView::Unfreed => (Quantity::Bytes, ONE),
-            _ => (Quantity::Time, ONE),
-        };
-        Unit { ns, quantity, is_of_folded_text: self.capture.is_all_folded() }
-    }
-}
-
 impl Unit {
     pub fn name(self) -> &'static str {
         match self.quantity {
@@ -91,9 +78,9 @@ impl Unit {
         ns.saturating_add(self.ns / 2) / self.ns
     }
 
-    /// Rounds amounts to whole samples in turn, and carries what is left to the next. A stretch that
+    /// Rounds amounts to whole samples in turn, and carries what is left to the next. A time range that
     /// cuts many samples then neither loses them nor makes them up.
-    pub fn carrier(self) -> impl FnMut(u64) -> u64 {
+    pub fn rounder(self) -> impl FnMut(u64) -> u64 {
         let step =
             if self.quantity == Quantity::Samples && !self.is_of_folded_text { self.ns } else { 1 };
         let mut carried = step / 2;
@@ -115,7 +102,7 @@ impl Unit {
     }
 
     pub fn micros(self, ns: u64) -> Option<u64> {
-        self.is_time().then(|| super::micros(ns))
+        self.is_time().then(|| micros(ns))
     }
 
     /// For people.

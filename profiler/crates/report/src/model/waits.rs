@@ -1,28 +1,25 @@
-//! Each wait with what the views need to know of it: its kind, its place, and whether it is idle.
+//! Each wait with what the views need to know of it: its kind, its call site, and whether it is idle.
 
-use super::kind;
-use super::kind::Architecture;
-use super::kind::{Evidence, KERNEL_LOCKS, starts_with_any};
-use super::names;
-use super::names::NameId;
-use super::{NameKind, Profile, WaitKind, process_name};
-use hotwait_capture::schema::{LocationKind, Wait, Waker, WakerKind};
+use super::conventions::GIL_VARIABLES;
+use super::names::{ANONYMOUS_CODE, IRQ, NameId, NameKind, module_file_name, process_name};
+use super::profile::Profile;
+use super::wait_kind::{Architecture, Evidence, KERNEL_LOCKS, WaitKind, classify, starts_with_any};
+use hotwait_capture::schema::{LocationKind, Wait, WakerKind};
+use hotwait_capture::{LocationId, StackId};
+use hotwait_text::decode;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
-
-/// The GIL's are the only futexes in this variable.
-const GIL_HOME: &str = "_PyRuntime";
 
 pub const OUTSIDE: &str = "[outside]";
 pub const UNKNOWN_WAKER: &str = "[unknown waker]";
 pub const STILL_WAITING: &str = "[still waiting]";
 
-/// No frame in these files is a wait's place.
+/// No frame in these files is a wait's call site.
 const RUNTIME_LIBRARIES: &[&str] =
     &["libc.so", "libc-2", "libpthread", "ld-musl", "ld-linux", "libstdc++", "libc++"];
 /// Nor are these kernel functions, which put a task to sleep or wake it.
-const KERNEL_PLUMBING: &[&str] = &[
+const SCHEDULER_FUNCTIONS: &[&str] = &[
     "schedule",
     "__schedule",
     "preempt_schedule",
@@ -44,21 +41,21 @@ const KERNEL_PLUMBING: &[&str] = &[
 ];
 
 /// What all waits with one stack have in common.
-pub struct Site {
+pub struct WaitSite {
     pub kind: WaitKind,
     pub is_idle: bool,
-    pub place: String,
+    pub call_site: String,
 }
 
 #[derive(Clone)]
-pub struct Waited<'a> {
+pub struct ClassifiedWait<'a> {
     pub wait: &'a Wait,
-    pub site: Rc<Site>,
+    pub site: Rc<WaitSite>,
     /// The time that it stands for inside the range.
     pub weight_ns: u64,
 }
 
-impl Waited<'_> {
+impl ClassifiedWait<'_> {
     pub fn times(&self) -> Range<u64> {
         self.wait.times()
     }
@@ -75,88 +72,92 @@ impl Waited<'_> {
 
 impl Profile {
     /// Every thread's waits that reach into the range.
-    pub(super) fn all_waits(&self) -> impl Iterator<Item = Waited<'_>> {
+    pub(crate) fn all_waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
         let mut sites = FxHashMap::default();
         self.capture.waits.iter().filter_map(move |wait| {
             let weight_ns = self.share_in_range(wait.weight_ns(), wait.times());
             if weight_ns == 0 {
                 return None;
             }
-            let process = &self.thread(wait.thread).process_name;
+            let process = &self.thread(wait.thread_id()).process_name;
             let key = (
                 process,
-                wait.stack,
+                wait.stack_id(),
                 wait.is_runnable,
                 wait.is_throttled,
                 wait.syscall,
                 wait.in_iowait,
-                wait.futex.and_then(|futex| futex.variable),
+                wait.futex.and_then(|futex| futex.variable_id()),
             );
             let site = Rc::clone(sites.entry(key).or_insert_with(|| Rc::new(self.site(wait))));
-            Some(Waited { wait, site, weight_ns })
+            Some(ClassifiedWait { wait, site, weight_ns })
         })
     }
 
     /// Those that pass the filters.
-    pub(super) fn waits(&self) -> impl Iterator<Item = Waited<'_>> {
-        self.all_waits().filter(|waited| self.passes(waited))
+    pub(crate) fn waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
+        self.all_waits().filter(|classified| self.passes(classified))
     }
 
-    pub(super) fn passes(&self, waited: &Waited) -> bool {
-        self.passes_unfocused(waited) && self.focus.keeps([waited.wait.stack])
+    pub(crate) fn passes(&self, classified: &ClassifiedWait) -> bool {
+        self.passes_unfocused(classified) && self.focus.keeps([classified.wait.stack_id()])
     }
 
-    pub(super) fn passes_unfocused(&self, Waited { wait, site, .. }: &Waited) -> bool {
+    pub(super) fn passes_unfocused(
+        &self,
+        ClassifiedWait { wait, site, .. }: &ClassifiedWait,
+    ) -> bool {
         let filter = &self.filter;
-        self.is_selected[wait.thread as usize]
+        self.is_selected(wait.thread_id())
             && wait.length_ns >= filter.min_wait_ns
             && (filter.wait_kinds.is_empty() || filter.wait_kinds.contains(&site.kind))
             && !(site.is_idle && filter.shows_idle == Some(false))
     }
 
-    fn site(&self, wait: &Wait) -> Site {
+    fn site(&self, wait: &Wait) -> WaitSite {
         let kind = if wait.is_throttled {
             WaitKind::Throttled
         } else if wait.is_runnable {
             WaitKind::Runnable
         } else {
-            kind::classify(&self.evidence(wait))
+            classify(&self.evidence(wait))
         };
         let stack = format!(
             ";{};{};",
-            process_name(self.thread(wait.thread)),
-            self.folded(wait.stack).join(";")
+            process_name(self.thread(wait.thread_id())),
+            self.frame_names(wait.stack_id()).join(";")
         );
-        Site {
+        WaitSite {
             kind,
             is_idle: self.rules.is_idle(kind, &stack),
-            place: self.place(wait.stack, kind),
+            call_site: self.call_site(wait.stack_id(), kind),
         }
     }
 
     /// A stack's frames, root first.
-    pub(super) fn folded(&self, stack: u32) -> Vec<String> {
+    pub(crate) fn frame_names(&self, stack: StackId) -> Vec<String> {
         let mut frames: Vec<String> =
-            self.frames(stack).map(|id| self.names.table[id].to_string()).collect();
+            self.frames(stack).map(|id| self.names()[id].to_string()).collect();
         frames.reverse();
         frames
     }
 
     fn evidence(&self, wait: &Wait) -> Evidence<'_> {
-        let variable = wait.futex.and_then(|futex| self.names.at(futex.variable?).first());
+        let variable = wait.futex.and_then(|futex| self.names_at(futex.variable_id()?).first());
         let mut evidence = Evidence {
             architecture: Architecture::named(
-                &self.capture.part_of(wait.thread).recording.architecture,
+                &self.capture.span_of(wait.thread_id()).recording.architecture,
             ),
             syscall: wait.syscall,
             in_iowait: wait.in_iowait,
             is_on_gil: variable
-                .is_some_and(|id| self.names.table[*id].text.split('+').next() == Some(GIL_HOME)),
+                .and_then(|id| self.names()[*id].text.split('+').next())
+                .is_some_and(|name| GIL_VARIABLES.contains(&name)),
             kernel: Vec::new(),
             user: Vec::new(),
         };
-        for location in self.capture.stack(wait.stack) {
-            for name in self.names.at(location).iter().rev().map(|id| &self.names.table[*id]) {
+        for location in self.stack(wait.stack_id()) {
+            for name in self.names_at(location).iter().rev().map(|id| &self.names()[*id]) {
                 let side = if name.kind == NameKind::Kernel {
                     &mut evidence.kernel
                 } else {
@@ -164,27 +165,26 @@ impl Profile {
                 };
                 side.push(&name.text);
             }
-            let entry =
-                self.capture.symbols.get(&location).map(|symbol| symbol.entered_through.as_str());
+            let entry = self.capture.symbol(location).map(|symbol| symbol.entered_through.as_str());
             evidence.user.extend(entry.filter(|name| !name.is_empty()));
         }
         evidence
     }
 
-    /// The innermost frame that is the program's own business: one with a name, if there is any.
+    /// The innermost frame that belongs to the program itself: one with a name, if there is any.
     /// A runtime's own frames yield to those of the code that it runs.
     /// For a kernel lock, or a stack that has no such frame, it is one in the kernel.
-    pub(super) fn place(&self, stack: u32, kind: WaitKind) -> String {
-        let of_program = |location: &u32| {
-            let location = &self.capture.locations[*location as usize];
-            let file = String::from_utf8_lossy(names::file_name(location, &self.capture));
+    pub(crate) fn call_site(&self, stack: StackId, kind: WaitKind) -> String {
+        let of_program = |location: &LocationId| {
+            let Some(location) = self.location(*location) else { return false };
+            let file = decode(module_file_name(location, &self.capture));
             location.kind() == LocationKind::Native && !starts_with_any(&file, RUNTIME_LIBRARIES)
         };
-        let name = |id: NameId| &self.names.table[id];
+        let name = |id: NameId| &self.names()[id];
         let own = || {
-            let frames = self.capture.stack(stack).filter(of_program);
+            let frames = self.stack(stack).filter(of_program);
             let frames =
-                frames.flat_map(|location| self.names.at(location).iter().rev().copied().map(name));
+                frames.flat_map(|location| self.names_at(location).iter().rev().copied().map(name));
             frames.filter(|name| !self.rules.skips(kind, &name.text))
         };
         let in_program = || {
@@ -197,20 +197,20 @@ impl Profile {
             )
         };
         let managed = || {
-            let is_managed =
-                |it: &u32| self.capture.locations[*it as usize].kind() == LocationKind::Jit;
-            let frames =
-                self.capture.stack(stack).filter(is_managed).flat_map(|it| self.names.at(it));
+            let is_managed = |it: &LocationId| {
+                self.location(*it).is_none_or(|it| it.kind() == LocationKind::Jit)
+            };
+            let frames = self.stack(stack).filter(is_managed).flat_map(|it| self.names_at(it));
             let mut texts = frames.map(|id| &name(*id).text);
-            texts.find(|it| *it != names::ANONYMOUS_CODE && !self.rules.skips(kind, it)).cloned()
+            texts.find(|it| *it != ANONYMOUS_CODE && !self.rules.skips(kind, it)).cloned()
         };
         let in_kernel = || {
-            let is_plumbing = |text| {
-                starts_with_any(text, KERNEL_PLUMBING) || starts_with_any(text, KERNEL_LOCKS)
+            let is_generic = |text| {
+                starts_with_any(text, SCHEDULER_FUNCTIONS) || starts_with_any(text, KERNEL_LOCKS)
             };
             let mut frames = self.frames(stack).map(name);
             frames
-                .find(|name| name.kind == NameKind::Kernel && !is_plumbing(&name.text))
+                .find(|name| name.kind == NameKind::Kernel && !is_generic(&name.text))
                 .map(ToString::to_string)
         };
         let innermost_in_user = || {
@@ -219,19 +219,19 @@ impl Profile {
                 .find(|it| it.kind != NameKind::Kernel)
                 .map(|it| it.text.clone())
         };
-        let place = if kind == WaitKind::KernelLock {
+        let call_site = if kind == WaitKind::KernelLock {
             in_kernel()
         } else {
             managed().or_else(in_program).or_else(innermost_in_user)
         };
-        place.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
+        call_site.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
     }
 
     /// Who ended the wait: a process's name, or a label.
-    pub(super) fn waker_name(&self, wait: &Wait) -> String {
-        match wait.waker {
-            Some(Waker { thread: Some(thread), .. }) => process_name(self.thread(thread)),
-            Some(waker) if waker.kind() == WakerKind::Interrupt => names::IRQ.to_owned(),
+    pub(crate) fn waker_name(&self, wait: &Wait) -> String {
+        match wait.waker.map(|waker| (waker.thread_id(), waker.kind())) {
+            Some((Some(thread), _)) => process_name(self.thread(thread)),
+            Some((_, WakerKind::Interrupt)) => IRQ.to_owned(),
             Some(_) => OUTSIDE.to_owned(),
             None if wait.is_open => STILL_WAITING.to_owned(),
             None => UNKNOWN_WAKER.to_owned(),
@@ -239,23 +239,24 @@ impl Profile {
     }
 
     /// The waker in a word: where a recorded thread did it, or else who.
-    pub(super) fn waker_place(&self, wait: &Wait) -> String {
-        match wait.waker {
-            Some(Waker { thread: Some(thread), stack, .. }) if self.has_user_frames(stack) => {
-                let (place, name) =
-                    (self.place(stack, WaitKind::Other), process_name(self.thread(thread)));
-                if name == process_name(self.thread(wait.thread)) {
-                    place
+    pub(crate) fn waker_call_site(&self, wait: &Wait) -> String {
+        let stack = wait.waker_stack();
+        match wait.waker.and_then(|waker| waker.thread_id()) {
+            Some(thread) if self.has_user_frames(stack) => {
+                let (call_site, name) =
+                    (self.call_site(stack, WaitKind::Other), process_name(self.thread(thread)));
+                if name == process_name(self.thread(wait.thread_id())) {
+                    call_site
                 } else {
-                    format!("{place} ({name})")
+                    format!("{call_site} ({name})")
                 }
             }
             _ => self.waker_name(wait),
         }
     }
 
-    fn has_user_frames(&self, stack: u32) -> bool {
+    fn has_user_frames(&self, stack: StackId) -> bool {
         self.frames(stack)
-            .any(|id| !matches!(self.names.table[id].kind, NameKind::Kernel | NameKind::Label))
+            .any(|id| !matches!(self.names()[id].kind, NameKind::Kernel | NameKind::Label))
     }
 }

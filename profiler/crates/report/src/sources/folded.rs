@@ -1,68 +1,70 @@
-//! Folded stacks as other profilers write them, read into the form of a capture.
+//! Folded stacks as other profilers write them, and the ways in which people save them.
 
+use crate::model::{FoldedFile, FoldedLine};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hotwait_capture::Capture;
-use hotwait_capture::schema::{Location, LocationKind, Recording, Samples, Thread};
-use hotwait_capture::{MAX_DEPTH, Node};
-use hotwait_text::printable;
+use hotwait_capture::{LocationId, StackId, StackTree, ThreadId};
+use hotwait_text::{FileText, printable};
 use rustc_hash::FxHashMap;
 
 /// Weights are read to nine decimals.
 const ONE: u128 = 1_000_000_000;
 const MAX_TOTAL: u128 = 1 << 62;
+/// As in a capture.
+const MAX_DEPTH: usize = 1 << 14;
 const NO_STACK: &str = "[no stack]";
 const FORM: &str = "A folded line reads `main;parse;read 41`: frames, a space and a weight. \
     What `perf script` prints must be folded first.";
 const EXCERPT_CHARS: usize = 40;
 
+/// A file that has been parsed, but whose unit is not known yet.
 pub struct FoldedText {
-    capture: Capture,
-    /// Without their counts, which are these weights once the unit is known.
-    samples: Samples,
+    /// Its lines' nanoseconds are still 0.
+    file: FoldedFile,
+    /// By line.
     weights: Vec<u128>,
 }
 
+/// Gives equal frames and stacks one id.
 #[derive(Default)]
-struct Numbers<'a> {
-    locations: FxHashMap<&'a str, u32>,
-    /// By the first frame's location.
-    threads: FxHashMap<u32, u32>,
-    stacks: FxHashMap<(u32, u32), u32>,
+struct Parser<'a> {
+    frames: Vec<String>,
+    locations: FxHashMap<&'a str, LocationId>,
+    stacks: StackTree,
+    processes: Vec<String>,
+    threads: FxHashMap<&'a str, ThreadId>,
+    lines: Vec<FoldedLine>,
     /// The last line's frames with their stacks. Sorted lines mostly start alike.
-    last: Vec<(&'a str, u32)>,
+    last: Vec<(&'a str, StackId)>,
 }
 
 impl FoldedText {
     pub fn parse(bytes: &[u8], name: &str) -> Result<Self> {
-        let (text, encoding, is_broken) = encoding_rs::UTF_8.decode(bytes);
-        let mut capture =
-            Capture::new(Recording { target: name.to_owned(), ..Recording::default() });
-        (capture.is_whole, capture.parts[0].is_folded) = (true, true);
-        let mut folded = Self { capture, samples: Samples::default(), weights: Vec::new() };
-        let (mut numbers, mut all_have_two_weights) = (Numbers::default(), true);
-        for (number, line) in
-            (1u64..).zip(text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')))
-        {
-            ensure!(
-                !(is_broken && line.contains('\u{fffd}')),
-                "line {number} is not valid {}\n  Save the file as UTF-8; `iconv -c -t UTF-8` drops what isn't.",
-                encoding.name()
-            );
+        let saved = FileText::decode(bytes);
+        let (mut parser, mut weights, mut all_have_two_weights) =
+            (Parser::default(), Vec::new(), true);
+        let lines = saved.text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
+        for (number, line) in (1u64..).zip(lines) {
+            saved.check(line, format_args!("line {number}"))?;
             let mut add = || {
                 let Some((frames, weight)) = split(line)? else { return Ok(()) };
                 all_have_two_weights &= frames
                     .rsplit_once([' ', '\t'])
                     .is_some_and(|(_, last)| parse_weight(last).is_some());
-                folded.add(frames, weight, &mut numbers)
+                weights.push(weight);
+                parser.add_line(frames)
             };
             add().map_err(|error| anyhow!("line {number}: {error}\n  {FORM}"))?;
         }
-        ensure!(!folded.weights.is_empty(), "it holds no stacks\n  {FORM}");
+        ensure!(!weights.is_empty(), "it holds no stacks\n  {FORM}");
         ensure!(
-            !all_have_two_weights || folded.weights.len() == 1,
+            !all_have_two_weights || weights.len() == 1,
             "from line 1 on, each line has two weights, as a difference has\n  Give `hotwait diff` the two files themselves."
         );
-        Ok(folded)
+        let Parser { frames, stacks, processes, lines, .. } = parser;
+        let stacks = (1..).map_while(|id| stacks.get(StackId(id))).collect();
+        let file =
+            FoldedFile { name: name.to_owned(), unit_ns: 0, frames, stacks, processes, lines };
+        Ok(Self { file, weights })
     }
 
     /// The most nanoseconds that a weight of 1 can stand for, to keep the most decimals.
@@ -71,62 +73,49 @@ impl FoldedText {
         10u64.pow((MAX_TOTAL / total).clamp(1, ONE).ilog10())
     }
 
-    pub fn into_capture(mut self, unit_ns: u64) -> Result<Capture> {
+    pub fn with_unit(mut self, unit_ns: u64) -> Result<FoldedFile> {
         let in_ns =
             |weight: u128| weight.saturating_mul(unit_ns.into()).saturating_add(ONE / 2) / ONE;
         ensure!(
             in_ns(self.total()) <= MAX_TOTAL,
             "the weights in {} sum to over {:.0e}\n  Divide them by a thousand or more.",
-            self.capture.recording.target,
+            self.file.name,
             MAX_TOTAL / u128::from(unit_ns)
         );
-        self.samples.counts = self.weights.iter().map(|weight| in_ns(*weight) as u64).collect();
-        self.capture.samples.push(self.samples);
-        self.capture.recording.period_ns = unit_ns;
-        self.capture.parts[0].recording.period_ns = unit_ns;
-        Ok(self.capture)
+        for (line, weight) in self.file.lines.iter_mut().zip(self.weights) {
+            line.ns = in_ns(weight) as u64;
+        }
+        Ok(FoldedFile { unit_ns, ..self.file })
     }
 
     fn total(&self) -> u128 {
         self.weights.iter().copied().fold(0, u128::saturating_add)
     }
+}
 
-    fn add<'a>(&mut self, frames: &'a str, weight: u128, numbers: &mut Numbers<'a>) -> Result<()> {
+impl<'a> Parser<'a> {
+    fn add_line(&mut self, frames: &'a str) -> Result<()> {
         let mut frames = frames.split(';').map(str::trim).filter(|frame| !frame.is_empty());
         let first = frames.next().unwrap_or(NO_STACK);
-        let (mut stack, mut depth) = (0, 0);
-        for frame in [first].into_iter().chain(frames) {
-            if numbers.last.get(depth).is_none_or(|(known, _)| *known != frame) {
-                ensure!(depth + 1 < MAX_DEPTH.into(), "it has {MAX_DEPTH} frames or more");
-                let callee = self.stack(stack, frame, numbers);
-                numbers.last.truncate(depth);
-                numbers.last.push((frame, callee));
+        let mut stack = StackId::EMPTY;
+        for (depth, frame) in [first].into_iter().chain(frames).enumerate() {
+            if self.last.get(depth).is_none_or(|(known, _)| *known != frame) {
+                ensure!(depth + 1 < MAX_DEPTH, "it has {MAX_DEPTH} frames or more");
+                let location = *self.locations.entry(frame).or_insert_with(|| {
+                    self.frames.push(frame.to_owned());
+                    LocationId(self.frames.len() as u32 - 1)
+                });
+                self.last.truncate(depth);
+                self.last.push((frame, self.stacks.insert(stack, location).0));
             }
-            (stack, depth) = (numbers.last[depth].1, depth + 1);
+            stack = self.last[depth].1;
         }
-        let threads = &mut self.capture.threads;
-        let thread = numbers.threads.entry(numbers.locations[first]).or_insert_with(|| {
-            threads.push(Thread { process_name: first.into(), ..Thread::default() });
-            threads.len() as u32 - 1
+        let thread = *self.threads.entry(first).or_insert_with(|| {
+            self.processes.push(first.to_owned());
+            ThreadId(self.processes.len() as u32 - 1)
         });
-        self.samples.threads.push(*thread);
-        self.samples.stacks.push(stack);
-        self.weights.push(weight);
+        self.lines.push(FoldedLine { thread, stack, ns: 0 });
         Ok(())
-    }
-
-    fn stack<'a>(&mut self, parent: u32, frame: &'a str, numbers: &mut Numbers<'a>) -> u32 {
-        let capture = &mut self.capture;
-        let location = *numbers.locations.entry(frame).or_insert_with(|| {
-            let (kind, name) = (LocationKind::Jit.into(), frame.to_owned());
-            capture.locations.push(Location { kind, name, ..Location::default() });
-            capture.locations.len() as u32 - 1
-        });
-        *numbers.stacks.entry((parent, location)).or_insert_with(|| {
-            let depth = capture.node(parent).map_or(1, |node| node.depth + 1);
-            capture.stacks.push(Node { parent, location, depth, is_incomplete: false });
-            capture.stacks.len() as u32
-        })
     }
 }
 

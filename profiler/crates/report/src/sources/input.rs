@@ -4,7 +4,7 @@ use super::folded::FoldedText;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hotwait_capture::Capture;
 use hotwait_text::failure::wrong_call;
-use hotwait_text::quoted;
+use hotwait_text::{FileText, quoted};
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, IsTerminal, Read};
 use std::path::Path;
@@ -16,8 +16,14 @@ const TOO_LARGE: &str =
     "it is over 2 GiB of text\n  Sum its equal lines, or keep only those of interest.";
 
 pub enum Input {
-    Capture(Capture),
+    Capture(Box<Capture>),
     Folded(FoldedText),
+}
+
+impl From<Capture> for Input {
+    fn from(capture: Capture) -> Self {
+        Self::Capture(Box::new(capture))
+    }
 }
 
 /// `-` is stdin.
@@ -59,7 +65,7 @@ impl Input {
 
     fn read_plain(start: &[u8], input: impl Read, name: &str, bytes: u64) -> Result<Self> {
         if hotwait_capture::is_capture(start) {
-            return Capture::read(input).map(Self::Capture);
+            return Capture::read(input).map(Self::from);
         }
         if start.starts_with(b"PERFILE") {
             bail!(
@@ -68,7 +74,7 @@ impl Input {
             );
         }
         ensure!(
-            !start.contains(&0) || encoding_rs::Encoding::for_bom(start).is_some(),
+            FileText::is_plausible(start),
             "it is not a hotwait capture, nor text: line {} holds a zero byte\n  Name the file that \
              `hotwait record` wrote, or folded stacks in UTF-8, or in UTF-16 with a byte order mark.",
             start.iter().take_while(|byte| **byte != 0).filter(|byte| **byte == b'\n').count() + 1
@@ -86,24 +92,4 @@ fn peek(mut input: impl Read) -> Result<(Vec<u8>, impl Read)> {
     let mut start = Vec::new();
     input.by_ref().take(START_BYTES).read_to_end(&mut start)?;
     Ok((start.clone(), Cursor::new(start).chain(input)))
-}
-
-/// Folded text doesn't say what its weights are. They are taken for microseconds, or else for
-/// samples: those of the captures beside it, if there are any.
-pub fn with_one_unit(inputs: Vec<Input>, are_microseconds: bool) -> Result<Vec<Capture>> {
-    let (mut periods, mut texts) = (Vec::new(), Vec::new());
-    for input in &inputs {
-        match input {
-            Input::Capture(capture) => periods.push(capture.recording.period_ns),
-            Input::Folded(text) => texts.push(text),
-        }
-    }
-    let period_ns = periods.into_iter().filter(|ns| *ns > 0).min();
-    let unit_ns = if are_microseconds { Some(1000) } else { period_ns };
-    let unit_ns = unit_ns.unwrap_or_else(|| FoldedText::finest_unit(&texts));
-    let convert = |input| match input {
-        Input::Capture(capture) => Ok(capture),
-        Input::Folded(text) => text.into_capture(unit_ns),
-    };
-    inputs.into_iter().map(convert).collect()
 }

@@ -7,8 +7,7 @@ use crate::export::{Exporter, Settings, batch, series};
 use hotwait_capture::Capture;
 use hotwait_capture::schema::{Cgroup, Chunk, Container, Location, LocationKind, Samples, Thread};
 use hotwait_report::formats::pprof;
-use hotwait_report::model::stacks::StackView;
-use hotwait_report::model::{Profile, process_name};
+use hotwait_report::model::{Profile, StackView, process_name};
 use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, any_value};
 use prost::Message;
@@ -30,9 +29,9 @@ fn expected(profile: &Profile) -> Totals {
     for (view, kind) in [(StackView::Cpu, "cpu"), (StackView::OffCpu, "off_cpu")] {
         profile.for_each_event(view, |event| {
             let stack = profile.frames(event.stack).map(|id| profile.names()[id].clone());
-            let names = profile.ending(event.ending).into_iter().chain(stack);
+            let names = profile.tail(event.tail).into_iter().chain(stack);
             let frames: Vec<_> = names.map(|name| name.of_function()).collect();
-            let own = event.waited.iter().flat_map(|it| {
+            let own = event.classified.iter().flat_map(|it| {
                 [("wait".into(), it.site.kind.name()), ("idle".into(), it.site.is_idle.to_string())]
             });
             let process = process_name(profile.thread(event.thread));

@@ -1,17 +1,17 @@
-//! What the page is given, as `profiler/crates/report/web/data.d.ts` describes it. It is no public interface.
+//! The HTML report's data, as `web/data.d.ts` describes it. It is no public interface.
 
-use super::Opening;
-use crate::formats::text;
-use crate::model::address_space::AddressSpace;
-use crate::model::events::{Ending, Event, NO_CONTAINER};
-use crate::model::lifetimes::Lifetimes;
-use crate::model::locks::Locks;
-use crate::model::partial::Partial;
-use crate::model::stacks::{By, StackView};
-use crate::model::stalls::Group;
-use crate::model::timeline::{Slicing, State};
-use crate::model::timers::Timers;
-use crate::model::{Name, NameId, NameKind, NameTable, Profile, Quantity, process_name};
+use crate::model::{
+    Event, GroupBy, NO_CONTAINER, Name, NameId, NameKind, NameTable, Partial, Profile, Quantity,
+    Slicing, StackTail, StackView, ThreadActivity, process_name,
+};
+use crate::views::address_space::AddressSpace;
+use crate::views::heading::{data_quality, recording_title};
+use crate::views::lifetimes::Lifetimes;
+use crate::views::locks::Locks;
+use crate::views::stalls::{StallGroup, Stalls};
+use crate::views::summary::Summary;
+use crate::views::timers::Timers;
+use hotwait_capture::{StackId, sum};
 use hotwait_text::{printable, thousands};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -23,15 +23,15 @@ const MAX_ROWS: usize = 250_000;
 const LIGHT_STACKS: &str = "[light stacks]";
 const NONE: i32 = -1;
 /// That of the first measured view's rows.
-const MEASURED_STATE: u8 = State::Idle as u8 + 1;
+const MEASURED_STATE: u8 = ThreadActivity::Idle as u8 + 1;
 const MAX_MEASURED: usize = 64;
 const MAX_SEGMENTS: usize = 2000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Page {
+pub struct HtmlData {
     title: String,
-    trust: Vec<String>,
+    quality: Vec<String>,
     warnings: Vec<String>,
     views: Vec<StackView>,
     /// The views of neither the clock nor the waits, in the order of their rows' states.
@@ -52,7 +52,7 @@ pub struct Page {
     names: Vec<(String, NameKind)>,
     tree: Tree,
     processes: Vec<Process>,
-    stalls: Vec<Group>,
+    stalls: Vec<StallGroup>,
     #[serde(flatten)]
     locks: Locks,
     rows: Rows,
@@ -104,8 +104,8 @@ struct Key {
     process: u32,
     state: u8,
     /// `None` for light stacks.
-    stack: Option<u32>,
-    ending: Ending,
+    stack: Option<StackId>,
+    tail: StackTail,
     stall: i32,
     lock: i32,
 }
@@ -125,14 +125,19 @@ impl Tree {
     }
 }
 
-impl Page {
-    pub fn of(profile: &Profile, opening: Opening, by: &[By]) -> Self {
-        let (capture, summary) = (&profile.capture, profile.summary());
-        let (recording, is_folded) = (&capture.recording, capture.is_all_folded());
+impl HtmlData {
+    pub fn of(
+        profile: &Profile,
+        by: &[GroupBy],
+        first_view: Option<StackView>,
+        first_table: Option<&'static str>,
+    ) -> Self {
+        let (capture, summary) = (&profile.capture, Summary::of(profile));
+        let (recording, is_folded) = (&capture.recording, profile.is_folded_only());
         let mut measured = profile.measured_views();
         measured.truncate(MAX_MEASURED);
-        let mut views = match (recording.period_ns > 0, recording.has_waits) {
-            _ if is_folded => vec![opening.view.unwrap_or(StackView::Cpu)],
+        let mut views = match (profile.period_ns() > 0, recording.has_waits) {
+            _ if is_folded => vec![first_view.unwrap_or(StackView::Cpu)],
             (false, false) if !measured.is_empty() => Vec::new(),
             (_, false) => vec![StackView::Cpu],
             (false, true) => vec![StackView::OffCpu, StackView::Wall, StackView::Wakers],
@@ -142,7 +147,7 @@ impl Page {
         };
         views.extend(&measured);
         let address_space = measured.contains(&StackView::Faults).then(|| {
-            let mut space = profile.address_space();
+            let mut space = AddressSpace::of(profile);
             space.segments.truncate(MAX_SEGMENTS);
             space.segments.iter_mut().for_each(|it| it.pages.clear());
             space
@@ -154,27 +159,27 @@ impl Page {
             quantity: profile.unit(*view).quantity,
             partial: profile.partial(*view),
         });
-        let first_view = opening.view.filter(|view| views.contains(view)).unwrap_or(views[0]);
+        let first_view = first_view.filter(|view| views.contains(view)).unwrap_or(views[0]);
         let (slicing, stalls) =
-            (Slicing::at_most(MAX_SLICES, profile.range.clone()), profile.stalls());
-        let (locks, lock_waits) = profile.locks_with_waits();
-        let mut page = Self {
-            title: text::heading(profile, &summary),
-            trust: text::trust(&summary),
+            (Slicing::at_most(MAX_SLICES, profile.range.clone()), Stalls::of(profile));
+        let (locks, lock_waits) = Locks::with_waits(profile);
+        let mut data = Self {
+            title: recording_title(profile, &summary),
+            quality: data_quality(&summary),
             warnings: capture.warnings.iter().map(|it| printable(it)).collect(),
             measured: described.collect(),
             address_space,
-            lifetimes: measured.contains(&StackView::Alloc).then(|| profile.lifetimes()),
-            timers: measured.contains(&StackView::Timers).then(|| profile.timers()),
+            lifetimes: measured.contains(&StackView::Alloc).then(|| Lifetimes::of(profile)),
+            timers: measured.contains(&StackView::Timers).then(|| Timers::of(profile)),
             views,
             first_view,
-            first_table: opening.table,
+            first_table,
             is_folded,
             shows_idle: profile.shows_idle(),
             sample_ns: if is_folded && first_view != StackView::Cpu {
                 0
             } else {
-                recording.period_ns
+                profile.period_ns()
             },
             start_ns: slicing.range.start,
             end_ns: slicing.range.end,
@@ -190,17 +195,17 @@ impl Page {
         let in_locks = (0..).zip(&lock_waits).flat_map(|(lock, waits)| {
             waits.iter().map(move |it| (std::ptr::from_ref(it.wait).addr(), lock))
         });
-        let rows = page.gather(profile, by, &slicing, &in_locks.collect());
-        let rows = page.without_the_lightest(rows);
-        page.add_rows(profile, rows);
-        page
+        let rows = data.gather(profile, by, &slicing, &in_locks.collect());
+        let rows = data.without_the_lightest(rows);
+        data.add_rows(profile, rows);
+        data
     }
 
     /// `locks` are by the address of each wait.
     fn gather(
         &mut self,
         profile: &Profile,
-        by: &[By],
+        by: &[GroupBy],
         slicing: &Slicing,
         locks: &FxHashMap<usize, i32>,
     ) -> Vec<(Key, Weights)> {
@@ -215,14 +220,13 @@ impl Page {
         let measured: Vec<StackView> =
             self.measured.iter().map(|it| it.view).filter(|_| !self.is_folded).collect();
         let mut take = |state: u8, event: Event| {
-            let who = profile.thread(event.thread);
+            let info = profile.thread(event.thread);
             let process = *of_threads.entry(event.thread).or_insert_with(|| {
-                let part = profile.capture.part_of(event.thread);
-                let comm =
-                    if part.is_folded { part.recording.target.clone() } else { process_name(who) };
-                let container = profile.container_of(who).unwrap_or(NO_CONTAINER.to_owned());
+                let file = profile.folded_file(event.thread);
+                let comm = file.map_or_else(|| process_name(info), str::to_owned);
+                let container = profile.container_of(info).unwrap_or(NO_CONTAINER.to_owned());
                 let process = Process {
-                    pid: who.pid,
+                    pid: info.pid,
                     comm,
                     container,
                     roots: profile.roots(event.thread, by),
@@ -233,20 +237,26 @@ impl Page {
                 })
             });
             let stack = Some(event.stack);
-            let mut key =
-                Key { process, state, stack, ending: event.ending, stall: NONE, lock: NONE };
-            if let Some(waited) = &event.waited {
-                let site = &waited.site;
+            let mut key = Key { process, state, stack, tail: event.tail, stall: NONE, lock: NONE };
+            if let Some(classified) = &event.classified {
+                let site = &classified.site;
                 // Sites live as long as this pass, and each is of one process's name.
                 key.stall = *of_sites.entry(std::rc::Rc::as_ptr(site)).or_insert_with(|| {
-                    let group =
-                        (process_name(who), site.kind.name(), site.place.clone(), site.is_idle);
+                    let group = (
+                        process_name(info),
+                        site.kind.name(),
+                        site.call_site.clone(),
+                        site.is_idle,
+                    );
                     stalls.get(&group).copied().unwrap_or(NONE)
                 });
                 key.lock =
-                    locks.get(&std::ptr::from_ref(waited.wait).addr()).copied().unwrap_or(NONE);
-                key.ending =
-                    if waited.wait.is_runnable { key.ending } else { Ending::with_waker(waited) };
+                    locks.get(&std::ptr::from_ref(classified.wait).addr()).copied().unwrap_or(NONE);
+                key.tail = if classified.wait.is_runnable {
+                    key.tail
+                } else {
+                    StackTail::with_waker(classified)
+                };
             }
             let weights = rows.entry(key).or_default();
             weights.extend(slicing.spread(&event.times, event.ns));
@@ -254,7 +264,7 @@ impl Page {
                 sum_by_slice(weights);
             }
         };
-        profile.for_each_event(StackView::Wall, |event| take(event.state() as u8, event));
+        profile.for_each_event(StackView::Wall, |event| take(event.activity() as u8, event));
         for (state, view) in (MEASURED_STATE..).zip(measured) {
             profile.for_each_event(view, |event| take(state, event));
         }
@@ -264,7 +274,7 @@ impl Page {
     fn without_the_lightest(&mut self, mut rows: Vec<(Key, Weights)>) -> Vec<(Key, Weights)> {
         if rows.len() > MAX_ROWS {
             // Each view has a unit of its own, so a row counts by its share.
-            let weight = |weights: &Weights| hotwait_capture::sum(weights.iter().map(|it| it.1));
+            let weight = |weights: &Weights| sum(weights.iter().map(|it| it.1));
             let (view_of, mut totals) =
                 (|key: &Key| key.state.max(MEASURED_STATE - 1), FxHashMap::<u8, f64>::default());
             rows.iter().for_each(|(key, weights)| {
@@ -279,12 +289,12 @@ impl Page {
             ));
             let mut light = FxHashMap::<Key, Weights>::default();
             for (key, weights) in rows.split_off(MAX_ROWS) {
-                let ending = if let Ending::Waker(kind, ..) = key.ending {
-                    Ending::Waker(kind, None, false)
+                let tail = if let StackTail::Waker(kind, ..) = key.tail {
+                    StackTail::Waker(kind, None, false)
                 } else {
-                    key.ending
+                    key.tail
                 };
-                light.entry(Key { stack: None, ending, ..key }).or_default().extend(weights);
+                light.entry(Key { stack: None, tail, ..key }).or_default().extend(weights);
             }
             rows.extend(light);
         }
@@ -296,7 +306,7 @@ impl Page {
         // Only the names that are used get a number.
         let (mut names, mut renumbered) =
             (NameTable::default(), vec![None; profile.names().all().len()]);
-        let mut endings = FxHashMap::default();
+        let mut tails = FxHashMap::default();
         for (key, mut weights) in rows {
             let mut path: Vec<NameId> = match key.stack {
                 Some(stack) => profile
@@ -315,9 +325,9 @@ impl Page {
                     .rev()
                     .map(|it| names.id(it.clone())),
             );
-            let (label, waker) = *endings.entry(key.ending).or_insert_with(|| {
-                let mut ending = profile.ending(key.ending).into_iter().map(|it| names.id(it));
-                (ending.next(), self.tree.add(ending))
+            let (label, waker) = *tails.entry(key.tail).or_insert_with(|| {
+                let mut tail = profile.tail(key.tail).into_iter().map(|it| names.id(it));
+                (tail.next(), self.tree.add(tail))
             });
             let rows = &mut self.rows;
             rows.process.push(key.process);

@@ -1,14 +1,26 @@
-//! One page that needs no network: the data, the styles and the script of `profiler/crates/report/web`.
+//! The HTML report: one file that needs no network, with the data, and the styles and script of `web/`.
 
 mod data;
 
-use crate::model::Profile;
-use crate::model::stacks::{By, StackView};
+use super::format::{Format, Tables};
+use crate::model::StackView;
+use crate::render::write_compact_json;
+use crate::views::Request;
 use regex::Regex;
 use std::io::{self, Write};
 
-const PAGE: &str = include_str!("../../../web/page.html");
-const STYLES: &str = include_str!("../../../web/page.css");
+pub const FORMAT: Format = Format {
+    extension: Some(".html"),
+    follows_recording: true,
+    overview: Some(|request, out| write(request, None, None, out)),
+    tables: Tables::Own(|request, table, out| {
+        write(request, table.stacks.or(request.of), table.html_table, out)
+    }),
+    ..Format::new("html", |request, view, out| write(request, Some(view), None, out))
+};
+
+const TEMPLATE: &str = include_str!("../../../web/report.html");
+const STYLES: &str = include_str!("../../../web/report.css");
 /// Each after those that it imports, as they are joined into one module.
 const MODULES: [&str; 9] = [
     include_str!("../../../web/dom.js"),
@@ -21,13 +33,6 @@ const MODULES: [&str; 9] = [
     include_str!("../../../web/measured.js"),
     include_str!("../../../web/main.js"),
 ];
-
-/// What the page opens with.
-#[derive(Clone, Copy, Default)]
-pub struct Opening {
-    pub view: Option<StackView>,
-    pub table: Option<&'static str>,
-}
 
 /// In JSON a `<` can only be in a string, where its escape keeps it from ending the script.
 struct InScript<'a>(&'a mut dyn Write);
@@ -46,18 +51,22 @@ impl Write for InScript<'_> {
     }
 }
 
-pub fn write(
-    profile: &Profile,
-    opening: Opening,
-    by: &[By],
+/// It holds every view, and opens with these.
+fn write(
+    request: &Request,
+    view: Option<StackView>,
+    table: Option<&'static str>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let imports = Regex::new(r"(?m)^import [^;]*;\n").map_err(io::Error::other)?;
     let script = MODULES.concat();
-    let page = PAGE.replacen("<style></style>", &format!("<style>\n{STYLES}</style>"), 1);
-    let start = page.split("</body>").next().unwrap_or_default();
+    let document = TEMPLATE.replacen("<style></style>", &format!("<style>\n{STYLES}</style>"), 1);
+    let start = document.split("</body>").next().unwrap_or_default();
     write!(out, r#"{start}<script id="data" type="application/json">"#)?;
-    super::json::write_compact(&data::Page::of(profile, opening, by), &mut InScript(out))?;
+    write_compact_json(
+        &data::HtmlData::of(request.profile, request.by, view, table),
+        &mut InScript(out),
+    )?;
     let script = imports.replace_all(&script, "");
     writeln!(out, "</script>\n<script type=\"module\">\n{script}</script>\n</body>\n</html>")
 }

@@ -2,17 +2,26 @@
 
 pub mod schema;
 
-use crate::model::events::Path;
-use crate::model::stacks::{By, StackView};
-use crate::model::{Name, Profile, Quantity, process_name, thread_name};
+use super::format::Format;
+use super::stacks::{check_events, profile_title};
+use crate::model::{Name, Profile, Quantity, StackView, process_name, thread_name};
+use crate::views::Request;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hotwait_capture::schema::LocationKind;
-use hotwait_text::{hex, printable};
+use hotwait_capture::{LocationId, ThreadId};
+use hotwait_text::{decode, hex, printable};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use schema::{Function, Label, Line, Location, Mapping, OneSample, Sample, ValueType};
 use std::io::{self, Write};
+
+pub const FORMAT: Format = Format {
+    extension: Some(".pb.gz"),
+    is_binary: true,
+    follows_recording: true,
+    ..Format::new("pprof", write_stacks)
+};
 
 pub struct Builder<'a> {
     profile: &'a Profile,
@@ -21,23 +30,16 @@ pub struct Builder<'a> {
     functions: FxHashMap<(i64, i64), u64>,
     /// By file and build id.
     mappings: FxHashMap<(i64, i64), u64>,
-    /// By the capture's locations; 0 until one is needed.
+    /// By the profile's locations; 0 until one is needed.
     locations: Vec<u64>,
     /// The locations of frames that are only a name.
     names: FxHashMap<Name, u64>,
 }
 
-pub fn write(
-    profile: &Profile,
-    view: StackView,
-    by: &[By],
-    title: &str,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let (built, strings, functions, mappings, names) = Default::default();
-    let locations = vec![0; profile.capture.locations.len()];
-    let mut builder = Builder { profile, built, strings, functions, mappings, locations, names };
-    builder.string("");
+fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::Result<()> {
+    check_events(request, view);
+    let (profile, by, title) = (request.profile, request.by, profile_title(request.profile));
+    let mut builder = Builder::new(profile);
     let paths = profile.weigh_paths(view, |event| event.ns);
     let mut unit = profile.unit(view);
     let divisor = unit.divisor_for(paths.iter().map(|(_, ns)| *ns));
@@ -61,22 +63,20 @@ pub fn write(
     let time = unit.is_time().then(|| builder.value_type(&name, "nanoseconds"));
 
     let mut out = io::BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::fast()));
-    let (mut of_threads, mut of_endings) = (FxHashMap::default(), FxHashMap::default());
-    let mut carry = unit.carrier();
-    for (path @ (thread, stack, ending), ns) in paths {
+    let (mut of_threads, mut of_tails) = (FxHashMap::default(), FxHashMap::default());
+    let mut carry = unit.rounder();
+    for ((thread, stack, tail), ns) in paths {
         let (roots, labels) = of_threads.entry(thread).or_insert_with(|| {
             // The process's name is a label.
             let mut roots = profile.roots(thread, by);
             roots.pop();
-            (builder.leaf_first(roots), builder.labels(path))
+            (builder.leaf_first(roots), builder.labels(thread))
         });
         let mut labels = labels.clone();
-        labels.extend(ending.wait_kind().map(|kind| builder.label("wait", &kind.name())));
-        let mut locations = of_endings
-            .entry(ending)
-            .or_insert_with(|| builder.leaf_first(profile.ending(ending)))
-            .clone();
-        locations.extend(profile.capture.stack(stack).map(|location| builder.location(location)));
+        labels.extend(tail.wait_kind().map(|kind| builder.label("wait", &kind.name())));
+        let mut locations =
+            of_tails.entry(tail).or_insert_with(|| builder.leaf_first(profile.tail(tail))).clone();
+        locations.extend(profile.stack(stack).map(|location| builder.location(location)));
         locations.extend(&*roots);
         let values = [count.map(|_| unit.rounded(carry(ns))), time.map(|_| ns)]
             .into_iter()
@@ -87,7 +87,7 @@ pub fn write(
     }
 
     let recording = &profile.capture.recording;
-    let comments = [title].into_iter().chain(profile.capture.warnings.iter().map(String::as_str));
+    let comments = [&*title].into_iter().chain(profile.capture.warnings.iter().map(String::as_str));
     let comments = comments.map(|text| builder.string(text)).collect();
     // pprof takes the first for the program.
     let schema::Profile { mappings, strings, .. } = &mut builder.built;
@@ -99,7 +99,7 @@ pub fn write(
         duration_ns: signed(profile.range.end - profile.range.start),
         period_type: time.or(count),
         period: if view == StackView::Cpu && unit.is_time() {
-            signed(recording.period_ns)
+            signed(profile.period_ns())
         } else {
             1
         },
@@ -117,7 +117,7 @@ pub fn signed(value: u64) -> i64 {
 impl<'a> Builder<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let (built, strings, functions, mappings, names) = Default::default();
-        let locations = vec![0; profile.capture.locations.len()];
+        let locations = vec![0; profile.location_count()];
         let mut builder = Self { profile, built, strings, functions, mappings, locations, names };
         builder.string("");
         builder
@@ -144,24 +144,23 @@ impl<'a> Builder<'a> {
         Label { key: self.string(key), text: self.string(text) }
     }
 
-    fn labels(&mut self, (thread, ..): Path) -> Vec<Label> {
-        if self.profile.capture.part_of(thread).is_folded {
+    fn labels(&mut self, thread: ThreadId) -> Vec<Label> {
+        if self.profile.folded_file(thread).is_some() {
             return Vec::new();
         }
-        let who = self.profile.thread(thread);
+        let info = self.profile.thread(thread);
         let labels = [
-            ("pid", Some(who.pid.to_string())),
-            ("tid", Some(who.tid.to_string())),
-            ("comm", Some(process_name(who))),
-            ("thread", Some(thread_name(who))),
-            ("container", self.profile.container_of(who)),
+            ("pid", Some(info.pid.to_string())),
+            ("tid", Some(info.tid.to_string())),
+            ("comm", Some(process_name(info))),
+            ("thread", Some(thread_name(info))),
+            ("container", self.profile.container_of(info)),
         ];
         labels.into_iter().filter_map(|(key, text)| Some(self.label(key, &text?))).collect()
     }
 
     fn line(&mut self, name: &Name, file: &[u8], line: u32) -> Line {
-        let (name, file) =
-            (self.string(&name.of_function()), self.string(&String::from_utf8_lossy(file)));
+        let (name, file) = (self.string(&name.of_function()), self.string(&decode(file)));
         let function = *self.functions.entry((name, file)).or_insert_with(|| {
             let id = self.built.functions.len() as u64 + 1;
             self.built.functions.push(Function { id, name, file });
@@ -187,36 +186,32 @@ impl<'a> Builder<'a> {
         root_first.into_iter().rev().map(location).collect()
     }
 
-    pub fn location(&mut self, number: u32) -> u64 {
-        if self.locations[number as usize] == 0 {
+    pub fn location(&mut self, number: LocationId) -> u64 {
+        if self.locations[number.index()] == 0 {
             let profile = self.profile;
-            let frames =
-                profile.capture.symbols.get(&number).map_or(&[][..], |symbol| &symbol.frames);
+            let frames = profile.capture.symbol(number).map_or(&[][..], |symbol| &symbol.frames);
             let line = |(depth, id): (usize, &_)| {
                 let (file, line) = frames.get(depth).map_or((&[][..], 0), |it| (&it.file, it.line));
                 self.line(&profile.names()[*id], file, line)
             };
             let lines: Vec<Line> =
                 profile.names_at(number).iter().enumerate().rev().map(line).collect();
-            let (mapping, address) = self.place(number, lines.iter().any(|it| it.line != 0));
-            self.locations[number as usize] = self.add_location(mapping, address, lines);
+            let (mapping, address) =
+                self.mapping_and_address(number, lines.iter().any(|it| it.line != 0));
+            self.locations[number.index()] = self.add_location(mapping, address, lines);
         }
-        self.locations[number as usize]
+        self.locations[number.index()]
     }
 
     /// A location's mapping and address. Addresses are the file's own, which a mapping of the whole
     /// address space says.
-    fn place(&mut self, number: u32, has_lines: bool) -> (u64, u64) {
+    fn mapping_and_address(&mut self, number: LocationId, has_lines: bool) -> (u64, u64) {
         let capture = &self.profile.capture;
-        let location = &capture.locations[number as usize];
+        let Some(location) = self.profile.location(number) else { return (0, 0) };
         let (file, build_id, address) = match location.kind() {
             LocationKind::Native => {
                 let module = &capture.modules[location.module as usize];
-                (
-                    String::from_utf8_lossy(&module.path).into_owned(),
-                    hex(&module.build_id),
-                    location.address,
-                )
+                (decode(&module.path).into_owned(), hex(&module.build_id), location.address)
             }
             LocationKind::Kernel if location.kernel_module.is_empty() => {
                 ("[kernel]".to_owned(), String::new(), 0)

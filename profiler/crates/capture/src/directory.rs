@@ -1,0 +1,199 @@
+//! A directory of captures, such as an agent's, of which only those in a time range are read.
+
+use crate::schema::Recording;
+use crate::time::{DAY_NS, TimeRange, TimeSpec};
+use crate::{Capture, framing};
+use anyhow::{Context, Result, ensure};
+use hotwait_text::failure::wrong_call;
+use hotwait_text::{date, duration, quoted, warn};
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+/// A shorter gap is that between two files of one agent.
+const GAP_WORTH_A_WARNING_NS: u64 = 5_000_000_000;
+
+struct CaptureFile {
+    path: PathBuf,
+    recording: Recording,
+}
+
+/// Gives the captures in order, and the time range in a form that holds for just those.
+pub fn open(directory: &Path, time_range: TimeRange) -> Result<(Vec<Capture>, TimeRange)> {
+    let (name, mut warnings) = (quoted(directory), Vec::new());
+    let entries = fs::read_dir(directory).with_context(|| {
+        format!("can't open {name}; an agent's directory is private to its user, so try sudo")
+    })?;
+    let paths = entries
+        .flatten()
+        .map(|it| it.path())
+        .filter(|it| it.extension().is_some_and(|it| it == "hotwait") && it.is_file());
+    let mut skip = |path: &Path, error: anyhow::Error| {
+        warnings.push(format!(
+            "{} is left out: {}",
+            quoted(path),
+            format!("{error:#}").lines().next().unwrap_or_default()
+        ));
+    };
+    let mut all: Vec<CaptureFile> = paths
+        .filter_map(|path| {
+            Some(CaptureFile {
+                recording: describe(&path).map_err(|it| skip(&path, it)).ok()?,
+                path,
+            })
+        })
+        .collect();
+    all.sort_by_key(|it| it.recording.start_unix_ns);
+    let mut damage = Vec::new();
+    let mut read = |file: &CaptureFile| {
+        File::open(&file.path)
+            .map_err(Into::into)
+            .and_then(|it| Capture::read(BufReader::new(it)))
+            .map_err(|it| skip(&file.path, it))
+            .ok()
+            .map(|capture| set_damage_aside(capture, &file.path, &mut damage))
+    };
+    let mut newest = None;
+    while newest.is_none()
+        && let Some(last) = all.pop()
+    {
+        newest = read(&last);
+    }
+    let Some(mut newest) = newest else {
+        let cause =
+            warnings.first().map_or(String::new(), |first| format!(" that can be read ({first})"));
+        anyhow::bail!(
+            "{name} is a directory that has no captures{cause}\n  Name an agent's --dir, or the file that `hotwait record` wrote."
+        );
+    };
+    // An agent is most likely writing it.
+    let is_growing = newest.is_cut() && newest.recording.is_summed;
+    newest.warnings.pop_if(|_| is_growing);
+
+    let first_ns = all.first().map_or(&newest.recording, |it| &it.recording).start_unix_ns;
+    let [from, to] = resolved(time_range, first_ns, &newest);
+    let (from_ns, to_ns) = (from.unwrap_or(0), to.unwrap_or(u64::MAX));
+    let next_starts = all
+        .iter()
+        .skip(1)
+        .map(|it| &it.recording)
+        .chain([&newest.recording])
+        .map(|it| it.start_unix_ns);
+    let may_reach = |(it, next_ns): &(&CaptureFile, u64)| {
+        it.recording.start_unix_ns < to_ns && (*next_ns > from_ns || !it.recording.is_summed)
+    };
+    let mut captures: Vec<Capture> =
+        all.iter().zip(next_starts).filter(may_reach).filter_map(|(it, _)| read(it)).collect();
+    let offset_ns = newest.recording.start_local_ns().wrapping_sub(newest.recording.start_unix_ns);
+    let (local, last_ns) = (|unix_ns: u64| date(unix_ns.wrapping_add(offset_ns)), end_of(&newest));
+    for cut in captures.iter_mut().filter(|it| it.is_cut()) {
+        cut.warnings.pop();
+        cut.warnings.push(format!(
+            "a capture is cut short at {}, as when its recorder is killed",
+            local(end_of(cut))
+        ));
+    }
+    captures.push(newest);
+    captures.retain(|it| it.recording.start_unix_ns < to_ns && end_of(it) >= from_ns);
+    // What a damaged file has lost lies between its end and the next file's start.
+    damage.retain(|(lost_from_ns, _)| *lost_from_ns < to_ns);
+    if captures.is_empty() || from_ns >= to_ns {
+        damage.iter().for_each(|(_, warning)| warn(warning));
+        return Err(wrong_call(format!(
+            "--from and --to leave nothing of {name}\n  It reaches from {} to {}: give a time range inside that. \
+             A time such as -10m counts back from its end.",
+            local(first_ns),
+            local(last_ns)
+        )));
+    }
+    let ends = from.into_iter().chain(captures.iter().map(end_of));
+    let starts = captures
+        .iter()
+        .skip(usize::from(from.is_none()))
+        .map(|it| it.recording.start_unix_ns)
+        .chain(to.map(|it| it.min(last_ns)));
+    for (end_ns, start_ns) in ends
+        .zip(starts)
+        .filter(|(end_ns, start_ns)| start_ns.saturating_sub(*end_ns) > GAP_WORTH_A_WARNING_NS)
+    {
+        warnings.push(format!(
+            "nothing {} for {}, from {}",
+            if damage.iter().any(|(ns, _)| *ns == end_ns) { "can be read" } else { "was recorded" },
+            duration(start_ns - end_ns),
+            local(end_ns)
+        ));
+    }
+    warnings.extend(damage.into_iter().map(|(_, warning)| warning));
+    captures[0].warnings.append(&mut warnings);
+    Ok((captures, [from, to].map(|it| it.map(|ns| TimeSpec::Unix { ns }))))
+}
+
+/// Its warning must name the file, and be given even if the time range holds only what was lost.
+fn set_damage_aside(mut capture: Capture, path: &Path, all: &mut Vec<(u64, String)>) -> Capture {
+    if let Some(damage) = &capture.damage {
+        capture.warnings.retain(|warning| warning != damage);
+        all.push((end_of(&capture), format!("{}: {damage}", quoted(path))));
+    }
+    capture
+}
+
+fn describe(path: &Path) -> Result<Recording> {
+    let first = framing::Reader::new(BufReader::new(File::open(path)?))?.first_chunk()?;
+    let recording = first.recording.context("it doesn't say what was recorded")?;
+    ensure!(recording.start_unix_ns < 1 << 63, "its start is impossible");
+    Ok(recording)
+}
+
+fn end_of(capture: &Capture) -> u64 {
+    capture.recording.start_unix_ns.saturating_add(capture.end_ns)
+}
+
+/// A time of day is its last occurrence; but as the end of a time range, the first after its start.
+fn resolved([from, to]: TimeRange, first_ns: u64, newest: &Capture) -> [Option<u64>; 2] {
+    let (last_ns, offset_ns) = (
+        end_of(newest),
+        newest.recording.start_local_ns().wrapping_sub(newest.recording.start_unix_ns),
+    );
+    let since = |time_of_day_ns: u64, unix_ns: u64| {
+        (unix_ns.wrapping_add(offset_ns) % DAY_NS + DAY_NS - time_of_day_ns) % DAY_NS
+    };
+    let resolve = |time, after_ns: Option<u64>| match (time, after_ns) {
+        (TimeSpec::SinceStart { ns }, _) => first_ns.saturating_add(ns),
+        (TimeSpec::BeforeEnd { ns }, _) => last_ns.saturating_sub(ns),
+        (TimeSpec::Unix { ns }, _) => ns,
+        (TimeSpec::Date { local_ns }, _) => local_ns.wrapping_sub(offset_ns),
+        (TimeSpec::TimeOfDay { ns }, None) => last_ns.saturating_sub(since(ns, last_ns)),
+        (TimeSpec::TimeOfDay { ns }, Some(after_ns)) => {
+            after_ns.saturating_add((DAY_NS - since(ns, after_ns)) % DAY_NS)
+        }
+    };
+    let from = from.map(|it| resolve(it, None));
+    [from, to.map(|it| resolve(it, from))]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR_NS: u64 = DAY_NS / 24;
+
+    #[test]
+    fn a_time_of_day_is_its_last_occurrence_on_the_hosts_own_clock() {
+        // It ends at 04:00 on its tenth day, two hours ahead of UTC.
+        let mut newest = Capture::new(Recording {
+            start_unix_ns: 10 * DAY_NS,
+            utc_offset_seconds: 7200,
+            ..Recording::default()
+        });
+        newest.end_ns = 2 * HOUR_NS;
+        let hours = |from, to| {
+            resolved(
+                [from, to].map(|it| Some(TimeSpec::TimeOfDay { ns: it * HOUR_NS })),
+                0,
+                &newest,
+            )
+            .map(|it| it.unwrap() / HOUR_NS)
+        };
+        assert_eq!([hours(3, 5), hours(23, 1), hours(5, 6)], [[241, 243], [237, 239], [219, 220]]);
+    }
+}

@@ -1,0 +1,67 @@
+//! A comparison as JSON.
+
+use super::comparison::{Comparison, Pair};
+use crate::model::{StackView, Weight};
+use crate::render::write_json;
+use serde::Serialize;
+use std::io::{self, Write};
+
+#[derive(Serialize)]
+struct Diff<'a> {
+    view: StackView,
+    unit: &'static str,
+    is_normalized: bool,
+    /// What the weights before were multiplied by.
+    scale: f64,
+    total: Change,
+    functions: Vec<FunctionChange<'a>>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct FunctionChange<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    total: Change,
+    #[serde(rename = "self")]
+    own: Change,
+}
+
+#[derive(Serialize)]
+struct Change {
+    before: Weight,
+    after: Weight,
+    before_us: Option<u64>,
+    after_us: Option<u64>,
+    noise: Weight,
+    is_noise: bool,
+}
+
+impl Comparison {
+    pub fn write_json<'a>(&'a self, warnings: &'a [String], out: &mut dyn Write) -> io::Result<()> {
+        let unit = self.unit;
+        let change = |pair: Pair| Change {
+            before: unit.weight(pair.ns[0]),
+            after: unit.weight(pair.ns[1]),
+            before_us: unit.micros(pair.ns[0]),
+            after_us: unit.micros(pair.ns[1]),
+            noise: Weight::Whole(unit.rounded(pair.noise_ns())),
+            is_noise: pair.is_noise(),
+        };
+        let function = |(name, [own, total]): &'a (String, [Pair; 2])| FunctionChange {
+            name,
+            total: change(*total),
+            own: change(*own),
+        };
+        let diff = Diff {
+            view: self.view,
+            unit: unit.name(),
+            is_normalized: self.is_normalized,
+            scale: self.scale,
+            total: change(self.total),
+            functions: self.functions.iter().map(function).collect(),
+            warnings,
+        };
+        write_json(&diff, out)
+    }
+}

@@ -1,0 +1,213 @@
+//! The `locks` view: each contended lock, who waited for it, and who released it.
+
+use super::request::Request;
+use super::view::{TableData, TableView};
+use super::wait_stats::{FIGURE_COLUMNS, WaitStats, figure_cells, grouped, heaviest};
+use crate::model::{ClassifiedWait, NameKind, Profile, WaitKind, micros, process_name};
+use crate::render::{Screen, Table, duration_us};
+use hotwait_text::printable;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+/// The stacks that are listed for each lock, on each side.
+const MAX_STACKS: usize = 20;
+const NOT_SHOWN: &str = "Locks that suspend a task without blocking its thread, such as Go's and \
+    tokio's, are not shown. Nor are spinlocks.";
+const MAX_ROWS: usize = 20;
+const LOCKS_IN_DETAIL: usize = 5;
+const STACKS_IN_DETAIL: usize = 3;
+const FRAMES_IN_DETAIL: usize = 8;
+
+pub const VIEW: TableView = TableView {
+    html_table: Some("locks"),
+    ..TableView::new("locks", "Contended locks, their waiters, and who released them", build)
+};
+
+fn build(request: &Request) -> Box<dyn TableData> {
+    request.warn_if_no_waits();
+    request.explain_if_no_threads();
+    Box::new(Locks::of(request.profile))
+}
+
+#[derive(Serialize)]
+pub struct Locks {
+    pub locks: Vec<Lock>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Lock {
+    pub name: String,
+    pub kind: String,
+    pub comm: String,
+    #[serde(flatten)]
+    pub figures: WaitStats,
+    pub waiters: Vec<StackShare>,
+    pub releasers: Vec<StackShare>,
+}
+
+/// A stack, root first, and its part of some waiting time.
+#[derive(Serialize)]
+pub struct StackShare {
+    pub place: String,
+    pub stack: Vec<String>,
+    pub wait_us: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum LockId {
+    /// A futex: its process and address.
+    Futex(u32, u64),
+    /// A kernel lock, known only by where it is taken.
+    CallSite(String),
+}
+
+impl Locks {
+    pub fn of(profile: &Profile) -> Self {
+        Self::with_waits(profile).0
+    }
+
+    /// With each lock's waits.
+    pub fn with_waits(profile: &Profile) -> (Self, Vec<Vec<ClassifiedWait<'_>>>) {
+        let (contended, others): (Vec<_>, Vec<_>) = profile.waits().partition(|it| {
+            matches!(
+                it.site.kind,
+                WaitKind::Mutex | WaitKind::Rwlock | WaitKind::Gil | WaitKind::KernelLock
+            )
+        });
+        let instances = grouped(contended, |it| (lock_id(profile, it), it.site.kind));
+        // Locks with one name, such as those of a table's rows, are one to the reader.
+        let mut named = FxHashMap::<_, Vec<ClassifiedWait>>::default();
+        for ((_, kind), waits) in instances {
+            let process = process_name(profile.thread(waits[0].wait.thread_id()));
+            named.entry((lock_name(profile, &waits), kind, process)).or_default().extend(waits);
+        }
+        let lock = |((name, kind, comm), waits): ((_, WaitKind, _), Vec<_>)| {
+            let (waiters, releasers) = (waiters(profile, &waits), releasers(profile, &waits));
+            (
+                Lock {
+                    name,
+                    kind: kind.name(),
+                    comm,
+                    figures: WaitStats::of(&waits),
+                    waiters,
+                    releasers,
+                },
+                waits,
+            )
+        };
+        let mut locks: Vec<_> = named.into_iter().map(lock).collect();
+        locks.sort_by_cached_key(|(lock, _)| (Reverse(lock.figures.wait_us), lock.name.clone()));
+        let (locks, waits) = locks.into_iter().unzip();
+        let mut notes = vec![NOT_SHOWN.to_owned()];
+        if others.iter().any(|it| {
+            matches!(it.site.kind, WaitKind::Futex | WaitKind::Semaphore) && !it.site.is_idle
+        }) {
+            notes.push("A program's own locks may be among the futex and semaphore waits of --view stalls.".to_owned());
+        }
+        (Locks { locks, notes }, waits)
+    }
+}
+
+fn lock_id(profile: &Profile, ClassifiedWait { wait, site, .. }: &ClassifiedWait) -> LockId {
+    match (site.kind, wait.futex) {
+        (WaitKind::Mutex, Some(futex)) => {
+            LockId::Futex(profile.thread(wait.thread_id()).pid, futex.address)
+        }
+        // Its readers and its writers wait on neighbouring words.
+        (WaitKind::Rwlock, Some(futex)) => {
+            LockId::Futex(profile.thread(wait.thread_id()).pid, futex.address & !7)
+        }
+        (WaitKind::Gil, _) => LockId::Futex(profile.thread(wait.thread_id()).pid, 0),
+        _ => LockId::CallSite(site.call_site.clone()),
+    }
+}
+
+fn lock_name(profile: &Profile, waits: &[ClassifiedWait]) -> String {
+    if waits[0].site.kind == WaitKind::Gil {
+        return "GIL".to_owned();
+    }
+    let futex = waits[0].wait.futex.filter(|_| waits[0].site.kind != WaitKind::KernelLock);
+    let variable = futex.and_then(|futex| profile.names_at(futex.variable_id()?).first());
+    match variable.map(|id| &profile.names()[*id]) {
+        Some(name) if name.kind == NameKind::Function => name.text.clone(),
+        _ => {
+            heaviest(waits, |it| it.wait.stack_id(), |it| it.site.call_site.clone())
+                .swap_remove(0)
+                .0
+        }
+    }
+}
+
+fn waiters(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
+    shares(heaviest(
+        waits,
+        |it| it.wait.stack_id(),
+        |ClassifiedWait { wait, site, .. }| {
+            let process = process_name(profile.thread(wait.thread_id()));
+            (site.call_site.clone(), [vec![process], profile.frame_names(wait.stack_id())].concat())
+        },
+    ))
+}
+
+fn releasers(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
+    shares(heaviest(
+        waits,
+        |it| (it.wait.waker, it.wait.is_open),
+        |ClassifiedWait { wait, .. }| {
+            let frames = profile.frame_names(wait.waker_stack());
+            (profile.waker_call_site(wait), [vec![profile.waker_name(wait)], frames].concat())
+        },
+    ))
+}
+
+fn shares(totals: Vec<((String, Vec<String>), u64)>) -> Vec<StackShare> {
+    let share = |((place, stack), ns)| StackShare { place, stack, wait_us: micros(ns) };
+    totals.into_iter().take(MAX_STACKS).map(share).collect()
+}
+
+pub fn lock_table(view: &Locks, most: usize) -> Table {
+    let mut table = Table::new(&[&[">WAITED"], &FIGURE_COLUMNS[..], &["PROCESS", "LOCK"]].concat());
+    table.add_some(
+        view.locks.iter().map(|it| figure_cells(&it.figures, &[&it.kind, &it.comm, &it.name])),
+        most,
+    );
+    table
+}
+
+impl TableData for Locks {
+    fn write_text(&self, _: Screen, out: &mut dyn Write) -> io::Result<()> {
+        lock_table(self, MAX_ROWS).write("Contended locks", out)?;
+        if self.locks.is_empty() {
+            writeln!(
+                out,
+                "\nNo thread that is shown waited for a mutex, a rwlock, a GIL or a kernel lock."
+            )?;
+        }
+        for lock in self.locks.iter().take(LOCKS_IN_DETAIL) {
+            writeln!(out, "\n{}", printable(&lock.name))?;
+            for (side, shares) in [("waited in  ", &lock.waiters), ("released by", &lock.releasers)]
+            {
+                for share in shares.iter().take(STACKS_IN_DETAIL) {
+                    writeln!(
+                        out,
+                        "  {:>8}  {side}  {}",
+                        duration_us(share.wait_us),
+                        printable(&callers(share))
+                    )?;
+                }
+            }
+        }
+        writeln!(out, "\n{}", self.notes.join("\n"))
+    }
+}
+
+/// The call site, and what led to it.
+fn callers(share: &StackShare) -> String {
+    let is_call_site = |frame: &&String| share.place.starts_with(frame.trim_end_matches("_[i]"));
+    let frames = share.stack.iter().skip(1).rev().skip_while(|frame| !is_call_site(frame));
+    let frames: Vec<&str> = frames.take(FRAMES_IN_DETAIL).map(String::as_str).collect();
+    if frames.is_empty() { share.place.clone() } else { frames.join(" ← ") }
+}

@@ -1,0 +1,25 @@
+//! The `stalls` view: waits by call site, the longest ones with the chain behind each, and long runs.
+
+mod figures;
+mod text;
+
+pub use figures::{StallGroup, Stalls};
+pub use text::stall_table;
+
+use super::request::Request;
+use super::view::{TableData, TableView};
+
+pub const VIEW: TableView = TableView {
+    html_table: Some("stalls"),
+    ..TableView::new(
+        "stalls",
+        "Waits by call site, the longest ones, and the chain of wakers behind each",
+        build,
+    )
+};
+
+fn build(request: &Request) -> Box<dyn TableData> {
+    request.warn_if_no_waits();
+    request.explain_if_no_threads();
+    Box::new(Stalls::of(request.profile))
+}
