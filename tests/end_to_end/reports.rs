@@ -91,7 +91,7 @@ fn odd_names_stay_text_in_every_format() {
     let lab = Lab::default();
     let recorded = lab.record("-- busy odd_names 400");
     let cpu = recorded.folded("cpu");
-    let names = ["äääääää\u{fffd}", "a,b  [1m<&\"", "# worker 7", "[unnamed]"];
+    let names = [r"äääääää\xc3", "a,b  [1m<&\"", "# worker 7", "[unnamed]"];
     let drawn = texts_in(&recorded.report("--format svg").stdout);
     for name in names {
         cpu.assert_share(15, &format!("^ {} _start", name.replace(' ', "~")));
