@@ -50,14 +50,17 @@ fn what_a_receiver_missed_arrives_once_it_is_back() {
     let flags = format!(
         "{NO_CPU_BUDGET} --otlp {url} --pyroscope {url} --headers headers --label region=north-1"
     );
-    std::fs::write(lab.path("script"), "busy plain 700; sleep 100").unwrap();
+    std::fs::write(lab.path("script"), "busy plain 700; idle rounds 1; sleep 100").unwrap();
     let mut agent = start(&lab, &format!("{flags} -- sh script"));
     let both =
         |name: &str| ["otlp", "pyroscope"].map(|it| format!("export_{name}{{protocol=\"{it}\"}}"));
-    agent.until(|it| both("queued").iter().all(|name| it.get(name) >= 4.0));
+    // However long the work takes, the intervals that hold it must be among those that were missed.
+    agent.running.await_line("long_us");
+    let missed = (agent.metrics().get(&both("queued")[0]) + 2.0).max(4.0);
+    agent.until(|it| both("queued").iter().all(|name| it.get(name) >= missed));
     assert_eq!(both("failing").map(|name| agent.metrics().get(&name)), [1.0; 2]);
     receiver.is_up.store(true, Ordering::SeqCst);
-    let metrics = agent.until(|it| both("sent_total").iter().all(|name| it.get(name) >= 4.0));
+    let metrics = agent.until(|it| both("sent_total").iter().all(|name| it.get(name) >= missed));
     assert_eq!(metrics.get("lost_samples_total"), 0.0);
     let run = agent.running.interrupt();
     run.assert(143, &["503"]);
