@@ -3,7 +3,7 @@
 use super::destination::Destination;
 use anyhow::{Result, ensure};
 use hotwait_record::bpf::counters::{Counter, Event, Family, has_pmu};
-use hotwait_report::formats::text::Table;
+use hotwait_report::render::Table;
 use hotwait_sys::procfs::sysctl;
 use hotwait_text::thousands;
 

@@ -23,11 +23,6 @@ pub fn signal_in_mask(process: impl Display, mask: &str, signal: Signal) -> bool
     mask.unwrap_or(0) >> (signal.as_raw() - 1) & 1 != 0
 }
 
-// TEMPORARY
-pub fn has_signal(process: impl Display, mask: &str, signal: nix::sys::signal::Signal) -> bool {
-    Signal::from_named_raw(signal as i32).is_some_and(|it| signal_in_mask(process, mask, it))
-}
-
 /// A number in `/proc/sys/kernel`.
 pub fn sysctl(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
