@@ -2,7 +2,7 @@
 
 use super::report;
 use hotwait_capture::sum;
-use hotwait_record::{Arrived, Extras, Options, Summary, Target};
+use hotwait_record::{EventConfig, EventCounts, Options, Summary, Target};
 use hotwait_report::model::why_few_samples;
 use hotwait_text::{counted, duration, percent, quoted, say, size, thousands, warn};
 use std::path::Path;
@@ -11,24 +11,23 @@ use std::path::Path;
 const FEW_SAMPLES: u64 = 10;
 
 pub fn opening(options: &Options) -> String {
-    let what = match (options.frequency, options.threshold) {
-        (Some(hz), Some(_)) => format!("at {hz} Hz, with waits"),
-        (Some(hz), None) => format!("at {hz} Hz"),
-        (None, Some(_)) => "with waits only".to_owned(),
-        (None, None) => "without the clock".to_owned(),
-    };
-    let Extras { counters, faults, allocation_period, timed } = &options.extras;
+    let rate =
+        options.frequency.map_or("without CPU samples".to_owned(), |hz| format!("at {hz} Hz"));
+    let EventConfig { counters, faults, allocation_period, timed } = &options.extras;
     let flags = [
         (*faults, "page faults"),
         (allocation_period.is_some(), "allocations"),
-        (!timed.is_empty(), "calls"),
+        (!timed.is_empty(), "timed calls"),
     ];
-    let more: Vec<&str> = counters
-        .iter()
-        .map(|it| &*it.name)
+    let more: Vec<&str> = (options.threshold.map(|_| "waits").into_iter())
+        .chain(counters.iter().map(|it| &*it.name))
         .chain(flags.iter().filter(|it| it.0).map(|it| it.1))
         .collect();
-    let what = if more.is_empty() { what } else { format!("{what}, and {}", more.join(", ")) };
+    let what = match &more[..] {
+        [] => rate,
+        [only] => format!("{rate}, with {only}"),
+        [others @ .., last] => format!("{rate}, with {} and {last}", others.join(", ")),
+    };
     let until = match (options.duration, &options.target) {
         (Some(length), _) => format!(", for {}", humantime::format_duration(length)),
         (None, Target::Command { .. }) => String::new(),
@@ -49,7 +48,8 @@ pub fn print(summary: &Summary, capture: &Path) {
     let lost = sum(health.lost_samples.iter().map(|loss| loss.amount));
     if samples + lost > 0 {
         say(format_args!(
-            "  Clock: {}, {} complete, {} lost. Unwound: {} in the kernel ({}), {} from copies.",
+            "  CPU: {}, {} of stacks reach their root, {} lost. Unwound: {} in the kernel ({}), {} from \
+             stack copies.",
             counted(samples, "sample"),
             percent(samples - summary.incomplete_samples, samples),
             thousands(lost),
@@ -61,23 +61,23 @@ pub fn print(summary: &Summary, capture: &Path) {
     let is_explained = samples == 0 || summary.running_ns < 2 * FEW_SAMPLES * recording.period_ns;
     if recording.period_ns > 0 && samples + lost < FEW_SAMPLES && is_explained {
         let why = why_few_samples(summary.running_ns, recording.period_ns, recording.has_waits);
-        say(format_args!("  {} clock samples: {why}.", if samples == 0 { "No" } else { "Few" }));
+        say(format_args!("  {} CPU samples: {why}.", if samples == 0 { "No" } else { "Few" }));
     }
     let lost_ns = sum(health.lost_wait_ns.iter().map(|loss| loss.amount));
     if summary.wait_ns + lost_ns > 0 {
         let complete = percent(summary.wait_ns - summary.incomplete_wait_ns, summary.wait_ns);
         say(format_args!(
-            "  Waits: {} off the CPU, {complete} complete, {} lost.",
+            "  Waits: {} off the CPU, {complete} of stacks reach their root, {} lost.",
             duration(summary.wait_ns),
             duration(lost_ns)
         ));
     }
-    for (view, Arrived { events, incomplete, lost }) in
+    for (view, EventCounts { events, incomplete, lost }) in
         summary.events.iter().filter(|(_, it)| it.events > 0)
     {
         let (events, complete) = (counted(*events, "stack"), percent(events - incomplete, *events));
         say(format_args!(
-            "  --view {view}: {events}, {complete} complete, {} lost.",
+            "  --view {view}: {events}, {complete} reach their root, {} lost.",
             thousands(*lost)
         ));
     }

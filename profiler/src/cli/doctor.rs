@@ -3,13 +3,13 @@
 use super::examine::Mapped;
 use super::target::check_process;
 use super::values::HIGH_HZ;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hotwait_record::Writer;
 use hotwait_record::bpf::probes::Unwinding;
 use hotwait_record::bpf::requirements;
 use hotwait_record::{Options, Permissions, Summary, Target, Threshold};
 use hotwait_symbolize::KernelSymbols;
-use hotwait_sys::clock::own_cpu_ns;
+use hotwait_sys::clock::{own_cpu_ns, process_cpu_ns};
 use hotwait_sys::files::NewFile;
 use hotwait_sys::launch;
 use hotwait_sys::signals::{Role, Signals, Terminal};
@@ -20,7 +20,7 @@ use std::path::Path;
 use std::time::Duration;
 
 const WORK_NS: u64 = 200_000_000;
-const NAP: Duration = Duration::from_millis(50);
+const SLEEP: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -32,15 +32,15 @@ pub struct Arguments {
     pid: Option<u32>,
     /// Be the program of the trial recording
     #[arg(long, hide = true)]
-    be_the_patient: bool,
+    trial_workload: bool,
 }
 
 #[derive(Default)]
-struct Chart {
+struct Checklist {
     has_failed: bool,
 }
 
-impl Chart {
+impl Checklist {
     fn note(&mut self, finding: Result<String>) {
         self.has_failed |= finding.is_err();
         Self::print(finding, "FAIL");
@@ -56,53 +56,53 @@ impl Chart {
 }
 
 pub fn run(arguments: &Arguments) -> Result<u8> {
-    if arguments.be_the_patient {
+    if arguments.trial_workload {
         let start_ns = own_cpu_ns();
         while own_cpu_ns() - start_ns < WORK_NS {}
-        std::thread::sleep(NAP);
+        std::thread::sleep(SLEEP);
         return Ok(0);
     }
-    let mut chart = Chart::default();
+    let mut checklist = Checklist::default();
     for check in requirements::ALL {
-        chart.note(check());
+        checklist.note(check());
     }
-    if chart.has_failed {
-        Chart::print(
-            Err(anyhow::anyhow!("the probes and the clock: mend the above first")),
+    if checklist.has_failed {
+        Checklist::print(
+            Err(anyhow::anyhow!("the probes and the clock: fix the above first")),
             "skip",
         );
     } else {
         match trial() {
             Ok(summary) => {
-                [check_clock, check_waits].iter().for_each(|check| chart.note(check(&summary)))
+                [check_clock, check_waits].iter().for_each(|check| checklist.note(check(&summary)))
             }
-            Err(error) => chart.note(Err(error)),
+            Err(error) => checklist.note(Err(error)),
         }
     }
     let hidden = KernelSymbols::read().warning();
-    Chart::print(
+    Checklist::print(
         hidden.map_or(Ok("kernel frames have names".to_owned()), |why| bail!(why)),
         "note",
     );
-    Chart::print(requirements::uprobes(), "note");
+    Checklist::print(requirements::uprobes(), "note");
     if let Some(pid) = arguments.pid {
         match check_process(pid).and_then(|()| Mapped::by(pid)) {
             Ok(mapped) => {
-                chart.note(mapped.check_executables());
-                mapped.check_runtimes().for_each(|finding| Chart::print(finding, "note"));
-                Chart::print(check_activity(pid), "note");
+                checklist.note(mapped.check_executables());
+                mapped.check_runtimes().for_each(|finding| Checklist::print(finding, "note"));
+                Checklist::print(check_activity(pid), "note");
             }
-            Err(error) => chart.note(Err(error)),
+            Err(error) => checklist.note(Err(error)),
         }
     }
-    Ok(if chart.has_failed { OWN_FAILURE } else { 0 })
+    Ok(if checklist.has_failed { OWN_FAILURE } else { 0 })
 }
 
 /// Records a child that works and sleeps for known times.
 fn trial() -> Result<Summary> {
     let program = std::env::current_exe()?.into_os_string();
-    let (pid, gate) = launch::hold(
-        &[program.clone(), "doctor".into(), "--be-the-patient".into()],
+    let (pid, gate) = launch::fork_paused(
+        &[program.clone(), "doctor".into(), "--trial-workload".into()],
         None,
         launch::Streams::Inherited,
         Vec::new(),
@@ -137,7 +137,7 @@ fn trial() -> Result<Summary> {
 fn check_clock(summary: &Summary) -> Result<String> {
     let samples = summary.health.unwound_in_kernel + summary.health.unwound_from_copies;
     let due = summary.running_ns / summary.recording.period_ns;
-    let found = format!("{} arrived of about {due} due", counted(samples, "clock sample"));
+    let found = format!("{} arrived (about {due} expected)", counted(samples, "CPU sample"));
     ensure!(
         samples > 0 && samples >= due / 2,
         "only {found}\n  The kernel's timers are too coarse or late. Look for CONFIG_HIGH_RES_TIMERS, \
@@ -146,32 +146,32 @@ fn check_clock(summary: &Summary) -> Result<String> {
     let complete = percent(samples - summary.incomplete_samples, samples);
     ensure!(
         summary.incomplete_samples <= samples / 10,
-        "{found}, but only {complete} of their stacks are complete\n  Record a program with -v, and \
+        "{found}, but only {complete} of their stacks reach their root\n  Record a program with -v, and \
          report the reasons that `hotwait report --view summary` gives."
     );
-    Ok(format!("the probes load, and {found}, {complete} with complete stacks"))
+    Ok(format!("the probes load, and {found}; {complete} of stacks reach their root"))
 }
 
 fn check_waits(summary: &Summary) -> Result<String> {
-    let (slept, seen) = (duration(NAP.as_nanos() as u64), duration(summary.wait_ns));
+    let (slept, seen) = (duration(SLEEP.as_nanos() as u64), duration(summary.wait_ns));
     ensure!(
-        u128::from(summary.wait_ns) >= NAP.as_nanos() * 9 / 10,
+        u128::from(summary.wait_ns) >= SLEEP.as_nanos() * 9 / 10,
         "a sleep of {slept} was seen as {seen} of waits\n  Record with --no-waits, and report this with `uname -r`."
     );
-    Ok(format!("waits arrive: {seen} around a sleep of {slept}"))
+    Ok(format!("waits are recorded: a sleep of {slept} was measured as {seen}"))
 }
 
 fn check_activity(pid: u32) -> Result<String> {
     const WATCH: Duration = Duration::from_millis(300);
-    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32))?;
-    let before = Duration::from(clock.now()?);
+    let cpu_ns = || process_cpu_ns(pid).with_context(|| format!("process {pid} has ended"));
+    let before_ns = cpu_ns()?;
     std::thread::sleep(WATCH);
-    let ran = Duration::from(clock.now()?).saturating_sub(before);
+    let ran_ns = cpu_ns()?.saturating_sub(before_ns);
     let watched = duration(WATCH.as_nanos() as u64);
     ensure!(
-        !ran.is_zero(),
-        "process {pid} never ran in {watched}, so it would have no clock samples\n  Record it while \
+        ran_ns > 0,
+        "process {pid} never ran in {watched}, so it would have no CPU samples\n  Record it while \
          it works, or see where it waits with `hotwait report --view off-cpu`."
     );
-    Ok(format!("process {pid} ran for {} of {watched}", duration(ran.as_nanos() as u64)))
+    Ok(format!("process {pid} ran for {} of {watched}", duration(ran_ns)))
 }

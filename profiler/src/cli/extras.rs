@@ -1,9 +1,9 @@
-//! The flags that ask for more than the clock and the waits.
+//! The flags that ask for more than CPU samples and waits.
 
 use super::values;
 use anyhow::Result;
 use hotwait_common::event::source::MAX_COUNTERS;
-use hotwait_record::Extras;
+use hotwait_record::EventConfig;
 use hotwait_record::bpf::counters;
 use hotwait_record::bpf::counters::{Counter, Event};
 use hotwait_record::bpf::requirements;
@@ -17,7 +17,7 @@ const MAX_PERIOD: u64 = 1 << 40;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "More to collect")]
-pub struct ExtraFlags {
+pub struct EventFlags {
     /// Also sample as this counter overflows: a name from `hotwait counters`, or rNNNN. PERIOD is a number of
     /// events, or low, normal or high resolution; repeatable
     #[arg(long, value_name = "NAME[/PERIOD]", value_parser = counter, value_delimiter = ',')]
@@ -33,7 +33,7 @@ pub struct ExtraFlags {
     time_calls: Vec<Pattern>,
 }
 
-impl ExtraFlags {
+impl EventFlags {
     pub fn are_given(&self) -> bool {
         !self.counter.is_empty() || self.faults || self.has_uprobes()
     }
@@ -77,7 +77,7 @@ impl ExtraFlags {
     }
 
     /// Fails where this machine can't give them.
-    pub fn extras(&self) -> Result<Extras> {
+    pub fn config(&self) -> Result<EventConfig> {
         self.has_uprobes().then(requirements::uprobes).transpose()?;
         self.counter.iter().try_for_each(Counter::check)?;
         if !counters::fit_together(&self.counter) {
@@ -85,7 +85,7 @@ impl ExtraFlags {
                 "the PMU can't count all of these at once: they will take turns, and their counts are scaled up",
             );
         }
-        Ok(Extras {
+        Ok(EventConfig {
             counters: self.counter.clone(),
             faults: self.faults,
             allocation_period: self.alloc,

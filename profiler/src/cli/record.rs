@@ -1,7 +1,7 @@
 //! `hotwait record`
 
 use super::destination::{Destination, Format};
-use super::extras::ExtraFlags;
+use super::extras::EventFlags;
 use super::jit::JitFlags;
 use super::target::TargetFlags;
 use super::{closing, report, sudo, values};
@@ -9,16 +9,15 @@ use anyhow::Result;
 use hotwait_record::Writer;
 use hotwait_record::bpf::probes::Unwinding;
 use hotwait_record::bpf::requirements;
-use hotwait_record::{Ending, Extras, Options, Target, Threshold};
-use hotwait_sys::files;
+use hotwait_record::{Ending, EventConfig, Options, Target, Threshold};
 use hotwait_sys::files::NewFile;
 use hotwait_sys::launch;
 use hotwait_sys::launch::{Gate, Streams};
 use hotwait_sys::signals::{Role, Signals, Terminal};
+use hotwait_sys::users;
 use hotwait_text::failure::wrong_call;
 use hotwait_text::say;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::process::{Pid, Signal, kill_process};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -41,21 +40,21 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", default_value = report::DEFAULT_CAPTURE, help_heading = "Recording")]
     output: PathBuf,
 
-    /// Clock samples per second of CPU, or low (9), normal (99) or high (997) [default: high for
+    /// Samples per second of CPU, or low (9), normal (99) or high (997) [default: high for
     /// a command or pid, else normal]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, help_heading = "What to collect")]
     freq: Option<u32>,
-    /// Leave out the clock
+    /// Don't sample the CPU
     #[arg(long, conflicts_with = "freq", help_heading = "What to collect")]
     no_clock: bool,
-    /// Leave out the scheduler's probes
+    /// Don't record waits
     #[arg(long, conflicts_with_all = ["wait_threshold", "discard_short_waits"], help_heading = "What to collect")]
     no_waits: bool,
     /// Waits of at least T each get their stacks, and shorter ones are sampled by duration. 0 takes
     /// all; auto starts at 1ms and moves to keep the cost low
     #[arg(long, value_name = "T", value_parser = values::threshold, default_value = "auto", help_heading = "What to collect")]
     wait_threshold: Threshold,
-    /// Waits under T get no stack; their time stands under [short waits]
+    /// Waits under T get no stack; their time is shown as [short waits]
     #[arg(long, help_heading = "What to collect")]
     discard_short_waits: bool,
     /// Keep each process's arguments, for --view processes. They may hold secrets
@@ -67,7 +66,7 @@ pub struct Arguments {
     unwind: Unwinding,
 
     #[command(flatten)]
-    extras: ExtraFlags,
+    events: EventFlags,
     #[command(flatten)]
     jit: JitFlags,
 
@@ -85,8 +84,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<u8> {
     let (capture, report) = destinations(arguments)?;
     arguments.target.check()?;
-    arguments.extras.check(arguments.target.is_given(), arguments.target.command.first())?;
-    if arguments.no_clock && arguments.no_waits && !arguments.extras.are_given() {
+    arguments.events.check(arguments.target.is_given(), arguments.target.command.first())?;
+    if arguments.no_clock && arguments.no_waits && !arguments.events.are_given() {
         return Err(wrong_call(
             "--no-clock cannot be used with --no-waits alone, which leaves nothing to record\n  Leave one of them out.",
         ));
@@ -95,7 +94,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         return sudo::record(&arguments.target.command, arguments.as_root, &arguments.jit);
     }
     requirements::check_all()?;
-    let extras = arguments.extras.extras()?;
+    let extras = arguments.events.config()?;
     let (target, gate) = find_target(arguments)?;
     let file = NewFile::create(&capture)?;
     let claim = file.claim()?;
@@ -135,7 +134,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             launch::reap(pid)
         }
         Target::Command { pid, .. } if !leftovers.is_empty() => {
-            runtime.block_on(outlast(pid, &signals));
+            runtime.block_on(wait_for_exit(pid, &signals));
             Ok(0)
         }
         _ => Ok(0),
@@ -157,13 +156,13 @@ pub fn role(target: &Target) -> Role {
 pub fn end_command(pid: u32, signals: &Signals) -> Result<u8> {
     if !signals.has_had_sigterm() {
         // It is not reaped yet, so the number is still its own.
-        let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
+        let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, Signal::TERM));
     }
     launch::reap(pid)
 }
 
 /// Waits for a command that is another's child, or for a signal.
-async fn outlast(pid: u32, signals: &Signals) {
+async fn wait_for_exit(pid: u32, signals: &Signals) {
     if let Ok(exit) = hotwait_sys::fd::pidfd(pid) {
         tokio::select! {
             _ = exit.readable() => {}
@@ -180,15 +179,7 @@ fn destinations(arguments: &Arguments) -> Result<(PathBuf, Option<Format>)> {
             "a capture can't go to stdout, which is the command's\n  Name a file with -o.",
         ));
     }
-    Ok(match Format::of_path(output) {
-        Some(Format::Pprof) => {
-            (output.with_extension("").with_extension("hotwait"), Some(Format::Pprof))
-        }
-        Some(format @ (Format::Svg | Format::Folded | Format::Html)) => {
-            (output.with_extension("hotwait"), Some(format))
-        }
-        _ => (output.clone(), None),
-    })
+    Ok(super::destination::capture_and_report(output))
 }
 
 fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
@@ -197,9 +188,9 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
     };
     let (pid, gate) = match arguments.held {
         Some(pid) => (pid, Gate::from_standard_streams()?),
-        None => launch::hold(
+        None => launch::fork_paused(
             &arguments.target.command,
-            files::sudo_user().filter(|_| !arguments.as_root),
+            users::sudo_user().filter(|_| !arguments.as_root),
             Streams::Inherited,
             arguments.jit.environment(),
         )?,
@@ -207,7 +198,7 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
     Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
 }
 
-fn options(arguments: &Arguments, target: Target, extras: Extras) -> Options {
+fn options(arguments: &Arguments, target: Target, extras: EventConfig) -> Options {
     let usual_hz = values::usual_hz(&target);
     Options {
         jit: arguments.jit.permissions(&target),

@@ -5,10 +5,10 @@ use anyhow::{Result, bail};
 use hotwait_record::Target;
 use hotwait_record::bpf::requirements;
 use hotwait_record::container::{Selected, Wanted};
-use hotwait_sys::files;
 use hotwait_sys::launch;
 use hotwait_sys::launch::{Gate, Streams};
 use hotwait_sys::procfs;
+use hotwait_sys::users;
 use hotwait_text::failure::wrong_call;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -71,7 +71,7 @@ impl TargetFlags {
             return Ok((self.running()?, None));
         };
         let (pid, gate) =
-            launch::hold(&self.command, files::sudo_user(), streams, jit.environment())?;
+            launch::fork_paused(&self.command, users::sudo_user(), streams, jit.environment())?;
         Ok((Target::Command { pid, program, is_child: true }, Some(gate)))
     }
 

@@ -33,10 +33,10 @@ Examples:
 pub struct Arguments {
     #[command(flatten)]
     target: TargetFlags,
-    /// Show this much of the past, up to 10 minutes
+    /// Show the last T, up to 10 minutes
     #[arg(long, value_name = "T", default_value = "10s", value_parser = values::duration, help_heading = "What to show")]
     window: Duration,
-    /// Clock samples per second of CPU, or low (9), normal (99) or high (997) [default: high for
+    /// Samples per second of CPU, or low (9), normal (99) or high (997) [default: high for
     /// a command or pid, else normal]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency, help_heading = "What to show")]
     freq: Option<u32>,

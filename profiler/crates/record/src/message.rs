@@ -1,41 +1,21 @@
-//! What comes through the ring.
+//! A message from the probes' ring. Whoever handles a kind of message decodes it.
 
-use crate::stacks::copy::StackCopy;
-use hotwait_common::event::{EventMessage, FileMessage};
-use hotwait_common::interpreter::CodeMessage;
-use hotwait_common::message::{
-    CgroupMessage, CommandMessage, RunMessage, Snapshot, WaitMessage, tag,
-};
+use bytemuck::Pod;
 
-pub enum Message {
-    Stack(Vec<u8>),
-    Copy(Box<StackCopy>),
-    Wait(WaitMessage),
-    Run(RunMessage),
-    Snapshot(Snapshot),
-    Cgroup(CgroupMessage),
-    Command(Box<CommandMessage>),
-    Adopt,
-    Event(EventMessage),
-    File(Box<FileMessage>),
-    Code(Box<CodeMessage>),
-}
+#[derive(Clone, Copy)]
+pub struct Message<'a>(pub &'a [u8]);
 
-impl Message {
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        Some(match u32::from_ne_bytes(*bytes.first_chunk()?) {
-            tag::STACK => Self::Stack(bytes.to_vec()),
-            tag::COPY => Self::Copy(StackCopy::parse(bytes)?.into()),
-            tag::WAIT => Self::Wait(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::RUN => Self::Run(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::SNAPSHOT => Self::Snapshot(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::CGROUP => Self::Cgroup(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::COMMAND => Self::Command(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
-            tag::ADOPT => Self::Adopt,
-            tag::CODE => Self::Code(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
-            tag::EVENT => Self::Event(bytemuck::try_pod_read_unaligned(bytes).ok()?),
-            tag::FILE => Self::File(Box::new(bytemuck::try_pod_read_unaligned(bytes).ok()?)),
-            _ => return None,
-        })
+impl Message<'_> {
+    /// One of [`hotwait_common::message::tag`].
+    pub fn tag(self) -> Option<u32> {
+        self.0.first_chunk().copied().map(u32::from_ne_bytes)
+    }
+
+    /// `None` if it has another tag.
+    pub fn decode<T: Pod>(self, tag: u32) -> Option<T> {
+        self.tag().filter(|own| *own == tag)?;
+        bytemuck::try_pod_read_unaligned(self.0)
+            .inspect_err(|_| log::debug!("a message with tag {tag} has {} bytes", self.0.len()))
+            .ok()
     }
 }

@@ -1,444 +1,429 @@
-//! The steps of a recording: each message goes to its collector, and each second to a chunk.
+//! The steps of a recording. Each reads the backend, resolves stacks, and calls every collector.
 
-use crate::Sink;
+use crate::backend::{Backend, Live};
 use crate::bpf::clock::Clock;
 use crate::bpf::probes::{Loader, Probes};
 use crate::bpf::requirements;
 use crate::bpf::sideband::SideBand;
-use crate::catalog::Catalog;
-use crate::collectors::commands;
-use crate::collectors::events::EventCollector;
-use crate::collectors::samples::SampleCollector;
-use crate::collectors::threshold::Governor;
-use crate::collectors::totals::TotalsCollector;
-use crate::collectors::waits::WaitCollector;
+use crate::capture::CaptureBuilder;
+use crate::collectors::{self, Collector, Context, Input, Sweep, SweepKind, has_user_code};
 use crate::container::Selected;
-use crate::health::Monitor;
+use crate::health::HealthMonitor;
 use crate::message::Message;
-use crate::stacks::finish::Stacks;
-use crate::stacks::mappings::Mappings;
-use crate::stacks::tables::Built;
+use crate::options::Options;
+use crate::sink::Sink;
+use crate::stacks::{BuiltTable, ProcessTracker, StackCopy, StackResolver};
+use crate::summary::Summary;
 use crate::symbols::Naming;
-use crate::{Ending, Options, Summary, Target};
+use crate::target::Target;
 use anyhow::Result;
 use hotwait_capture::schema::{Chunk, Recording};
 use hotwait_common::account::Window;
-use hotwait_common::counter::Counter;
-use hotwait_common::message::{Snapshot, snapshot};
+use hotwait_common::message::{Snapshot, snapshot, tag};
 use hotwait_symbolize::KernelSymbols;
-use hotwait_sys::clock::now_ns;
 use rustc_hash::FxHashSet;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, SystemTime};
 
-/// An open wait gets its stack once it is this old. Most end sooner, and are spared the work.
-const OPEN_WAIT_NS: u64 = 500_000_000;
 /// Messages read in one go, so that a ring which never empties can't hold up all else.
 const MESSAGES_AT_ONCE: usize = 1 << 16;
 
-pub struct Recorder {
-    probes: Probes,
-    mappings: Mappings,
-    catalog: Catalog,
-    stacks: Stacks,
-    naming: Naming,
-    /// The target, where it is a cgroup.
-    cgroup: Option<Selected>,
-    /// Some threads of the target are not followed yet.
-    has_strays: bool,
-    keeps_command_lines: bool,
-    /// The processes that the last sweep found.
-    alive: FxHashSet<u32>,
-    samples: SampleCollector,
-    waits: WaitCollector,
-    totals: TotalsCollector,
-    events: EventCollector,
-    governor: Governor,
-    monitor: Monitor,
-    recording: Recording,
-    output: Box<dyn Sink>,
+/// What a recorder is built on.
+pub struct Setup {
+    pub backend: Box<dyn Backend>,
+    pub tracker: ProcessTracker,
+    pub kernel_symbols: KernelSymbols,
 }
 
-impl Recorder {
-    /// Attaches the probes, finds the target's threads, and loads the tables that they will need.
-    pub async fn prepare(options: &Options, output: Box<dyn Sink>) -> Result<Self> {
+impl Setup {
+    /// Attaches the probes to the running kernel.
+    pub async fn attach(options: &Options) -> Result<Self> {
         let loader = Loader::new()?;
         // Early, so that no code which the kernel compiles falls between the two.
         let side_band = SideBand::open()?;
         let kernel_symbols = tokio::task::spawn_blocking(KernelSymbols::read);
-        let forecast = Mappings::forecast(options);
+        // It builds tables while the probes are loading.
+        let mut tracker = ProcessTracker::new(options);
         let (probes, tables, spaces) = Probes::attach(loader, &options.plan())?;
-        let governor = Governor::new(
-            options.threshold,
-            options.discards_short_waits,
-            !options.target.is_focused(),
-        );
-        probes.controls.set_wait_threshold(governor.threshold_ns(), governor.allowance());
-        let mut mappings = Mappings::new(forecast, options, tables, spaces, side_band);
-        let events = EventCollector::new(options, &probes, &mut mappings)?;
-        let mut recorder = Self {
-            mappings,
-            catalog: Catalog::new(kernel_symbols.await?),
-            stacks: Stacks::new(probes.function_names(), probes.uprobes.is_some()),
-            naming: Naming::new(options.is_live.then_some(options.chunk_length / 5))?,
-            cgroup: if let Target::Cgroup(cgroup) = &options.target {
-                Some(cgroup.clone())
-            } else {
-                None
-            },
-            has_strays: false,
-            keeps_command_lines: options.keeps_command_lines,
-            alive: FxHashSet::default(),
-            samples: SampleCollector::default(),
-            waits: WaitCollector::default(),
-            totals: TotalsCollector::new(options.threshold.is_some()),
-            monitor: Monitor::default(),
-            recording: events.describe(describe(options, &probes)),
-            events,
-            governor,
-            probes,
-            output,
+        tracker.publish_in(tables, spaces);
+        let backend = Box::new(Live::new(probes, side_band));
+        Ok(Self { backend, tracker, kernel_symbols: kernel_symbols.await? })
+    }
+}
+
+pub struct Recorder {
+    pub(crate) cx: Context,
+    collectors: Vec<Box<dyn Collector>>,
+    symbolizer: Naming,
+    monitor: HealthMonitor,
+    /// The target, where it is a cgroup.
+    cgroup: Option<Selected>,
+    /// Some threads of the target are not followed yet.
+    needs_adoption: bool,
+    has_seen_threads: bool,
+    /// The processes that the last sweep found.
+    alive: FxHashSet<u32>,
+    /// In the capture's time: the end of the samples that have been read.
+    counted_until_ns: u64,
+    buffer: Vec<u8>,
+}
+
+impl Recorder {
+    /// Finds the target's threads, and loads the tables that they will need.
+    pub async fn new(options: &Options, setup: Setup, sink: Box<dyn Sink>) -> Result<Self> {
+        let Setup { mut backend, tracker, kernel_symbols } = setup;
+        let probes = backend.probes().map(|it| &*it);
+        let own_functions = probes.map(Probes::function_names).unwrap_or_default();
+        let mut cx = Context {
+            recording: describe(options, probes),
+            stacks: StackResolver::new(own_functions, options.has_uprobes()),
+            capture: CaptureBuilder::new(kernel_symbols),
+            backend,
+            tracker,
+            sink,
         };
-        recorder.adopt()?;
+        let mut recorder = Self {
+            collectors: collectors::create(options, &mut cx)?,
+            cx,
+            symbolizer: Naming::new(options.is_live.then_some(options.chunk_length / 5))?,
+            monitor: HealthMonitor::default(),
+            cgroup: match &options.target {
+                Target::Cgroup(cgroup) => Some(cgroup.clone()),
+                _ => None,
+            },
+            needs_adoption: true,
+            has_seen_threads: false,
+            alive: FxHashSet::default(),
+            counted_until_ns: 0,
+            buffer: Vec::new(),
+        };
+        recorder.adopt_if_needed()?;
         while let Some(table) = recorder.next_table().await {
             recorder.add_table(table);
         }
-        recorder.mappings.tables.settle();
+        recorder.cx.tracker.tables.store.wait_until_loaded();
         if let Target::Processes(_) = options.target {
             anyhow::ensure!(
-                recorder.monitor.has_seen_threads,
+                recorder.has_seen_threads,
                 "{} ended before the recording began\n  To record a short program, launch it: \
                  hotwait record -- COMMAND",
                 options.target.describe()
             );
         }
-        recorder.events.start(&mut recorder.mappings)?;
+        recorder.send_mapping_changes();
+        recorder.try_each(|it, cx| it.prepare(cx))?;
         Ok(recorder)
     }
 
     /// A container or a unit that is restarted has its cgroup made anew.
-    pub fn look_for_restart(&mut self) {
+    pub fn poll_cgroup(&mut self) {
         if let Some(cgroup) = &mut self.cgroup
             && cgroup.refresh()
         {
-            self.probes.controls.set_cgroup(cgroup.number);
-            self.has_strays = true;
+            self.cx.backend.control(|it| it.set_cgroup(cgroup.number));
+            self.needs_adoption = true;
         }
     }
 
     /// Returns whether any CPU has come online, and so brought a descriptor to watch.
-    pub fn look_for_new_cpus(&mut self) -> Result<bool> {
-        let cpus = self.mappings.side_band.keep_up_with_cpus()?;
-        for cpu in &cpus {
-            self.probes.clock.iter_mut().try_for_each(|clock| clock.open_on(*cpu, false))?;
-            self.probes.overflows.iter_mut().try_for_each(|it| it.open_on(*cpu, false))?;
-        }
-        self.monitor.cpus_brought_online += cpus.len() as u64;
-        Ok(!cpus.is_empty())
+    pub fn poll_cpus(&mut self) -> Result<bool> {
+        let cpus = self.cx.backend.live().map_or(Ok(0), Live::poll_cpus)?;
+        self.monitor.cpus_brought_online += cpus as u64;
+        Ok(cpus > 0)
     }
 
-    pub fn adopt_strays(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.has_strays) { self.adopt() } else { Ok(()) }
-    }
-
-    fn adopt(&mut self) -> Result<()> {
-        self.probes.controls.let_sweeps_adopt(true);
-        // The second finds what was born behind the first, and what that misread.
-        for _ in 0..2 {
-            self.sweep()?;
+    /// Has the probes follow the target's threads that run already.
+    pub fn adopt_if_needed(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.needs_adoption) {
+            self.cx.backend.control(|it| it.let_sweeps_adopt(true));
+            // The second finds what was born behind the first, and what that misread.
+            for _ in 0..2 {
+                self.sweep(SweepKind::Discovery)?;
+            }
+            self.cx.backend.control(|it| it.let_sweeps_adopt(false));
         }
-        self.probes.controls.let_sweeps_adopt(false);
         Ok(())
     }
 
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.mappings.descriptors().chain([self.probes.ring_descriptor()])
+    pub fn descriptors(&mut self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.cx.backend.live().into_iter().flat_map(|live| Live::descriptors(live))
     }
 
     pub fn start(&mut self) -> Result<()> {
         self.poll();
-        self.probes.clock.iter().try_for_each(Clock::start)?;
-        self.probes.overflows.iter().try_for_each(|it| it.run(true))?;
+        let Context { backend, capture, recording, .. } = &mut self.cx;
+        backend.live().map_or(Ok(()), |live| live.set_sampling(true))?;
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.recording.start_unix_ns = since_epoch.as_nanos() as u64;
-        self.monitor.start(&self.probes);
-        self.catalog.window = Window { start_ns: now_ns(), stop_ns: u64::MAX };
-        self.probes.controls.start_at(self.catalog.window.start_ns);
+        recording.start_unix_ns = since_epoch.as_nanos() as u64;
+        self.monitor.start(&mut **backend);
+        capture.window = Window { start_ns: backend.now_ns(), stop_ns: u64::MAX };
+        backend.control(|it| it.start_at(capture.window.start_ns));
         // This gives each thread's usage its baseline.
-        self.sweep().map(drop)
+        self.sweep(SweepKind::Discovery).map(drop)
     }
 
     pub fn write_first_chunk(&mut self) -> Result<()> {
         self.poll();
         hotwait_sys::memory::trim_heap();
-        self.output.append(Chunk { recording: Some(self.recording.clone()), ..Chunk::default() })
+        let recording = Some(self.cx.recording.clone());
+        self.cx.sink.append(Chunk { recording, ..Chunk::default() })
     }
 
     /// Takes in all that the kernel has sent. Returns whether any of it concerned the target.
     pub fn poll(&mut self) -> bool {
-        self.probes.log_diagnostics();
-        let mut had_work = self.mappings.update();
-        self.events.keep_up(&mut self.mappings);
-        self.mappings.kernel_code.drain(..).for_each(|code| self.catalog.add_kernel_code(code));
+        self.cx.backend.probes().into_iter().for_each(Probes::log_diagnostics);
+        let mut had_work = self.cx.tracker.update(&mut *self.cx.backend);
+        self.send_mapping_changes();
+        self.cx.tracker.kernel_code.drain(..).for_each(|it| self.cx.capture.kernel.add_code(it));
+        let mut buffer = std::mem::take(&mut self.buffer);
         for _ in 0..MESSAGES_AT_ONCE {
-            let Some(message) = self.probes.next_message(Message::parse) else { break };
-            had_work = true;
-            let (catalog, mappings) = (&mut self.catalog, &mut self.mappings);
-            match message {
-                Some(Message::Stack(bytes)) => self.stacks.add(&bytes, catalog, mappings),
-                Some(Message::Copy(copy)) => self.stacks.add_copy(*copy, catalog, mappings),
-                Some(Message::Wait(wait)) => self.waits.add(&wait, catalog, mappings),
-                Some(Message::Run(run)) => self.totals.add_run(&run, &self.stacks, catalog),
-                Some(Message::Snapshot(snapshot)) => self.add_snapshot(&snapshot),
-                Some(Message::Cgroup(step)) => catalog.cgroups.add(&step),
-                Some(Message::Command(command)) => commands::add(&command, catalog),
-                Some(Message::Code(code)) => self.stacks.interpreted.add_code(&code),
-                Some(Message::Event(event)) => self.events.add(event),
-                Some(Message::File(file)) => self.events.add_file(&file),
-                Some(Message::Adopt) => self.has_strays = true,
-                None => log::debug!("a message from the probes made no sense"),
+            if !self.cx.backend.read_message(&mut buffer) {
+                break;
             }
+            had_work = true;
+            self.dispatch(Message(&buffer));
         }
-        self.samples.resolve(&mut self.stacks, &mut self.catalog);
-        self.waits.resolve(&mut self.stacks, &mut self.catalog);
-        self.events.resolve(&mut self.stacks, &mut self.catalog);
-        self.events.keep_up(&mut self.mappings);
-        self.naming.keep_up(&mut self.catalog, &mut self.mappings.processes.executables);
-        if std::mem::take(&mut self.catalog.has_stale_stacks) {
-            self.probes.controls.forget_stacks();
+        self.buffer = buffer;
+        self.each(|it, cx| it.resolve(cx));
+        self.send_mapping_changes();
+        self.symbolizer.keep_up(&mut self.cx.capture, &mut self.cx.tracker.processes.executables);
+        if self.cx.capture.kernel.take_has_changed() | self.cx.stacks.take_has_evicted() {
+            self.cx.backend.control(|it| it.forget_stacks());
         }
         had_work
     }
 
-    pub async fn next_table(&mut self) -> Option<Built> {
-        self.mappings.next_table().await
+    /// The messages that define what others refer to are handled here, and the rest by collectors.
+    fn dispatch(&mut self, message: Message) {
+        let Context { backend, capture, stacks, tracker, .. } = &mut self.cx;
+        match message.tag() {
+            Some(tag::STACK) => stacks.add(message.0, capture, tracker),
+            Some(tag::COPY) => {
+                if let Some(copy) = StackCopy::parse(message.0) {
+                    stacks.add_copy(copy, capture, tracker, &mut **backend);
+                }
+            }
+            Some(tag @ tag::CODE) => {
+                message.decode(tag).iter().for_each(|code| stacks.interpreted.add_code(code))
+            }
+            Some(tag @ tag::CGROUP) => {
+                message.decode(tag).iter().for_each(|step| capture.threads.cgroups.add(step))
+            }
+            Some(tag @ tag::SNAPSHOT) => {
+                message.decode(tag).iter().for_each(|thread| self.add_snapshot(thread))
+            }
+            Some(tag::ADOPT) => self.needs_adoption = true,
+            _ => self.send(Input::Message(message)),
+        }
     }
 
-    pub fn add_table(&mut self, table: Built) {
-        self.mappings.tables.add(table);
+    pub async fn next_table(&mut self) -> Option<BuiltTable> {
+        let tracker = &mut self.cx.tracker;
+        tracker.tables.builder.next(&mut tracker.processes.executables).await
+    }
+
+    pub fn add_table(&mut self, table: BuiltTable) {
+        self.cx.tracker.tables.store.add(table);
         // Both steps take a while for a large table, and the ring is filling with copies.
-        while self.mappings.tables.load_some() {
+        while self.cx.tracker.tables.store.load_some() {
             self.poll();
         }
-        self.stacks.begin_retry();
-        while self.stacks.retry_some(&mut self.catalog, &mut self.mappings) {
+        self.cx.stacks.begin_retry();
+        while self.cx.stacks.retry_some(&mut self.cx.capture, &mut self.cx.tracker) {
             self.poll();
         }
     }
 
-    pub fn flip_counts(&mut self) -> usize {
-        self.samples.end_stretch(self.catalog.time(now_ns()));
-        self.probes.controls.flip_counts()
-    }
-
-    pub fn drain_counts(&mut self, side: usize) -> Result<()> {
-        self.samples.add(self.probes.drain_counts(side)?);
+    /// Reads the samples that were counted since the last tick.
+    pub fn tick(&mut self) -> Result<()> {
+        let times = self.close_sample_range(self.cx.backend.now_ns());
+        let side = self.cx.backend.control(|it| it.flip_counts()).unwrap_or_default();
+        // Probes that chose the old side are done with it within microseconds.
+        std::thread::sleep(Duration::from_millis(1));
+        self.send_counts(side, &times)?;
         self.poll();
-        self.mappings.compiled.keep_up(&mut self.catalog);
-        self.events.end_stretch(&mut self.catalog);
-        self.governor.catch_up(self.probes.controls.wait_threshold_ns());
-        self.governor.least_ns = self.output.least_wait_threshold_ns();
-        self.governor.observe(self.probes.counters()?[Counter::WaitStacks], now_ns());
-        self.probes
-            .controls
-            .set_wait_threshold(self.governor.threshold_ns(), self.governor.allowance());
-        Ok(())
+        self.cx.tracker.jit.poll(&mut self.cx.capture.interner);
+        self.try_each(|it, cx| it.tick(cx))
     }
 
     pub fn is_wanted(&self) -> bool {
-        self.output.wants_more()
+        self.cx.sink.wants_more()
     }
 
-    /// Whether every thread that was seen has ended.
-    pub fn is_deserted(&self) -> bool {
-        self.totals.are_all_ended()
+    /// Whether any thread that was seen has not ended.
+    pub fn has_live_threads(&self) -> bool {
+        self.collectors.iter().any(|it| it.has_live_threads())
     }
 
     pub fn write_chunk(&mut self) -> Result<()> {
-        let end_ns = now_ns();
-        self.probes.controls.announce_waits_over(self.governor.threshold_ns().max(OPEN_WAIT_NS));
-        self.sweep()?;
-        self.stacks.level_off(&mut self.catalog);
+        let end_ns = self.cx.backend.now_ns();
+        self.sweep(SweepKind::Periodic)?;
+        self.cx.stacks.evict(&mut self.cx.capture.interner);
         self.poll();
-        self.naming.name_if_live(&mut self.catalog, &self.mappings.processes.executables);
+        self.symbolizer.name_if_live(&mut self.cx.capture, &self.cx.tracker.processes.executables);
         let chunk = self.close_chunk(end_ns)?;
-        self.output.append(chunk)
+        self.cx.sink.append(chunk)
     }
 
-    pub async fn finish(mut self, ending: Ending) -> Result<Summary> {
-        let stop_ns = now_ns();
-        self.catalog.window.stop_ns = stop_ns;
-        self.probes.controls.stop_at(stop_ns);
-        self.probes.clock.iter().try_for_each(Clock::stop)?;
-        self.probes.overflows.iter().try_for_each(|it| it.run(false))?;
-        self.events.stop_at(stop_ns);
+    /// Closes the window, and writes all that is left but for the names. Call [`Self::symbolize`] next.
+    pub async fn stop(&mut self) -> Result<Summary> {
+        let stop_ns = self.cx.backend.now_ns();
+        self.cx.capture.window.stop_ns = stop_ns;
+        self.cx.backend.control(|it| it.stop_at(stop_ns));
+        self.cx.backend.live().map_or(Ok(()), |live| live.set_sampling(false))?;
+        self.each(|it, cx| it.stop(cx));
         self.monitor.stop();
-        self.governor.catch_up(self.probes.controls.wait_threshold_ns());
-        self.probes.controls.announce_waits_over(self.governor.shortest_recorded_ns());
-        // Time stands still for the ledgers now, so a thread that was caught moving can be read again.
+        // Time stands still for the threads' totals now, so a thread that was caught moving can be read again.
         for _ in 0..4 {
-            if self.sweep()? {
+            if self.sweep(SweepKind::Final)? {
                 break;
             }
         }
         // Probes that were at work as the window closed.
         tokio::time::sleep(Duration::from_millis(2)).await;
-        self.samples.end_stretch(self.catalog.time(stop_ns));
-        for side in 0..2 {
-            self.samples.add(self.probes.drain_counts(side)?);
-        }
+        let times = self.close_sample_range(stop_ns);
+        (0..2).try_for_each(|side| self.send_counts(side, &times))?;
         self.poll();
-        while self.stacks.awaits_tables()
+        while self.cx.stacks.awaits_tables()
             && let Some(table) = self.next_table().await
         {
             self.add_table(table);
         }
-        self.mappings.compiled.ask_a_last_time();
+        self.cx.tracker.jit.send_last_requests();
         self.poll();
-        self.events.take_the_last(&mut self.catalog, &mut self.mappings);
-        let leftovers = self.mappings.compiled.finish(&mut self.catalog);
-        self.samples.give_up();
-        self.waits.give_up(&mut self.catalog);
-        self.totals.flush(&mut self.catalog);
-        self.naming.keep_up(&mut self.catalog, &mut self.mappings.processes.executables);
-        self.naming.name_if_live(&mut self.catalog, &self.mappings.processes.executables);
-        let of_events = self.events.finish(&self.probes, &mut self.catalog)?;
-        let events = self.events.arrivals(&self.probes)?;
-        let mut chunk = self.close_chunk(stop_ns)?;
-        let health = chunk.health.clone().unwrap_or_default();
-        chunk.warnings = self.monitor.warnings(&health, &self.probes)?;
-        chunk.warnings.extend(
-            self.catalog.warning().into_iter().chain(self.mappings.warnings()).chain(of_events),
-        );
-        let (end_ns, warnings) = (chunk.end_ns, chunk.warnings.clone());
-        self.output.append(chunk)?;
+        self.each(|it, cx| it.flush(cx));
 
+        let Context { capture, tracker, recording, .. } = &mut self.cx;
+        let mut summary = Summary {
+            recording: recording.clone(),
+            leftovers: tracker.jit.finish(&mut capture.interner),
+            survivors: Vec::from_iter(self.alive.drain()),
+            ..Summary::default()
+        };
+        self.symbolizer.keep_up(capture, &mut tracker.processes.executables);
+        self.symbolizer.name_if_live(capture, &tracker.processes.executables);
+        self.try_each(|it, cx| it.finish(&mut summary, cx))?;
+
+        let mut chunk = self.close_chunk(stop_ns)?;
+        (summary.elapsed_ns, summary.health) =
+            (chunk.end_ns, chunk.health.clone().unwrap_or_default());
+        chunk.warnings = self.monitor.warnings(&summary.health, &mut *self.cx.backend)?;
+        chunk.warnings.extend(self.cx.capture.kernel.warning().map(str::to_owned));
+        chunk.warnings.extend(self.cx.tracker.warnings().chain(summary.warnings));
+        summary.warnings = chunk.warnings.clone();
+        self.cx.sink.append(chunk)?;
+        Ok(summary)
+    }
+
+    /// Detaches the probes, names the frames, and writes the last chunk.
+    pub fn symbolize(self, mut summary: Summary) -> Result<Summary> {
         let Self {
-            probes,
-            mut catalog,
-            mappings,
-            mut naming,
-            samples,
-            waits,
-            totals,
-            recording,
-            mut output,
-            alive,
+            cx: Context { backend, tracker, mut capture, mut sink, .. },
+            mut symbolizer,
             ..
         } = self;
-        drop(probes);
-        naming.finish(&mut catalog, &mut mappings.into_executables());
-        let warnings = [warnings, naming.warnings.clone()].concat();
-        output.append(Chunk {
-            end_ns,
-            warnings: naming.warnings,
+        drop(backend);
+        symbolizer.finish(&mut capture, &mut tracker.into_executables());
+        summary.warnings.extend_from_slice(&symbolizer.warnings);
+        sink.append(Chunk {
+            end_ns: summary.elapsed_ns,
+            warnings: symbolizer.warnings,
             is_last: true,
-            ..catalog.take_chunk()
+            ..capture.take_chunk()
         })?;
-        Ok(Summary {
-            recording,
-            health,
-            elapsed_ns: end_ns,
-            threads: totals.threads_seen,
-            running_ns: totals.running_ns,
-            incomplete_samples: samples.incomplete,
-            wait_ns: waits.recorded_ns,
-            incomplete_wait_ns: waits.incomplete_ns,
-            events,
-            bytes: output.bytes_written(),
-            warnings,
-            ending,
-            survivors: Vec::from_iter(alive),
-            leftovers,
-        })
+        Ok(Summary { bytes: sink.bytes_written(), ..summary })
     }
 
     fn close_chunk(&mut self, end_ns: u64) -> Result<Chunk> {
-        let mut health = self.monitor.health(&self.probes, &self.samples, &self.waits)?;
-        health.wait_threshold_ns = self.governor.take_highest_ns();
-        health.lost_events = self.events.losses(&self.probes)?;
-        self.events.end_chunk(&self.mappings);
-        Ok(Chunk {
-            end_ns: self.catalog.time(end_ns),
-            health: Some(health),
-            ..self.catalog.take_chunk()
-        })
+        let mut health = self.monitor.cost(&mut *self.cx.backend);
+        self.try_each(|it, cx| it.end_chunk(&mut health, cx))?;
+        let capture = &mut self.cx.capture;
+        Ok(Chunk { end_ns: capture.time(end_ns), health: Some(health), ..capture.take_chunk() })
     }
 
     /// Returns whether every thread held still while it was read.
-    fn sweep(&mut self) -> Result<bool> {
+    fn sweep(&mut self, kind: SweepKind) -> Result<bool> {
         self.poll();
-        self.events.begin_sweep();
-        let mut sweep = self.probes.start_sweep()?;
-        let (mut alive, mut all_held_still) = (FxHashSet::default(), true);
-        let started_ns = now_ns();
+        self.each(|it, cx| it.begin_sweep(kind, cx));
+        let started_ns = self.cx.backend.now_ns();
+        let mut sweep = Sweep { kind, started_ns, alive: FxHashSet::default() };
+        let mut all_held_still = true;
         loop {
-            let snapshots = sweep.next_threads()?;
+            let threads = self.cx.backend.read_sweep()?;
             self.poll();
-            if snapshots.is_empty() {
+            if threads.is_empty() {
                 break;
             }
-            for found in &snapshots {
-                all_held_still &= found.flags & snapshot::TORN == 0;
-                self.monitor.has_seen_threads |= found.flags & snapshot::LAST == 0;
-                alive.extend(has_code(found).then_some(found.who.pid));
-                self.add_snapshot(found);
+            for thread in &threads {
+                all_held_still &= thread.flags & snapshot::TORN == 0;
+                self.has_seen_threads |= thread.flags & snapshot::LAST == 0;
+                sweep.alive.extend(has_user_code(thread).then_some(thread.who.pid));
+                self.add_snapshot(thread);
             }
         }
-        self.totals.end_sweep(&mut self.catalog);
-        self.waits.end_sweep(&mut self.catalog);
-        self.events.end_sweep(
-            started_ns,
-            &alive,
-            &mut self.probes,
-            &mut self.catalog,
-            &mut self.mappings,
-        );
-        self.mappings.end_sweep(started_ns, &alive);
-        // The last sweeps come in quick succession.
-        if self.catalog.window.stop_ns == u64::MAX {
-            self.mappings.compiled.end_sweep(|pid| alive.contains(&pid), &mut self.catalog);
+        self.each(|it, cx| it.end_sweep(&sweep, cx));
+        let Context { backend, capture, tracker, .. } = &mut self.cx;
+        tracker.end_sweep(started_ns, &sweep.alive, &**backend);
+        if kind != SweepKind::Final {
+            tracker.jit.end_sweep(|pid| sweep.alive.contains(&pid), &mut capture.interner);
         }
-        self.alive = alive;
+        self.alive = sweep.alive;
         Ok(all_held_still)
     }
 
-    fn add_snapshot(&mut self, snapshot: &Snapshot) {
-        if has_code(snapshot) {
-            self.mappings.follow(snapshot.who.pid);
+    fn add_snapshot(&mut self, thread: &Snapshot) {
+        if has_user_code(thread) {
+            self.cx.tracker.follow(thread.who.pid, &mut *self.cx.backend);
         }
-        self.events.note_thread(snapshot);
-        self.waits.check_on(snapshot, &mut self.catalog);
-        let seen_before = self.totals.threads_seen;
-        self.totals.add(snapshot, &self.stacks, &mut self.catalog);
-        let is_new_process =
-            self.totals.threads_seen > seen_before && snapshot.who.pid == snapshot.who.tid;
-        if self.keeps_command_lines
-            && is_new_process
-            && has_code(snapshot)
-            && snapshot.flags & snapshot::FORKED == 0
-        {
-            commands::add_running(&snapshot.who, &mut self.catalog);
+        self.send(Input::Thread(thread));
+    }
+
+    fn close_sample_range(&mut self, end_ns: u64) -> Range<u64> {
+        let start_ns = self.counted_until_ns;
+        self.counted_until_ns = self.cx.capture.time(end_ns).max(start_ns);
+        start_ns..self.counted_until_ns
+    }
+
+    fn send_counts(&mut self, side: usize, times: &Range<u64>) -> Result<()> {
+        let counts = self.cx.backend.read_counts(side)?;
+        self.send(Input::Samples { times, counts: &counts });
+        Ok(())
+    }
+
+    fn send_mapping_changes(&mut self) {
+        for (pid, (since_ns, layout)) in std::mem::take(&mut self.cx.tracker.changes) {
+            self.send(Input::Mappings { pid, since_ns, layout: &layout });
         }
+    }
+
+    fn send(&mut self, input: Input) {
+        self.each(|it, cx| it.receive(input, cx));
+    }
+
+    fn each(&mut self, mut step: impl FnMut(&mut dyn Collector, &mut Context)) {
+        self.collectors.iter_mut().for_each(|it| step(&mut **it, &mut self.cx));
+    }
+
+    fn try_each(
+        &mut self,
+        mut step: impl FnMut(&mut dyn Collector, &mut Context) -> Result<()>,
+    ) -> Result<()> {
+        self.collectors.iter_mut().try_for_each(|it| step(&mut **it, &mut self.cx))
     }
 }
 
-fn has_code(found: &Snapshot) -> bool {
-    found.flags & (snapshot::KERNEL_THREAD | snapshot::LAST) == 0
-}
-
-fn describe(options: &Options, probes: &Probes) -> Recording {
+fn describe(options: &Options, probes: Option<&Probes>) -> Recording {
     Recording {
         written_by: concat!("hotwait ", env!("CARGO_PKG_VERSION")).to_owned(),
-        host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+        host: hotwait_text::decode(rustix::system::uname().nodename().to_bytes()).into_owned(),
         kernel: requirements::kernel_release(),
         architecture: std::env::consts::ARCH.to_owned(),
         cpus: hotwait_sys::cpus::online_cpus(),
-        start_unix_ns: 0,
         target: options.target.describe(),
         period_ns: options.frequency.map_or(0, Clock::period_ns),
         has_waits: options.threshold.is_some(),
-        has_io: probes.counts_io,
+        has_io: probes.is_some_and(|it| it.counts_io),
         utc_offset_seconds: hotwait_sys::clock::utc_offset_seconds(),
         ..Recording::default()
     }

@@ -1,8 +1,45 @@
-//! One collector for each kind of thing that is recorded.
+//! One collector for each kind of thing that is recorded. [`Collector`] describes their life cycle.
 
-pub mod commands;
-pub mod events;
-pub mod samples;
-pub mod threshold;
-pub mod totals;
-pub mod waits;
+mod collector;
+mod commands;
+mod counters;
+mod events;
+mod faults;
+mod samples;
+mod threads;
+mod totals;
+mod uprobes;
+mod wait_threshold;
+mod waits;
+
+pub use collector::{Collector, Context, Input, Sweep, SweepKind};
+pub use threads::has_user_code;
+
+use crate::options::Options;
+use anyhow::Result;
+
+/// Each step calls them in this order, on which none depends.
+const ALL: &[Constructor] = &[
+    boxed::<samples::SampleCollector>,
+    boxed::<wait_threshold::ThresholdController>,
+    boxed::<waits::WaitCollector>,
+    boxed::<totals::TotalsCollector>,
+    boxed::<commands::CommandCollector>,
+    boxed::<counters::CounterCollector>,
+    boxed::<faults::FaultCollector>,
+    boxed::<uprobes::UprobeCollector>,
+];
+
+type Constructor = fn(&Options, &mut Context) -> Result<Option<Box<dyn Collector>>>;
+
+fn boxed<C: Collector + 'static>(
+    options: &Options,
+    cx: &mut Context,
+) -> Result<Option<Box<dyn Collector>>> {
+    Ok(C::new(options, cx)?.map(|it| Box::new(it) as _))
+}
+
+/// Those that the options ask for.
+pub fn create(options: &Options, cx: &mut Context) -> Result<Vec<Box<dyn Collector>>> {
+    ALL.iter().filter_map(|new| new(options, cx).transpose()).collect()
+}

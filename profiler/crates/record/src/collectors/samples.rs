@@ -1,40 +1,43 @@
-//! The clock samples.
+//! The CPU samples.
 
-use crate::catalog::Catalog;
-use crate::stacks::finish::Stacks;
-use hotwait_capture::schema::Samples;
-use hotwait_common::message::SampleKey;
+use super::collector::{Collector, Context, Input};
+use crate::backend::SampleCounts;
+use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
+use crate::options::Options;
+use crate::summary::Summary;
+use anyhow::Result;
+use hotwait_capture::schema::{Health, Samples};
+use hotwait_capture::{StackId, ThreadId};
+use hotwait_common::counter::Counter;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-type Counts = Vec<(SampleKey, u64)>;
-
 #[derive(Default)]
 pub struct SampleCollector {
-    /// The time that the counts which are drained next cover.
-    stretch: Range<u64>,
-    /// Counts whose stacks have not all been finished.
-    pending: Vec<(Range<u64>, Counts)>,
-    pub in_kernel: u64,
-    pub from_copies: u64,
-    pub incomplete: u64,
-    pub own: u64,
-    pub without_stack: u64,
+    /// Counts whose stacks have not all been finished, with the time that they cover.
+    pending: Vec<(Range<u64>, SampleCounts)>,
+    in_kernel: u64,
+    from_copies: u64,
+    incomplete: u64,
+    own: u64,
+    without_stack: u64,
 }
 
-impl SampleCollector {
-    pub fn end_stretch(&mut self, time_ns: u64) {
-        self.stretch = self.stretch.end..time_ns.max(self.stretch.end);
+impl Collector for SampleCollector {
+    fn new(_: &Options, _: &mut Context) -> Result<Option<Self>> {
+        Ok(Some(Self::default()))
     }
 
-    pub fn add(&mut self, counts: Counts) {
-        self.pending.push((self.stretch.clone(), counts));
+    fn receive(&mut self, input: Input, _: &mut Context) {
+        if let Input::Samples { times, counts } = input {
+            self.pending.push((times.clone(), counts.clone()));
+        }
     }
 
-    pub fn resolve(&mut self, stacks: &mut Stacks, catalog: &mut Catalog) {
-        for (stretch, counts) in &mut self.pending {
+    fn resolve(&mut self, Context { stacks, capture, .. }: &mut Context) {
+        for (times, counts) in &mut self.pending {
             // Sorted, the columns pack better.
-            let mut found = BTreeMap::<(u32, u32), u64>::new();
+            let mut found = BTreeMap::<(ThreadId, StackId), u64>::new();
             counts.retain(|(key, count)| {
                 let Some(stack) = stacks.take(key.stack) else { return true };
                 if stack.is_own {
@@ -44,29 +47,53 @@ impl SampleCollector {
                 *(if key.stack.is_copy() { &mut self.from_copies } else { &mut self.in_kernel }) +=
                     count;
                 self.incomplete += if stack.is_incomplete { *count } else { 0 };
-                *found.entry((catalog.thread(&key.who), stack.number)).or_default() += count;
+                *found.entry((capture.thread(&key.who), stack.id)).or_default() += count;
                 false
             });
             if !found.is_empty() {
-                let (threads, stacks) = found.keys().copied().unzip();
-                let (start_ns, end_ns, counts) =
-                    (stretch.start, stretch.end, found.into_values().collect());
-                catalog.chunk.samples.push(Samples {
-                    start_ns,
-                    end_ns,
+                let (threads, stacks) = found.keys().map(|it| (it.0.0, it.1.0)).unzip();
+                capture.chunk().samples.push(Samples {
+                    start_ns: times.start,
+                    end_ns: times.end,
                     threads,
                     stacks,
-                    counts,
-                    grain: 0,
+                    counts: found.into_values().collect(),
+                    ..Samples::default()
                 });
             }
         }
         self.pending.retain(|(_, counts)| !counts.is_empty());
     }
 
-    /// Counts what is still pending as lost.
-    pub fn give_up(&mut self) {
+    fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {
+        let clock = cx.backend.probes().and_then(|it| it.clock.as_ref());
+        // Before the counters, or the ticks in between would seem to be missed.
+        let (ticks_due, period_ns) =
+            clock.map_or((0, u64::MAX), |it| (it.ticks_due(), it.period_ns));
+        let counters = cx.backend.counters()?;
+        let unseen = ticks_due.saturating_sub(counters[Counter::Ticks]);
+        // The kernel skips those that fall in a counter's probe.
+        let skipped = unseen.min(counters[Counter::OverflowNs] / period_ns);
+        health.sampled = counters[Counter::Samples].saturating_sub(self.own);
+        (health.unwound_in_kernel, health.unwound_from_copies) = (self.in_kernel, self.from_copies);
+        health.lost_samples = losses(&[
+            (RING_FULL, counters[Counter::SamplesLostToRing]),
+            ("counts full", counters[Counter::SamplesLostToCounts]),
+            (NESTED, counters[Counter::SamplesLostToNesting]),
+            (NO_STACK, self.without_stack),
+        ]);
+        health.own_samples = counters[Counter::OwnSamples] + self.own + skipped;
+        (health.ticks_due, health.ticks_missed) = (ticks_due, unseen - skipped);
+        Ok(())
+    }
+
+    fn flush(&mut self, _: &mut Context) {
         let counts = self.pending.drain(..).flat_map(|(_, counts)| counts);
         self.without_stack += counts.map(|(_, count)| count).sum::<u64>();
+    }
+
+    fn finish(&mut self, summary: &mut Summary, _: &mut Context) -> Result<()> {
+        summary.incomplete_samples = self.incomplete;
+        Ok(())
     }
 }

@@ -1,10 +1,15 @@
 //! Each thread's exact totals and usage, and its long runs on a CPU.
 
-use super::waits::{ThreadKey, key_of};
-use crate::catalog::Catalog;
-use crate::stacks::finish::Stacks;
+use super::collector::{Collector, Context, Input, Sweep};
+use super::threads::{SWEEPS_UNTIL_GONE, ThreadKey, is_recorded};
+use crate::capture::CaptureBuilder;
+use crate::options::Options;
+use crate::stacks::StackResolver;
+use crate::summary::Summary;
+use anyhow::Result;
+use hotwait_capture::StackId;
 use hotwait_capture::schema::{Run, ThreadState, Totals};
-use hotwait_common::account::{State, Stretch};
+use hotwait_common::account::{State, TimeRange};
 use hotwait_common::message::{CgroupId, LONG_RUN_NS, RunMessage, Snapshot, Usage, snapshot, tag};
 use hotwait_sys::procfs;
 use rustc_hash::FxHashMap;
@@ -18,7 +23,7 @@ struct Activity {
     cgroup: CgroupId,
 }
 
-struct Followed {
+struct ThreadTotals {
     baseline: Usage,
     latest: Totals,
     activity: Activity,
@@ -29,57 +34,99 @@ struct Followed {
     sweeps_missed: u32,
 }
 
+#[derive(Default)]
 pub struct TotalsCollector {
     has_waits: bool,
-    threads: FxHashMap<ThreadKey, Followed>,
+    threads: FxHashMap<ThreadKey, ThreadTotals>,
     /// Each process's peak, read once in a sweep.
     peaks: FxHashMap<u32, u64>,
-    pub threads_seen: u64,
-    pub running_ns: u64,
+    threads_seen: u64,
+    running_ns: u64,
+}
+
+impl Collector for TotalsCollector {
+    fn new(options: &Options, _: &mut Context) -> Result<Option<Self>> {
+        Ok(Some(Self { has_waits: options.threshold.is_some(), ..Self::default() }))
+    }
+
+    fn receive(&mut self, input: Input, Context { stacks, capture, .. }: &mut Context) {
+        match input {
+            Input::Thread(thread) => self.add(thread, stacks, capture),
+            Input::Message(message) => {
+                message.decode(tag::RUN).iter().for_each(|run| self.add_run(run, stacks, capture))
+            }
+            _ => {}
+        }
+    }
+
+    /// Forgets the threads that are gone. One whose end went unreported ends where it was last seen.
+    fn end_sweep(&mut self, _: &Sweep, Context { capture, .. }: &mut Context) {
+        self.peaks.clear();
+        self.threads.retain(|_, thread| {
+            thread.sweeps_missed += 1;
+            let is_gone = thread.sweeps_missed > SWEEPS_UNTIL_GONE;
+            if is_gone {
+                thread.end(capture);
+            }
+            !is_gone
+        });
+    }
+
+    fn flush(&mut self, Context { capture, .. }: &mut Context) {
+        for thread in self.threads.values_mut() {
+            capture.chunk().runs.extend(thread.last_run);
+            if thread.sweeps_missed > 1 {
+                thread.end(capture);
+            }
+        }
+    }
+
+    fn finish(&mut self, summary: &mut Summary, _: &mut Context) -> Result<()> {
+        (summary.threads, summary.running_ns) = (self.threads_seen, self.running_ns);
+        Ok(())
+    }
+
+    fn has_live_threads(&self) -> bool {
+        self.threads.values().any(|thread| thread.latest.state() != ThreadState::Ended)
+    }
 }
 
 impl TotalsCollector {
-    pub fn new(has_waits: bool) -> Self {
-        let (threads, peaks) = Default::default();
-        Self { has_waits, threads, peaks, threads_seen: 0, running_ns: 0 }
-    }
-
-    pub fn are_all_ended(&self) -> bool {
-        self.threads.values().all(|thread| thread.latest.state() == ThreadState::Ended)
-    }
-
-    pub fn add_run(&mut self, message: &RunMessage, stacks: &Stacks, catalog: &mut Catalog) {
-        if let Some(thread) = self.threads.get_mut(&key_of(&message.who)) {
+    fn add_run(
+        &mut self,
+        message: &RunMessage,
+        stacks: &StackResolver,
+        capture: &mut CaptureBuilder,
+    ) {
+        if let Some(thread) = self.threads.get_mut(&ThreadKey::of(&message.who)) {
             thread.last_run = None;
         }
-        let run = run_of(message, stacks, catalog);
-        catalog.chunk.runs.push(run);
+        let run = run_of(message, stacks, capture);
+        capture.chunk().runs.push(run);
     }
 
-    pub fn add(&mut self, found: &Snapshot, stacks: &Stacks, catalog: &mut Catalog) {
-        let (window, key) = (catalog.window, key_of(&found.who));
+    fn add(&mut self, found: &Snapshot, stacks: &StackResolver, capture: &mut CaptureBuilder) {
+        let (window, key) = (capture.window, ThreadKey::of(&found.who));
         let (is_last, is_forked) =
             (found.flags & snapshot::LAST != 0, found.flags & snapshot::FORKED != 0);
         if let Some(thread) = self.threads.get_mut(&key) {
             thread.sweeps_missed = 0;
             if thread.latest.state() == ThreadState::Ended {
                 if !self.has_waits && is_last {
-                    self.running_ns += thread.add_exit_time(found, catalog);
+                    self.running_ns += thread.add_exit_time(found, capture);
                 }
                 return;
             }
         }
         let is_born_inside = is_forked && window.holds(found.who.began_ns);
-        let is_usable = found.flags & (snapshot::DORMANT | snapshot::TORN) == 0
-            && found.time_ns >= window.start_ns
-            && found.who.began_ns < window.stop_ns
+        let is_usable = is_recorded(found, window)
             && (!is_last || is_born_inside || self.threads.contains_key(&key));
         if !is_usable {
             return;
         }
         let thread = self.threads.entry(key).or_insert_with(|| {
             self.threads_seen += 1;
-            Followed {
+            ThreadTotals {
                 baseline: if is_born_inside { Usage::default() } else { found.usage },
                 latest: Totals::default(),
                 // No ledger has this turn, so the first snapshot is written.
@@ -94,7 +141,7 @@ impl TotalsCollector {
                 sweeps_missed: 0,
             }
         });
-        let mut totals = totals_of(found, &thread.baseline, self.has_waits, catalog);
+        let mut totals = totals_of(found, &thread.baseline, self.has_waits, capture);
         let activity = Activity {
             turn: found.ledger.turn,
             runtime_ns: found.usage.runtime_ns,
@@ -117,8 +164,8 @@ impl TotalsCollector {
         });
         if !is_unchanged {
             // Readers interpolate, so they must know how long the quiet lasted.
-            catalog.chunk.totals.extend((!thread.is_written).then_some(thread.latest));
-            catalog.chunk.totals.push(totals);
+            capture.chunk().totals.extend((!thread.is_written).then_some(thread.latest));
+            capture.chunk().totals.push(totals);
         }
         self.running_ns =
             (self.running_ns + totals.running_ns).saturating_sub(thread.latest.running_ns);
@@ -128,75 +175,59 @@ impl TotalsCollector {
         let is_running_at_end =
             totals.state() == ThreadState::Running && found.time_ns >= window.stop_ns;
         thread.last_run = (is_running_at_end && run.length() >= LONG_RUN_NS)
-            .then(|| run_of(&run_message(found, run), stacks, catalog));
-    }
-
-    /// Forgets the threads that are gone. One whose end went unreported ends where it was last seen.
-    pub fn end_sweep(&mut self, catalog: &mut Catalog) {
-        self.peaks.clear();
-        self.threads.retain(|_, thread| {
-            thread.sweeps_missed += 1;
-            let is_gone = thread.sweeps_missed > 2;
-            if is_gone {
-                thread.end(catalog);
-            }
-            !is_gone
-        });
-    }
-
-    pub fn flush(&mut self, catalog: &mut Catalog) {
-        for thread in self.threads.values_mut() {
-            catalog.chunk.runs.extend(thread.last_run);
-            if thread.sweeps_missed > 1 {
-                thread.end(catalog);
-            }
-        }
+            .then(|| run_of(&run_message(found, run), stacks, capture));
     }
 }
 
-impl Followed {
+impl ThreadTotals {
     /// Without the scheduler's probes a thread's end is seen as it starts to exit, and giving
     /// back its memory can take long after that.
-    fn add_exit_time(&mut self, found: &Snapshot, catalog: &mut Catalog) -> u64 {
+    fn add_exit_time(&mut self, found: &Snapshot, capture: &mut CaptureBuilder) -> u64 {
         let before_ns = self.activity.runtime_ns;
         self.activity.runtime_ns = found.usage.runtime_ns.max(before_ns);
-        let room_ns = catalog.time(found.time_ns).saturating_sub(self.latest.time_ns);
+        let room_ns = capture.time(found.time_ns).saturating_sub(self.latest.time_ns);
         let gained_ns = found.usage.runtime_ns.saturating_sub(before_ns).min(room_ns);
         if gained_ns > 0 {
             self.latest.time_ns += gained_ns;
             self.latest.running_ns += gained_ns;
             self.latest.system_ticks_ns =
                 found.usage.system_ns.saturating_sub(self.baseline.system_ns);
-            catalog.chunk.totals.push(self.latest);
+            capture.chunk().totals.push(self.latest);
         }
         gained_ns
     }
 
-    fn end(&mut self, catalog: &mut Catalog) {
+    fn end(&mut self, capture: &mut CaptureBuilder) {
         if self.latest.state() != ThreadState::Ended {
             self.latest.set_state(ThreadState::Ended);
-            catalog.chunk.totals.push(self.latest);
+            capture.chunk().totals.push(self.latest);
         }
     }
 }
 
-fn run_message(found: &Snapshot, stretch: Stretch) -> RunMessage {
+fn run_message(found: &Snapshot, stretch: TimeRange) -> RunMessage {
     RunMessage { tag: tag::RUN, unused: 0, who: found.who, stretch, stack: found.last_sample }
 }
 
-fn run_of(message: &RunMessage, stacks: &Stacks, catalog: &mut Catalog) -> Run {
+fn run_of(message: &RunMessage, stacks: &StackResolver, capture: &mut CaptureBuilder) -> Run {
     Run {
-        thread: catalog.thread(&message.who),
+        thread: capture.thread(&message.who).0,
         stack: stacks
             .peek(message.stack)
             .filter(|stack| !stack.is_own)
-            .map_or(0, |stack| stack.number),
-        start_ns: catalog.time(message.stretch.start_ns),
+            .map_or(StackId::EMPTY, |stack| stack.id)
+            .0,
+        start_ns: capture.time(message.stretch.start_ns),
         length_ns: message.stretch.length(),
     }
 }
 
-fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut Catalog) -> Totals {
+fn totals_of(
+    found: &Snapshot,
+    baseline: &Usage,
+    has_waits: bool,
+    capture: &mut CaptureBuilder,
+) -> Totals {
     let used = |field: fn(&Usage) -> u64| field(&found.usage).saturating_sub(field(baseline));
     let is_last = found.flags & snapshot::LAST != 0;
     let mut ledger = found.ledger;
@@ -205,9 +236,9 @@ fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut 
     let has_died =
         has_waits && is_last && found.flags & snapshot::LEFT == 0 && state == State::Blocked;
     let now_ns = if has_died { ledger.since_ns } else { found.time_ns };
-    ledger.book(state, state, now_ns, &catalog.window);
-    let from_ns = catalog.time(found.who.began_ns);
-    let time_ns = catalog.time(now_ns).max(from_ns);
+    ledger.book(state, state, now_ns, &capture.window);
+    let from_ns = capture.time(found.who.began_ns);
+    let time_ns = capture.time(now_ns).max(from_ns);
     if !has_waits {
         ledger.running_ns = used(|usage| usage.runtime_ns).min(time_ns - from_ns);
         (ledger.runnable_ns, ledger.blocked_ns) = (0, 0);
@@ -220,7 +251,7 @@ fn totals_of(found: &Snapshot, baseline: &Usage, has_waits: bool, catalog: &mut 
         _ => ThreadState::Blocked,
     };
     Totals {
-        thread: catalog.thread(&found.who),
+        thread: capture.thread(&found.who).0,
         from_ns,
         time_ns,
         state: state.into(),

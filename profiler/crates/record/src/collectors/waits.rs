@@ -3,34 +3,37 @@
 //! An open wait is written once, and lasts until a closed one with the same start replaces it. So
 //! an idle thread costs nothing for each further second, and a killed recorder leaves it counted.
 
-use crate::catalog::Catalog;
-use crate::stacks::finish::Stacks;
-use crate::stacks::mappings::Mappings;
-use hotwait_capture::schema::{Futex, Holder, HolderKind, Wait, Waker, WakerKind};
-use hotwait_common::account::Part;
-use hotwait_common::frame::{ProcessAddress, StackId};
+use super::collector::{Collector, Context, Input, Sweep};
+use super::threads::{SWEEPS_UNTIL_GONE, ThreadKey};
+use crate::capture::CaptureBuilder;
+use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
+use crate::options::Options;
+use crate::process::Processes;
+use crate::summary::Summary;
+use anyhow::Result;
+use hotwait_capture::StackId;
+use hotwait_capture::schema::{Futex, Health, Holder, HolderKind, Wait, Waker, WakerKind};
+use hotwait_common::account::WaitPhase;
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::{ProcessAddress, StackId as StackKey};
 use hotwait_common::message;
-use hotwait_common::message::{Party, Snapshot, WaitMessage, Who, open, party, snapshot};
+use hotwait_common::message::{
+    ExecutionContext, Snapshot, WaitMessage, context_kind, open, snapshot, tag,
+};
 use rustc_hash::FxHashMap;
 
 const SYS_FUTEX: i32 = hotwait_common::arch::SYSCALLS.futex;
 const SYS_FUTEX_WAIT: i32 = 455;
 
-pub type ThreadKey = (u32, u64);
-
-pub fn key_of(who: &Who) -> ThreadKey {
-    (who.tid, who.began_ns)
-}
-
-struct Pending {
+struct PendingWait {
     thread: ThreadKey,
-    stack: StackId,
-    waker_stack: StackId,
+    stack: StackKey,
+    waker_stack: StackKey,
     /// Blocked, throttled and runnable.
     parts: [Option<Wait>; 3],
 }
 
-struct Open {
+struct OpenWait {
     start_ns: u64,
     /// Up to when it was last seen to go on.
     length_ns: u64,
@@ -42,31 +45,111 @@ struct Open {
 
 #[derive(Default)]
 pub struct WaitCollector {
-    pending: Vec<Pending>,
+    pending: Vec<PendingWait>,
     /// Both a sweep and the thread's own probe may report a wait: the first one counts.
     closed_until_ns: FxHashMap<ThreadKey, u64>,
-    open: FxHashMap<ThreadKey, Open>,
-    pub recorded_ns: u64,
-    pub incomplete_ns: u64,
-    pub without_stack_ns: u64,
+    open: FxHashMap<ThreadKey, OpenWait>,
+    recorded_ns: u64,
+    incomplete_ns: u64,
+    without_stack_ns: u64,
     /// Of waits that the probes count as lost whole: the part that a sweep had seen.
-    pub rescued_ns: u64,
+    rescued_ns: u64,
+}
+
+impl Collector for WaitCollector {
+    fn new(_: &Options, _: &mut Context) -> Result<Option<Self>> {
+        Ok(Some(Self::default()))
+    }
+
+    fn receive(&mut self, input: Input, cx: &mut Context) {
+        match input {
+            Input::Thread(thread) => self.update_open(thread, &mut cx.capture),
+            Input::Message(message) => {
+                if let Some(wait) = message.decode(tag::WAIT) {
+                    self.add(&wait, &mut cx.capture, &cx.tracker.processes);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn resolve(&mut self, Context { stacks, capture, .. }: &mut Context) {
+        for pending in std::mem::take(&mut self.pending) {
+            let awaits_waker = pending.waker_stack.is_copy()
+                && stacks.peek(pending.waker_stack).is_none()
+                && stacks.awaits_tables();
+            let Some(stack) = (!awaits_waker).then(|| stacks.take(pending.stack)).flatten() else {
+                self.pending.push(pending);
+                continue;
+            };
+            let waker_stack =
+                stacks.take(pending.waker_stack).map_or(StackId::EMPTY, |stack| stack.id);
+            for mut wait in pending.parts.into_iter().flatten() {
+                wait.stack = stack.id.0;
+                wait.waker = wait.waker.map(|waker| with_stack(waker, waker_stack, capture));
+                self.write(pending.thread, wait, stack.is_incomplete, capture);
+            }
+        }
+    }
+
+    /// A wait that has ended unreported, because the ring was full, is closed where it was last seen.
+    fn end_sweep(&mut self, _: &Sweep, Context { capture, .. }: &mut Context) {
+        let missed = self.open.extract_if(|_, open| {
+            open.sweeps_missed += 1;
+            open.sweeps_missed > SWEEPS_UNTIL_GONE
+        });
+        for (thread, open) in missed.collect::<Vec<_>>() {
+            if let Some(closed_ns) = self.closed_until_ns.get_mut(&thread) {
+                *closed_ns = (open.start_ns + open.length_ns).max(*closed_ns);
+            }
+            self.close_unreported(&open, capture);
+        }
+    }
+
+    /// Counts what is still pending as lost, and closes or counts the open waits.
+    fn flush(&mut self, Context { capture, .. }: &mut Context) {
+        let parts = self.pending.drain(..).flat_map(|pending| pending.parts).flatten();
+        self.without_stack_ns += parts.map(|wait| wait.weight_ns()).sum::<u64>();
+        let end_ns = capture.time(u64::MAX);
+        for (_, open) in std::mem::take(&mut self.open) {
+            if open.start_ns + open.length_ns < end_ns {
+                self.close_unreported(&open, capture);
+            } else if let Some((_, is_incomplete)) = open.written {
+                self.count(open.length_ns, is_incomplete);
+            }
+        }
+    }
+
+    fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {
+        let counters = cx.backend.counters()?;
+        health.lost_wait_ns = losses(&[
+            (RING_FULL, counters[Counter::WaitNsLostToRing].saturating_sub(self.rescued_ns)),
+            (NESTED, counters[Counter::WaitNsLostToNesting]),
+            (NO_STACK, self.without_stack_ns),
+        ]);
+        Ok(())
+    }
+
+    fn finish(&mut self, summary: &mut Summary, _: &mut Context) -> Result<()> {
+        (summary.wait_ns, summary.incomplete_wait_ns) = (self.recorded_ns, self.incomplete_ns);
+        Ok(())
+    }
 }
 
 impl WaitCollector {
-    pub fn add(&mut self, message: &WaitMessage, catalog: &mut Catalog, mappings: &Mappings) {
-        let thread = key_of(&message.who);
+    fn add(&mut self, message: &WaitMessage, capture: &mut CaptureBuilder, processes: &Processes) {
+        let thread = ThreadKey::of(&message.who);
         let common = Wait {
-            thread: catalog.thread(&message.who),
+            thread: capture.thread(&message.who).0,
             syscall: message.syscall.try_into().ok(),
             ..Wait::default()
         };
         let blocked =
-            self.accept(thread, &message.blocked, message.open == open::BLOCKED, common, catalog);
+            self.accept(thread, &message.blocked, message.open == open::BLOCKED, common, capture);
         let blocked = blocked.map(|wait| Wait {
             in_iowait: message.in_iowait != 0,
-            futex: futex(message, catalog, mappings),
-            waker: waker(&message.waker, catalog),
+            futex: futex(message, capture, processes),
+            waker: waker(&message.waker, capture),
             ..wait
         });
         let runnable = Wait { is_runnable: true, ..common };
@@ -75,15 +158,15 @@ impl WaitCollector {
             &message.runnable,
             message.open == open::RUNNABLE,
             runnable,
-            catalog,
+            capture,
         );
         let [throttled, runnable] =
             runnable.map_or([None; 2], |wait| split(wait, message.throttled_ns));
         let runnable =
-            runnable.map(|wait| Wait { holder: holder(&message.holder, catalog), ..wait });
+            runnable.map(|wait| Wait { holder: holder(&message.holder, capture), ..wait });
         let has_waker = blocked.is_some_and(|wait| wait.waker.is_some());
-        let waker_stack = if has_waker { message.waker.stack } else { StackId::NONE };
-        self.pending.push(Pending {
+        let waker_stack = if has_waker { message.waker.stack } else { StackKey::NONE };
+        self.pending.push(PendingWait {
             thread,
             stack: message.stack,
             waker_stack,
@@ -94,12 +177,12 @@ impl WaitCollector {
     fn accept(
         &mut self,
         thread: ThreadKey,
-        part: &Part,
+        part: &WaitPhase,
         is_open: bool,
         wait: Wait,
-        catalog: &mut Catalog,
+        capture: &mut CaptureBuilder,
     ) -> Option<Wait> {
-        let start_ns = catalog.time(part.stretch.start_ns);
+        let start_ns = capture.time(part.stretch.start_ns);
         let closed_until_ns = self.closed_until_ns.entry(thread).or_default();
         if part.weight_ns == 0 || start_ns < *closed_until_ns {
             return None;
@@ -109,106 +192,66 @@ impl WaitCollector {
             *closed_until_ns = start_ns + length_ns;
         }
         if let Some(earlier) = self.open.remove(&thread).filter(|open| open.start_ns != start_ns) {
-            self.cut(&earlier, catalog);
+            self.close_unreported(&earlier, capture);
         }
         if is_open {
-            self.open.insert(thread, Open { start_ns, length_ns, written: None, sweeps_missed: 0 });
+            self.open
+                .insert(thread, OpenWait { start_ns, length_ns, written: None, sweeps_missed: 0 });
         }
         let sampled_weight_ns = if part.is_sampled != 0 { part.weight_ns } else { 0 };
         Some(Wait { start_ns, length_ns, sampled_weight_ns, is_open, ..wait })
     }
 
-    /// Writes the waits whose stacks are ready.
-    pub fn resolve(&mut self, stacks: &mut Stacks, catalog: &mut Catalog) {
-        for pending in std::mem::take(&mut self.pending) {
-            let awaits_waker = pending.waker_stack.is_copy()
-                && stacks.peek(pending.waker_stack).is_none()
-                && stacks.awaits_tables();
-            let Some(stack) = (!awaits_waker).then(|| stacks.take(pending.stack)).flatten() else {
-                self.pending.push(pending);
-                continue;
-            };
-            let waker_stack = stacks.take(pending.waker_stack).map_or(0, |stack| stack.number);
-            for mut wait in pending.parts.into_iter().flatten() {
-                wait.stack = stack.number;
-                wait.waker = wait.waker.map(|waker| with_stack(waker, waker_stack, catalog));
-                self.write(pending.thread, wait, stack.is_incomplete, catalog);
-            }
-        }
-    }
-
-    fn write(&mut self, thread: ThreadKey, wait: Wait, is_incomplete: bool, catalog: &mut Catalog) {
+    fn write(
+        &mut self,
+        thread: ThreadKey,
+        wait: Wait,
+        is_incomplete: bool,
+        capture: &mut CaptureBuilder,
+    ) {
         if wait.is_open {
             let open = self.open.get_mut(&thread).filter(|open| open.start_ns == wait.start_ns);
             // It has been closed while its stack was being finished.
             let Some(open) = open else { return };
             open.written = Some((wait, is_incomplete));
         } else {
-            self.tally(wait.weight_ns(), is_incomplete);
+            self.count(wait.weight_ns(), is_incomplete);
         }
-        catalog.chunk.waits.push(wait);
+        capture.chunk().waits.push(wait);
     }
 
     /// Notes whether the thread's open wait still goes on.
-    pub fn check_on(&mut self, found: &Snapshot, catalog: &mut Catalog) {
-        let thread = key_of(&found.who);
+    fn update_open(&mut self, found: &Snapshot, capture: &mut CaptureBuilder) {
+        let thread = ThreadKey::of(&found.who);
         if found.flags & snapshot::LAST != 0 {
             self.closed_until_ns.remove(&thread);
         }
         if let Some(open) = self.open.get_mut(&thread)
-            && catalog.time(found.ledger.since_ns) == open.start_ns
+            && capture.time(found.ledger.since_ns) == open.start_ns
         {
-            open.length_ns = catalog.time(found.time_ns).saturating_sub(open.start_ns);
+            open.length_ns = capture.time(found.time_ns).saturating_sub(open.start_ns);
             open.sweeps_missed = 0;
         }
         if found.flags & snapshot::LEFT != 0
             && let Some(open) = self.open.remove(&thread)
         {
-            self.close(&open, catalog);
+            self.close(&open, capture);
         }
     }
 
-    /// A wait that has ended unreported, for want of room in the ring, is closed where it was last seen.
-    pub fn end_sweep(&mut self, catalog: &mut Catalog) {
-        let missed = self.open.extract_if(|_, open| {
-            open.sweeps_missed += 1;
-            open.sweeps_missed > 2
-        });
-        for (thread, open) in missed.collect::<Vec<_>>() {
-            if let Some(closed_ns) = self.closed_until_ns.get_mut(&thread) {
-                *closed_ns = (open.start_ns + open.length_ns).max(*closed_ns);
-            }
-            self.cut(&open, catalog);
-        }
-    }
-
-    /// At the end: counts what is still pending as lost, and settles the open waits.
-    pub fn give_up(&mut self, catalog: &mut Catalog) {
-        let parts = self.pending.drain(..).flat_map(|pending| pending.parts).flatten();
-        self.without_stack_ns += parts.map(|wait| wait.weight_ns()).sum::<u64>();
-        let end_ns = catalog.time(u64::MAX);
-        for (_, open) in std::mem::take(&mut self.open) {
-            if open.start_ns + open.length_ns < end_ns {
-                self.cut(&open, catalog);
-            } else if let Some((_, is_incomplete)) = open.written {
-                self.tally(open.length_ns, is_incomplete);
-            }
-        }
-    }
-
-    fn cut(&mut self, open: &Open, catalog: &mut Catalog) {
+    fn close_unreported(&mut self, open: &OpenWait, capture: &mut CaptureBuilder) {
         self.rescued_ns += open.written.map_or(0, |_| open.length_ns);
-        self.close(open, catalog);
+        self.close(open, capture);
     }
 
-    fn close(&mut self, open: &Open, catalog: &mut Catalog) {
+    fn close(&mut self, open: &OpenWait, capture: &mut CaptureBuilder) {
         if let Some((wait, is_incomplete)) = open.written {
-            self.tally(open.length_ns, is_incomplete);
-            catalog.chunk.waits.push(Wait { is_open: false, length_ns: open.length_ns, ..wait });
+            self.count(open.length_ns, is_incomplete);
+            capture.chunk().waits.push(Wait { is_open: false, length_ns: open.length_ns, ..wait });
         }
     }
 
-    fn tally(&mut self, weight_ns: u64, is_incomplete: bool) {
+    fn count(&mut self, weight_ns: u64, is_incomplete: bool) {
         self.recorded_ns += weight_ns;
         self.incomplete_ns += if is_incomplete { weight_ns } else { 0 };
     }
@@ -216,47 +259,54 @@ impl WaitCollector {
 
 /// The frames have the last word on what is an interrupt: the probes go by a count whose layout
 /// changes between kernels.
-fn with_stack(waker: Waker, stack: u32, catalog: &mut Catalog) -> Waker {
-    match catalog.interrupt_in(stack) {
-        Some(stack) => Waker { kind: WakerKind::Interrupt.into(), thread: None, stack },
-        None => Waker { stack, ..waker },
+fn with_stack(waker: Waker, stack: StackId, capture: &mut CaptureBuilder) -> Waker {
+    match capture.kernel.interrupt_in(stack, &mut capture.interner) {
+        Some(stack) => Waker { kind: WakerKind::Interrupt.into(), thread: None, stack: stack.0 },
+        None => Waker { stack: stack.0, ..waker },
     }
 }
 
-fn futex(message: &WaitMessage, catalog: &mut Catalog, mappings: &Mappings) -> Option<Futex> {
+fn futex(
+    message: &WaitMessage,
+    capture: &mut CaptureBuilder,
+    processes: &Processes,
+) -> Option<Futex> {
     let [address, second] = message.syscall_arguments;
     let operation = match message.syscall {
         SYS_FUTEX => second as u32,
         SYS_FUTEX_WAIT => libc::FUTEX_WAIT_BITSET as u32,
         _ => return None,
     };
-    let variable = mappings.variable_at(
+    let variable = processes.variable_at(
         message.who.pid,
         message.blocked.stretch.end_ns,
         ProcessAddress(address),
     );
-    let executables = &mappings.processes.executables;
-    let variable = variable.map(|(module, address)| catalog.variable(module, address, executables));
+    let variable = variable.map(|(module, address)| {
+        capture.files.variable(module, address, &processes.executables, &mut capture.interner).0
+    });
     Some(Futex { address, operation, variable })
 }
 
-fn waker(found: &message::Waker, catalog: &mut Catalog) -> Option<Waker> {
+fn waker(found: &message::Waker, capture: &mut CaptureBuilder) -> Option<Waker> {
     let (kind, thread) = match found.party.kind {
-        party::TARGET | party::BYSTANDER => {
-            (WakerKind::Task, Some(catalog.thread(&found.party.who)))
+        context_kind::TARGET | context_kind::BYSTANDER => {
+            (WakerKind::Task, Some(capture.thread(&found.party.who).0))
         }
-        party::OUTSIDE_NAMESPACE => (WakerKind::Outside, None),
-        party::INTERRUPT => (WakerKind::Interrupt, None),
+        context_kind::OUTSIDE_NAMESPACE => (WakerKind::Outside, None),
+        context_kind::INTERRUPT => (WakerKind::Interrupt, None),
         _ => return None,
     };
     Some(Waker { kind: kind.into(), thread, stack: 0 })
 }
 
-fn holder(found: &Party, catalog: &mut Catalog) -> Option<Holder> {
+fn holder(found: &ExecutionContext, capture: &mut CaptureBuilder) -> Option<Holder> {
     let (kind, thread) = match found.kind {
-        party::TARGET | party::BYSTANDER => (HolderKind::Task, Some(catalog.thread(&found.who))),
-        party::OUTSIDE_NAMESPACE => (HolderKind::Outside, None),
-        party::IDLE => (HolderKind::Idle, None),
+        context_kind::TARGET | context_kind::BYSTANDER => {
+            (HolderKind::Task, Some(capture.thread(&found.who).0))
+        }
+        context_kind::OUTSIDE_NAMESPACE => (HolderKind::Outside, None),
+        context_kind::IDLE => (HolderKind::Idle, None),
         _ => return None,
     };
     Some(Holder { kind: kind.into(), thread })

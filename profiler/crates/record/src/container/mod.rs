@@ -12,6 +12,6 @@ use state::Host;
 
 /// With the containers and units that its path shows.
 pub fn identify(path: Vec<u8>) -> Cgroup {
-    let mut enclosing = Host::open().containers_of(&String::from_utf8_lossy(&path));
+    let mut enclosing = Host::open().containers_of(&hotwait_text::decode(&path));
     Cgroup { container: enclosing.pop(), enclosing, path }
 }

@@ -6,7 +6,7 @@ use super::state::{Host, unit_at};
 use anyhow::{Result, anyhow, bail, ensure};
 use hotwait_capture::schema::Container;
 use hotwait_text::failure::ambiguous;
-use hotwait_text::{listed, printable, quoted};
+use hotwait_text::{decode_os, listed, printable, quoted};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -71,7 +71,7 @@ impl Selected {
 /// By its folder, by its path in a hierarchy, or by the last names of that.
 fn cgroup(path: &Path, hierarchies: &[Hierarchy]) -> Result<Selected> {
     let select = |hierarchy: &Hierarchy, folder: &Path| {
-        Selected::new(format!("cgroup {}", path.display()), hierarchy, folder)
+        Selected::new(format!("cgroup {}", decode_os(path)), hierarchy, folder)
     };
     let device = path.metadata().ok().filter(|found| found.is_dir()).map(|found| found.dev());
     if let Some(hierarchy) = hierarchies.iter().find(|it| Some(it.device) == device) {
@@ -94,7 +94,7 @@ fn cgroup(path: &Path, hierarchies: &[Hierarchy]) -> Result<Selected> {
             [folder] => return select(hierarchy, folder),
             several => {
                 let paths = several.iter().map(|folder| quoted(hierarchy.path_of(folder)));
-                return Err(ambiguous("cgroup", &path.to_string_lossy(), paths));
+                return Err(ambiguous("cgroup", &decode_os(path), paths));
             }
         }
     }
@@ -155,9 +155,8 @@ fn pod(word: &str, running: &[Running]) -> Result<Selected> {
             pods(&|it| !it.pod.is_empty()).into_keys(),
         ));
     };
-    let is_pod = |folder: &&Path| {
-        folder.file_name().is_some_and(|name| layout::is_pod(&name.to_string_lossy()))
-    };
+    let is_pod =
+        |folder: &&Path| folder.file_name().is_some_and(|name| layout::is_pod(&decode_os(name)));
     let Some(folder) = member.folder.ancestors().find(is_pod) else {
         bail!(
             "pod {} has no cgroup of its own\n  Record one of its containers, with --container.",
@@ -172,7 +171,7 @@ fn running<'a>(host: &Host, hierarchies: &'a [Hierarchy]) -> Vec<Running<'a>> {
     let (mut found, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
     for hierarchy in hierarchies {
         for folder in hierarchy.folders() {
-            let path = hierarchy.path_of(&folder).to_string_lossy().into_owned();
+            let path = decode_os(&hierarchy.path_of(&folder)).into_owned();
             let names: Vec<&str> = path.split('/').skip(1).collect();
             if !seen.insert(path.clone()) {
                 continue;

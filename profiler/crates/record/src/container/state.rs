@@ -129,7 +129,7 @@ impl Host {
 
     fn home_of(&self, uid: u32) -> Option<String> {
         self.contents("/etc/passwd").find_map(|accounts| {
-            String::from_utf8_lossy(&accounts).lines().find_map(|line| {
+            hotwait_text::decode(&accounts).lines().find_map(|line| {
                 match line.split(':').collect::<Vec<_>>()[..] {
                     [_, _, number, _, _, home, _] if number.parse() == Ok(uid) => {
                         Some(home.to_owned())
@@ -150,14 +150,15 @@ impl Host {
 
     fn json(&self, path: &str) -> Option<Value> {
         // Editors put a byte order mark before daemon.json, and Docker reads that.
-        self.contents(path)
-            .find_map(|bytes| serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).ok())
+        self.contents(path).find_map(|bytes| {
+            serde_json::from_str(&hotwait_text::FileText::decode(&bytes).text).ok()
+        })
     }
 
     fn names_in(&self, folder: &str) -> Vec<String> {
         let list = |handle: File| fs::read_dir(files::path_of(&handle)).ok();
         let entries = self.handles(folder).filter_map(list).flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        entries.map(|entry| hotwait_text::decode_os(&entry.file_name()).into_owned()).collect()
     }
 }
 

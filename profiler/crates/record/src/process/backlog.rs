@@ -1,10 +1,10 @@
 //! What other processes did lately, in case one of them joins the target.
 
-use super::Change;
+use crate::bpf::sideband::Change;
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
-struct Recent {
+struct RecentChanges {
     changed_ns: u64,
     /// All of its changes from its last `exec` on; empty if that was not seen.
     since_exec: Vec<(u64, Change)>,
@@ -12,7 +12,7 @@ struct Recent {
 
 #[derive(Default)]
 pub struct Backlog {
-    processes: FxHashMap<u32, Recent>,
+    processes: FxHashMap<u32, RecentChanges>,
     /// Nothing is known of the time before.
     from_ns: u64,
 }

@@ -1,8 +1,8 @@
 //! The files that the target runs. Each gets its number, and is opened, when it is first seen.
 
-use super::held::{HeldFiles, LetGo, OpenFile};
 use super::open;
 use super::open::{NotCode, Opened};
+use super::open_files::{OpenFile, OpenFiles, Released};
 use anyhow::{Result, anyhow};
 use hotwait_binary::elf::Image;
 use hotwait_common::frame::{ModuleId, ProcessAddress};
@@ -35,12 +35,12 @@ pub struct Executable {
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
     /// The thread that last mapped it, and how: the way to open it again.
-    seen: Option<Box<(u32, Region)>>,
+    last_mapping: Option<Box<(u32, Region)>>,
 }
 
 #[derive(Default)]
 pub struct Executables {
-    pub held: HeldFiles,
+    pub held: OpenFiles,
     all: Vec<Executable>,
     known: FxHashMap<(Identity, PathBuf), ModuleId>,
     /// Since the last sweep, as an inode may be used again. .NET maps its memfd for each method.
@@ -75,8 +75,8 @@ impl Executables {
         let in_file = region.file_offset..region.file_offset.saturating_add(end - start);
         let placed = self.module_of(tid, region).and_then(|module| {
             self.held.touch(module, false);
-            let Executable { unread, image, seen, .. } = &mut self.all[module.0 as usize];
-            *seen = Some((tid, region.clone()).into());
+            let Executable { unread, image, last_mapping, .. } = &mut self.all[module.0 as usize];
+            *last_mapping = Some((tid, region.clone()).into());
             let address =
                 if unread.is_none() { image.address_of_mapping(in_file)? } else { in_file.start };
             Some((module, address.wrapping_sub(image.code_base) as u32))
@@ -94,14 +94,14 @@ impl Executables {
         Some(self.add(identity, &path, open::describe(file).ok()?, None))
     }
 
-    /// The file, opened again if it had been let go.
+    /// The file, opened again if it had been closed.
     pub fn hold(&mut self, module: ModuleId) -> Option<&OpenFile> {
         if self.held.get(module).is_none() && self[module].unread.is_none() {
             // It is tried once: if it is gone, it stays so until it is mapped anew.
-            let (tid, region) = *self.all[module.0 as usize].seen.take()?;
+            let (tid, region) = *self.all[module.0 as usize].last_mapping.take()?;
             let opened =
                 self.open(tid, &region).ok().filter(|it| it.stamp == self[module].stamp)?;
-            self.all[module.0 as usize].seen = Some((tid, region).into());
+            self.all[module.0 as usize].last_mapping = Some((tid, region).into());
             self.held.insert(
                 module,
                 OpenFile { file: opened.file.into(), root: opened.root },
@@ -123,13 +123,13 @@ impl Executables {
             mapped.iter().filter_map(|(module, user)| Some((module, (*user)?)))
         {
             if let Some((tid, region)) =
-                self.all.get_mut(module.0 as usize).and_then(|it| it.seen.as_deref_mut())
+                self.all.get_mut(module.0 as usize).and_then(|it| it.last_mapping.as_deref_mut())
                 && !is_alive(*tid)
             {
                 (*tid, region.addresses) = (pid, mapping.start.0..mapping.end.0);
             }
         }
-        let LetGo { in_use, deleted } =
+        let Released { in_use, deleted } =
             self.held.end_sweep(|module| mapped.contains_key(&module), is_alive);
         in_use.into_iter().for_each(|module| _ = self.hold(module));
         self.forget(&deleted);
@@ -142,8 +142,8 @@ impl Executables {
             return;
         }
         for module in modules {
-            let Executable { image, seen, .. } = &mut self.all[module.0 as usize];
-            (image.segments, *seen) = (Vec::new(), None);
+            let Executable { image, last_mapping, .. } = &mut self.all[module.0 as usize];
+            (image.segments, *last_mapping) = (Vec::new(), None);
         }
         let modules: FxHashSet<_> = modules.iter().collect();
         self.known.retain(|_, module| !modules.contains(module));

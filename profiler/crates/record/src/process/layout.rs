@@ -1,6 +1,7 @@
 //! The executable ranges of one address space at one moment.
 
-use super::{Birth, Executables, Program};
+use super::executable::Executables;
+use super::program::{ExecId, Program};
 use hotwait_common::frame::{ModuleId, ProcessAddress};
 use hotwait_common::table::Mapping;
 use hotwait_sys::region::Region;
@@ -23,7 +24,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn born(birth: Birth) -> Self {
+    pub fn after(birth: ExecId) -> Self {
         Self { program: Program { birth, ..Program::default() }, ..Self::default() }
     }
 
@@ -92,7 +93,7 @@ impl Layout {
     }
 
     /// For a layout that was read anew from the address space of an earlier one.
-    pub fn follow_on(&mut self, earlier: &Self) {
+    pub fn inherit_from(&mut self, earlier: &Self) {
         self.program.birth = earlier.program.birth;
         let found = std::mem::replace(&mut self.anonymous, Rc::clone(&earlier.anonymous));
         self.anonymous.borrow_mut().extend(found.take());
@@ -141,8 +142,14 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    /// The same cases in each run.
+    fn seeded() -> ProptestConfig {
+        let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+        ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() }
+    }
+
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(seeded())]
 
         #[test]
         fn each_address_belongs_to_the_last_mapping_over_it(

@@ -1,7 +1,8 @@
 //! A file's code that has been copied to anonymous memory at its own address, as loaders do to put it on
 //! huge pages. It counts as the file's once the bytes are seen to match.
 
-use super::{Birth, Executables};
+use super::executable::Executables;
+use super::program::ExecId;
 use hotwait_binary::elf::Image;
 use hotwait_common::frame::ProcessAddress;
 use hotwait_common::table::Mapping;
@@ -15,19 +16,19 @@ const PIECE_BYTES: u64 = 4096;
 const MAX_PIECES: u64 = 64;
 /// The memory may be executable before the copy is made.
 const TIME_TO_COPY_NS: u64 = 1_000_000_000;
-const BETWEEN_LOOKS_NS: u64 = 2_000_000;
-/// A JIT may fill the place of a library that was unloaded with thousands, which get one look each.
+const CHECK_INTERVAL_NS: u64 = 2_000_000;
+/// A JIT may fill the place of a library that was unloaded with thousands, which get one check each.
 pub const MAX_WAITING: usize = 16;
 
 /// Anonymous code in the place of a file's.
 #[derive(Clone, Copy)]
 pub struct Candidate {
     pub pid: u32,
-    pub birth: Birth,
+    pub birth: ExecId,
     /// As the file would have it.
     pub mapping: Mapping,
     pub since_ns: u64,
-    next_look_ns: u64,
+    next_check_ns: u64,
 }
 
 pub enum Verdict {
@@ -37,19 +38,19 @@ pub enum Verdict {
 }
 
 impl Candidate {
-    pub fn new(pid: u32, birth: Birth, mapping: Mapping, since_ns: u64) -> Self {
-        Self { pid, birth, mapping, since_ns, next_look_ns: 0 }
+    pub fn new(pid: u32, birth: ExecId, mapping: Mapping, since_ns: u64) -> Self {
+        Self { pid, birth, mapping, since_ns, next_check_ns: 0 }
     }
 
     pub fn in_fork(self, pid: u32) -> Self {
-        Self { pid, next_look_ns: 0, ..self }
+        Self { pid, next_check_ns: 0, ..self }
     }
 
-    pub fn look(&mut self, now_ns: u64, executables: &mut Executables) -> Verdict {
-        if now_ns < self.next_look_ns {
+    pub fn check(&mut self, now_ns: u64, executables: &mut Executables) -> Verdict {
+        if now_ns < self.next_check_ns {
             return Verdict::NotYet;
         }
-        self.next_look_ns = now_ns + BETWEEN_LOOKS_NS;
+        self.next_check_ns = now_ns + CHECK_INTERVAL_NS;
         match is_copy(self.pid, self.mapping, executables) {
             Some(true) => Verdict::Same,
             Some(false) if now_ns < self.since_ns + TIME_TO_COPY_NS => Verdict::NotYet,

@@ -24,7 +24,7 @@ pub fn find_program(name: &OsStr) -> Option<PathBuf> {
         return Some(name.into());
     }
     let is_runnable = |path: &PathBuf| {
-        path.is_file() && nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok()
+        path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
     };
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(is_runnable)
 }

@@ -1,6 +1,6 @@
 //! What an address space runs besides native code.
 
-use super::Executable;
+use super::executable::Executable;
 use hotwait_common::frame::{ModuleId, ProcessAddress};
 use hotwait_common::interpreter::InterpreterInfo;
 use hotwait_common::table::Mapping;
@@ -10,14 +10,14 @@ use std::path::PathBuf;
 
 /// Tells one `exec` from another. A forked child keeps its parent's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Birth {
+pub struct ExecId {
     pub pid: u32,
     pub time_ns: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
-    pub birth: Birth,
+    pub birth: ExecId,
     /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
     pub interpreter: Option<(ModuleId, InterpreterInfo)>,
     /// The file of a runtime that compiles code.

@@ -1,6 +1,6 @@
 //! Finishing a stack from its copy, with the same step as the probes.
 
-use super::store::Store;
+use super::store::TableStore;
 use crate::process::Layout;
 use hotwait_binary::bytes::at;
 use hotwait_common::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
@@ -58,12 +58,12 @@ impl Memory for StackCopy {
 }
 
 /// One process's view of the tables. Without a store, every frame is left by its frame pointer.
-pub struct View<'a> {
+pub struct ProcessTables<'a> {
     pub layout: &'a Layout,
-    pub store: Option<&'a Store>,
+    pub store: Option<&'a TableStore>,
 }
 
-impl Tables for View<'_> {
+impl Tables for ProcessTables<'_> {
     fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping> {
         self.layout.near(address)
     }
@@ -94,11 +94,16 @@ impl StackCopy {
     }
 
     /// Adds to `frames`, leaf first and each with its part of the stack, until it holds `most`.
-    pub fn unwind(&mut self, view: &View, frames: &mut Vec<Unwound>, most: usize) -> Outcome {
+    pub fn unwind(
+        &mut self,
+        tables: &ProcessTables,
+        frames: &mut Vec<Unwound>,
+        most: usize,
+    ) -> Outcome {
         let mut cursor = self.header.cursor;
         for _ in frames.len()..most {
             let (start, mut frame) = (cursor.stack_pointer(), None);
-            let step = cursor.step(view, self, |found| frame = Some(found));
+            let step = cursor.step(tables, self, |found| frame = Some(found));
             frames.extend(frame.map(|frame| (frame, start..cursor.stack_pointer())));
             match step {
                 Step::Caller => {}
@@ -106,7 +111,7 @@ impl StackCopy {
                 Step::Failed(reason) => return Outcome::Finished(Some(reason)),
                 Step::NeedsTable => {
                     self.header.cursor = cursor;
-                    let mapping = view.mapping_near(cursor.address());
+                    let mapping = tables.mapping_near(cursor.address());
                     let unmapped = Outcome::Finished(Some(Incomplete::UnmappedCode));
                     return mapping.map_or(unmapped, |mapping| Outcome::Needs(mapping.module));
                 }

@@ -1,7 +1,7 @@
 //! An interpreter's frames: naming them, and interleaving them with the native ones.
 
-use crate::catalog::Catalog;
-use crate::recent::Recent;
+use crate::generational::GenerationalMap;
+use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{CodeId, Entry, Frame, FrameKind, Incomplete};
 use hotwait_common::interpreter::CodeMessage;
 use hotwait_runtimes::Code;
@@ -14,7 +14,7 @@ use std::rc::Rc;
 /// The frames that one native frame runs, leaf first.
 #[derive(Clone)]
 pub struct Run {
-    locations: Vec<u32>,
+    locations: Vec<LocationId>,
     pub entry: Entry,
     /// The same for those of one interpreter.
     interpreter: u32,
@@ -22,11 +22,11 @@ pub struct Run {
 
 #[derive(Default)]
 pub struct Interpreted {
-    codes: Recent<CodeId, Rc<Code>>,
+    codes: GenerationalMap<CodeId, Rc<Code>>,
     /// By first line and the addresses of the parts, which forks share. `None` where several have been.
-    by_address: Recent<(u32, [u64; 3]), Option<Rc<Code>>>,
+    by_address: GenerationalMap<(u32, [u64; 3]), Option<Rc<Code>>>,
     /// `None` for the interpreter's own code.
-    locations: Recent<Frame, Option<u32>>,
+    locations: GenerationalMap<Frame, Option<LocationId>>,
     /// A process's memory did not come in time, so none is read again.
     has_hung: Cell<bool>,
 }
@@ -54,14 +54,14 @@ impl Interpreted {
         self.codes.count()
     }
 
-    pub fn turn(&mut self) {
-        self.codes.turn();
-        self.by_address.turn();
-        self.locations.turn();
+    pub fn rotate(&mut self) {
+        self.codes.rotate();
+        self.by_address.rotate();
+        self.locations.rotate();
     }
 
     /// `frames` are those that follow a stack's native ones.
-    pub fn runs(&mut self, frames: &[Frame], catalog: &mut Catalog) -> Vec<Run> {
+    pub fn runs(&mut self, frames: &[Frame], interner: &mut Interner) -> Vec<Run> {
         let (mut runs, mut locations, mut interpreter) = (Vec::new(), Vec::new(), 0);
         for frame in frames.iter().chain([&Frame::entry(Entry::NEXT_INTERPRETER)]) {
             match frame.kind() {
@@ -73,7 +73,7 @@ impl Interpreted {
                     interpreter += u32::from(entry == Entry::NEXT_INTERPRETER);
                 }
                 FrameKind::Interpreted(code, instruction) => {
-                    locations.extend(self.location(*frame, code, instruction, catalog));
+                    locations.extend(self.location(*frame, code, instruction, interner));
                 }
                 _ => {}
             }
@@ -86,12 +86,12 @@ impl Interpreted {
         frame: Frame,
         code: CodeId,
         instruction: u32,
-        catalog: &mut Catalog,
-    ) -> Option<u32> {
+        interner: &mut Interner,
+    ) -> Option<LocationId> {
         self.locations.get(&frame).unwrap_or_else(|| {
             let code = self.codes.get(&code).unwrap_or_else(|| Code::unknown().into());
             let location = (!code.is_hidden).then(|| {
-                catalog.managed(hotwait_symbolize::stored(code.frame_at(instruction)), true)
+                interner.function(hotwait_symbolize::stored(code.frame_at(instruction)), true)
             });
             self.locations.insert(frame, location);
             location
@@ -116,10 +116,10 @@ impl Interpreted {
 /// Puts each run in the place of the native frame that runs it. Where that is not known, it is the
 /// next one that `is_evaluator`. Returns the frames, leaf first, and why they end too soon if they do.
 pub fn interleave(
-    natives: &[u32],
+    natives: &[LocationId],
     runs: &[Run],
-    is_evaluator: impl Fn(u32) -> bool,
-) -> (Vec<u32>, Option<Incomplete>) {
+    is_evaluator: impl Fn(LocationId) -> bool,
+) -> (Vec<LocationId>, Option<Incomplete>) {
     let (mut interleaved, mut next) = (Vec::new(), 0);
     for run in innermost_first(runs) {
         let rest = &natives[next..];
@@ -168,13 +168,16 @@ mod tests {
     const EVALUATOR: u32 = 9;
 
     fn interleaved(natives: &[u32], runs: &[(&[u32], Entry)]) -> (Vec<u32>, Option<Incomplete>) {
+        let ids = |numbers: &[u32]| Vec::from_iter(numbers.iter().copied().map(LocationId));
         // Locations from 20 on are a second interpreter's.
         let run = |(locations, entry): &(&[u32], _)| Run {
-            locations: locations.to_vec(),
+            locations: ids(locations),
             entry: *entry,
             interpreter: locations[0] / 20,
         };
-        interleave(natives, &runs.iter().map(run).collect::<Vec<_>>(), |it| it == EVALUATOR)
+        let runs = Vec::from_iter(runs.iter().map(run));
+        let (locations, cut) = interleave(&ids(natives), &runs, |it| it.0 == EVALUATOR);
+        (locations.iter().map(|it| it.0).collect(), cut)
     }
 
     /// All have the same addresses. A name is `None` where its page was missing.

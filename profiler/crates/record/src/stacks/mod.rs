@@ -1,10 +1,18 @@
 //! From the probes' stacks to the capture's, and the tables and mappings that the probes unwind by.
 
-pub mod copy;
-pub mod finish;
-pub mod interpreted;
-pub mod jit;
-pub mod mappings;
-pub mod spaces;
-pub mod store;
-pub mod tables;
+mod copy;
+mod interpreted;
+mod jit;
+mod kernel;
+mod resolver;
+mod spaces;
+mod store;
+mod tables;
+mod tracker;
+mod unwinding;
+
+pub use copy::StackCopy;
+pub use jit::frame_of;
+pub use resolver::{Stack, StackResolver};
+pub use tables::BuiltTable;
+pub use tracker::ProcessTracker;

@@ -1,6 +1,6 @@
 //! Keeping tables where the probes and the recorder both find them.
 
-use super::tables::Built;
+use super::tables::BuiltTable;
 use crate::bpf::probes::TableMaps;
 use hotwait_binary::unwind::table::Table;
 use hotwait_common::frame::{CodeOffset, ModuleId};
@@ -14,10 +14,10 @@ const KEPT_ROWS: u32 = 2 << 20;
 const KEPT_TABLES: usize = 1024;
 const ROWS_AT_ONCE: usize = 1 << 16;
 
-enum Place {
-    Kernel(Span),
+enum StoredTable {
+    InKernel(Span),
     /// It is being loaded, or there was no room. Stacks through this executable are finished from copies.
-    Here(Vec<Row>),
+    InMemory(Vec<Row>),
 }
 
 struct Loading {
@@ -26,54 +26,61 @@ struct Loading {
     written: usize,
 }
 
-pub struct Store {
-    maps: TableMaps,
+pub struct TableStore {
+    /// `None` without live probes.
+    maps: Option<TableMaps>,
     free: RangeAllocator<u32>,
     rows_used: u32,
     rules: Vec<Rule>,
     rule_numbers: FxHashMap<Rule, u32>,
-    places: FxHashMap<ModuleId, Place>,
+    tables: FxHashMap<ModuleId, StoredTable>,
     loading: Vec<Loading>,
     /// The most tables that were left out of the kernel after an eviction.
     left_out: usize,
 }
 
-impl Store {
-    pub fn new(maps: TableMaps) -> Self {
-        let (rules, rule_numbers, places, loading) = Default::default();
+impl TableStore {
+    pub fn new() -> Self {
+        let (rules, rule_numbers, tables, loading) = Default::default();
         let free = RangeAllocator::new(0..1 << ROW_BITS);
-        Self { maps, free, rows_used: 0, rules, rule_numbers, places, loading, left_out: 0 }
+        Self { maps: None, free, rows_used: 0, rules, rule_numbers, tables, loading, left_out: 0 }
+    }
+
+    pub fn publish_in(&mut self, maps: TableMaps) {
+        self.maps = Some(maps);
     }
 
     /// Call [`Self::load_some`] after this, until it is done.
-    pub fn add(&mut self, Built(module, Table { mut rows, rules }): Built) {
-        let numbers: Vec<u32> = rules.into_iter().map(|rule| self.number(rule)).collect();
+    pub fn add(&mut self, BuiltTable(module, Table { mut rows, rules }): BuiltTable) {
+        let numbers: Vec<u32> = rules.into_iter().map(|rule| self.intern_rule(rule)).collect();
         rows.iter_mut().for_each(|row| row.rule = numbers[row.rule as usize]);
         log::debug!("executable {} has {} unwind rows", module.0, rows.len());
-        self.place(module, rows);
+        self.insert(module, rows);
     }
 
     /// Waits until the probes can read all that has been added.
-    pub fn settle(&mut self) {
-        self.maps.rows.settle();
+    pub fn wait_until_loaded(&mut self) {
+        self.maps.iter_mut().for_each(|maps| maps.rows.settle());
     }
 
     /// Evicts the tables of the executables that are gone and, once there are many, of all that aren't
     /// mapped. Returns whose they were. No probe can be reading them, as no mapping has led there for
     /// some time.
-    pub fn make_room(
+    pub fn evict(
         &mut self,
         gone: Vec<ModuleId>,
         is_mapped: impl Fn(ModuleId) -> bool,
     ) -> Vec<ModuleId> {
         let is_crowded = self.rows_used > KEPT_ROWS
-            || self.places.len() > KEPT_TABLES
+            || self.tables.len() > KEPT_TABLES
             || self.outside_kernel() > 0;
-        let mut evicted = if is_crowded { self.places.keys().copied().collect() } else { gone };
-        evicted.retain(|module| !is_mapped(*module) && self.places.contains_key(module));
+        let mut evicted = if is_crowded { self.tables.keys().copied().collect() } else { gone };
+        evicted.retain(|module| !is_mapped(*module) && self.tables.contains_key(module));
         for module in &evicted {
-            if let Some(Place::Kernel(span)) = self.places.remove(module) {
-                self.maps.modules.write(module.0, &[Span::default()]);
+            if let Some(StoredTable::InKernel(span)) = self.tables.remove(module)
+                && let Some(maps) = &mut self.maps
+            {
+                maps.modules.write(module.0, &[Span::default()]);
                 self.free.free_range(span.first..span.first + span.count);
                 self.rows_used -= span.count;
             }
@@ -81,10 +88,10 @@ impl Store {
         if !evicted.is_empty() {
             log::debug!("evicted {} unwind tables", evicted.len());
             let waiting: Vec<_> =
-                self.places.extract_if(|_, it| matches!(it, Place::Here(_))).collect();
-            for (module, place) in waiting {
-                if let Place::Here(rows) = place {
-                    self.place(module, rows);
+                self.tables.extract_if(|_, it| matches!(it, StoredTable::InMemory(_))).collect();
+            for (module, table) in waiting {
+                if let StoredTable::InMemory(rows) = table {
+                    self.insert(module, rows);
                 }
             }
             while self.load_some() {}
@@ -94,11 +101,14 @@ impl Store {
     }
 
     pub fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
-        let row = match self.places.get(&module)? {
-            Place::Kernel(span) => self.maps.rows.get(bisect(*span, ROW_BITS, |index| {
-                Some(self.maps.rows.get(index)?.start <= offset)
-            })?)?,
-            Place::Here(rows) => rows[..rows.partition_point(|row| row.start <= offset)].last()?,
+        let row = match self.tables.get(&module)? {
+            StoredTable::InKernel(span) => {
+                let rows = &self.maps.as_ref()?.rows;
+                rows.get(bisect(*span, ROW_BITS, |index| Some(rows.get(index)?.start <= offset))?)?
+            }
+            StoredTable::InMemory(rows) => {
+                rows[..rows.partition_point(|row| row.start <= offset)].last()?
+            }
         };
         self.rules.get(row.rule as usize)
     }
@@ -114,31 +124,33 @@ impl Store {
     }
 
     /// The recorder can use the rows at once, and the probes once they are loaded.
-    fn place(&mut self, module: ModuleId, rows: Vec<Row>) {
-        let can_fit = rows.len() <= 1 << ROW_BITS
+    fn insert(&mut self, module: ModuleId, rows: Vec<Row>) {
+        let can_fit = self.maps.is_some()
+            && rows.len() <= 1 << ROW_BITS
             && module.0 < MAX_MODULES
             && rows.iter().all(|row| row.rule < MAX_RULES);
         if let Some(Ok(range)) = can_fit.then(|| self.free.allocate_range(rows.len() as u32)) {
             self.loading.push(Loading { module, range, written: 0 });
         }
-        self.places.insert(module, Place::Here(rows));
+        self.tables.insert(module, StoredTable::InMemory(rows));
     }
 
     /// Takes a few milliseconds to give the probes some more rows. Returns whether any are left.
     pub fn load_some(&mut self) -> bool {
         let Some(Loading { module, range, written }) = self.loading.pop() else { return false };
-        let rows = match self.places.get(&module) {
-            Some(Place::Here(rows)) => rows.get(written..).unwrap_or_default(),
+        let Some(maps) = &mut self.maps else { return false };
+        let rows = match self.tables.get(&module) {
+            Some(StoredTable::InMemory(rows)) => rows.get(written..).unwrap_or_default(),
             _ => &[],
         };
         let (now, later) = rows.split_at(rows.len().min(ROWS_AT_ONCE));
-        if now.is_empty() || self.maps.rows.write(range.start + written as u32, now).is_err() {
+        if now.is_empty() || maps.rows.write(range.start + written as u32, now).is_err() {
             self.free.free_range(range);
         } else if later.is_empty() {
             let span = Span { first: range.start, count: range.end - range.start };
-            self.maps.modules.write(module.0, &[span]);
+            maps.modules.write(module.0, &[span]);
             self.rows_used += span.count;
-            self.places.insert(module, Place::Kernel(span));
+            self.tables.insert(module, StoredTable::InKernel(span));
         } else {
             self.loading.push(Loading { module, range, written: written + now.len() });
         }
@@ -146,15 +158,16 @@ impl Store {
     }
 
     fn outside_kernel(&self) -> usize {
-        self.places.values().filter(|place| matches!(place, Place::Here(_))).count()
+        let in_memory = self.tables.values().filter(|it| matches!(it, StoredTable::InMemory(_)));
+        if self.maps.is_some() { in_memory.count() } else { 0 }
     }
 
-    fn number(&mut self, rule: Rule) -> u32 {
+    fn intern_rule(&mut self, rule: Rule) -> u32 {
         *self.rule_numbers.entry(rule).or_insert_with(|| {
             let number = self.rules.len() as u32;
             self.rules.push(rule);
-            if number < MAX_RULES {
-                self.maps.rules.write(number, &[rule]);
+            if let Some(maps) = self.maps.as_mut().filter(|_| number < MAX_RULES) {
+                maps.rules.write(number, &[rule]);
             }
             number
         })

@@ -14,11 +14,11 @@ const MAX_JOBS: usize = 16;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-pub struct Built(pub(super) ModuleId, pub(super) Table);
+pub struct BuiltTable(pub(super) ModuleId, pub(super) Table);
 
 /// It can start work before the probes are loaded.
 #[derive(Default)]
-pub struct Builder {
+pub struct TableBuilder {
     /// Those that have a table, or a job.
     started: FxHashSet<ModuleId>,
     /// A stack waits for each of these.
@@ -31,8 +31,8 @@ pub struct Builder {
     modules: FxHashMap<Id, ModuleId>,
 }
 
-impl Builder {
-    /// Has the table built when there is time, unless its file has been let go by then.
+impl TableBuilder {
+    /// Has the table built when there is time, unless its file has been closed by then.
     pub fn expect(&mut self, module: ModuleId, executables: &mut Executables) {
         self.expected.push_back(module);
         self.start_jobs(executables);
@@ -50,12 +50,12 @@ impl Builder {
     }
 
     /// The next table to be ready; `None` if there is no work left.
-    pub async fn next(&mut self, executables: &mut Executables) -> Option<Built> {
+    pub async fn next(&mut self, executables: &mut Executables) -> Option<BuiltTable> {
         let done = self.jobs.join_next_with_id().await?;
         self.start_jobs(executables);
         let (job, table) = done.unwrap_or_else(|failure| (failure.id(), None));
         self.failures += usize::from(table.is_none());
-        Some(Built(self.modules.remove(&job)?, table.unwrap_or_else(Table::blank)))
+        Some(BuiltTable(self.modules.remove(&job)?, table.unwrap_or_else(Table::blank)))
     }
 
     pub fn retry_blanks(&mut self, executables: &mut Executables) {

@@ -1,17 +1,19 @@
 //! JIT frames: the processes that have any, and the names that each has published.
 
-mod asking;
 mod process;
+mod requests;
 
-use crate::catalog::Catalog;
-use crate::process::{Birth, Executables, Program};
+use crate::capture::CaptureBuilder;
+use crate::options::Permissions;
+use crate::process::{ExecId, Executables, Processes, Program};
+use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{Frame, FrameKind, ProcessAddress};
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::jit::{Caller, Leftovers, ProcessRoot};
 use hotwait_sys::descriptors;
 use hotwait_sys::files;
 pub use process::frame_of;
-use process::{Named, Process};
+use process::{JitLocation, JitProcess, nameless};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,27 +24,19 @@ const SWEEPS_AFTER_END: u32 = 2;
 const MAX_WARNINGS: usize = 5;
 const HIDDEN_CALLER: &str = "[hidden caller]";
 
-/// What hotwait may do to runtimes.
-#[derive(Clone, Copy, Default)]
-pub struct Permissions {
-    /// The command that was launched with their settings.
-    pub launched: Option<u32>,
-    pub may_attach: bool,
-}
-
-pub struct Compiled {
+pub struct JitSymbols {
     may_attach: bool,
     launched: Option<ProcessRoot>,
-    processes: FxHashMap<(u32, Birth), Process>,
+    processes: FxHashMap<(u32, ExecId), JitProcess>,
     /// Those whose files did not open in time.
     hung: FxHashSet<u32>,
     capacity: usize,
     is_over_capacity: bool,
-    /// The pids of which each thing is to be said, by their runtime and that.
-    findings: BTreeMap<(&'static str, String), BTreeSet<u32>>,
+    /// By runtime and text: the pids that each warning is about.
+    warnings: BTreeMap<(&'static str, String), BTreeSet<u32>>,
 }
 
-impl Compiled {
+impl JitSymbols {
     pub fn new(Permissions { launched, may_attach }: Permissions) -> Self {
         Self {
             may_attach,
@@ -51,12 +45,12 @@ impl Compiled {
             hung: FxHashSet::default(),
             capacity: (descriptors::limit() / 16).min(MAX_PROCESSES) as usize,
             is_over_capacity: false,
-            findings: BTreeMap::new(),
+            warnings: BTreeMap::new(),
         }
     }
 
     /// Call this whenever a process's mappings change: it may be gone by its first stack.
-    pub fn notice(&mut self, pid: u32, program: &Program, executables: &Executables) {
+    pub fn add_process(&mut self, pid: u32, program: &Program, executables: &Executables) {
         let compiler = program.compiler.and_then(|module| match executables[module].engine {
             Some(Engine::Compiler(compiler)) => Some(compiler),
             _ => None,
@@ -68,47 +62,60 @@ impl Compiled {
         if is_wanted && !self.processes.contains_key(&key) {
             if self.processes.len() >= self.capacity {
                 self.is_over_capacity = true;
-            } else if let Some(home) = self.home_of(pid) {
-                self.processes.insert(key, Process::new(home, self.may_attach));
+            } else if let Some(root) = self.root_of(pid) {
+                self.processes.insert(key, JitProcess::new(root, self.may_attach));
             }
         }
         if let Some(process) = self.processes.get_mut(&key) {
-            process.learn(compiler, program.jitdump.as_deref(), self.launched.as_ref());
+            process.update(compiler, program.jitdump.as_deref(), self.launched.as_ref());
         }
     }
 
     /// `None` in the midst of its `exec`, after which it maps more.
-    fn home_of(&mut self, pid: u32) -> Option<ProcessRoot> {
+    fn root_of(&mut self, pid: u32) -> Option<ProcessRoot> {
         let look = || files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid));
         let found = (!self.hung.contains(&pid)).then(look).flatten();
         self.hung.extend(found.is_none().then_some(pid));
         match found? {
-            Ok(home) => Some(home).filter(|home| !home.started.is_empty()),
+            Ok(root) => Some(root).filter(|root| !root.started.is_empty()),
             // A guess could undo what was seen of it, and remove files that its user had asked for.
             Err(_) if self.processes.keys().any(|(known, _)| *known == pid) => None,
             Err(_) => Some(self.launched.as_ref()?.for_descendant(pid)),
         }
     }
 
-    /// Those of a process's frames, leaf first, as they were at one time.
+    /// Those of a process's frames, leaf first, as they were at one time. Frames that are no JIT's are
+    /// among them, as a JIT frame may hide its caller.
     pub fn locations(
         &mut self,
-        process: (u32, Birth),
+        pid: u32,
         time_ns: u64,
         frames: &[Frame],
-        executables: &Executables,
-        catalog: &mut Catalog,
-    ) -> Vec<u32> {
-        let (mut locations, mut callee) = (Vec::with_capacity(frames.len()), None::<Named>);
+        processes: &Processes,
+        capture: &mut CaptureBuilder,
+    ) -> Vec<LocationId> {
+        let birth = frames.iter().any(|frame| frame.is_jit()).then(|| {
+            let layout = processes.layout_near(pid, time_ns);
+            layout.map_or_else(|| self.last_exec(pid), |it| it.program.birth)
+        });
+        let process = (pid, birth.unwrap_or_default());
+        let CaptureBuilder { interner, files, kernel, .. } = capture;
+        let (mut locations, mut callee) = (Vec::with_capacity(frames.len()), None::<JitLocation>);
         for frame in frames {
+            let plain = |location| JitLocation { location, caller: Caller::Shown };
             let named = match frame.kind() {
-                FrameKind::Jit(address) => self.named(process, address, time_ns, catalog),
-                _ => Named { location: catalog.frame(*frame, executables), caller: Caller::Shown },
+                FrameKind::Jit(address) => self.named(process, address, time_ns, interner),
+                FrameKind::Kernel(address) => plain(kernel.code(address, interner)),
+                FrameKind::Native(module, offset) => {
+                    let found = files.code(module, offset, &processes.executables, interner);
+                    plain(found.unwrap_or_else(|| nameless(interner)))
+                }
+                _ => plain(nameless(interner)),
             };
             let is_itself = callee.is_some_and(|it| it.location == named.location);
             let is_replaced = is_itself && callee.is_some_and(|it| it.caller == Caller::Replaced);
             if is_replaced || callee.is_some_and(|it| it.caller == Caller::Skipped) {
-                locations.push(catalog.managed(frame_of(HIDDEN_CALLER.into()), false));
+                locations.push(interner.function(frame_of(HIDDEN_CALLER.into()), false));
             }
             locations.extend((!is_replaced).then_some(named.location));
             callee = Some(named);
@@ -118,68 +125,68 @@ impl Compiled {
 
     fn named(
         &mut self,
-        (pid, birth): (u32, Birth),
+        (pid, birth): (u32, ExecId),
         address: ProcessAddress,
         time_ns: u64,
-        catalog: &mut Catalog,
-    ) -> Named {
+        interner: &mut Interner,
+    ) -> JitLocation {
         let lineage = [(pid, birth), (birth.pid, birth)];
         for key in &lineage[..1 + usize::from(birth.pid != pid)] {
             let process = self.processes.get_mut(key);
-            if let Some(named) = process.and_then(|it| it.location(address.0, time_ns, catalog)) {
+            if let Some(named) = process.and_then(|it| it.location(address.0, time_ns, interner)) {
                 return named;
             }
         }
         let key = lineage.into_iter().find(|key| self.processes.contains_key(key));
         let location = match key.and_then(|key| self.processes.get_mut(&key)) {
-            Some(process) => process.unnamed(address.0, time_ns, catalog),
-            None => catalog.nameless(),
+            Some(process) => process.unnamed(address.0, time_ns, interner),
+            None => nameless(interner),
         };
-        Named { location, caller: Caller::Shown }
+        JitLocation { location, caller: Caller::Shown }
     }
 
     /// For a process whose mappings are forgotten already.
-    pub fn last_birth(&self, pid: u32) -> Birth {
+    fn last_exec(&self, pid: u32) -> ExecId {
         let births = self.processes.keys().filter(|key| key.0 == pid).map(|key| key.1);
         births.max_by_key(|birth| birth.time_ns).unwrap_or_default()
     }
 
     /// Asks runtimes, and names what they have published late.
-    pub fn keep_up(&mut self, catalog: &mut Catalog) {
-        self.processes.values_mut().for_each(|process| process.keep_up(catalog));
+    pub fn poll(&mut self, interner: &mut Interner) {
+        self.processes.values_mut().for_each(|process| process.poll(interner));
     }
 
-    pub fn end_sweep(&mut self, is_alive: impl Fn(u32) -> bool, catalog: &mut Catalog) {
+    pub fn end_sweep(&mut self, is_alive: impl Fn(u32) -> bool, interner: &mut Interner) {
         self.hung.retain(|pid| is_alive(*pid));
         let ended = self.processes.extract_if(|(pid, _), process| {
             process.sweeps_missed = if is_alive(*pid) { 0 } else { process.sweeps_missed + 1 };
             process.sweeps_missed > SWEEPS_AFTER_END
         });
         for (_, process) in ended.collect::<Vec<_>>() {
-            self.close(process, catalog);
+            self.close(process, interner);
         }
     }
 
     /// An answer may bring a jitdump, so apply the side-band between this and [`Self::finish`].
-    pub fn ask_a_last_time(&mut self) {
-        self.processes.values_mut().for_each(Process::ask_a_last_time);
-        self.processes.values_mut().for_each(Process::wait_for_answer);
+    pub fn send_last_requests(&mut self) {
+        self.processes.values_mut().for_each(JitProcess::send_last_request);
+        self.processes.values_mut().for_each(JitProcess::wait_for_response);
     }
 
     /// Returns the files of the processes that still run, which they may write again as they end.
-    pub fn finish(&mut self, catalog: &mut Catalog) -> Vec<Leftovers> {
+    pub fn finish(&mut self, interner: &mut Interner) -> Vec<Leftovers> {
         let all = std::mem::take(&mut self.processes).into_values();
-        all.filter_map(|process| self.close(process, catalog))
+        all.filter_map(|process| self.close(process, interner))
             .filter(|it| it.home.is_alive())
             .collect()
     }
 
-    fn close(&mut self, mut process: Process, catalog: &mut Catalog) -> Option<Leftovers> {
-        process.settle(catalog);
-        if let Some(finding) = process.finding()
-            && (self.findings.len() < MAX_WARNINGS || self.findings.contains_key(&finding))
+    fn close(&mut self, mut process: JitProcess, interner: &mut Interner) -> Option<Leftovers> {
+        process.resolve_remaining(interner);
+        if let Some(warning) = process.warning()
+            && (self.warnings.len() < MAX_WARNINGS || self.warnings.contains_key(&warning))
         {
-            self.findings.entry(finding).or_default().insert(process.pid());
+            self.warnings.entry(warning).or_default().insert(process.pid());
         }
         process.leftovers.take()
     }
@@ -200,6 +207,6 @@ impl Compiled {
                 self.capacity
             )
         });
-        self.findings.iter().map(line).chain(overflow).collect()
+        self.warnings.iter().map(line).chain(overflow).collect()
     }
 }

@@ -4,9 +4,10 @@
 //! exception or `longjmp` has left is found out when its thread is next seen above it: it is counted, and
 //! gets no time. One whose end may have been missed is left out. Times come from a clock that stands still in the thread's uprobes.
 
-use super::Seen;
-use crate::collectors::waits::ThreadKey;
+use crate::collectors::events::Event;
+use crate::collectors::threads::ThreadKey;
 use hotwait_capture::schema::{Calls, Measured};
+use hotwait_capture::{StackId, ThreadId};
 use hotwait_common::arch::CALL_BYTES;
 use hotwait_common::event::{Call, Site};
 use rustc_hash::FxHashMap;
@@ -20,38 +21,38 @@ const MAX_OPEN: usize = 1 << 16;
 pub trait Callee {
     fn reenters(&self, timer: u32) -> bool;
     /// Whether the function may be among the stack's callers.
-    fn may_be_in(&self, timer: u32, stack: u32) -> bool;
+    fn may_be_in(&self, timer: u32, stack: StackId) -> bool;
 }
 
-struct Open {
+struct OpenCall {
     timer: u32,
-    seen: Seen,
+    event: Event,
     start: Call,
-    /// The place of the outermost open call of the same function, if this is not it.
+    /// The index of the outermost open call of the same function, if this is not it.
     inside: Option<usize>,
     inner_ns: u64,
     recursive_calls: u64,
 }
 
 #[derive(Default)]
-struct Thread {
+struct CallStack {
     /// Outermost first.
-    open: Vec<Open>,
+    open: Vec<OpenCall>,
     serial: u64,
 }
 
-pub struct Timing {
-    threads: FxHashMap<ThreadKey, Thread>,
+pub struct CallStacks {
+    threads: FxHashMap<ThreadKey, CallStack>,
     rows: Rows,
 }
 
 struct Rows {
     has_cpu_time: bool,
     /// By thread, stack, timer and class of length.
-    sums: FxHashMap<(u32, u32, u32, Option<u64>), Calls>,
+    sums: FxHashMap<(ThreadId, StackId, u32, Option<u64>), Calls>,
 }
 
-impl Timing {
+impl CallStacks {
     pub fn new(has_cpu_time: bool) -> Self {
         Self {
             threads: FxHashMap::default(),
@@ -59,7 +60,7 @@ impl Timing {
         }
     }
 
-    pub fn add(&mut self, key: ThreadKey, seen: Seen, call: Call, callee: &impl Callee) {
+    pub fn add(&mut self, key: ThreadKey, event: Event, call: Call, callee: &impl Callee) {
         let (thread, rows) = (self.threads.entry(key).or_default(), &mut self.rows);
         // An end and the next start may both have been lost.
         if std::mem::replace(&mut thread.serial, call.serial) + 1 != call.serial {
@@ -67,13 +68,13 @@ impl Timing {
         }
         if call.site.has_any(Site::FOLLOWS_CALL) {
             let stack_pointer = call.stack_pointer.wrapping_sub(CALL_BYTES as u64);
-            thread.leave(seen, Call { stack_pointer, ..call }, rows);
+            thread.leave(event, Call { stack_pointer, ..call }, rows);
             // The instruction may also return, to wherever its own frame does.
             let returns_to =
                 thread.open.last().filter(|it| it.start.stack_pointer == call.stack_pointer);
             if let Some(open) = returns_to.filter(|_| call.site.has_any(Site::ENDS_CALL)) {
                 thread.leave(
-                    seen,
+                    event,
                     Call { return_address: open.start.return_address, ..call },
                     rows,
                 );
@@ -81,23 +82,26 @@ impl Timing {
             return;
         }
         if let Some(timer) = call.site.timer() {
-            thread.enter(timer, seen, call, callee, rows);
+            thread.enter(timer, event, call, callee, rows);
         }
         if call.site.has_any(Site::ENDS_CALL) {
-            thread.leave(seen, call, rows);
+            thread.leave(event, call, rows);
         }
     }
 
-    pub fn end_threads(&mut self, has_ended: impl Fn(&ThreadKey) -> bool) {
-        self.threads
-            .extract_if(|key, _| has_ended(key))
-            .for_each(|(_, mut it)| it.abandon_from(0, &mut self.rows));
+    pub fn end_threads(&mut self, ended: impl Iterator<Item = ThreadKey>) {
+        let ended = ended.filter_map(|key| self.threads.remove(&key));
+        ended.for_each(|mut it| it.abandon_from(0, &mut self.rows));
+    }
+
+    pub fn end_all_threads(&mut self) {
+        self.threads.drain().for_each(|(_, mut it)| it.abandon_from(0, &mut self.rows));
     }
 
     /// For processes that have lost their probes.
-    pub fn drop_open_calls(&mut self, is_it: impl Fn(u32) -> bool) {
+    pub fn drop_open_calls(&mut self, is_affected: impl Fn(u32) -> bool) {
         for thread in self.threads.values_mut() {
-            thread.open.retain(|it| !is_it(it.seen.pid));
+            thread.open.retain(|it| !is_affected(it.event.pid));
         }
     }
 
@@ -106,10 +110,10 @@ impl Timing {
     }
 }
 
-impl Thread {
+impl CallStack {
     /// Drops the calls that can't be running if the thread is in this frame.
     fn unwind_to(&mut self, frame: &Call, rows: &mut Rows) {
-        let is_gone = |it: &&Open| {
+        let is_gone = |it: &&OpenCall| {
             it.start.stack_pointer < frame.stack_pointer
                 || it.start.stack_pointer == frame.stack_pointer
                     && it.start.return_address != frame.return_address
@@ -123,7 +127,7 @@ impl Thread {
     fn enter(
         &mut self,
         timer: u32,
-        seen: Seen,
+        event: Event,
         start: Call,
         callee: &impl Callee,
         rows: &mut Rows,
@@ -139,22 +143,22 @@ impl Thread {
             if is_same_frame {
                 inside = self.open[same].inside;
                 self.abandon_from(same, rows);
-            } else if callee.may_be_in(timer, seen.stack) {
+            } else if callee.may_be_in(timer, event.stack) {
                 inside = Some(outermost);
             } else {
                 self.abandon_from(outermost, rows);
             }
         }
         inside.into_iter().for_each(|outermost| self.open[outermost].recursive_calls += 1);
-        self.open.push(Open { timer, seen, start, inside, inner_ns: 0, recursive_calls: 0 });
+        self.open.push(OpenCall { timer, event, start, inside, inner_ns: 0, recursive_calls: 0 });
         self.abandon_from(MAX_OPEN, rows);
     }
 
-    fn leave(&mut self, seen: Seen, end: Call, rows: &mut Rows) {
+    fn leave(&mut self, event: Event, end: Call, rows: &mut Rows) {
         self.unwind_to(&end, rows);
         while let Some(open) = self.open.pop_if(|it| it.start.stack_pointer == end.stack_pointer) {
             let cost_ns = end.cost_ns.saturating_sub(open.start.cost_ns);
-            let total_ns = seen.time_ns.saturating_sub(open.seen.time_ns).saturating_sub(cost_ns);
+            let total_ns = event.time_ns.saturating_sub(open.event.time_ns).saturating_sub(cost_ns);
             if let Some(caller) = self.open.last_mut() {
                 caller.inner_ns += if open.inside.is_some() { open.inner_ns } else { total_ns };
             }
@@ -167,7 +171,7 @@ impl Thread {
                 let has_cpu_time = rows.has_cpu_time;
                 let row = rows.count(&open, Some(total_ns));
                 (row.time_ns, row.longest_ns) =
-                    (row.time_ns.max(seen.time_ns), row.longest_ns.max(total_ns));
+                    (row.time_ns.max(event.time_ns), row.longest_ns.max(total_ns));
                 row.total_ns += total_ns;
                 row.own_ns += total_ns.saturating_sub(open.inner_ns);
                 row.cost_ns += cost_ns;
@@ -183,15 +187,15 @@ impl Thread {
 }
 
 impl Rows {
-    fn count(&mut self, open: &Open, length_ns: Option<u64>) -> &mut Calls {
+    fn count(&mut self, open: &OpenCall, length_ns: Option<u64>) -> &mut Calls {
         let class = length_ns.map(|ns| {
             let dropped_bits = ns.max(1).ilog2().saturating_sub(PRECISION_BITS);
             ns >> dropped_bits << dropped_bits
         });
-        let (Seen { thread, stack, time_ns, .. }, timer) = (open.seen, open.timer);
+        let (Event { thread, stack, time_ns, .. }, timer) = (open.event, open.timer);
         let new = Calls {
-            thread,
-            stack,
+            thread: thread.0,
+            stack: stack.0,
             time_ns,
             timer,
             is_unfinished: class.is_none(),
@@ -216,8 +220,8 @@ mod tests {
             false
         }
 
-        fn may_be_in(&self, _: u32, stack: u32) -> bool {
-            stack == 1
+        fn may_be_in(&self, _: u32, stack: StackId) -> bool {
+            stack == StackId(1)
         }
     }
 
@@ -227,7 +231,7 @@ mod tests {
     /// Each event is a time, a site, a stack pointer and a stack, and costs 1 ns. One with no site is lost.
     /// Gives the finished calls, the unfinished and the recursive ones, and the total and own time.
     fn timed(events: &[(u64, Site, u64, u32)]) -> [u64; 5] {
-        let (mut timing, mut out) = (Timing::new(false), Measured::default());
+        let (mut stacks, mut out) = (CallStacks::new(false), Measured::default());
         for (serial, &(time_ns, site, stack_pointer, stack)) in
             (1..).zip(events).filter(|(_, it)| it.1 != Site::default())
         {
@@ -239,10 +243,11 @@ mod tests {
                 cost_ns: serial,
                 serial,
             };
-            timing.add((1, 1), Seen { time_ns, stack, ..Seen::default() }, call, &Plain);
+            let event = Event { time_ns, stack: StackId(stack), ..Event::default() };
+            stacks.add(ThreadKey::default(), event, call, &Plain);
         }
-        timing.end_threads(|_| true);
-        timing.flush(&mut out);
+        stacks.end_all_threads();
+        stacks.flush(&mut out);
         let sum = |field: fn(&Calls) -> u64| out.calls.iter().map(field).sum();
         [
             sum(|it| it.calls * u64::from(!it.is_unfinished)),

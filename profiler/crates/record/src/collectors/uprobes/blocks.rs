@@ -1,19 +1,20 @@
 //! Allocations, and which of them each release ends.
 
-use super::Seen;
+use crate::collectors::events::Event;
 use hotwait_capture::schema::{Allocation, Measured, Release};
+use hotwait_capture::{StackId, ThreadId};
 use hotwait_common::event::{Block, BlockKey, role};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
-struct Live {
+struct LiveBlock {
     number: u64,
     pid: u32,
-    /// 0 once it has been lost sight of.
+    /// 0 once it is no longer tracked.
     weight: u64,
 }
 
-impl Live {
+impl LiveBlock {
     fn release(self, time_ns: u64, is_unseen: bool) -> Option<Release> {
         let Self { number: allocation, weight, .. } = self;
         (weight > 0).then_some(Release { allocation, time_ns, weight, is_unseen })
@@ -23,9 +24,9 @@ impl Live {
 #[derive(Default)]
 pub struct Blocks {
     defined: u64,
-    on_heap: BTreeMap<BlockKey, Live>,
+    on_heap: BTreeMap<BlockKey, LiveBlock>,
     /// Each weighs its own length.
-    mapped: BTreeMap<BlockKey, Live>,
+    mapped: BTreeMap<BlockKey, LiveBlock>,
     pub untracked: u64,
 }
 
@@ -36,8 +37,8 @@ impl Blocks {
         self.defined - 1
     }
 
-    pub fn allocate(&mut self, seen: Seen, block: Block, period: u64, into: &mut Measured) {
-        let Seen { thread, stack, time_ns, pid, .. } = seen;
+    pub fn allocate(&mut self, event: Event, block: Block, period: u64, into: &mut Measured) {
+        let Event { thread: ThreadId(thread), stack: StackId(stack), time_ns, pid } = event;
         let is_mapping = block.role >= role::MMAP;
         if block.role == role::MREMAP {
             let from = BlockKey { address: block.moved_from, ..block.key };
@@ -52,7 +53,7 @@ impl Blocks {
             Allocation { thread, stack, time_ns, bytes, weight, is_unfollowed, is_sampled },
             into,
         );
-        let live = Live { number, pid, weight };
+        let live = LiveBlock { number, pid, weight };
         if is_mapping {
             self.unmap(block.key, weight, time_ns, into);
             self.mapped.insert(block.key, live);
@@ -86,7 +87,7 @@ impl Blocks {
             );
             self.mapped.remove(&key);
             let kept = [(key, head), (to, tail)].into_iter().filter(|(_, weight)| *weight > 0);
-            self.mapped.extend(kept.map(|(key, weight)| (key, Live { weight, ..live })));
+            self.mapped.extend(kept.map(|(key, weight)| (key, LiveBlock { weight, ..live })));
             into.releases.push(Release {
                 allocation: live.number,
                 time_ns,
@@ -97,30 +98,30 @@ impl Blocks {
     }
 
     /// For processes whose releases are no longer seen.
-    pub fn lose_sight(&mut self, is_it: impl Fn(u32) -> bool, time_ns: u64, into: &mut Measured) {
-        self.lose_mapped(&is_it, time_ns, into);
-        self.lose_on_heap(|pid, _| is_it(pid), time_ns, into);
-    }
-
-    pub fn lose_mapped(&mut self, is_it: impl Fn(u32) -> bool, time_ns: u64, into: &mut Measured) {
-        let mapped = self.mapped.extract_if(.., |_, live| is_it(live.pid));
-        into.releases.extend(mapped.filter_map(|(_, it)| it.release(time_ns, true)));
-    }
-
-    /// They are kept, as the probes may still look out for them.
-    pub fn lose_on_heap(
+    pub fn untrack_mapped(
         &mut self,
-        is_it: impl Fn(u32, &BlockKey) -> bool,
+        is_affected: impl Fn(u32) -> bool,
         time_ns: u64,
         into: &mut Measured,
     ) {
-        for (_, live) in self.on_heap.iter_mut().filter(|(key, live)| is_it(live.pid, key)) {
+        let mapped = self.mapped.extract_if(.., |_, live| is_affected(live.pid));
+        into.releases.extend(mapped.filter_map(|(_, it)| it.release(time_ns, true)));
+    }
+
+    /// They are kept, as the probes may still watch for them.
+    pub fn untrack_on_heap(
+        &mut self,
+        is_affected: impl Fn(u32, &BlockKey) -> bool,
+        time_ns: u64,
+        into: &mut Measured,
+    ) {
+        for (_, live) in self.on_heap.iter_mut().filter(|(key, live)| is_affected(live.pid, key)) {
             into.releases.extend(live.release(time_ns, true));
             live.weight = 0;
         }
     }
 
-    /// The blocks of processes that are gone stay unfreed. Returns those that the probes still look out for.
+    /// The blocks of processes that are gone stay unfreed. Returns those that the probes still watch for.
     pub fn forget(&mut self, is_gone: impl Fn(u32) -> bool) -> Vec<BlockKey> {
         self.mapped.retain(|_, live| !is_gone(live.pid));
         self.on_heap.extract_if(.., |_, live| is_gone(live.pid)).map(|(key, _)| key).collect()
@@ -146,7 +147,7 @@ mod tests {
             role,
             ..Block::zeroed()
         };
-        blocks.allocate(Seen::default(), block(role::MMAP, 10, 10), 1, &mut out);
+        blocks.allocate(Event::default(), block(role::MMAP, 10, 10), 1, &mut out);
         for (first, length) in [(0, 10), (12, 3), (8, 9), (19, 50), (12, 3)] {
             blocks.release(0, block(role::MUNMAP, first, length), &mut out);
         }

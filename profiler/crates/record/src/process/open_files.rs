@@ -11,7 +11,7 @@ use std::time::Duration;
 const MAX_FILES: u64 = 8192;
 /// For the recorder's own work, beside those that it has open once the probes are attached.
 const SPARE_DESCRIPTORS: u64 = 64;
-/// An open file keeps its mount busy, so it is let go once no process has had it mapped for this long,
+/// An open file keeps its mount busy, so it is closed once no process has had it mapped for this long,
 /// and for two sweeps.
 const UNMAPPED: Duration = Duration::from_secs(10);
 /// The containers in which a file is looked for when its process has gone.
@@ -24,9 +24,9 @@ pub struct OpenFile {
     pub root: Option<Arc<File>>,
 }
 
-/// What a sweep has let go of.
+/// What a sweep has closed.
 #[derive(Default)]
-pub struct LetGo {
+pub struct Released {
     /// Their container may have ended, while another has the same build.
     pub in_use: Vec<ModuleId>,
     /// Nothing can map these again.
@@ -44,18 +44,18 @@ struct Entry {
     is_deleted: bool,
 }
 
-pub struct HeldFiles {
+pub struct OpenFiles {
     pub capacity: usize,
     pub sweep_length: Duration,
     entries: FxHashMap<ModuleId, Entry>,
     uses: u64,
-    /// Those that were let go before their frames had names.
+    /// Those that were released before their frames had names.
     released: Vec<(ModuleId, OpenFile)>,
     /// The latest last.
     roots: Vec<Weak<File>>,
 }
 
-impl Default for HeldFiles {
+impl Default for OpenFiles {
     fn default() -> Self {
         let limit = descriptors::limit();
         let spare = descriptors::open_now()
@@ -68,7 +68,7 @@ impl Default for HeldFiles {
     }
 }
 
-impl HeldFiles {
+impl OpenFiles {
     pub fn get(&self, module: ModuleId) -> Option<&OpenFile> {
         self.entries.get(&module).map(|entry| &entry.held)
     }
@@ -76,9 +76,9 @@ impl HeldFiles {
     pub fn insert(&mut self, module: ModuleId, held: OpenFile, opener: Option<u32>) {
         let opener = opener.filter(|_| held.root.is_some()).map(|pid| (pid, 0));
         if self.entries.len() >= self.capacity
-            && let Some(least_missed) = self.least_missed()
+            && let Some(eviction_candidate) = self.eviction_candidate()
         {
-            self.release(least_missed);
+            self.release(eviction_candidate);
         }
         if let Some(root) = held.root.as_ref().map(Arc::downgrade) {
             self.roots.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&root));
@@ -100,7 +100,7 @@ impl HeldFiles {
 
     /// The one unused for longest. A deleted file can't be opened again once its process has ended,
     /// so those go only while they take more than half of the room.
-    fn least_missed(&mut self) -> Option<ModuleId> {
+    fn eviction_candidate(&mut self) -> Option<ModuleId> {
         let mut deleted = self.entries.values().filter(|entry| entry.is_deleted).count();
         loop {
             let takes_deleted = deleted > self.capacity / 2;
@@ -131,8 +131,8 @@ impl HeldFiles {
         &mut self,
         is_mapped: impl Fn(ModuleId) -> bool,
         is_alive: impl Fn(u32) -> bool,
-    ) -> LetGo {
-        let (mut stale, mut let_go) = (Vec::new(), LetGo::default());
+    ) -> Released {
+        let (mut stale, mut released) = (Vec::new(), Released::default());
         for (module, entry) in &mut self.entries {
             entry.sweeps_unmapped = if is_mapped(*module) { 0 } else { entry.sweeps_unmapped + 1 };
             entry.opener =
@@ -143,13 +143,13 @@ impl HeldFiles {
             }
             stale.push(*module);
             if is_mapped(*module) {
-                let_go.in_use.push(*module);
+                released.in_use.push(*module);
             } else if entry.sweeps_unmapped == sweeps && files::is_deleted(&entry.held.file) {
-                let_go.deleted.push(*module);
+                released.deleted.push(*module);
             }
         }
         stale.into_iter().for_each(|module| self.release(module));
-        let_go
+        released
     }
 
     pub fn release_all(&mut self) {

@@ -1,14 +1,13 @@
-//! The collected heaps whose runtimes tell of their own allocations. Each is read on a thread of its own.
+//! The garbage-collected heaps whose runtimes report their own allocations. Each is read on a thread of its own.
 
 use super::blocks::Blocks;
-use crate::Permissions;
-use crate::catalog::Catalog;
-use crate::process::{Birth, Executables, Program};
-use crate::stacks::jit::frame_of;
-use crate::stacks::mappings::Mappings;
+use crate::capture::CaptureBuilder;
+use crate::options::Permissions;
+use crate::process::{ExecId, Executables, Program};
+use crate::stacks::{ProcessTracker, frame_of};
 use hotwait_capture::schema::{Allocation, Collection};
 use hotwait_common::frame::{Frame, ProcessAddress};
-use hotwait_common::message::Who;
+use hotwait_common::message::ThreadInfo;
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::heap::HeapEvent;
 use hotwait_runtimes::jit::ProcessRoot;
@@ -24,27 +23,27 @@ const MAX_WAITING: usize = 1 << 16;
 const MAX_WATCHED: usize = 256;
 const LAST_EVENTS_WITHIN: Duration = Duration::from_secs(10);
 
-enum News {
+enum Report {
     /// With its pid and its time.
     Event(u32, u64, HeapEvent),
-    Trouble(String),
+    Warning(String),
 }
 
-pub struct Heaps {
+pub struct ManagedHeaps {
     permissions: Permissions,
     /// With whether its threads have the ids that we know them by.
-    watched: FxHashMap<u32, (Birth, bool)>,
-    threads: FxHashMap<(u32, u32), Who>,
-    sender: Option<mpsc::SyncSender<News>>,
-    inbox: mpsc::Receiver<News>,
+    watched: FxHashMap<u32, (ExecId, bool)>,
+    threads: FxHashMap<(u32, u32), ThreadInfo>,
+    sender: Option<mpsc::SyncSender<Report>>,
+    inbox: mpsc::Receiver<Report>,
     /// Until the next sweep, by which their threads are known.
     waiting: Vec<(u32, u64, HeapEvent)>,
     stops: Arc<AtomicBool>,
-    pub lost: u64,
+    lost: u64,
     pub warnings: BTreeSet<String>,
 }
 
-impl Heaps {
+impl ManagedHeaps {
     pub fn new(permissions: Permissions) -> Self {
         let (sender, inbox) = mpsc::sync_channel(MAX_WAITING);
         let (watched, threads, waiting, stops, warnings) = Default::default();
@@ -61,7 +60,7 @@ impl Heaps {
         }
     }
 
-    pub fn notice(&mut self, pid: u32, program: &Program, executables: &Executables) {
+    pub fn add_process(&mut self, pid: u32, program: &Program, executables: &Executables) {
         let Some(Some(Engine::Compiler(compiler))) =
             program.compiler.map(|it| &executables[it].engine)
         else {
@@ -87,18 +86,18 @@ impl Heaps {
             ));
             return;
         }
-        let Some(Ok(home)) = files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid))
+        let Some(Ok(root)) = files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid))
         else {
             return;
         };
-        self.watched.insert(pid, (program.birth, home.inner_pid == pid));
+        self.watched.insert(pid, (program.birth, root.inner_pid == pid));
         let stops = Arc::clone(&self.stops);
         let watch = move || {
-            let outcome = heap.watch(&home, &stops, &mut |time_ns, event| {
-                _ = sender.send(News::Event(pid, time_ns, event))
+            let outcome = heap.watch(&root, &stops, &mut |time_ns, event| {
+                _ = sender.send(Report::Event(pid, time_ns, event))
             });
             if let Err(error) = outcome {
-                let _ = sender.send(News::Trouble(format!(
+                let _ = sender.send(Report::Warning(format!(
                     "--alloc lacks objects on {name}'s own heap: {error:#}"
                 )));
             }
@@ -109,44 +108,50 @@ impl Heaps {
         }
     }
 
-    pub fn note_thread(&mut self, who: &Who) {
-        if self.watched.contains_key(&who.pid) {
-            self.threads.insert((who.pid, who.tid), *who);
+    pub fn add_thread(&mut self, thread: &ThreadInfo) {
+        if self.watched.contains_key(&thread.pid) {
+            self.threads.insert((thread.pid, thread.tid), *thread);
         }
     }
 
     /// Call this before a sweep, and [`Self::write`] after it.
-    pub fn collect(&mut self) {
+    pub fn poll(&mut self) {
         self.inbox
             .try_iter()
             .take(MAX_WAITING)
             .collect::<Vec<_>>()
             .into_iter()
-            .for_each(|news| self.keep(news));
+            .for_each(|report| self.keep(report));
     }
 
     /// Ends the runtimes' sessions, and waits for their last events.
     pub fn stop(&mut self) {
         self.stops.store(true, Ordering::Relaxed);
         self.sender = None;
-        while let Ok(news) = self.inbox.recv_timeout(LAST_EVENTS_WITHIN) {
-            self.keep(news);
+        while let Ok(report) = self.inbox.recv_timeout(LAST_EVENTS_WITHIN) {
+            self.keep(report);
         }
     }
 
-    fn keep(&mut self, news: News) {
-        match news {
-            News::Event(_, _, HeapEvent::Lost(count)) => self.lost += count,
-            News::Event(pid, time_ns, event) => self.waiting.push((pid, time_ns, event)),
-            News::Trouble(warning) => _ = self.warnings.insert(warning),
+    fn keep(&mut self, report: Report) {
+        match report {
+            Report::Event(_, _, HeapEvent::Lost(count)) => self.lost += count,
+            Report::Event(pid, time_ns, event) => self.waiting.push((pid, time_ns, event)),
+            Report::Warning(warning) => _ = self.warnings.insert(warning),
         }
     }
 
-    pub fn write(&mut self, blocks: &mut Blocks, catalog: &mut Catalog, mappings: &mut Mappings) {
+    /// Returns how many events were lost since the last call.
+    pub fn write(
+        &mut self,
+        blocks: &mut Blocks,
+        capture: &mut CaptureBuilder,
+        tracker: &mut ProcessTracker,
+    ) -> u64 {
         for (pid, raw_ns, event) in self
             .waiting
             .drain(..)
-            .filter(|(_, time_ns, _)| catalog.window.holds(*time_ns))
+            .filter(|(_, time_ns, _)| capture.window.holds(*time_ns))
             .collect::<Vec<_>>()
         {
             let has_our_ids = self.watched.get(&pid).is_some_and(|(_, has_our_ids)| *has_our_ids);
@@ -154,25 +159,27 @@ impl Heaps {
                 HeapEvent::Allocated { tid, .. } if has_our_ids => tid,
                 _ => pid,
             };
-            let Some(who) = self.threads.get(&(pid, tid)).or(self.threads.get(&(pid, pid))) else {
+            let Some(thread) = self.threads.get(&(pid, tid)).or(self.threads.get(&(pid, pid)))
+            else {
                 self.lost += 1;
                 continue;
             };
-            let (thread, time_ns) = (catalog.thread(who), catalog.time(raw_ns));
+            let (thread, time_ns) = (capture.thread(thread).0, capture.time(raw_ns));
             match event {
                 HeapEvent::Allocated { kind, weight, frames, .. } => {
                     let mut locations =
-                        vec![catalog.managed(frame_of(format!("new {kind}")), true)];
+                        vec![capture.interner.function(frame_of(format!("new {kind}")), true)];
                     // One at a time, as the runtime's own walk hides no caller.
                     for address in frames.into_iter().take(hotwait_common::frame::MAX_USER_FRAMES) {
-                        locations.extend(mappings.locations(
+                        locations.extend(tracker.jit.locations(
                             pid,
                             raw_ns,
                             &[Frame::jit(ProcessAddress(address.wrapping_sub(1)))],
-                            catalog,
+                            &tracker.processes,
+                            capture,
                         ));
                     }
-                    let stack = catalog.stack(&locations, None);
+                    let stack = capture.stack(&locations, None).0;
                     let sample = Allocation {
                         thread,
                         stack,
@@ -182,7 +189,7 @@ impl Heaps {
                         is_unfollowed: true,
                         is_sampled: true,
                     };
-                    blocks.define(sample, catalog.measured());
+                    blocks.define(sample, capture.measured());
                 }
                 HeapEvent::Collected { generation, survived_bytes: all } => {
                     let survived_bytes = all[generation.min(2) as usize];
@@ -193,11 +200,12 @@ impl Heaps {
                         survived_bytes,
                         young_survived_bytes: all[0],
                     };
-                    catalog.measured().collections.push(collection);
+                    capture.measured().collections.push(collection);
                 }
                 HeapEvent::Lost(_) => {}
             }
         }
+        std::mem::take(&mut self.lost)
     }
 
     pub fn forget(&mut self, gone: &FxHashSet<u32>) {
@@ -207,7 +215,7 @@ impl Heaps {
 }
 
 /// Whatever ends the recording, the runtimes go on as before.
-impl Drop for Heaps {
+impl Drop for ManagedHeaps {
     fn drop(&mut self) {
         self.stops.store(true, Ordering::Relaxed);
     }

@@ -1,7 +1,7 @@
 //! When each process had its uprobes. What is seen of one that is losing them is not to be trusted, and what
 //! it lacked is written down as gaps.
 
-use crate::catalog::Catalog;
+use crate::capture::CaptureBuilder;
 use crate::instrument::{Gap, Notice};
 use hotwait_capture::schema;
 use hotwait_capture::schema::GapCause;
@@ -18,7 +18,7 @@ struct Removal {
     pids: FxHashSet<u32>,
     times: Range<u64>,
     /// What its processes had open has been given up.
-    is_settled: bool,
+    is_applied: bool,
 }
 
 #[derive(Default)]
@@ -30,17 +30,17 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn add(&mut self, notice: Notice, catalog: &mut Catalog) {
+    pub fn add(&mut self, notice: Notice, capture: &mut CaptureBuilder) {
         match notice {
             Notice::Removing(pids, from_ns) => {
-                self.removals.push(Removal { pids, times: from_ns..u64::MAX, is_settled: false })
+                self.removals.push(Removal { pids, times: from_ns..u64::MAX, is_applied: false })
             }
             Notice::Removed(time_ns) => {
                 self.removals.last_mut().into_iter().for_each(|it| it.times.end = time_ns)
             }
             Notice::Gap(Gap { pid, times, cause, lacks }) => {
                 let (lacks_allocations, lacks_calls) = (lacks.allocations, lacks.calls);
-                let [start_ns, end_ns] = [times.start, times.end].map(|it| catalog.time(it));
+                let [start_ns, end_ns] = [times.start, times.end].map(|it| capture.time(it));
                 if start_ns >= end_ns || !(lacks_allocations || lacks_calls) {
                     return;
                 }
@@ -51,16 +51,16 @@ impl Coverage {
                 let cause = cause.into();
                 let gap =
                     schema::Gap { pid, start_ns, end_ns, cause, lacks_allocations, lacks_calls };
-                catalog.measured().gaps.push(gap);
+                capture.measured().gaps.push(gap);
             }
         }
     }
 
     /// The next processes that had begun to lose their probes by this time, and when that was.
-    pub fn next_to_settle(&mut self, time_ns: u64) -> Option<(&FxHashSet<u32>, u64)> {
+    pub fn next_removal(&mut self, time_ns: u64) -> Option<(&FxHashSet<u32>, u64)> {
         let due =
-            self.removals.iter_mut().find(|it| !it.is_settled && it.times.start <= time_ns)?;
-        due.is_settled = true;
+            self.removals.iter_mut().find(|it| !it.is_applied && it.times.start <= time_ns)?;
+        due.is_applied = true;
         Some((&due.pids, due.times.start))
     }
 
@@ -68,12 +68,12 @@ impl Coverage {
     pub fn is_unreliable(&self, pid: u32, time_ns: u64) -> bool {
         self.removals
             .iter()
-            .any(|it| it.is_settled && time_ns < it.times.end && it.pids.contains(&pid))
+            .any(|it| it.is_applied && time_ns < it.times.end && it.pids.contains(&pid))
     }
 
     pub fn prune(&mut self, now_ns: u64) {
         self.removals
-            .retain(|it| !it.is_settled || now_ns.saturating_sub(it.times.end) < HISTORY_NS);
+            .retain(|it| !it.is_applied || now_ns.saturating_sub(it.times.end) < HISTORY_NS);
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

@@ -1,20 +1,20 @@
-//! A map that forgets what was inserted before its last two turns.
+//! A map that keeps two generations of entries, and forgets the older at each rotation.
 
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
-pub struct Recent<K, V> {
+pub struct GenerationalMap<K, V> {
     current: FxHashMap<K, V>,
     previous: FxHashMap<K, V>,
 }
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V> Default for GenerationalMap<K, V> {
     fn default() -> Self {
         Self { current: FxHashMap::default(), previous: FxHashMap::default() }
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Recent<K, V> {
+impl<K: Eq + Hash, V: Clone> GenerationalMap<K, V> {
     pub fn get(&self, key: &K) -> Option<V> {
         self.current.get(key).or_else(|| self.previous.get(key)).cloned()
     }
@@ -35,12 +35,12 @@ impl<K: Eq + Hash, V: Clone> Recent<K, V> {
         self.current.remove(key).or_else(|| self.previous.remove(key))
     }
 
-    /// Of those that were inserted since the last turn.
+    /// Of those that were inserted since the last rotation.
     pub fn count(&self) -> usize {
         self.current.len()
     }
 
-    pub fn turn(&mut self) {
+    pub fn rotate(&mut self) {
         self.previous = std::mem::take(&mut self.current);
     }
 }
@@ -50,13 +50,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_is_renewed_outlives_two_turns() {
-        let mut map = Recent::default();
+    fn only_what_is_renewed_outlives_two_rotations() {
+        let mut map = GenerationalMap::default();
         map.insert('a', 1);
         map.insert('b', 2);
-        map.turn();
+        map.rotate();
         assert_eq!((map.renew(&'a'), map.get(&'b')), (Some(1), Some(2)));
-        map.turn();
+        map.rotate();
         assert_eq!((map.get(&'a'), map.renew(&'b')), (Some(1), None));
     }
 }

@@ -1,0 +1,104 @@
+//! The locations that lie in executables, and the capture's modules for those.
+
+use crate::process::Executables;
+use hotwait_capture::schema::{Location, LocationKind, Module};
+use hotwait_capture::{Interner, LocationId};
+use hotwait_common::frame::{CodeOffset, Frame, ModuleId};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy)]
+pub struct FileLocation {
+    pub id: LocationId,
+    /// `Native` or `Variable`.
+    pub kind: LocationKind,
+    pub module: ModuleId,
+    /// The module's number in the capture.
+    pub capture_module: u32,
+    /// As the ELF file counts.
+    pub address: u64,
+}
+
+#[derive(Default)]
+pub struct FileLocations {
+    /// In the order of their ids.
+    all: Vec<FileLocation>,
+    by_frame: FxHashMap<Frame, LocationId>,
+    capture_modules: FxHashMap<ModuleId, u32>,
+    /// In the capture's order.
+    modules: Vec<ModuleId>,
+}
+
+impl FileLocations {
+    /// `None` if there is no such executable.
+    pub fn code(
+        &mut self,
+        module: ModuleId,
+        offset: CodeOffset,
+        executables: &Executables,
+        interner: &mut Interner,
+    ) -> Option<LocationId> {
+        let frame = Frame::native(module, offset);
+        if let Some(known) = self.by_frame.get(&frame) {
+            return Some(*known);
+        }
+        let address = executables.get(module)?.image.address_of(offset);
+        let location = self.locate(LocationKind::Native, module, address, executables, interner);
+        let id = interner.define_location(location.clone());
+        self.remember(id, module, &location);
+        self.by_frame.insert(frame, id);
+        Some(id)
+    }
+
+    pub fn variable(
+        &mut self,
+        module: ModuleId,
+        address: u64,
+        executables: &Executables,
+        interner: &mut Interner,
+    ) -> LocationId {
+        let location = self.locate(LocationKind::Variable, module, address, executables, interner);
+        let id = interner.location(location.clone());
+        self.remember(id, module, &location);
+        id
+    }
+
+    /// `None` for a location in no executable.
+    pub fn get(&self, id: LocationId) -> Option<&FileLocation> {
+        self.all.binary_search_by_key(&id, |it| it.id).ok().map(|index| &self.all[index])
+    }
+
+    /// The executable that has this number in the capture.
+    pub fn module_at(&self, capture_module: u32) -> ModuleId {
+        self.modules[capture_module as usize]
+    }
+
+    fn remember(&mut self, id: LocationId, module: ModuleId, location: &Location) {
+        if self.all.last().is_none_or(|last| last.id < id) {
+            let Location { module: capture_module, address, .. } = *location;
+            let kind = location.kind();
+            self.all.push(FileLocation { id, kind, module, capture_module, address });
+        }
+    }
+
+    fn locate(
+        &mut self,
+        kind: LocationKind,
+        module: ModuleId,
+        address: u64,
+        executables: &Executables,
+        interner: &mut Interner,
+    ) -> Location {
+        let module = *self.capture_modules.entry(module).or_insert_with(|| {
+            let executable = &executables[module];
+            self.modules.push(module);
+            interner.define_module(Module {
+                path: executable.path.as_os_str().as_encoded_bytes().to_vec(),
+                build_id: executable.image.build_id.clone(),
+                bytes: executable.stamp.bytes,
+                modified_unix_ns: executable.stamp.modified_ns,
+                is_unread: executable.unread.is_some(),
+            })
+        });
+        Location { kind: kind.into(), module, address, ..Location::default() }
+    }
+}

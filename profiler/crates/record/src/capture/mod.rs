@@ -1,0 +1,10 @@
+//! From the probes' threads, frames and times to the capture's.
+
+mod builder;
+mod cgroups;
+mod files;
+mod kernel;
+mod threads;
+
+pub use builder::CaptureBuilder;
+pub use kernel::KernelLocations;

@@ -1,0 +1,122 @@
+//! What a collector is, and what it is given.
+
+use crate::backend::{Backend, SampleCounts};
+use crate::capture::CaptureBuilder;
+use crate::message::Message;
+use crate::options::Options;
+use crate::process::Layout;
+use crate::sink::Sink;
+use crate::stacks::{ProcessTracker, StackResolver};
+use crate::summary::Summary;
+use anyhow::Result;
+use hotwait_capture::schema::{Health, Recording};
+use hotwait_common::message::Snapshot;
+use rustc_hash::FxHashSet;
+use std::ops::Range;
+
+/// Turns one kind of input into rows of the capture. The recorder calls it like this:
+///
+/// ```text
+/// new, sweep, sweep, prepare, sweep     the window opens before the third sweep
+/// poll                                  whenever there is input, and within each other step
+/// tick                                  four times a second
+/// sweep, end_chunk                      once in a chunk
+/// stop, sweep…, flush, finish, end_chunk
+///
+/// poll:  receive…, resolve
+/// sweep: begin_sweep, receive each thread, end_sweep
+/// ```
+#[expect(unused_variables, reason = "the default methods do nothing")]
+pub trait Collector {
+    /// `None` if the options don't ask for it. It may describe itself in `cx.recording`.
+    fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>>
+    where
+        Self: Sized;
+
+    /// The target's running processes are known. The window opens once this returns.
+    fn prepare(&mut self, cx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Every collector gets every input. A stack that it refers to may not be ready yet.
+    fn receive(&mut self, input: Input, cx: &mut Context) {}
+
+    /// Writes the rows whose stacks are ready in `cx.stacks`.
+    fn resolve(&mut self, cx: &mut Context) {}
+
+    fn tick(&mut self, cx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    fn begin_sweep(&mut self, kind: SweepKind, cx: &mut Context) {}
+
+    fn end_sweep(&mut self, sweep: &Sweep, cx: &mut Context) {}
+
+    /// The chunk is about to be written. `health` counts from the recording's start.
+    fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// The window has just closed. Input from before then is still to come.
+    fn stop(&mut self, cx: &mut Context) {}
+
+    /// No more input or stacks will come. This is the last chance to have a frame named.
+    fn flush(&mut self, cx: &mut Context) {}
+
+    /// Undoes what it did to the target, and adds its figures and warnings to the summary.
+    fn finish(&mut self, summary: &mut Summary, cx: &mut Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// A recording of named processes ends once no collector knows of a thread that lives.
+    fn has_live_threads(&self) -> bool {
+        false
+    }
+}
+
+/// What all collectors share.
+pub struct Context {
+    pub backend: Box<dyn Backend>,
+    pub tracker: ProcessTracker,
+    pub stacks: StackResolver,
+    pub capture: CaptureBuilder,
+    /// It goes out with the first chunk.
+    pub recording: Recording,
+    pub sink: Box<dyn Sink>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    Message(Message<'a>),
+    /// The CPU samples of a range of the capture's time.
+    Samples {
+        times: &'a Range<u64>,
+        counts: &'a SampleCounts,
+    },
+    /// A thread's state, from a sweep or as it ends.
+    Thread(&'a Snapshot),
+    /// A process's mappings have changed.
+    Mappings {
+        pid: u32,
+        since_ns: u64,
+        layout: &'a Layout,
+    },
+}
+
+/// A pass over all of the target's threads.
+pub struct Sweep {
+    pub kind: SweepKind,
+    pub started_ns: u64,
+    /// The processes that it found.
+    pub alive: FxHashSet<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SweepKind {
+    /// To find threads and their baselines: at the start, and when some join the target.
+    Discovery,
+    /// Before each chunk.
+    Periodic,
+    /// After the window has closed. Several may come at once, so they are no measure of time.
+    Final,
+}

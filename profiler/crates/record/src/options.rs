@@ -1,0 +1,75 @@
+//! What a recording is asked to do.
+
+use crate::bpf::counters::Counter;
+use crate::bpf::probes::{Plan, Unwinding};
+use crate::instrument::Pattern;
+use crate::target::Target;
+use std::time::Duration;
+
+pub const USUAL_CHUNK: Duration = Duration::from_secs(1);
+
+pub struct Options {
+    pub target: Target,
+    pub follows_children: bool,
+    pub duration: Option<Duration>,
+    /// `None` without CPU samples.
+    pub frequency: Option<u32>,
+    /// `None` without waits.
+    pub threshold: Option<Threshold>,
+    pub discards_short_waits: bool,
+    pub unwinding: Unwinding,
+    pub keeps_command_lines: bool,
+    pub extras: EventConfig,
+    pub jit: Permissions,
+    /// The threads are swept once in each.
+    pub chunk_length: Duration,
+    /// Each chunk comes with the names of its frames, from symbol tables alone.
+    pub is_live: bool,
+}
+
+/// The length from which every wait gets a stack.
+#[derive(Clone, Copy, Debug)]
+pub enum Threshold {
+    Auto,
+    Fixed { ns: u64 },
+}
+
+/// What is recorded beside CPU samples and waits.
+#[derive(Clone, Default)]
+pub struct EventConfig {
+    pub counters: Vec<Counter>,
+    pub faults: bool,
+    pub allocation_period: Option<u64>,
+    pub timed: Vec<Pattern>,
+}
+
+/// What hotwait may do to runtimes that have a JIT compiler.
+#[derive(Clone, Copy, Default)]
+pub struct Permissions {
+    /// The command that was launched with their settings.
+    pub launched: Option<u32>,
+    pub may_attach: bool,
+}
+
+impl Options {
+    pub(crate) fn has_uprobes(&self) -> bool {
+        self.extras.allocation_period.is_some() || !self.extras.timed.is_empty()
+    }
+
+    pub(crate) fn plan(&self) -> Plan {
+        Plan {
+            selection: self.target.selection(),
+            keeps_command_lines: self.keeps_command_lines,
+            follows_children: self.follows_children,
+            starts_at_exec: matches!(self.target, Target::Command { .. }),
+            frequency: self.frequency,
+            records_waits: self.threshold.is_some(),
+            discards_short_waits: self.discards_short_waits,
+            unwinding: self.unwinding,
+            counters: self.extras.counters.clone(),
+            records_faults: self.extras.faults,
+            allocation_period: self.extras.allocation_period,
+            times_calls: !self.extras.timed.is_empty(),
+        }
+    }
+}

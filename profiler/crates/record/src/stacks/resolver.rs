@@ -1,0 +1,276 @@
+//! From the probes' stack keys to the capture's stacks, finishing those that came as copies.
+
+use super::copy::{Outcome, SharedPages, StackCopy, Unwound};
+use super::interpreted::{Interpreted, Run, interleave};
+use super::kernel::{ProbeFrames, Running};
+use super::tracker::ProcessTracker;
+use crate::backend::Backend;
+use crate::capture::CaptureBuilder;
+use crate::generational::GenerationalMap;
+use crate::process::Layout;
+use hotwait_capture::{Interner, LocationId, StackId};
+use hotwait_common::frame::{
+    Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId as StackKey,
+};
+use hotwait_common::message::StackHeader;
+use hotwait_runtimes::Engine;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+/// Copies wait for their tables in no more memory than this, for each CPU that can bring more. At the
+/// highest usual frequency that lasts for several seconds.
+const MAX_WAITING_BYTES: usize = 48 << 20;
+/// About what one takes beside its pages.
+const BYTES_OF_WAITING: usize = 2 << 10;
+const COPIES_AT_ONCE: usize = 32;
+
+/// Beyond any of these, stacks are forgotten, and the probes send them again.
+const KEPT_STACKS: usize = 1 << 17;
+const KEPT_FRAMES: usize = 1 << 19;
+const KEPT_CODES: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub struct Stack {
+    pub id: StackId,
+    pub is_incomplete: bool,
+    /// A CPU sample of one of hotwait's probes.
+    pub is_own: bool,
+}
+
+/// A stack whose native and interpreted frames are still apart.
+#[derive(Clone)]
+struct MixedStack {
+    /// The kernel's and the native ones, leaf first.
+    locations: Vec<LocationId>,
+    runs: Vec<Run>,
+    is_own: bool,
+    /// Why the native ones end too soon.
+    incomplete: Option<Incomplete>,
+}
+
+struct Unfinished {
+    copy: StackCopy,
+    layout: Rc<Layout>,
+    so_far: MixedStack,
+    frames: Vec<Unwound>,
+}
+
+#[derive(Default)]
+pub struct StackResolver {
+    pub interpreted: Interpreted,
+    probe_frames: ProbeFrames,
+    known: GenerationalMap<StackKey, Stack>,
+    /// Those that copies go on from.
+    partial: GenerationalMap<StackKey, Rc<MixedStack>>,
+    partial_frames: usize,
+    waiting: Vec<Unfinished>,
+    /// They count as waiting too, or their events would be taken to have lost their stacks.
+    retrying: VecDeque<Unfinished>,
+    waiting_pages: SharedPages,
+    max_waiting_bytes: usize,
+    has_evicted: bool,
+}
+
+impl StackResolver {
+    pub fn new(own_functions: Vec<String>, has_uprobes: bool) -> Self {
+        let max_waiting_bytes = MAX_WAITING_BYTES * hotwait_sys::cpus::online_cpus() as usize;
+        Self {
+            probe_frames: ProbeFrames { own_functions, has_uprobes },
+            max_waiting_bytes,
+            ..Self::default()
+        }
+    }
+
+    pub fn peek(&self, key: StackKey) -> Option<Stack> {
+        self.known.get(&key)
+    }
+
+    /// A copy's key is used once, and then forgotten.
+    pub fn take(&mut self, key: StackKey) -> Option<Stack> {
+        if key.is_copy() { self.known.remove(&key) } else { self.peek(key) }
+    }
+
+    /// Call this no more than once a second: what the probes have counted must be read in between.
+    pub fn evict(&mut self, interner: &mut Interner) {
+        if self.known.count() > KEPT_STACKS
+            || interner.stacks().recent().max(self.partial_frames) > KEPT_FRAMES
+            || self.interpreted.count() > KEPT_CODES
+        {
+            self.known.rotate();
+            self.partial.rotate();
+            self.partial_frames = 0;
+            self.interpreted.rotate();
+            interner.rotate_stacks();
+            self.has_evicted = true;
+        }
+    }
+
+    /// Whether stacks were evicted since the last call, so that the probes must send them again.
+    pub fn take_has_evicted(&mut self) -> bool {
+        std::mem::take(&mut self.has_evicted)
+    }
+
+    pub fn awaits_tables(&self) -> bool {
+        !self.waiting.is_empty() || !self.retrying.is_empty()
+    }
+
+    pub fn add(
+        &mut self,
+        message: &[u8],
+        capture: &mut CaptureBuilder,
+        tracker: &mut ProcessTracker,
+    ) {
+        let Some((header, frames)) = message.split_at_checked(size_of::<StackHeader>()) else {
+            return;
+        };
+        let header: StackHeader = bytemuck::pod_read_unaligned(header);
+        let mut frames: Vec<Frame> =
+            frames.chunks_exact(8).map(bytemuck::pod_read_unaligned).collect();
+        let running =
+            self.probe_frames.trim(&mut frames, header.interrupted != 0, &mut capture.kernel);
+        let is_own = running == Running::Probe;
+        let is_native = |frame: &&Frame| {
+            !matches!(frame.kind(), FrameKind::Interpreted(..) | FrameKind::Entry(_))
+        };
+        let (natives, interpreted) = frames.split_at(frames.iter().take_while(is_native).count());
+        let StackHeader { pid, time_ns, .. } = header;
+        let layout = natives
+            .iter()
+            .find(|it| it.is_jit())
+            .and_then(|_| tracker.processes.layout_near(pid, time_ns));
+        let unmapped = layout.and_then(|layout| tracker.tables.first_unmapped(natives, &layout));
+        let natives = unmapped.map_or(natives, |(index, _)| &natives[..index]);
+        let incomplete = unmapped.map(|(_, why)| why).or(Incomplete::from_code(header.incomplete));
+        let mut locations =
+            tracker.jit.locations(pid, time_ns, natives, &tracker.processes, capture);
+        locations.splice(
+            ..0,
+            (running == Running::Uprobe).then(|| capture.kernel.uprobe(&mut capture.interner)),
+        );
+        // Kernel frames without names would be a row of identical placeholders.
+        if capture.kernel.warning().is_some() {
+            locations.dedup_by(|a, b| a == b && capture.kernel.contains(*a));
+        }
+        let runs = self.interpreted.runs(interpreted, &mut capture.interner);
+        let mixed = MixedStack { locations, runs, is_own, incomplete };
+        if header.is_partial == 0 {
+            self.finish(header.id, mixed, capture, tracker);
+        } else {
+            self.partial_frames += frames.len();
+            self.partial.insert(header.id, mixed.into());
+        }
+    }
+
+    pub fn add_copy(
+        &mut self,
+        copy: StackCopy,
+        capture: &mut CaptureBuilder,
+        tracker: &mut ProcessTracker,
+        backend: &mut dyn Backend,
+    ) {
+        let Some(so_far) = self.partial.get(&copy.header.so_far) else { return };
+        let mut so_far = MixedStack::clone(&so_far);
+        match tracker.layout_of(&copy.header, backend).filter(|_| so_far.incomplete.is_none()) {
+            Some(layout) => {
+                self.advance(
+                    Unfinished { copy, layout, so_far, frames: Vec::new() },
+                    capture,
+                    tracker,
+                );
+            }
+            None => {
+                so_far.incomplete.get_or_insert(Incomplete::MappingsLost);
+                self.finish(copy.header.id, so_far, capture, tracker);
+            }
+        }
+    }
+
+    /// Call this when a table has arrived, and then [`Self::retry_some`] until it is done.
+    pub fn begin_retry(&mut self) {
+        self.waiting_pages = SharedPages::default();
+        self.retrying.extend(self.waiting.drain(..));
+    }
+
+    /// Returns whether any are left.
+    pub fn retry_some(
+        &mut self,
+        capture: &mut CaptureBuilder,
+        tracker: &mut ProcessTracker,
+    ) -> bool {
+        for _ in 0..COPIES_AT_ONCE {
+            let Some(stack) = self.retrying.pop_front() else { break };
+            self.advance(stack, capture, tracker);
+        }
+        !self.retrying.is_empty()
+    }
+
+    fn advance(
+        &mut self,
+        mut stack: Unfinished,
+        capture: &mut CaptureBuilder,
+        tracker: &mut ProcessTracker,
+    ) {
+        let user_frames = stack
+            .so_far
+            .locations
+            .iter()
+            .filter(|location| !capture.kernel.contains(**location))
+            .count();
+        let most = MAX_USER_FRAMES.saturating_sub(user_frames);
+        let incomplete =
+            match stack.copy.unwind(&tracker.tables.of(&stack.layout), &mut stack.frames, most) {
+                Outcome::Finished(incomplete) => incomplete,
+                Outcome::Needs(module) => {
+                    tracker.tables.builder.need(module, &mut tracker.processes.executables);
+                    let bytes = self.waiting_pages.bytes() + self.waiting.len() * BYTES_OF_WAITING;
+                    if bytes < self.max_waiting_bytes {
+                        self.waiting_pages.add(&mut stack.copy);
+                        self.waiting.push(stack);
+                        return;
+                    }
+                    Some(Incomplete::TableNotReady)
+                }
+            };
+        let Unfinished { copy: StackCopy { header, .. }, so_far: mut mixed, frames, .. } = stack;
+        for run in &mut mixed.runs {
+            if let Entry::Holding(address) = run.entry
+                && let Some(index) = frames.iter().position(|(_, part)| part.contains(&address))
+            {
+                run.entry = Entry::Frame((user_frames + index) as u32);
+            }
+        }
+        let frames: Vec<Frame> = frames.into_iter().map(|(frame, _)| frame).collect();
+        mixed.locations.extend(tracker.jit.locations(
+            header.pid,
+            header.time_ns,
+            &frames,
+            &tracker.processes,
+            capture,
+        ));
+        self.finish(header.id, MixedStack { incomplete, ..mixed }, capture, tracker);
+    }
+
+    fn finish(
+        &mut self,
+        key: StackKey,
+        MixedStack { mut locations, runs, is_own, mut incomplete }: MixedStack,
+        capture: &mut CaptureBuilder,
+        tracker: &ProcessTracker,
+    ) {
+        if !runs.is_empty() {
+            let is_evaluator = |location| {
+                let Some(found) = capture.files.get(location) else {
+                    return false;
+                };
+                matches!(&tracker.processes.executables[found.module].engine,
+                    Some(Engine::Interpreter(it)) if it.is_evaluator(found.address))
+            };
+            let in_kernel = locations.iter().take_while(|it| capture.kernel.contains(**it)).count();
+            let (interleaved, cut) = interleave(&locations[in_kernel..], &runs, is_evaluator);
+            locations.splice(in_kernel.., interleaved);
+            incomplete = cut.or(incomplete);
+        }
+        let id = capture.stack(&locations, incomplete);
+        self.known.insert(key, Stack { id, is_incomplete: incomplete.is_some(), is_own });
+    }
+}

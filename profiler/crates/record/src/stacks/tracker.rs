@@ -1,0 +1,190 @@
+//! Follows the target's mappings by the side-band and /proc, and passes each change on at once: to
+//! the probes, the unwind tables and the JIT symbols.
+
+use super::jit::JitSymbols;
+use super::spaces::Spaces;
+use super::unwinding::UnwindTables;
+use crate::backend::Backend;
+use crate::bpf::probes::{SpaceMaps, TableMaps};
+use crate::options::Options;
+use crate::process::{Current, Executables, Layout, Processes, Scope, needed};
+use crate::target::Target;
+use hotwait_common::message::CopyHeader;
+use hotwait_symbolize::KernelCode;
+use hotwait_sys::procfs;
+use rustc_hash::FxHashSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// No message lies in the ring for longer than this while sweeps are running.
+const HISTORY_NS: u64 = 2_000_000_000;
+/// A process whose mappings can't be read is not tried again sooner.
+const RESCAN_NS: u64 = 100_000_000;
+/// From the probes' note of a change to its record in the side-band, unless its thread is held up.
+const CHANGE_NS: u64 = 2_000_000;
+/// The side-band is read this many times within that.
+const READS_FOR_CHANGE: u64 = 10;
+
+pub struct ProcessTracker {
+    pub processes: Processes,
+    pub tables: UnwindTables,
+    pub jit: JitSymbols,
+    /// Code that the kernel has compiled, for the recorder to take.
+    pub kernel_code: Vec<KernelCode>,
+    /// The same for the processes whose mappings have changed.
+    pub changes: Vec<(u32, Current)>,
+    /// `None` without live probes.
+    spaces: Option<Spaces>,
+    /// The side-band has been applied up to here.
+    updated_ns: u64,
+}
+
+impl ProcessTracker {
+    /// Starts on the tables that a command is sure to need.
+    pub fn new(options: &Options) -> Self {
+        let mut processes = Processes::new(match options.target {
+            Target::Host => Scope::Everything,
+            Target::Cgroup(_) | Target::Names(_) => Scope::Joining,
+            _ if options.follows_children => Scope::Descendants,
+            _ => Scope::NamedOnly,
+        });
+        processes.executables.held.sweep_length = options.chunk_length;
+        let mut tables = UnwindTables::new(options);
+        if let Target::Command { pid, program, .. } = &options.target {
+            processes.expect(*pid);
+            for path in needed::files_of(program) {
+                processes.executables.expect(&path);
+                tables.build_new(&mut processes.executables);
+            }
+        }
+        Self {
+            processes,
+            tables,
+            jit: JitSymbols::new(options.jit),
+            kernel_code: Vec::new(),
+            changes: Vec::new(),
+            spaces: None,
+            updated_ns: 0,
+        }
+    }
+
+    /// Call this before any table is added or any mapping is known.
+    pub fn publish_in(&mut self, tables: TableMaps, spaces: SpaceMaps) {
+        self.tables.store.publish_in(tables);
+        self.spaces = Some(Spaces::new(spaces));
+    }
+
+    /// Applies the side-band. Returns whether any of it concerned the target.
+    pub fn update(&mut self, backend: &mut dyn Backend) -> bool {
+        self.updated_ns = backend.now_ns();
+        let batch = backend.read_side_band();
+        let mut is_relevant = false;
+        self.kernel_code.extend(batch.kernel_code);
+        for record in batch.records {
+            is_relevant |= self.processes.apply(record.pid, record.time_ns, record.change);
+        }
+        if let Some(after_ns) = batch.lost_after_ns {
+            log::debug!("side-band records were lost: reading /proc again");
+            self.processes.recover_from_loss(after_ns, || backend.now_ns());
+        }
+        self.publish(backend);
+        is_relevant
+    }
+
+    /// Starts to follow a process that the probes have reported.
+    pub fn follow(&mut self, pid: u32, backend: &mut dyn Backend) {
+        if self.processes.knows(pid) {
+            return;
+        }
+        if self.processes.scope != Scope::Joining {
+            return self.processes.scan(pid, backend.now_ns());
+        }
+        self.update(backend);
+        if !self.processes.knows(pid) && !self.processes.replay(pid) {
+            let (read_ns, found) = (backend.now_ns(), procfs::regions(pid));
+            self.update(backend);
+            if !self.processes.replay(pid) {
+                self.processes.adopt(pid, read_ns, found, backend.now_ns());
+            }
+        }
+        self.publish(backend);
+    }
+
+    pub fn end_sweep(&mut self, started_ns: u64, alive: &FxHashSet<u32>, backend: &dyn Backend) {
+        let is_alive = |pid| alive.contains(&pid);
+        self.processes.prune(started_ns.saturating_sub(HISTORY_NS), is_alive);
+        self.spaces.iter_mut().for_each(|it| it.recycle(started_ns));
+        self.publish(backend);
+        let mapped = self.processes.mapped_modules(is_alive);
+        let gone = self.processes.executables.end_sweep(&mapped, is_alive);
+        self.tables.evict(gone, |module| mapped.contains_key(&module));
+    }
+
+    /// The mappings under which a stack was copied.
+    pub fn layout_of(
+        &mut self,
+        copy: &CopyHeader,
+        backend: &mut dyn Backend,
+    ) -> Option<Rc<Layout>> {
+        if copy.time_ns > self.updated_ns {
+            self.update(backend);
+        }
+        if self.processes.scope == Scope::Joining {
+            self.follow(copy.pid, backend);
+        }
+        // The record of a change may be only a moment away, and /proc takes long for a large process.
+        for _ in 0..READS_FOR_CHANGE {
+            let changed_ns = copy.mappings_changed_ns;
+            let is_known = self.processes.known_as_of(copy.pid).is_none_or(|it| it >= changed_ns);
+            if is_known || backend.now_ns() >= changed_ns + CHANGE_NS {
+                break;
+            }
+            std::thread::sleep(Duration::from_nanos(CHANGE_NS / READS_FOR_CHANGE));
+            self.update(backend);
+        }
+        let layout = self.processes.layout_at(copy.pid, copy.time_ns);
+        // The probes know of a change that the side-band didn't bring, or the process is unknown.
+        let is_behind = self.processes.known_as_of(copy.pid).is_none_or(|as_of_ns| {
+            as_of_ns < copy.mappings_changed_ns
+                || layout.is_none() && as_of_ns + RESCAN_NS < copy.time_ns
+        });
+        if !is_behind {
+            return layout;
+        }
+        self.processes.scan(copy.pid, backend.now_ns());
+        self.publish(backend);
+        // Code that has only been added can at worst cut the stack short, which is then marked.
+        let scanned = self.processes.layout_at(copy.pid, u64::MAX);
+        layout.filter(|layout| scanned.is_none_or(|scanned| scanned.includes(layout)))
+    }
+
+    /// Gives back the maps' memory.
+    pub fn into_executables(self) -> Executables {
+        self.processes.executables
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let executables = &self.processes.executables;
+        (executables.warning().into_iter())
+            .chain(self.tables.warnings())
+            .chain(executables.warning_of_interpreters())
+            .chain(self.jit.warnings())
+    }
+
+    fn publish(&mut self, backend: &dyn Backend) {
+        self.processes.check_moved_code(backend.now_ns());
+        self.changes.extend(self.processes.take_superseded());
+        for (pid, current) in self.processes.take_changes() {
+            if let Some(spaces) = &mut self.spaces {
+                // Meanwhile its stacks come as copies, and each has us check again.
+                let is_stable = !self.processes.may_be_moving_code(pid);
+                spaces.publish(pid, current.clone().filter(|_| is_stable));
+            }
+            if let Some((since_ns, layout)) = current {
+                self.jit.add_process(pid, &layout.program, &self.processes.executables);
+                self.changes.push((pid, (since_ns, layout)));
+            }
+        }
+        self.tables.build_new(&mut self.processes.executables);
+    }
+}
