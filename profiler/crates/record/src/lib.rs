@@ -26,6 +26,8 @@ mod message;
 mod options;
 pub mod process;
 mod recorder;
+#[cfg(test)]
+mod replay;
 mod sink;
 mod stacks;
 mod summary;

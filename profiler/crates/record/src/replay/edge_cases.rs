@@ -1,0 +1,259 @@
+//! Tapes that are built in code, for what a real recording meets only by chance. Times are in
+//! milliseconds from the window's start, and each stack is one kernel function.
+
+use super::player::{Action, Entry, PID, Step, Tape, options, play};
+use crate::options::{EventConfig, Options};
+use crate::summary::{EventCounts, Summary};
+use bytemuck::{Pod, Zeroable, bytes_of};
+use hotwait_capture::schema::{Loss, ThreadState};
+use hotwait_capture::{Capture, StackId};
+use hotwait_common::account::{State, StateTimes, TimeRange, WaitPhase};
+use hotwait_common::counter::Counter;
+use hotwait_common::event::{Block, BlockKey, EventMessage, Overflow, role, source};
+use hotwait_common::frame::{Incomplete, StackId as StackKey};
+use hotwait_common::message::{
+    SampleKey, Snapshot, StackHeader, ThreadInfo, WaitMessage, open, snapshot, tag,
+};
+use std::ops::Range;
+use std::path::Path;
+
+const MS: u64 = 1_000_000;
+const READ: u64 = 0xffff_ffff_8100_0000;
+const POLL: u64 = 0xffff_ffff_8100_1000;
+/// Its frames are never sent.
+const UNSENT: u64 = 0xffff_ffff_8100_2000;
+
+/// By the probes' clock.
+fn at(ms: u64) -> u64 {
+    (1000 + ms) * MS
+}
+
+fn key(function: u64) -> StackKey {
+    StackKey::of_hash(function)
+}
+
+fn thread(born_ms: u64) -> ThreadInfo {
+    ThreadInfo { pid: PID, tid: PID, began_ns: at(born_ms), ..Zeroable::zeroed() }
+}
+
+fn message(content: impl Pod) -> Entry {
+    Entry::Message(bytes_of(&content).to_vec())
+}
+
+fn stack(function: u64) -> Entry {
+    let (tag, id) = (tag::STACK, key(function));
+    let header = StackHeader { tag, id, frames: 1, interrupted: 1, pid: PID, ..Zeroable::zeroed() };
+    Entry::Message([bytes_of(&header), bytes_of(&function)].concat())
+}
+
+fn counts(who: ThreadInfo, counts: &[(u64, u64)]) -> Entry {
+    Entry::Counts(counts.iter().map(|it| (SampleKey { who, stack: key(it.0) }, it.1)).collect())
+}
+
+fn wait(who: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
+    let blocked = WaitPhase::exact(TimeRange { start_ns: at(ms.start), end_ns: at(ms.end) });
+    let stack = key(function);
+    message(WaitMessage {
+        tag: tag::WAIT,
+        open,
+        who,
+        stack,
+        blocked,
+        syscall: -1,
+        ..Zeroable::zeroed()
+    })
+}
+
+/// Of a thread that ran from its birth, and has been blocked for this time.
+fn blocked(who: ThreadInfo, ms: Range<u64>, flags: u32) -> Snapshot {
+    let ledger = StateTimes {
+        turn: 4 + State::Blocked as u64,
+        since_ns: at(ms.start),
+        running_ns: at(ms.start) - who.began_ns,
+        ..Zeroable::zeroed()
+    };
+    let (tag, flags) = (tag::SNAPSHOT, flags | snapshot::FORKED);
+    Snapshot { tag, flags, who, time_ns: at(ms.end), ledger, ..Zeroable::zeroed() }
+}
+
+fn event(source: u32, stack: StackKey, ms: u64, detail: impl Pod) -> Entry {
+    let (who, time_ns, detail) = (thread(0), at(ms), bytemuck::cast(detail));
+    message(EventMessage { tag: tag::EVENT, source, who, stack, time_ns, detail })
+}
+
+fn counters(index: u32, value: u64) -> Entry {
+    let mut values = Box::new([0; Counter::COUNT]);
+    values[index as usize] = value;
+    Entry::Counters(values)
+}
+
+fn replay<const N: usize>(
+    extras: EventConfig,
+    steps: [(Action, u64, Vec<Entry>); N],
+) -> (Capture, Summary) {
+    let steps = [(Action::Start, 0, vec![stack(READ), stack(POLL)])].into_iter().chain(steps);
+    let tape = Tape {
+        kallsyms: format!("{READ:x} T read\n{POLL:x} T poll\n{UNSENT:x} T late\n"),
+        steps: steps.map(|(action, ms, inputs)| Step { action, time_ns: at(ms), inputs }).collect(),
+    };
+    play(&Options { extras, ..options(PID, Path::new("/no/such/program")) }, tape)
+}
+
+fn name(capture: &Capture, stack: u32) -> &str {
+    &capture.locations[capture.stack(StackId(stack)).next().unwrap().index()].name
+}
+
+/// The time that each covers, its function and its count.
+fn samples(capture: &Capture) -> Vec<(Range<u64>, &str, u64)> {
+    let rows = capture.samples.iter().flat_map(|it| {
+        let row = |(stack, count): (&u32, &u64)| {
+            (it.start_ns / MS..it.end_ns / MS, name(capture, *stack), *count)
+        };
+        it.stacks.iter().zip(&it.counts).map(row)
+    });
+    rows.collect()
+}
+
+/// Each one's thread, function and time.
+fn waits(capture: &Capture) -> Vec<(u32, &str, Range<u64>)> {
+    let rows = capture.waits.iter().map(|it| {
+        (it.thread, name(capture, it.stack), it.start_ns / MS..(it.start_ns + it.length_ns) / MS)
+    });
+    rows.collect()
+}
+
+fn losses(losses: &[Loss]) -> Vec<(&str, u64)> {
+    losses.iter().map(|it| (&*it.cause, it.amount)).collect()
+}
+
+#[test]
+fn what_never_gets_its_stack_is_counted_as_lost() {
+    let inputs = vec![
+        wait(thread(0), UNSENT, 10..40, open::NEITHER),
+        wait(thread(0), POLL, 50..70, open::NEITHER),
+        counts(thread(0), &[(READ, 5), (UNSENT, 3)]),
+        counters(Counter::SamplesLostToRing as u32, 2),
+    ];
+    let steps = [(Action::Tick, 250, inputs), (Action::Stop, 300, vec![])];
+    let (capture, summary) = replay(EventConfig::default(), steps);
+    assert_eq!(samples(&capture), [(0..250, "read", 5)]);
+    assert_eq!((waits(&capture), summary.wait_ns), (vec![(0, "poll", 50..70)], 20 * MS));
+    let health = capture.health();
+    assert_eq!(losses(&health.lost_samples), [("ring full", 2), ("stack never arrived", 3)]);
+    assert_eq!(losses(&health.lost_wait_ns), [("stack never arrived", 30 * MS)]);
+    assert!(summary.warnings[1].starts_with("lost 3 CPU samples"), "{:?}", summary.warnings);
+}
+
+#[test]
+fn samples_whose_stack_comes_late_keep_their_own_time() {
+    let steps = [
+        (Action::Tick, 250, vec![counts(thread(0), &[(UNSENT, 3)])]),
+        (Action::Tick, 500, vec![counts(thread(0), &[(READ, 4)]), stack(UNSENT)]),
+        (Action::Stop, 600, vec![counts(thread(0), &[(READ, 1)])]),
+    ];
+    let (capture, summary) = replay(EventConfig::default(), steps);
+    let expected = [(0..250, "late", 3), (250..500, "read", 4), (500..600, "read", 1)];
+    assert_eq!(samples(&capture), expected);
+    assert_eq!((summary.health.unwound_in_kernel, summary.warnings), (8, vec![]));
+}
+
+#[test]
+fn a_wait_that_is_open_at_the_end_lasts_until_then() {
+    let sweep = |ms| Entry::Threads(vec![blocked(thread(0), 100..ms, 0)]);
+    let steps = [
+        (Action::Chunk, 1000, vec![wait(thread(0), POLL, 100..1000, open::BLOCKED), sweep(1000)]),
+        (Action::Chunk, 2000, vec![sweep(2000)]),
+        (Action::Stop, 2500, vec![sweep(2501)]),
+    ];
+    let (capture, summary) = replay(EventConfig::default(), steps);
+    assert_eq!(waits(&capture), [(0, "poll", 100..2500)]);
+    assert!(capture.waits[0].is_open);
+    assert_eq!((summary.wait_ns, summary.running_ns), (2400 * MS, 100 * MS));
+    assert_eq!(summary.survivors, [PID]);
+}
+
+#[test]
+fn a_wait_that_a_sweep_and_its_own_thread_both_report_counts_once() {
+    let steps = [
+        (Action::Chunk, 1000, vec![wait(thread(0), POLL, 100..1000, open::BLOCKED)]),
+        (Action::Tick, 1250, vec![wait(thread(0), POLL, 100..1200, open::NEITHER)]),
+        (Action::Stop, 1300, vec![wait(thread(0), POLL, 100..1199, open::BLOCKED)]),
+    ];
+    let (capture, summary) = replay(EventConfig::default(), steps);
+    assert_eq!((waits(&capture), summary.wait_ns), (vec![(0, "poll", 100..1200)], 1100 * MS));
+}
+
+#[test]
+fn a_wait_whose_end_is_lost_ends_where_a_sweep_last_saw_it() {
+    let sweep = |ms| Entry::Threads(vec![blocked(thread(0), 100..ms, 0)]);
+    let steps = [
+        (Action::Chunk, 1000, vec![wait(thread(0), POLL, 100..1000, open::BLOCKED), sweep(1000)]),
+        (Action::Chunk, 2000, vec![sweep(2000)]),
+        (Action::Chunk, 3000, vec![counters(Counter::WaitNsLostToRing as u32, 2200 * MS)]),
+        (Action::Stop, 4000, vec![]),
+    ];
+    let (capture, summary) = replay(EventConfig::default(), steps);
+    assert_eq!(waits(&capture), [(0, "poll", 100..2000)]);
+    assert_eq!(losses(&summary.health.lost_wait_ns), [("ring full", 300 * MS)]);
+}
+
+#[test]
+fn a_pid_that_is_used_again_is_another_thread() {
+    let (first, second) = (thread(0), thread(200));
+    let inputs = vec![
+        wait(first, READ, 20..90, open::NEITHER),
+        message(blocked(first, 120..121, snapshot::LAST)),
+        wait(second, POLL, 230..400, open::BLOCKED),
+        Entry::Threads(vec![blocked(second, 230..400, 0)]),
+    ];
+    let (capture, summary) = replay(EventConfig::default(), [(Action::Stop, 400, inputs)]);
+    let threads = capture.threads.iter().map(|it| (it.tid, it.serial));
+    assert_eq!(Vec::from_iter(threads), [(PID, at(0)), (PID, at(200))]);
+    assert_eq!(waits(&capture), [(0, "read", 20..90), (1, "poll", 230..400)]);
+    let totals = capture.totals.iter().map(|it| {
+        (it.thread, it.state(), [it.from_ns, it.running_ns, it.blocked_ns].map(|ns| ns / MS))
+    });
+    let expected =
+        [(0, ThreadState::Ended, [0, 120, 0]), (1, ThreadState::Blocked, [200, 30, 170])];
+    assert_eq!(Vec::from_iter(totals), expected);
+    assert_eq!((summary.threads, summary.running_ns), (2, 150 * MS));
+}
+
+#[test]
+fn an_allocation_without_its_stack_is_kept_and_still_freed() {
+    let block = |address, role| {
+        let key = BlockKey { space: 1, address };
+        Block { key, bytes: 100, weight: 4096, role, ..Zeroable::zeroed() }
+    };
+    let inputs = vec![
+        event(source::ALLOCATION, key(READ), 10, block(0x100, role::MALLOC)),
+        event(source::ALLOCATION, key(UNSENT), 20, block(0x200, role::MALLOC)),
+        event(source::RELEASE, StackKey::NONE, 30, block(0x200, role::FREE)),
+        counters(Counter::losses(source::ALLOCATION), 7),
+    ];
+    let config = EventConfig { allocation_period: Some(4096), ..EventConfig::default() };
+    let (capture, summary) = replay(config, [(Action::Stop, 50, inputs)]);
+    let (allocations, releases) = (&capture.measured.allocations, &capture.measured.releases);
+    let allocated = allocations.iter().map(|it| (name(&capture, it.stack), it.weight));
+    assert_eq!(Vec::from_iter(allocated), [("read", 4096), (Incomplete::Lost.label(), 4096)]);
+    let released = releases.iter().map(|it| (it.allocation, it.time_ns / MS));
+    assert_eq!(Vec::from_iter(released), [(1, 30)]);
+    assert_eq!(summary.events["alloc"], EventCounts { events: 2, incomplete: 1, lost: 7 });
+    assert_eq!(losses(&summary.health.lost_events), [("alloc", 7)]);
+}
+
+#[test]
+fn overflows_are_summed_within_a_slot_and_scaled_where_counters_took_turns() {
+    use crate::bpf::counters::{Counter, Event};
+    let overflow = |ms, running_ns| {
+        event(0, key(READ), ms, Overflow { enabled_ns: 100, running_ns, ..Zeroable::zeroed() })
+    };
+    let (name, event) = ("faulting".to_owned(), Event::named("minor-faults").unwrap());
+    let counters = vec![Counter { name, event, period: 1000 }];
+    let inputs = vec![overflow(11, 100), overflow(19, 50), overflow(20, 100)];
+    let config = EventConfig { counters, ..EventConfig::default() };
+    let (capture, summary) = replay(config, [(Action::Stop, 50, inputs)]);
+    let rows = capture.measured.overflows.iter().map(|it| (it.time_ns / MS, it.samples, it.count));
+    assert_eq!(Vec::from_iter(rows), [(11, 2, 3000), (20, 1, 1000)]);
+    assert_eq!(summary.events["faulting"].events, 3);
+}
