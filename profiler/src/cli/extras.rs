@@ -8,7 +8,7 @@ use hotwait_record::bpf::counters;
 use hotwait_record::bpf::counters::{Counter, Event};
 use hotwait_record::bpf::requirements;
 use hotwait_record::instrument::Pattern;
-use hotwait_report::model::stacks::CounterName;
+use hotwait_report::model::CounterName;
 use hotwait_text::failure::wrong_call;
 use hotwait_text::{printable, thousands, warn};
 use std::ffi::OsString;

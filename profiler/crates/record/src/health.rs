@@ -4,8 +4,7 @@ use crate::backend::Backend;
 use anyhow::Result;
 use hotwait_capture::schema::{Health, Loss};
 use hotwait_common::counter::Counter;
-use hotwait_sys::clock::own_cpu_ns;
-use hotwait_sys::procfs;
+use hotwait_sys::{clock, procfs, sandbox};
 use hotwait_text::{counted, duration, percent, thousands};
 
 pub const RING_FULL: &str = "ring full";
@@ -123,6 +122,11 @@ impl HealthMonitor {
         }
         Ok(warnings)
     }
+}
+
+/// With that of the symbolizer's workers.
+fn own_cpu_ns() -> u64 {
+    clock::own_cpu_ns() + sandbox::workers_cpu_ns()
 }
 
 fn bpf_run_ns(backend: &mut dyn Backend) -> Option<u64> {

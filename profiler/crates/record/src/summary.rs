@@ -1,7 +1,7 @@
 //! The outcome of a recording.
 
 use hotwait_capture::schema::{Health, Recording};
-use hotwait_runtimes::jit::Leftovers;
+use hotwait_runtimes::jit::TempFiles;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Summary {
     /// The target's processes that still ran at the end.
     pub survivors: Vec<u32>,
     /// Of runtimes that still run. Keep these until the command has ended.
-    pub leftovers: Vec<Leftovers>,
+    pub leftovers: Vec<TempFiles>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use super::collector::{Collector, Context, Input, Sweep, SweepKind};
 use super::events::EventQueue;
 use super::threads::ThreadKey;
 use crate::capture::CaptureBuilder;
-use crate::instrument::{Instruments, Wishes};
+use crate::instrument::{self, Instruments};
 use crate::options::Options;
 use crate::summary::Summary;
 use crate::target::Target;
@@ -47,7 +47,7 @@ impl Collector for UprobeCollector {
         let (period, patterns) = (options.extras.allocation_period, options.extras.timed.clone());
         cx.recording.allocation_period = period.unwrap_or(0);
         cx.recording.has_timers = !patterns.is_empty();
-        let config = Wishes { allocations: period.is_some(), patterns };
+        let config = instrument::Config { allocations: period.is_some(), patterns };
         let uprobes = cx.backend.probes().and_then(|it| it.uprobes.clone());
         let mut instruments = uprobes.map(|it| Instruments::new(it, config)).transpose()?;
         if let Some(instruments) = &mut instruments {

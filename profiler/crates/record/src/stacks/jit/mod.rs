@@ -9,7 +9,7 @@ use crate::process::{ExecId, Executables, Processes, Program};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{Frame, FrameKind, ProcessAddress};
 use hotwait_runtimes::Engine;
-use hotwait_runtimes::jit::{Caller, Leftovers, ProcessRoot};
+use hotwait_runtimes::jit::{Caller, ProcessRoot, TempFiles};
 use hotwait_sys::descriptors;
 use hotwait_sys::files;
 pub use process::frame_of;
@@ -174,14 +174,14 @@ impl JitSymbols {
     }
 
     /// Returns the files of the processes that still run, which they may write again as they end.
-    pub fn finish(&mut self, interner: &mut Interner) -> Vec<Leftovers> {
+    pub fn finish(&mut self, interner: &mut Interner) -> Vec<TempFiles> {
         let all = std::mem::take(&mut self.processes).into_values();
         all.filter_map(|process| self.close(process, interner))
             .filter(|it| it.home.is_alive())
             .collect()
     }
 
-    fn close(&mut self, mut process: JitProcess, interner: &mut Interner) -> Option<Leftovers> {
+    fn close(&mut self, mut process: JitProcess, interner: &mut Interner) -> Option<TempFiles> {
         process.resolve_remaining(interner);
         if let Some(warning) = process.warning()
             && (self.warnings.len() < MAX_WARNINGS || self.warnings.contains_key(&warning))

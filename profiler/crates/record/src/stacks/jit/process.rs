@@ -5,7 +5,8 @@ use super::requests::SymbolRequests;
 use hotwait_capture::schema::{Location, LocationKind, SourceFrame, Symbol};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_runtimes::jit::{
-    Caller, Channel, Compiler, Leftovers, Listing, Method, Names, ProcessRoot, Published, Started,
+    AttachMode, Caller, Compiler, Invocation, JitSymbol, Method, ProcessRoot, SymbolFiles,
+    SymbolStatus, TempFiles,
 };
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::files;
@@ -27,14 +28,14 @@ pub struct JitProcess {
     root: ProcessRoot,
     compiler: Option<&'static dyn Compiler>,
     /// `None` once its file system has hung.
-    published: Option<Published>,
+    published: Option<SymbolFiles>,
     /// `None` for an entry that is no code.
-    named: FxHashMap<Listing, Option<JitLocation>>,
+    named: FxHashMap<JitSymbol, Option<JitLocation>>,
     /// By address: its location, and when it was first seen.
     unnamed: FxHashMap<u64, (LocationId, u64)>,
     has_frames: bool,
     requests: Option<SymbolRequests>,
-    pub leftovers: Option<Leftovers>,
+    pub leftovers: Option<TempFiles>,
     added_ns: u64,
     may_attach: bool,
     pub sweeps_missed: u32,
@@ -43,7 +44,7 @@ pub struct JitProcess {
 impl JitProcess {
     pub fn new(root: ProcessRoot, may_attach: bool) -> Self {
         Self {
-            published: Some(Published::of(&root)),
+            published: Some(SymbolFiles::of(&root)),
             root,
             compiler: None,
             named: FxHashMap::default(),
@@ -73,11 +74,12 @@ impl JitProcess {
             // One that has lost the settings on its way is like any other that runs already.
             let has_settings = self.root.is_guessed() || compiler.publishes(started);
             if let Some(launched) = launched.filter(|_| has_settings) {
-                let is_users = |it: &Started| compiler.publishes(&it.without(compiler.settings()));
+                let is_users =
+                    |it: &Invocation| compiler.publishes(&it.without(compiler.settings()));
                 if !is_users(&launched.started) && !is_users(started) {
                     self.clean_up_later(compiler);
                 }
-                let takes_snapshots = compiler.channel() == Channel::Snapshots;
+                let takes_snapshots = compiler.channel() == AttachMode::Snapshots;
                 self.requests = takes_snapshots.then(|| SymbolRequests::launched(compiler));
             }
         }
@@ -88,7 +90,7 @@ impl JitProcess {
     }
 
     fn clean_up_later(&mut self, compiler: &dyn Compiler) {
-        self.leftovers.get_or_insert_with(|| Leftovers {
+        self.leftovers.get_or_insert_with(|| TempFiles {
             home: self.root.clone(),
             files: compiler.leftovers(self.root.inner_pid),
             jitdump: None,
@@ -136,19 +138,19 @@ impl JitProcess {
         let Some(compiler) = self.compiler else { return };
         let is_publishing = self.has_names() || compiler.publishes(&self.root.started);
         match compiler.channel() {
-            Channel::None => return,
-            Channel::Stream if is_publishing => return,
+            AttachMode::None => return,
+            AttachMode::Stream if is_publishing => return,
             _ if is_publishing => {}
             _ => self.clean_up_later(compiler),
         }
         // An old snapshot may have other code at any address.
-        self.published = Some(Published::of(&self.root));
+        self.published = Some(SymbolFiles::of(&self.root));
         self.requests.insert(SymbolRequests::attached(compiler)).send_now(&self.root);
     }
 
     pub fn poll(&mut self, interner: &mut Interner) {
         let has_answer = self.requests.as_mut().is_some_and(|requests| requests.poll(&self.root));
-        let may_have_news = |it: &Published| it.is_behind() || it.may_lack(now_ns());
+        let may_have_news = |it: &SymbolFiles| it.is_behind() || it.may_lack(now_ns());
         if has_answer
             || !self.unnamed.is_empty() && self.published.as_ref().is_some_and(may_have_news)
         {
@@ -171,7 +173,7 @@ impl JitProcess {
         self.wait_for_response();
         for _ in 0..MAX_LAST_READS * usize::from(!self.unnamed.is_empty()) {
             self.read_symbols(interner);
-            if !self.published.as_ref().is_some_and(Published::is_behind) {
+            if !self.published.as_ref().is_some_and(SymbolFiles::is_behind) {
                 break;
             }
         }
@@ -200,19 +202,20 @@ impl JitProcess {
     }
 
     fn has_names(&self) -> bool {
-        self.published.as_ref().is_some_and(Published::has_names)
+        self.published.as_ref().is_some_and(SymbolFiles::has_names)
     }
 
     /// Its runtime's name, and what the user should know of it.
     pub fn warning(&self) -> Option<(&'static str, String)> {
         let hung =
             || "has no names for its compiled code, as its file system gave no answer".into();
-        let trouble = self.published.as_ref().map_or_else(|| Some(hung()), Published::trouble);
+        let trouble = self.published.as_ref().map_or_else(|| Some(hung()), SymbolFiles::trouble);
         let refusal = || {
             let why = self.requests.as_ref()?.refusal(self.has_names())?;
             Some(format!("could not be asked for the names of its code: {why}"))
         };
-        let names = self.published.as_ref().map_or(Names::None, |it| it.names_since(self.added_ns));
+        let names =
+            self.published.as_ref().map_or(SymbolStatus::None, |it| it.names_since(self.added_ns));
         let advice = || self.compiler?.advice(&self.root.started, names);
         let advice = || advice().filter(|_| !self.root.is_guessed());
         let what = trouble.or_else(refusal).or_else(advice).filter(|_| self.has_frames)?;
@@ -227,7 +230,7 @@ impl Drop for JitProcess {
     }
 }
 
-fn method(compiler: Option<&dyn Compiler>, listing: &Listing) -> Option<Method> {
+fn method(compiler: Option<&dyn Compiler>, listing: &JitSymbol) -> Option<Method> {
     compiler.map_or(Some(Method::compiled(&*listing.name)), |it| it.method(listing))
 }
 

@@ -1,6 +1,6 @@
 //! Asking a runtime for its names, on a thread of its own, so that the recording never waits.
 
-use hotwait_runtimes::jit::{Channel, Compiler, ProcessRoot};
+use hotwait_runtimes::jit::{AttachMode, Compiler, ProcessRoot};
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::files;
 use std::sync::mpsc::{self, Receiver};
@@ -92,7 +92,7 @@ impl SymbolRequests {
     }
 
     pub fn release(self, root: &ProcessRoot) {
-        if self.compiler.channel() == Channel::Stream {
+        if self.compiler.channel() == AttachMode::Stream {
             let root = root.clone();
             files::with_timeout(files::TIMEOUT, move || self.compiler.release(&root));
         }
@@ -100,7 +100,7 @@ impl SymbolRequests {
 
     fn take(&mut self, (result, took_ns): Response) {
         // A signal that opened no channel is not sent again.
-        let is_over = self.compiler.channel() == Channel::Stream
+        let is_over = self.compiler.channel() == AttachMode::Stream
             || result.is_err() && self.is_attached && !self.has_answered;
         // The first answer's time is mostly that of opening the channel.
         let interval_ns =
