@@ -76,7 +76,11 @@ export interface Data {
     partial: PartialFigures;
   }[];
   addressSpace: { segments: Segment[] } | null;
-  lifetimes: { sites: AllocationSite[]; collected_heaps: CollectedHeap[]; partial: PartialFigures } | null;
+  lifetimes: {
+    sites: AllocationSite[];
+    collected_heaps: CollectedHeap[];
+    partial: PartialFigures;
+  } | null;
   timers: {
     functions: (Calls & { callers: Calls[] })[];
     untimed: { name: string; explanation: string }[];

@@ -4,7 +4,7 @@
 
 import { Palette } from "./colours.js";
 import { find, surface } from "./dom.js";
-import { amount, data, share, frameText } from "./model.js";
+import { amount, data, frameText, share } from "./model.js";
 
 const ROW_HEIGHT = 18;
 const LEAST_WIDTH = 0.6;
@@ -103,7 +103,11 @@ export class Flame {
       context.globalAlpha = 1;
       context.fillStyle = context.strokeStyle = this.palette.text;
       if (width >= LEAST_LABEL_WIDTH) {
-        context.fillText(fitted(context, this.label(frame), width - 7), left + 3, y + ROW_HEIGHT / 2);
+        context.fillText(
+          fitted(context, this.label(frame), width - 7),
+          left + 3,
+          y + ROW_HEIGHT / 2,
+        );
       }
       if (frame === this.cursor && this.scroller.matches(":focus-visible")) {
         context.lineWidth = 2;

@@ -10,14 +10,14 @@ import { Flame } from "./flame.js";
 import { MEASURED_TABLES, measuredTableNames, partialNotes } from "./measured.js";
 import {
   data,
+  formatTime,
+  frameText,
   hasWaits,
   IDLE,
   isInView,
   isWait,
-  formatTime,
   rowCount,
   share,
-  frameText,
   weightsIn,
 } from "./model.js";
 import { showTable, TABLES } from "./tables.js";
@@ -101,7 +101,8 @@ function updateControls() {
       flame.scroller.focus();
     });
   const chips = [
-    timeline.ends && chip(timeline.range().map(formatTime).join(" to "), () => timeline.selectAll()),
+    timeline.ends &&
+      chip(timeline.range().map(formatTime).join(" to "), () => timeline.selectAll()),
     state.scope && chip(state.scope.label, () => update({ scope: null })),
     flame.zoomed.caller && chip("zoom", () => choose(flame.tree.root)),
   ];
@@ -124,7 +125,13 @@ function updateTable() {
     it.ariaPressed = String(tableNames[index] === state.table);
   });
   const { tree, matches } = flame;
-  const selection = { tree, matches, showsIdle: state.showsIdle, isWhole: !timeline.ends, showStacks };
+  const selection = {
+    tree,
+    matches,
+    showsIdle: state.showsIdle,
+    isWhole: !timeline.ends,
+    showStacks,
+  };
   const table = { ...TABLES, ...MEASURED_TABLES }[state.table](selection);
   showTable(table, find("#table", HTMLTableElement), byId("notes"));
 }

@@ -10,13 +10,13 @@ import {
   data,
   duration,
   frames,
+  frameText,
   hasWaits,
   IDLE,
   RUNNABLE,
   RUNNING,
   rowStarts,
   share,
-  frameText,
   wakerStarts,
 } from "./model.js";
 

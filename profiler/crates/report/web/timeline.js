@@ -1,7 +1,7 @@
 // How many threads ran and stalled over time, and the choice of a range.
 
 import { find, surface, themeValue } from "./dom.js";
-import { data, forEachRun, IDLE, formatTime, RUNNING, sliceCount, timeOf } from "./model.js";
+import { data, forEachRun, formatTime, IDLE, RUNNING, sliceCount, timeOf } from "./model.js";
 
 const AXIS_HEIGHT = 16;
 const LABEL_HEIGHT = 17;
@@ -98,7 +98,8 @@ export class Timeline {
       context.fillRect(x(slice), height - AXIS_HEIGHT, 1, 6);
       context.fillText(formatTime(slice), x(slice) + 3, height - AXIS_HEIGHT / 2 + 1);
     }
-    if (this.ends) context.strokeRect(x(from) + 0.5, 0.5, x(to) - x(from) - 1, height - AXIS_HEIGHT);
+    if (this.ends)
+      context.strokeRect(x(from) + 0.5, 0.5, x(to) - x(from) - 1, height - AXIS_HEIGHT);
     this.describe(this.range());
   }
 
