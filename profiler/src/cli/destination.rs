@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use hotwait_report::formats::DEFAULT_FORMAT;
-use hotwait_report::formats::Format as Real;
+pub use hotwait_report::formats::Format;
 use hotwait_report::render::Screen;
 use hotwait_sys::files::NewFile;
 use hotwait_text::failure::wrong_call;
@@ -14,19 +14,18 @@ use std::path::{Path, PathBuf};
 
 /// For `record -o`: the capture's path, and the format of the report that `output` names, if it
 /// names one. The capture then goes beside that report.
-#[allow(dead_code, reason = "TEMPORARY")]
 pub fn capture_and_report(output: &Path) -> (PathBuf, Option<Format>) {
-    let Some(format) = Real::of_path(output).filter(|it| it.follows_recording) else {
+    let Some(format) = Format::of_path(output).filter(|it| it.follows_recording) else {
         return (output.to_owned(), None);
     };
     // `.pb.gz` is two.
     let inner_extensions = format.extension.unwrap_or_default().split('.').skip(2);
     let path = inner_extensions.fold(output.to_owned(), |path, _| path.with_extension(""));
-    (path.with_extension("hotwait"), Some(Format(format.name)))
+    (path.with_extension("hotwait"), Some(format))
 }
 
 pub struct Destination {
-    pub format: Real,
+    pub format: Format,
     /// `None` for stdout.
     file: Option<NewFile>,
 }
@@ -38,17 +37,16 @@ impl Destination {
     }
 
     pub fn file(file: NewFile, format: Format) -> Self {
-        let format = format.real();
         Self { format, file: Some(file) }
     }
 
     /// The file that `-o` names, unless that is stdout; and the format.
-    pub fn choose(output: Option<&Path>, format: Option<Real>) -> (Option<&Path>, Real) {
+    pub fn choose(output: Option<&Path>, format: Option<Format>) -> (Option<&Path>, Format) {
         let output = output.filter(|path| *path != "-" && *path != "/dev/stdout");
-        (output, format.or(output.and_then(Real::of_path)).unwrap_or(DEFAULT_FORMAT))
+        (output, format.or(output.and_then(Format::of_path)).unwrap_or(DEFAULT_FORMAT))
     }
 
-    pub fn for_report(output: Option<&Path>, format: Real, inputs: &[PathBuf]) -> Result<Self> {
+    pub fn for_report(output: Option<&Path>, format: Format, inputs: &[PathBuf]) -> Result<Self> {
         if output.is_none() && format.is_binary && io::stdout().is_terminal() {
             let (name, extension) = (format.name, format.extension.unwrap_or_default());
             return Err(wrong_call(format!(
@@ -110,32 +108,4 @@ impl Destination {
 
 fn stdout_is_file() -> bool {
     hotwait_sys::files::path_of(io::stdout()).is_file()
-}
-
-// TEMPORARY from here on, for record.rs and counters.rs. `Real` then becomes `Format`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Format(&'static str);
-
-#[allow(dead_code, non_upper_case_globals, reason = "TEMPORARY")]
-impl Format {
-    pub const Text: Self = Self("text");
-    pub const Folded: Self = Self("folded");
-    pub const Svg: Self = Self("svg");
-    pub const Html: Self = Self("html");
-    pub const Pprof: Self = Self("pprof");
-
-    pub fn of_path(path: &Path) -> Option<Self> {
-        Real::of_path(path).map(|it| Self(it.name))
-    }
-
-    fn real(self) -> Real {
-        clap::ValueEnum::from_str(self.0, false).unwrap_or(DEFAULT_FORMAT)
-    }
-}
-
-impl Destination {
-    #[allow(dead_code, reason = "TEMPORARY")]
-    pub fn new(output: Option<&Path>, format: Format, inputs: &[PathBuf]) -> Result<Self> {
-        Self::for_report(output, format.real(), inputs)
-    }
 }

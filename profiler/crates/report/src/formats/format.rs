@@ -18,11 +18,12 @@ pub struct Format {
     /// Whether `record -o` takes its extension to ask for a report beside the capture.
     pub follows_recording: bool,
     pub(super) stacks: WriteStacks,
-    pub(super) overview: Option<fn(&Request, &mut dyn Write) -> io::Result<()>>,
+    pub(super) overview: Option<WriteOverview>,
     pub(super) tables: Tables,
     pub diff: Option<WriteDiff>,
 }
 
+type WriteOverview = fn(&Request, &mut dyn Write) -> io::Result<()>;
 type WriteStacks = fn(&Request, StackView, &mut dyn Write) -> io::Result<()>;
 type WriteDiff = fn(&DiffRequest, &mut dyn Write) -> io::Result<()>;
 /// Writes one view in one format.

@@ -9,7 +9,7 @@ pub mod pprof;
 mod speedscope;
 mod stacks;
 mod svg;
-pub mod text;
+mod text;
 
 pub use format::{DiffRequest, Format, Writer};
 

@@ -8,9 +8,6 @@ use crate::views::overview::write_overview;
 use crate::views::{Request, TableData};
 use std::io::{self, Write};
 
-// TEMPORARY: for cli/counters.rs, as is `pub` on this module
-pub use crate::render::Table;
-
 pub const FORMAT: Format = Format {
     overview: Some(write_overview),
     tables: Tables::All(write_table),

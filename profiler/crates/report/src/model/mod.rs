@@ -16,8 +16,7 @@ mod profile;
 mod rules;
 mod slicing;
 mod stack_view;
-// TEMPORARY: public for cli/extras.rs
-pub mod stacks;
+mod stacks;
 mod step_function;
 mod threads;
 mod unit;

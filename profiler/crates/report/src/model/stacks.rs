@@ -9,9 +9,6 @@ use super::unit::{Unit, Weight};
 use hotwait_capture::sum;
 use rustc_hash::FxHashMap;
 
-// TEMPORARY
-pub use super::stack_view::CounterName;
-
 pub struct Stacks {
     pub view: StackView,
     pub unit: Unit,
