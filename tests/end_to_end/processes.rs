@@ -117,7 +117,7 @@ fn a_cpp_build_is_complete_and_its_slow_step_shows() {
     );
     let text = recorded.report("--view processes").stdout;
     assert!(
-        text.split_once("no children").unwrap().1.lines().nth(2).unwrap().contains("cc1plus"),
+        text.split_once("without children").unwrap().1.lines().nth(2).unwrap().contains("cc1plus"),
         "{text}"
     );
 }

@@ -18,7 +18,7 @@ fn record(lab: &Lab, flags: &str, command: &str) -> (Folded, serde_json::Value) 
     let recorded = lab.recorded(
         lab.shell(&format!("seq 1 400000 >numbers; hotwait record {flags} -- {command}")),
     );
-    recorded.run.assert(0, &["in the kernel", "from copies"]);
+    recorded.run.assert(0, &["in the kernel", "from stack copies"]);
     (recorded.folded("cpu"), recorded.json("summary")["samples"].clone())
 }
 

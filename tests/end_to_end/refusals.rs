@@ -123,7 +123,7 @@ fn a_pid_that_is_no_process() {
 fn a_target_that_exits_at_once() {
     let lab = Lab::default();
     let recorded = lab.record("-F low -- true");
-    recorded.run.assert(0, &["clock samples: the target ran for only", "raise -F"]);
+    recorded.run.assert(0, &["CPU samples: the target ran for only", "raise -F"]);
     assert!(recorded.report("").stdout.contains("true on"));
 }
 

@@ -93,7 +93,7 @@ fn the_doctor_sees_samples_arrive() {
     let lab = Lab::default();
     let found = lab.run("hotwait doctor").ok().stdout;
     assert!(
-        found.contains("clock samples arrived") && found.lines().all(|line| line.starts_with("ok")),
+        found.contains("CPU samples arrived") && found.lines().all(|line| line.starts_with("ok")),
         "{found}"
     );
 }
