@@ -10,10 +10,8 @@ use anyhow::{Context, Result, ensure};
 /// CI's. Most lean on a hook or a struct that differs between kernels. Guests take them in turn, so
 /// neighbours should be of about the same length.
 const SHORT: &[&str] = &[
-    "stacks::into_the_kernel",
-    "waits::a_deadlock_shows_where_each_thread_is_stuck",
-    "cgroups::throttling_is_told_from_a_busy_cpu_and_that_is_blamed_on_its_holder",
     "stacks::samples_are_shared_out_as_the_time_was",
+    "cgroups::throttling_is_told_from_a_busy_cpu_and_that_is_blamed_on_its_holder",
     "waits::a_lock_is_blamed_on_its_holder_and_the_holder_on_another_process",
     "timers::calls_are_exact_through_recursion_tail_calls_and_longjmp",
     "the_whole_host_has_kernel_threads_interrupts_and_newcomers_but_no_idleness",
@@ -28,6 +26,7 @@ const LONG: &[&str] = &[
     "debuggers::a_tracer_of_any_thread_keeps_the_probes_out",
     "stacks::a_thousand_frames_deep_and_marked_beyond",
     "stacks::frame_pointers_alone_say_where_they_end",
+    "stacks::into_the_kernel",
     "stacks::through_plt_stubs",
     "stacks::through_signal_handlers_on_either_stack",
     "stacks::through_the_vdso",
@@ -37,6 +36,7 @@ const LONG: &[&str] = &[
     "targets::no_children_keeps_the_threads",
     "targets::the_doctor_sees_samples_arrive",
     "targets::the_whole_of_a_pid_namespace_and_no_more",
+    "waits::a_deadlock_shows_where_each_thread_is_stuck",
     "waits::a_sleeper_that_changes_cpu_has_the_times_that_it_measured",
     "waits::a_thread_that_execs_is_not_counted_twice",
     "waits::a_timer_is_not_blamed_on_the_thread_that_it_interrupts",
