@@ -64,9 +64,9 @@ impl TimeRange {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct StateTimes {
-    /// A sequence counter: the state in two bits, under the number of changes so far. A reader on another CPU has a
-    /// true copy if this was the same before and after, and is not mid-change.
-    pub turn: u64,
+    /// A sequence counter: the state in two bits, under the number of changes so far. A reader on
+    /// another CPU has a true copy if this was the same before and after, and is not mid-change.
+    pub sequence: u64,
     pub since_ns: u64,
     pub running_ns: u64,
     pub runnable_ns: u64,
@@ -78,7 +78,7 @@ impl StateTimes {
 
     /// `None` in the middle of a change.
     pub const fn state(&self) -> Option<State> {
-        match self.turn & Self::STATE_BITS {
+        match self.sequence & Self::STATE_BITS {
             0 => Some(State::Running),
             1 => Some(State::Runnable),
             2 => Some(State::Blocked),
@@ -88,26 +88,26 @@ impl StateTimes {
 
     /// Whether the state is still the one that the thread was first given.
     pub const fn is_untouched(&self) -> bool {
-        self.turn < Self::STATE_BITS
+        self.sequence < Self::STATE_BITS
     }
 
     /// Books the time up to `now_ns` as `spent`, and moves on to `next`.
     #[inline(always)]
     pub fn book(&mut self, spent: State, next: State, now_ns: u64, window: &Window) -> TimeRange {
-        let turn = self.turn | Self::STATE_BITS;
-        self.turn = turn;
+        let sequence = self.sequence | Self::STATE_BITS;
+        self.sequence = sequence;
         barrier(self);
-        let stretch = window.clip(self.since_ns, now_ns);
+        let range = window.clip(self.since_ns, now_ns);
         let total = match spent {
             State::Running => &mut self.running_ns,
             State::Runnable => &mut self.runnable_ns,
             State::Blocked => &mut self.blocked_ns,
         };
-        *total = total.wrapping_add(stretch.length());
+        *total = total.wrapping_add(range.length());
         self.since_ns = now_ns.max(self.since_ns);
         barrier(self);
-        self.turn = turn.wrapping_add(1 + next as u64);
-        stretch
+        self.sequence = sequence.wrapping_add(1 + next as u64);
+        range
     }
 }
 
@@ -123,7 +123,7 @@ pub struct Policy {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct WaitPhase {
-    pub stretch: TimeRange,
+    pub range: TimeRange,
     /// The time that it stands for; 0 if it is not to be recorded.
     pub weight_ns: u64,
     /// Whether it stands for other short waits too.
@@ -131,23 +131,23 @@ pub struct WaitPhase {
 }
 
 impl WaitPhase {
-    pub const fn exact(stretch: TimeRange) -> Self {
-        Self { stretch, weight_ns: stretch.length(), is_sampled: 0 }
+    pub const fn exact(range: TimeRange) -> Self {
+        Self { range, weight_ns: range.length(), is_sampled: 0 }
     }
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Account {
-    pub ledger: StateTimes,
+    pub times: StateTimes,
     /// The parts that await the thread's stack, which is taken as it resumes.
     pub blocked: WaitPhase,
     pub runnable: WaitPhase,
     /// The time of waits that were discarded as short.
     pub discarded_ns: u64,
-    /// The ledger's turn, plus one, at which a sweep reported the wait as open. That wait must be
+    /// The sequence counter, plus one, at which a sweep reported the wait as open. That wait must be
     /// closed exactly, whatever the threshold has become.
-    pub announced_turn: u64,
+    pub announced_sequence: u64,
     blocked_sampler: Sampler,
     runnable_sampler: Sampler,
 }
@@ -157,13 +157,13 @@ impl Account {
     #[inline(always)]
     pub fn switch_out(&mut self, blocks: bool, now_ns: u64, window: &Window) -> TimeRange {
         let next = if blocks { State::Blocked } else { State::Runnable };
-        self.ledger.book(State::Running, next, now_ns, window)
+        self.times.book(State::Running, next, now_ns, window)
     }
 
     /// Returns whether the wait is recorded, and so needs its waker.
     #[inline(always)]
     pub fn wake(&mut self, now_ns: u64, policy: &Policy, random: impl FnMut() -> u32) -> bool {
-        if self.ledger.state() != Some(State::Blocked) {
+        if self.times.state() != Some(State::Blocked) {
             return false;
         }
         self.blocked = self.end_wait(State::Blocked, now_ns, policy, random);
@@ -172,7 +172,7 @@ impl Account {
 
     #[inline(always)]
     pub fn switch_in(&mut self, now_ns: u64, policy: &Policy, random: impl FnMut() -> u32) {
-        if self.ledger.state() != Some(State::Running) {
+        if self.times.state() != Some(State::Running) {
             self.runnable = self.end_wait(State::Runnable, now_ns, policy, random);
         }
     }
@@ -188,7 +188,7 @@ impl Account {
     }
 
     pub const fn is_announced(&self) -> bool {
-        self.announced_turn == self.ledger.turn.wrapping_add(1)
+        self.announced_sequence == self.times.sequence.wrapping_add(1)
     }
 
     #[inline(always)]
@@ -204,10 +204,10 @@ impl Account {
             State::Blocked => (State::Runnable, &mut self.blocked_sampler),
             _ => (State::Running, &mut self.runnable_sampler),
         };
-        let stretch = self.ledger.book(spent, next, now_ns, &policy.window);
-        let length = stretch.length();
+        let range = self.times.book(spent, next, now_ns, &policy.window);
+        let length = range.length();
         if length >= policy.threshold_ns || is_announced {
-            return WaitPhase::exact(stretch);
+            return WaitPhase::exact(range);
         }
         let mut weight_ns = 0;
         if policy.discards_short {
@@ -215,9 +215,6 @@ impl Account {
         } else {
             weight_ns = sampler.weigh(length, policy.threshold_ns, random);
         }
-        WaitPhase { stretch, weight_ns, is_sampled: 1 }
+        WaitPhase { range, weight_ns, is_sampled: 1 }
     }
 }
-
-// TEMPORARY
-pub use {StateTimes as Ledger, TimeRange as Stretch, WaitPhase as Part};

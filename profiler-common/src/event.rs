@@ -1,7 +1,7 @@
 //! The events beside the clock and the waits: counters' overflows, page faults, allocations and
 //! calls. Each is one message, with six words of its own.
 
-use crate::frame::{CodeId, StackId};
+use crate::frame::{CodeId, StackKey};
 use crate::message::ThreadInfo;
 use bytemuck::{Pod, Zeroable};
 
@@ -22,9 +22,9 @@ pub struct EventMessage {
     pub tag: u32,
     /// One of [`source`].
     pub source: u32,
-    pub who: ThreadInfo,
-    /// [`StackId::NONE`] where it needs none, or none could be taken.
-    pub stack: StackId,
+    pub thread: ThreadInfo,
+    /// [`StackKey::NONE`] where it needs none, or none could be taken.
+    pub stack: StackKey,
     pub time_ns: u64,
     /// An [`Overflow`], a [`Fault`], a [`Block`] or a [`Call`].
     pub detail: [u64; 6],

@@ -196,9 +196,9 @@ impl Incomplete {
 /// Names a stack in messages and counts: the hash of its frames, or a copy's serial number.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
-pub struct StackId(pub u64);
+pub struct StackKey(pub u64);
 
-impl StackId {
+impl StackKey {
     pub const NONE: Self = Self(0);
     const COPY: u64 = 1;
     const HASH: u64 = 1 << 63;

@@ -1,7 +1,7 @@
 //! What the probes send to the recorder. Each message in the ring opens with its tag.
 
 use crate::account::{StateTimes, TimeRange, WaitPhase};
-use crate::frame::StackId;
+use crate::frame::StackKey;
 use crate::unwind::Cursor;
 use bytemuck::{Pod, Zeroable};
 
@@ -53,7 +53,7 @@ pub struct CommandMessage {
     pub tag: u32,
     /// Of all of them, which may be more than `text` holds.
     pub bytes: u32,
-    pub who: ThreadInfo,
+    pub thread: ThreadInfo,
     pub text: [u8; MAX_COMMAND_BYTES],
 }
 
@@ -74,8 +74,8 @@ pub struct ThreadInfo {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SampleKey {
-    pub who: ThreadInfo,
-    pub stack: StackId,
+    pub thread: ThreadInfo,
+    pub stack: StackKey,
 }
 
 /// Followed by the frames, leaf first: the kernel's, then the process's, then its interpreter's.
@@ -88,7 +88,7 @@ pub struct StackHeader {
     pub frames: u32,
     /// Not 0 where the thread was interrupted at the first frame, which is then no return address.
     pub interrupted: u32,
-    pub id: StackId,
+    pub id: StackKey,
     /// With `time_ns`, this gives JIT frames their meaning.
     pub pid: u32,
     /// Not 0 where the rest of its native frames come from a copy.
@@ -105,9 +105,9 @@ pub const MAX_COPY_PAGES: usize = 64;
 pub struct CopyHeader {
     pub tag: u32,
     pub pid: u32,
-    pub id: StackId,
+    pub id: StackKey,
     /// The frames that the probe did unwind.
-    pub so_far: StackId,
+    pub so_far: StackKey,
     pub time_ns: u64,
     /// The last change of the process's mappings before then.
     pub mappings_changed_ns: u64,
@@ -140,14 +140,14 @@ pub mod context_kind {
 pub struct ExecutionContext {
     /// One of [`context_kind`].
     pub kind: u64,
-    pub who: ThreadInfo,
+    pub thread: ThreadInfo,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Waker {
-    pub party: ExecutionContext,
-    pub stack: StackId,
+    pub context: ExecutionContext,
+    pub stack: StackKey,
 }
 
 pub mod open {
@@ -163,8 +163,8 @@ pub struct WaitMessage {
     pub tag: u32,
     /// Which part, if any, has not ended yet: one of [`open`].
     pub open: u32,
-    pub who: ThreadInfo,
-    pub stack: StackId,
+    pub thread: ThreadInfo,
+    pub stack: StackKey,
     pub blocked: WaitPhase,
     pub runnable: WaitPhase,
     pub waker: Waker,
@@ -187,10 +187,10 @@ pub const LONG_RUN_NS: u64 = 20_000_000;
 pub struct RunMessage {
     pub tag: u32,
     pub unused: u32,
-    pub who: ThreadInfo,
-    pub stretch: TimeRange,
+    pub thread: ThreadInfo,
+    pub range: TimeRange,
     /// The run's last clock sample.
-    pub stack: StackId,
+    pub stack: StackKey,
 }
 
 /// The kernel's own counts for a thread, since its birth.
@@ -234,20 +234,17 @@ pub struct Snapshot {
     pub tag: u32,
     /// Bits of [`snapshot`].
     pub flags: u32,
-    pub who: ThreadInfo,
+    pub thread: ThreadInfo,
     pub time_ns: u64,
     /// Booked up to its own `since_ns`.
-    pub ledger: StateTimes,
+    pub times: StateTimes,
     pub discarded_ns: u64,
     /// The part of the running time that went to taking stacks.
     pub probe_ns: u64,
     pub usage: Usage,
     /// The process's peak, which the kernel notes as it exits; 0 where it is unknown.
     pub peak_rss_pages: u64,
-    pub last_sample: StackId,
+    pub last_sample: StackKey,
     /// As it was when the thread was first followed.
     pub parent_pid: u64,
 }
-
-// TEMPORARY
-pub use {ExecutionContext as Party, ThreadInfo as Who, context_kind as party};

@@ -12,7 +12,7 @@ use hotwait_common::message::tag;
 #[inline(always)]
 pub fn send_from(source: u32, thread: &Thread, event: &mut EventMessage) {
     (event.tag, event.source) = (tag::EVENT, source);
-    thread.describe(Task::current(), &mut event.who);
+    thread.describe(Task::current(), &mut event.thread);
     if !send(event) {
         lose(source);
     }

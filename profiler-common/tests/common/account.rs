@@ -100,8 +100,8 @@ impl<R: FnMut() -> u32> Model<R> {
                 self.leave(true);
                 self.ended.push(std::mem::take(&mut self.life));
                 self.now_ns += blocked;
-                self.life.account.ledger.since_ns = self.now_ns;
-                self.life.account.ledger.turn = State::Runnable as u64;
+                self.life.account.times.since_ns = self.now_ns;
+                self.life.account.times.sequence = State::Runnable as u64;
             }
         }
         self.spend(State::Runnable, runnable);
@@ -138,8 +138,8 @@ proptest! {
     #[test]
     fn the_totals_are_exact_in_any_order_of_events(absences in absences(), policy in policies()) {
         for Life { account, truth, .. } in lives(&absences, policy) {
-            let ledger = account.ledger;
-            prop_assert_eq!([ledger.running_ns, ledger.runnable_ns, ledger.blocked_ns], truth);
+            let times = account.times;
+            prop_assert_eq!([times.running_ns, times.runnable_ns, times.blocked_ns], truth);
             prop_assert!(truth.iter().sum::<u64>() <= policy.window.stop_ns - policy.window.start_ns);
         }
     }
@@ -157,9 +157,9 @@ proptest! {
                     prop_assert!(recorded(state).abs_diff(truth[state as usize]) <= policy.threshold_ns);
                 }
             }
-            prop_assert!(parts.windows(2).all(|pair| pair[0].1.stretch.end_ns <= pair[1].1.stretch.start_ns));
+            prop_assert!(parts.windows(2).all(|pair| pair[0].1.range.end_ns <= pair[1].1.range.start_ns));
             for (_, part) in parts {
-                prop_assert_eq!(part.is_sampled == 0, part.stretch.length() >= policy.threshold_ns);
+                prop_assert_eq!(part.is_sampled == 0, part.range.length() >= policy.threshold_ns);
             }
         }
     }
@@ -175,7 +175,7 @@ const ALWAYS: Policy = Policy {
 fn a_wait_that_was_announced_as_open_is_closed_exactly() {
     let mut account = Account::default();
     account.switch_out(true, 10, &ALWAYS.window);
-    account.announced_turn = account.ledger.turn + 1;
+    account.announced_sequence = account.times.sequence + 1;
     assert!(account.wake(60, &ALWAYS, || 0));
     account.switch_in(70, &ALWAYS, || 0);
     assert_eq!(
@@ -190,6 +190,6 @@ fn another_cpus_slightly_earlier_time_makes_nothing_negative() {
     account.switch_out(true, 100, &ALWAYS.window);
     account.wake(98, &ALWAYS, || 0);
     account.switch_in(110, &ALWAYS, || 0);
-    let ledger = account.ledger;
-    assert_eq!([ledger.running_ns, ledger.blocked_ns, ledger.runnable_ns], [100, 0, 10]);
+    let times = account.times;
+    assert_eq!([times.running_ns, times.blocked_ns, times.runnable_ns], [100, 0, 10]);
 }

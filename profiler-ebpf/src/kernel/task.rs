@@ -167,9 +167,9 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn read_names(self, who: &mut ThreadInfo) {
-        self.leader().read_name(&mut who.process_name);
-        self.read_name(&mut who.thread_name);
+    pub fn read_names(self, info: &mut ThreadInfo) {
+        self.leader().read_name(&mut info.process_name);
+        self.read_name(&mut info.thread_name);
     }
 
     #[inline(always)]

@@ -5,14 +5,14 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::{bpf_ringbuf_output, bpf_ringbuf_reserve, bpf_ringbuf_submit};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{LruHashMap, RingBuf};
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 
 #[map]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(1, 0);
 
 /// The stacks whose frames the recorder has, and the code whose names it has.
 #[map]
-pub static SENT: LruHashMap<StackId, u8> = LruHashMap::with_max_entries(1, 0);
+pub static SENT: LruHashMap<StackKey, u8> = LruHashMap::with_max_entries(1, 0);
 
 /// Sends a whole message, and says whether there was room.
 #[inline(always)]

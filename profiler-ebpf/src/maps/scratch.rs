@@ -141,10 +141,10 @@ pub fn with_in_uprobe<T>(work: impl FnOnce(&mut Scratch) -> T) -> Option<T> {
 
 #[inline(never)]
 fn claim_for_uprobe() -> u32 {
-    extern "C" fn attempt(turn: u64, found: &mut u32) -> u64 {
+    extern "C" fn attempt(round: u64, found: &mut u32) -> u64 {
         // SAFETY: the helper has no preconditions.
         let own = unsafe { bpf_get_smp_processor_id() };
-        let nth = if turn == 0 { own } else { (setting!(cpus) + turn - 1) as u32 };
+        let nth = if round == 0 { own } else { (setting!(cpus) + round - 1) as u32 };
         if !uprobe_slot(nth).is_some_and(|it| atomic::replace_if(&mut it.in_use, 0, 1)) {
             return CONTINUE;
         }

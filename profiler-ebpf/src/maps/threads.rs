@@ -8,7 +8,7 @@ use aya_ebpf::maps::HashMap;
 use hotwait_common::account::Account;
 use hotwait_common::barrier::barrier;
 use hotwait_common::event::EventMessage;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::message::{CgroupId, ThreadInfo, Waker, snapshot};
 use hotwait_common::quota::Throttling;
 use hotwait_common::sampler::Sampler;
@@ -24,7 +24,7 @@ pub struct Thread {
     /// Bits of [`snapshot`].
     pub flags: u32,
     /// The latest clock sample since the thread was switched in.
-    pub last_sample: StackId,
+    pub last_sample: StackKey,
     pub account: Account,
     pub run_queue: RunQueueWait,
     pub pid: u32,
@@ -71,9 +71,13 @@ impl Thread {
     /// the scheduler's probes have seen it.
     #[inline(always)]
     pub fn read_state(&mut self, task: Task) {
-        let seen = self.account.ledger;
+        let seen = self.account.times;
         if seen.is_untouched() {
-            atomic::replace_if(&mut self.account.ledger.turn, seen.turn, task.state() as u64);
+            atomic::replace_if(
+                &mut self.account.times.sequence,
+                seen.sequence,
+                task.state() as u64,
+            );
         }
     }
 
@@ -84,7 +88,7 @@ impl Thread {
         self.began_ns = now_ns;
         self.probe_ns = 0;
         self.account = Account::default();
-        self.account.ledger.since_ns = now_ns;
+        self.account.times.since_ns = now_ns;
         self.run_queue.clear();
         // Last, as it may show the entry to the other probes.
         barrier(self);
@@ -92,21 +96,21 @@ impl Thread {
     }
 
     #[inline(never)]
-    pub fn describe(&self, task: Task, who: &mut ThreadInfo) {
-        self.number(who);
-        task.read_names(who);
+    pub fn describe(&self, task: Task, info: &mut ThreadInfo) {
+        self.number(info);
+        task.read_names(info);
     }
 
     #[inline(always)]
-    pub fn describe_btf(&self, task: BtfTask, who: &mut ThreadInfo) {
-        self.number(who);
-        task.leader().read_name(&mut who.process_name);
-        task.read_name(&mut who.thread_name);
+    pub fn describe_btf(&self, task: BtfTask, info: &mut ThreadInfo) {
+        self.number(info);
+        task.leader().read_name(&mut info.process_name);
+        task.read_name(&mut info.thread_name);
     }
 
     #[inline(always)]
-    fn number(&self, who: &mut ThreadInfo) {
-        (who.pid, who.tid, who.began_ns, who.cgroup) =
+    fn number(&self, info: &mut ThreadInfo) {
+        (info.pid, info.tid, info.began_ns, info.cgroup) =
             (self.pid, self.tid, self.began_ns, self.cgroup);
     }
 }
@@ -143,7 +147,7 @@ pub struct AllocatorCall {
     pub bytes: u64,
     /// 0 where the block is not sampled.
     pub weight: u64,
-    pub stack: StackId,
+    pub stack: StackKey,
     pub first_argument: u64,
     pub sampler: Sampler,
 }

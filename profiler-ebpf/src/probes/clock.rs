@@ -16,7 +16,7 @@ use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
 use aya_log_ebpf::debug;
 use bytemuck::Zeroable;
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::message::{SampleKey, ThreadInfo};
 use hotwait_common::settings::{Control, scope};
 
@@ -47,7 +47,7 @@ pub fn clock(context: PerfEventContext) -> u32 {
     let stack = scratch::with(|scratch| sample(source, thread.as_deref(), control, scratch));
     match (stack, thread) {
         (None, _) => count(Counter::SamplesLostToNesting, 1),
-        (Some(StackId::NONE), _) => log_loss(&context),
+        (Some(StackKey::NONE), _) => log_loss(&context),
         (Some(stack), Some(thread)) => {
             if !stack.is_copy() {
                 thread.last_sample = stack;
@@ -76,23 +76,23 @@ fn sample(
     thread: Option<&Thread>,
     control: &Control,
     scratch: &mut Scratch,
-) -> StackId {
+) -> StackKey {
     let stack = stack::take(source, thread, source.sample_point(), scratch);
-    if stack == StackId::NONE {
+    if stack == StackKey::NONE {
         count(Counter::SamplesLostToRing, 1);
         return stack;
     }
     scratch.sample.stack = stack;
     match thread {
-        Some(thread) => thread.describe_btf(Task::current().btf(), &mut scratch.sample.who),
-        None => scratch.sample.who = ThreadInfo::zeroed(),
+        Some(thread) => thread.describe_btf(Task::current().btf(), &mut scratch.sample.thread),
+        None => scratch.sample.thread = ThreadInfo::zeroed(),
     }
     let counts = if control.counts_side == 0 { &COUNTS_0 } else { &COUNTS_1 };
     if add_one(counts, &scratch.sample) {
         return stack;
     }
     count(Counter::SamplesLostToCounts, 1);
-    StackId::NONE
+    StackKey::NONE
 }
 
 #[inline(always)]

@@ -82,7 +82,7 @@ fn send_command_line(source: Current, thread: &Thread) {
     let bytes = field::<u64>(thread.mm, offset!(mm_arguments_end)).wrapping_sub(start) as u32;
     send_in_place(|message: &mut CommandMessage| {
         message.tag = tag::COMMAND;
-        thread.describe(source.task(), &mut message.who);
+        thread.describe(source.task(), &mut message.thread);
         let kept = u64::from(bytes).min(MAX_COMMAND_BYTES as u64) as u32;
         let is_read = source.read_user(message.text.as_mut_ptr().cast(), kept, start);
         message.bytes = if is_read { bytes } else { 0 };

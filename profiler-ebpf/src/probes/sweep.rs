@@ -1,7 +1,7 @@
 //! A pass over all tasks, run by the recorder: finds the targets, reports their totals, and takes
 //! the stacks of waits that have not ended.
 //!
-//! The threads run on meanwhile, and only their own probes write their ledgers.
+//! The threads run on meanwhile, and only their own probes write their times.
 
 use crate::kernel::atomic;
 use crate::kernel::constants::setting;
@@ -121,36 +121,36 @@ fn descends_from_root(task: Task, control: &Control) -> bool {
 
 #[inline(always)]
 fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratch: &mut Scratch) {
-    let ledger = &mut scratch.snapshot.ledger;
-    let turn = ledger.turn;
-    if ledger.state() == Some(State::Running) || thread.account.is_announced() {
+    let times = &mut scratch.snapshot.times;
+    let sequence = times.sequence;
+    if times.state() == Some(State::Running) || thread.account.is_announced() {
         return;
     }
     let is_final = control.window.stop_ns != u64::MAX;
-    let stretch = control.window.clip(ledger.since_ns, scratch.snapshot.time_ns);
-    let is_long = stretch.length() >= control.sweep_waits_over_ns;
+    let range = control.window.clip(times.since_ns, scratch.snapshot.time_ns);
+    let is_long = range.length() >= control.sweep_waits_over_ns;
     if is_final && !is_long {
-        scratch.snapshot.discarded_ns += stretch.length();
+        scratch.snapshot.discarded_ns += range.length();
     }
     if !(is_long || is_final && thread.account.due_ns() != 0) {
         return;
     }
     // It may have been woken before it left the CPU.
-    let is_blocked = ledger.state() == Some(State::Blocked) && !task.wants_cpu();
+    let is_blocked = times.state() == Some(State::Blocked) && !task.wants_cpu();
     wait::describe(SleepingTask(task), thread, scratch);
     let message = &mut scratch.wait;
-    let part = if is_long { WaitPhase::exact(stretch) } else { WaitPhase::default() };
+    let part = if is_long { WaitPhase::exact(range) } else { WaitPhase::default() };
     if is_blocked {
         (message.open, message.blocked) = (open::BLOCKED, part);
-        message.waker.party.kind = context_kind::UNKNOWN;
+        message.waker.context.kind = context_kind::UNKNOWN;
     } else {
         (message.open, message.runnable) = (open::RUNNABLE, part);
     }
     thread.run_queue.explain(task, message, control);
     barrier(thread);
     // If it has moved on, the stack may be wrong, and its own probes will report the wait.
-    if atomic::load(&thread.account.ledger.turn) == turn && wait::send_described(scratch) {
-        thread.account.announced_turn = turn.wrapping_add(1);
+    if atomic::load(&thread.account.times.sequence) == sequence && wait::send_described(scratch) {
+        thread.account.announced_sequence = sequence.wrapping_add(1);
     } else {
         scratch.snapshot.flags |= TORN;
     }

@@ -4,14 +4,14 @@ use crate::kernel::source::StackSource;
 use crate::maps::ring::{SENT, send};
 use crate::maps::scratch::{CODE_SLACK, Scratch};
 use core::hint::black_box;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::interpreter::{COPIES, CodeMessage};
 use hotwait_common::message::{PAGE_BYTES, tag};
 
 /// The scratch's message has its id, pid, first line, version, and the addresses of its objects.
 #[inline(always)]
 pub fn send_names_once<S: StackSource>(source: S, scratch: &mut Scratch) {
-    if SENT.get_ptr(StackId::of_code(scratch.interpreter.code.id)).is_none() {
+    if SENT.get_ptr(StackKey::of_code(scratch.interpreter.code.id)).is_none() {
         send_names(source, scratch);
     }
 }
@@ -25,7 +25,7 @@ fn send_names<S: StackSource>(source: S, scratch: &mut Scratch) {
     copy::<S, 2>(source, message);
     if send(message) {
         // A failure only means that the names are sent again.
-        let _ = SENT.insert(StackId::of_code(message.id), 1, 0);
+        let _ = SENT.insert(StackKey::of_code(message.id), 1, 0);
     } else {
         scratch.interpreter.has_lost_code = 1;
     }

@@ -10,16 +10,16 @@ use hotwait_common::settings::Control;
 pub fn identify(task: Task, into: &mut ExecutionContext, control: &Control) {
     if let Some(thread) = Thread::of(task) {
         into.kind = context_kind::TARGET;
-        return thread.describe(task, &mut into.who);
+        return thread.describe(task, &mut into.thread);
     }
-    into.who.pid = task.leader().tid(control);
-    if into.who.pid == 0 {
+    into.thread.pid = task.leader().tid(control);
+    if into.thread.pid == 0 {
         into.kind = context_kind::OUTSIDE_NAMESPACE;
         return;
     }
     into.kind = context_kind::BYSTANDER;
-    into.who.tid = task.tid(control);
-    into.who.began_ns = 0;
-    into.who.cgroup = cgroup::identify(task);
-    task.read_names(&mut into.who);
+    into.thread.tid = task.tid(control);
+    into.thread.began_ns = 0;
+    into.thread.cgroup = cgroup::identify(task);
+    task.read_names(&mut into.thread);
 }

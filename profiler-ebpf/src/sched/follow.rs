@@ -38,8 +38,8 @@ pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) -> bool {
     thread.mappings_changed_ns = task.start_time_ns();
     thread.inherited_peak_pages = task.peak_rss_pages();
     thread.began_ns = now_ns;
-    thread.account.ledger.since_ns = now_ns;
-    thread.account.ledger.turn = State::Runnable as u64;
+    thread.account.times.since_ns = now_ns;
+    thread.account.times.sequence = State::Runnable as u64;
     // Last, as it shows the entry to the other probes.
     barrier(thread);
     thread.tid = tid;

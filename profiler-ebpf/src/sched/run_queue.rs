@@ -49,10 +49,10 @@ impl RunQueueWait {
         if message.runnable.weight_ns == 0 {
             return;
         }
-        let stretch = message.runnable.stretch;
-        message.throttled_ns = self.throttled_until(now_ns()).min(stretch.length());
-        let rest_ns = stretch.length() - message.throttled_ns;
-        let moment_ns = stretch.end_ns.wrapping_sub(scale(random(), rest_ns) + 1);
+        let range = message.runnable.range;
+        message.throttled_ns = self.throttled_until(now_ns()).min(range.length());
+        let rest_ns = range.length() - message.throttled_ns;
+        let moment_ns = range.end_ns.wrapping_sub(scale(random(), rest_ns) + 1);
         let cpu = if moment_ns < self.moved_ns { self.moved_from_cpu as u32 } else { task.cpu() };
         history::identify(cpu, moment_ns, &mut message.holder, control);
     }

@@ -16,23 +16,24 @@ use hotwait_common::message::{Snapshot, snapshot, tag};
 #[inline(never)]
 pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     into.tag = tag::SNAPSHOT;
-    thread.describe(task, &mut into.who);
+    thread.describe(task, &mut into.thread);
     into.parent_pid = thread.parent_pid.into();
     task.read_usage(&mut into.usage);
     let peak = task.peak_rss_pages();
     into.peak_rss_pages = if peak > thread.inherited_peak_pages { peak } else { 0 };
     into.flags = thread.flags | snapshot::TORN;
     for _ in 0..4 {
-        let turn = atomic::load(&thread.account.ledger.turn);
+        let sequence = atomic::load(&thread.account.times.sequence);
         barrier(thread);
         let seen = black_box(thread);
-        into.ledger = seen.account.ledger;
+        into.times = seen.account.times;
         into.discarded_ns = seen.account.discarded_ns;
         into.probe_ns = seen.probe_ns;
         into.last_sample = seen.last_sample;
         into.time_ns = now_ns();
         barrier(thread);
-        if into.ledger.state().is_some() && atomic::load(&thread.account.ledger.turn) == turn {
+        if into.times.state().is_some() && atomic::load(&thread.account.times.sequence) == sequence
+        {
             into.flags = thread.flags;
             break;
         }

@@ -67,10 +67,10 @@ pub fn leave(task: Task, control: &Control) {
     let account = &mut thread.account;
     // A wait that goes on will get no stack now.
     if setting!(records_waits) != 0
-        && account.ledger.state() != Some(State::Running)
+        && account.times.state() != Some(State::Running)
         && !account.is_announced()
     {
-        let open_ns = control.window.clip(account.ledger.since_ns, now_ns()).length();
+        let open_ns = control.window.clip(account.times.since_ns, now_ns()).length();
         account.discarded_ns += open_ns + account.due_ns();
     }
     thread.flags |= LEFT;

@@ -11,7 +11,7 @@ use crate::runtimes;
 use crate::unwind::stack;
 use hotwait_common::account::Policy;
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::message::{context_kind, tag};
 use hotwait_common::settings::Control;
 
@@ -31,7 +31,7 @@ pub fn describe<S: StackSource>(source: S, thread: &Thread, scratch: &mut Scratc
     scratch.wait.stack = stack::take(source, Some(thread), SamplePoint::InKernelCall, scratch);
     let wait = &mut scratch.wait;
     wait.tag = tag::WAIT;
-    thread.describe_btf(task.btf(), &mut wait.who);
+    thread.describe_btf(task.btf(), &mut wait.thread);
     wait.blocked = thread.account.blocked;
     wait.runnable = thread.account.runnable;
     wait.waker = thread.waker;
@@ -45,11 +45,11 @@ pub fn describe<S: StackSource>(source: S, thread: &Thread, scratch: &mut Scratc
 #[inline(never)]
 pub fn blame_lock_holder(source: Current, scratch: &mut Scratch, control: &Control) {
     let wait = &scratch.wait;
-    if wait.blocked.weight_ns == 0 || wait.waker.party.kind == context_kind::TARGET {
+    if wait.blocked.weight_ns == 0 || wait.waker.context.kind == context_kind::TARGET {
         return;
     }
     let Some(holder) = runtimes::find_lock_holder(source, scratch) else { return };
-    context::identify(holder, &mut scratch.wait.waker.party, control);
+    context::identify(holder, &mut scratch.wait.waker.context, control);
     // Its registers are not to be had, so it has no native frames.
     let header = &mut scratch.stack.header;
     (header.frames, header.incomplete, header.is_partial) = (0, 0, 0);
@@ -61,7 +61,7 @@ pub fn blame_lock_holder(source: Current, scratch: &mut Scratch, control: &Contr
 /// Says whether the message and its stack both found room.
 #[inline(always)]
 pub fn send_described(scratch: &Scratch) -> bool {
-    scratch.wait.stack != StackId::NONE && send(&scratch.wait)
+    scratch.wait.stack != StackKey::NONE && send(&scratch.wait)
 }
 
 /// Books time that was due to get a stack, and won't.

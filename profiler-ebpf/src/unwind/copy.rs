@@ -17,7 +17,7 @@ use aya_ebpf::helpers::{
 };
 use core::mem::MaybeUninit;
 use hotwait_common::arch::RED_ZONE;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::message::{CopyHeader, MAX_COPY_PAGES, PAGE_BYTES, tag};
 
 const PAGE: u64 = PAGE_BYTES as u64;
@@ -36,9 +36,9 @@ const MAX_STACK_BYTES: u64 = 1 << 30;
 pub fn send<S: StackSource>(
     source: S,
     thread: &Thread,
-    so_far: StackId,
+    so_far: StackKey,
     scratch: &mut Scratch,
-) -> StackId {
+) -> StackKey {
     let base = page_below(scratch.cursor.stack_pointer());
     plan(source, base, &mut scratch.copied);
     // Many short stacks say more than a few whole ones and a full ring.
@@ -57,7 +57,7 @@ pub fn send<S: StackSource>(
     let Some(header) = header else {
         // SAFETY: even one that failed must be given back.
         unsafe { bpf_ringbuf_discard_dynptr(reservation, 0) };
-        return StackId::NONE;
+        return StackKey::NONE;
     };
     let pages = &scratch.copied;
     header.readable = 0;
@@ -74,7 +74,7 @@ pub fn send<S: StackSource>(
         }
     }
     let serial = control().map_or(0, |control| atomic::add(&mut control.next_copy, 1));
-    let id = StackId::of_copy(serial);
+    let id = StackKey::of_copy(serial);
     header.tag = tag::COPY;
     header.pid = thread.pid;
     header.id = id;

@@ -12,7 +12,7 @@ use crate::maps::tables::SPACES;
 use crate::maps::threads::Thread;
 use crate::runtimes;
 use aya_ebpf::helpers::bpf_task_pt_regs;
-use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackId, mix};
+use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackKey, mix};
 use hotwait_common::message::{StackHeader, tag};
 
 const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
@@ -20,14 +20,14 @@ const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
 const JIT_EPOCH_BITS: u32 = 26;
 
 /// Takes the source's stack, and sees to it that the recorder will know its id. Without `thread`
-/// only kernel frames are taken. [`StackId::NONE`] means that the ring was full.
+/// only kernel frames are taken. [`StackKey::NONE`] means that the ring was full.
 #[inline(always)]
 pub fn take<S: StackSource>(
     source: S,
     thread: Option<&Thread>,
     point: SamplePoint,
     scratch: &mut Scratch,
-) -> StackId {
+) -> StackKey {
     // In the scratch, the verifier doesn't follow each value of it through all that comes after.
     scratch.stack.header.interrupted = point as u32;
     take_frames(source, thread, scratch)
@@ -38,7 +38,7 @@ fn take_frames<S: StackSource>(
     source: S,
     thread: Option<&Thread>,
     scratch: &mut Scratch,
-) -> StackId {
+) -> StackKey {
     (scratch.stack.header.is_partial, scratch.has_jit_frames) = (0, 0);
     (scratch.space.interpreter.kind, scratch.interpreter.has_lost_code) = (0, 0);
     scratch.cursor.first.syscall = -1;
@@ -55,7 +55,7 @@ fn take_frames<S: StackSource>(
     }
     let id = publish(scratch);
     match thread {
-        Some(thread) if scratch.stack.header.is_partial != 0 && id != StackId::NONE => {
+        Some(thread) if scratch.stack.header.is_partial != 0 && id != StackKey::NONE => {
             copy::send(source, thread, id, scratch)
         }
         _ => id,
@@ -140,9 +140,9 @@ extern "C" fn hash_frames(round: u64, scratch: &mut &mut Scratch) -> u64 {
 
 /// Sends the frames, unless the recorder has them already.
 #[inline(never)]
-pub fn publish(mut scratch: &mut Scratch) -> StackId {
+pub fn publish(mut scratch: &mut Scratch) -> StackKey {
     if scratch.interpreter.has_lost_code != 0 {
-        return StackId::NONE;
+        return StackKey::NONE;
     }
     let StackHeader { incomplete, interrupted, is_partial, frames, pid, .. } = scratch.stack.header;
     let ending = u64::from(incomplete) << 32 | u64::from(is_partial) << 16 | u64::from(interrupted);
@@ -153,7 +153,7 @@ pub fn publish(mut scratch: &mut Scratch) -> StackId {
         scratch.hash = mix(scratch.hash, epoch << 32 | u64::from(pid));
     }
     repeat(frames.div_ceil(FRAMES_HASHED_IN_A_ROUND), hash_frames, &mut scratch);
-    let id = StackId::of_hash(scratch.hash);
+    let id = StackKey::of_hash(scratch.hash);
     if SENT.get_ptr(id).is_some() {
         return id;
     }
@@ -161,7 +161,7 @@ pub fn publish(mut scratch: &mut Scratch) -> StackId {
     scratch.stack.header.id = id;
     let frames = (scratch.stack.header.frames as usize).min(MAX_FRAMES);
     if !send_start_of(&scratch.stack, size_of::<StackHeader>() + frames * size_of::<Frame>()) {
-        return StackId::NONE;
+        return StackKey::NONE;
     }
     // A failure only means that the frames are sent again.
     let _ = SENT.insert(id, 1, 0);

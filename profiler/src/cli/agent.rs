@@ -202,7 +202,7 @@ async fn keep_recording(
     agent: &Rc<RefCell<Agent>>,
     signals: &Signals,
 ) -> Result<()> {
-    let (mut last_error, mut leftovers) = (None, Vec::new());
+    let (mut last_error, mut temp_files) = (None, Vec::new());
     loop {
         let (level, is_first) = (agent.borrow().level(), !agent.borrow().has_recorded());
         (options.frequency, options.threshold) =
@@ -225,8 +225,8 @@ async fn keep_recording(
                 last_error = None;
                 summary.warnings.iter().for_each(|warning| warn(printable(warning)));
                 // A runtime goes on writing its names for the next recording.
-                leftovers.append(&mut summary.leftovers);
-                leftovers.retain(|it| it.home.is_alive());
+                temp_files.append(&mut summary.temp_files);
+                temp_files.retain(|it| it.process.is_alive());
                 if summary.ending != Ending::Unwanted {
                     return Ok(());
                 }

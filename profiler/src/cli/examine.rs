@@ -74,10 +74,10 @@ impl Mapped {
             ProcessRoot::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
         let mut symbols = SymbolFiles::of(&process);
         self.layout.program.jitdump.iter().for_each(|path| symbols.add_jitdump(path));
-        symbols.look(&process);
+        symbols.poll(&process);
         match symbols
-            .trouble()
-            .or_else(|| compiler.advice(&process.started, symbols.names_since(now_ns())))
+            .problem()
+            .or_else(|| compiler.advice(&process.invocation, symbols.names_since(now_ns())))
         {
             Some(what) => bail!("{subject} {what}"),
             None => Ok(format!("{subject} has published the names of its code")),

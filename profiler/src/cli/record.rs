@@ -112,9 +112,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let announce = || say(closing::opening(&options));
     let recorded =
         runtime.block_on(hotwait_record::record(&options, gate, output, &signals, announce));
-    let (mut is_command_running, mut leftovers) = (false, Vec::new());
+    let (mut is_command_running, mut temp_files) = (false, Vec::new());
     let reported = recorded.and_then(|mut summary| {
-        leftovers.append(&mut summary.leftovers);
+        temp_files.append(&mut summary.temp_files);
         is_command_running = summary.ending == Ending::TimeIsUp;
         let capture = claim.path_now()?;
         closing::print(&summary, &capture);
@@ -133,13 +133,13 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             }
             launch::reap(pid)
         }
-        Target::Command { pid, .. } if !leftovers.is_empty() => {
+        Target::Command { pid, .. } if !temp_files.is_empty() => {
             runtime.block_on(wait_for_exit(pid, &signals));
             Ok(0)
         }
         _ => Ok(0),
     };
-    drop(leftovers);
+    drop(temp_files);
     runtime.shutdown_background();
     reported.and(status)
 }

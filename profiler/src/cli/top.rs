@@ -98,7 +98,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     };
     let runtime = hotwait_record::runtime()?;
     let display = Display::start(arguments.window, rules)?;
-    let mut leftovers = Vec::new();
+    let mut temp_files = Vec::new();
     let recorded = loop {
         let mut recorded = runtime.block_on(hotwait_record::record(
             &options,
@@ -107,7 +107,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             &signals,
             || (),
         ));
-        recorded.iter_mut().for_each(|summary| leftovers.append(&mut summary.leftovers));
+        recorded.iter_mut().for_each(|summary| temp_files.append(&mut summary.temp_files));
         if !recorded.as_ref().is_ok_and(|it| it.ending == Ending::Unwanted) || !display.is_open() {
             break recorded;
         }
@@ -117,7 +117,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     if let Role::Parent(pid) = role {
         end_command(pid, &signals)?;
     }
-    drop(leftovers);
+    drop(temp_files);
     runtime.shutdown_background();
     let summary = recorded?;
     summary.warnings.iter().for_each(|warning| warn(printable(warning)));

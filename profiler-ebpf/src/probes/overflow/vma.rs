@@ -8,7 +8,7 @@ use crate::maps::scratch::Scratch;
 use aya_ebpf::helpers::bpf_find_vma;
 use core::ffi::c_void;
 use hotwait_common::event::{Fault, FileMessage, segment};
-use hotwait_common::frame::{CodeId, StackId, mix};
+use hotwait_common::frame::{CodeId, StackKey, mix};
 use hotwait_common::message::tag;
 
 /// Completes the scratch's fault, which has its address. Call this once its stack is taken.
@@ -48,14 +48,14 @@ extern "C" fn visit(_task: u64, mapping: u64, scratch: &mut &mut Scratch) -> u64
 fn name(entry: u64) -> CodeId {
     let id =
         CodeId::of_hash(mix(mix(hash_seed(), entry), field(entry, offset!(segment.entry_hash))));
-    let is_sent = SENT.get_ptr(StackId::of_code(id)).is_none()
+    let is_sent = SENT.get_ptr(StackKey::of_code(id)).is_none()
         && send_in_place(|message: &mut FileMessage| {
             (message.tag, message.id) = (tag::FILE, id);
             read_string(&mut message.name, field(entry, offset!(segment.entry_name)));
         });
     if is_sent {
         // A failure only means that the name is sent again.
-        let _ = SENT.insert(StackId::of_code(id), 1, 0);
+        let _ = SENT.insert(StackKey::of_code(id), 1, 0);
     }
     id
 }

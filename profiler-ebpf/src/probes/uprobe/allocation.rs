@@ -11,7 +11,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use hotwait_common::arch::{ARGUMENTS, LINK, RESULT};
 use hotwait_common::event::{Block, BlockKey, Site, role, source};
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 
 /// A call that seems to have lasted longer was left by an exception or a jump.
 const LONGEST_CALL_NS: u64 = 1_000_000_000;
@@ -121,7 +121,7 @@ fn send_release(role: u32, address: u64, bytes: u64, thread: &mut Thread) {
     let key = key_of(address, thread);
     let block: &mut Block = bytemuck::cast_mut(&mut thread.event.detail);
     (block.key, block.bytes, block.role) = (key, bytes, role);
-    thread.event.stack = StackId::NONE;
+    thread.event.stack = StackKey::NONE;
     event::send_own(source::RELEASE, thread);
 }
 

@@ -18,7 +18,7 @@ use aya_ebpf::{EbpfContext, macros::uprobe, programs::ProbeContext};
 use core::mem::offset_of;
 use hotwait_common::arch::{self, UserRegisters};
 use hotwait_common::event::{Call, Site, role, source};
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 
 #[uprobe]
 pub fn instruction(context: ProbeContext) -> u32 {
@@ -69,29 +69,29 @@ fn begin(current: Current, thread: &mut Thread) {
 /// Without the scheduler's probes this is the time itself.
 #[inline(never)]
 fn running_ns(thread: &Thread, now_ns: u64) -> u64 {
-    let ledger = &thread.account.ledger;
+    let times = &thread.account.times;
     let start_ns = control().map_or(0, |control| control.window.start_ns);
     let read = || {
-        let since_ns = atomic::load(&ledger.since_ns).max(start_ns);
-        atomic::load(&ledger.running_ns).wrapping_add(now_ns.saturating_sub(since_ns))
+        let since_ns = atomic::load(&times.since_ns).max(start_ns);
+        atomic::load(&times.running_ns).wrapping_add(now_ns.saturating_sub(since_ns))
     };
     // The thread may be preempted between the two words.
-    let turn = atomic::load(&ledger.turn);
+    let sequence = atomic::load(&times.sequence);
     let first = read();
-    if atomic::load(&ledger.turn) == turn { first } else { read() }
+    if atomic::load(&times.sequence) == sequence { first } else { read() }
 }
 
 #[inline(never)]
-fn take_stack(current: Current, thread: &Thread) -> StackId {
+fn take_stack(current: Current, thread: &Thread) -> StackKey {
     scratch::with_in_uprobe(|scratch| {
         stack::take(current, Some(thread), SamplePoint::UserInterrupted, scratch)
     })
-    .unwrap_or(StackId::NONE)
+    .unwrap_or(StackKey::NONE)
 }
 
 #[inline(always)]
 fn send_call(current: Current, thread: &mut Thread) {
-    thread.event.stack = StackId::NONE;
+    thread.event.stack = StackKey::NONE;
     if site_of(current).timer().is_some() {
         thread.event.stack = take_stack(current, thread);
     }

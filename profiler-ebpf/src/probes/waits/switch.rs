@@ -11,7 +11,7 @@ use crate::sched::{snapshot, wait};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use hotwait_common::account::TimeRange;
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::message::{LONG_RUN_NS, tag};
 use hotwait_common::settings::Control;
 
@@ -54,7 +54,7 @@ pub fn book_missed_switch(history: &mut SwitchHistory) {
 
 #[inline(always)]
 fn switch_in(thread: &mut Thread, history: &mut SwitchHistory, now_ns: u64, control: &Control) {
-    thread.last_sample = StackId::NONE;
+    thread.last_sample = StackKey::NONE;
     thread.account.switch_in(now_ns, &wait::policy(control), random);
     history.is_wait_due = thread.account.due_ns();
 }
@@ -83,9 +83,9 @@ fn send_run(task: Task, thread: &Thread, start_ns: u64, end_ns: u64) {
     scratch::with(|scratch| {
         let run = &mut scratch.run;
         run.tag = tag::RUN;
-        run.stretch = TimeRange { start_ns, end_ns };
+        run.range = TimeRange { start_ns, end_ns };
         run.stack = thread.last_sample;
-        thread.describe(task, &mut run.who);
+        thread.describe(task, &mut run.thread);
         if !send(run) {
             count(Counter::RunsLost, 1);
         }

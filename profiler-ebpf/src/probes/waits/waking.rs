@@ -13,7 +13,7 @@ use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
 use hotwait_common::account::State;
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::StackId;
+use hotwait_common::frame::StackKey;
 use hotwait_common::message::{ExecutionContext, context_kind};
 use hotwait_common::settings::Control;
 
@@ -28,13 +28,13 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     }
     count(Counter::WaitStacks, 1);
     let waker = &mut sleeper.waker;
-    identify(&mut waker.party, control);
-    let thread = Thread::of(Task::current()).filter(|_| waker.party.kind == context_kind::TARGET);
+    identify(&mut waker.context, control);
+    let thread = Thread::of(Task::current()).filter(|_| waker.context.kind == context_kind::TARGET);
     let source = Current(context.as_ptr());
     waker.stack = scratch::with(|scratch| {
         stack::take(source, thread.as_deref(), SamplePoint::InKernelCall, scratch)
     })
-    .unwrap_or(StackId::NONE);
+    .unwrap_or(StackKey::NONE);
     if let Some(thread) = Thread::of(Task::current()) {
         atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
     }
@@ -43,7 +43,7 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
 
 #[inline(always)]
 fn end_wait(task: Task, sleeper: &mut Thread, now_ns: u64, control: &Control) -> bool {
-    if sleeper.account.ledger.state() == Some(State::Blocked) {
+    if sleeper.account.times.state() == Some(State::Blocked) {
         sleeper.run_queue.begin_woken(task, now_ns);
     }
     sleeper.account.wake(now_ns, &wait::policy(control), random)

@@ -297,7 +297,7 @@ impl Recorder {
         let Context { capture, tracker, recording, .. } = &mut self.cx;
         let mut summary = Summary {
             recording: recording.clone(),
-            leftovers: tracker.jit.finish(&mut capture.interner),
+            temp_files: tracker.jit.finish(&mut capture.interner),
             survivors: Vec::from_iter(self.alive.drain()),
             ..Summary::default()
         };
@@ -355,11 +355,11 @@ impl Recorder {
             if threads.is_empty() {
                 break;
             }
-            for thread in &threads {
-                all_held_still &= thread.flags & snapshot::TORN == 0;
-                self.has_seen_threads |= thread.flags & snapshot::LAST == 0;
-                sweep.alive.extend(has_user_code(thread).then_some(thread.who.pid));
-                self.add_snapshot(thread);
+            for snapshot in &threads {
+                all_held_still &= snapshot.flags & snapshot::TORN == 0;
+                self.has_seen_threads |= snapshot.flags & snapshot::LAST == 0;
+                sweep.alive.extend(has_user_code(snapshot).then_some(snapshot.thread.pid));
+                self.add_snapshot(snapshot);
             }
         }
         self.each(|it, cx| it.end_sweep(&sweep, cx));
@@ -372,11 +372,11 @@ impl Recorder {
         Ok(all_held_still)
     }
 
-    fn add_snapshot(&mut self, thread: &Snapshot) {
-        if has_user_code(thread) {
-            self.cx.tracker.follow(thread.who.pid, &mut *self.cx.backend);
+    fn add_snapshot(&mut self, snapshot: &Snapshot) {
+        if has_user_code(snapshot) {
+            self.cx.tracker.follow(snapshot.thread.pid, &mut *self.cx.backend);
         }
-        self.send(Input::Thread(thread));
+        self.send(Input::Thread(snapshot));
     }
 
     fn close_sample_range(&mut self, end_ns: u64) -> Range<u64> {

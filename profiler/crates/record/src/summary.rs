@@ -22,7 +22,7 @@ pub struct Summary {
     /// The target's processes that still ran at the end.
     pub survivors: Vec<u32>,
     /// Of runtimes that still run. Keep these until the command has ended.
-    pub leftovers: Vec<TempFiles>,
+    pub temp_files: Vec<TempFiles>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

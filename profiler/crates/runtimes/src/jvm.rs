@@ -56,7 +56,7 @@ impl Compiler for Jvm {
         is_on(invocation, "DumpPerfMapAtExit")
     }
 
-    fn leftovers(&self, pid: u32) -> Vec<TempFile> {
+    fn temp_files(&self, pid: u32) -> Vec<TempFile> {
         vec![TempFile::File(format!("/tmp/perf-{pid}.map").into())]
     }
 
@@ -96,7 +96,7 @@ impl Compiler for Jvm {
         AttachMode::Snapshots
     }
 
-    fn ask(&self, process: &ProcessRoot, may_signal: bool) -> Result<()> {
+    fn request_symbols(&self, process: &ProcessRoot, may_signal: bool) -> Result<()> {
         let socket = format!("/tmp/.java_pid{}", process.inner_pid);
         let socket = Path::new(&socket);
         let mut stream = match process.connect(socket) {
@@ -123,7 +123,7 @@ fn is_on(invocation: &Invocation, flag: &str) -> bool {
 /// It starts to listen on SIGQUIT, if it finds a file that says so. Without a handler that signal
 /// would end it.
 fn start_attach_listener(process: &ProcessRoot, socket: &Path) -> Result<UnixStream> {
-    let is_disabled = is_on(&process.started, "DisableAttachMechanism");
+    let is_disabled = is_on(&process.invocation, "DisableAttachMechanism");
     ensure!(!is_disabled, "it was started with -XX:+DisableAttachMechanism");
     let has_handler = || procfs::signal_in_mask(process.pid, "SigCgt", Signal::QUIT).then_some(());
     retry(has_handler).context("it doesn't handle SIGQUIT, as under -Xrs")?;

@@ -24,9 +24,6 @@ pub use registry::{
 };
 pub use runtime::{CodeTable, Engine};
 
-// TEMPORARY
-pub use registry::moves_stacks as is_go;
-
 /// The settings of every property test: the same cases in each run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -78,11 +78,11 @@ pub fn words(code: &[u8], start: u64) -> impl Iterator<Item = (u64, u32)> {
 }
 
 /// The bits from `low` on, `count` of them, as a signed number.
-pub fn signed_field(word: u32, low: u32, count: u32) -> i32 {
+pub(crate) fn signed_field(word: u32, low: u32, count: u32) -> i32 {
     (word as i32) << (32 - low - count) >> (32 - count)
 }
 
-pub fn arm64_flow(address: u64, word: u32) -> Flow {
+pub(crate) fn arm64_flow(address: u64, word: u32) -> Flow {
     let target =
         |low, count| address.wrapping_add_signed(4 * i64::from(signed_field(word, low, count)));
     match word {

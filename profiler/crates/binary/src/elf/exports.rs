@@ -24,7 +24,7 @@ impl<'a> Exports<'a> {
     }
 
     /// The symbols whose names start so. A name ends with a NUL.
-    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Range<u64>> {
+    pub(crate) fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Range<u64>> {
         let is_one = move |symbol: &&Sym64<LE>| {
             let name = self.symbols.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
             !symbol.is_undefined(LE) && name.starts_with(prefix.as_bytes())

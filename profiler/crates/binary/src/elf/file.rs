@@ -144,7 +144,7 @@ impl<'a> Elf<'a> {
         Some(section.sh_addr(LE)..section.sh_addr(LE).checked_add(section.sh_size(LE))?)
     }
 
-    pub fn program_header(&self, kind: u32) -> Option<&'a ProgramHeader64<LE>> {
+    pub(crate) fn program_header(&self, kind: u32) -> Option<&'a ProgramHeader64<LE>> {
         self.program_headers.iter().find(|segment| segment.p_type(LE) == kind)
     }
 

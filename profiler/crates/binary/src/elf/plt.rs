@@ -11,7 +11,7 @@ use std::ops::Range;
 const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 /// `stp x16, x30, [sp, #-16]!`
-pub const ARM64_HEAD: u32 = 0xa9bf_7bf0;
+pub(crate) const ARM64_HEAD: u32 = 0xa9bf_7bf0;
 const BRANCH_TO_X17: u32 = 0xd61f_0220;
 /// A PLT lies within this distance of either end of its segment, beyond its own length.
 const SEARCHED_BYTES: u64 = 1 << 20;

@@ -21,7 +21,7 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn with_rule(addresses: Range<u64>, rule: Rule) -> Self {
+    pub(crate) fn with_rule(addresses: Range<u64>, rule: Rule) -> Self {
         Self { rules: vec![(addresses.start, rule)], addresses }
     }
 }

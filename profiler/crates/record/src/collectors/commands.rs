@@ -27,7 +27,7 @@ impl Collector for CommandCollector {
         match input {
             Input::Message(message) => {
                 if let Some(exec) = message.decode::<CommandMessage>(tag::COMMAND) {
-                    write(&exec.who, &exec.text, exec.bytes as usize, &mut cx.capture);
+                    write(&exec.thread, &exec.text, exec.bytes as usize, &mut cx.capture);
                 }
             }
             Input::Thread(thread) => self.read_if_new(thread, &mut cx.capture),
@@ -45,20 +45,20 @@ impl Collector for CommandCollector {
 
 impl CommandCollector {
     /// The probes send a command line only at an `exec`.
-    fn read_if_new(&mut self, thread: &Snapshot, capture: &mut CaptureBuilder) {
-        let (key, pid) = (ThreadKey::of(&thread.who), thread.who.pid);
+    fn read_if_new(&mut self, snapshot: &Snapshot, capture: &mut CaptureBuilder) {
+        let (key, pid) = (ThreadKey::of(&snapshot.thread), snapshot.thread.pid);
         if let Some(missed) = self.sweeps_missed.get_mut(&key) {
             *missed = 0;
-        } else if thread.who.tid == pid
-            && thread.flags & snapshot::FORKED == 0
-            && has_user_code(thread)
-            && is_recorded(thread, capture.window)
+        } else if snapshot.thread.tid == pid
+            && snapshot.flags & snapshot::FORKED == 0
+            && has_user_code(snapshot)
+            && is_recorded(snapshot, capture.window)
         {
             self.sweeps_missed.insert(key, 0);
             // Its memory may be locked for long.
             let read = move || procfs::command_line(pid, MAX_COMMAND_BYTES);
             if let Some(Ok(text)) = files::with_timeout(files::TIMEOUT, read) {
-                write(&thread.who, &text, text.len(), capture);
+                write(&snapshot.thread, &text, text.len(), capture);
             }
         }
     }

@@ -94,8 +94,8 @@ impl EventQueue {
             None if needs_stack => capture.stack(&[], Some(Incomplete::Lost)),
             None => StackId::EMPTY,
         };
-        let (thread, time_ns) = (capture.thread(&message.who), capture.time(message.time_ns));
-        Some(Event { pid: message.who.pid, thread, stack, time_ns })
+        let (thread, time_ns) = (capture.thread(&message.thread), capture.time(message.time_ns));
+        Some(Event { pid: message.thread.pid, thread, stack, time_ns })
     }
 
     /// For losses that the probes don't count.

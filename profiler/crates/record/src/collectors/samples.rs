@@ -47,7 +47,7 @@ impl Collector for SampleCollector {
                 *(if key.stack.is_copy() { &mut self.from_copies } else { &mut self.in_kernel }) +=
                     count;
                 self.incomplete += if stack.is_incomplete { *count } else { 0 };
-                *found.entry((capture.thread(&key.who), stack.id)).or_default() += count;
+                *found.entry((capture.thread(&key.thread), stack.id)).or_default() += count;
                 false
             });
             if !found.is_empty() {

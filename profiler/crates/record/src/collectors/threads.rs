@@ -24,8 +24,8 @@ pub fn has_user_code(thread: &Snapshot) -> bool {
 }
 
 /// Whether the snapshot is consistent, and of a thread that is being recorded.
-pub fn is_recorded(thread: &Snapshot, window: Window) -> bool {
-    thread.flags & (snapshot::DORMANT | snapshot::TORN) == 0
-        && thread.time_ns >= window.start_ns
-        && thread.who.began_ns < window.stop_ns
+pub fn is_recorded(snapshot: &Snapshot, window: Window) -> bool {
+    snapshot.flags & (snapshot::DORMANT | snapshot::TORN) == 0
+        && snapshot.time_ns >= window.start_ns
+        && snapshot.thread.began_ns < window.stop_ns
 }

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 /// While these stay the same, the thread has done nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Activity {
-    turn: u64,
+    sequence: u64,
     runtime_ns: u64,
     discarded_ns: u64,
     cgroup: CgroupId,
@@ -98,7 +98,7 @@ impl TotalsCollector {
         stacks: &StackResolver,
         capture: &mut CaptureBuilder,
     ) {
-        if let Some(thread) = self.threads.get_mut(&ThreadKey::of(&message.who)) {
+        if let Some(thread) = self.threads.get_mut(&ThreadKey::of(&message.thread)) {
             thread.last_run = None;
         }
         let run = run_of(message, stacks, capture);
@@ -106,7 +106,7 @@ impl TotalsCollector {
     }
 
     fn add(&mut self, found: &Snapshot, stacks: &StackResolver, capture: &mut CaptureBuilder) {
-        let (window, key) = (capture.window, ThreadKey::of(&found.who));
+        let (window, key) = (capture.window, ThreadKey::of(&found.thread));
         let (is_last, is_forked) =
             (found.flags & snapshot::LAST != 0, found.flags & snapshot::FORKED != 0);
         if let Some(thread) = self.threads.get_mut(&key) {
@@ -118,7 +118,7 @@ impl TotalsCollector {
                 return;
             }
         }
-        let is_born_inside = is_forked && window.holds(found.who.began_ns);
+        let is_born_inside = is_forked && window.holds(found.thread.began_ns);
         let is_usable = is_recorded(found, window)
             && (!is_last || is_born_inside || self.threads.contains_key(&key));
         if !is_usable {
@@ -129,9 +129,9 @@ impl TotalsCollector {
             ThreadTotals {
                 baseline: if is_born_inside { Usage::default() } else { found.usage },
                 latest: Totals::default(),
-                // No ledger has this turn, so the first snapshot is written.
+                // No thread has this sequence number, so the first snapshot is written.
                 activity: Activity {
-                    turn: u64::MAX,
+                    sequence: u64::MAX,
                     runtime_ns: 0,
                     discarded_ns: 0,
                     cgroup: CgroupId(0),
@@ -143,10 +143,10 @@ impl TotalsCollector {
         });
         let mut totals = totals_of(found, &thread.baseline, self.has_waits, capture);
         let activity = Activity {
-            turn: found.ledger.turn,
+            sequence: found.times.sequence,
             runtime_ns: found.usage.runtime_ns,
             discarded_ns: found.discarded_ns,
-            cgroup: found.who.cgroup,
+            cgroup: found.thread.cgroup,
         };
         let is_unchanged =
             activity == thread.activity && !is_last && totals.state() != ThreadState::Running;
@@ -159,8 +159,8 @@ impl TotalsCollector {
             (false, _) => 0,
             _ => *self
                 .peaks
-                .entry(found.who.pid)
-                .or_insert_with(|| procfs::peak_rss_bytes(found.who.tid).unwrap_or(0)),
+                .entry(found.thread.pid)
+                .or_insert_with(|| procfs::peak_rss_bytes(found.thread.tid).unwrap_or(0)),
         });
         if !is_unchanged {
             // Readers interpolate, so they must know how long the quiet lasted.
@@ -171,7 +171,7 @@ impl TotalsCollector {
             (self.running_ns + totals.running_ns).saturating_sub(thread.latest.running_ns);
         (thread.latest, thread.activity, thread.is_written) = (totals, activity, !is_unchanged);
 
-        let run = window.clip(found.ledger.since_ns, found.time_ns);
+        let run = window.clip(found.times.since_ns, found.time_ns);
         let is_running_at_end =
             totals.state() == ThreadState::Running && found.time_ns >= window.stop_ns;
         thread.last_run = (is_running_at_end && run.length() >= LONG_RUN_NS)
@@ -205,20 +205,20 @@ impl ThreadTotals {
     }
 }
 
-fn run_message(found: &Snapshot, stretch: TimeRange) -> RunMessage {
-    RunMessage { tag: tag::RUN, unused: 0, who: found.who, stretch, stack: found.last_sample }
+fn run_message(found: &Snapshot, range: TimeRange) -> RunMessage {
+    RunMessage { tag: tag::RUN, unused: 0, thread: found.thread, range, stack: found.last_sample }
 }
 
 fn run_of(message: &RunMessage, stacks: &StackResolver, capture: &mut CaptureBuilder) -> Run {
     Run {
-        thread: capture.thread(&message.who).0,
+        thread: capture.thread(&message.thread).0,
         stack: stacks
             .peek(message.stack)
             .filter(|stack| !stack.is_own)
             .map_or(StackId::EMPTY, |stack| stack.id)
             .0,
-        start_ns: capture.time(message.stretch.start_ns),
-        length_ns: message.stretch.length(),
+        start_ns: capture.time(message.range.start_ns),
+        length_ns: message.range.length(),
     }
 }
 
@@ -230,20 +230,20 @@ fn totals_of(
 ) -> Totals {
     let used = |field: fn(&Usage) -> u64| field(&found.usage).saturating_sub(field(baseline));
     let is_last = found.flags & snapshot::LAST != 0;
-    let mut ledger = found.ledger;
-    let state = ledger.state().unwrap_or(State::Running);
+    let mut times = found.times;
+    let state = times.state().unwrap_or(State::Running);
     // A thread's last switch looks like the start of a wait.
     let has_died =
         has_waits && is_last && found.flags & snapshot::LEFT == 0 && state == State::Blocked;
-    let now_ns = if has_died { ledger.since_ns } else { found.time_ns };
-    ledger.book(state, state, now_ns, &capture.window);
-    let from_ns = capture.time(found.who.began_ns);
+    let now_ns = if has_died { times.since_ns } else { found.time_ns };
+    times.book(state, state, now_ns, &capture.window);
+    let from_ns = capture.time(found.thread.began_ns);
     let time_ns = capture.time(now_ns).max(from_ns);
     if !has_waits {
-        ledger.running_ns = used(|usage| usage.runtime_ns).min(time_ns - from_ns);
-        (ledger.runnable_ns, ledger.blocked_ns) = (0, 0);
+        times.running_ns = used(|usage| usage.runtime_ns).min(time_ns - from_ns);
+        (times.runnable_ns, times.blocked_ns) = (0, 0);
     }
-    let probe_ns = found.probe_ns.min(ledger.running_ns);
+    let probe_ns = found.probe_ns.min(times.running_ns);
     let state = match state {
         _ if is_last => ThreadState::Ended,
         State::Running if has_waits => ThreadState::Running,
@@ -251,13 +251,13 @@ fn totals_of(
         _ => ThreadState::Blocked,
     };
     Totals {
-        thread: capture.thread(&found.who).0,
+        thread: capture.thread(&found.thread).0,
         from_ns,
         time_ns,
         state: state.into(),
-        running_ns: ledger.running_ns - probe_ns,
-        runnable_ns: ledger.runnable_ns + probe_ns,
-        blocked_ns: ledger.blocked_ns,
+        running_ns: times.running_ns - probe_ns,
+        runnable_ns: times.runnable_ns + probe_ns,
+        blocked_ns: times.blocked_ns,
         discarded_ns: found.discarded_ns,
         probe_ns,
         user_ticks_ns: used(|usage| usage.user_ns),

@@ -15,7 +15,7 @@ use hotwait_capture::StackId;
 use hotwait_capture::schema::{Futex, Health, Holder, HolderKind, Wait, Waker, WakerKind};
 use hotwait_common::account::WaitPhase;
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::{ProcessAddress, StackId as StackKey};
+use hotwait_common::frame::{ProcessAddress, StackKey};
 use hotwait_common::message;
 use hotwait_common::message::{
     ExecutionContext, Snapshot, WaitMessage, context_kind, open, snapshot, tag,
@@ -138,9 +138,9 @@ impl Collector for WaitCollector {
 
 impl WaitCollector {
     fn add(&mut self, message: &WaitMessage, capture: &mut CaptureBuilder, processes: &Processes) {
-        let thread = ThreadKey::of(&message.who);
+        let thread = ThreadKey::of(&message.thread);
         let common = Wait {
-            thread: capture.thread(&message.who).0,
+            thread: capture.thread(&message.thread).0,
             syscall: message.syscall.try_into().ok(),
             ..Wait::default()
         };
@@ -182,12 +182,12 @@ impl WaitCollector {
         wait: Wait,
         capture: &mut CaptureBuilder,
     ) -> Option<Wait> {
-        let start_ns = capture.time(part.stretch.start_ns);
+        let start_ns = capture.time(part.range.start_ns);
         let closed_until_ns = self.closed_until_ns.entry(thread).or_default();
         if part.weight_ns == 0 || start_ns < *closed_until_ns {
             return None;
         }
-        let length_ns = part.stretch.length();
+        let length_ns = part.range.length();
         if !is_open {
             *closed_until_ns = start_ns + length_ns;
         }
@@ -222,12 +222,12 @@ impl WaitCollector {
 
     /// Notes whether the thread's open wait still goes on.
     fn update_open(&mut self, found: &Snapshot, capture: &mut CaptureBuilder) {
-        let thread = ThreadKey::of(&found.who);
+        let thread = ThreadKey::of(&found.thread);
         if found.flags & snapshot::LAST != 0 {
             self.closed_until_ns.remove(&thread);
         }
         if let Some(open) = self.open.get_mut(&thread)
-            && capture.time(found.ledger.since_ns) == open.start_ns
+            && capture.time(found.times.since_ns) == open.start_ns
         {
             open.length_ns = capture.time(found.time_ns).saturating_sub(open.start_ns);
             open.sweeps_missed = 0;
@@ -278,8 +278,8 @@ fn futex(
         _ => return None,
     };
     let variable = processes.variable_at(
-        message.who.pid,
-        message.blocked.stretch.end_ns,
+        message.thread.pid,
+        message.blocked.range.end_ns,
         ProcessAddress(address),
     );
     let variable = variable.map(|(module, address)| {
@@ -289,9 +289,9 @@ fn futex(
 }
 
 fn waker(found: &message::Waker, capture: &mut CaptureBuilder) -> Option<Waker> {
-    let (kind, thread) = match found.party.kind {
+    let (kind, thread) = match found.context.kind {
         context_kind::TARGET | context_kind::BYSTANDER => {
-            (WakerKind::Task, Some(capture.thread(&found.party.who).0))
+            (WakerKind::Task, Some(capture.thread(&found.context.thread).0))
         }
         context_kind::OUTSIDE_NAMESPACE => (WakerKind::Outside, None),
         context_kind::INTERRUPT => (WakerKind::Interrupt, None),
@@ -303,7 +303,7 @@ fn waker(found: &message::Waker, capture: &mut CaptureBuilder) -> Option<Waker> 
 fn holder(found: &ExecutionContext, capture: &mut CaptureBuilder) -> Option<Holder> {
     let (kind, thread) = match found.kind {
         context_kind::TARGET | context_kind::BYSTANDER => {
-            (HolderKind::Task, Some(capture.thread(&found.who).0))
+            (HolderKind::Task, Some(capture.thread(&found.thread).0))
         }
         context_kind::OUTSIDE_NAMESPACE => (HolderKind::Outside, None),
         context_kind::IDLE => (HolderKind::Idle, None),

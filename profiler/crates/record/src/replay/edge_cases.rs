@@ -10,7 +10,7 @@ use hotwait_capture::{Capture, StackId};
 use hotwait_common::account::{State, StateTimes, TimeRange, WaitPhase};
 use hotwait_common::counter::Counter;
 use hotwait_common::event::{Block, BlockKey, EventMessage, Overflow, role, source};
-use hotwait_common::frame::{Incomplete, StackId as StackKey};
+use hotwait_common::frame::{Incomplete, StackKey};
 use hotwait_common::message::{
     SampleKey, Snapshot, StackHeader, ThreadInfo, WaitMessage, open, snapshot, tag,
 };
@@ -46,17 +46,17 @@ fn stack(function: u64) -> Entry {
     Entry::Message([bytes_of(&header), bytes_of(&function)].concat())
 }
 
-fn counts(who: ThreadInfo, counts: &[(u64, u64)]) -> Entry {
-    Entry::Counts(counts.iter().map(|it| (SampleKey { who, stack: key(it.0) }, it.1)).collect())
+fn counts(thread: ThreadInfo, counts: &[(u64, u64)]) -> Entry {
+    Entry::Counts(counts.iter().map(|it| (SampleKey { thread, stack: key(it.0) }, it.1)).collect())
 }
 
-fn wait(who: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
+fn wait(thread: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
     let blocked = WaitPhase::exact(TimeRange { start_ns: at(ms.start), end_ns: at(ms.end) });
     let stack = key(function);
     message(WaitMessage {
         tag: tag::WAIT,
         open,
-        who,
+        thread,
         stack,
         blocked,
         syscall: -1,
@@ -65,20 +65,20 @@ fn wait(who: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
 }
 
 /// Of a thread that ran from its birth, and has been blocked for this time.
-fn blocked(who: ThreadInfo, ms: Range<u64>, flags: u32) -> Snapshot {
-    let ledger = StateTimes {
-        turn: 4 + State::Blocked as u64,
+fn blocked(thread: ThreadInfo, ms: Range<u64>, flags: u32) -> Snapshot {
+    let times = StateTimes {
+        sequence: 4 + State::Blocked as u64,
         since_ns: at(ms.start),
-        running_ns: at(ms.start) - who.began_ns,
+        running_ns: at(ms.start) - thread.began_ns,
         ..Zeroable::zeroed()
     };
     let (tag, flags) = (tag::SNAPSHOT, flags | snapshot::FORKED);
-    Snapshot { tag, flags, who, time_ns: at(ms.end), ledger, ..Zeroable::zeroed() }
+    Snapshot { tag, flags, thread, time_ns: at(ms.end), times, ..Zeroable::zeroed() }
 }
 
 fn event(source: u32, stack: StackKey, ms: u64, detail: impl Pod) -> Entry {
-    let (who, time_ns, detail) = (thread(0), at(ms), bytemuck::cast(detail));
-    message(EventMessage { tag: tag::EVENT, source, who, stack, time_ns, detail })
+    let (thread, time_ns, detail) = (thread(0), at(ms), bytemuck::cast(detail));
+    message(EventMessage { tag: tag::EVENT, source, thread, stack, time_ns, detail })
 }
 
 fn counters(index: u32, value: u64) -> Entry {

@@ -9,9 +9,7 @@ use crate::capture::CaptureBuilder;
 use crate::generational::GenerationalMap;
 use crate::process::Layout;
 use hotwait_capture::{Interner, LocationId, StackId};
-use hotwait_common::frame::{
-    Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackId as StackKey,
-};
+use hotwait_common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackKey};
 use hotwait_common::message::StackHeader;
 use hotwait_runtimes::Engine;
 use std::collections::VecDeque;

@@ -13,7 +13,7 @@ const HEADER_BYTES: usize = MAGIC.len() + 6;
 const SUCCESS: [u8; 2] = [0xff, 0];
 
 pub fn connect(process: &ProcessRoot) -> Result<UnixStream> {
-    let folder = process.started.variable("TMPDIR").filter(|it| !it.is_empty());
+    let folder = process.invocation.variable("TMPDIR").filter(|it| !it.is_empty());
     let name = format!("dotnet-diagnostic-{}-{}-socket", process.inner_pid, process.start_ticks);
     process.connect(&folder.map_or(Path::new("/tmp"), Path::new).join(name))
 }

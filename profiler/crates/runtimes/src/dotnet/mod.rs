@@ -79,7 +79,7 @@ impl Compiler for DotNet {
         values.into_iter().find(|value| !value.is_empty()).is_some_and(|value| value != "0")
     }
 
-    fn leftovers(&self, pid: u32) -> Vec<TempFile> {
+    fn temp_files(&self, pid: u32) -> Vec<TempFile> {
         let names =
             [format!("jit-{pid}.dump"), format!("perf-{pid}.map"), format!("perfinfo-{pid}.map")];
         let files = names.into_iter().map(|name| TempFile::File(Path::new("/tmp").join(name)));
@@ -110,7 +110,7 @@ impl Compiler for DotNet {
         AttachMode::Stream
     }
 
-    fn ask(&self, process: &ProcessRoot, _: bool) -> Result<()> {
+    fn request_symbols(&self, process: &ProcessRoot, _: bool) -> Result<()> {
         let answer = diagnostics::command(
             &mut diagnostics::connect(process)?,
             ENABLE_PERF_MAP,

@@ -23,7 +23,7 @@ pub struct JitSymbol {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry {
     pub addresses: Range<u64>,
-    pub listing: JitSymbol,
+    pub symbol: JitSymbol,
     /// Where the file says when the code was made.
     pub time_ns: Option<u64>,
 }
@@ -32,8 +32,8 @@ impl Entry {
     pub fn new(start: u64, bytes: u64, name: &[u8], time_ns: Option<u64>) -> Option<Self> {
         let name = hotwait_text::decode(&name[..name.len().min(MAX_NAME_BYTES)]);
         let addresses = start..start.checked_add(bytes)?;
-        let listing = JitSymbol { name: name.into(), seems_frameless: false };
-        (bytes > 0 && !listing.name.is_empty()).then_some(Self { addresses, listing, time_ns })
+        let symbol = JitSymbol { name: name.into(), seems_frameless: false };
+        (bytes > 0 && !symbol.name.is_empty()).then_some(Self { addresses, symbol, time_ns })
     }
 }
 
@@ -47,8 +47,8 @@ pub struct CodeMap {
 }
 
 impl CodeMap {
-    pub fn insert(&mut self, Entry { addresses, listing, time_ns }: Entry, estimate_ns: u64) {
-        let new = (time_ns.unwrap_or(estimate_ns), listing);
+    pub fn insert(&mut self, Entry { addresses, symbol, time_ns }: Entry, estimate_ns: u64) {
+        let new = (time_ns.unwrap_or(estimate_ns), symbol);
         let with_history = |(old, versions): (&Range<u64>, &Vec<Version>)| {
             let long_ago_ns = new.0.saturating_sub(HISTORY_NS);
             let outdated = versions.partition_point(|it| it.0 <= long_ago_ns).saturating_sub(1);
@@ -66,7 +66,7 @@ impl CodeMap {
     pub fn at(&self, address: u64, time_ns: u64) -> Option<&JitSymbol> {
         let versions = self.versions.get(&address)?;
         let valid = versions.iter().rfind(|(since_ns, _)| *since_ns <= time_ns);
-        valid.or(versions.first()).map(|(_, listing)| listing)
+        valid.or(versions.first()).map(|(_, symbol)| symbol)
     }
 
     pub fn count(&self) -> usize {

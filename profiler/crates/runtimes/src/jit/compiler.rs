@@ -56,7 +56,7 @@ pub trait Compiler: Sync {
     /// Whether a process that started so writes the files that the settings are for.
     fn publishes(&self, invocation: &Invocation) -> bool;
     /// Those files, for the process with this pid in its own namespace.
-    fn leftovers(&self, pid: u32) -> Vec<TempFile>;
+    fn temp_files(&self, pid: u32) -> Vec<TempFile>;
     /// One function has one name, however it was compiled. `None` for an entry that is no code.
     fn method(&self, symbol: &JitSymbol) -> Option<Method>;
     /// What the user must do for complete, named stacks, as the rest of a sentence about the process.
@@ -67,7 +67,7 @@ pub trait Compiler: Sync {
     }
 
     /// Without `may_signal`, only a channel that is open already is used.
-    fn ask(&self, _process: &ProcessRoot, _may_signal: bool) -> Result<()> {
+    fn request_symbols(&self, _process: &ProcessRoot, _may_signal: bool) -> Result<()> {
         bail!("its runtime can't be attached to")
     }
 

@@ -27,7 +27,11 @@ impl EnvSetting {
         Self { variable, value, merge: Merge::Options }
     }
 
-    pub const fn unless_set(variable: &'static str, or: &'static str, value: &'static str) -> Self {
+    pub(crate) const fn unless_set(
+        variable: &'static str,
+        or: &'static str,
+        value: &'static str,
+    ) -> Self {
         Self { variable, value, merge: Merge::YieldsTo(or) }
     }
 

@@ -72,10 +72,10 @@ impl Jitdump {
             record.get(load.code_bytes_offset_from_record_header_start()..).unwrap_or_default();
         let time_ns = (self.has_our_clock == Some(true)).then_some(time_ns);
         let mut entry = Entry::new(load.code_addr, bytes, name, time_ns)?;
-        entry.listing.seems_frameless = code.first().is_some_and(|first| *first != PUSH_RBP);
+        entry.symbol.seems_frameless = code.first().is_some_and(|first| *first != PUSH_RBP);
         // At a return the unwinder needs no frame.
         let returns =
-            entry.listing.seems_frameless && code.len() as u64 == bytes && code.ends_with(&[RET]);
+            entry.symbol.seems_frameless && code.len() as u64 == bytes && code.ends_with(&[RET]);
         let last = returns.then(|| Entry::new(entry.addresses.end - 1, 1, name, time_ns)).flatten();
         entries.extend([entry].into_iter().chain(last));
         Some(())

@@ -17,12 +17,6 @@ pub use process_root::ProcessRoot;
 pub use symbol_files::SymbolFiles;
 pub use temp_files::{TempFile, TempFiles};
 
-// TEMPORARY
-pub use {
-    AttachMode as Channel, Invocation as Started, JitSymbol as Listing, SymbolFiles as Published,
-    SymbolStatus as Names, TempFiles as Leftovers,
-};
-
 use std::path::Path;
 
 /// A runtime maps its jitdump as code, so that profilers see it.
@@ -32,7 +26,7 @@ pub fn is_jitdump(path: &Path) -> bool {
 }
 
 #[cfg(test)]
-pub fn symbol_named(name: &str) -> JitSymbol {
+pub(crate) fn symbol_named(name: &str) -> JitSymbol {
     JitSymbol { name: name.into(), seems_frameless: false }
 }
 
@@ -42,7 +36,7 @@ pub(crate) fn fuzz(bytes: &[u8], take: impl Fn(&JitSymbol)) {
     perf_map::parse(bytes, true, &mut entries);
     let _ = jitdump::Jitdump::default().parse(bytes, bytes.len() as u64, &mut entries);
     for entry in entries {
-        take(&entry.listing);
+        take(&entry.symbol);
         let address = entry.addresses.start;
         map.insert(entry, 0);
         assert!(map.at(address, 0).is_some());

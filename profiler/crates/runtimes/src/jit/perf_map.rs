@@ -37,7 +37,7 @@ mod tests {
         let mut found = Vec::new();
         let done = parse(format!("{whole}50 8 hal").as_bytes(), true, &mut found);
         let found: Vec<_> =
-            found.iter().map(|it| (it.addresses.clone(), &*it.listing.name)).collect();
+            found.iter().map(|it| (it.addresses.clone(), &*it.symbol.name)).collect();
         assert_eq!((found, done), (vec![(0x10..0x18, "a b"), (0x20..0x28, "c")], whole.len()));
     }
 }

@@ -28,7 +28,7 @@ pub struct ProcessRoot {
     /// Since boot, as /proc has it.
     pub start_ticks: u64,
     start_ns: u64,
-    pub started: Arc<Invocation>,
+    pub invocation: Arc<Invocation>,
     root: Arc<File>,
     /// Once a container has ended, its root leads to no other mount.
     tmp: Option<Arc<File>>,
@@ -50,7 +50,7 @@ impl ProcessRoot {
             user: last_number("Uid")?,
             start_ticks,
             start_ns,
-            started: Invocation::of(pid)?.into(),
+            invocation: Invocation::of(pid)?.into(),
             tmp: files::handle_in(&root, Path::new(TMP)).ok().map(Arc::new),
             root,
             cwd: handle("cwd")?,
@@ -77,12 +77,12 @@ impl ProcessRoot {
         }
     }
 
-    pub fn may_own(&self, file: &Metadata) -> bool {
+    pub(crate) fn may_own(&self, file: &Metadata) -> bool {
         [self.user, 0].contains(&file.uid())
     }
 
     /// Whether the file has changed since the process began.
-    pub fn may_have_changed(&self, file: &Metadata) -> bool {
+    pub(crate) fn may_have_changed(&self, file: &Metadata) -> bool {
         let changed_ns =
             file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec());
         time_of(changed_ns).saturating_add(CLOCKS_DIFFER_NS) >= self.start_ns

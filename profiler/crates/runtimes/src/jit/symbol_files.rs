@@ -38,7 +38,7 @@ struct SymbolFile {
     /// What the file held until it was written anew, and when that was.
     outdated: (CodeMap, u64),
     /// Why it is read no further.
-    trouble: Option<String>,
+    problem: Option<String>,
 }
 
 #[derive(Default)]
@@ -69,10 +69,10 @@ impl SymbolFiles {
         }
     }
 
-    /// Whether a look might bring news of this moment. It asks no file system.
+    /// Whether a poll might bring news of this moment. It asks no file system.
     pub fn may_lack(&self, time_ns: u64) -> bool {
         let has_changed = |it: &SymbolFile| {
-            it.trouble.is_none()
+            it.problem.is_none()
                 && it.file.iter().any(|file| FileVersion::cached(file).ok() != Some(it.stamp))
         };
         time_ns > self.polled_ns
@@ -80,14 +80,14 @@ impl SymbolFiles {
     }
 
     /// Reads a part of what is new.
-    pub fn look(&mut self, process: &ProcessRoot) {
+    pub fn poll(&mut self, process: &ProcessRoot) {
         self.polled_ns = now_ns();
         for file in &mut self.files {
             file.open(process);
-            if file.trouble.is_none()
+            if file.problem.is_none()
                 && let Err(error) = file.read()
             {
-                (file.trouble, file.reading.is_behind) = (Some(format!("{error:#}")), false);
+                (file.problem, file.reading.is_behind) = (Some(format!("{error:#}")), false);
             }
         }
     }
@@ -117,9 +117,9 @@ impl SymbolFiles {
         })
     }
 
-    pub fn trouble(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<String> {
         self.files.iter().find_map(|it| {
-            Some(format!("may lack names from {}, as {}", quoted(&it.path), it.trouble.as_ref()?))
+            Some(format!("may lack names from {}, as {}", quoted(&it.path), it.problem.as_ref()?))
         })
     }
 }
@@ -143,10 +143,10 @@ impl SymbolFile {
             // An earlier process with this pid has left it.
             Ok(None) => {}
             Ok(file) => {
-                (self.file, self.trouble) = (file, None);
+                (self.file, self.problem) = (file, None);
                 self.restart();
             }
-            Err(error) => self.trouble = Some(format!("{error:#}")),
+            Err(error) => self.problem = Some(format!("{error:#}")),
         }
     }
 

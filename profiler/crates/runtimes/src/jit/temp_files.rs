@@ -22,7 +22,7 @@ pub enum TempFile {
 
 /// They go when this is dropped.
 pub struct TempFiles {
-    pub home: ProcessRoot,
+    pub process: ProcessRoot,
     pub files: Vec<TempFile>,
     pub jitdump: Option<PathBuf>,
 }
@@ -36,7 +36,7 @@ impl Drop for TempFiles {
 impl TempFiles {
     pub fn remove(&self) {
         let (process, jitdump, files) =
-            (self.home.clone(), self.jitdump.clone(), self.files.clone());
+            (self.process.clone(), self.jitdump.clone(), self.files.clone());
         // Those on a file system that hangs stay.
         files::with_timeout(files::TIMEOUT, move || {
             for file in &files {

@@ -54,7 +54,7 @@ impl Compiler for Node {
         has_flag(invocation, "--perf-basic-prof")
     }
 
-    fn leftovers(&self, pid: u32) -> Vec<TempFile> {
+    fn temp_files(&self, pid: u32) -> Vec<TempFile> {
         let suffix = format!("-{pid}-v8.log");
         vec![
             TempFile::File(format!("/tmp/perf-{pid}.map").into()),

@@ -37,7 +37,7 @@ impl TimedCalls {
             self.define_new_timers(instruments, capture);
         }
         let callees = Callees { timers: &self.timers, capture };
-        self.stacks.add(ThreadKey::of(&message.who), event, call, &callees);
+        self.stacks.add(ThreadKey::of(&message.thread), event, call, &callees);
     }
 
     /// Writes the calls that have ended.

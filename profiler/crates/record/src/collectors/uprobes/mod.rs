@@ -96,7 +96,7 @@ impl Collector for UprobeCollector {
         }
         while let Some((message, stack)) = self.queue.pop(stacks) {
             self.apply_removals(message.time_ns, capture);
-            if self.coverage.is_unreliable(message.who.pid, message.time_ns) {
+            if self.coverage.is_unreliable(message.thread.pid, message.time_ns) {
                 continue;
             }
             let needs_stack = match message.source {
@@ -171,18 +171,18 @@ impl Collector for UprobeCollector {
 }
 
 impl UprobeCollector {
-    fn add_thread(&mut self, thread: &Snapshot) {
-        self.allocations.add_thread(&thread.who);
-        if thread.flags & snapshot::LAST == 0 {
+    fn add_thread(&mut self, snapshot: &Snapshot) {
+        self.allocations.add_thread(&snapshot.thread);
+        if snapshot.flags & snapshot::LAST == 0 {
             return;
         }
-        self.ended.push(ThreadKey::of(&thread.who));
-        let pid = thread.who.pid;
-        if thread.who.tid == pid && thread.flags & snapshot::LEFT != 0 {
+        self.ended.push(ThreadKey::of(&snapshot.thread));
+        let pid = snapshot.thread.pid;
+        if snapshot.thread.tid == pid && snapshot.flags & snapshot::LEFT != 0 {
             self.instruments.iter_mut().for_each(|it| it.detach(pid));
-            self.left.push((pid, thread.time_ns));
-        } else if thread.who.tid == pid {
-            self.instruments.iter_mut().for_each(|it| it.end_leader(pid, thread.time_ns));
+            self.left.push((pid, snapshot.time_ns));
+        } else if snapshot.thread.tid == pid {
+            self.instruments.iter_mut().for_each(|it| it.end_leader(pid, snapshot.time_ns));
         }
     }
 

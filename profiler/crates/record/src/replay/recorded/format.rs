@@ -34,17 +34,17 @@ fn preamble(workload: &Workload) -> String {
     }
     let layouts = layouts! {
         ThreadInfo: pid tid began_ns cgroup process_name thread_name;
-        SampleKey: who stack;
+        SampleKey: thread stack;
         StackHeader: incomplete frames interrupted id pid is_partial time_ns;
         CopyHeader: pid id so_far time_ns mappings_changed_ns base first_pages second_base readable cursor;
         Cursor: first signature_bits thread_pointer;
-        WaitMessage: open who stack blocked runnable waker throttled_ns holder syscall syscall_arguments;
+        WaitMessage: open thread stack blocked runnable waker throttled_ns holder syscall syscall_arguments;
         WaitPhase: weight_ns is_sampled;
-        RunMessage: who stack;
-        Snapshot: flags who time_ns discarded_ns probe_ns usage peak_rss_pages last_sample parent_pid;
+        RunMessage: thread stack;
+        Snapshot: flags thread time_ns discarded_ns probe_ns usage peak_rss_pages last_sample parent_pid;
         StateTimes: since_ns running_ns runnable_ns blocked_ns;
         Usage: runtime_ns minor_faults voluntary_switches involuntary_switches;
-        EventMessage: source who stack time_ns detail;
+        EventMessage: source thread stack time_ns detail;
         Fault: address kind start end file;
         FileMessage: id name;
     };

@@ -119,9 +119,9 @@ impl Tap {
         (thread.tid, thread.cgroup) = (thread.pid, CgroupId(0));
     }
 
-    fn scrub_snapshot(&self, thread: &mut Snapshot) {
-        self.scrub(&mut thread.who);
-        thread.parent_pid = 0;
+    fn scrub_snapshot(&self, snapshot: &mut Snapshot) {
+        self.scrub(&mut snapshot.thread);
+        snapshot.parent_pid = 0;
     }
 }
 
@@ -158,11 +158,11 @@ impl Backend for Tap {
         match Message(buffer).tag().unwrap() {
             tag::STACK => edit(&mut bytes, |it: &mut StackHeader| self.scrub_pid(&mut it.pid)),
             tag::COPY => edit(&mut bytes, |it: &mut CopyHeader| self.scrub_pid(&mut it.pid)),
-            tag::RUN => edit(&mut bytes, |it: &mut RunMessage| self.scrub(&mut it.who)),
-            tag::EVENT => edit(&mut bytes, |it: &mut EventMessage| self.scrub(&mut it.who)),
+            tag::RUN => edit(&mut bytes, |it: &mut RunMessage| self.scrub(&mut it.thread)),
+            tag::EVENT => edit(&mut bytes, |it: &mut EventMessage| self.scrub(&mut it.thread)),
             tag::SNAPSHOT => edit(&mut bytes, |it| self.scrub_snapshot(it)),
             tag::WAIT => edit(&mut bytes, |it: &mut WaitMessage| {
-                let threads = [&mut it.who, &mut it.waker.party.who, &mut it.holder.who];
+                let threads = [&mut it.thread, &mut it.waker.context.thread, &mut it.holder.thread];
                 threads.into_iter().for_each(|thread| self.scrub(thread));
             }),
             tag::FILE => {}
@@ -176,7 +176,7 @@ impl Backend for Tap {
     fn read_counts(&mut self, side: usize) -> Result<SampleCounts> {
         let counts = self.live.read_counts(side)?;
         let mut kept = counts.clone();
-        kept.iter_mut().for_each(|(key, _)| self.scrub(&mut key.who));
+        kept.iter_mut().for_each(|(key, _)| self.scrub(&mut key.thread));
         self.keep(Entry::Counts(kept));
         Ok(counts)
     }

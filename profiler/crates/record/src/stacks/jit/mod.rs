@@ -77,7 +77,7 @@ impl JitSymbols {
         let found = (!self.hung.contains(&pid)).then(look).flatten();
         self.hung.extend(found.is_none().then_some(pid));
         match found? {
-            Ok(root) => Some(root).filter(|root| !root.started.is_empty()),
+            Ok(root) => Some(root).filter(|root| !root.invocation.is_empty()),
             // A guess could undo what was seen of it, and remove files that its user had asked for.
             Err(_) if self.processes.keys().any(|(known, _)| *known == pid) => None,
             Err(_) => Some(self.launched.as_ref()?.for_descendant(pid)),
@@ -177,7 +177,7 @@ impl JitSymbols {
     pub fn finish(&mut self, interner: &mut Interner) -> Vec<TempFiles> {
         let all = std::mem::take(&mut self.processes).into_values();
         all.filter_map(|process| self.close(process, interner))
-            .filter(|it| it.home.is_alive())
+            .filter(|it| it.process.is_alive())
             .collect()
     }
 
@@ -188,7 +188,7 @@ impl JitSymbols {
         {
             self.warnings.entry(warning).or_default().insert(process.pid());
         }
-        process.leftovers.take()
+        process.temp_files.take()
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -35,7 +35,7 @@ pub struct JitProcess {
     unnamed: FxHashMap<u64, (LocationId, u64)>,
     has_frames: bool,
     requests: Option<SymbolRequests>,
-    pub leftovers: Option<TempFiles>,
+    pub temp_files: Option<TempFiles>,
     added_ns: u64,
     may_attach: bool,
     pub sweeps_missed: u32,
@@ -51,7 +51,7 @@ impl JitProcess {
             unnamed: FxHashMap::default(),
             has_frames: false,
             requests: None,
-            leftovers: None,
+            temp_files: None,
             added_ns: now_ns(),
             may_attach,
             sweeps_missed: 0,
@@ -70,13 +70,13 @@ impl JitProcess {
     ) {
         if let Some(compiler) = compiler.filter(|_| self.compiler.is_none()) {
             self.compiler = Some(compiler);
-            let started = &self.root.started;
+            let invocation = &self.root.invocation;
             // One that has lost the settings on its way is like any other that runs already.
-            let has_settings = self.root.is_guessed() || compiler.publishes(started);
+            let has_settings = self.root.is_guessed() || compiler.publishes(invocation);
             if let Some(launched) = launched.filter(|_| has_settings) {
                 let is_users =
                     |it: &Invocation| compiler.publishes(&it.without(compiler.settings()));
-                if !is_users(&launched.started) && !is_users(started) {
+                if !is_users(&launched.invocation) && !is_users(invocation) {
                     self.clean_up_later(compiler);
                 }
                 let takes_snapshots = compiler.channel() == AttachMode::Snapshots;
@@ -85,14 +85,14 @@ impl JitProcess {
         }
         if let Some(path) = jitdump {
             self.published.iter_mut().for_each(|it| it.add_jitdump(path));
-            self.leftovers.iter_mut().for_each(|it| it.jitdump = Some(path.into()));
+            self.temp_files.iter_mut().for_each(|it| it.jitdump = Some(path.into()));
         }
     }
 
     fn clean_up_later(&mut self, compiler: &dyn Compiler) {
-        self.leftovers.get_or_insert_with(|| TempFiles {
-            home: self.root.clone(),
-            files: compiler.leftovers(self.root.inner_pid),
+        self.temp_files.get_or_insert_with(|| TempFiles {
+            process: self.root.clone(),
+            files: compiler.temp_files(self.root.inner_pid),
             jitdump: None,
         });
     }
@@ -136,7 +136,7 @@ impl JitProcess {
     /// A runtime that has run compiled code is ready to be asked.
     fn attach(&mut self) {
         let Some(compiler) = self.compiler else { return };
-        let is_publishing = self.has_names() || compiler.publishes(&self.root.started);
+        let is_publishing = self.has_names() || compiler.publishes(&self.root.invocation);
         match compiler.channel() {
             AttachMode::None => return,
             AttachMode::Stream if is_publishing => return,
@@ -188,7 +188,7 @@ impl JitProcess {
             return;
         };
         self.published = files::with_timeout(files::TIMEOUT, move || {
-            published.look(&root);
+            published.poll(&root);
             published
         });
         let Some(published) = self.published.as_ref().filter(|it| it.has_names()) else { return };
@@ -209,16 +209,16 @@ impl JitProcess {
     pub fn warning(&self) -> Option<(&'static str, String)> {
         let hung =
             || "has no names for its compiled code, as its file system gave no answer".into();
-        let trouble = self.published.as_ref().map_or_else(|| Some(hung()), SymbolFiles::trouble);
+        let problem = self.published.as_ref().map_or_else(|| Some(hung()), SymbolFiles::problem);
         let refusal = || {
             let why = self.requests.as_ref()?.refusal(self.has_names())?;
             Some(format!("could not be asked for the names of its code: {why}"))
         };
         let names =
             self.published.as_ref().map_or(SymbolStatus::None, |it| it.names_since(self.added_ns));
-        let advice = || self.compiler?.advice(&self.root.started, names);
+        let advice = || self.compiler?.advice(&self.root.invocation, names);
         let advice = || advice().filter(|_| !self.root.is_guessed());
-        let what = trouble.or_else(refusal).or_else(advice).filter(|_| self.has_frames)?;
+        let what = problem.or_else(refusal).or_else(advice).filter(|_| self.has_frames)?;
         Some((self.compiler.map_or("a process", Compiler::name), what))
     }
 }

@@ -76,7 +76,8 @@ impl SymbolRequests {
         let (compiler, may_signal) = (self.compiler, self.is_attached && !self.has_answered);
         let ask = move || {
             let started_ns = now_ns();
-            let result = compiler.ask(&root, may_signal).map_err(|error| format!("{error:#}"));
+            let result =
+                compiler.request_symbols(&root, may_signal).map_err(|error| format!("{error:#}"));
             let _ = sender.send((result, now_ns() - started_ns));
         };
         self.pending =
