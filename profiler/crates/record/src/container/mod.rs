@@ -11,7 +11,7 @@ use hotwait_capture::schema::Cgroup;
 use state::Host;
 
 /// With the containers and units that its path shows.
-pub fn identify(path: Vec<u8>) -> Cgroup {
+pub(crate) fn identify(path: Vec<u8>) -> Cgroup {
     let mut enclosing = Host::open().containers_of(&hotwait_text::decode(&path));
     Cgroup { container: enclosing.pop(), enclosing, path }
 }

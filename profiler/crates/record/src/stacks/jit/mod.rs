@@ -73,8 +73,8 @@ impl JitSymbols {
 
     /// `None` in the midst of its `exec`, after which it maps more.
     fn root_of(&mut self, pid: u32) -> Option<ProcessRoot> {
-        let look = || files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid));
-        let found = (!self.hung.contains(&pid)).then(look).flatten();
+        let open = || files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid));
+        let found = (!self.hung.contains(&pid)).then(open).flatten();
         self.hung.extend(found.is_none().then_some(pid));
         match found? {
             Ok(root) => Some(root).filter(|root| !root.invocation.is_empty()),
