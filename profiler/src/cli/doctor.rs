@@ -158,7 +158,7 @@ fn check_waits(summary: &Summary) -> Result<String> {
         u128::from(summary.wait_ns) >= SLEEP.as_nanos() * 9 / 10,
         "a sleep of {slept} was seen as {seen} of waits\n  Record with --no-waits, and report this with `uname -r`."
     );
-    Ok(format!("waits are recorded: a sleep of {slept} was measured as {seen}"))
+    Ok(format!("waits are recorded: {seen} off the CPU, in a trial that sleeps for {slept}"))
 }
 
 fn check_activity(pid: u32) -> Result<String> {
