@@ -7,8 +7,8 @@ use crate::protocol::DWARF;
 use crate::search::{Origin, SearchPaths};
 use anyhow::{Result, ensure};
 use hotwait_binary::elf::{Architecture, Elf, Reader};
-use hotwait_capture::Capture;
 use hotwait_capture::schema::{Module, Symbol, Verdict};
+use hotwait_capture::{Capture, LocationId};
 use hotwait_sys::files;
 use hotwait_sys::files::FileVersion;
 use hotwait_sys::region::VDSO;
@@ -35,7 +35,7 @@ pub fn complete(capture: &mut Capture, paths: SearchPaths) {
     for (number, locations) in by_module(capture) {
         let module = &capture.modules[number as usize];
         let is_unfinished = !capture.is_whole
-            && locations.iter().any(|it| !capture.symbols.contains_key(&it.location));
+            && locations.iter().any(|it| capture.symbol(LocationId(it.location)).is_none());
         let is_given = paths
             .symbol_dirs
             .as_ref()
@@ -89,7 +89,7 @@ fn by_module(capture: &Capture) -> BTreeMap<u32, Vec<Query>> {
     for (number, location) in (0..).zip(&capture.locations) {
         if let Some(query) = Query::of(number, location.kind(), location.address) {
             let function_start =
-                capture.symbols.get(&number).and_then(|symbol| symbol.function_start);
+                capture.symbol(LocationId(number)).and_then(|symbol| symbol.function_start);
             queries.entry(location.module).or_default().push(Query { function_start, ..query });
         }
     }
@@ -110,7 +110,9 @@ fn has_dwarf(capture: &Capture, module: u32, locations: &[Query]) -> bool {
             !is_partial
                 && candidates.iter().any(|it| it.verdict() == Verdict::Used && is_dwarf(&it.detail))
         }
-        None => locations.iter().filter_map(|it| capture.symbols.get(&it.location)).any(has_lines),
+        None => {
+            locations.iter().filter_map(|it| capture.symbol(LocationId(it.location))).any(has_lines)
+        }
     }
 }
 
@@ -124,13 +126,15 @@ fn merge(capture: &mut Capture, result: Symbolized) {
         (is_stub, symbol.frames.len(), has_lines(symbol))
     };
     for mut symbol in result.symbols {
-        let known = capture.symbols.entry(symbol.location).or_insert_with(|| symbol.clone());
-        if worth(&symbol) > worth(known) {
-            if symbol.entered_through.is_empty() {
-                symbol.entered_through = std::mem::take(&mut known.entered_through);
+        if let Some(known) = capture.symbol(LocationId(symbol.location)) {
+            if worth(&symbol) <= worth(known) {
+                continue;
             }
-            *known = symbol;
+            if symbol.entered_through.is_empty() {
+                symbol.entered_through = known.entered_through.clone();
+            }
         }
+        capture.set_symbol(symbol);
     }
     let candidates = capture.searches.entry(result.search.module).or_default();
     for candidate in result.search.candidates {
