@@ -15,7 +15,6 @@ mod backend;
 #[expect(unsafe_code, reason = "BPF and perf events have no safe interface")]
 pub mod bpf;
 mod capture;
-mod catalog;
 mod collectors;
 pub mod container;
 mod event_loop;

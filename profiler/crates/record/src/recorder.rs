@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::sink::Sink;
 use crate::stacks::{BuiltTable, ProcessTracker, StackCopy, StackResolver};
 use crate::summary::Summary;
-use crate::symbols::Naming;
+use crate::symbols::ModuleSymbolizer;
 use crate::target::Target;
 use anyhow::Result;
 use hotwait_capture::schema::{Chunk, Recording};
@@ -55,7 +55,7 @@ impl Setup {
 pub struct Recorder {
     pub(crate) cx: Context,
     collectors: Vec<Box<dyn Collector>>,
-    symbolizer: Naming,
+    symbolizer: ModuleSymbolizer,
     monitor: HealthMonitor,
     /// The target, where it is a cgroup.
     cgroup: Option<Selected>,
@@ -86,7 +86,7 @@ impl Recorder {
         let mut recorder = Self {
             collectors: collectors::create(options, &mut cx)?,
             cx,
-            symbolizer: Naming::new(options.is_live.then_some(options.chunk_length / 5))?,
+            symbolizer: ModuleSymbolizer::new(options.is_live.then_some(options.chunk_length / 5))?,
             monitor: HealthMonitor::default(),
             cgroup: match &options.target {
                 Target::Cgroup(cgroup) => Some(cgroup.clone()),
@@ -187,7 +187,7 @@ impl Recorder {
         self.buffer = buffer;
         self.each(|it, cx| it.resolve(cx));
         self.send_mapping_changes();
-        self.symbolizer.keep_up(&mut self.cx.capture, &mut self.cx.tracker.processes.executables);
+        self.symbolizer.poll(&mut self.cx.capture, &mut self.cx.tracker.processes.executables);
         if self.cx.capture.kernel.take_has_changed() | self.cx.stacks.take_has_evicted() {
             self.cx.backend.control(|it| it.forget_stacks());
         }
@@ -261,7 +261,8 @@ impl Recorder {
         self.sweep(SweepKind::Periodic)?;
         self.cx.stacks.evict(&mut self.cx.capture.interner);
         self.poll();
-        self.symbolizer.name_if_live(&mut self.cx.capture, &self.cx.tracker.processes.executables);
+        self.symbolizer
+            .symbolize_if_live(&mut self.cx.capture, &self.cx.tracker.processes.executables);
         let chunk = self.close_chunk(end_ns)?;
         self.cx.sink.append(chunk)
     }
@@ -301,8 +302,8 @@ impl Recorder {
             survivors: Vec::from_iter(self.alive.drain()),
             ..Summary::default()
         };
-        self.symbolizer.keep_up(capture, &mut tracker.processes.executables);
-        self.symbolizer.name_if_live(capture, &tracker.processes.executables);
+        self.symbolizer.poll(capture, &mut tracker.processes.executables);
+        self.symbolizer.symbolize_if_live(capture, &tracker.processes.executables);
         self.try_each(|it, cx| it.finish(&mut summary, cx))?;
 
         let mut chunk = self.close_chunk(stop_ns)?;

@@ -1,8 +1,9 @@
 //! Symbolizing each executable's frames when its file is closed, which for most is at the end.
 
-use crate::catalog::Catalog;
+use crate::capture::CaptureBuilder;
 use crate::process::{Executables, OpenFile};
 use anyhow::Result;
+use hotwait_capture::LocationId;
 use hotwait_capture::schema::{Candidate, Chunk, Search, Symbol, Verdict};
 use hotwait_common::frame::ModuleId;
 use hotwait_symbolize::{Job, MAX_WARNINGS, Origin, Pool, Query, SearchPaths, Symbolized};
@@ -16,10 +17,10 @@ use std::time::Duration;
 /// With more jobs than this in hand during a recording, servers are left for the report to ask.
 const FEW_JOBS: usize = 8;
 
-pub struct Naming {
+pub struct ModuleSymbolizer {
     pool: Pool,
     /// With each module's number in the capture.
-    unnamed: FxHashMap<ModuleId, (u32, Vec<Query>)>,
+    pending: FxHashMap<ModuleId, (u32, Vec<Query>)>,
     locations_seen: u32,
     has_ended: bool,
     is_live: bool,
@@ -32,12 +33,12 @@ pub struct Naming {
     pub warnings: Vec<String>,
 }
 
-impl Naming {
+impl ModuleSymbolizer {
     pub fn new(live_timeout: Option<Duration>) -> Result<Self> {
-        let (unnamed, with_warning, warnings) = Default::default();
+        let (pending, with_warning, warnings) = Default::default();
         Ok(Self {
             pool: Pool::new(SearchPaths::new(&[])?.into()),
-            unnamed,
+            pending,
             locations_seen: 0,
             has_ended: false,
             is_live: live_timeout.is_some(),
@@ -49,21 +50,25 @@ impl Naming {
     }
 
     /// Keeps open the files that have new frames, and names those that have been let go.
-    pub fn keep_up(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
-        while let Some((location, module)) = catalog.location_at(self.locations_seen) {
-            let query = Query::of(self.locations_seen, location.kind, location.address).zip(module);
-            if let Some(known) = query.and_then(|(query, _)| self.known(location.module, query)) {
-                catalog.chunk.symbols.push(known);
-            } else if let Some((query, module)) = query {
-                self.unnamed.entry(module).or_insert((location.module, Vec::new())).1.push(query);
-                executables.hold(module);
-                executables.held.touch(module, true);
+    pub fn poll(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
+        while self.locations_seen < capture.interner.location_count() {
+            if let Some(location) = capture.files.get(LocationId(self.locations_seen))
+                && let Some(query) = Query::of(self.locations_seen, location.kind, location.address)
+            {
+                let (module, in_capture) = (location.module, location.capture_module);
+                if let Some(known) = self.known(in_capture, query) {
+                    capture.interner.chunk.symbols.push(known);
+                } else {
+                    self.pending.entry(module).or_insert((in_capture, Vec::new())).1.push(query);
+                    executables.hold(module);
+                    executables.held.touch(module, true);
+                }
             }
             self.locations_seen += 1;
-            self.name_released(&mut catalog.chunk, executables);
+            self.symbolize_closed(&mut capture.interner.chunk, executables);
         }
-        self.name_released(&mut catalog.chunk, executables);
-        self.collect(usize::MAX, &mut catalog.chunk);
+        self.symbolize_closed(&mut capture.interner.chunk, executables);
+        self.collect(usize::MAX, &mut capture.interner.chunk);
     }
 
     fn known(&self, module: u32, query: Query) -> Option<Symbol> {
@@ -73,16 +78,16 @@ impl Naming {
             .then(|| Symbol { location: query.location, ..symbol.clone() })
     }
 
-    pub fn name_if_live(&mut self, catalog: &mut Catalog, executables: &Executables) {
+    pub fn symbolize_if_live(&mut self, capture: &mut CaptureBuilder, executables: &Executables) {
         if !self.is_live {
             return;
         }
-        for module in self.unnamed.keys().copied().collect::<Vec<_>>() {
+        for module in self.pending.keys().copied().collect::<Vec<_>>() {
             if self.pool.jobs_left() < executables.held.capacity / 2 {
-                self.name(
+                self.submit(
                     module,
                     executables.held.get(module).cloned(),
-                    &mut catalog.chunk,
+                    &mut capture.interner.chunk,
                     executables,
                 );
             }
@@ -90,40 +95,40 @@ impl Naming {
         self.pool
             .collect(0, self.live_timeout)
             .into_iter()
-            .for_each(|it| self.keep(it, &mut catalog.chunk));
+            .for_each(|it| self.keep(it, &mut capture.interner.chunk));
         self.functions
-            .retain(|module, _| executables.held.get(catalog.module_at(*module)).is_some());
+            .retain(|module, _| executables.held.get(capture.files.module_at(*module)).is_some());
     }
 
-    pub fn finish(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+    pub fn finish(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
         if !self.is_live {
             hotwait_text::progress::during("Naming frames", || {
-                self.name_the_rest(catalog, executables)
+                self.symbolize_the_rest(capture, executables)
             });
         }
     }
 
-    fn name_the_rest(&mut self, catalog: &mut Catalog, executables: &mut Executables) {
+    fn symbolize_the_rest(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
         self.has_ended = true;
-        self.keep_up(catalog, executables);
+        self.poll(capture, executables);
         executables.held.release_all();
-        self.name_released(&mut catalog.chunk, executables);
-        for module in self.unnamed.keys().copied().collect::<Vec<_>>() {
-            self.name(module, None, &mut catalog.chunk, executables);
+        self.symbolize_closed(&mut capture.interner.chunk, executables);
+        for module in self.pending.keys().copied().collect::<Vec<_>>() {
+            self.submit(module, None, &mut capture.interner.chunk, executables);
         }
-        self.collect(0, &mut catalog.chunk);
+        self.collect(0, &mut capture.interner.chunk);
         if let Some(more) =
             self.with_warning.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0)
         {
             self.warnings.push(format!("{more} more files may lack names: see --view modules"));
         }
         self.warnings.extend(self.pool.warnings());
-        catalog.chunk.symbols.sort_by_key(|symbol| symbol.location);
+        capture.interner.chunk.symbols.sort_by_key(|symbol| symbol.location);
     }
 
-    fn name_released(&mut self, chunk: &mut Chunk, executables: &mut Executables) {
+    fn symbolize_closed(&mut self, chunk: &mut Chunk, executables: &mut Executables) {
         for (module, held) in executables.held.take_released() {
-            self.name(module, Some(held), chunk, executables);
+            self.submit(module, Some(held), chunk, executables);
             // Each job that waits holds a file open. Once waiting has proved to be in vain, it is given up.
             if self.has_ended || self.pool.jobs_left() <= executables.held.capacity / 2 + 1 {
                 self.collect(executables.held.capacity / 2, chunk);
@@ -131,14 +136,14 @@ impl Naming {
         }
     }
 
-    fn name(
+    fn submit(
         &mut self,
         id: ModuleId,
         held: Option<OpenFile>,
         chunk: &mut Chunk,
         executables: &Executables,
     ) {
-        let Some((module, locations)) = self.unnamed.remove(&id) else { return };
+        let Some((module, locations)) = self.pending.remove(&id) else { return };
         let executable = &executables[id];
         let is_intact = |held: &OpenFile| {
             FileVersion::cached(&held.file).is_ok_and(|now| now == executable.stamp)

@@ -15,7 +15,7 @@ use super::condition::Condition;
 use super::shared::Shared;
 use crate::bpf::uprobes;
 use crate::bpf::uprobes::{Attached, Uprobes};
-use crate::process::Birth;
+use crate::process::ExecId;
 use hotwait_capture::schema::GapCause;
 use hotwait_common::event::{Site, role};
 use hotwait_sys::clock::now_ns;
@@ -55,7 +55,7 @@ pub struct ProbedFile {
 
 pub enum Request {
     /// A process is new, or runs another program. A held command has none yet.
-    Follow(u32, Option<Birth>),
+    Follow(u32, Option<ExecId>),
     /// With when the process may first have run the file; `None` before the recording starts.
     Attach(u32, ProbedFile, Option<u64>),
     /// With when that was.
@@ -98,7 +98,7 @@ enum State {
 struct Process {
     /// Tells it from a later user of its pid.
     start_ticks: u64,
-    birth: Option<Birth>,
+    exec_id: Option<ExecId>,
     condition: Condition,
     /// The last time at which it had probes of its own.
     probed_until_ns: u64,
@@ -115,7 +115,7 @@ pub struct Attacher {
     /// The processes that may lack probes which they can have.
     waiting: VecDeque<u32>,
     /// The programs that are traced in some process.
-    traced: FxHashSet<Option<Birth>>,
+    traced: FxHashSet<Option<ExecId>>,
     /// No process may have probes.
     is_paused: bool,
     removers: Vec<JoinHandle<()>>,
@@ -143,7 +143,7 @@ impl Process {
 
     /// A fork has its parent's breakpoints from the start.
     fn needs_watching(&self, pid: u32) -> bool {
-        !self.files.is_empty() || self.birth.is_some_and(|birth| birth.pid != pid)
+        !self.files.is_empty() || self.exec_id.is_some_and(|exec_id| exec_id.pid != pid)
     }
 
     fn look(&mut self, pid: u32) -> Condition {
@@ -221,7 +221,7 @@ impl Attacher {
 
     fn serve(&mut self, request: Request) {
         match request {
-            Request::Follow(pid, birth) => self.follow(pid, birth),
+            Request::Follow(pid, exec_id) => self.follow(pid, exec_id),
             Request::Attach(pid, file, since_ns) => self.add_file(pid, file, since_ns),
             Request::LeaderEnded(pid, time_ns) => {
                 match self.processes.get_mut(&pid).map(|it| it.look(pid)) {
@@ -243,7 +243,7 @@ impl Attacher {
         }
     }
 
-    fn follow(&mut self, pid: u32, birth: Option<Birth>) {
+    fn follow(&mut self, pid: u32, exec_id: Option<ExecId>) {
         if self.forgotten.contains_key(&pid) && condition::of(pid) == Condition::Ended {
             return;
         }
@@ -252,8 +252,8 @@ impl Attacher {
             self.forget(pid);
         }
         let (condition, probed_until_ns, files) = (Condition::Free, 0, Vec::new());
-        let new = Process { start_ticks, birth, condition, probed_until_ns, files };
-        self.processes.entry(pid).or_insert(new).birth = birth;
+        let new = Process { start_ticks, exec_id, condition, probed_until_ns, files };
+        self.processes.entry(pid).or_insert(new).exec_id = exec_id;
     }
 
     fn add_file(&mut self, pid: u32, file: ProbedFile, since_ns: Option<u64>) {
@@ -322,24 +322,27 @@ impl Attacher {
     /// Follows the coming and going of tracers.
     fn react(&mut self) {
         let with_tracer = self.processes.values().filter(|it| it.condition == Condition::Traced);
-        let traced: FxHashSet<_> = with_tracer.map(|it| it.birth).collect();
-        let is_paused = traced.iter().any(|birth| self.may_have_had_breakpoints(*birth));
+        let traced: FxHashSet<_> = with_tracer.map(|it| it.exec_id).collect();
+        let is_paused = traced.iter().any(|exec_id| self.may_have_had_breakpoints(*exec_id));
         if traced == self.traced && is_paused == self.is_paused {
             return;
         }
         (self.traced, self.is_paused) = (traced, is_paused);
-        let mut barred = self.all_that(|it| is_paused || self.traced.contains(&it.birth));
+        let mut barred = self.all_that(|it| is_paused || self.traced.contains(&it.exec_id));
         barred.sort_by_key(|pid| self.processes[pid].condition != Condition::Traced);
         self.withdraw(&barred, now_ns(), GapCause::Paused);
         self.waiting = self.all_that(|it| !it.files.is_empty()).into();
     }
 
     /// Since the program's `exec`, in any process that runs it.
-    fn may_have_had_breakpoints(&self, birth: Option<Birth>) -> bool {
-        let Birth { pid, time_ns } = birth.unwrap_or_default();
-        let is_origin_known = self.processes.get(&pid).is_some_and(|it| it.birth == birth);
-        birth.is_some() && !is_origin_known
-            || self.processes.values().any(|it| it.birth == birth && it.probed_until_ns > time_ns)
+    fn may_have_had_breakpoints(&self, exec_id: Option<ExecId>) -> bool {
+        let ExecId { pid, time_ns } = exec_id.unwrap_or_default();
+        let is_origin_known = self.processes.get(&pid).is_some_and(|it| it.exec_id == exec_id);
+        exec_id.is_some() && !is_origin_known
+            || self
+                .processes
+                .values()
+                .any(|it| it.exec_id == exec_id && it.probed_until_ns > time_ns)
     }
 
     /// Takes the probes out of processes that run on, and returns when they are out.
@@ -387,7 +390,7 @@ impl Attacher {
             Condition::Ended => return self.forget(pid),
             Condition::Traced => Some(GapCause::Traced),
             Condition::Leaderless => Some(GapCause::LeaderEnded),
-            _ if self.is_paused || self.traced.contains(&process.birth) => Some(GapCause::Paused),
+            _ if self.is_paused || self.traced.contains(&process.exec_id) => Some(GapCause::Paused),
             _ => None,
         };
         if let Some(cause) = obstacle {

@@ -19,12 +19,11 @@ mod shared;
 
 pub use attacher::{Gap, Notice};
 pub use config::Config;
-pub use config::Config as Wishes; // TEMPORARY
 pub use hotwait_symbolize::Pattern;
 pub use plan::Timer;
 
 use crate::bpf::uprobes::Uprobes;
-use crate::process::{Birth, Executables, Layout};
+use crate::process::{ExecId, Executables, Layout};
 use anyhow::{Context, Result, bail};
 use attacher::Attacher;
 use hotwait_binary::elf::Architecture;
@@ -65,7 +64,7 @@ pub struct Instruments {
 
 struct Followed {
     seen_ns: u64,
-    birth: Option<Birth>,
+    exec_id: Option<ExecId>,
     /// For that program.
     ordered: FxHashSet<ModuleId>,
 }
@@ -129,11 +128,13 @@ impl Instruments {
         }
     }
 
-    fn follow(&mut self, pid: u32, birth: Option<Birth>) {
-        if pid != std::process::id() && self.followed.get(&pid).is_none_or(|it| it.birth != birth) {
+    fn follow(&mut self, pid: u32, exec_id: Option<ExecId>) {
+        if pid != std::process::id()
+            && self.followed.get(&pid).is_none_or(|it| it.exec_id != exec_id)
+        {
             let ordered = FxHashSet::default();
-            self.followed.insert(pid, Followed { seen_ns: now_ns(), birth, ordered });
-            let _ = self.to_attacher.send(attacher::Request::Follow(pid, birth));
+            self.followed.insert(pid, Followed { seen_ns: now_ns(), exec_id, ordered });
+            let _ = self.to_attacher.send(attacher::Request::Follow(pid, exec_id));
         }
     }
 

@@ -15,6 +15,3 @@ pub use layout::Layout;
 pub(crate) use open_files::OpenFile;
 pub(crate) use processes::{Current, Processes, Scope};
 pub(crate) use program::{ExecId, Program};
-
-// TEMPORARY: for instrument/.
-pub(crate) use ExecId as Birth;
