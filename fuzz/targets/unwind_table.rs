@@ -1,3 +1,9 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| hotwait::fuzz::unwind_table(bytes));
+use hotwait_binary::unwind::table::Table;
+
+libfuzzer_sys::fuzz_target!(|elf: &[u8]| {
+    let file = hotwait_sys::files::in_memory(elf).expect("memory");
+    let table = Table::compile(&file, hotwait_runtimes::runtime_code);
+    assert!(table.rows[0].start.0 == 0 && table.rows.is_sorted_by(|a, b| a.start < b.start));
+});

@@ -3,8 +3,6 @@
 //! The command line and the capture format are the interface; the library only runs the former.
 
 mod cli;
-#[cfg(fuzzing)]
-pub mod fuzz;
 mod top;
 
 /// Runs the `hotwait` command with this process's arguments.

@@ -1,7 +1,7 @@
 //! `hotwait agent`
 
+use super::command::{end_command, role};
 use super::jit::JitFlags;
-use super::record::{end_command, role};
 use super::report::command_for;
 use super::target::TargetFlags;
 use super::values;
@@ -13,7 +13,7 @@ use hotwait_record::bpf::probes::{Loader, Unwinding};
 use hotwait_record::bpf::requirements;
 use hotwait_record::{Ending, Options, Threshold};
 use hotwait_report::model::Rules;
-use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::launch::{ExecBarrier, Streams};
 use hotwait_sys::signals::{Signals, Terminal};
 use hotwait_text::failure::wrong_call;
 use hotwait_text::{printable, quoted, say, warn};
@@ -155,7 +155,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     };
     requirements::check_all()?;
     hotwait_sys::memory::use_one_arena();
-    let (target, gate) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
+    let (target, barrier) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
     let child = target.command();
     Loader::new()?;
     let runtime = hotwait_record::runtime()?;
@@ -182,11 +182,11 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
-        extras: Default::default(),
+        events: Default::default(),
         chunk_length: arguments.interval,
         is_live: true,
     };
-    let recorded = runtime.block_on(keep_recording(arguments, options, gate, &agent, &signals));
+    let recorded = runtime.block_on(keep_recording(arguments, options, barrier, &agent, &signals));
     agent.borrow().finish();
     let status = child.map_or(Ok(0), |pid| end_command(pid, &signals));
     runtime.shutdown_background();
@@ -198,7 +198,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
 async fn keep_recording(
     arguments: &Arguments,
     mut options: Options,
-    mut gate: Option<Gate>,
+    mut barrier: Option<ExecBarrier>,
     agent: &Rc<RefCell<Agent>>,
     signals: &Signals,
 ) -> Result<()> {
@@ -218,8 +218,14 @@ async fn keep_recording(
             }
         };
         let mut survivors = None;
-        match hotwait_record::record(&options, gate.take(), Agent::sink(agent), signals, announce)
-            .await
+        match hotwait_record::record(
+            &options,
+            barrier.take(),
+            Agent::sink(agent),
+            signals,
+            announce,
+        )
+        .await
         {
             Ok(mut summary) => {
                 last_error = None;
@@ -246,6 +252,6 @@ async fn keep_recording(
             }
         }
         agent.borrow().check_memory()?;
-        options.target.carry_on(survivors);
+        options.target.prepare_restart(survivors);
     }
 }

@@ -1,7 +1,7 @@
 //! `hotwait diff`
 
 use super::destination::Destination;
-use super::reading::InputFlags;
+use super::input::InputFlags;
 use super::values;
 use super::view::{OrCounter, check_counter};
 use anyhow::{Context, Result, ensure};

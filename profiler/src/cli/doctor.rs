@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hotwait_record::Writer;
 use hotwait_record::bpf::probes::Unwinding;
 use hotwait_record::bpf::requirements;
-use hotwait_record::{Options, Permissions, Summary, Target, Threshold};
+use hotwait_record::{JitPermissions, Options, Summary, Target, Threshold};
 use hotwait_symbolize::KernelSymbols;
 use hotwait_sys::clock::{own_cpu_ns, process_cpu_ns};
 use hotwait_sys::files::NewFile;
@@ -48,8 +48,10 @@ impl Checklist {
 
     /// For what recording can do without.
     fn print(finding: Result<String>, mark: &str) {
-        let (mark, text) =
-            finding.map_or_else(|error| (mark, super::describe(&error)), |found| ("ok", found));
+        let (mark, text) = finding.map_or_else(
+            |error| (mark, hotwait_sys::descriptors::describe(&error)),
+            |found| ("ok", found),
+        );
         // The status tells the result even where nobody reads this.
         let _ = writeln!(std::io::stdout(), "{mark:<5} {}", text.replace('\n', "\n    "));
     }
@@ -101,7 +103,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
 /// Records a child that works and sleeps for known times.
 fn trial() -> Result<Summary> {
     let program = std::env::current_exe()?.into_os_string();
-    let (pid, gate) = launch::fork_paused(
+    let (pid, barrier) = launch::fork_paused(
         &[program.clone(), "doctor".into(), "--trial-workload".into()],
         None,
         launch::Streams::Inherited,
@@ -116,8 +118,8 @@ fn trial() -> Result<Summary> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
-        jit: Permissions::default(),
-        extras: Default::default(),
+        jit: JitPermissions::default(),
+        events: Default::default(),
         chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: false,
     };
@@ -125,7 +127,7 @@ fn trial() -> Result<Summary> {
     let output = Box::new(Writer::new(NewFile::create(Path::new("/dev/null"))?));
     let summary = hotwait_record::runtime()?.block_on(hotwait_record::record(
         &options,
-        Some(gate),
+        Some(barrier),
         output,
         &signals,
         || (),

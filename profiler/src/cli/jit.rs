@@ -1,6 +1,6 @@
 //! The flags that say how runtimes are asked for the names of their compiled code.
 
-use hotwait_record::{Permissions, Target};
+use hotwait_record::{JitPermissions, Target};
 use std::ffi::OsString;
 
 #[derive(clap::Args)]
@@ -20,11 +20,11 @@ impl JitFlags {
         if self.no_jit_env { Vec::new() } else { hotwait_runtimes::jit_environment() }
     }
 
-    pub fn permissions(&self, target: &Target) -> Permissions {
+    pub fn permissions(&self, target: &Target) -> JitPermissions {
         let launched = match target {
             Target::Command { pid, .. } if !self.no_jit_env => Some(*pid),
             _ => None,
         };
-        Permissions { launched, may_attach: self.jit_attach }
+        JitPermissions { launched, may_attach: self.jit_attach }
     }
 }

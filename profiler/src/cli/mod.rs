@@ -1,19 +1,20 @@
 //! The command line: one file for each subcommand.
 
 mod agent;
-mod closing;
+mod command;
 mod counters;
 mod destination;
 mod diff;
 mod doctor;
+mod events;
 mod examine;
-mod extras;
+mod input;
 mod jit;
 mod manual;
-mod reading;
 mod record;
 mod report;
 mod sudo;
+mod summary;
 mod target;
 mod top;
 mod values;
@@ -95,15 +96,9 @@ pub fn main() -> ExitCode {
 
 fn exit_code(outcome: anyhow::Result<u8>) -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        say(format_args!("error: {}", describe(&error)));
+        say(format_args!("error: {}", descriptors::describe(&error)));
         failure::status_of(&error)
     }))
-}
-
-/// Any step can run out of descriptors, and would then name a cure of its own that doesn't help.
-fn describe(error: &anyhow::Error) -> String {
-    let message = format!("{error:#}");
-    descriptors::explain(&message).unwrap_or(message)
 }
 
 struct Diagnostics;

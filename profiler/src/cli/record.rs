@@ -1,10 +1,11 @@
 //! `hotwait record`
 
+use super::command::{end_command, role};
 use super::destination::{Destination, Format};
-use super::extras::EventFlags;
+use super::events::EventFlags;
 use super::jit::JitFlags;
 use super::target::TargetFlags;
-use super::{closing, report, sudo, values};
+use super::{report, sudo, summary, values};
 use anyhow::Result;
 use hotwait_record::Writer;
 use hotwait_record::bpf::probes::Unwinding;
@@ -12,7 +13,7 @@ use hotwait_record::bpf::requirements;
 use hotwait_record::{Ending, EventConfig, Options, Target, Threshold};
 use hotwait_sys::files::NewFile;
 use hotwait_sys::launch;
-use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::launch::{ExecBarrier, Streams};
 use hotwait_sys::signals::{Role, Signals, Terminal};
 use hotwait_sys::users;
 use hotwait_text::failure::wrong_call;
@@ -94,10 +95,10 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         return sudo::record(&arguments.target.command, arguments.as_root, &arguments.jit);
     }
     requirements::check_all()?;
-    let extras = arguments.events.config()?;
-    let (target, gate) = find_target(arguments)?;
+    let events = arguments.events.config()?;
+    let (target, barrier) = find_target(arguments)?;
     let file = NewFile::create(&capture)?;
-    let claim = file.claim()?;
+    let lock = file.lock()?;
     let report = report
         .map(|format| {
             NewFile::create(&arguments.output).map(|file| Destination::file(file, format))
@@ -107,24 +108,24 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     // A disk that is full shows now, before the command has run.
     output.write_header()?;
     let signals = Signals::take_over(role(&target), Terminal::Commands)?;
-    let options = options(arguments, target, extras);
+    let options = options(arguments, target, events);
     let runtime = hotwait_record::runtime()?;
-    let announce = || say(closing::opening(&options));
+    let announce = || say(summary::opening(&options));
     let recorded =
-        runtime.block_on(hotwait_record::record(&options, gate, output, &signals, announce));
+        runtime.block_on(hotwait_record::record(&options, barrier, output, &signals, announce));
     let (mut is_command_running, mut temp_files) = (false, Vec::new());
     let reported = recorded.and_then(|mut summary| {
         temp_files.append(&mut summary.temp_files);
         is_command_running = summary.ending == Ending::TimeIsUp;
-        let capture = claim.path_now()?;
-        closing::print(&summary, &capture);
+        let capture = lock.current_path()?;
+        summary::print(&summary, &capture);
         if let Some(destination) = report {
             report::after_recording(&capture, destination)?;
         }
-        closing::print_next(&capture);
+        summary::print_next(&capture);
         Ok(())
     });
-    drop(claim);
+    drop(lock);
     // Whatever became of the recording, the command runs on unharmed.
     let status = match options.target {
         Target::Command { pid, is_child: true, .. } => {
@@ -142,23 +143,6 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     drop(temp_files);
     runtime.shutdown_background();
     reported.and(status)
-}
-
-pub fn role(target: &Target) -> Role {
-    match *target {
-        Target::Command { pid, is_child: true, .. } => Role::Parent(pid),
-        Target::Command { .. } => Role::UnderSudo,
-        _ => Role::NoCommand,
-    }
-}
-
-/// Asks a command to end, unless someone else has, and returns its status.
-pub fn end_command(pid: u32, signals: &Signals) -> Result<u8> {
-    if !signals.has_had_sigterm() {
-        // It is not reaped yet, so the number is still its own.
-        let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, Signal::TERM));
-    }
-    launch::reap(pid)
 }
 
 /// Waits for a command that is another's child, or for a signal.
@@ -182,12 +166,12 @@ fn destinations(arguments: &Arguments) -> Result<(PathBuf, Option<Format>)> {
     Ok(super::destination::capture_and_report(output))
 }
 
-fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
+fn find_target(arguments: &Arguments) -> Result<(Target, Option<ExecBarrier>)> {
     let Some(program) = arguments.target.command.first().cloned() else {
         return Ok((arguments.target.running()?, None));
     };
-    let (pid, gate) = match arguments.held {
-        Some(pid) => (pid, Gate::from_standard_streams()?),
+    let (pid, barrier) = match arguments.held {
+        Some(pid) => (pid, ExecBarrier::from_standard_streams()?),
         None => launch::fork_paused(
             &arguments.target.command,
             users::sudo_user().filter(|_| !arguments.as_root),
@@ -195,10 +179,10 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<Gate>)> {
             arguments.jit.environment(),
         )?,
     };
-    Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(gate)))
+    Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(barrier)))
 }
 
-fn options(arguments: &Arguments, target: Target, extras: EventConfig) -> Options {
+fn options(arguments: &Arguments, target: Target, events: EventConfig) -> Options {
     let usual_hz = values::usual_hz(&target);
     Options {
         jit: arguments.jit.permissions(&target),
@@ -210,7 +194,7 @@ fn options(arguments: &Arguments, target: Target, extras: EventConfig) -> Option
         discards_short_waits: arguments.discard_short_waits,
         unwinding: arguments.unwind,
         keeps_command_lines: arguments.command_lines,
-        extras,
+        events,
         chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: false,
     }

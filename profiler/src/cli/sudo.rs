@@ -1,8 +1,8 @@
 //! `--sudo`: the recorder runs as root, and the command stays a child of the user's own hotwait,
 //! with all of the user's environment, groups and descriptors.
 
+use super::command::end_command;
 use super::jit::JitFlags;
-use super::record::end_command;
 use anyhow::{Context, Result, anyhow, bail};
 use hotwait_record::bpf::requirements;
 use hotwait_record::process::needed::find_program;
@@ -27,8 +27,8 @@ pub fn record(command: &[OsString], as_root: bool, jit: &JitFlags) -> Result<u8>
     if command.is_empty() || as_root {
         return Err(replace_with(sudo, command));
     }
-    let (pid, gate) = launch::fork_paused(command, None, Streams::Inherited, jit.environment())?;
-    sudo.arg(format!("--held={pid}")).stdin(gate.exec_error).stdout(gate.release);
+    let (pid, barrier) = launch::fork_paused(command, None, Streams::Inherited, jit.environment())?;
+    sudo.arg(format!("--held={pid}")).stdin(barrier.exec_error).stdout(barrier.release);
     let recorder = spawn(sudo, command)?;
     let _signals = Signals::take_over(Role::Parent(pid), Terminal::Commands)?;
     let status = launch::reap(pid)?;
@@ -41,12 +41,12 @@ pub fn top(command: &[OsString], jit: &JitFlags) -> Result<u8> {
     if command.is_empty() {
         return Err(replace_with(sudo, command));
     }
-    let (pid, gate) = launch::fork_paused(command, None, Streams::Null, jit.environment())?;
-    sudo.arg(format!("--held={pid}")).args(gate.paths().map(|path| format!("--gate={path}")));
+    let (pid, barrier) = launch::fork_paused(command, None, Streams::Null, jit.environment())?;
+    sudo.arg(format!("--held={pid}")).args(barrier.paths().map(|path| format!("--gate={path}")));
     let recorder = spawn(sudo, command)?;
     let signals = Signals::take_over(Role::Parent(pid), Terminal::Ours)?;
     let failure = failure_of(recorder);
-    drop(gate);
+    drop(barrier);
     end_command(pid, &signals)?;
     failure.map(|failure| failure.unwrap_or(0))
 }
@@ -71,7 +71,7 @@ fn add_program(sudo: &mut Command, command: &[OsString]) {
 
 fn replace_with(mut sudo: Command, command: &[OsString]) -> anyhow::Error {
     add_program(&mut sudo, command);
-    inherited::hand_on(&mut sudo);
+    inherited::restore_for(&mut sudo);
     cannot_run_sudo(sudo.args(command.iter().skip(1)).exec())
 }
 

@@ -4,9 +4,9 @@ use super::jit::JitFlags;
 use anyhow::{Result, bail};
 use hotwait_record::Target;
 use hotwait_record::bpf::requirements;
-use hotwait_record::container::{Selected, Wanted};
+use hotwait_record::container::{CgroupQuery, TargetCgroup};
 use hotwait_sys::launch;
-use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::launch::{ExecBarrier, Streams};
 use hotwait_sys::procfs;
 use hotwait_sys::users;
 use hotwait_text::failure::wrong_call;
@@ -66,7 +66,7 @@ impl TargetFlags {
     }
 
     /// A command is forked, and held at the gate.
-    pub fn start(&self, streams: Streams, jit: &JitFlags) -> Result<(Target, Option<Gate>)> {
+    pub fn start(&self, streams: Streams, jit: &JitFlags) -> Result<(Target, Option<ExecBarrier>)> {
         let Some(program) = self.command.first().cloned() else {
             return Ok((self.running()?, None));
         };
@@ -80,11 +80,11 @@ impl TargetFlags {
         let Self { cgroup, container, pod, comm, pid, .. } = self;
         let wanted = cgroup
             .as_deref()
-            .map(Wanted::Cgroup)
-            .or(container.as_deref().map(Wanted::Container))
-            .or(pod.as_deref().map(Wanted::Pod));
+            .map(CgroupQuery::Cgroup)
+            .or(container.as_deref().map(CgroupQuery::Container))
+            .or(pod.as_deref().map(CgroupQuery::Pod));
         Ok(match wanted {
-            Some(wanted) => Target::Cgroup(Selected::find(&wanted)?),
+            Some(wanted) => Target::Cgroup(TargetCgroup::find(&wanted)?),
             None if !comm.is_empty() => Target::Names(comm.clone()),
             None if !pid.is_empty() => Target::Processes(pid.clone()),
             None => Target::Host,

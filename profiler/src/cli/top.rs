@@ -1,7 +1,7 @@
 //! `hotwait top`
 
+use super::command::{end_command, role};
 use super::jit::JitFlags;
-use super::record::{end_command, role};
 use super::target::TargetFlags;
 use super::{sudo, values};
 use crate::top::Display;
@@ -10,7 +10,7 @@ use hotwait_record::bpf::probes::Unwinding;
 use hotwait_record::bpf::requirements;
 use hotwait_record::{Ending, Options, Target, Threshold};
 use hotwait_report::model::Rules;
-use hotwait_sys::launch::{Gate, Streams};
+use hotwait_sys::launch::{ExecBarrier, Streams};
 use hotwait_sys::signals::{Role, Signals, Terminal};
 use hotwait_text::failure::wrong_call;
 use hotwait_text::{printable, say, warn};
@@ -76,7 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let (target, mut gate) = match (arguments.held, &arguments.gate[..], flags.command.first()) {
         (Some(pid), [release, verdict], Some(program)) => (
             Target::Command { pid, program: program.clone(), is_child: false },
-            Some(Gate::from_paths(release, verdict)?),
+            Some(ExecBarrier::from_paths(release, verdict)?),
         ),
         _ => flags.start(Streams::Null, &arguments.jit)?,
     };
@@ -92,7 +92,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
-        extras: Default::default(),
+        events: Default::default(),
         chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: true,
     };
@@ -111,7 +111,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         if !recorded.as_ref().is_ok_and(|it| it.ending == Ending::Unwanted) || !display.is_open() {
             break recorded;
         }
-        options.target.carry_on(recorded.ok().map(|it| it.survivors));
+        options.target.prepare_restart(recorded.ok().map(|it| it.survivors));
     };
     let shown = display.close();
     if let Role::Parent(pid) = role {

@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use hotwait_capture::schema::Chunk;
 use hotwait_record::{Sink, Writer};
-use hotwait_sys::files;
 use hotwait_sys::files::NewFile;
+use hotwait_sys::users;
 use hotwait_text::quoted;
 use regex::Regex;
 use std::fs::{self, File};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -43,16 +43,13 @@ pub fn lock(folder: &Path) -> Result<File> {
     let cannot = || format!("can't keep captures in {}; choose another --dir", quoted(folder));
     if !folder.exists() {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(cannot)?;
-        files::sudo_user()
-            .into_iter()
-            .for_each(|(user, group)| _ = nix::unistd::chown(folder, Some(user), Some(group)));
+        users::sudo_user().into_iter().for_each(|it| _ = chown(folder, Some(it.uid), Some(it.gid)));
     }
     ensure!(folder.is_dir(), "{} is not a folder\n  Choose another --dir.", quoted(folder));
     let lock = File::open(folder).with_context(cannot)?;
     let found = lock.metadata()?;
-    let owners = [0, nix::unistd::geteuid().as_raw()]
-        .into_iter()
-        .chain(files::sudo_user().map(|(user, _)| user.as_raw()));
+    let owners =
+        [0, users::effective_uid()].into_iter().chain(users::sudo_user().map(|user| user.uid));
     ensure!(
         owners.into_iter().any(|owner| owner == found.uid()) && found.mode() & 0o002 == 0,
         "another user can write to {}, and the agent removes files there\n  Give --dir a folder of its own.",

@@ -3,6 +3,7 @@
 use hotwait_capture::schema::Chunk;
 use hotwait_sys::clock::own_cpu_ns;
 use hotwait_sys::procfs;
+use hotwait_sys::sandbox::{workers_cpu_ns, workers_memory_bytes};
 use rustc_hash::FxHashMap;
 use std::fs;
 
@@ -19,7 +20,7 @@ pub struct CpuMeter {
 }
 
 impl CpuMeter {
-    /// The CPU time of all of its threads and probes, since the last chunk.
+    /// The CPU time of all of its threads, workers and probes, since the last chunk.
     pub fn spent_ns(&mut self, chunk: &Chunk, has_waits: bool) -> u64 {
         let gain = |last: &mut u64, now: u64| now.saturating_sub(std::mem::replace(last, now));
         let in_probes_ns = match chunk.health.as_ref().and_then(|it| it.bpf_cpu_ns) {
@@ -31,11 +32,11 @@ impl CpuMeter {
                     + if has_waits { switches * SWITCH_NS } else { 0 }
             }
         };
-        gain(&mut self.own_ns, own_cpu_ns()) + in_probes_ns
+        gain(&mut self.own_ns, own_cpu_ns() + workers_cpu_ns()) + in_probes_ns
     }
 }
 
-/// Its own pages with its BPF maps and programs, in bytes; and its descriptors.
+/// Its own and its workers' pages with its BPF maps and programs, in bytes; and its descriptors.
 pub fn memory_and_descriptors() -> (u64, u64) {
     let (mut objects, mut descriptors) = (FxHashMap::default(), 0);
     for entry in fs::read_dir("/proc/self/fdinfo").into_iter().flatten().flatten() {
@@ -49,7 +50,9 @@ pub fn memory_and_descriptors() -> (u64, u64) {
         descriptors += 1;
     }
     (
-        procfs::status_bytes("self", "RssAnon").unwrap_or(0) + objects.values().sum::<u64>(),
+        procfs::status_bytes("self", "RssAnon").unwrap_or(0)
+            + workers_memory_bytes()
+            + objects.values().sum::<u64>(),
         descriptors,
     )
 }

@@ -46,8 +46,7 @@ pub struct Capture {
     pub measured: Measured,
     /// One for each chunk that says how the recording has fared.
     pub health_log: Vec<HealthSnapshot>,
-    /// By location.
-    pub symbols: FxHashMap<u32, Symbol>,
+    pub(crate) symbols: FxHashMap<LocationId, Symbol>,
     /// By module.
     pub searches: FxHashMap<u32, Vec<Candidate>>,
     pub warnings: Vec<String>,
@@ -81,12 +80,12 @@ impl Capture {
     }
 
     pub fn symbol(&self, location: LocationId) -> Option<&Symbol> {
-        self.symbols.get(&location.0)
+        self.symbols.get(&location)
     }
 
     /// It replaces any earlier one of its location.
     pub fn set_symbol(&mut self, symbol: Symbol) {
-        self.symbols.insert(symbol.location, symbol);
+        self.symbols.insert(symbol.location_id(), symbol);
     }
 
     /// A stack's callers and its leaf. `None` if it is empty, or not one of this capture's.

@@ -160,7 +160,7 @@ mod tests {
             let read = Capture::read(&damaged[..]).unwrap();
             assert!(!read.is_whole && !read.is_cut());
             assert_eq!((read.end_ns, read.threads.len(), read.runs.len()), (1000, 1, 1));
-            assert_eq!(Vec::from_iter(read.symbols.keys()), [&0]);
+            assert_eq!(Vec::from_iter(read.symbols.keys()), [&crate::LocationId(0)]);
             assert!(read.warnings.iter().any(|it| it.ends_with(&format!("of {}", duration(3000)))));
         }
     }

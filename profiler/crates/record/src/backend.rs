@@ -1,6 +1,6 @@
 //! Where the recorder's inputs come from: the running kernel, or in tests a replay.
 
-use crate::bpf::probes::{Counters, Probes, Sweep};
+use crate::bpf::probes::{ProbeCounters, Probes, TaskIterator};
 use crate::bpf::shared::Controls;
 use crate::bpf::sideband::{Batch, SideBand};
 use anyhow::Result;
@@ -24,7 +24,7 @@ pub trait Backend {
     /// The next few threads of a sweep over all of them. Empty at its end; a further call starts another.
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>>;
 
-    fn counters(&self) -> Result<Counters>;
+    fn counters(&self) -> Result<ProbeCounters>;
 
     /// `None` where there are no probes to control.
     fn live(&mut self) -> Option<&mut Live>;
@@ -44,7 +44,7 @@ impl dyn Backend + '_ {
 pub struct Live {
     probes: Probes,
     side_band: SideBand,
-    sweep: Option<Sweep>,
+    sweep: Option<TaskIterator>,
 }
 
 impl Live {
@@ -65,7 +65,7 @@ impl Live {
 
     /// Opens perf events on the CPUs that have come online. Returns how many those are.
     pub fn poll_cpus(&mut self) -> Result<usize> {
-        let cpus = self.side_band.keep_up_with_cpus()?;
+        let cpus = self.side_band.poll_cpus()?;
         for cpu in &cpus {
             self.probes.clock.iter_mut().try_for_each(|clock| clock.open_on(*cpu, false))?;
             self.probes.overflows.iter_mut().try_for_each(|it| it.open_on(*cpu, false))?;
@@ -92,13 +92,13 @@ impl Backend for Live {
     }
 
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>> {
-        let mut sweep = self.sweep.take().map_or_else(|| self.probes.start_sweep(), Ok)?;
+        let mut sweep = self.sweep.take().map_or_else(|| self.probes.iterate_tasks(), Ok)?;
         let threads = sweep.next_threads()?;
         self.sweep = (!threads.is_empty()).then_some(sweep);
         Ok(threads)
     }
 
-    fn counters(&self) -> Result<Counters> {
+    fn counters(&self) -> Result<ProbeCounters> {
         self.probes.counters()
     }
 

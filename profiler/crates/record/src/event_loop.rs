@@ -6,7 +6,7 @@ use crate::sink::Sink;
 use crate::summary::{Ending, Summary};
 use crate::target::Target;
 use anyhow::Result;
-use hotwait_sys::launch::Gate;
+use hotwait_sys::launch::ExecBarrier;
 use hotwait_sys::signals::Signals;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 /// `gate` releases a command. `announce` is called once every probe is attached.
 pub async fn record(
     options: &Options,
-    gate: Option<Gate>,
+    barrier: Option<ExecBarrier>,
     output: Box<dyn Sink>,
     signals: &Signals,
     announce: impl FnOnce(),
@@ -47,8 +47,8 @@ pub async fn record(
     recorder.start()?;
     let started = Instant::now();
     announce();
-    if let (Some(gate), Target::Command { program, .. }) = (gate, &options.target) {
-        gate.open(program)?;
+    if let (Some(barrier), Target::Command { program, .. }) = (barrier, &options.target) {
+        barrier.open(program)?;
     }
     recorder.write_first_chunk()?;
 

@@ -1,7 +1,7 @@
 //! What a recording is asked to do.
 
 use crate::bpf::counters::Counter;
-use crate::bpf::probes::{Plan, Unwinding};
+use crate::bpf::probes::{ProbeConfig, Unwinding};
 use crate::instrument::Pattern;
 use crate::target::Target;
 use std::time::Duration;
@@ -19,8 +19,8 @@ pub struct Options {
     pub discards_short_waits: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
-    pub extras: EventConfig,
-    pub jit: Permissions,
+    pub events: EventConfig,
+    pub jit: JitPermissions,
     /// The threads are swept once in each.
     pub chunk_length: Duration,
     /// Each chunk comes with the names of its frames, from symbol tables alone.
@@ -45,7 +45,7 @@ pub struct EventConfig {
 
 /// What hotwait may do to runtimes that have a JIT compiler.
 #[derive(Clone, Copy, Default)]
-pub struct Permissions {
+pub struct JitPermissions {
     /// The command that was launched with their settings.
     pub launched: Option<u32>,
     pub may_attach: bool,
@@ -53,11 +53,11 @@ pub struct Permissions {
 
 impl Options {
     pub(crate) fn has_uprobes(&self) -> bool {
-        self.extras.allocation_period.is_some() || !self.extras.timed.is_empty()
+        self.events.allocation_period.is_some() || !self.events.timed.is_empty()
     }
 
-    pub(crate) fn plan(&self) -> Plan {
-        Plan {
+    pub(crate) fn config(&self) -> ProbeConfig {
+        ProbeConfig {
             selection: self.target.selection(),
             keeps_command_lines: self.keeps_command_lines,
             follows_children: self.follows_children,
@@ -66,10 +66,10 @@ impl Options {
             records_waits: self.threshold.is_some(),
             discards_short_waits: self.discards_short_waits,
             unwinding: self.unwinding,
-            counters: self.extras.counters.clone(),
-            records_faults: self.extras.faults,
-            allocation_period: self.extras.allocation_period,
-            times_calls: !self.extras.timed.is_empty(),
+            counters: self.events.counters.clone(),
+            records_faults: self.events.faults,
+            allocation_period: self.events.allocation_period,
+            times_calls: !self.events.timed.is_empty(),
         }
     }
 }

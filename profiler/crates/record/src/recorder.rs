@@ -7,7 +7,7 @@ use crate::bpf::requirements;
 use crate::bpf::sideband::SideBand;
 use crate::capture::CaptureBuilder;
 use crate::collectors::{self, Collector, Context, Input, Sweep, SweepKind, has_user_code};
-use crate::container::Selected;
+use crate::container::TargetCgroup;
 use crate::health::HealthMonitor;
 use crate::message::Message;
 use crate::options::Options;
@@ -45,7 +45,7 @@ impl Setup {
         let kernel_symbols = tokio::task::spawn_blocking(KernelSymbols::read);
         // It builds tables while the probes are loading.
         let mut tracker = ProcessTracker::new(options);
-        let (probes, tables, spaces) = Probes::attach(loader, &options.plan())?;
+        let (probes, tables, spaces) = Probes::attach(loader, &options.config())?;
         tracker.publish_in(tables, spaces);
         let backend = Box::new(Live::new(probes, side_band));
         Ok(Self { backend, tracker, kernel_symbols: kernel_symbols.await? })
@@ -58,7 +58,7 @@ pub struct Recorder {
     symbolizer: ModuleSymbolizer,
     monitor: HealthMonitor,
     /// The target, where it is a cgroup.
-    cgroup: Option<Selected>,
+    cgroup: Option<TargetCgroup>,
     /// Some threads of the target are not followed yet.
     needs_adoption: bool,
     has_seen_threads: bool,

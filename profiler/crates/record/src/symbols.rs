@@ -21,7 +21,7 @@ pub struct ModuleSymbolizer {
     pool: Pool,
     /// With each module's number in the capture.
     pending: FxHashMap<ModuleId, (u32, Vec<Query>)>,
-    locations_seen: u32,
+    locations_seen: usize,
     has_ended: bool,
     is_live: bool,
     /// For those of one chunk. Names that take longer come with a later one.
@@ -49,20 +49,17 @@ impl ModuleSymbolizer {
         })
     }
 
-    /// Keeps open the files that have new frames, and names those that have been let go.
+    /// Keeps open the files that have new frames, and symbolizes those that have been closed.
     pub fn poll(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
-        while self.locations_seen < capture.interner.location_count() {
-            if let Some(location) = capture.files.get(LocationId(self.locations_seen))
-                && let Some(query) = Query::of(self.locations_seen, location.kind, location.address)
-            {
-                let (module, in_capture) = (location.module, location.capture_module);
-                if let Some(known) = self.known(in_capture, query) {
-                    capture.interner.chunk.symbols.push(known);
-                } else {
-                    self.pending.entry(module).or_insert((in_capture, Vec::new())).1.push(query);
-                    executables.hold(module);
-                    executables.held.touch(module, true);
-                }
+        while let Some(location) = capture.files.nth(self.locations_seen) {
+            let query = Query::of(location.id.0, location.kind, location.address);
+            if let Some(known) = query.and_then(|it| self.known(location.capture_module, it)) {
+                capture.interner.chunk.symbols.push(known);
+            } else if let Some(query) = query {
+                let pending = self.pending.entry(location.module);
+                pending.or_insert((location.capture_module, Vec::new())).1.push(query);
+                executables.hold(location.module);
+                executables.open_files.touch(location.module, true);
             }
             self.locations_seen += 1;
             self.symbolize_closed(&mut capture.interner.chunk, executables);
@@ -83,10 +80,10 @@ impl ModuleSymbolizer {
             return;
         }
         for module in self.pending.keys().copied().collect::<Vec<_>>() {
-            if self.pool.jobs_left() < executables.held.capacity / 2 {
+            if self.pool.jobs_left() < executables.open_files.capacity / 2 {
                 self.submit(
                     module,
-                    executables.held.get(module).cloned(),
+                    executables.open_files.get(module).cloned(),
                     &mut capture.interner.chunk,
                     executables,
                 );
@@ -96,13 +93,14 @@ impl ModuleSymbolizer {
             .collect(0, self.live_timeout)
             .into_iter()
             .for_each(|it| self.keep(it, &mut capture.interner.chunk));
-        self.functions
-            .retain(|module, _| executables.held.get(capture.files.module_at(*module)).is_some());
+        self.functions.retain(|module, _| {
+            executables.open_files.get(capture.files.module_at(*module)).is_some()
+        });
     }
 
     pub fn finish(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
         if !self.is_live {
-            hotwait_text::progress::during("Naming frames", || {
+            hotwait_text::progress::during("Symbolizing", || {
                 self.symbolize_the_rest(capture, executables)
             });
         }
@@ -111,7 +109,7 @@ impl ModuleSymbolizer {
     fn symbolize_the_rest(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
         self.has_ended = true;
         self.poll(capture, executables);
-        executables.held.release_all();
+        executables.open_files.release_all();
         self.symbolize_closed(&mut capture.interner.chunk, executables);
         for module in self.pending.keys().copied().collect::<Vec<_>>() {
             self.submit(module, None, &mut capture.interner.chunk, executables);
@@ -127,11 +125,11 @@ impl ModuleSymbolizer {
     }
 
     fn symbolize_closed(&mut self, chunk: &mut Chunk, executables: &mut Executables) {
-        for (module, held) in executables.held.take_released() {
+        for (module, held) in executables.open_files.take_released() {
             self.submit(module, Some(held), chunk, executables);
             // Each job that waits holds a file open. Once waiting has proved to be in vain, it is given up.
-            if self.has_ended || self.pool.jobs_left() <= executables.held.capacity / 2 + 1 {
-                self.collect(executables.held.capacity / 2, chunk);
+            if self.has_ended || self.pool.jobs_left() <= executables.open_files.capacity / 2 + 1 {
+                self.collect(executables.open_files.capacity / 2, chunk);
             }
         }
     }
@@ -146,11 +144,11 @@ impl ModuleSymbolizer {
         let Some((module, locations)) = self.pending.remove(&id) else { return };
         let executable = &executables[id];
         let is_intact = |held: &OpenFile| {
-            FileVersion::cached(&held.file).is_ok_and(|now| now == executable.stamp)
+            FileVersion::cached(&held.file).is_ok_and(|now| now == executable.version)
         };
         let (predicate, why) = match (held, &executable.unread) {
             (Some(_), _)
-                if !self.has_ended && self.pool.jobs_left() >= executables.held.capacity =>
+                if !self.has_ended && self.pool.jobs_left() >= executables.open_files.capacity =>
             {
                 ("had to be closed before its frames were symbolized: raise `ulimit -Hn`", None)
             }

@@ -1,7 +1,7 @@
 //! What is recorded.
 
 use crate::bpf::probes::Selection;
-use crate::container::Selected;
+use crate::container::TargetCgroup;
 use hotwait_common::message::Comm;
 use hotwait_sys::procfs;
 use std::ffi::OsString;
@@ -10,7 +10,7 @@ use std::path::Path;
 pub enum Target {
     Host,
     Processes(Vec<u32>),
-    Cgroup(Selected),
+    Cgroup(TargetCgroup),
     Names(Vec<OsString>),
     /// Held before its `exec`.
     Command {
@@ -42,7 +42,7 @@ impl Target {
 
     /// Makes it fit for the next recording, which would not find a descendant whose parent has ended.
     /// `survivors` are the last recording's, where that came to its end.
-    pub fn carry_on(&mut self, survivors: Option<Vec<u32>>) {
+    pub fn prepare_restart(&mut self, survivors: Option<Vec<u32>>) {
         if let Self::Command { pid, .. } = *self {
             *self = Self::Launched { pid, family: vec![pid] };
         }

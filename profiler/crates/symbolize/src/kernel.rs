@@ -108,7 +108,7 @@ impl KernelSymbols {
 
     /// Reads the names again if the address may lie in a module, and the modules have changed.
     /// Returns whether it did.
-    pub fn keep_up_with(&mut self, address: u64) -> bool {
+    pub fn reload_if_stale(&mut self, address: u64) -> bool {
         let is_settled = self.image.contains(&address)
             || self.compiled_at(address).is_some()
             || self.warning().is_some();

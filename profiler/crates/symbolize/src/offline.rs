@@ -27,7 +27,7 @@ const MAX_WAITING_JOBS: usize = 16;
 
 /// Works in memory. A whole capture is never named from this machine's own debug files, so that it
 /// reads the same on all.
-pub fn complete(capture: &mut Capture, paths: SearchPaths) {
+pub fn symbolize_capture(capture: &mut Capture, paths: SearchPaths) {
     let paths = Arc::new(paths);
     let has_new_paths = paths.symbol_dirs.is_some() || paths.debuginfod.is_some();
     let mut pool = Pool::new(Arc::clone(&paths));
@@ -126,13 +126,12 @@ fn merge(capture: &mut Capture, result: Symbolized) {
         (is_stub, symbol.frames.len(), has_lines(symbol))
     };
     for mut symbol in result.symbols {
-        if let Some(known) = capture.symbol(LocationId(symbol.location)) {
-            if worth(&symbol) <= worth(known) {
-                continue;
+        let known = capture.symbol(symbol.location_id());
+        if known.is_none_or(|known| worth(&symbol) > worth(known)) {
+            if let Some(known) = known.filter(|_| symbol.entered_through.is_empty()) {
+                symbol.entered_through.clone_from(&known.entered_through);
             }
-            if symbol.entered_through.is_empty() {
-                symbol.entered_through = known.entered_through.clone();
-            }
+            capture.set_symbol(symbol);
         }
         capture.set_symbol(symbol);
     }
@@ -182,7 +181,7 @@ fn open_same(module: &Module, path: &Path) -> Result<File> {
     let file = if path == Path::new(VDSO) {
         own_vdso()?
     } else {
-        files::open_regular(&files::handle(path)?)?
+        files::open_regular(&files::open_path(path)?)?
     };
     if module.build_id.is_empty() {
         let recorded = FileVersion { bytes: module.bytes, modified_ns: module.modified_unix_ns };

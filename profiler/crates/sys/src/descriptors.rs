@@ -37,7 +37,7 @@ pub fn check() -> Result<String> {
 }
 
 /// An error that came of the limit, with its true cause and cure. Some libraries keep only an error's text.
-pub fn explain(message: &str) -> Option<String> {
+fn explain(message: &str) -> Option<String> {
     let (before, _) = message.split_once(&Errno::MFILE.to_string())?;
     // After a semicolon comes the cure for some other cause.
     let what = before.split_once("; ").map_or(before.to_owned(), |(what, _)| format!("{what}: "));
@@ -55,4 +55,11 @@ fn cure() -> String {
         "Raise the hard limit: `ulimit -n {enough}` as root, LimitNOFILE in a systemd unit, or \
          --ulimit nofile for a container."
     )
+}
+
+/// An error's message. Any step can run out of descriptors, and would then name a cure of its own that
+/// doesn't help.
+pub fn describe(error: &anyhow::Error) -> String {
+    let message = format!("{error:#}");
+    explain(&message).unwrap_or(message)
 }

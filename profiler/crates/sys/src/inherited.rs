@@ -47,7 +47,7 @@ pub fn is_ignored(signal: i32) -> bool {
 
 /// Has the command start with hotwait's own first signal actions and `ulimit -n`. The signal mask is
 /// left alone: start the command before any signal is blocked.
-pub fn hand_on(command: &mut Command) {
+pub fn restore_for(command: &mut Command) {
     let restore = || {
         for signal in [libc::SIGPIPE, libc::SIGCHLD].into_iter().filter(|it| is_ignored(*it)) {
             // SAFETY: ignoring a signal runs no code.

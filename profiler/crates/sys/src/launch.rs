@@ -20,14 +20,14 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// The two pipes to a paused command. Under `record --sudo` they are the recorder's stdout and stdin.
-pub struct Gate {
+pub struct ExecBarrier {
     /// One byte lets the command run; closing it without one makes it give up.
     pub release: OwnedFd,
     /// Closes at `exec`, or gives the number of its error.
     pub exec_error: OwnedFd,
 }
 
-impl Gate {
+impl ExecBarrier {
     pub fn from_standard_streams() -> Result<Self> {
         let release = io::stdout().as_fd().try_clone_to_owned()?;
         let exec_error = io::stdin().as_fd().try_clone_to_owned()?;
@@ -42,7 +42,7 @@ impl Gate {
 
     pub fn from_paths(release: &Path, exec_error: &Path) -> Result<Self> {
         let open = |path: &Path, writes: bool| -> Result<OwnedFd> {
-            let path_fd = crate::files::handle(path)?;
+            let path_fd = crate::files::open_path(path)?;
             anyhow::ensure!(path_fd.metadata()?.file_type().is_fifo(), "it is not a pipe");
             let path = crate::files::path_of(&path_fd);
             Ok(File::options().read(!writes).write(writes).open(path)?.into())
@@ -80,24 +80,13 @@ pub enum Streams {
     Null,
 }
 
-// TEMPORARY
-pub fn hold(
-    arguments: &[OsString],
-    user: Option<(nix::unistd::Uid, nix::unistd::Gid)>,
-    streams: Streams,
-    environment: Vec<(&str, OsString)>,
-) -> Result<(u32, Gate)> {
-    let user = user.map(|(uid, gid)| User { uid: uid.as_raw(), gid: gid.as_raw() });
-    fork_paused(arguments, user, streams, environment)
-}
-
 /// Forks the command, to run as `user` if one is given. No other thread may exist yet.
 pub fn fork_paused(
     arguments: &[OsString],
     user: Option<User>,
     streams: Streams,
     environment: Vec<(&str, OsString)>,
-) -> Result<(u32, Gate)> {
+) -> Result<(u32, ExecBarrier)> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;
     let (mut wait_here, release) = io::pipe()?;
     let (exec_error, mut tell) = io::pipe()?;
@@ -108,13 +97,13 @@ pub fn fork_paused(
     if let ForkResult::Parent { child } = unsafe { fork() }.context("can't fork")? {
         return Ok((
             child.as_raw() as u32,
-            Gate { release: release.into(), exec_error: exec_error.into() },
+            ExecBarrier { release: release.into(), exec_error: exec_error.into() },
         ));
     }
     drop((release, exec_error));
     let mut command = Command::new(program);
     command.args(arguments).envs(environment);
-    inherited::hand_on(&mut command);
+    inherited::restore_for(&mut command);
     match streams {
         Streams::Inherited => inherited::restore_closed_streams(),
         Streams::Null => {

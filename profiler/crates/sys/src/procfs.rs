@@ -1,7 +1,7 @@
 //! Reading /proc. Paths and names in it are bytes, which rules out the usual libraries.
 
 use crate::clock::{now_ns, since_boot_ns};
-use crate::region::{Identity, Region};
+use crate::region::{FileId, Region};
 use rustix::fs::makedev;
 use rustix::process::Signal;
 use std::fmt::Display;
@@ -106,7 +106,7 @@ fn code_in(maps: &[u8]) -> Vec<Region> {
     for line in maps.split(|byte| *byte == b'\n') {
         let Some(region) = parse_region(line) else { continue };
         let has_no_name = region.is_anonymous() || line.ends_with(b" (deleted)");
-        if region.is_code && has_no_name && !region.is_kernels_own() {
+        if region.is_code && has_no_name && !region.is_kernel_mapping() {
             found.extend(last_file.take().map(as_neighbour));
             follows_copy = true;
         } else if !region.is_anonymous() {
@@ -127,7 +127,7 @@ fn parse_region(line: &[u8]) -> Option<Region> {
     let file_offset = hex(next()?)?;
     let (major, minor) = next()?.split_once(':')?;
     let device = makedev(hex(major)? as u32, hex(minor)? as u32);
-    let identity = Identity::Inode { device, number: next()?.parse().ok()? };
+    let identity = FileId::Inode { device, number: next()?.parse().ok()? };
     let path = fields.next().unwrap_or_default().trim_ascii_start();
     // A newline is the one byte that the kernel escapes here.
     let path = regex::bytes::Regex::replace_all(&NEWLINE, path, &b"\n"[..]);
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn paths_keep_their_bytes() {
         let line = b"7f00-7fff r-xp 00001000 fe:01 42     /a b/gr\xf6\xdfe\\012/x (deleted)";
-        let identity = Identity::Inode { device: makedev(0xfe, 1), number: 42 };
+        let identity = FileId::Inode { device: makedev(0xfe, 1), number: 42 };
         let expected = Region::new(0x7f00..0x7fff, 0x1000, identity, b"/a b/gr\xf6\xdfe\n/x");
         assert_eq!(parse_region(line), Some(expected));
         assert_eq!(code_in(b"7f00-7fff rw-p 00000000 00:00 0 "), []);

@@ -12,7 +12,7 @@ const STAND_INS: [&str; 2] = ["/dev/zero", "/anon_hugepage"];
 
 /// What the kernel says a mapped file is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Identity {
+pub enum FileId {
     BuildId(Vec<u8>),
     Inode { device: u64, number: u64 },
 }
@@ -21,7 +21,7 @@ pub enum Identity {
 pub struct Region {
     pub addresses: Range<u64>,
     pub file_offset: u64,
-    pub identity: Identity,
+    pub identity: FileId,
     pub path: PathBuf,
     /// Otherwise it only says where the rest of its file would lie.
     pub is_code: bool,
@@ -37,17 +37,17 @@ pub struct MapEvent {
 }
 
 impl Region {
-    pub fn new(addresses: Range<u64>, file_offset: u64, identity: Identity, path: &[u8]) -> Self {
+    pub fn new(addresses: Range<u64>, file_offset: u64, identity: FileId, path: &[u8]) -> Self {
         let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
         Self { addresses, file_offset, identity, path, is_code: true, event: None }
     }
 
     pub fn is_anonymous(&self) -> bool {
-        matches!(self.identity, Identity::Inode { number: 0, .. })
+        matches!(self.identity, FileId::Inode { number: 0, .. })
             || STAND_INS.iter().any(|it| self.path.as_os_str() == *it)
     }
 
-    pub fn is_kernels_own(&self) -> bool {
+    pub fn is_kernel_mapping(&self) -> bool {
         KERNELS_OWN.iter().any(|it| self.path.as_os_str() == *it)
     }
 }

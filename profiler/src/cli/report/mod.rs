@@ -3,7 +3,7 @@
 mod source;
 
 use super::destination::Destination;
-use super::reading::InputFlags;
+use super::input::InputFlags;
 use super::values;
 use super::view::{OrCounter, check_counter};
 use anyhow::Result;

@@ -18,7 +18,7 @@ pub fn read(built_at: &Path, directories: &[PathBuf]) -> Result<SourceFile, Stri
     let moved = candidates.find(|path| path.is_file());
     let path = moved.as_deref().unwrap_or(built_at);
     let read = || -> io::Result<SourceFile> {
-        let handle = files::handle(path)?;
+        let handle = files::open_path(path)?;
         // Such as those of /proc, which may never end.
         if handle.metadata()?.len() == 0 {
             return Err(io::Error::other("it is empty"));

@@ -108,11 +108,11 @@ impl Exporter {
 
     /// Tries for this long to deliver what is queued; the rest stays on disk. Prints one line for
     /// each receiver.
-    pub fn finish(&self, patience: Duration) {
+    pub fn finish(&self, timeout: Duration) {
         let start = Instant::now();
         self.outboxes.iter().for_each(|outbox| outbox.hurry());
         for outbox in &self.outboxes {
-            outbox.wait_until_empty(patience.saturating_sub(start.elapsed()));
+            outbox.wait_until_empty(timeout.saturating_sub(start.elapsed()));
             outbox.close();
             outbox.say_totals();
         }

@@ -191,8 +191,8 @@ impl Outbox {
         self.changed.notify_all();
     }
 
-    pub fn wait_until_empty(&self, patience: Duration) {
-        drop(self.changed.wait_timeout_while(self.lock(), patience, |it| it.waiting() > 0));
+    pub fn wait_until_empty(&self, timeout: Duration) {
+        drop(self.changed.wait_timeout_while(self.lock(), timeout, |it| it.waiting() > 0));
     }
 
     pub fn close(&self) {

@@ -42,12 +42,12 @@ pub fn downsample(
             .collect();
         rows.sort_by_key(|((stack, thread), _)| (threads.program_of(*thread), *stack));
     }
-    let grain = thin(&mut rows, most, random);
-    Samples { grain, ..columns(&rows, times) }
+    let sample_weight = thin(&mut rows, most, random);
+    Samples { sample_weight, ..columns(&rows, times) }
 }
 
 pub fn columns(rows: &Rows, times: Range<u64>) -> Samples {
     let (stacks, threads) = rows.iter().map(|((stack, thread), _)| (stack.0, thread.0)).unzip();
     let counts = rows.iter().map(|(_, count)| *count).collect();
-    Samples { start_ns: times.start, end_ns: times.end, threads, stacks, counts, grain: 0 }
+    Samples { start_ns: times.start, end_ns: times.end, threads, stacks, counts, sample_weight: 0 }
 }

@@ -92,12 +92,13 @@ pub fn downsample(
     rows.sort_by_key(|(wait, _)| (threads.program_of(ThreadId(wait.thread)), wait.stack));
     let stride = thin(&mut rows, most - exact.len(), random);
     let row = |(wait, weight_ns): WeightedWait| {
-        let grain_ns = if weight_ns == stride { Some(stride) } else { wait.grain_ns };
+        let sample_weight_ns =
+            if weight_ns == stride { Some(stride) } else { wait.sample_weight_ns };
         spread(
             (
                 Wait {
                     length_ns: rounded(wait.length_ns),
-                    grain_ns: grain_ns.map(rounded),
+                    sample_weight_ns: sample_weight_ns.map(rounded),
                     ..wait
                 },
                 rounded(weight_ns),
@@ -158,7 +159,7 @@ fn summed(group: &[WeightedWait], random: &mut fastrand::Rng) -> Option<Weighted
         variance += *weight_ns as f64 * wait.sampled_weight_ns as f64;
         chosen = if random.u64(..sum_ns) < *weight_ns { *wait } else { chosen };
     }
-    Some((Wait { grain_ns: Some((variance / sum_ns as f64) as u64), ..chosen }, sum_ns))
+    Some((Wait { sample_weight_ns: Some((variance / sum_ns as f64) as u64), ..chosen }, sum_ns))
 }
 
 fn rounded(ns: u64) -> u64 {

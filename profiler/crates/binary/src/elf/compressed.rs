@@ -16,13 +16,13 @@ const MAX_RATIO: u64 = 200;
 /// `.zdebug_` sections open with this, and their length as eight big-endian bytes.
 const GNU_MAGIC: &[u8] = b"ZLIB";
 
-/// A stretch of a file, as a stream.
-struct Part<'a> {
+/// A range of a file, as a stream.
+struct FileRange<'a> {
     file: &'a File,
     position: u64,
 }
 
-impl Read for Part<'_> {
+impl Read for FileRange<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.file.read_at(buffer, self.position)?;
         self.position += read as u64;
@@ -96,7 +96,7 @@ impl Elf<'_> {
         Some(read.map(|_| bytes))
     }
 
-    fn part(&self, start: u64, bytes: u64) -> io::Take<Part<'_>> {
-        Part { file: self.data.file, position: start }.take(bytes)
+    fn part(&self, start: u64, bytes: u64) -> io::Take<FileRange<'_>> {
+        FileRange { file: self.data.file, position: start }.take(bytes)
     }
 }

@@ -232,7 +232,7 @@ pub struct Calls {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 #[repr(i32)]
-pub enum Fate {
+pub enum UntimedReason {
     NotFound = 0,
     Inlined = 1,
     /// Its other calls are timed.
@@ -243,7 +243,7 @@ pub enum Fate {
     Undecodable = 6,
 }
 
-impl Fate {
+impl UntimedReason {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::NotFound => {
@@ -274,7 +274,7 @@ pub struct Untimed {
     pub name: String,
     #[prost(bytes, tag = "2")]
     pub file: Vec<u8>,
-    #[prost(enumeration = "Fate", tag = "3")]
+    #[prost(enumeration = "UntimedReason", tag = "3")]
     pub fate: i32,
     #[prost(string, repeated, tag = "4")]
     pub inlined_into: Vec<String>,

@@ -226,7 +226,7 @@ impl Thread {
     }
 }
 
-/// The clock samples of one stretch of time, in three columns of one length.
+/// The clock samples of one time range, in three columns of one length.
 #[derive(Clone, PartialEq, Message)]
 pub struct Samples {
     #[prost(uint64, tag = "1")]
@@ -241,7 +241,7 @@ pub struct Samples {
     pub counts: Vec<u64>,
     /// Where rows were left out: what each of the light ones that were kept stands for.
     #[prost(uint64, tag = "6")]
-    pub grain: u64,
+    pub sample_weight: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

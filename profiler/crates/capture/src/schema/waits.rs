@@ -43,7 +43,7 @@ pub struct Wait {
     pub span_ns: u64,
     /// For such a sum: what one of the samples in it stands for, on average.
     #[prost(uint64, optional, tag = "15")]
-    pub grain_ns: Option<u64>,
+    pub sample_weight_ns: Option<u64>,
 }
 
 impl Wait {

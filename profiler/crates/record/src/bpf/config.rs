@@ -25,7 +25,7 @@ pub enum Selection {
     Names(Vec<Comm>),
 }
 
-pub struct Plan {
+pub struct ProbeConfig {
     pub selection: Selection,
     pub follows_children: bool,
     pub starts_at_exec: bool,
@@ -40,7 +40,7 @@ pub struct Plan {
     pub times_calls: bool,
 }
 
-impl Plan {
+impl ProbeConfig {
     pub(super) fn has_counters(&self) -> bool {
         !self.counters.is_empty() || self.records_faults
     }

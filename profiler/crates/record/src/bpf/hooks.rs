@@ -1,7 +1,7 @@
 //! Which probe goes where on this kernel, and putting it there.
 
 use super::btf::{self, AttachTarget};
-use super::config::Plan;
+use super::config::ProbeConfig;
 use super::errors::explain;
 use super::{multi, uprobes};
 use anyhow::{Context, Result};
@@ -34,7 +34,7 @@ impl Target {
 
 /// What decides whether a probe is needed.
 struct Conditions<'a> {
-    plan: &'a Plan,
+    config: &'a ProbeConfig,
     has_cgroups: bool,
     has_sched_exit: bool,
     has_multi: bool,
@@ -58,15 +58,15 @@ const HOOKS: &[Hook] = &[
     ("task_exits", Target::Tracepoint("sched_process_exit"), |_| true),
     (MMAP_FENTRY, Target::Function("perf_event_mmap"), |_| true),
     ("task_changes_cgroup", Target::Tracepoint("cgroup_attach_task"), |it| it.has_cgroups),
-    ("task_is_renamed", Target::Tracepoint("task_rename"), |it| !it.plan.names().is_empty()),
-    ("task_migrates", Target::Tracepoint("sched_migrate_task"), |it| it.plan.records_waits),
-    ("resume", SCHED_EXIT, |it| it.plan.records_waits && it.has_sched_exit),
-    (RESUME_KPROBE, Target::Other, |it| it.plan.records_waits && !it.has_sched_exit),
-    ("waking", Target::Tracepoint("sched_waking"), |it| it.plan.records_waits),
-    ("switch", Target::Tracepoint("sched_switch"), |it| it.plan.records_waits),
-    ("clock", Target::Other, |it| it.plan.frequency.is_some()),
-    ("overflow", Target::Other, |it| it.plan.has_counters()),
-    (uprobes::PROGRAM, Target::Other, |it| it.plan.has_uprobes() && !it.has_multi),
+    ("task_is_renamed", Target::Tracepoint("task_rename"), |it| !it.config.names().is_empty()),
+    ("task_migrates", Target::Tracepoint("sched_migrate_task"), |it| it.config.records_waits),
+    ("resume", SCHED_EXIT, |it| it.config.records_waits && it.has_sched_exit),
+    (RESUME_KPROBE, Target::Other, |it| it.config.records_waits && !it.has_sched_exit),
+    ("waking", Target::Tracepoint("sched_waking"), |it| it.config.records_waits),
+    ("switch", Target::Tracepoint("sched_switch"), |it| it.config.records_waits),
+    ("clock", Target::Other, |it| it.config.frequency.is_some()),
+    ("overflow", Target::Other, |it| it.config.has_counters()),
+    (uprobes::PROGRAM, Target::Other, |it| it.config.has_uprobes() && !it.has_multi),
     ("sweep", Target::Iterator("task"), |_| true),
 ];
 
@@ -86,13 +86,17 @@ pub struct Hooks {
 
 impl Hooks {
     /// `in_kernel` holds those of [`btf_names`] that this kernel has.
-    pub fn choose(plan: &Plan, offsets: &Offsets, in_kernel: &'static [AttachTarget]) -> Self {
+    pub fn choose(
+        config: &ProbeConfig,
+        offsets: &Offsets,
+        in_kernel: &'static [AttachTarget],
+    ) -> Self {
         let sched_exit = SCHED_EXIT.btf_name();
         let conditions = Conditions {
-            plan,
+            config,
             has_cgroups: offsets.cgroup.task_set != ABSENT,
             has_sched_exit: in_kernel.iter().any(|it| Some(&it.name) == sched_exit.as_ref()),
-            has_multi: plan.has_uprobes() && multi::is_supported(),
+            has_multi: config.has_uprobes() && multi::is_supported(),
         };
         let needed = HOOKS.iter().filter(|(.., is_needed)| is_needed(&conditions));
         let chosen = needed.map(|(name, target, _)| (*name, *target)).collect();

@@ -1,6 +1,6 @@
 //! Loading the probes' maps and settings, sized for one recording.
 
-use super::config::{Plan, Selection, Unwinding};
+use super::config::{ProbeConfig, Selection, Unwinding};
 use super::errors::explain;
 use super::hooks::Hooks;
 use super::kernel::KernelInfo;
@@ -33,19 +33,20 @@ impl Sizes {
     /// Events come by the thousand as a program starts, when each stack is a copy.
     const RING_BYTES_WITH_EVENTS: u32 = 64 << 20;
 
-    pub fn of(plan: &Plan) -> Result<Self> {
+    pub fn of(config: &ProbeConfig) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
         let cpus = cpus.context("can't count the CPUs: mount /sys")? as u32;
-        let is_host = !matches!(plan.selection, Selection::Roots(_));
+        let is_host = !matches!(config.selection, Selection::Roots(_));
         Ok(Self {
             mappings: if is_host { 1 << 18 } else { 1 << 16 },
-            ring_bytes: if plan.has_counters() || plan.has_uprobes() {
+            ring_bytes: if config.has_counters() || config.has_uprobes() {
                 Self::RING_BYTES_WITH_EVENTS
             } else {
                 cpus.next_power_of_two().clamp(8, 64) << 20
             },
             // Half a second of samples that all differ: twice the time between drains.
-            counts: (cpus.saturating_mul(plan.frequency.unwrap_or(0)) / 2).clamp(1 << 12, 1 << 18),
+            counts: (cpus.saturating_mul(config.frequency.unwrap_or(0)) / 2)
+                .clamp(1 << 12, 1 << 18),
             cpus,
         })
     }
@@ -79,18 +80,18 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
-    pub fn new(_: Loader, plan: &Plan, sizes: &Sizes) -> Result<Self> {
+    pub fn new(_: Loader, config: &ProbeConfig, sizes: &Sizes) -> Result<Self> {
         let kernel = KernelInfo::get()?;
-        let controller = match &plan.selection {
+        let controller = match &config.selection {
             Selection::Cgroup { controller, .. } => *controller,
             _ => None,
         };
         let offsets = kernel.offsets(controller)?;
-        let hooks = Hooks::choose(plan, &offsets, &kernel.attach_targets);
-        let settings = settings(plan, sizes);
+        let hooks = Hooks::choose(config, &offsets, &kernel.attach_targets);
+        let settings = settings(config, sizes);
         // At level 0 the verifier removes the diagnostics as dead code.
         let log_level = if log::log_enabled!(log::Level::Debug) { u8::MAX } else { 0 };
-        let for_uprobes = |entries| if plan.has_uprobes() { entries } else { 0 };
+        let for_uprobes = |entries| if config.has_uprobes() { entries } else { 0 };
         // The loader outlives a recording, and so must these few hundred bytes.
         let (settings, kept_offsets, log_level) =
             Box::leak(Box::new((settings, offsets, log_level)));
@@ -106,14 +107,14 @@ impl Loaded {
                 1 + sizes.cpus * SCRATCH_SLOTS + for_uprobes(sizes.cpus + SPARE_UPROBE_SLOTS),
             )
             .map_max_entries("HISTORIES", sizes.cpus)
-            .map_max_entries("NAMES", plan.names().len() as u32 + 1)
-            .map_max_entries("ROOTS", plan.roots().len() as u32 + 1)
+            .map_max_entries("NAMES", config.names().len() as u32 + 1)
+            .map_max_entries("ROOTS", config.roots().len() as u32 + 1)
             .map_max_entries("THREADS", Sizes::THREADS)
             .map_max_entries("SPACES", Sizes::PROCESSES)
             .map_max_entries("MAPPINGS", sizes.mappings)
             .map_max_entries("MEMOS", 1 + sizes.cpus + for_uprobes(sizes.cpus))
             .map_max_entries("PROBED", for_uprobes(1 << PROBED_BITS).max(1))
-            .map_max_entries("BLOCKS", plan.allocation_period.map_or(1, |_| Sizes::BLOCKS))
+            .map_max_entries("BLOCKS", config.allocation_period.map_or(1, |_| Sizes::BLOCKS))
             .map_max_entries("SENT", Sizes::SENT_STACKS)
             .map_max_entries("COUNTS_0", sizes.counts)
             .map_max_entries("COUNTS_1", sizes.counts)
@@ -144,28 +145,28 @@ impl Loaded {
     }
 }
 
-fn settings(plan: &Plan, sizes: &Sizes) -> Settings {
+fn settings(config: &ProbeConfig, sizes: &Sizes) -> Settings {
     let most = MAX_KERNEL_FRAMES as i64;
     let kernel_frames = sysctl("perf_event_max_stack").unwrap_or(most).clamp(1, most);
     Settings {
         hash_seed: RandomState::new().hash_one(0),
-        scope: match plan.selection {
+        scope: match config.selection {
             Selection::Host => scope::HOST,
             Selection::Roots(_) => scope::ROOTS,
             Selection::Cgroup { .. } => scope::CGROUP,
             Selection::Names(_) => scope::NAMES,
         },
-        follows_children: plan.follows_children.into(),
-        starts_at_exec: plan.starts_at_exec.into(),
-        records_waits: plan.records_waits.into(),
-        discards_short_waits: plan.discards_short_waits.into(),
-        always_copies: (plan.unwinding == Unwinding::User).into(),
-        frame_pointers_only: (plan.unwinding == Unwinding::Fp).into(),
-        keeps_command_lines: plan.keeps_command_lines.into(),
-        has_uprobes: plan.has_uprobes().into(),
+        follows_children: config.follows_children.into(),
+        starts_at_exec: config.starts_at_exec.into(),
+        records_waits: config.records_waits.into(),
+        discards_short_waits: config.discards_short_waits.into(),
+        always_copies: (config.unwinding == Unwinding::User).into(),
+        frame_pointers_only: (config.unwinding == Unwinding::Fp).into(),
+        keeps_command_lines: config.keeps_command_lines.into(),
+        has_uprobes: config.has_uprobes().into(),
         kernel_frames: kernel_frames as u32,
         wake_at_bytes: (sizes.ring_bytes / 8).into(),
-        allocation_period: plan.allocation_period.unwrap_or(0),
+        allocation_period: config.allocation_period.unwrap_or(0),
         // A stack lies near the top of what a process can address.
         signature_bits: !((&raw const most).addr().next_power_of_two() as u64 - 1),
         cpus: sizes.cpus.into(),

@@ -1,7 +1,7 @@
 //! The attached probes, and the ways in which data passes to and from them.
 
 use super::clock::Clock;
-pub use super::config::{Plan, Selection, Unwinding};
+pub use super::config::{ProbeConfig, Selection, Unwinding};
 pub use super::load::Loader;
 use super::load::{Loaded, Sizes};
 use super::rows::Rows;
@@ -46,9 +46,9 @@ pub struct SpaceMaps {
 }
 
 /// The values of all [`Counter`]s, summed over the CPUs.
-pub struct Counters(pub [u64; Counter::COUNT]);
+pub struct ProbeCounters(pub [u64; Counter::COUNT]);
 
-impl std::ops::Index<Counter> for Counters {
+impl std::ops::Index<Counter> for ProbeCounters {
     type Output = u64;
 
     fn index(&self, counter: Counter) -> &u64 {
@@ -56,7 +56,7 @@ impl std::ops::Index<Counter> for Counters {
     }
 }
 
-impl Counters {
+impl ProbeCounters {
     pub fn arrivals(&self, source: u32) -> u64 {
         self.0[Counter::arrivals(source) as usize]
     }
@@ -78,7 +78,7 @@ pub struct RunStatistics {
 pub struct Probes {
     pub controls: Controls,
     pub clock: Option<Clock>,
-    pub overflows: Option<counters::Counters>,
+    pub overflows: Option<counters::PerfCounters>,
     pub uprobes: Option<Arc<Uprobes>>,
     /// The blocks whose release the probes look out for.
     pub blocks: HashMap<MapData, Plain<BlockKey>, u8>,
@@ -95,9 +95,9 @@ pub struct Probes {
 
 impl Probes {
     /// Nothing is followed before a sweep adopts it, or recorded before the window starts.
-    pub fn attach(loader: Loader, plan: &Plan) -> Result<(Self, TableMaps, SpaceMaps)> {
-        let sizes = Sizes::of(plan)?;
-        let mut loaded = Loaded::new(loader, plan, &sizes)?;
+    pub fn attach(loader: Loader, config: &ProbeConfig) -> Result<(Self, TableMaps, SpaceMaps)> {
+        let sizes = Sizes::of(config)?;
+        let mut loaded = Loaded::new(loader, config, &sizes)?;
         let controls = Controls::new(data(loaded.bpf.map("CONTROL"))?.fd().as_fd())?;
         // While it still has all of its maps.
         let multi = loaded.has_multi().then(|| loaded.uprobes());
@@ -105,13 +105,14 @@ impl Probes {
         // A failure shows again when the first table comes.
         let _ = rows.grow_to(1);
         loaded.attach()?;
-        let uprobes = multi.or_else(|| plan.has_uprobes().then(|| loaded.uprobes())).transpose()?;
+        let uprobes =
+            multi.or_else(|| config.has_uprobes().then(|| loaded.uprobes())).transpose()?;
         let Loaded { mut bpf, offsets, .. } = loaded;
         let mut roots: HashMap<_, u32, u8> = take(&mut bpf, "ROOTS")?.try_into()?;
-        plan.roots().iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
+        config.roots().iter().try_for_each(|pid| roots.insert(pid, 1, 0))?;
         let mut names: HashMap<_, Comm, u8> = take(&mut bpf, "NAMES")?.try_into()?;
-        plan.names().iter().try_for_each(|name| names.insert(name, 1, 0))?;
-        if let Selection::Cgroup { number, .. } = plan.selection {
+        config.names().iter().try_for_each(|name| names.insert(name, 1, 0))?;
+        if let Selection::Cgroup { number, .. } = config.selection {
             controls.set_cgroup(number);
         }
         let tables = TableMaps {
@@ -127,12 +128,16 @@ impl Probes {
             let program = bpf.program("clock").context("no probe is named clock")?;
             Clock::open(frequency, program.fd()?.as_fd())
         };
-        let clock = plan.frequency.map(open_clock).transpose()?;
+        let clock = config.frequency.map(open_clock).transpose()?;
         let open_counters = || {
             let program = bpf.program("overflow").context("no probe is named overflow")?;
-            counters::Counters::open(&plan.counters, plan.records_faults, program.fd()?.as_fd())
+            counters::PerfCounters::open(
+                &config.counters,
+                config.records_faults,
+                program.fd()?.as_fd(),
+            )
         };
-        let overflows = plan.has_counters().then(open_counters).transpose()?;
+        let overflows = config.has_counters().then(open_counters).transpose()?;
         let (Map::HashMap(first), Map::HashMap(second)) =
             (take(&mut bpf, "COUNTS_0")?, take(&mut bpf, "COUNTS_1")?)
         else {
@@ -178,7 +183,7 @@ impl Probes {
         drained.context("can't read the samples from the kernel")
     }
 
-    pub fn counters(&self) -> Result<Counters> {
+    pub fn counters(&self) -> Result<ProbeCounters> {
         let mut sums = [0; Counter::COUNT];
         for (index, sum) in (0..).zip(&mut sums) {
             *sum = self
@@ -188,7 +193,7 @@ impl Probes {
                 .iter()
                 .sum();
         }
-        Ok(Counters(sums))
+        Ok(ProbeCounters(sums))
     }
 
     pub fn run_statistics(&self) -> RunStatistics {
@@ -220,17 +225,17 @@ impl Probes {
             .collect()
     }
 
-    pub fn start_sweep(&mut self) -> Result<Sweep> {
+    pub fn iterate_tasks(&mut self) -> Result<TaskIterator> {
         let program: &mut Iter = self.bpf.program_mut("sweep").context("no sweep")?.try_into()?;
         let link = program.attach().context("can't start a sweep of the tasks")?;
-        Ok(Sweep(program.take_link(link)?.into_file()?))
+        Ok(TaskIterator(program.take_link(link)?.into_file()?))
     }
 }
 
 /// A pass over the tasks. It advances only as it is read, so the ring can be drained in between.
-pub struct Sweep(File);
+pub struct TaskIterator(File);
 
-impl Sweep {
+impl TaskIterator {
     /// Few enough that a whole stack copy of each fits in the ring.
     const THREADS_AT_ONCE: usize = 16;
 

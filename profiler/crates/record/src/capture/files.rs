@@ -67,6 +67,11 @@ impl FileLocations {
         self.all.binary_search_by_key(&id, |it| it.id).ok().map(|index| &self.all[index])
     }
 
+    /// In the order in which they were defined.
+    pub fn nth(&self, index: usize) -> Option<FileLocation> {
+        self.all.get(index).copied()
+    }
+
     /// The executable that has this number in the capture.
     pub fn module_at(&self, capture_module: u32) -> ModuleId {
         self.modules[capture_module as usize]
@@ -94,8 +99,8 @@ impl FileLocations {
             interner.define_module(Module {
                 path: executable.path.as_os_str().as_encoded_bytes().to_vec(),
                 build_id: executable.image.build_id.clone(),
-                bytes: executable.stamp.bytes,
-                modified_unix_ns: executable.stamp.modified_ns,
+                bytes: executable.version.bytes,
+                modified_unix_ns: executable.version.modified_ns,
                 is_unread: executable.unread.is_some(),
             })
         });

@@ -41,7 +41,7 @@ impl KernelLocations {
 
     /// Call this before the address is looked up: it may lie in a module that is new.
     pub fn refresh_for(&mut self, address: u64) {
-        if self.symbols.keep_up_with(address) {
+        if self.symbols.reload_if_stale(address) {
             self.by_address.clear();
             self.has_changed = true;
         }

@@ -20,10 +20,10 @@ pub struct CounterCollector {
 
 impl Collector for CounterCollector {
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
-        let counters = &options.extras.counters;
+        let counters = &options.events.counters;
         cx.recording.counters.extend(counters.iter().map(|it| schema::Counter {
             name: it.name.clone(),
-            event: it.event.meaning().to_owned(),
+            event: it.event.canonical_name().to_owned(),
             period: it.period,
         }));
         Ok((!counters.is_empty()).then(|| Self {

@@ -26,7 +26,7 @@ pub struct FaultCollector {
 
 impl Collector for FaultCollector {
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
-        Ok(options.extras.faults.then(|| {
+        Ok(options.events.faults.then(|| {
             cx.recording.fault_page_bytes = page_bytes() as u32;
             let views = [source::MINOR_FAULT, source::MAJOR_FAULT].map(|it| (it, "faults"));
             Self {

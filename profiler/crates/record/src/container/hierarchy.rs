@@ -83,7 +83,7 @@ impl Hierarchy {
             _ => return None,
         };
         let mount = root.join(unescaped(fields.get(4)?).strip_prefix("/").ok()?);
-        let device = files::handle(&mount).ok()?.metadata().ok()?.dev();
+        let device = files::open_path(&mount).ok()?.metadata().ok()?.dev();
         Some(Self { mount, top: unescaped(fields.get(3)?), device, controller })
     }
 }

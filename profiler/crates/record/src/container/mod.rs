@@ -5,7 +5,7 @@ mod layout;
 mod select;
 mod state;
 
-pub use select::{Selected, Wanted};
+pub use select::{CgroupQuery, TargetCgroup};
 
 use hotwait_capture::schema::Cgroup;
 use state::Host;

@@ -10,14 +10,14 @@ use hotwait_text::{decode_os, listed, printable, quoted};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-pub enum Wanted<'a> {
+pub enum CgroupQuery<'a> {
     Cgroup(&'a Path),
     Container(&'a str),
     Pod(&'a str),
 }
 
 #[derive(Clone)]
-pub struct Selected {
+pub struct TargetCgroup {
     /// For people.
     pub description: String,
     /// Of its hierarchy, where that is a v1 one.
@@ -33,8 +33,8 @@ struct Running<'a> {
     folder: PathBuf,
 }
 
-impl Selected {
-    pub fn find(wanted: &Wanted) -> Result<Self> {
+impl TargetCgroup {
+    pub fn find(wanted: &CgroupQuery) -> Result<Self> {
         let host = Host::open();
         let hierarchies = Hierarchy::all(&host);
         ensure!(
@@ -42,9 +42,9 @@ impl Selected {
             "no cgroup file system is mounted, so no cgroup can be looked up\n  Mount cgroup2 at /sys/fs/cgroup. In a container, share the host's PID namespace."
         );
         match wanted {
-            Wanted::Cgroup(path) => cgroup(path, &hierarchies),
-            Wanted::Container(word) => container(word, &running(&host, &hierarchies)),
-            Wanted::Pod(word) => pod(word, &running(&host, &hierarchies)),
+            CgroupQuery::Cgroup(path) => cgroup(path, &hierarchies),
+            CgroupQuery::Container(word) => container(word, &running(&host, &hierarchies)),
+            CgroupQuery::Pod(word) => pod(word, &running(&host, &hierarchies)),
         }
     }
 
@@ -69,9 +69,9 @@ impl Selected {
 }
 
 /// By its folder, by its path in a hierarchy, or by the last names of that.
-fn cgroup(path: &Path, hierarchies: &[Hierarchy]) -> Result<Selected> {
+fn cgroup(path: &Path, hierarchies: &[Hierarchy]) -> Result<TargetCgroup> {
     let select = |hierarchy: &Hierarchy, folder: &Path| {
-        Selected::new(format!("cgroup {}", decode_os(path)), hierarchy, folder)
+        TargetCgroup::new(format!("cgroup {}", decode_os(path)), hierarchy, folder)
     };
     let device = path.metadata().ok().filter(|found| found.is_dir()).map(|found| found.dev());
     if let Some(hierarchy) = hierarchies.iter().find(|it| Some(it.device) == device) {
@@ -104,7 +104,7 @@ fn cgroup(path: &Path, hierarchies: &[Hierarchy]) -> Result<Selected> {
     )
 }
 
-fn container(word: &str, running: &[Running]) -> Result<Selected> {
+fn container(word: &str, running: &[Running]) -> Result<TargetCgroup> {
     let describe =
         |Running { container, hierarchy, folder }: &Running| match layout::is_id(&container.id) {
             false => {
@@ -124,7 +124,7 @@ fn container(word: &str, running: &[Running]) -> Result<Selected> {
         }
         [only] => {
             let kind = if only.container.id.is_empty() { "unit" } else { "container" };
-            Selected::new(
+            TargetCgroup::new(
                 format!("{kind} {}", only.container.label()),
                 only.hierarchy,
                 &only.folder,
@@ -135,7 +135,7 @@ fn container(word: &str, running: &[Running]) -> Result<Selected> {
 }
 
 /// The pod's own cgroup holds the containers that start later too.
-fn pod(word: &str, running: &[Running]) -> Result<Selected> {
+fn pod(word: &str, running: &[Running]) -> Result<TargetCgroup> {
     let pods = |test: &dyn Fn(&Container) -> bool| {
         let pods = running
             .iter()
@@ -163,7 +163,7 @@ fn pod(word: &str, running: &[Running]) -> Result<Selected> {
             quoted(name)
         );
     };
-    Selected::new(format!("pod {name}"), member.hierarchy, folder)
+    TargetCgroup::new(format!("pod {name}"), member.hierarchy, folder)
 }
 
 /// Each once, in the first hierarchy that has it.

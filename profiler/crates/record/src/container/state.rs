@@ -38,7 +38,7 @@ pub struct Host {
 impl Host {
     pub fn open() -> Self {
         let open =
-            |(root, process): (&str, _)| Some((files::handle(Path::new(root)).ok()?, process));
+            |(root, process): (&str, _)| Some((files::open_path(Path::new(root)).ok()?, process));
         let mut roots: Vec<_> =
             [("/", "self"), ("/proc/1/root", "1")].into_iter().filter_map(open).collect();
         roots.dedup_by(|(second, _), (first, _)| files::is_same(first, second));
@@ -141,7 +141,9 @@ impl Host {
     }
 
     fn handles(&self, path: &str) -> impl Iterator<Item = File> {
-        self.roots.iter().filter_map(move |(root, _)| files::handle_in(root, Path::new(path)).ok())
+        self.roots
+            .iter()
+            .filter_map(move |(root, _)| files::open_path_in(root, Path::new(path)).ok())
     }
 
     fn contents(&self, path: &str) -> impl Iterator<Item = Vec<u8>> {

@@ -27,7 +27,7 @@ use crate::process::{ExecId, Executables, Layout};
 use anyhow::{Context, Result, bail};
 use attacher::Attacher;
 use hotwait_binary::elf::Architecture;
-use hotwait_capture::schema::{Fate, Untimed};
+use hotwait_capture::schema::{Untimed, UntimedReason};
 use hotwait_common::frame::ModuleId;
 use hotwait_symbolize::{Job, SearchPaths};
 use hotwait_sys::clock::now_ns;
@@ -116,7 +116,7 @@ impl Instruments {
         layout: &Layout,
         executables: &mut Executables,
     ) {
-        self.follow(pid, Some(layout.program.birth));
+        self.follow(pid, Some(layout.program.exec_id));
         for mapping in layout.mappings().filter(|it| it.module != ModuleId::ANONYMOUS) {
             self.order(
                 pid,
@@ -210,7 +210,7 @@ impl Instruments {
             bail!(
                 "`{}` can't be timed: {}\n  Leave out --time-calls: the clock and the waits work with Go.",
                 printable(name),
-                Fate::InGo.explanation()
+                UntimedReason::InGo.explanation()
             );
         }
         Ok(())

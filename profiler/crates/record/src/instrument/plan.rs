@@ -5,7 +5,7 @@ use super::config::Config;
 use super::exits;
 use super::exits::Body;
 use hotwait_binary::elf::code::Instruction;
-use hotwait_capture::schema::{Fate, Untimed};
+use hotwait_capture::schema::{Untimed, UntimedReason};
 use hotwait_common::event::{Site, role};
 use hotwait_common::frame::ModuleId;
 use hotwait_symbolize::{ElfSymbol, InlinedFunction, Lookup, Pattern};
@@ -111,7 +111,7 @@ impl Planner<'_, '_> {
             if moves_stacks && self.lookup.functions().next().is_none() && pattern.allows(self.path)
             {
                 self.findings.matched.insert(pattern.text.clone());
-                self.refuse(pattern.text.clone(), Fate::InGo);
+                self.refuse(pattern.text.clone(), UntimedReason::InGo);
             }
         }
         for (pattern, function, name) in self.lookup.matches() {
@@ -125,9 +125,9 @@ impl Planner<'_, '_> {
         let mut escaping = Vec::new();
         for (name, function) in found.into_values().take(MAX_TIMERS) {
             match Body::of(self.lookup, function.addresses.clone()) {
-                _ if moves_stacks => self.refuse(name, Fate::InGo),
-                _ if function.is_resolver => self.refuse(name, Fate::Indirect),
-                None => self.refuse(name, Fate::Undecodable),
+                _ if moves_stacks => self.refuse(name, UntimedReason::InGo),
+                _ if function.is_resolver => self.refuse(name, UntimedReason::Indirect),
+                None => self.refuse(name, UntimedReason::Undecodable),
                 Some(body) => {
                     escaping.extend(body.can_escape.then_some(function.addresses.start));
                     self.add_timer(name, body);
@@ -152,7 +152,7 @@ impl Planner<'_, '_> {
         });
     }
 
-    fn refuse(&mut self, name: String, fate: Fate) {
+    fn refuse(&mut self, name: String, fate: UntimedReason) {
         let file = self.path.as_os_str().as_bytes().to_vec();
         self.findings.untimed.push(Untimed {
             name,
@@ -173,9 +173,9 @@ pub fn add_inlined(
     for InlinedFunction { name, has_own_code, inlined_into } in functions {
         let fate = match (has_own_code, inlined_into.is_empty()) {
             (true, true) => continue,
-            (true, false) => Fate::PartlyInlined,
-            (false, false) => Fate::Inlined,
-            (false, true) => Fate::OptimizedAway,
+            (true, false) => UntimedReason::PartlyInlined,
+            (false, false) => UntimedReason::Inlined,
+            (false, true) => UntimedReason::OptimizedAway,
         };
         let mut its_own = patterns
             .iter()

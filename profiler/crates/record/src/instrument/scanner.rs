@@ -99,7 +99,7 @@ impl Scanner {
                 && elf::any_build_id(&Reader::cached(file)) == Some(build_id.clone())
         };
         let file = mapping
-            .and_then(|it| files::open_regular(&files::handle(&it).ok()?).ok())
+            .and_then(|it| files::open_regular(&files::open_path(&it).ok()?).ok())
             .filter(is_another_copy)
             .map_or(held, Arc::new);
         let file = ProbedFile { identity: identity_of(&file)?, file, path, sites };

@@ -1,7 +1,7 @@
 //! What the recorder and its two threads all see.
 
 use super::plan::{Findings, Timer};
-use hotwait_capture::schema::{Fate, Untimed};
+use hotwait_capture::schema::{Untimed, UntimedReason};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Shared {
     }
 
     pub fn publish(&self, findings: &Findings) {
-        let in_go = findings.untimed.iter().find(|it| it.fate() == Fate::InGo).cloned();
+        let in_go = findings.untimed.iter().find(|it| it.fate() == UntimedReason::InGo).cloned();
         *self.found() =
             Found { timers: findings.timers.clone(), has_too_many: findings.has_too_many, in_go };
     }

@@ -11,7 +11,7 @@ use hotwait_runtimes::Engine;
 use hotwait_sys::files;
 use hotwait_sys::files::FileVersion;
 use hotwait_sys::region::VDSO;
-use hotwait_sys::region::{Identity, Region};
+use hotwait_sys::region::{FileId, Region};
 use hotwait_text::quoted;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::os::unix::fs::MetadataExt;
@@ -31,7 +31,7 @@ pub struct Executable {
     /// Why the file could not be read. Its addresses are then offsets in it.
     pub unread: Option<String>,
     pub image: Image,
-    pub stamp: FileVersion,
+    pub version: FileVersion,
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
     /// The thread that last mapped it, and how: the way to open it again.
@@ -40,11 +40,11 @@ pub struct Executable {
 
 #[derive(Default)]
 pub struct Executables {
-    pub held: OpenFiles,
+    pub open_files: OpenFiles,
     all: Vec<Executable>,
-    known: FxHashMap<(Identity, PathBuf), ModuleId>,
+    known: FxHashMap<(FileId, PathBuf), ModuleId>,
     /// Since the last sweep, as an inode may be used again. .NET maps its memfd for each method.
-    not_code: FxHashSet<(Identity, PathBuf)>,
+    not_code: FxHashSet<(FileId, PathBuf)>,
     /// The folders, each of one mount namespace, in which a file did not open in time, and when.
     /// No other is tried there for a while.
     hanging: FxHashMap<(Option<PathBuf>, PathBuf), Instant>,
@@ -74,7 +74,7 @@ impl Executables {
         let (start, end) = (region.addresses.start, region.addresses.end);
         let in_file = region.file_offset..region.file_offset.saturating_add(end - start);
         let placed = self.module_of(tid, region).and_then(|module| {
-            self.held.touch(module, false);
+            self.open_files.touch(module, false);
             let Executable { unread, image, last_mapping, .. } = &mut self.all[module.0 as usize];
             *last_mapping = Some((tid, region.clone()).into());
             let address =
@@ -88,27 +88,27 @@ impl Executables {
     /// Opens a file that a command is expected to map.
     pub fn expect(&mut self, path: &Path) -> Option<ModuleId> {
         let path = fs::canonicalize(path).ok()?;
-        let file = files::open_regular(&files::handle(&path).ok()?).ok()?;
+        let file = files::open_regular(&files::open_path(&path).ok()?).ok()?;
         let found = file.metadata().ok()?;
-        let identity = Identity::Inode { device: found.dev(), number: found.ino() };
+        let identity = FileId::Inode { device: found.dev(), number: found.ino() };
         Some(self.add(identity, &path, open::describe(file).ok()?, None))
     }
 
     /// The file, opened again if it had been closed.
     pub fn hold(&mut self, module: ModuleId) -> Option<&OpenFile> {
-        if self.held.get(module).is_none() && self[module].unread.is_none() {
+        if self.open_files.get(module).is_none() && self[module].unread.is_none() {
             // It is tried once: if it is gone, it stays so until it is mapped anew.
             let (tid, region) = *self.all[module.0 as usize].last_mapping.take()?;
             let opened =
-                self.open(tid, &region).ok().filter(|it| it.stamp == self[module].stamp)?;
+                self.open(tid, &region).ok().filter(|it| it.version == self[module].version)?;
             self.all[module.0 as usize].last_mapping = Some((tid, region).into());
-            self.held.insert(
+            self.open_files.insert(
                 module,
                 OpenFile { file: opened.file.into(), root: opened.root },
                 Some(tid),
             );
         }
-        self.held.get(module)
+        self.open_files.get(module)
     }
 
     /// `mapped` has a living process for each executable that has any, and a mapping of it there.
@@ -130,7 +130,7 @@ impl Executables {
             }
         }
         let Released { in_use, deleted } =
-            self.held.end_sweep(|module| mapped.contains_key(&module), is_alive);
+            self.open_files.end_sweep(|module| mapped.contains_key(&module), is_alive);
         in_use.into_iter().for_each(|module| _ = self.hold(module));
         self.forget(&deleted);
         deleted
@@ -201,7 +201,7 @@ impl Executables {
             // A build id is proof enough that it is the file which was read before.
             Err(_)
                 if known.is_some_and(|it| {
-                    self[it].unread.is_some() || matches!(key.0, Identity::BuildId(_))
+                    self[it].unread.is_some() || matches!(key.0, FileId::BuildId(_))
                 }) =>
             {
                 known
@@ -209,7 +209,7 @@ impl Executables {
             Err(error) => {
                 log::debug!("can't read {}: {error:#}", quoted(&region.path));
                 let build_id =
-                    if let Identity::BuildId(id) = &key.0 { id.clone() } else { Vec::new() };
+                    if let FileId::BuildId(id) = &key.0 { id.clone() } else { Vec::new() };
                 let (path, unread) = (region.path.clone(), Some(format!("{error:#}")));
                 let image = Image { build_id, ..Image::default() };
                 self.all.push(Executable { path, unread, image, ..Executable::default() });
@@ -222,7 +222,7 @@ impl Executables {
     fn open(&mut self, tid: u32, region: &Region) -> Result<Opened> {
         let namespace = fs::read_link(format!("/proc/{tid}/ns/mnt")).ok();
         let folder = (namespace, region.path.parent().unwrap_or(&region.path).to_owned());
-        let (mapping, roots) = (region.clone(), self.held.recent_roots());
+        let (mapping, roots) = (region.clone(), self.open_files.recent_roots());
         let work = move || open::mapped(tid, &mapping, &roots);
         self.hanging.retain(|_, since| since.elapsed() < AFTER_HANG);
         (!self.hanging.contains_key(&folder))
@@ -235,22 +235,16 @@ impl Executables {
     }
 
     fn is_open_and_intact(&self, module: ModuleId) -> bool {
-        self.held.get(module).is_some_and(|held| {
-            FileVersion::cached(&held.file).is_ok_and(|now| now == self[module].stamp)
+        self.open_files.get(module).is_some_and(|held| {
+            FileVersion::cached(&held.file).is_ok_and(|now| now == self[module].version)
         })
     }
 
     /// One file comes by its inode from /proc, and by its build id from the side-band.
-    fn add(
-        &mut self,
-        identity: Identity,
-        path: &Path,
-        opened: Opened,
-        tid: Option<u32>,
-    ) -> ModuleId {
-        let Opened { file, root, image, stamp, unwind_info_bytes, engine } = opened;
+    fn add(&mut self, identity: FileId, path: &Path, opened: Opened, tid: Option<u32>) -> ModuleId {
+        let Opened { file, root, image, version, unwind_info_bytes, engine } = opened;
         let by_build =
-            (!image.build_id.is_empty()).then(|| Identity::BuildId(image.build_id.clone()));
+            (!image.build_id.is_empty()).then(|| FileId::BuildId(image.build_id.clone()));
         let keys: Vec<_> = [by_build, Some(identity)]
             .into_iter()
             .flatten()
@@ -258,21 +252,21 @@ impl Executables {
             .collect();
         let same = self.known.get(&keys[0]).copied().filter(|module| {
             self.is_open_and_intact(*module)
-                || self.held.get(*module).is_none() && self[*module].stamp == stamp
+                || self.open_files.get(*module).is_none() && self[*module].version == version
         });
         let module = same.unwrap_or_else(|| {
             self.all.push(Executable {
                 path: path.into(),
                 image,
-                stamp,
+                version,
                 unwind_info_bytes,
                 engine,
                 ..Executable::default()
             });
             ModuleId(self.count() - 1)
         });
-        if self.held.get(module).is_none() {
-            self.held.insert(module, OpenFile { file: file.into(), root }, tid);
+        if self.open_files.get(module).is_none() {
+            self.open_files.insert(module, OpenFile { file: file.into(), root }, tid);
         }
         self.known.extend(keys.into_iter().map(|key| (key, module)));
         module
@@ -282,6 +276,6 @@ impl Executables {
 /// A guess, for a file that can't be opened: an ELF file would most likely have come by its build id.
 fn is_jits_memory(region: &Region) -> bool {
     let path = region.path.as_os_str().as_encoded_bytes();
-    matches!(region.identity, Identity::Inode { .. })
+    matches!(region.identity, FileId::Inode { .. })
         && (path.starts_with(b"/memfd:") || hotwait_runtimes::jit::is_jitdump(&region.path))
 }

@@ -24,8 +24,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn after(birth: ExecId) -> Self {
-        Self { program: Program { birth, ..Program::default() }, ..Self::default() }
+    pub fn after(exec_id: ExecId) -> Self {
+        Self { program: Program { exec_id, ..Program::default() }, ..Self::default() }
     }
 
     /// `tid` is a thread that has the region mapped. Returns the region's executable.
@@ -33,7 +33,7 @@ impl Layout {
         let mapping = executables.place(tid, region);
         if mapping.module != ModuleId::ANONYMOUS {
             self.add_file(mapping, executables);
-        } else if region.is_kernels_own() {
+        } else if region.is_kernel_mapping() {
             self.insert(mapping);
         } else if !region.addresses.is_empty() {
             self.program.note_anonymous(region);
@@ -94,7 +94,7 @@ impl Layout {
 
     /// For a layout that was read anew from the address space of an earlier one.
     pub fn inherit_from(&mut self, earlier: &Self) {
-        self.program.birth = earlier.program.birth;
+        self.program.exec_id = earlier.program.exec_id;
         let found = std::mem::replace(&mut self.anonymous, Rc::clone(&earlier.anonymous));
         self.anonymous.borrow_mut().extend(found.take());
     }

@@ -24,7 +24,7 @@ pub const MAX_WAITING: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Candidate {
     pub pid: u32,
-    pub birth: ExecId,
+    pub exec_id: ExecId,
     /// As the file would have it.
     pub mapping: Mapping,
     pub since_ns: u64,
@@ -38,8 +38,8 @@ pub enum Verdict {
 }
 
 impl Candidate {
-    pub fn new(pid: u32, birth: ExecId, mapping: Mapping, since_ns: u64) -> Self {
-        Self { pid, birth, mapping, since_ns, next_check_ns: 0 }
+    pub fn new(pid: u32, exec_id: ExecId, mapping: Mapping, since_ns: u64) -> Self {
+        Self { pid, exec_id, mapping, since_ns, next_check_ns: 0 }
     }
 
     pub fn in_fork(self, pid: u32) -> Self {

@@ -48,7 +48,7 @@ pub fn files_of(program: &OsStr) -> Vec<PathBuf> {
 }
 
 fn needed_by(path: &Path) -> Option<Vec<PathBuf>> {
-    let file = files::open_regular(&files::handle(path).ok()?).ok()?;
+    let file = files::open_regular(&files::open_path(path).ok()?).ok()?;
     let mut start = Vec::new();
     (&file).take(256).read_to_end(&mut start).ok()?;
     if let Some(script) = start.strip_prefix(b"#!") {

@@ -9,7 +9,7 @@ use hotwait_sys::files;
 use hotwait_sys::files::FileVersion;
 use hotwait_sys::procfs;
 use hotwait_sys::region::VDSO;
-use hotwait_sys::region::{Identity, Region};
+use hotwait_sys::region::{FileId, Region};
 use hotwait_sys::vdso::own_vdso;
 use std::fs::{File, Metadata};
 use std::io;
@@ -23,7 +23,7 @@ pub struct Opened {
     /// That of the process, where it is not ours.
     pub root: Option<Arc<File>>,
     pub image: Image,
-    pub stamp: FileVersion,
+    pub version: FileVersion,
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
 }
@@ -45,12 +45,12 @@ pub fn mapped(tid: u32, region: &Region, others: &[Arc<File>]) -> Result<Opened>
     if region.path == Path::new(VDSO) {
         return describe(own_vdso()?);
     }
-    let its_root = files::handle(Path::new(&format!("/proc/{tid}/root"))).ok().map(Arc::new);
+    let its_root = files::open_path(Path::new(&format!("/proc/{tid}/root"))).ok().map(Arc::new);
     let link = procfs::mapped_file(tid, &region.addresses);
-    let inside = |root: &Arc<File>| files::handle_in(root, &region.path);
-    let certain = [files::handle(&link)].into_iter().chain(its_root.iter().map(inside));
+    let inside = |root: &Arc<File>| files::open_path_in(root, &region.path);
+    let certain = [files::open_path(&link)].into_iter().chain(its_root.iter().map(inside));
     let certain = certain.map(|handle| (handle, its_root.clone(), false));
-    let ours = std::iter::once_with(|| (files::handle(&region.path), None, true));
+    let ours = std::iter::once_with(|| (files::open_path(&region.path), None, true));
     let guessed = others.iter().map(|root| (inside(root), Some(Arc::clone(root)), true));
 
     let mut failure = anyhow!("it is gone");
@@ -72,7 +72,7 @@ pub fn mapped(tid: u32, region: &Region, others: &[Arc<File>]) -> Result<Opened>
 
 /// `None` for our own root, and one of the `known` ones if it is among them.
 fn shared(root: Arc<File>, known: &[Arc<File>]) -> Option<Arc<File>> {
-    let is_ours = files::handle(Path::new("/")).is_ok_and(|ours| files::is_same(&ours, &root));
+    let is_ours = files::open_path(Path::new("/")).is_ok_and(|ours| files::is_same(&ours, &root));
     (!is_ours)
         .then(|| known.iter().find(|known| files::is_same(known, &root)).cloned().unwrap_or(root))
 }
@@ -81,7 +81,7 @@ fn open_if_same(handle: &File, region: &Region, is_guess: bool) -> Result<Opened
     const REPLACED: &str = "another file has taken its place";
     let found = handle.metadata()?;
     if !found.is_file()
-        && matches!(region.identity, Identity::Inode { number, .. } if number == found.ino())
+        && matches!(region.identity, FileId::Inode { number, .. } if number == found.ino())
     {
         return Err(anyhow!(NotCode));
     }
@@ -93,22 +93,22 @@ fn open_if_same(handle: &File, region: &Region, is_guess: bool) -> Result<Opened
     let mut magic = [0; 4];
     let is_elf = file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG;
     match &region.identity {
-        Identity::BuildId(id) => {
+        FileId::BuildId(id) => {
             describe(file).ok().filter(|it| it.image.build_id == *id).context(REPLACED)
         }
-        Identity::Inode { .. } if is_elf => {
+        FileId::Inode { .. } if is_elf => {
             let is_rewritten = region.event.is_some_and(|it| is_written_since(&found, it.time_ns));
             ensure!(!is_rewritten, REPLACED);
             describe(file)
         }
-        Identity::Inode { .. } => Err(anyhow!(NotCode)),
+        FileId::Inode { .. } => Err(anyhow!(NotCode)),
     }
 }
 
 /// Overlayfs and btrfs give a mapping another device than they give `stat`, and at times another
 /// number. Within the process's own view, the same number is enough.
 fn has_its_inode(file: &File, found: &Metadata, region: &Region, is_guess: bool) -> bool {
-    let Identity::Inode { device, number } = region.identity else { return true };
+    let FileId::Inode { device, number } = region.identity else { return true };
     let generation = |region: &Region| region.event.map(|it| it.generation);
     let is_mapped_alike =
         |ours: Region| ours.identity == region.identity && generation(&ours) == generation(region);
@@ -128,7 +128,7 @@ fn is_written_since(found: &Metadata, time_ns: u64) -> bool {
 }
 
 pub fn describe(file: File) -> Result<Opened> {
-    let stamp = FileVersion::of(&file)?;
+    let version = FileVersion::of(&file)?;
     let (image, unwind_info_bytes, engine) = {
         let data = Reader::cached(&file);
         Architecture::NATIVE.check(&data)?;
@@ -139,5 +139,5 @@ pub fn describe(file: File) -> Result<Opened> {
         let bytes = sections.map(|it| it.end - it.start).fold(0, u64::saturating_add);
         (elf.image.clone(), bytes, hotwait_runtimes::engine_in(&elf))
     };
-    Ok(Opened { file, root: None, image, stamp, unwind_info_bytes, engine })
+    Ok(Opened { file, root: None, image, version, unwind_info_bytes, engine })
 }

@@ -178,8 +178,8 @@ impl Processes {
             let files =
                 before.overlapping(region.addresses.clone()).filter(|it| it.module != module);
             let replaced = files.filter_map(|it| layout::part_of(*it, region.addresses.clone()));
-            let birth = layout.program.birth;
-            self.moved_code.extend(replaced.map(|it| Candidate::new(pid, birth, it, time_ns)));
+            let exec_id = layout.program.exec_id;
+            self.moved_code.extend(replaced.map(|it| Candidate::new(pid, exec_id, it, time_ns)));
         }
         let layout = if layout.is_same_as(&before) { before } else { Rc::new(layout) };
         Version { from_ns: time_ns, layout: Some(layout), added: Some(module) }
@@ -205,11 +205,11 @@ impl Processes {
         self.moved_code.iter().any(|it| it.pid == pid)
     }
 
-    fn restore(&mut self, Candidate { pid, birth, mapping, since_ns, .. }: Candidate) {
+    fn restore(&mut self, Candidate { pid, exec_id, mapping, since_ns, .. }: Candidate) {
         let history = self.histories.get_mut(&pid).into_iter().flatten();
         let layouts =
             history.filter(|it| it.from_ns >= since_ns).filter_map(|it| it.layout.as_mut());
-        for layout in layouts.filter(|it| it.program.birth == birth) {
+        for layout in layouts.filter(|it| it.program.exec_id == exec_id) {
             if layout.overlapping(mapping.start.0..mapping.end.0).next().is_none() {
                 Rc::make_mut(layout).add_file(mapping, &self.executables);
             }
@@ -344,12 +344,12 @@ impl Processes {
 mod tests {
     use super::*;
 
-    use hotwait_sys::region::Identity;
+    use hotwait_sys::region::FileId;
     use std::ops::Range;
 
     /// Of a file that is gone.
     fn region(addresses: Range<u64>) -> Region {
-        Region::new(addresses, 0, Identity::BuildId(vec![1]), b"/no/such/file")
+        Region::new(addresses, 0, FileId::BuildId(vec![1]), b"/no/such/file")
     }
 
     fn code(addresses: Range<u64>) -> Change {
@@ -427,7 +427,7 @@ mod tests {
         processes.add_scan(7, 10, Ok((7, regions(&[0x1000, 0x3000, 0x5000]))));
         processes.add_scan(7, 20, Ok((7, regions(&[0x1000, 0x5000]))));
         processes.add_scan(7, 30, Ok((7, regions(&[0x1000, 0x7000]))));
-        let birth_ns = |time_ns| processes.layout_at(7, time_ns).unwrap().program.birth.time_ns;
+        let birth_ns = |time_ns| processes.layout_at(7, time_ns).unwrap().program.exec_id.time_ns;
         assert_eq!([25, 35].map(birth_ns), [10, 30]);
     }
 

@@ -17,7 +17,7 @@ pub struct ExecId {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
-    pub birth: ExecId,
+    pub exec_id: ExecId,
     /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
     pub interpreter: Option<(ModuleId, InterpreterInfo)>,
     /// The file of a runtime that compiles code.

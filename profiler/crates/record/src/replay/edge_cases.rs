@@ -64,7 +64,7 @@ fn wait(thread: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
     })
 }
 
-/// Of a thread that ran from its birth, and has been blocked for this time.
+/// Of a thread that ran from its exec_id, and has been blocked for this time.
 fn blocked(thread: ThreadInfo, ms: Range<u64>, flags: u32) -> Snapshot {
     let times = StateTimes {
         sequence: 4 + State::Blocked as u64,
@@ -84,11 +84,11 @@ fn event(source: u32, stack: StackKey, ms: u64, detail: impl Pod) -> Entry {
 fn counters(index: u32, value: u64) -> Entry {
     let mut values = Box::new([0; Counter::COUNT]);
     values[index as usize] = value;
-    Entry::Counters(values)
+    Entry::ProbeCounters(values)
 }
 
 fn replay<const N: usize>(
-    extras: EventConfig,
+    events: EventConfig,
     steps: [(Action, u64, Vec<Entry>); N],
 ) -> (Capture, Summary) {
     let steps = [(Action::Start, 0, vec![stack(READ), stack(POLL)])].into_iter().chain(steps);
@@ -96,7 +96,7 @@ fn replay<const N: usize>(
         kallsyms: format!("{READ:x} T read\n{POLL:x} T poll\n{UNSENT:x} T late\n"),
         steps: steps.map(|(action, ms, inputs)| Step { action, time_ns: at(ms), inputs }).collect(),
     };
-    play(&Options { extras, ..options(PID, Path::new("/no/such/program")) }, tape)
+    play(&Options { events, ..options(PID, Path::new("/no/such/program")) }, tape)
 }
 
 fn name(capture: &Capture, stack: u32) -> &str {

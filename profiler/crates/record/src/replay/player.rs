@@ -1,9 +1,9 @@
 //! Playing a tape through the recorder.
 
 use crate::backend::{Backend, Live, SampleCounts};
-use crate::bpf::probes::{Counters, Unwinding};
+use crate::bpf::probes::{ProbeCounters, Unwinding};
 use crate::bpf::sideband::{Batch, Record};
-use crate::options::{EventConfig, Options, Permissions, Threshold, USUAL_CHUNK};
+use crate::options::{EventConfig, JitPermissions, Options, Threshold, USUAL_CHUNK};
 use crate::recorder::{Recorder, Setup};
 use crate::sink::Sink;
 use crate::stacks::ProcessTracker;
@@ -51,7 +51,7 @@ pub enum Entry {
     /// A sweep ends with an empty one, or with its step.
     Threads(Vec<Snapshot>),
     /// The values from this step on.
-    Counters(Box<[u64; Counter::COUNT]>),
+    ProbeCounters(Box<[u64; Counter::COUNT]>),
 }
 
 pub fn options(pid: u32, program: &Path) -> Options {
@@ -64,8 +64,8 @@ pub fn options(pid: u32, program: &Path) -> Options {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
-        extras: EventConfig::default(),
-        jit: Permissions::default(),
+        events: EventConfig::default(),
+        jit: JitPermissions::default(),
         chunk_length: USUAL_CHUNK,
         is_live: false,
     }
@@ -134,7 +134,7 @@ impl Player {
         state.now_ns = time_ns;
         for entry in inputs {
             match entry {
-                Entry::Counters(values) => state.counters = Some(values),
+                Entry::ProbeCounters(values) => state.counters = Some(values),
                 entry => state.inputs.push(entry),
             }
         }
@@ -180,8 +180,8 @@ impl Backend for Player {
         Ok(take!(self, Entry::Threads).unwrap_or_default())
     }
 
-    fn counters(&self) -> Result<Counters> {
-        Ok(Counters(self.0.borrow().counters.as_deref().copied().unwrap_or([0; _])))
+    fn counters(&self) -> Result<ProbeCounters> {
+        Ok(ProbeCounters(self.0.borrow().counters.as_deref().copied().unwrap_or([0; _])))
     }
 
     fn live(&mut self) -> Option<&mut Live> {

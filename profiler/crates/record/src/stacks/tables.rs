@@ -60,7 +60,8 @@ impl TableBuilder {
 
     pub fn retry_blanks(&mut self, executables: &mut Executables) {
         let is_back = |module: &ModuleId| {
-            executables.held.get(*module).is_some() && !self.modules.values().any(|it| it == module)
+            executables.open_files.get(*module).is_some()
+                && !self.modules.values().any(|it| it == module)
         };
         for module in self.blanks.extract_if(is_back).collect::<Vec<_>>() {
             self.forget(module);
@@ -76,7 +77,7 @@ impl TableBuilder {
         while self.jobs.len() < MAX_JOBS {
             let needed = self.needed.extract_if(|_| true).next();
             let Some(module) = needed.or_else(|| self.expected.pop_front()) else { return };
-            let is_wanted = needed.is_some() || executables.held.get(module).is_some();
+            let is_wanted = needed.is_some() || executables.open_files.get(module).is_some();
             if is_wanted && self.started.insert(module) {
                 let file = executables.hold(module).map(|held| held.file.clone());
                 self.blanks.extend(

@@ -48,7 +48,7 @@ impl ProcessTracker {
             _ if options.follows_children => Scope::Descendants,
             _ => Scope::NamedOnly,
         });
-        processes.executables.held.sweep_length = options.chunk_length;
+        processes.executables.open_files.sweep_length = options.chunk_length;
         let mut tables = UnwindTables::new(options);
         if let Target::Command { pid, program, .. } = &options.target {
             processes.expect(*pid);

@@ -124,7 +124,7 @@ impl Profile {
         self.capture.samples.iter().flat_map(move |batch| {
             let first = batch.rows().next().map(|(thread, ..)| self.capture.span_of(thread));
             let period_ns = first.map_or(0, |span| span.recording.period_ns);
-            let sample_weight_ns = period_ns.saturating_mul(batch.grain.max(1));
+            let sample_weight_ns = period_ns.saturating_mul(batch.sample_weight.max(1));
             let times = overlap(batch.start_ns..batch.end_ns, &self.range);
             batch.rows().filter_map(move |(thread, stack, count)| {
                 let ns = self.share_in_range(count * period_ns, batch.start_ns..batch.end_ns);
@@ -161,7 +161,7 @@ impl Profile {
                     tail,
                     times: overlap(classified.times(), &self.range),
                     ns: classified.weight_ns,
-                    sample_weight_ns: wait.grain_ns.unwrap_or(wait.sampled_weight_ns),
+                    sample_weight_ns: wait.sample_weight_ns.unwrap_or(wait.sampled_weight_ns),
                     classified: Some(classified),
                 });
             }

@@ -4,7 +4,7 @@ use super::request::Request;
 use super::view::{TableData, TableView};
 use crate::model::{Partial, Profile, StackView, micros, percentiles};
 use crate::render::{Screen, Table, duration_us, or_dash};
-use hotwait_capture::schema::{Calls, Fate, Timer, Untimed};
+use hotwait_capture::schema::{Calls, Timer, Untimed, UntimedReason};
 use hotwait_capture::sum;
 use hotwait_text::{counted, decode, duration, printable, thousands};
 use serde::Serialize;
@@ -162,13 +162,13 @@ fn not_timed(it: &Untimed) -> NotTimed {
         name: it.name.clone(),
         file: (!it.file.is_empty()).then(|| decode(&it.file).into_owned()),
         reason: match it.fate() {
-            Fate::NotFound => "not-found",
-            Fate::Inlined => "inlined",
-            Fate::PartlyInlined => "partly-inlined",
-            Fate::OptimizedAway => "optimized-away",
-            Fate::Indirect => "indirect",
-            Fate::InGo => "go",
-            Fate::Undecodable => "undecodable",
+            UntimedReason::NotFound => "not-found",
+            UntimedReason::Inlined => "inlined",
+            UntimedReason::PartlyInlined => "partly-inlined",
+            UntimedReason::OptimizedAway => "optimized-away",
+            UntimedReason::Indirect => "indirect",
+            UntimedReason::InGo => "go",
+            UntimedReason::Undecodable => "undecodable",
         },
         inlined_into: it.inlined_into.clone(),
         explanation: it.why(),

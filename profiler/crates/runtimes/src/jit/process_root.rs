@@ -37,7 +37,8 @@ pub struct ProcessRoot {
 
 impl ProcessRoot {
     pub fn of(pid: u32) -> Result<Self> {
-        let handle = |name| files::handle(Path::new(&format!("/proc/{pid}/{name}"))).map(Arc::new);
+        let handle =
+            |name| files::open_path(Path::new(&format!("/proc/{pid}/{name}"))).map(Arc::new);
         let last_number = |name| {
             let numbers = procfs::status_field(pid, name).context("it has ended")?;
             anyhow::Ok(numbers.split_whitespace().next_back().unwrap_or_default().parse()?)
@@ -51,7 +52,7 @@ impl ProcessRoot {
             start_ticks,
             start_ns,
             invocation: Invocation::of(pid)?.into(),
-            tmp: files::handle_in(&root, Path::new(TMP)).ok().map(Arc::new),
+            tmp: files::open_path_in(&root, Path::new(TMP)).ok().map(Arc::new),
             root,
             cwd: handle("cwd")?,
         })
@@ -72,8 +73,8 @@ impl ProcessRoot {
 
     pub fn handle(&self, path: impl AsRef<Path>) -> io::Result<File> {
         match (&self.tmp, path.as_ref().strip_prefix(TMP)) {
-            (Some(tmp), Ok(rest)) => files::handle_in(tmp, &Path::new(".").join(rest)),
-            _ => files::handle_in(&self.root, path.as_ref()),
+            (Some(tmp), Ok(rest)) => files::open_path_in(tmp, &Path::new(".").join(rest)),
+            _ => files::open_path_in(&self.root, path.as_ref()),
         }
     }
 

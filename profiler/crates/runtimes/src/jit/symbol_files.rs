@@ -33,7 +33,7 @@ struct SymbolFile {
     path: PathBuf,
     is_jitdump: bool,
     file: Option<File>,
-    stamp: FileVersion,
+    version: FileVersion,
     reading: ReadState,
     /// What the file held until it was written anew, and when that was.
     outdated: (CodeMap, u64),
@@ -73,7 +73,7 @@ impl SymbolFiles {
     pub fn may_lack(&self, time_ns: u64) -> bool {
         let has_changed = |it: &SymbolFile| {
             it.problem.is_none()
-                && it.file.iter().any(|file| FileVersion::cached(file).ok() != Some(it.stamp))
+                && it.file.iter().any(|file| FileVersion::cached(file).ok() != Some(it.version))
         };
         time_ns > self.polled_ns
             && (time_ns > self.polled_ns + POLL_INTERVAL_NS || self.files.iter().any(has_changed))
@@ -101,7 +101,7 @@ impl SymbolFiles {
     }
 
     pub fn names_since(&self, time_ns: u64) -> SymbolStatus {
-        match self.files.iter().any(|it| time_of(it.stamp.modified_ns) >= time_ns) {
+        match self.files.iter().any(|it| time_of(it.version.modified_ns) >= time_ns) {
             _ if !self.has_names() => SymbolStatus::None,
             true => SymbolStatus::Recent,
             false => SymbolStatus::Earlier,
@@ -161,13 +161,13 @@ impl SymbolFile {
     fn read(&mut self) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         let read_ns = now_ns();
-        self.stamp = FileVersion::of(file)?;
-        ensure!(self.stamp.bytes <= MAX_FILE_BYTES, "it is past the limit of 1 GiB");
+        self.version = FileVersion::of(file)?;
+        ensure!(self.version.bytes <= MAX_FILE_BYTES, "it is past the limit of 1 GiB");
         if bytes_before(file, self.reading.position).as_ref() != Some(&self.reading.last_bytes) {
             self.restart();
         }
         let (Some(file), reading) = (&self.file, &mut self.reading) else { return Ok(()) };
-        let available = self.stamp.bytes.saturating_sub(reading.position);
+        let available = self.version.bytes.saturating_sub(reading.position);
         let mut bytes = vec![0; available.min(BYTES_AT_ONCE) as usize];
         let count = file.read_at(&mut bytes, reading.position)?;
         bytes.truncate(count);
@@ -182,7 +182,7 @@ impl SymbolFile {
         // the last read, since code is cold long before its place is reused.
         let last = entries.pop_if(|_| is_all);
         entries.into_iter().for_each(|entry| reading.map.insert(entry, reading.caught_up_ns));
-        let changed_ns = time_of(self.stamp.modified_ns).max(reading.caught_up_ns).min(read_ns);
+        let changed_ns = time_of(self.version.modified_ns).max(reading.caught_up_ns).min(read_ns);
         last.into_iter().for_each(|entry| reading.map.insert(entry, changed_ns));
         let done = done?;
         reading.position += done as u64;

@@ -68,7 +68,7 @@ fn remove(file: &TempFile, jitdump: Option<&Path>, process: &ProcessRoot) -> Opt
 }
 
 fn is_bare(name: &Path, starts: &[&str], process: &ProcessRoot) -> std::io::Result<bool> {
-    let log = files::read_at_most(&files::handle_in(&process.cwd, name)?, MAX_LOG_BYTES)?;
+    let log = files::read_at_most(&files::open_path_in(&process.cwd, name)?, MAX_LOG_BYTES)?;
     let mut lines = log.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n"));
     // A process that still runs may not have flushed anything yet.
     Ok(!(log.is_empty() && process.is_alive())

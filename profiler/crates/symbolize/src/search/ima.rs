@@ -23,8 +23,8 @@ impl Keys {
     pub fn from_environment() -> Self {
         let folders = std::env::var_os("DEBUGINFOD_IMA_CERT_PATH").unwrap_or(USUAL_FOLDER.into());
         let entries = std::env::split_paths(&folders).flat_map(fs::read_dir).flatten().flatten();
-        let contents =
-            entries.flat_map(|it| files::read_at_most(&files::handle(&it.path())?, MAX_KEY_BYTES));
+        let contents = entries
+            .flat_map(|it| files::read_at_most(&files::open_path(&it.path())?, MAX_KEY_BYTES));
         let mut keys = Vec::new();
         for content in contents {
             keys.extend(CertificateDer::pem_slice_iter(&content).flatten().map(|it| it.to_vec()));

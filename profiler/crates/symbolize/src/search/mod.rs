@@ -284,8 +284,8 @@ impl<'a> Search<'a> {
         check: impl FnOnce(&File) -> Result<()>,
     ) -> Option<ModuleFile> {
         let handle = match &self.job.root {
-            Some(root) if origin == Origin::Container => files::handle_in(root, path),
-            _ => files::handle(path),
+            Some(root) if origin == Origin::Container => files::open_path_in(root, path),
+            _ => files::open_path(path),
         };
         if handle.as_ref().is_err_and(|it| {
             matches!(it.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)

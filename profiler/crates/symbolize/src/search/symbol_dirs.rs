@@ -63,7 +63,7 @@ impl SymbolDirs {
     }
 
     fn add(&mut self, path: &Path) -> Option<()> {
-        let file = files::open_regular(&files::handle(path).ok()?).ok()?;
+        let file = files::open_regular(&files::open_path(path).ok()?).ok()?;
         let data = Reader::cached(&file);
         (&data).read_bytes_at(0, 4).ok().filter(|magic| *magic == object::elf::ELFMAG)?;
         self.by_name.entry(path.file_name()?.into()).or_default().push(path.into());

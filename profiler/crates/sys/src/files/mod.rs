@@ -5,12 +5,7 @@ mod open;
 mod status;
 mod timeout;
 
-pub use new::{Claim, NewFile};
-pub use open::{handle, handle_in, in_memory, open_regular, path_of, read_at_most};
+pub use new::{NewFile, OutputLock};
+pub use open::{in_memory, open_path, open_path_in, open_regular, path_of, read_at_most};
 pub use status::{FileVersion, is_deleted, is_same};
 pub use timeout::{TIMEOUT, with_timeout};
-
-// TEMPORARY
-pub fn sudo_user() -> Option<(nix::unistd::Uid, nix::unistd::Gid)> {
-    crate::users::sudo_user().map(|user| (user.uid.into(), user.gid.into()))
-}

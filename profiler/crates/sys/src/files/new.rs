@@ -57,8 +57,8 @@ impl NewFile {
         &self.path
     }
 
-    pub fn claim(&self) -> Result<Claim> {
-        Ok(Claim { file: self.file.try_clone()?, path: self.path.clone() })
+    pub fn lock(&self) -> Result<OutputLock> {
+        Ok(OutputLock { file: self.file.try_clone()?, path: self.path.clone() })
     }
 
     /// Gives the file its name. Writing may go on.
@@ -80,14 +80,14 @@ impl Drop for NewFile {
 }
 
 /// Keeps other writers from a file after its own is done.
-pub struct Claim {
+pub struct OutputLock {
     file: File,
     path: PathBuf,
 }
 
-impl Claim {
+impl OutputLock {
     /// Other programs heed no lock, and may have moved or replaced the file since it was published.
-    pub fn path_now(&self) -> Result<PathBuf> {
+    pub fn current_path(&self) -> Result<PathBuf> {
         if is_at(&self.file, &self.path) {
             return Ok(self.path.clone());
         }

@@ -17,17 +17,17 @@ pub fn path_of(file: impl AsFd) -> PathBuf {
 }
 
 /// An `O_PATH` descriptor. Really opening a device or a FIFO could act or block.
-pub fn handle(path: &Path) -> io::Result<File> {
+pub fn open_path(path: &Path) -> io::Result<File> {
     Ok(open(path, PATH_ONLY, Mode::empty())?.into())
 }
 
-/// As [`handle`], but of a final symbolic link itself.
+/// As [`open_path`], but of a final symbolic link itself.
 pub(super) fn open_path_nofollow(path: &Path) -> io::Result<File> {
     Ok(open(path, PATH_ONLY | OFlags::NOFOLLOW, Mode::empty())?.into())
 }
 
-/// As [`handle`], for a process whose root this is: no link leads out of it.
-pub fn handle_in(root: &File, path: &Path) -> io::Result<File> {
+/// As [`open_path`], for a process whose root this is: no link leads out of it.
+pub fn open_path_in(root: &File, path: &Path) -> io::Result<File> {
     let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
     // A mount or a rename anywhere on the host makes the kernel unsure of a `..`.
     let tries = std::iter::repeat_with(|| openat2(root, path, PATH_ONLY, Mode::empty(), resolve));

@@ -126,7 +126,7 @@ pub struct Reading {
     pub cpus_without: u64,
 }
 
-pub struct Sampled {
+pub struct OpenCounter {
     pub counter: Counter,
     pub source: u32,
     opened: Vec<CpuEvent>,
@@ -134,12 +134,12 @@ pub struct Sampled {
 }
 
 /// The user's counters, and the two of `--faults`.
-pub struct Counters {
-    pub all: Vec<Sampled>,
+pub struct PerfCounters {
+    pub all: Vec<OpenCounter>,
     program: OwnedFd,
 }
 
-impl Counters {
+impl PerfCounters {
     pub(super) fn open(
         counters: &[Counter],
         with_faults: bool,
@@ -152,8 +152,12 @@ impl Counters {
                 Counter { period: 1, name: "faults".to_owned(), event: Event::named(name)? },
             ))
         });
-        let sampled =
-            |(source, counter)| Sampled { counter, source, opened: Vec::new(), cpus_without: 0 };
+        let sampled = |(source, counter)| OpenCounter {
+            counter,
+            source,
+            opened: Vec::new(),
+            cpus_without: 0,
+        };
         let all = (0..).zip(counters.iter().cloned()).chain(faults).map(sampled).collect();
         let mut counters = Self { all, program: program.try_clone_to_owned()? };
         perf::online_cpus()?.into_iter().try_for_each(|cpu| counters.open_on(cpu, true))?;
@@ -190,7 +194,7 @@ impl Counters {
     }
 }
 
-impl Sampled {
+impl OpenCounter {
     pub fn read(&self) -> Reading {
         let mut sum = Reading { cpus_without: self.cpus_without, ..Reading::default() };
         for CpuEvent { event, ring, .. } in &self.opened {

@@ -133,7 +133,7 @@ impl Event {
     }
 
     /// One name for all that count the same thing.
-    pub fn meaning(&self) -> &str {
+    pub fn canonical_name(&self) -> &str {
         SYNONYMS
             .iter()
             .find(|(own, _)| *own == self.name)
@@ -141,7 +141,7 @@ impl Event {
     }
 
     /// With a shorter one, a CPU would do little but take samples.
-    pub fn least_period(&self) -> u64 {
+    pub fn min_period(&self) -> u64 {
         match self.family {
             Family::Software if self.periods == NANOSECONDS => 40_000,
             Family::Software => 1,

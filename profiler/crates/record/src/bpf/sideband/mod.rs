@@ -71,13 +71,13 @@ impl SideBand {
             unwatched_after_ns: None,
             drained_ns: now_ns(),
         };
-        side_band.keep_up_with_cpus()?;
+        side_band.poll_cpus()?;
         side_band.unwatched_after_ns = None;
         Ok(side_band)
     }
 
     /// Gives a ring to each CPU that is new, or has been offline and so lost its event. Returns those.
-    pub fn keep_up_with_cpus(&mut self) -> Result<Vec<u32>> {
+    pub fn poll_cpus(&mut self) -> Result<Vec<u32>> {
         let last_poll_ns = std::mem::replace(&mut self.polled_ns, now_ns());
         let mut cpus = perf::online_cpus()?;
         cpus.retain(|cpu| {

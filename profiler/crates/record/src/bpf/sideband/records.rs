@@ -2,7 +2,7 @@
 
 use byteorder::NativeEndian;
 use hotwait_symbolize::KernelCode;
-use hotwait_sys::region::{Identity, MapEvent, Region};
+use hotwait_sys::region::{FileId, MapEvent, Region};
 use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
 use linux_perf_data::linux_perf_event_reader::{
     CommOrExecRecord, ForkOrExitRecord, Mmap2FileId, Mmap2Record, PerfEventHeader, RawData,
@@ -104,10 +104,10 @@ impl<'a> RawRecord<'a> {
 
 fn region(mmap: Mmap2Record, time_ns: u64) -> Option<Region> {
     let (identity, generation) = match mmap.file_id {
-        Mmap2FileId::BuildId(id) => (Identity::BuildId(id), 0),
+        Mmap2FileId::BuildId(id) => (FileId::BuildId(id), 0),
         Mmap2FileId::InodeAndVersion(it) => {
             let device = rustix::fs::makedev(it.major, it.minor);
-            (Identity::Inode { device, number: it.inode }, it.inode_generation)
+            (FileId::Inode { device, number: it.inode }, it.inode_generation)
         }
     };
     let addresses = mmap.address..mmap.address.checked_add(mmap.length)?;
@@ -139,8 +139,8 @@ mod tests {
     #[test]
     fn the_flag_for_a_build_id_counts_only_if_it_was_asked_for() {
         let bytes = mmap2([2 | 0xcdab << 32, 42, 3]);
-        assert_eq!(mapped(&bytes, true).unwrap().identity, Identity::BuildId(vec![0xab, 0xcd]));
-        let inode = Identity::Inode { device: rustix::fs::makedev(2, 0xcdab), number: 42 };
+        assert_eq!(mapped(&bytes, true).unwrap().identity, FileId::BuildId(vec![0xab, 0xcd]));
+        let inode = FileId::Inode { device: rustix::fs::makedev(2, 0xcdab), number: 42 };
         let event = Some(MapEvent { time_ns: 99, generation: 3 });
         let expected = Region { event, ..Region::new(0x1000..0x3000, 0x30, inode, b"/a") };
         assert_eq!(mapped(&bytes, false), Some(expected));

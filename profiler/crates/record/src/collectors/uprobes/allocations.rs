@@ -26,7 +26,7 @@ pub struct Allocations {
 
 impl Allocations {
     pub fn new(options: &Options) -> Self {
-        let period = options.extras.allocation_period;
+        let period = options.events.allocation_period;
         Self {
             period: period.unwrap_or(0),
             blocks: Blocks::default(),

@@ -19,7 +19,7 @@ pub struct TimedCalls {
 impl TimedCalls {
     pub fn new(options: &Options) -> Self {
         Self {
-            is_enabled: !options.extras.timed.is_empty(),
+            is_enabled: !options.events.timed.is_empty(),
             timers: Vec::new(),
             stacks: CallStacks::new(options.threshold.is_some()),
         }

@@ -2,7 +2,7 @@
 
 use super::blocks::Blocks;
 use crate::capture::CaptureBuilder;
-use crate::options::Permissions;
+use crate::options::JitPermissions;
 use crate::process::{ExecId, Executables, Program};
 use crate::stacks::{ProcessTracker, frame_of};
 use hotwait_capture::schema::{Allocation, Collection};
@@ -30,7 +30,7 @@ enum Report {
 }
 
 pub struct ManagedHeaps {
-    permissions: Permissions,
+    permissions: JitPermissions,
     /// With whether its threads have the ids that we know them by.
     watched: FxHashMap<u32, (ExecId, bool)>,
     threads: FxHashMap<(u32, u32), ThreadInfo>,
@@ -44,7 +44,7 @@ pub struct ManagedHeaps {
 }
 
 impl ManagedHeaps {
-    pub fn new(permissions: Permissions) -> Self {
+    pub fn new(permissions: JitPermissions) -> Self {
         let (sender, inbox) = mpsc::sync_channel(MAX_WAITING);
         let (watched, threads, waiting, stops, warnings) = Default::default();
         Self {
@@ -66,10 +66,11 @@ impl ManagedHeaps {
         else {
             return;
         };
-        let is_known = self.watched.get(&pid).is_some_and(|(birth, _)| *birth == program.birth);
+        let is_known =
+            self.watched.get(&pid).is_some_and(|(exec_id, _)| *exec_id == program.exec_id);
         // A runtime's child only execs.
         let (Some(heap), Some(sender), false) =
-            (compiler.heap(), self.sender.clone(), is_known || program.birth.pid != pid)
+            (compiler.heap(), self.sender.clone(), is_known || program.exec_id.pid != pid)
         else {
             return;
         };
@@ -90,7 +91,7 @@ impl ManagedHeaps {
         else {
             return;
         };
-        self.watched.insert(pid, (program.birth, root.inner_pid == pid));
+        self.watched.insert(pid, (program.exec_id, root.inner_pid == pid));
         let stops = Arc::clone(&self.stops);
         let watch = move || {
             let outcome = heap.watch(&root, &stops, &mut |time_ns, event| {

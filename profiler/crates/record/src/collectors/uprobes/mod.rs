@@ -21,7 +21,7 @@ use anyhow::Result;
 use bytemuck::cast;
 use calls::TimedCalls;
 use coverage::Coverage;
-use hotwait_capture::schema::{Fate, Health};
+use hotwait_capture::schema::{Health, UntimedReason};
 use hotwait_common::event::{Call, source};
 use hotwait_common::message::{Snapshot, snapshot};
 use hotwait_text::printable;
@@ -44,7 +44,7 @@ impl Collector for UprobeCollector {
         if !options.has_uprobes() {
             return Ok(None);
         }
-        let (period, patterns) = (options.extras.allocation_period, options.extras.timed.clone());
+        let (period, patterns) = (options.events.allocation_period, options.events.timed.clone());
         cx.recording.allocation_period = period.unwrap_or(0);
         cx.recording.has_timers = !patterns.is_empty();
         let config = instrument::Config { allocations: period.is_some(), patterns };
@@ -160,7 +160,7 @@ impl Collector for UprobeCollector {
                 instruments.finish(|notice| self.coverage.add(notice, &mut cx.capture))
             });
             summary.warnings.extend(warnings.into_iter().chain(self.coverage.warnings()));
-            let wholly = untimed.iter().filter(|it| it.fate() != Fate::PartlyInlined);
+            let wholly = untimed.iter().filter(|it| it.fate() != UntimedReason::PartlyInlined);
             summary.warnings.extend(wholly.take(hotwait_symbolize::MAX_WARNINGS).map(|it| {
                 format!("`{}` was not timed: {}", printable(&it.name), printable(&it.why()))
             }));

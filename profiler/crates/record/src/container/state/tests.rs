@@ -12,7 +12,7 @@ fn found(files: &[(&str, String)], path: &str) -> Option<(String, String, usize)
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
-    let host = Host { roots: vec![(files::handle(folder.path()).unwrap(), "self")] };
+    let host = Host { roots: vec![(files::open_path(folder.path()).unwrap(), "self")] };
     let path = path.replace("U_ID", &UID.replace('-', "_")).replace("UID", UID).replace("ID", ID);
     let all = host.containers_of(&path);
     all.last().map(|it| (it.runtime.clone(), it.label(), all.len()))

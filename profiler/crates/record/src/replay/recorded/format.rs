@@ -10,7 +10,7 @@ use hotwait_common::event::{EventMessage, Fault, FileMessage};
 use hotwait_common::frame::mix;
 use hotwait_common::message::*;
 use hotwait_common::unwind::Cursor;
-use hotwait_sys::region::{Identity, Region, VDSO};
+use hotwait_sys::region::{FileId, Region, VDSO};
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
@@ -72,7 +72,7 @@ pub fn write(tape: &Tape, workload: &Workload) -> String {
                 line("message", &Vec::from_iter(bytes.chunks(8).map(pod_read_unaligned)))
             }
             Entry::Threads(threads) => line("threads", cast_slice(threads)),
-            Entry::Counters(values) => line("counters", &values[..]),
+            Entry::ProbeCounters(values) => line("counters", &values[..]),
             Entry::Counts(counts) => line(
                 "counts",
                 cast_slice(&Vec::from_iter(counts.iter().map(|it| Count(it.0, it.1)))),
@@ -129,14 +129,14 @@ fn entry(keyword: &str, words: &[u64], workload: &Workload) -> Entry {
     match keyword {
         "message" => Entry::Message(cast_slice(words).to_vec()),
         "threads" => Entry::Threads(cast_slice(words).to_vec()),
-        "counters" => Entry::Counters(Box::new(words.try_into().unwrap())),
+        "counters" => Entry::ProbeCounters(Box::new(words.try_into().unwrap())),
         "counts" => {
             Entry::Counts(cast_slice(words).iter().map(|it: &Count| (it.0, it.1)).collect())
         }
         "exec" => record(Change::Exec),
         "fork" => record(Change::Fork { parent: words[2] as u32 }),
-        "map" => map(Identity::BuildId(BUILD_ID.into()), workload.path.as_os_str().as_bytes()),
-        "vdso" => map(Identity::Inode { device: 0, number: 0 }, VDSO.as_bytes()),
+        "map" => map(FileId::BuildId(BUILD_ID.into()), workload.path.as_os_str().as_bytes()),
+        "vdso" => map(FileId::Inode { device: 0, number: 0 }, VDSO.as_bytes()),
         _ => panic!("a tape has no lines of the kind `{keyword}`"),
     }
 }

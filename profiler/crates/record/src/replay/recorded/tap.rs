@@ -3,7 +3,7 @@
 
 use super::workload::Workload;
 use crate::backend::{Backend, Live, SampleCounts};
-use crate::bpf::probes::{Counters, Unwinding};
+use crate::bpf::probes::{ProbeCounters, Unwinding};
 use crate::bpf::sideband::{Batch, Record};
 use crate::message::Message;
 use crate::recorder::{Recorder, Setup};
@@ -40,7 +40,7 @@ pub async fn record(workload: &Workload, unwinding: Unwinding) -> Result<Tape> {
         .stdout(Stdio::piped())
         .spawn()?;
     child.stdout.take().unwrap().read_exact(&mut [0])?;
-    let (pid, mut gate) = (child.id(), child.stdin.take());
+    let (pid, mut barrier) = (child.id(), child.stdin.take());
     let run = async {
         let (options, entries) =
             (workload.options(pid, unwinding), Rc::<RefCell<Vec<_>>>::default());
@@ -57,14 +57,14 @@ pub async fn record(workload: &Workload, unwinding: Unwinding) -> Result<Tape> {
             }
             let now_ns = recorder.cx.backend.now_ns();
             perform(action, &mut recorder).await?;
-            gate.take().map_or(Ok(()), |mut it| it.write_all(b"\n"))?;
+            barrier.take().map_or(Ok(()), |mut it| it.write_all(b"\n"))?;
             let time_ns = match action {
                 Action::Start => recorder.cx.capture.window.start_ns,
                 Action::Stop => recorder.cx.capture.window.stop_ns,
                 _ => now_ns,
             };
             let mut inputs = entries.take();
-            inputs.push(Entry::Counters(recorder.cx.backend.counters()?.0.into()));
+            inputs.push(Entry::ProbeCounters(recorder.cx.backend.counters()?.0.into()));
             steps.push(Step { action, time_ns, inputs });
         }
         // While the probes are among the kernel's symbols.
@@ -189,7 +189,7 @@ impl Backend for Tap {
         Ok(threads)
     }
 
-    fn counters(&self) -> Result<Counters> {
+    fn counters(&self) -> Result<ProbeCounters> {
         self.live.counters()
     }
 

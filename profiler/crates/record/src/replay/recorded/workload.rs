@@ -46,8 +46,8 @@ impl Workload {
     }
 
     pub fn options(&self, pid: u32, unwinding: Unwinding) -> Options {
-        let extras = EventConfig { faults: true, ..EventConfig::default() };
-        Options { unwinding, extras, ..player::options(pid, &self.path) }
+        let events = EventConfig { faults: true, ..EventConfig::default() };
+        Options { unwinding, events, ..player::options(pid, &self.path) }
     }
 
     pub fn name_at(&self, address: u64) -> &str {

@@ -4,7 +4,7 @@ mod process;
 mod requests;
 
 use crate::capture::CaptureBuilder;
-use crate::options::Permissions;
+use crate::options::JitPermissions;
 use crate::process::{ExecId, Executables, Processes, Program};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{Frame, FrameKind, ProcessAddress};
@@ -37,7 +37,7 @@ pub struct JitSymbols {
 }
 
 impl JitSymbols {
-    pub fn new(Permissions { launched, may_attach }: Permissions) -> Self {
+    pub fn new(JitPermissions { launched, may_attach }: JitPermissions) -> Self {
         Self {
             may_attach,
             launched: launched.and_then(|pid| ProcessRoot::of(pid).ok()),
@@ -56,9 +56,12 @@ impl JitSymbols {
             _ => None,
         });
         // A runtime's child only execs, and its frames until then are its parent's.
-        let is_wanted =
-            if compiler.is_some() { program.birth.pid == pid } else { program.has_anonymous_code };
-        let key = (pid, program.birth);
+        let is_wanted = if compiler.is_some() {
+            program.exec_id.pid == pid
+        } else {
+            program.has_anonymous_code
+        };
+        let key = (pid, program.exec_id);
         if is_wanted && !self.processes.contains_key(&key) {
             if self.processes.len() >= self.capacity {
                 self.is_over_capacity = true;
@@ -94,11 +97,11 @@ impl JitSymbols {
         processes: &Processes,
         capture: &mut CaptureBuilder,
     ) -> Vec<LocationId> {
-        let birth = frames.iter().any(|frame| frame.is_jit()).then(|| {
+        let exec_id = frames.iter().any(|frame| frame.is_jit()).then(|| {
             let layout = processes.layout_near(pid, time_ns);
-            layout.map_or_else(|| self.last_exec(pid), |it| it.program.birth)
+            layout.map_or_else(|| self.last_exec(pid), |it| it.program.exec_id)
         });
-        let process = (pid, birth.unwrap_or_default());
+        let process = (pid, exec_id.unwrap_or_default());
         let CaptureBuilder { interner, files, kernel, .. } = capture;
         let (mut locations, mut callee) = (Vec::with_capacity(frames.len()), None::<JitLocation>);
         for frame in frames {
@@ -125,13 +128,13 @@ impl JitSymbols {
 
     fn named(
         &mut self,
-        (pid, birth): (u32, ExecId),
+        (pid, exec_id): (u32, ExecId),
         address: ProcessAddress,
         time_ns: u64,
         interner: &mut Interner,
     ) -> JitLocation {
-        let lineage = [(pid, birth), (birth.pid, birth)];
-        for key in &lineage[..1 + usize::from(birth.pid != pid)] {
+        let lineage = [(pid, exec_id), (exec_id.pid, exec_id)];
+        for key in &lineage[..1 + usize::from(exec_id.pid != pid)] {
             let process = self.processes.get_mut(key);
             if let Some(named) = process.and_then(|it| it.location(address.0, time_ns, interner)) {
                 return named;
@@ -148,7 +151,7 @@ impl JitSymbols {
     /// For a process whose mappings are forgotten already.
     fn last_exec(&self, pid: u32) -> ExecId {
         let births = self.processes.keys().filter(|key| key.0 == pid).map(|key| key.1);
-        births.max_by_key(|birth| birth.time_ns).unwrap_or_default()
+        births.max_by_key(|exec_id| exec_id.time_ns).unwrap_or_default()
     }
 
     /// Asks runtimes, and names what they have published late.

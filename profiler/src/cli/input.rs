@@ -123,7 +123,9 @@ impl InputFlags {
                 continue;
             };
             let search_paths = SearchPaths::new(&self.symbol_dir)?;
-            progress::during("Symbolizing", || hotwait_symbolize::complete(capture, search_paths));
+            progress::during("Symbolizing", || {
+                hotwait_symbolize::symbolize_capture(capture, search_paths)
+            });
             for warning in capture.warnings.iter_mut().filter(|_| has_others) {
                 *warning = format!("{}: {warning}", quoted(path));
             }

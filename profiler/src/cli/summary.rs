@@ -13,7 +13,7 @@ const FEW_SAMPLES: u64 = 10;
 pub fn opening(options: &Options) -> String {
     let rate =
         options.frequency.map_or("without CPU samples".to_owned(), |hz| format!("at {hz} Hz"));
-    let EventConfig { counters, faults, allocation_period, timed } = &options.extras;
+    let EventConfig { counters, faults, allocation_period, timed } = &options.events;
     let flags = [
         (*faults, "page faults"),
         (allocation_period.is_some(), "allocations"),

@@ -108,7 +108,7 @@ fn counter(text: &str) -> Result<Counter, String> {
                 printable(name)
             )
         })?;
-    let least = event.least_period();
+    let least = event.min_period();
     let period = match ["low", "normal", "high"].iter().position(|it| *it == period) {
         Some(resolution) => event.periods[resolution],
         None => {
