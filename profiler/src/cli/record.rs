@@ -1,6 +1,6 @@
 //! `hotwait record`
 
-use super::command::{end_command, role};
+use super::command::role;
 use super::destination::{Destination, Format};
 use super::events::EventFlags;
 use super::jit::JitFlags;
@@ -14,11 +14,10 @@ use hotwait_record::{Ending, EventConfig, Options, Target, Threshold};
 use hotwait_sys::files::NewFile;
 use hotwait_sys::launch;
 use hotwait_sys::launch::{ExecBarrier, Streams};
-use hotwait_sys::signals::{Role, Signals, Terminal};
+use hotwait_sys::signals::{Signals, Terminal};
 use hotwait_sys::users;
 use hotwait_text::failure::wrong_call;
 use hotwait_text::say;
-use rustix::process::{Pid, Signal, kill_process};
 use std::path::PathBuf;
 use std::time::Duration;
 

@@ -64,7 +64,7 @@ fn wait(thread: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
     })
 }
 
-/// Of a thread that ran from its exec_id, and has been blocked for this time.
+/// Of a thread that ran from its start, and has been blocked for this time.
 fn blocked(thread: ThreadInfo, ms: Range<u64>, flags: u32) -> Snapshot {
     let times = StateTimes {
         sequence: 4 + State::Blocked as u64,
