@@ -126,12 +126,13 @@ fn merge(capture: &mut Capture, result: Symbolized) {
         (is_stub, symbol.frames.len(), has_lines(symbol))
     };
     for mut symbol in result.symbols {
-        let known = capture.symbol(symbol.location_id());
-        if known.is_none_or(|known| worth(&symbol) > worth(known)) {
-            if let Some(known) = known.filter(|_| symbol.entered_through.is_empty()) {
-                symbol.entered_through.clone_from(&known.entered_through);
+        if let Some(known) = capture.symbol(LocationId(symbol.location)) {
+            if worth(&symbol) <= worth(known) {
+                continue;
             }
-            capture.set_symbol(symbol);
+            if symbol.entered_through.is_empty() {
+                symbol.entered_through = known.entered_through.clone();
+            }
         }
         capture.set_symbol(symbol);
     }
