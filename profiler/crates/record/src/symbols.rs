@@ -3,7 +3,6 @@
 use crate::capture::CaptureBuilder;
 use crate::process::{Executables, OpenFile};
 use anyhow::Result;
-use hotwait_capture::LocationId;
 use hotwait_capture::schema::{Candidate, Chunk, Search, Symbol, Verdict};
 use hotwait_common::frame::ModuleId;
 use hotwait_symbolize::{Job, MAX_WARNINGS, Origin, Pool, Query, SearchPaths, Symbolized};
