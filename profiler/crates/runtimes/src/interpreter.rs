@@ -27,10 +27,10 @@ pub struct Code {
 }
 
 impl Code {
-    /// For code of which not even the language is known.
-    pub fn unknown() -> Self {
-        let (file, lines) = Default::default();
-        Self { language: "interpreted", name: None, file, lines, is_hidden: false }
+    /// For code of which at most the language is known.
+    pub fn unknown(language: Option<&'static str>) -> Self {
+        let (language, file, lines) = (language.unwrap_or("interpreted"), Vec::new(), Vec::new());
+        Self { language, name: None, file, lines, is_hidden: false }
     }
 
     pub fn is_whole(&self) -> bool {

@@ -62,7 +62,9 @@ pub fn demangle(symbol: &str, file: &[u8]) -> Option<String> {
 /// `read` gives bytes of the process's memory, for what the probe could not copy.
 pub fn decode_code(message: &CodeMessage, read: ReadMemory) -> Code {
     let objects = CodeObjects { message, read };
-    ALL.iter().find_map(|runtime| runtime.decode_code(&objects)).unwrap_or_else(Code::unknown)
+    ALL.iter()
+        .find_map(|runtime| runtime.decode_code(&objects))
+        .unwrap_or_else(|| Code::unknown(None))
 }
 
 fn compilers() -> impl Iterator<Item = &'static dyn Compiler> {

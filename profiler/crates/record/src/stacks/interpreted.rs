@@ -60,8 +60,14 @@ impl Interpreted {
         self.locations.rotate();
     }
 
-    /// `frames` are those that follow a stack's native ones.
-    pub fn runs(&mut self, frames: &[Frame], interner: &mut Interner) -> Vec<Run> {
+    /// `frames` are those that follow a stack's native ones. `language` is asked only about code
+    /// whose names never arrived.
+    pub fn runs(
+        &mut self,
+        frames: &[Frame],
+        language: &dyn Fn() -> Option<&'static str>,
+        interner: &mut Interner,
+    ) -> Vec<Run> {
         let (mut runs, mut locations, mut interpreter) = (Vec::new(), Vec::new(), 0);
         for frame in frames.iter().chain([&Frame::entry(Entry::NEXT_INTERPRETER)]) {
             match frame.kind() {
@@ -73,7 +79,7 @@ impl Interpreted {
                     interpreter += u32::from(entry == Entry::NEXT_INTERPRETER);
                 }
                 FrameKind::Interpreted(code, instruction) => {
-                    locations.extend(self.location(*frame, code, instruction, interner));
+                    locations.extend(self.location(*frame, code, instruction, language, interner));
                 }
                 _ => {}
             }
@@ -86,10 +92,11 @@ impl Interpreted {
         frame: Frame,
         code: CodeId,
         instruction: u32,
+        language: &dyn Fn() -> Option<&'static str>,
         interner: &mut Interner,
     ) -> Option<LocationId> {
         self.locations.get(&frame).unwrap_or_else(|| {
-            let code = self.codes.get(&code).unwrap_or_else(|| Code::unknown().into());
+            let code = self.codes.get(&code).unwrap_or_else(|| Code::unknown(language()).into());
             let location = (!code.is_hidden).then(|| {
                 interner.function(hotwait_symbolize::stored(code.frame_at(instruction)), true)
             });
@@ -184,14 +191,14 @@ mod tests {
     fn name_of(interpreted: &mut Interpreted, (name, file): (Option<&str>, &str)) -> String {
         let message = CodeMessage::zeroed();
         let (name, file) = (name.map(Into::into), file.into());
-        let code = Code { name, file, lines: vec![(1, 1)], ..Code::unknown() };
+        let code = Code { name, file, lines: vec![(1, 1)], ..Code::unknown(None) };
         interpreted.remember(&message, code.into());
         interpreted.codes.get(&message.id).unwrap().frame_at(0).name
     }
 
     #[test]
     fn an_unreadable_name_is_that_of_the_only_code_seen_at_its_addresses() {
-        let unknown = Code::unknown().frame_at(0).name;
+        let unknown = Code::unknown(None).frame_at(0).name;
         for other in [(Some("g"), "a"), (None, "b")] {
             let interpreted = &mut Interpreted::default();
             assert_eq!(name_of(interpreted, (None, "a")), unknown);
@@ -200,6 +207,13 @@ mod tests {
             assert_ne!(name_of(interpreted, other), "f");
             assert_eq!(name_of(interpreted, (None, "a")), unknown);
         }
+    }
+
+    #[test]
+    fn code_whose_names_never_arrived_has_the_language_of_its_process() {
+        let (mut interner, frame) = (Interner::default(), Frame::interpreted(CodeId(1), 0));
+        Interpreted::default().runs(&[frame], &|| Some("Lua"), &mut interner);
+        assert_eq!(interner.chunk.symbols[0].frames[0].name, "[unknown Lua code]");
     }
 
     #[test]

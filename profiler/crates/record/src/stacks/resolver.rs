@@ -149,7 +149,14 @@ impl StackResolver {
         if capture.kernel.warning().is_some() {
             locations.dedup_by(|a, b| a == b && capture.kernel.contains(*a));
         }
-        let runs = self.interpreted.runs(interpreted, &mut capture.interner);
+        let language = || {
+            let (module, _) = tracker.processes.layout_near(pid, time_ns)?.program.interpreter?;
+            match &tracker.processes.executables[module].engine {
+                Some(Engine::Interpreter(interpreter)) => Some(interpreter.language()),
+                _ => None,
+            }
+        };
+        let runs = self.interpreted.runs(interpreted, &language, &mut capture.interner);
         let mixed = MixedStack { locations, runs, is_own, incomplete };
         if header.is_partial == 0 {
             self.finish(header.id, mixed, capture, tracker);
