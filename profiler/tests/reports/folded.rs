@@ -84,6 +84,20 @@ fn recursion_counts_once_and_several_files_are_summed() {
 }
 
 #[test]
+fn folded_waits_leave_the_sampling_rate_of_a_capture_beside_them_alone() {
+    let workdir = Workdir::new();
+    workdir.write("saved", "main;nap 5\n");
+    let heading = |inputs: &str| {
+        let call = format!("hotwait report {inputs} --view functions --of off-cpu");
+        let done = workdir.shell(&call);
+        assert!(done.status == 0 && !done.stderr.contains("differ in -F"), "{}", done.stderr);
+        let line = done.stdout.lines().find(|line| line.contains("CPU sample")).unwrap();
+        line.split("CPU sample").next().unwrap().to_owned()
+    };
+    assert_eq!(heading("profile.hotwait saved"), heading("profile.hotwait"));
+}
+
+#[test]
 fn what_text_does_not_hold_is_refused() {
     let workdir = Workdir::new();
     for flags in ["--view locks", "--view lines", "--pid 1", "--from 1s", "--by thread"] {

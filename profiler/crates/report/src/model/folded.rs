@@ -80,13 +80,9 @@ impl FoldedStacks {
         all
     }
 
-    /// The shorter of its unit and the capture's sampling period, of those that there are.
+    /// Its unit may be a microsecond of waiting, so it counts only where nothing was sampled.
     pub fn period_beside(&self, capture: &Capture) -> u64 {
-        [capture.recording.period_ns, self.unit_ns]
-            .into_iter()
-            .filter(|ns| *ns > 0)
-            .min()
-            .unwrap_or(0)
+        Some(capture.recording.period_ns).filter(|ns| *ns > 0).unwrap_or(self.unit_ns)
     }
 
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
