@@ -28,7 +28,11 @@ fn it_shows_functions_stalls_locks_and_a_flame_graph_by_process() {
         tmux send 4; see '▏plain'
         tmux send v; see '▏fetch_stock'
         tmux send g; see 'CONTAINER'
-        tmux send g 1 v v v Down; see '^>.*(busy|idle)'
+        tmux send g 1 v v v Space; see paused; see '^  .* busy'
+        # While it is paused the rows keep their order. The first is that of all processes.
+        above=$(sed -n '/^>/,/^  .* busy/p' screen | wc -l)
+        tmux send -N $((above - 1)) Down; see '^>.* busy'
+        tmux send Space
         tmux resize-window -x 9 -y 3; sleep 0.3; tmux resize-window -x 120 -y 40
         tmux send Space; see paused
         tmux send q; see 'status 0'"#;
