@@ -87,14 +87,14 @@ fn recursion_counts_once_and_several_files_are_summed() {
 fn folded_waits_leave_the_sampling_rate_of_a_capture_beside_them_alone() {
     let workdir = Workdir::new();
     workdir.write("saved", "main;nap 5\n");
-    let heading = |inputs: &str| {
+    let samples = |inputs: &str| {
         let call = format!("hotwait report {inputs} --view functions --of off-cpu");
         let done = workdir.shell(&call);
         assert!(done.status == 0 && !done.stderr.contains("differ in -F"), "{}", done.stderr);
-        let line = done.stdout.lines().find(|line| line.contains("CPU sample")).unwrap();
-        line.split("CPU sample").next().unwrap().to_owned()
+        let (before, _) = done.stdout.split_once(" CPU samples").unwrap();
+        before.split_whitespace().last().unwrap().to_owned()
     };
-    assert_eq!(heading("profile.hotwait saved"), heading("profile.hotwait"));
+    assert_eq!(["profile.hotwait", "profile.hotwait saved"].map(samples), ["10"; 2]);
 }
 
 #[test]
