@@ -1,6 +1,6 @@
 //! A model of the scheduler, which knows the truth, drives accounts through the kernel's events.
 
-use crate::{random_from, seeded};
+use crate::random_from;
 use hotwait_common::account::{Account, Policy, State, WaitPhase, Window};
 use proptest::prelude::*;
 
@@ -133,8 +133,6 @@ fn policies() -> impl Strategy<Value = Policy> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn the_totals_are_exact_in_any_order_of_events(absences in absences(), policy in policies()) {
         for Life { account, truth, .. } in lives(&absences, policy) {

@@ -6,12 +6,6 @@ mod quota;
 mod sampler;
 mod unwind;
 
-/// The same cases in each run.
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}
-
 fn random_from(mut state: u64) -> impl FnMut() -> u32 {
     move || {
         state = hotwait_common::frame::mix(state, 0x9e37_79b9);

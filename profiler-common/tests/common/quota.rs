@@ -12,8 +12,6 @@ fn reading(timeline: &[bool], time: usize) -> Throttling {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn two_readings_give_the_throttled_time_between_them(
         spells in prop::collection::vec(any::<bool>(), 40),

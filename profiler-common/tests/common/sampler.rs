@@ -1,10 +1,8 @@
-use crate::{random_from, seeded};
+use crate::random_from;
 use hotwait_common::sampler::Sampler;
 use proptest::prelude::*;
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn the_weights_stay_within_one_threshold_of_the_truth(
         threshold in 1u64..5_000_000_000,
@@ -22,7 +20,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     /// Each wait of a thread's life, the first too, is on average worth its own length, however
     /// the threshold moves.

@@ -1,6 +1,5 @@
 //! Stacks are built as a CPU would build them, and the step must find their calls again.
 
-use crate::seeded;
 use bytemuck::Zeroable;
 use hotwait_common::arch::Register;
 use hotwait_common::frame::{CodeOffset, Frame, FrameKind, Incomplete, ModuleId, ProcessAddress};
@@ -196,8 +195,6 @@ fn shapes() -> impl Strategy<Value = Vec<(Shape, u64)>> {
 const LEAF: Rule = Rule::of_kind(RuleKind::Offset);
 
 proptest! {
-    #![proptest_config(seeded())]
-
     #[test]
     fn every_call_is_found(shapes in shapes()) {
         let (machine, cursor) = Machine::running(&shapes, LEAF);

@@ -210,9 +210,8 @@ impl Agent {
     fn enforce_budgets(&mut self, spent_ns: u64, length: Duration) -> Option<String> {
         let (before, step_before, memory_bytes) =
             (self.level(), self.throttle.step, self.status().memory_bytes);
-        let share = spent_ns as f64
-            / length.as_nanos() as f64
-            / f64::from(hotwait_sys::cpus::online_cpus());
+        let share =
+            spent_ns as f64 / length.as_nanos() as f64 / f64::from(hotwait_sys::cpus::count());
         let cause = if memory_bytes > self.settings.max_memory_bytes {
             self.recording.is_over = true;
             let cause = format!("the agent had {}, over --max-memory", size(memory_bytes));

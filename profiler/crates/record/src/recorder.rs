@@ -420,7 +420,7 @@ fn describe(options: &Options, probes: Option<&Probes>) -> Recording {
         host: hotwait_text::decode(rustix::system::uname().nodename().to_bytes()).into_owned(),
         kernel: requirements::kernel_release(),
         architecture: std::env::consts::ARCH.to_owned(),
-        cpus: hotwait_sys::cpus::online_cpus(),
+        cpus: hotwait_sys::cpus::count(),
         target: options.target.describe(),
         period_ns: options.frequency.map_or(0, Clock::period_ns),
         has_waits: options.threshold.is_some(),

@@ -23,10 +23,3 @@ pub use registry::{
     unseen_heap, unwind_sections,
 };
 pub use runtime::{CodeTable, Engine};
-
-/// The settings of every property test: the same cases in each run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -1,14 +1,20 @@
 //! The machine's CPUs.
 
-/// With those that this process may not run on, which some C libraries leave out.
-pub fn online_cpus() -> u32 {
-    let count = || {
-        let list = std::fs::read_to_string("/sys/devices/system/cpu/online").ok()?;
-        let in_range = |range: &str| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            (last.parse::<u32>().ok()? + 1).checked_sub(first.parse().ok()?)
-        };
-        list.trim().split(',').map(in_range).sum::<Option<u32>>()
-    };
-    count().unwrap_or(1)
+use anyhow::{Context, Result};
+
+/// Their numbers, with those that this process may not run on, which some C libraries leave out.
+pub fn online() -> Result<Vec<u32>> {
+    const LIST: &str = "/sys/devices/system/cpu/online";
+    let list = std::fs::read_to_string(LIST).context("can't list the CPUs: mount /sys")?;
+    let mut cpus = Vec::new();
+    for range in list.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        cpus.extend(first.parse::<u32>().context(LIST)?..=last.parse().context(LIST)?);
+    }
+    Ok(cpus)
+}
+
+/// How many are online, for sizing budgets. One, if they can't be listed.
+pub fn count() -> u32 {
+    online().map_or(1, |cpus| cpus.len() as u32)
 }

@@ -26,7 +26,7 @@ pub fn open_now() -> u64 {
 
 /// With fewer, a recording would fail at some step or other, or lose names.
 pub fn check() -> Result<String> {
-    let (limit, cpus) = (limit(), u64::from(crate::cpus::online_cpus()));
+    let (limit, cpus) = (limit(), u64::from(crate::cpus::count()));
     let needed = open_now() + FOR_RECORDER + FOR_EACH_CPU * cpus;
     ensure!(
         limit >= needed,
@@ -49,8 +49,7 @@ fn explain(message: &str) -> Option<String> {
 }
 
 fn cure() -> String {
-    let enough =
-        limit().saturating_mul(2).max(16 * u64::from(crate::cpus::online_cpus())).max(4096);
+    let enough = limit().saturating_mul(2).max(16 * u64::from(crate::cpus::count())).max(4096);
     format!(
         "Raise the hard limit: `ulimit -n {enough}` as root, LimitNOFILE in a systemd unit, or \
          --ulimit nofile for a container."

@@ -9,8 +9,8 @@ pub trait IdMap {
     fn location(&mut self, id: LocationId) -> LocationId;
 
     fn apply_to_wait(&mut self, wait: &mut Wait) {
-        wait.stack = self.stack(StackId(wait.stack)).0;
-        wait.waker.iter_mut().for_each(|it| it.stack = self.stack(StackId(it.stack)).0);
+        wait.stack = self.stack(wait.stack_id()).0;
+        wait.waker.iter_mut().for_each(|it| it.stack = self.stack(it.stack_id()).0);
         wait.threads_mut().for_each(|it| *it = self.thread(ThreadId(*it)).0);
         let variable = wait.futex.iter_mut().flat_map(|it| &mut it.variable);
         variable.for_each(|it| *it = self.location(LocationId(*it)).0);
@@ -23,9 +23,9 @@ pub trait IdMap {
         }
         events.waits.iter_mut().for_each(|wait| self.apply_to_wait(wait));
         for run in &mut events.runs {
-            run.thread = self.thread(ThreadId(run.thread)).0;
-            run.stack = self.stack(StackId(run.stack)).0;
+            run.thread = self.thread(run.thread_id()).0;
+            run.stack = self.stack(run.stack_id()).0;
         }
-        events.totals.iter_mut().for_each(|it| it.thread = self.thread(ThreadId(it.thread)).0);
+        events.totals.iter_mut().for_each(|it| it.thread = self.thread(it.thread_id()).0);
     }
 }

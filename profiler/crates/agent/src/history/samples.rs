@@ -13,10 +13,8 @@ pub type Rows = Vec<((StackId, ThreadId), u64)>;
 
 pub fn summed(recorded: &[Samples]) -> Rows {
     let mut sums = BTreeMap::<_, u64>::new();
-    for batch in recorded {
-        for ((thread, stack), count) in batch.threads.iter().zip(&batch.stacks).zip(&batch.counts) {
-            *sums.entry((StackId(*stack), ThreadId(*thread))).or_default() += count;
-        }
+    for (thread, stack, count) in recorded.iter().flat_map(Samples::rows) {
+        *sums.entry((stack, thread)).or_default() += count;
     }
     sums.into_iter().collect()
 }

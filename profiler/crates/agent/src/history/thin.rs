@@ -32,8 +32,6 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn few_rows_are_left_and_every_run_of_them_keeps_its_sum(
             weights in prop::collection::vec(prop_oneof![1u64..5, 1u64..100_000], 0..200),

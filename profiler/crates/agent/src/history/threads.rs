@@ -52,9 +52,9 @@ impl Threads {
         let endings = || chunk.totals.iter().filter(|it| it.state() == ThreadState::Ended);
         let short_lived: FxHashSet<ThreadKey> = endings()
             .filter(|it| it.from_ns > start_ns)
-            .map(|it| self.key(ThreadId(it.thread)))
+            .map(|it| self.key(it.thread_id()))
             .collect();
-        self.ended.push_front(endings().map(|it| self.key(ThreadId(it.thread))).collect());
+        self.ended.push_front(endings().map(|it| self.key(it.thread_id())).collect());
         let tids: FxHashSet<u32> = short_lived.iter().map(|(tid, _)| *tid).collect();
         for id in new.filter(|it| short_lived.contains(&self.key(*it))).collect::<Vec<_>>() {
             let Thread { pid, process_name, cgroup, .. } = self.all[&id].clone();

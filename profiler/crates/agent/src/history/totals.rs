@@ -2,7 +2,6 @@
 //! only books their time later. The busiest threads are written in each interval, and the others as they add up.
 
 use super::threads::{ThreadKey, Threads};
-use hotwait_capture::ThreadId;
 use hotwait_capture::schema::{ThreadState, Totals};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -26,7 +25,7 @@ pub struct TotalsBuffer(FxHashMap<ThreadKey, Entry>);
 impl TotalsBuffer {
     pub fn add(&mut self, recorded: Vec<Totals>, times: &Range<u64>, threads: &mut Threads) {
         for totals in recorded {
-            let thread = threads.resolve(ThreadId(totals.thread));
+            let thread = threads.resolve(totals.thread_id());
             let is_member = thread.0 != totals.thread;
             if is_member && totals.state() != ThreadState::Ended {
                 continue;

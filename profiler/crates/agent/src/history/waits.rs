@@ -5,7 +5,6 @@ use super::definitions::Definitions;
 use super::ids::IdMap;
 use super::thin::thin;
 use super::threads::{ThreadKey, Threads};
-use hotwait_capture::ThreadId;
 use hotwait_capture::schema::Wait;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -35,7 +34,7 @@ impl OpenWaits {
     ) -> Vec<WeightedWait> {
         let mut waits = Vec::new();
         for mut wait in recorded {
-            let key = (definitions.threads.key(ThreadId(wait.thread)), wait.start_ns);
+            let key = (definitions.threads.key(wait.thread_id()), wait.start_ns);
             definitions.apply_to_wait(&mut wait);
             if wait.is_open {
                 self.open.entry(key).or_insert((wait, wait.start_ns));
@@ -89,7 +88,7 @@ pub fn downsample(
     });
     let mut rows: Vec<WeightedWait> =
         groups.iter().filter_map(|group| summed(group, random)).collect();
-    rows.sort_by_key(|(wait, _)| (threads.program_of(ThreadId(wait.thread)), wait.stack));
+    rows.sort_by_key(|(wait, _)| (threads.program_of(wait.thread_id()), wait.stack));
     let stride = thin(&mut rows, most - exact.len(), random);
     let row = |(wait, weight_ns): WeightedWait| {
         let sample_weight_ns =
@@ -112,7 +111,7 @@ pub fn downsample(
 fn grouped(waits: &[WeightedWait], by_pid: bool, threads: &Threads) -> Vec<Vec<WeightedWait>> {
     let mut groups = FxHashMap::<_, Vec<WeightedWait>>::default();
     for weighted @ (wait, _) in waits {
-        let pid = threads.all.get(&ThreadId(wait.thread)).filter(|_| by_pid).map(|it| it.pid);
+        let pid = threads.all.get(&wait.thread_id()).filter(|_| by_pid).map(|it| it.pid);
         let cause = (
             wait.is_runnable,
             wait.is_throttled,
@@ -123,18 +122,11 @@ fn grouped(waits: &[WeightedWait], by_pid: bool, threads: &Threads) -> Vec<Vec<W
         );
         let waker = wait
             .waker
-            .map(|it| (it.kind, it.stack, it.thread.map(|it| threads.program_of(ThreadId(it)))));
+            .map(|it| (it.kind, it.stack, it.thread_id().map(|it| threads.program_of(it))));
         let holder =
-            wait.holder.map(|it| (it.kind, it.thread.map(|it| threads.program_of(ThreadId(it)))));
+            wait.holder.map(|it| (it.kind, it.thread_id().map(|it| threads.program_of(it))));
         groups
-            .entry((
-                pid,
-                threads.program_of(ThreadId(wait.thread)),
-                wait.stack,
-                cause,
-                waker,
-                holder,
-            ))
+            .entry((pid, threads.program_of(wait.thread_id()), wait.stack, cause, waker, holder))
             .or_default()
             .push(*weighted);
     }

@@ -184,8 +184,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_lookup_finds_the_rule_that_was_given(
             shapes in prop::collection::vec((0u64..4, prop::collection::vec((1u64..5, 1i32..4), 1..5)), 0..12),

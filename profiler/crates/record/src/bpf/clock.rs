@@ -33,7 +33,7 @@ impl Clock {
         );
         let (period_ns, program) = (Self::period_ns(frequency), program.try_clone_to_owned()?);
         let mut clock = Self { events: BTreeMap::new(), program, earlier_ticks: 0, period_ns };
-        perf::online_cpus()?.into_iter().try_for_each(|cpu| clock.open_on(cpu, true))?;
+        hotwait_sys::cpus::online()?.into_iter().try_for_each(|cpu| clock.open_on(cpu, true))?;
         Ok(clock)
     }
 

@@ -13,10 +13,6 @@ pub fn software_event(config: u32) -> perf_event_attr {
     perf_event_attr { type_: PERF_TYPE_SOFTWARE, size, config: config.into(), ..Default::default() }
 }
 
-pub fn online_cpus() -> Result<Vec<u32>> {
-    aya::util::online_cpus().map_err(|(_, error)| error).context("can't list the CPUs: mount /sys")
-}
-
 /// For one task on any CPU, or for every task on one; the other is -1.
 pub fn open_for(
     mut attributes: perf_event_attr,

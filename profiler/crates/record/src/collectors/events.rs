@@ -120,7 +120,7 @@ impl EventQueue {
             let (name, reading) = (&sampled.counter.name, sampled.read());
             let due = reading.count / sampled.counter.period;
             // Each CPU may be part of the way to its next overflow.
-            let cpus = u64::from(hotwait_sys::cpus::online_cpus());
+            let cpus = u64::from(hotwait_sys::cpus::count());
             let missed = due.saturating_sub(counters.arrivals(sampled.source) + cpus);
             let mut warn = |warning| summary.warnings.push(warning);
             if reading.running_ns < reading.enabled_ns / 100 * 99 {

@@ -70,7 +70,7 @@ impl Collector for ThresholdController {
 
 impl ThresholdController {
     fn with(threshold: Option<Threshold>, discards_short: bool, is_frugal: bool) -> Self {
-        let cpus = hotwait_sys::cpus::online_cpus();
+        let cpus = hotwait_sys::cpus::count();
         let budget = if is_frugal {
             STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
         } else {

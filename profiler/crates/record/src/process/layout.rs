@@ -142,15 +142,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    /// The same cases in each run.
-    fn seeded() -> ProptestConfig {
-        let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-        ProptestConfig { rng_seed, failure_persistence: None, ..Default::default() }
-    }
-
     proptest! {
-        #![proptest_config(seeded())]
-
         #[test]
         fn each_address_belongs_to_the_last_mapping_over_it(
             ranges in prop::collection::vec((0u64..60, 0u64..20, 0u32..1000), 0..12),

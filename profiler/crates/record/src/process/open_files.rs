@@ -58,9 +58,8 @@ pub struct OpenFiles {
 impl Default for OpenFiles {
     fn default() -> Self {
         let limit = descriptors::limit();
-        let spare = descriptors::open_now()
-            + SPARE_DESCRIPTORS
-            + u64::from(hotwait_sys::cpus::online_cpus());
+        let spare =
+            descriptors::open_now() + SPARE_DESCRIPTORS + u64::from(hotwait_sys::cpus::count());
         // Each may come with a root, and as many again may be on their way to being named.
         let capacity = (limit.saturating_sub(spare) / 4).clamp(8, MAX_FILES) as usize;
         let (entries, released, roots) = Default::default();

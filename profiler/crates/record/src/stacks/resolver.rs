@@ -71,7 +71,7 @@ pub struct StackResolver {
 
 impl StackResolver {
     pub fn new(own_functions: Vec<String>, has_uprobes: bool) -> Self {
-        let max_waiting_bytes = MAX_WAITING_BYTES * hotwait_sys::cpus::online_cpus() as usize;
+        let max_waiting_bytes = MAX_WAITING_BYTES * hotwait_sys::cpus::count() as usize;
         Self {
             probe_frames: ProbeFrames { own_functions, has_uprobes },
             max_waiting_bytes,

@@ -65,8 +65,6 @@ mod tests {
     use std::collections::BTreeMap;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn sorting_orders_and_merges_as_a_map_would(
             tails in prop::collection::vec(prop::collection::vec(0usize..3, 0..9), 0..60),

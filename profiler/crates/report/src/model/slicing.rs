@@ -82,8 +82,6 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn an_event_is_spread_whole_and_evenly_over_the_slices_that_it_covers(
             [start, before, length, after] in prop::array::uniform4(0u64..5_000_000_000),

@@ -124,8 +124,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_table_gives_sorted_runs(table: Vec<u8>, first_line: u32) {
             prop_assert!(runs(&table, first_line).is_sorted_by(|a, b| a.0 < b.0));

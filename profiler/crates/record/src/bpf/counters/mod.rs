@@ -39,7 +39,7 @@ impl Counter {
     /// Says why it can't be sampled on any CPU, if it can't.
     pub fn check(&self) -> Result<()> {
         let (name, mut last_error) = (&self.name, None);
-        for cpu in perf::online_cpus()? {
+        for cpu in hotwait_sys::cpus::online()? {
             match self.open(-1, cpu as i32, None) {
                 Ok(_) => return Ok(()),
                 Err(error) => last_error = Some(error),
@@ -60,7 +60,7 @@ impl Counter {
 
     /// Without privileges, this goes by what a process may count of its own code.
     pub fn can_be_opened(&self) -> io::Result<()> {
-        let mut cpus = perf::online_cpus().unwrap_or_default().into_iter();
+        let mut cpus = hotwait_sys::cpus::online().unwrap_or_default().into_iter();
         let mut tries = cpus.by_ref().map(|cpu| self.open(-1, cpu as i32, None));
         match tries.find(|it| {
             it.as_ref().err().is_none_or(|it| it.kind() == io::ErrorKind::PermissionDenied)
@@ -96,7 +96,7 @@ impl Counter {
 
 /// Whether the PMU has room for all of these at once.
 pub fn fit_together(counters: &[Counter]) -> bool {
-    let cpu = perf::online_cpus().unwrap_or_default().first().map_or(0, |cpu| *cpu as i32);
+    let cpu = hotwait_sys::cpus::online().unwrap_or_default().first().map_or(0, |cpu| *cpu as i32);
     let mut in_hardware = counters
         .iter()
         .filter(|it| it.event.family != Family::Software && it.open(-1, cpu, None).is_ok());
@@ -160,7 +160,7 @@ impl PerfCounters {
         };
         let all = (0..).zip(counters.iter().cloned()).chain(faults).map(sampled).collect();
         let mut counters = Self { all, program: program.try_clone_to_owned()? };
-        perf::online_cpus()?.into_iter().try_for_each(|cpu| counters.open_on(cpu, true))?;
+        hotwait_sys::cpus::online()?.into_iter().try_for_each(|cpu| counters.open_on(cpu, true))?;
         Ok(counters)
     }
 

@@ -79,7 +79,7 @@ impl SideBand {
     /// Gives a ring to each CPU that is new, or has been offline and so lost its event. Returns those.
     pub fn poll_cpus(&mut self) -> Result<Vec<u32>> {
         let last_poll_ns = std::mem::replace(&mut self.polled_ns, now_ns());
-        let mut cpus = perf::online_cpus()?;
+        let mut cpus = hotwait_sys::cpus::online()?;
         cpus.retain(|cpu| {
             self.cpus.get_mut(cpu).is_none_or(|events| {
                 let ran_ns = perf::read(&events.event);
