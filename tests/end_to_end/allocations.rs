@@ -1,6 +1,6 @@
 //! `--alloc`
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, number, row};
 use nix::sys::signal::Signal;
 
@@ -37,7 +37,7 @@ fn every_block_of_each_allocator_counts_once() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn sampling_favours_no_site_and_stacks_stay_whole_under_the_probes() {
     let lab = Lab::default();
     let recorded = lab.record("--alloc=16KiB -- measured heap 20000");

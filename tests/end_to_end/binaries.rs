@@ -1,6 +1,6 @@
 //! Every kind of binary, broken and numerous ones too.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, list, number, row, runtime, source, workload};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object};
@@ -23,7 +23,7 @@ fn each_linker_and_each_way_of_placing_the_code() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn openssls_assembly() {
     let lab = Lab::default();
     // The mask hides the instruction sets that would spare it the oldest code.

@@ -1,12 +1,12 @@
 //! What a recorder leaves when it doesn't get to finish.
 
 use crate::commands::AS_NOBODY;
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Folded, Lab, assert_near};
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
-#[test]
+#[pinned_test]
 fn a_killed_recorders_capture_opens_with_names_and_open_waits() {
     let lab = Lab::default();
     let (busy, mut stuck) = (lab.start("busy plain 60000"), lab.start("idle deadlock 0"));

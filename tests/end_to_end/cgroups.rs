@@ -1,5 +1,6 @@
 //! Targets that a process can join and leave, and waits for a CPU.
 
+use hotwait_test_macros::pinned_test;
 use hotwait_tests::{Cgroup, Lab, Recorded, assert_near, list, number, workload};
 
 /// `during` is all that was the target, with a thread that slept through it.
@@ -42,17 +43,17 @@ fn assert_follows_a_cgroup(controller: Option<&str>) {
     );
 }
 
-#[test]
+#[pinned_test]
 fn a_cgroup_holds_what_moves_in_or_starts_there_until_it_leaves() {
     assert_follows_a_cgroup(None);
 }
 
-#[test]
+#[pinned_test]
 fn on_a_hybrid_host_a_v1_cgroup_serves_as_well() {
     assert_follows_a_cgroup(Some("pids"));
 }
 
-#[test]
+#[pinned_test]
 fn a_name_holds_processes_while_they_bear_it() {
     let lab = Lab::default();
     lab.copy_program(&workload("brief"), "hw-test-a-name-too-long");
@@ -84,7 +85,7 @@ fn a_name_holds_processes_while_they_bear_it() {
     );
 }
 
-#[test]
+#[pinned_test]
 fn throttling_is_told_from_a_busy_cpu_and_that_is_blamed_on_its_holder() {
     let lab = Lab::default();
     let cgroup = Cgroup::with_quota(20_000);

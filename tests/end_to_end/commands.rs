@@ -1,6 +1,6 @@
 //! A launched command behaves as it would without hotwait.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Running, hotwait, workload};
 use nix::sys::signal::Signal;
 use std::ffi::OsStr;
@@ -41,7 +41,7 @@ fn one_that_cannot_run_leaves_the_older_capture() {
     assert_eq!(fs::read_dir(lab.path("")).unwrap().count(), 1);
 }
 
-#[test]
+#[pinned_test]
 fn a_signal_reaches_it_and_a_duration_spares_it() {
     let lab = Lab::default();
     let line = ["record", "--", "sh", "-c", "echo running; exec sleep 60"];

@@ -1,6 +1,6 @@
 //! Containers: real ones under runc, and other runtimes' cgroups and state as they lay them out.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Cgroup, Lab, hotwait, list, number, source};
 use serde_json::{Value, json};
 
@@ -222,7 +222,7 @@ fn hotwait_records_from_a_container_with_the_manifests_capabilities() {
     assert!(number(&recorded.json("summary")["samples"]["total"]) > 300);
 }
 
-#[test]
+#[pinned_test]
 fn a_thread_that_moves_has_its_time_shared_out_and_a_unit_holds_those_inside_it() {
     let lab = Lab::default();
     let cgroup = Cgroup::new(None);

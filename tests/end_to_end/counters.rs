@@ -1,9 +1,9 @@
 //! Counters and page faults. A real PMU is tested in the arm64 guest.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number, row};
 
-#[test]
+#[pinned_test]
 fn several_counters_sample_beside_the_clock() {
     let lab = Lab::default();
     let flags = "--counter minor-faults/10 --counter cs/high --counter task-clock/high";
@@ -55,7 +55,7 @@ fn what_is_listed_can_be_sampled_and_what_is_not_is_refused() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn faults_have_their_stacks_segments_and_pages() {
     let lab = Lab::inside("/var/tmp".as_ref());
     let recorded = lab.record("--faults -- measured faults 20000");

@@ -1,5 +1,6 @@
 //! Uprobes and gdb, which write the same breakpoint.
 
+use hotwait_test_macros::pinned_test;
 use hotwait_tests::{Lab, Running, row};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -55,7 +56,7 @@ impl Watcher {
     }
 }
 
-#[test]
+#[pinned_test]
 fn a_process_under_gdb_gets_no_probes_and_its_neighbour_does() {
     let lab = Lab::default();
     let [mut debugged, mut other] = [(); 2].map(|()| Watcher::of(lab.start("measured watch 7")));
@@ -74,7 +75,7 @@ fn a_process_under_gdb_gets_no_probes_and_its_neighbour_does() {
     assert!(recorded.json(&format!("timers --pid {}", other.pid))["partial"].is_null());
 }
 
-#[test]
+#[pinned_test]
 fn gdb_can_attach_during_a_recording_and_outlast_it() {
     let lab = Lab::default();
     let mut debugged = Watcher::of(lab.start("measured watch 7"));
@@ -91,7 +92,7 @@ fn gdb_can_attach_during_a_recording_and_outlast_it() {
     assert_eq!(recorded.json("timers")["functions"][0]["calls"], 7);
 }
 
-#[test]
+#[pinned_test]
 fn gdb_on_a_fork_pauses_its_parents_probes_too_and_nothing_is_invented() {
     let lab = Lab::default();
     let mut parent = lab.start("measured watch_in_fork 7");
@@ -114,7 +115,7 @@ fn gdb_on_a_fork_pauses_its_parents_probes_too_and_nothing_is_invented() {
     assert_eq!([&lent["unfreed_bytes"], &lent["unknown_bytes"]], [0, 1 << 20]);
 }
 
-#[test]
+#[pinned_test]
 fn a_tracer_of_any_thread_keeps_the_probes_out() {
     let lab = Lab::default();
     let mut watcher = Watcher::of(lab.start("measured watch_in_thread 7"));
@@ -135,7 +136,7 @@ fn a_tracer_of_any_thread_keeps_the_probes_out() {
     assert_eq!(recorded.json("timers")["functions"][0]["calls"], 7);
 }
 
-#[test]
+#[pinned_test]
 fn a_program_that_gdb_launches_and_its_forks_get_no_probes() {
     let lab = Lab::default();
     std::fs::write(lab.path("script"), "break tiny\nrun\ncontinue\n").unwrap();

@@ -1,11 +1,11 @@
 //! Whatever becomes of the recorder, its capture opens and the host and the target are unharmed.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, bpf_objects, number};
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
-#[test]
+#[pinned_test]
 fn a_killed_recorder_leaves_no_probe_or_map_behind() {
     let lab = Lab::default();
     let mut target = lab.start("lives stages 300");
@@ -32,7 +32,7 @@ fn a_killed_recorder_leaves_no_probe_or_map_behind() {
     hotwait_tests::Folded::parse(&report.stdout).assert_share(90, "main stages before leaf");
 }
 
-#[test]
+#[pinned_test]
 fn a_closed_pipe_ends_the_recording_and_spares_the_command() {
     let lab = Lab::default();
     let done = lab.shell(
@@ -52,7 +52,7 @@ fn a_closed_stderr_costs_nothing() {
         .assert_share(90, "main plain leaf");
 }
 
-#[test]
+#[pinned_test]
 fn two_recorders_at_once() {
     let lab = Lab::default();
     let mut target = lab.start("lives stages 300");
@@ -77,7 +77,7 @@ fn two_recorders_at_once() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn a_file_system_that_hangs_costs_only_its_own_files_names() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.isolated(

@@ -1,6 +1,6 @@
 //! Every wait has its kind, and idle waits are told from stalls.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Folded, Lab, list, workload};
 
 const IN_BOTH: [&str; 7] = [
@@ -36,7 +36,7 @@ fn assert_kinds(off: &Folded, waiters: &[&str]) {
     }
 }
 
-#[test]
+#[pinned_test]
 fn in_glibc_with_and_without_its_debug_symbols() {
     let lab = Lab::default();
     let with = lab.record("-- kinds every_kind 400").folded("off-cpu");
@@ -50,7 +50,7 @@ fn in_glibc_with_and_without_its_debug_symbols() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn in_musl() {
     let lab = Lab::default();
     for program in ["kinds-musl", "kinds-musl-static"] {
@@ -62,7 +62,7 @@ fn in_musl() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn in_rust_with_and_without_debug_information() {
     let lab = Lab::default();
     lab.run(&format!("strip -g -o lean {}", workload("sync").display())).ok();
@@ -76,7 +76,7 @@ fn in_rust_with_and_without_debug_information() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn for_the_disk_and_for_page_faults() {
     // The temporary folder may be in memory.
     let lab = Lab::inside(env!("CARGO_TARGET_TMPDIR").as_ref());
@@ -84,7 +84,7 @@ fn for_the_disk_and_for_page_faults() {
     assert_kinds(&off, &["disk_sync", "page_fault_read"]);
 }
 
-#[test]
+#[pinned_test]
 fn for_a_kernel_lock_that_is_never_released() {
     let lab = Lab::default();
     let mut stuck = lab.start("kinds stuck_in_kernel 100");
@@ -94,7 +94,7 @@ fn for_a_kernel_lock_that_is_never_released() {
     assert_eq!(recorded.json("locks")["locks"][0]["name"], "n_tty_read_[k]");
 }
 
-#[test]
+#[pinned_test]
 fn a_mutex_stands_out_from_two_hundred_idle_workers() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle shop 200");

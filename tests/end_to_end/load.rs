@@ -1,12 +1,12 @@
 //! Sampled waits, usage, and what happens when there is more than can be kept.
 
 use crate::waits::thread_times;
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number};
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
-#[test]
+#[pinned_test]
 fn short_waits_are_sampled_without_bias() {
     let lab = Lab::default();
     let recorded = lab.record("--wait-threshold 1ms -- idle fidget 4000");
@@ -28,7 +28,7 @@ fn short_waits_are_sampled_without_bias() {
     recorded.folded("off-cpu --min-wait 40ms").assert_share(100, "long_sleep");
 }
 
-#[test]
+#[pinned_test]
 fn a_threshold_of_zero_takes_every_wait() {
     let lab = Lab::default();
     let stalls = lab.record("--wait-threshold 0 -- idle fidget 300").json("stalls --wait sleep");
@@ -37,7 +37,7 @@ fn a_threshold_of_zero_takes_every_wait() {
     assert_near("the sleeps' count", number(&nods["count"]), 300, 1);
 }
 
-#[test]
+#[pinned_test]
 fn discarded_waits_keep_their_time() {
     let lab = Lab::default();
     let recorded = lab.record("--wait-threshold 40ms --discard-short-waits -- idle fidget 500");
@@ -63,7 +63,7 @@ fn a_discarded_wait_that_is_open_at_the_end_keeps_its_time() {
     assert_near("the short waits", recorded.folded("off-cpu").weight("[short~waits]"), blocked, 1);
 }
 
-#[test]
+#[pinned_test]
 fn a_child_has_its_own_peak_and_the_time_of_its_exit() {
     let lab = Lab::default();
     let recorded = lab.record("--no-waits -- idle hoard 400");
@@ -99,7 +99,7 @@ fn in_a_storm_of_switches_the_stacks_add_up_to_the_totals() {
     assert_near("the stacks' sum", recorded.folded("off-cpu").total(), waited - probed, 1);
 }
 
-#[test]
+#[pinned_test]
 fn usage_is_collected_with_and_without_waits() {
     let lab = Lab::default();
     for flags in ["", "--no-waits", "--no-clock"] {
@@ -138,7 +138,7 @@ fn usage_is_collected_with_and_without_waits() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn a_long_run_on_a_cpu_is_listed() {
     let lab = Lab::default();
     let stalls = lab.record("-- busy plain 600").json("stalls");
@@ -149,7 +149,7 @@ fn a_long_run_on_a_cpu_is_listed() {
     );
 }
 
-#[test]
+#[pinned_test]
 fn what_a_paused_recorder_loses_is_counted() {
     let lab = Lab::default();
     let target = lab.start("busy many_paths 60000");
@@ -168,7 +168,7 @@ fn what_a_paused_recorder_loses_is_counted() {
     );
 }
 
-#[test]
+#[pinned_test]
 fn thousands_of_distinct_stacks_stay_apart() {
     let lab = Lab::default();
     let cpu = lab.record("-F 4000 -- busy many_paths 2000").folded("cpu");

@@ -1,6 +1,6 @@
 //! Code in unusual places, and in very many.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Recorded, number};
 
 const MAIN: &str = "^ mapper _start .. main";
@@ -11,7 +11,7 @@ fn record<'a>(lab: &'a Lab, arguments: &str) -> (Recorded<'a>, u64) {
     (lab.recorded(run), peak >> 20)
 }
 
-#[test]
+#[pinned_test]
 fn thousands_of_pieces_of_compiled_code_take_little_memory_and_are_unwound_in_the_kernel() {
     let lab = Lab::default();
     let (recorded, peak) = record(&lab, "-- mapper pieces 20000");
@@ -22,7 +22,7 @@ fn thousands_of_pieces_of_compiled_code_take_little_memory_and_are_unwound_in_th
     assert!(in_kernel * 2 > through.total(), "{:#?}", recorded.run);
 }
 
-#[test]
+#[pinned_test]
 fn so_do_thousands_of_mappings_of_files() {
     let lab = Lab::default();
     let (recorded, peak) = record(&lab, "-- mapper views 10000");
@@ -41,7 +41,7 @@ fn a_return_address_between_the_pieces_is_no_frame() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn code_that_is_copied_to_its_own_address_keeps_its_names_and_rules() {
     let lab = Lab::default();
     let path = format!("{MAIN} moved outer inner leaf");
@@ -52,7 +52,7 @@ fn code_that_is_copied_to_its_own_address_keeps_its_names_and_rules() {
     attached.folded("cpu").assert_share(100, &path);
 }
 
-#[test]
+#[pinned_test]
 fn other_code_in_its_place_has_neither() {
     let lab = Lab::default();
     let cpu = lab.record("-- mapper replaced 1500").folded("cpu");

@@ -1,5 +1,6 @@
 //! pprof's format, as pprof itself reads it.
 
+use hotwait_test_macros::pinned_test;
 use hotwait_tests::{Lab, assert_near, list};
 
 fn pprof(lab: &Lab, flags: &str) -> String {
@@ -13,7 +14,7 @@ fn cumulative_ms(lab: &Lab, function: &str) -> u64 {
     ms.parse::<f64>().unwrap() as u64
 }
 
-#[test]
+#[pinned_test]
 fn samples_come_with_their_mappings_lines_inlining_and_labels() {
     let lab = Lab::default();
     let recorded = lab.record("-o out.pb.gz -- busy inlining 500");
@@ -28,7 +29,7 @@ fn samples_come_with_their_mappings_lines_inlining_and_labels() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn waits_come_in_time_and_with_their_kinds() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle rounds 8");

@@ -1,11 +1,11 @@
 //! Stacks stay complete and named whatever becomes of a process.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number};
 
 const ROOT: &str = "_start __libc_start_main .. main";
 
-#[test]
+#[pinned_test]
 fn processes_that_live_ten_milliseconds_each_at_its_own_addresses() {
     let lab = Lab::default();
     let by_shell = lab
@@ -23,7 +23,7 @@ fn processes_that_live_ten_milliseconds_each_at_its_own_addresses() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn an_exec_of_another_program_at_the_same_addresses() {
     let lab = Lab::default();
     let cpu = lab.record("-- lives become_another 300").folded("cpu");
@@ -31,7 +31,7 @@ fn an_exec_of_another_program_at_the_same_addresses() {
     cpu.assert_share(45, &format!("^ busy-no-pie {ROOT} plain leaf"));
 }
 
-#[test]
+#[pinned_test]
 fn a_library_in_the_place_of_one_that_was_closed() {
     let lab = Lab::default();
     let recorded = lab.record("-F 2000 -- lives swap_plugins 800");
@@ -45,7 +45,7 @@ fn a_library_in_the_place_of_one_that_was_closed() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn one_pid_for_many_processes() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.isolated("hotwait record -- lives reuse_pid 800"));
@@ -135,7 +135,7 @@ fn arguments_are_kept_only_on_request() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn bpf_programs_have_their_names_though_they_come_and_go() {
     let lab = Lab::default();
     let recorded = lab.record("-- lives run_bpf 600");

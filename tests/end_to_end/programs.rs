@@ -1,6 +1,6 @@
 //! Real programs as the distribution ships them, unwound in the kernel and in user space.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Folded, Lab, number};
 use std::collections::BTreeMap;
 
@@ -62,7 +62,7 @@ fn both_unwinders_give_complete_stacks_and_the_same_calls() {
 }
 
 /// Its assembly has no unwind data, and realigns the stack.
-#[test]
+#[pinned_test]
 fn x264s_stacks_are_complete() {
     let lab = Lab::default();
     let encode = "x264 --quiet --threads 1 --preset slow --input-res 320x240 -o /dev/null in.yuv";
@@ -98,7 +98,7 @@ fn both_unwinders_give_the_very_same_stack_of_a_waiting_program() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn stacks_are_complete_from_a_processs_first_instruction_to_its_last() {
     let lab = Lab::default();
     let (cpu, samples) = record(&lab, "-F 4000", "sh -c 'for i in $(seq 300); do /bin/true; done'");
@@ -120,7 +120,7 @@ fn names_are_demangled() {
     off.only("*::hold").assert_share(100, "sync::main sync::Pair<[u8,~2]>::hold");
 }
 
-#[test]
+#[pinned_test]
 fn a_program_keeps_its_names_when_it_is_deleted_and_loses_them_when_it_is_overwritten() {
     let lab = Lab::default();
     let script = |afterwards| {

@@ -1,6 +1,6 @@
 //! Filters, grouping and formats, on fresh recordings.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number};
 
 fn texts_in(svg: &str) -> Vec<String> {
@@ -10,7 +10,7 @@ fn texts_in(svg: &str) -> Vec<String> {
     titles.filter_map(|node| Some(node.text()?.replace('\u{a0}', " "))).collect()
 }
 
-#[test]
+#[pinned_test]
 fn filters_and_grouping_pick_the_right_threads() {
     let lab = Lab::default();
     let recorded = lab.record("-- busy branch_out 500");
@@ -51,7 +51,7 @@ fn time_ranges_add_up_to_the_whole() {
     lab.run("hotwait report --from 1h").assert(2, &["lasted"]);
 }
 
-#[test]
+#[pinned_test]
 fn a_view_of_what_was_not_recorded_says_so() {
     let lab = Lab::default();
     let recorded = lab.record("--no-clock -- idle rounds 3");
@@ -107,7 +107,7 @@ fn odd_names_stay_text_in_every_format() {
     );
 }
 
-#[test]
+#[pinned_test]
 fn recordings_at_two_rates_are_compared_and_merged_by_time() {
     let lab = Lab::default();
     lab.record("-F 499 -o before -- busy plain 400");

@@ -1,6 +1,6 @@
 //! Much of everything: nothing goes uncounted, and memory levels off.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Recorded, assert_near, list, memory_with_maps, number, workload};
 use std::time::Duration;
 
@@ -72,7 +72,7 @@ fn a_storm_of_short_processes() {
     assert!(cpu.weight("[incomplete:*") * 50 < cpu.total(), "{}", cpu.only("[incomplete:*"));
 }
 
-#[test]
+#[pinned_test]
 fn unwind_tables_that_no_process_needs_are_evicted_and_built_again() {
     let lab = Lab::default();
     for number in 0..240 {
@@ -101,7 +101,7 @@ fn a_deleted_file_loses_its_table_and_keeps_its_names() {
     cpu.only("order").assert_share(100, "^ app _start .. main callback .. order");
 }
 
-#[test]
+#[pinned_test]
 fn more_libraries_than_can_be_held_open_cost_no_names() {
     let lab = Lab::default();
     for number in 0..500 {

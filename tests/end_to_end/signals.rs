@@ -1,7 +1,7 @@
 //! A launched command gets each signal just as it would without hotwait.
 
 use crate::commands::{MAY_SUDO, sudo_script, with_sudo};
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Running, workload};
 use std::fs;
 
@@ -44,7 +44,7 @@ impl<'a> Listener<'a> {
     }
 }
 
-#[test]
+#[pinned_test]
 fn each_arrives_once_and_the_recording_goes_on() {
     let lab = Lab::default();
     let mut listener = Listener::of(&lab, lab.start("hotwait record -- signals listen_for 5"));
@@ -61,7 +61,7 @@ fn each_arrives_once_and_the_recording_goes_on() {
     assert!(lab.recorded(listener.hotwait.finish()).folded("cpu").weight("listen_for") > 0);
 }
 
-#[test]
+#[pinned_test]
 fn those_that_end_a_recording_arrive_once_too() {
     let lab = Lab::default();
     for launcher in ["record", "agent --dir history"] {
@@ -74,7 +74,7 @@ fn those_that_end_a_recording_arrive_once_too() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn a_command_that_makes_its_own_group_still_gets_the_jobs_signals() {
     let lab = Lab::default();
     let hotwait = lab.start("hotwait record -- signals listen_in_own_group 1");
@@ -100,7 +100,7 @@ fn job_control_stops_and_continues_both() {
     listener.hotwait.finish().ok();
 }
 
-#[test]
+#[pinned_test]
 fn under_the_sudo_flag_each_arrives_once() {
     let lab = Lab::default();
     lab.copy_program(&workload("signals"), "signals");
@@ -113,7 +113,7 @@ fn under_the_sudo_flag_each_arrives_once() {
     assert!(lab.recorded(listener.hotwait.finish()).folded("cpu").weight("listen_for") > 0);
 }
 
-#[test]
+#[pinned_test]
 fn it_has_the_terminal_again_after_ctrl_z_and_fg() {
     let lab = Lab::default();
     fs::write(lab.path("start"), sudo_script(&lab, MAY_SUDO, "bash --norc")).unwrap();
@@ -147,7 +147,7 @@ fn actions_and_the_mask_are_inherited() {
     lab.shell("hotwait record -- sh -c 'test ! -e /proc/$$/fd/0' <&-").ok();
 }
 
-#[test]
+#[pinned_test]
 fn an_ignored_sigint_to_the_group_leaves_the_recording_running() {
     let lab = Lab::default();
     let hotwait = lab.start("env --ignore-signal=INT hotwait record -- signals listen_for 1");
@@ -156,7 +156,7 @@ fn an_ignored_sigint_to_the_group_leaves_the_recording_running() {
     assert!(lab.recorded(listener.hotwait.finish()).folded("cpu").weight("listen_for") > 50);
 }
 
-#[test]
+#[pinned_test]
 fn top_passes_them_on_with_and_without_sudo() {
     let lab = Lab::default();
     lab.copy_program(&workload("signals"), "signals");

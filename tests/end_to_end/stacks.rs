@@ -1,11 +1,11 @@
 //! Clock samples have complete, named stacks.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, number};
 
 const ROOT: &str = "^ * _start __libc_start_main .. main";
 
-#[test]
+#[pinned_test]
 fn samples_are_shared_out_as_the_time_was() {
     let lab = Lab::default();
     let recorded = lab.record("-F 499 -- busy split 2000");

@@ -1,6 +1,6 @@
 //! Debug information is found wherever it is kept, and used only where it belongs.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Folded, Lab, Recorded, Running, list, source};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -195,7 +195,7 @@ fn dwarf_that_is_nested_without_end_costs_only_itself() {
     recorded.folded("cpu").assert_share(90, "__libc_start_main .. main $");
 }
 
-#[test]
+#[pinned_test]
 fn each_address_is_named_once_and_never_again_by_a_report() {
     let lab = Lab::default();
     let recorded = lab.record("-v -F 4000 -- busy many_paths 500");

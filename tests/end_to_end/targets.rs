@@ -1,6 +1,6 @@
 //! What is recorded is the target, all of it, and nothing else.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Recorded, list, number};
 use nix::sys::signal::Signal;
 
@@ -88,7 +88,7 @@ fn a_duration_or_a_signal_ends_it_cleanly() {
     }
 }
 
-#[test]
+#[pinned_test]
 fn the_doctor_sees_samples_arrive() {
     let lab = Lab::default();
     let found = lab.run("hotwait doctor").ok().stdout;

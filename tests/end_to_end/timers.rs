@@ -1,10 +1,10 @@
 //! `--time-calls`
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number, row};
 use nix::sys::signal::Signal;
 
-#[test]
+#[pinned_test]
 fn calls_are_exact_through_recursion_tail_calls_and_longjmp() {
     let lab = Lab::default();
     let recorded = lab.record("--time-calls measured:step* -- measured calls 10");
@@ -84,7 +84,7 @@ fn the_probes_cost_is_taken_off_and_no_call_of_a_crowd_is_lost() {
     recorded.folded("cpu").only("[uprobe]*").assert_share(99, "start_thread many_tiny");
 }
 
-#[test]
+#[pinned_test]
 fn only_the_target_has_breakpoints_and_a_killed_recorder_leaves_none() {
     let lab = Lab::default();
     let mut watchers = [(); 2].map(|()| lab.start("measured watch 7"));
@@ -107,7 +107,7 @@ fn only_the_target_has_breakpoints_and_a_killed_recorder_leaves_none() {
     assert_eq!(changes, [[1, 0], [0, 0]]);
 }
 
-#[test]
+#[pinned_test]
 fn a_later_process_gets_its_probes_and_the_gap_is_stated() {
     let lab = Lab::default();
     let recorded = lab.recorded(
@@ -141,7 +141,7 @@ fn a_forking_server_has_no_invented_call_or_leak_and_is_marked_as_partial() {
     assert!(!recorded.report("--view cpu").stdout.contains("Partial"));
 }
 
-#[test]
+#[pinned_test]
 fn what_outlasts_the_main_thread_is_neither_unfinished_nor_unfreed() {
     let lab = Lab::default();
     let recorded =

@@ -1,5 +1,6 @@
 //! `hotwait top`, in tmux.
 
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::Lab;
 
 /// The server ends with the script's PID namespace.
@@ -17,7 +18,7 @@ const IN_TMUX: &str = r#"
     export LANG=C.UTF-8 SHELL=/bin/sh
 "#;
 
-#[test]
+#[pinned_test]
 fn it_shows_functions_stalls_locks_and_a_flame_graph_by_process() {
     let script = r#"
         busy plain 30000 & sh -c 'while :; do idle shop 2; done' >/dev/null &
@@ -39,7 +40,7 @@ fn it_shows_functions_stalls_locks_and_a_flame_graph_by_process() {
     Lab::default().isolated(&format!("{IN_TMUX}{script}")).ok();
 }
 
-#[test]
+#[parallel_test]
 fn it_ends_with_its_command_and_wants_a_terminal() {
     let lab = Lab::default();
     let script = "start '-- busy plain 2500'; see 'leaf'; see 'has ended'; see 'status 0'";

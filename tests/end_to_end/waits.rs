@@ -1,6 +1,6 @@
 //! All of a thread's time is accounted for, and each wait has its cause.
 
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Recorded, assert_near, list, number};
 
 /// Asserts that each thread's times add up, and returns them: observed, running, runnable, blocked.
@@ -38,7 +38,7 @@ fn a_sleeper_that_changes_cpu_has_the_times_that_it_measured() {
     assert_near("the blocked time", blocked, long + short, 8);
 }
 
-#[test]
+#[pinned_test]
 fn two_spinners_on_one_cpu_are_runnable_and_never_blocked() {
     let lab = Lab::default();
     let recorded = lab.record("-F 99 -- idle compete 700");
@@ -140,7 +140,7 @@ fn a_timer_is_not_blamed_on_the_thread_that_it_interrupts() {
         .assert_share(100, "-- .. hrtimer_wakeup_[k] .. asm_sysvec_* [irq] $");
 }
 
-#[test]
+#[pinned_test]
 fn a_waker_outside_the_target_gives_its_name_and_no_user_frames() {
     let lab = Lab::default();
     let mut reader = lab.start("busy family 1");
@@ -156,7 +156,7 @@ fn a_waker_outside_the_target_gives_its_name_and_no_user_frames() {
     );
 }
 
-#[test]
+#[pinned_test]
 fn a_thread_that_execs_is_not_counted_twice() {
     let lab = Lab::default();
     let recorded = lab.record("-F 99 -- idle exec_in_thread 0");

@@ -1,6 +1,6 @@
 //! The formatters and linters.
 
-use crate::shell::{cargo, run, timed};
+use crate::shell::{both, cargo, run, timed};
 use crate::{ebpf, layers, web};
 use anyhow::Result;
 
@@ -12,12 +12,18 @@ pub fn check() -> Result<()> {
     })?;
     layers::check()?;
     // In the tests' profile, it shares their build scripts, C libraries and macros.
-    timed("clippy", || {
-        run(cargo()
-            .args(["clippy", "--locked", "--release"])
-            .args(["--workspace", "--all-targets", "--all-features"])
-            .args(deny))
-    })?;
-    web::lint()?;
-    timed("clippy, on the probes", || run(ebpf::clippy()?.args(deny)))
+    let workspace = || {
+        timed("clippy", || {
+            run(cargo()
+                .args(["clippy", "--locked", "--release"])
+                .args(["--workspace", "--all-targets", "--all-features"])
+                .args(deny))
+        })
+    };
+    // Each leaves CPUs idle at times.
+    let rest = || {
+        web::lint()?;
+        timed("clippy, on the probes", || run(ebpf::clippy()?.args(deny)))
+    };
+    both(workspace, rest).map(drop)
 }

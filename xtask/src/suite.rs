@@ -35,10 +35,13 @@ pub const PACKAGES: &[Need] = &[
 const PEERS: &[Need] =
     &[("perf", "linux-perf"), ("/usr/sbin/offcputime", "libbpf-tools"), ("pgbench", "postgresql")];
 
-/// How `#[parallel_test]` ends a test's name.
-pub const PARALLEL: &str = "::parallel";
+/// How `#[parallel_test]` and `#[pinned_test]` end a test's name.
+const PARALLEL: &str = "::parallel";
+const PINNED: &str = "::pinned";
 /// The modules whose tests need the runtimes that only `matrix` installs.
 const OTHER_VERSIONS: &str = "::other_versions::";
+/// Each recorder's memory grows with the CPUs.
+const MOST_AT_ONCE: usize = 8;
 
 pub fn test(filter: Option<&str>) -> Result<()> {
     ebpf::check()?;
@@ -49,14 +52,15 @@ pub fn test(filter: Option<&str>) -> Result<()> {
         runtimes::install(runtimes::USUAL)
     };
     let (built, runtimes) = both(Built::get, install)?;
-    timed("the tests that need no privileges", || {
-        built.unprivileged.iter().try_for_each(|(program, package)| {
-            run(Command::new(program).current_dir(package).args(filter))
+    let unprivileged = || {
+        timed("the tests that need no privileges", || {
+            built.unprivileged.iter().try_for_each(|(program, package)| {
+                run(Command::new(program).current_dir(package).args(filter))
+            })
         })
-    })?;
-    if filter.is_none_or(|filter| filter == "web") {
-        web::test(&built.hotwait)?;
-    }
+    };
+    let wants_web = filter.is_none_or(|filter| filter == "web");
+    both(unprivileged, || if wants_web { web::test(&built.hotwait) } else { Ok(()) })?;
     end_to_end(&built, &runtimes, |name| {
         !name.contains(OTHER_VERSIONS) && name.contains(filter.unwrap_or_default())
     })
@@ -71,10 +75,11 @@ pub fn test_other_versions() -> Result<()> {
     end_to_end(&built, &runtimes, is_wanted)
 }
 
-/// In two passes, so that no thread of the first is held up by a test that waits to be alone.
+/// In a pass for each kind, so that no thread is held up by a test that waits for its CPUs.
 fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
     let wanted = test_names(&built.end_to_end)?.into_iter().filter(|it| is_wanted(it));
-    let (parallel, alone): (Vec<_>, Vec<_>) = wanted.partition(|it| it.ends_with(PARALLEL));
+    let (parallel, rest): (Vec<_>, Vec<_>) = wanted.partition(|it| it.ends_with(PARALLEL));
+    let (pinned, alone) = rest.into_iter().partition(|it| it.ends_with(PINNED));
     let pass = |title: &str, names: Vec<String>, threads: usize| {
         if names.is_empty() {
             return Ok(());
@@ -89,9 +94,15 @@ fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) 
             .map_err(|_| anyhow!("some of {title} failed"))
         })
     };
-    // Many of them sleep. Each recorder's memory grows with the CPUs, so there is a limit.
-    let first = pass("the end-to-end tests that run in parallel", parallel, (2 * cpus()).min(8));
-    first.and(pass("the end-to-end tests that run alone", alone, 1))
+    // Many of the first sleep.
+    pass("the end-to-end tests that run in parallel", parallel, (2 * cpus()).min(MOST_AT_ONCE))
+        .and(pass("the end-to-end tests that have a CPU each", pinned, cpus().min(MOST_AT_ONCE)))
+        .and(pass("the end-to-end tests that run alone", alone, 1))
+}
+
+/// The path of the test's function, without what its attribute adds.
+pub fn function_of(test: &str) -> &str {
+    test.trim_end_matches(PARALLEL).trim_end_matches(PINNED)
 }
 
 pub fn test_names(program: &Path) -> Result<Vec<String>> {

@@ -1,8 +1,9 @@
 //! Checking the HTML report's script, and testing the formats that are read in a browser.
 
 use crate::shell::{Need, install_packages, lock, run, say, timed};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 
@@ -31,6 +32,11 @@ pub fn lint() -> Result<()> {
 
 pub fn test(hotwait: &Path) -> Result<()> {
     timed("the HTML report in Chromium, and speedscope's schema", || {
-        run(Command::new("npm").args(["test", "--silent"]).env("HOTWAIT", hotwait))
+        // Other tests print meanwhile, so this is shown in one piece.
+        let done =
+            Command::new("npm").args(["test", "--silent"]).env("HOTWAIT", hotwait).output()?;
+        io::stdout().write_all(&[done.stdout, done.stderr].concat())?;
+        ensure!(done.status.success(), "some of the tests in tests/web failed");
+        Ok(())
     })
 }

@@ -1,12 +1,12 @@
 //! What it keeps in its folder, and reading that.
 
 use super::{AGENT, NO_CPU_BUDGET, captures, start};
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number, row};
 use nix::sys::signal::Signal;
 use std::os::unix::fs::PermissionsExt;
 
-#[test]
+#[pinned_test]
 fn a_time_range_of_the_hosts_past_is_read_by_the_time_of_day() {
     let lab = Lab::default();
     // The pauses keep each phase to intervals of its own.
@@ -77,7 +77,7 @@ fn old_captures_go_and_other_files_stay() {
     agent.running.interrupt().assert(130, &["Next: hotwait report"]);
 }
 
-#[test]
+#[parallel_test]
 fn an_orphan_is_followed_into_the_next_file_and_does_not_keep_the_agent() {
     let lab = Lab::default();
     let script = "(busy callback 100000 &); until test -e enough; do sleep 0.1; done";
@@ -91,7 +91,7 @@ fn an_orphan_is_followed_into_the_next_file_and_does_not_keep_the_agent() {
     lab.recorded(run).folded(&format!("cpu kept/{third}")).assert_share(80, "main callback");
 }
 
-#[test]
+#[pinned_test]
 fn a_small_disk_costs_detail_and_no_time() {
     let lab = Lab::default();
     let run =

@@ -1,4 +1,5 @@
 use super::{assert_no_advice, copy_source, lab, leaving_nothing, places};
+use hotwait_test_macros::pinned_test;
 use hotwait_tests::{Lab, assert_near, number, runtime};
 
 const NEWEST: u32 = 10;
@@ -24,7 +25,7 @@ fn compiled(lab: &Lab, version: u32) -> String {
     start
 }
 
-#[test]
+#[pinned_test]
 fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
     assert_method_names(&[NEWEST]);
 }
@@ -79,7 +80,7 @@ fn assert_method_names(versions: &[u32]) {
     }
 }
 
-#[test]
+#[pinned_test]
 fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
     assert_heap(&[NEWEST]);
 }
@@ -118,12 +119,12 @@ fn assert_heap(versions: &[u32]) {
 mod other_versions {
     use super::*;
 
-    #[test]
+    #[pinned_test]
     fn compiled_and_precompiled_methods_have_their_names_launched_or_attached() {
         assert_method_names(&OLDER);
     }
 
-    #[test]
+    #[pinned_test]
     fn objects_have_their_types_and_stacks_and_collections_their_survivors() {
         assert_heap(&OLDER);
     }

@@ -1,14 +1,14 @@
 //! Perf maps and jitdumps, from a JIT that knows what it ran.
 
 use super::{lab, with_own_tmp};
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, Recorded};
 
 fn record<'a>(lab: &'a Lab, arguments: &str) -> Recorded<'a> {
     lab.recorded(with_own_tmp(lab, &format!("hotwait record {arguments}")))
 }
 
-#[test]
+#[pinned_test]
 fn an_address_has_the_name_of_its_time_and_half_a_line_none() {
     let lab = lab();
     for unwind in ["auto", "user"] {
@@ -27,7 +27,7 @@ fn a_jitdump_is_found_by_its_mapping_and_exact_in_time() {
     cpu.only("second_work").assert_share(99, "jitdump second_[j] second_work");
 }
 
-#[test]
+#[pinned_test]
 fn a_map_that_is_written_at_exit_in_a_container_is_found_by_the_inner_pid() {
     let lab = lab();
     let contained =

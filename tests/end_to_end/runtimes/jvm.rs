@@ -1,5 +1,5 @@
 use super::{assert_no_advice, copy_source, lab, leaving_nothing};
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Folded, Lab};
 
 const JAVA: &str = "java -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Shop::* -cp .";
@@ -18,7 +18,7 @@ fn assert_whole_chains(cpu: &Folded) {
     cpu.only("*_[j]").assert_share(80, "Shop.addUp*");
 }
 
-#[test]
+#[pinned_test]
 fn a_launched_program_has_whole_chains_and_keeps_its_own_options() {
     let lab = compiled();
     let script = format!("JAVA_TOOL_OPTIONS=-Down=kept hotwait record -- {JAVA} Shop 700");

@@ -1,5 +1,5 @@
 use super::{copy_source, line_of, places};
-use hotwait_test_macros::parallel_test;
+use hotwait_test_macros::{parallel_test, pinned_test};
 use hotwait_tests::{Lab, assert_near, list, number, runtime};
 
 /// It is stripped.
@@ -47,7 +47,7 @@ fn assert_interleaved(pythons: &[String], unwinders: &[&str]) {
     }
 }
 
-#[test]
+#[pinned_test]
 fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
     assert_gil_waits(&usual());
 }
@@ -177,7 +177,7 @@ mod other_versions {
         assert_interleaved(&older(), &["auto"]);
     }
 
-    #[test]
+    #[pinned_test]
     fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
         assert_gil_waits(&older());
     }

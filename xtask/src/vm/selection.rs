@@ -4,7 +4,7 @@
 //! CPU. So the lists hold the tests that need nothing else, and in which the kernel has a part.
 
 use crate::artifacts::Built;
-use crate::suite::{PARALLEL, test_names};
+use crate::suite::{function_of, test_names};
 use anyhow::{Context, Result, ensure};
 
 /// CI's. Most lean on a hook or a struct that differs between kernels. Guests take them in turn, so
@@ -67,7 +67,7 @@ impl Selection {
             all.extend(test_names(path)?.into_iter().map(|name| Test { program, name }));
         }
         let find = |name: &&str| {
-            let test = all.iter().find(|it| it.name.trim_end_matches(PARALLEL) == *name);
+            let test = all.iter().find(|it| function_of(&it.name) == *name);
             test.cloned().with_context(|| format!("there is no test {name}: correct {}", file!()))
         };
         let short = SHORT.iter().map(find).collect::<Result<Vec<_>>>()?;
