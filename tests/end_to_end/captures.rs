@@ -70,7 +70,7 @@ fn nothing_of_hotwaits_writes_over_a_recording_in_progress() {
     let lab = Lab::default();
     lab.open_to_all();
     lab.shell("hotwait record -o old -- true; chmod a+r old").ok();
-    let target = lab.start("busy plain 60000");
+    let target = lab.start("sleep 600");
     let mut first = lab.start_recording(&format!("-o x.html -p {}", target.pid()));
     first.poll(|_| lab.path("x.hotwait").exists().then_some(()));
     for second in [

@@ -1,4 +1,5 @@
-//! These load the real probes. A `#[test]` has the machine to itself, and a `#[parallel_test]` shares it.
+//! These load the real probes. A `#[test]` has the machine to itself, a `#[pinned_test]` one CPU, and a
+//! `#[parallel_test]` shares all.
 //! Those that xtask/src/vm/selection.rs lists also run in a guest that has only the workloads and busybox.
 
 mod agent;

@@ -187,7 +187,7 @@ fn top_passes_them_on_with_and_without_sudo() {
 #[parallel_test]
 fn without_a_command_any_of_them_ends_the_recording_cleanly() {
     let lab = Lab::default();
-    let target = lab.start("busy plain 60000");
+    let target = lab.start("sleep 600");
     for signal in [3, 10, 40] {
         let recorder = lab.start_recording(&format!("-p {}", target.pid()));
         lab.shell(&format!("kill -{signal} {}", recorder.pid())).ok();

@@ -85,7 +85,9 @@ fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) 
             return Ok(());
         }
         timed(title, || {
+            // A shell's background job ignores these, and the tests send them.
             run(as_root("env")
+                .arg("--default-signal=INT,QUIT")
                 .arg(OsString::from_iter([OsStr::new("HOTWAIT_RUNTIMES="), runtimes.as_os_str()]))
                 .arg(&built.end_to_end)
                 .args([&format!("--test-threads={threads}"), "--exact"])
@@ -95,7 +97,7 @@ fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) 
         })
     };
     // Many of the first sleep.
-    pass("the end-to-end tests that run in parallel", parallel, (2 * cpus()).min(MOST_AT_ONCE))
+    pass("the end-to-end tests that run in parallel", parallel, (3 * cpus()).min(MOST_AT_ONCE))
         .and(pass("the end-to-end tests that have a CPU each", pinned, cpus().min(MOST_AT_ONCE)))
         .and(pass("the end-to-end tests that run alone", alone, 1))
 }
