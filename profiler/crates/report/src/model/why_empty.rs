@@ -5,7 +5,7 @@ use super::profile::Profile;
 use super::stack_view::StackView;
 use hotwait_capture::sum;
 use hotwait_text::duration;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 const MAX_LISTED: usize = 8;
 
@@ -92,7 +92,8 @@ impl Profile {
                 threads.filter_map(|it| self.container_of(it).or_else(|| self.cgroup_of(it)));
             names.collect::<BTreeSet<_>>().into_iter().collect()
         } else {
-            let processes: BTreeMap<u32, String> =
+            // A process may have had several names, and `--comm` takes each.
+            let processes: BTreeSet<(u32, String)> =
                 threads.map(|it| (it.pid, process_name(it))).collect();
             processes.iter().map(|(pid, name)| format!("{name} ({pid})")).collect()
         };
