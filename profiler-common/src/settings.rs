@@ -191,7 +191,7 @@ pub struct Control {
     pub next_copy: u64,
     /// The id of the cgroup that is the target. It changes where that is made anew.
     pub cgroup: u64,
-    /// WaitPhase of every stack's hash. Raised when kernel addresses change their meaning.
+    /// Part of every stack's hash. Raised when kernel addresses change their meaning.
     pub stack_generation: u64,
     /// What a uprobe costs outside its program, by the class of its instruction.
     pub trap_ns: [u64; crate::event::Site::CLASSES],
