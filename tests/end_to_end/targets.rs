@@ -58,7 +58,8 @@ fn the_whole_of_a_pid_namespace_and_no_more() {
     let lab = Lab::default();
     let _stranger = lab.start("busy-static plain 60000");
     let script =
-        "busy plain 60000 & echo early=$!; record -F 299; unshare -pf busy-fp plain 600; stop";
+        "busy plain 60000 & echo early=$!; record -F 299; unshare -pf busy-fp plain 600; stop
+        true & echo last=$!";
     let recorded = lab.recorded(lab.isolated(script));
     let cpu = recorded.folded("cpu");
     cpu.assert_none("^ busy-static");
@@ -69,7 +70,8 @@ fn the_whole_of_a_pid_namespace_and_no_more() {
     recorded
         .folded(&format!("cpu --pid {}", recorded.measured("early")))
         .assert_share(100, "^ busy");
-    assert!(list(&recorded.json("summary")["threads"]).iter().all(|it| number(&it["pid"]) < 1000));
+    let (threads, last) = (&recorded.json("summary")["threads"], recorded.measured("last"));
+    assert!(list(threads).iter().all(|it| number(&it["pid"]) < last), "{last}: {threads}");
 }
 
 #[parallel_test]
