@@ -30,16 +30,14 @@ fn compiled_and_interpreted_functions_have_their_names() {
 fn the_files_that_the_user_asked_for_stay() {
     let lab = lab();
     copy_source(&lab, "shop.cjs");
-    // Node's unwind tables take most of a short recording's time, and have no part in this.
-    let record = "record() { hotwait record --unwind fp -- \"$@\"; }";
     for script in [
-        "record node --prof shop.cjs 50; rm isolate-*.log; test ! -e /tmp/perf-*.map",
-        "record node --perf-basic-prof shop.cjs 50; rm /tmp/perf-*.map",
-        "record env NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack' \
+        "hotwait record -- node --prof shop.cjs 50; rm isolate-*.log; test ! -e /tmp/perf-*.map",
+        "hotwait record -- node --perf-basic-prof shop.cjs 50; rm /tmp/perf-*.map",
+        "hotwait record -- env NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack' \
             node shop.cjs 50; rm /tmp/perf-*.map",
-        "export NODE_OPTIONS=--perf-basic-prof; record node shop.cjs 50; rm /tmp/perf-*.map",
+        "NODE_OPTIONS=--perf-basic-prof hotwait record -- node shop.cjs 50; rm /tmp/perf-*.map",
     ] {
-        with_own_tmp(&lab, &format!("{record}; {script}")).ok();
+        with_own_tmp(&lab, script).ok();
     }
 }
 
