@@ -78,6 +78,7 @@ impl Capture {
         let times = |times: &[u64]| times.iter().all(|time| *time < MAX_NS);
         let samples = |it: &Samples| {
             [it.stacks.len(), it.counts.len()] == [it.threads.len(); 2]
+                && [0, it.threads.len()].contains(&it.gaps_us.len())
                 && it.threads.iter().all(thread)
                 && it.stacks.iter().all(stack)
                 && it.counts.iter().all(|count| *count <= u32::MAX.into())
@@ -87,15 +88,18 @@ impl Capture {
         let wait = |it: &Wait| {
             thread(&it.thread)
                 && stack(&it.stack)
-                && times(&[it.start_ns, it.length_ns, it.sampled_weight_ns, it.span_ns])
+                && times(&[
+                    it.start_ns,
+                    it.length_ns,
+                    it.sampled_weight_ns,
+                    it.span_ns,
+                    it.longest_ns,
+                ])
                 && it
                     .waker
                     .is_none_or(|waker| stack(&waker.stack) && waker.thread.iter().all(thread))
                 && it.holder.and_then(|holder| holder.thread).iter().all(thread)
-                && it
-                    .futex
-                    .and_then(|futex| futex.variable_id())
-                    .is_none_or(|it| self.has_location(it))
+                && { *it }.locations_mut().all(|it| self.has_location(LocationId(*it)))
         };
         let run = |it: &Run| {
             thread(&it.thread) && stack(&it.stack) && times(&[it.start_ns, it.length_ns])

@@ -111,10 +111,7 @@ impl Capture {
             shift.move_stack(&mut it.stack);
             move_time(&mut it.start_ns);
             it.waker.iter_mut().for_each(|waker| shift.move_stack(&mut waker.stack));
-            it.futex
-                .iter_mut()
-                .flat_map(|it| &mut it.variable)
-                .for_each(|it| *it += shift.location);
+            it.locations_mut().for_each(|it| *it += shift.location);
         }
         for it in &mut other.runs {
             move_thread(&mut it.thread);
@@ -178,6 +175,7 @@ fn describe(captures: &[Capture]) -> Recording {
         cpus: cpus.into_values().fold(0, u32::saturating_add),
         period_ns: all().map(|it| it.period_ns).filter(|ns| *ns > 0).min().unwrap_or(0),
         has_waits: all().any(|it| it.has_waits),
+        has_sockets: all().all(|it| it.has_sockets || !it.has_waits),
         has_io: all().all(|it| it.has_io),
         ..all().next().cloned().unwrap_or_default()
     }

@@ -2,6 +2,7 @@
 
 use crate::ids::{LocationId, StackId, ThreadId};
 use crate::schema::*;
+use std::ops::Range;
 
 macro_rules! id_accessor {
     ($method:ident: $field:ident as $id:ident in $($row:ident),*) => {$(
@@ -42,7 +43,25 @@ impl Futex {
     }
 }
 
+impl Socket {
+    pub fn peer_id(&self) -> Option<LocationId> {
+        self.peer.map(LocationId)
+    }
+}
+
 impl Samples {
+    /// The time over which each row is spread. It is empty, and starts at the sample, where that is known.
+    pub fn times(&self) -> impl Iterator<Item = Range<u64>> {
+        let mut time_ns = self.start_ns;
+        (0..self.threads.len()).map(move |row| match self.gaps_us.get(row) {
+            Some(gap_us) => {
+                time_ns = time_ns.saturating_add(u64::from(*gap_us) * 1000).min(self.end_ns);
+                time_ns..time_ns
+            }
+            None => self.start_ns..self.end_ns,
+        })
+    }
+
     /// Each thread and stack, with its count.
     pub fn rows(&self) -> impl Iterator<Item = (ThreadId, StackId, u64)> {
         let columns = self.threads.iter().zip(&self.stacks).zip(&self.counts);

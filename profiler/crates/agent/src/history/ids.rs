@@ -12,8 +12,7 @@ pub trait IdMap {
         wait.stack = self.stack(wait.stack_id()).0;
         wait.waker.iter_mut().for_each(|it| it.stack = self.stack(it.stack_id()).0);
         wait.threads_mut().for_each(|it| *it = self.thread(ThreadId(*it)).0);
-        let variable = wait.futex.iter_mut().flat_map(|it| &mut it.variable);
-        variable.for_each(|it| *it = self.location(LocationId(*it)).0);
+        wait.locations_mut().for_each(|it| *it = self.location(LocationId(*it)).0);
     }
 
     fn apply(&mut self, events: &mut Chunk) {

@@ -47,5 +47,12 @@ pub fn downsample(
 pub fn columns(rows: &Rows, times: Range<u64>) -> Samples {
     let (stacks, threads) = rows.iter().map(|((stack, thread), _)| (stack.0, thread.0)).unzip();
     let counts = rows.iter().map(|(_, count)| *count).collect();
-    Samples { start_ns: times.start, end_ns: times.end, threads, stacks, counts, sample_weight: 0 }
+    Samples {
+        start_ns: times.start,
+        end_ns: times.end,
+        threads,
+        stacks,
+        counts,
+        ..Samples::default()
+    }
 }

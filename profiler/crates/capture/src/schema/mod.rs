@@ -103,6 +103,15 @@ pub struct Recording {
     /// An agent's: a frame is a whole function, and events that are alike are summed in each chunk.
     #[prost(bool, tag = "17")]
     pub is_summed: bool,
+    /// Whether waits say which sockets they were for.
+    #[prost(bool, tag = "18")]
+    pub has_sockets: bool,
+    /// Waits were sampled at shared instants, this far apart; 0 if they weren't.
+    #[prost(uint64, tag = "19")]
+    pub instant_period_ns: u64,
+    /// Instant number 0 lies this long before the recording's start.
+    #[prost(uint64, tag = "20")]
+    pub instant_lead_ns: u64,
 }
 
 impl Recording {
@@ -141,6 +150,8 @@ pub enum LocationKind {
     Incomplete = 3,
     /// Not a frame: `address` is the ELF virtual address of a lock in `module`.
     Variable = 4,
+    /// Not a frame: `name` is the other end of a socket, as an address and a port or as a path.
+    Peer = 5,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
@@ -218,6 +229,9 @@ pub struct Thread {
     /// It stands for short-lived threads. Its tid is 0, and so is its pid if their processes were short-lived too.
     #[prost(bool, tag = "7")]
     pub is_group: bool,
+    /// It is one of the recorder's own.
+    #[prost(bool, tag = "8")]
+    pub is_own: bool,
 }
 
 impl Thread {
@@ -226,7 +240,7 @@ impl Thread {
     }
 }
 
-/// The clock samples of one time range, in three columns of one length.
+/// The clock samples of one time range, in columns of one length.
 #[derive(Clone, PartialEq, Message)]
 pub struct Samples {
     #[prost(uint64, tag = "1")]
@@ -242,6 +256,9 @@ pub struct Samples {
     /// Where rows were left out: what each of the light ones that were kept stands for.
     #[prost(uint64, tag = "6")]
     pub sample_weight: u64,
+    /// The time from the row before, or from `start_ns`. Empty where the rows are spread over the range.
+    #[prost(uint32, repeated, tag = "7")]
+    pub gaps_us: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

@@ -44,6 +44,19 @@ pub struct Wait {
     /// For such a sum: what one of the samples in it stands for, on average.
     #[prost(uint64, optional, tag = "15")]
     pub sample_weight_ns: Option<u64>,
+    /// For a wait on a socket, or in a poll that watches one.
+    #[prost(message, optional, tag = "16")]
+    pub socket: Option<Socket>,
+    /// The site by which it was thinned, or 0. A site's total is known apart from its stacks.
+    #[prost(uint32, tag = "17")]
+    pub site: u32,
+    /// Not 0 for a sum that has borrowed its stack, waker, futex, socket and holder from a wait of its
+    /// site. With its weight w, and the weight b that this wait had lent before, it is 2b + w.
+    #[prost(uint64, tag = "18")]
+    pub borrowed_ns: u64,
+    /// For a sum: the longest of its waits, where that is known.
+    #[prost(uint64, tag = "19")]
+    pub longest_ns: u64,
 }
 
 impl Wait {
@@ -55,6 +68,12 @@ impl Wait {
     /// Its weight is spread evenly over these.
     pub fn times(&self) -> std::ops::Range<u64> {
         self.start_ns..self.start_ns + if self.span_ns == 0 { self.length_ns } else { self.span_ns }
+    }
+
+    /// Its lock's variable and its socket's peer.
+    pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut u32> {
+        let variable = self.futex.iter_mut().flat_map(|it| &mut it.variable);
+        variable.chain(self.socket.iter_mut().flat_map(|it| &mut it.peer))
     }
 
     /// Its own, its waker and its holder.
@@ -96,6 +115,42 @@ pub struct Futex {
     /// Its location, if it lies in an executable's own data.
     #[prost(uint32, optional, tag = "3")]
     pub variable: Option<u32>,
+}
+
+/// What a socket's state says of a wait for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]
+#[repr(i32)]
+pub enum SocketRole {
+    /// One of a pair, or of a family that has no peers.
+    Other = 0,
+    /// It listens, or is a datagram socket that is bound and not connected.
+    Listening = 1,
+    /// It was accepted, and is not known to owe an answer.
+    Accepted = 2,
+    /// It was accepted, and has received since it last sent.
+    Owing = 3,
+    /// This side connected it, and is not known to await an answer.
+    Connected = 4,
+    /// This side is connecting it, or connected it and has sent since it last received.
+    Asking = 5,
+    /// The wait is for room to send.
+    Full = 6,
+}
+
+/// Of the sockets that a wait watched, the one that says the most.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Socket {
+    #[prost(enumeration = "SocketRole", tag = "1")]
+    pub role: i32,
+    /// Its location, if the other end has a name.
+    #[prost(uint32, optional, tag = "2")]
+    pub peer: Option<u32>,
+    /// It had something to read as the wait ended.
+    #[prost(bool, tag = "3")]
+    pub is_ready: bool,
+    /// The wait watched files too that are no sockets, or sockets that this side had not connected.
+    #[prost(bool, tag = "4")]
+    pub is_among_others: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Enumeration)]

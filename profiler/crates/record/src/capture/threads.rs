@@ -31,6 +31,7 @@ impl Threads {
                 thread_name: name(&thread.thread_name),
                 cgroup,
                 is_group: false,
+                is_own: false,
             });
             self.ids.insert(key, id);
             id

@@ -66,7 +66,7 @@ impl<'a> ModuleKey<'a> {
             LocationKind::Native => Some(Self::File(location.module)),
             LocationKind::Kernel => Some(Self::Kernel(&location.kernel_module)),
             LocationKind::Jit => Some(Self::Anonymous),
-            LocationKind::Incomplete | LocationKind::Variable => None,
+            LocationKind::Incomplete | LocationKind::Variable | LocationKind::Peer => None,
         }
     }
 }

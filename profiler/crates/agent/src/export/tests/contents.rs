@@ -286,7 +286,7 @@ fn wide_profile(functions: u32, name_bytes: usize) -> Profile {
         stack_parents_back: (1..=functions).collect(),
         stack_locations: (0..functions).collect(),
         samples: vec![Samples {
-            sample_weight: 0,
+            ..Samples::default()
             start_ns: 0,
             end_ns: 1_000_000_000,
             threads: vec![0; functions as usize],
