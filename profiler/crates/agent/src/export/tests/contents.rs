@@ -286,12 +286,12 @@ fn wide_profile(functions: u32, name_bytes: usize) -> Profile {
         stack_parents_back: (1..=functions).collect(),
         stack_locations: (0..functions).collect(),
         samples: vec![Samples {
-            ..Samples::default()
             start_ns: 0,
             end_ns: 1_000_000_000,
             threads: vec![0; functions as usize],
             stacks: (1..=functions).collect(),
             counts: vec![1; functions as usize],
+            ..Samples::default()
         }],
         ..Default::default()
     };
