@@ -21,5 +21,6 @@ pub mod quota;
 pub mod runtimes;
 pub mod sampler;
 pub mod settings;
+pub mod socket;
 pub mod table;
 pub mod unwind;

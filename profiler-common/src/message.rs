@@ -2,6 +2,7 @@
 
 use crate::account::{StateTimes, TimeRange, WaitPhase};
 use crate::frame::StackKey;
+use crate::socket::WatchedSocket;
 use crate::unwind::Cursor;
 use bytemuck::{Pod, Zeroable};
 
@@ -176,6 +177,7 @@ pub struct WaitMessage {
     pub syscall: i32,
     pub in_iowait: u32,
     pub syscall_arguments: [u64; 2],
+    pub socket: WatchedSocket,
 }
 
 /// A shorter run on a CPU is not sent.

@@ -106,6 +106,51 @@ pub struct Offsets {
     pub quota: QuotaOffsets,
     pub segment: SegmentOffsets,
     pub step: StepOffsets,
+    pub socket: SocketOffsets,
+}
+
+/// The way from a task to the sockets that it watches, and their state.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SocketOffsets {
+    /// [`ABSENT`] on a kernel that lacks networking, epoll or Unix sockets.
+    pub task_files: u32,
+    pub files_table: u32,
+    pub table_files: u32,
+    pub table_size: u32,
+    pub file_data: u32,
+    pub epoll_ready: u32,
+    pub epoll_root: u32,
+    pub item_link: u32,
+    pub item_file: u32,
+    pub item_events: u32,
+    pub socket_file: u32,
+    pub socket_sock: u32,
+    pub socket_flags: u32,
+    /// From here on, in a `struct sock` and what it opens.
+    pub family: u32,
+    pub state: u32,
+    pub port: u32,
+    pub address_v4: u32,
+    /// [`ABSENT`] without IPv6.
+    pub address_v6: u32,
+    pub kind: u32,
+    pub shutdown: u32,
+    pub locks: u32,
+    pub backlog: u32,
+    pub queued: u32,
+    pub first_packet: u32,
+    pub packet_head: u32,
+    pub packet_network: u32,
+    pub packet_transport: u32,
+    pub sent: u32,
+    pub received: u32,
+    pub last_sent: u32,
+    pub last_received: u32,
+    pub unix_name: u32,
+    pub unix_peer: u32,
+    pub name_length: u32,
+    pub name_path: u32,
 }
 
 /// What says which kind of memory a page fault is in.

@@ -1,7 +1,7 @@
 //! hotwait's probes: small programs in front of one unwinder. On any target but BPF this crate is
 //! empty.
 //!
-//! Each layer uses only those after it: [`probes`], [`event`] and [`sched`], [`unwind`], [`runtimes`],
+//! Each layer uses only those after it: [`probes`], [`event`] and [`sched`], [`sockets`] and [`unwind`], [`runtimes`],
 //! [`maps`], [`kernel`].
 //!
 //! A BPF stack has 512 bytes, and the verifier follows every value on it. So whatever is large, or
@@ -22,6 +22,7 @@ mod maps;
 mod probes;
 mod runtimes;
 mod sched;
+mod sockets;
 mod unwind;
 
 /// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.

@@ -1,7 +1,7 @@
 //! arm64.
 
 use super::register::Register;
-use super::syscalls::Syscalls;
+use super::syscalls::{FileCall, Syscalls};
 use bytemuck::{Pod, Zeroable};
 
 pub const FRAME_POINTER: Register = Register::X29;
@@ -21,6 +21,21 @@ pub const SYSCALLS: Syscalls = Syscalls {
     execve: 221,
     execveat: 281,
 };
+
+#[inline(always)]
+pub const fn file_call(number: i32) -> Option<FileCall> {
+    match number {
+        // read, readv, splice, accept, recvfrom, recvmsg, accept4, recvmmsg
+        63 | 65 | 76 | 202 | 207 | 212 | 242 | 243 => Some(FileCall::Receive),
+        // write, writev, sendfile, sendto, sendmsg, sendmmsg
+        64 | 66 | 71 | 206 | 211 | 269 => Some(FileCall::Send),
+        203 => Some(FileCall::Connect),
+        73 => Some(FileCall::Poll),
+        72 => Some(FileCall::Select),
+        22 | 441 => Some(FileCall::Epoll),
+        _ => None,
+    }
+}
 
 impl Register {
     pub const X29: Self = Self(29);

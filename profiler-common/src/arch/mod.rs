@@ -7,6 +7,7 @@ mod syscalls;
 pub mod x86_64;
 
 pub use register::Register;
+pub use syscalls::FileCall;
 
 #[cfg(any(target_arch = "aarch64", bpf_target_arch = "aarch64"))]
 pub use arm64::*;

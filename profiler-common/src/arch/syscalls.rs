@@ -9,3 +9,15 @@ pub struct Syscalls {
     pub execve: i32,
     pub execveat: i32,
 }
+
+/// How a system call names the files that it may wait for.
+#[derive(Clone, Copy)]
+pub enum FileCall {
+    /// Each of these three takes one descriptor.
+    Receive,
+    Send,
+    Connect,
+    Poll,
+    Select,
+    Epoll,
+}

@@ -1,7 +1,7 @@
 //! x86-64.
 
 use super::register::Register;
-use super::syscalls::Syscalls;
+use super::syscalls::{FileCall, Syscalls};
 use bytemuck::{Pod, Zeroable};
 
 pub const FRAME_POINTER: Register = Register::RBP;
@@ -19,6 +19,21 @@ pub const PTHREAD_REACH: u64 = 0;
 pub const SAMPLED_WORDS: usize = 21;
 pub const SYSCALLS: Syscalls =
     Syscalls { futex: 202, mmap: 9, mprotect: 10, pkey_mprotect: 329, execve: 59, execveat: 322 };
+
+#[inline(always)]
+pub const fn file_call(number: i32) -> Option<FileCall> {
+    match number {
+        // read, readv, accept, recvfrom, recvmsg, splice, accept4, recvmmsg
+        0 | 19 | 43 | 45 | 47 | 275 | 288 | 299 => Some(FileCall::Receive),
+        // write, writev, sendfile, sendto, sendmsg, sendmmsg
+        1 | 20 | 40 | 44 | 46 | 307 => Some(FileCall::Send),
+        42 => Some(FileCall::Connect),
+        7 | 271 => Some(FileCall::Poll),
+        23 | 270 => Some(FileCall::Select),
+        232 | 281 | 441 => Some(FileCall::Epoll),
+        _ => None,
+    }
+}
 
 impl Register {
     pub const RBP: Self = Self(4);

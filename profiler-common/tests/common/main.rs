@@ -4,6 +4,7 @@ mod account;
 mod prologue;
 mod quota;
 mod sampler;
+mod socket;
 mod unwind;
 
 fn random_from(mut state: u64) -> impl FnMut() -> u32 {

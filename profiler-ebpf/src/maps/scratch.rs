@@ -12,6 +12,7 @@ use hotwait_common::frame::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAME
 use hotwait_common::interpreter::CodeMessage;
 use hotwait_common::message::{RunMessage, SampleKey, Snapshot, StackHeader, WaitMessage};
 use hotwait_common::settings::{SCRATCH_SLOTS, SPARE_UPROBE_SLOTS};
+use hotwait_common::socket::SocketState;
 use hotwait_common::table::AddressSpace;
 use hotwait_common::unwind::Cursor;
 
@@ -42,6 +43,41 @@ pub struct CopiedPages {
     pub first: u64,
     pub second_base: u64,
     pub all: u64,
+}
+
+/// No more of a poll's files than this are looked at.
+pub const WATCHED: usize = 32;
+
+/// The files that a blocked thread watches.
+#[repr(C)]
+pub struct WatchedFiles {
+    /// The process's array of files, and its length.
+    pub files: u64,
+    pub descriptors: u64,
+    pub is_epoll: u64,
+    /// The entry that is the root of epoll's tree.
+    pub root: u64,
+    pub count: u64,
+    pub entries: [u64; WATCHED],
+    /// `select`'s sets to read and to write, and the word of them that is being listed.
+    pub sets: [u64; 32],
+    pub word: u64,
+    /// Of the entry that is being looked at.
+    pub file: u64,
+    pub events: u64,
+    pub role: u32,
+    pub rank: u32,
+    pub socket: SocketState,
+}
+
+impl WatchedFiles {
+    #[inline(always)]
+    pub fn push(&mut self, entry: u64) {
+        if let Some(place) = self.entries.get_mut(self.count as usize) {
+            *place = entry;
+            self.count += 1;
+        }
+    }
 }
 
 /// More than the copy of any one of a code's objects.
@@ -94,6 +130,7 @@ pub struct Scratch {
     pub copied: CopiedPages,
     pub sample: SampleKey,
     pub wait: WaitMessage,
+    pub watched: WatchedFiles,
     pub event: EventMessage,
     pub run: RunMessage,
     pub snapshot: Snapshot,

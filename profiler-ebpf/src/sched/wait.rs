@@ -7,8 +7,8 @@ use crate::maps::control::count;
 use crate::maps::ring::send;
 use crate::maps::scratch::Scratch;
 use crate::maps::threads::Thread;
-use crate::runtimes;
 use crate::unwind::stack;
+use crate::{runtimes, sockets};
 use hotwait_common::account::Policy;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
@@ -38,6 +38,7 @@ pub fn describe<S: StackSource>(source: S, thread: &Thread, scratch: &mut Scratc
     wait.syscall = scratch.cursor.first.syscall as _;
     wait.syscall_arguments = scratch.cursor.first.syscall_arguments();
     wait.in_iowait = task.in_iowait().into();
+    sockets::describe(source, scratch);
 }
 
 /// Where the described wait was for an interpreter's global lock, the thread that holds the lock takes

@@ -424,6 +424,7 @@ fn describe(options: &Options, probes: Option<&Probes>) -> Recording {
         target: options.target.describe(),
         period_ns: options.frequency.map_or(0, Clock::period_ns),
         has_waits: options.threshold.is_some(),
+        has_sockets: probes.is_some_and(|it| it.sees_sockets),
         has_io: probes.is_some_and(|it| it.counts_io),
         utc_offset_seconds: hotwait_sys::clock::utc_offset_seconds(),
         ..Recording::default()

@@ -4,7 +4,7 @@ use super::btf::Btf;
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 use hotwait_common::settings::{
-    ABSENT, CgroupOffsets, Offsets, QuotaOffsets, SegmentOffsets, StepOffsets,
+    ABSENT, CgroupOffsets, Offsets, QuotaOffsets, SegmentOffsets, SocketOffsets, StepOffsets,
 };
 
 /// Older kernels pass this before the flag.
@@ -98,6 +98,7 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
             address: optional("uprobe_task.vaddr"),
             copy_address: optional("uprobe_task.xol_vaddr"),
         },
+        socket: sockets(btf).unwrap_or(SocketOffsets { task_files: ABSENT, ..Zeroable::zeroed() }),
         quota: quotas(btf).filter(|_| task_cfs_rq != ABSENT).unwrap_or(QuotaOffsets {
             throttle_count: ABSENT,
             task_is_throttled: ABSENT,
@@ -143,6 +144,46 @@ impl Controllers {
         let name = if name == "blkio" { "io" } else { name };
         self.0.iter().find(|(found, _)| found == name.as_bytes()).map(|(_, offset)| *offset)
     }
+}
+
+fn sockets(btf: &Btf) -> Option<SocketOffsets> {
+    Some(SocketOffsets {
+        task_files: btf.offset("task_struct.files")?,
+        files_table: btf.offset("files_struct.fdt")?,
+        table_files: btf.offset("fdtable.fd")?,
+        table_size: btf.offset("fdtable.max_fds")?,
+        file_data: btf.offset("file.private_data")?,
+        epoll_ready: btf.offset("eventpoll.rdllist")?,
+        epoll_root: btf.offset("eventpoll.rbr")?,
+        item_link: btf.offset("epitem.rdllink")?,
+        item_file: btf.offset("epitem.ffd.file")?,
+        item_events: btf.offset("epitem.event.events")?,
+        socket_file: btf.offset("socket.file")?,
+        socket_sock: btf.offset("socket.sk")?,
+        socket_flags: btf.offset("socket.flags")?,
+        family: btf.offset("sock_common.skc_family")?,
+        state: btf.offset("sock_common.skc_state")?,
+        port: btf.offset("sock_common.skc_dport")?,
+        address_v4: btf.offset("sock_common.skc_daddr")?,
+        address_v6: btf.offset("sock_common.skc_v6_daddr").unwrap_or(ABSENT),
+        kind: btf.offset("sock.sk_type")?,
+        shutdown: btf.offset("sock.sk_shutdown")?,
+        locks: btf.offset("sock.sk_userlocks")?,
+        backlog: btf.offset("sock.sk_max_ack_backlog")?,
+        queued: btf.offset("sock.sk_receive_queue.qlen")?,
+        first_packet: btf.offset("sock.sk_receive_queue.next")?,
+        packet_head: btf.offset("sk_buff.head")?,
+        packet_network: btf.offset("sk_buff.network_header")?,
+        packet_transport: btf.offset("sk_buff.transport_header")?,
+        sent: btf.offset("tcp_sock.data_segs_out")?,
+        received: btf.offset("tcp_sock.data_segs_in")?,
+        last_sent: btf.offset("tcp_sock.lsndtime")?,
+        last_received: btf.offset("inet_connection_sock.icsk_ack.lrcvtime")?,
+        unix_name: btf.offset("unix_sock.addr")?,
+        unix_peer: btf.offset("unix_sock.peer")?,
+        name_length: btf.offset("unix_address.len")?,
+        name_path: btf.offset("unix_address.name")? + btf.offset("sockaddr_un.sun_path")?,
+    })
 }
 
 fn quotas(btf: &Btf) -> Option<QuotaOffsets> {

@@ -84,6 +84,7 @@ pub struct Probes {
     pub blocks: HashMap<MapData, Plain<BlockKey>, u8>,
     /// Whether the probes can tell an interrupt from the thread that it interrupts.
     pub sees_interrupts: bool,
+    pub sees_sockets: bool,
     pub counts_io: bool,
     ring: RingBuf<MapData>,
     counters: PerCpuArray<MapData, u64>,
@@ -151,6 +152,7 @@ impl Probes {
             uprobes: uprobes.map(Arc::new),
             blocks: take(&mut bpf, "BLOCKS")?.try_into()?,
             sees_interrupts: offsets.task_cfs_rq != ABSENT || offsets.task_preempt_count != ABSENT,
+            sees_sockets: offsets.socket.task_files != ABSENT,
             counts_io: !offsets.task_usage.contains(&ABSENT),
             ring: take(&mut bpf, "EVENTS")?.try_into()?,
             counters: take(&mut bpf, "COUNTERS")?.try_into()?,

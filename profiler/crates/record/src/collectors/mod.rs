@@ -6,6 +6,7 @@ mod counters;
 mod events;
 mod faults;
 mod samples;
+mod sockets;
 mod threads;
 mod totals;
 mod uprobes;

@@ -4,6 +4,7 @@
 //! an idle thread costs nothing for each further second, and a killed recorder leaves it counted.
 
 use super::collector::{Collector, Context, Input, Sweep};
+use super::sockets::Sockets;
 use super::threads::{SWEEPS_UNTIL_GONE, ThreadKey};
 use crate::capture::CaptureBuilder;
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
@@ -45,6 +46,7 @@ struct OpenWait {
 
 #[derive(Default)]
 pub struct WaitCollector {
+    sockets: Sockets,
     pending: Vec<PendingWait>,
     /// Both a sweep and the thread's own probe may report a wait: the first one counts.
     closed_until_ns: FxHashMap<ThreadKey, u64>,
@@ -57,8 +59,10 @@ pub struct WaitCollector {
 }
 
 impl Collector for WaitCollector {
-    fn new(_: &Options, _: &mut Context) -> Result<Option<Self>> {
-        Ok(Some(Self::default()))
+    fn new(options: &Options, _: &mut Context) -> Result<Option<Self>> {
+        let mut collector = Self::default();
+        collector.sockets.omits_client_ports = options.is_live;
+        Ok(Some(collector))
     }
 
     fn receive(&mut self, input: Input, cx: &mut Context) {
@@ -149,6 +153,7 @@ impl WaitCollector {
         let blocked = blocked.map(|wait| Wait {
             in_iowait: message.in_iowait != 0,
             futex: futex(message, capture, processes),
+            socket: self.sockets.describe(&message.socket, &mut capture.interner),
             waker: waker(&message.waker, capture),
             ..wait
         });

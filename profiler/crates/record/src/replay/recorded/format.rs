@@ -38,7 +38,7 @@ fn preamble(workload: &Workload) -> String {
         StackHeader: incomplete frames interrupted id pid is_partial time_ns;
         CopyHeader: pid id so_far time_ns mappings_changed_ns base first_pages second_base readable cursor;
         Cursor: first signature_bits thread_pointer;
-        WaitMessage: open thread stack blocked runnable waker throttled_ns holder syscall syscall_arguments;
+        WaitMessage: open thread stack blocked runnable waker throttled_ns holder syscall syscall_arguments socket;
         WaitPhase: weight_ns is_sampled;
         RunMessage: thread stack;
         Snapshot: flags thread time_ns discarded_ns probe_ns usage peak_rss_pages last_sample parent_pid;
