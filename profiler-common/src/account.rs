@@ -11,10 +11,10 @@
 //!
 //! The kernel announces a wake-up (`sched_waking`) without waiting for the sleeper to leave its
 //! CPU. So a wake-up counts only when it finds the thread blocked; and a thread that is switched
-//! in while still blocked was woken before it left, and has been runnable all along.
+//! in while still blocked was woken before it left, and has been runnable all along. Or else the
+//! wake-up was not announced, which the kernel's own count of its time in run queues shows.
 
 use crate::barrier::barrier;
-use crate::sampler::Sampler;
 use bytemuck::{Pod, Zeroable};
 
 #[repr(u64)]
@@ -111,14 +111,6 @@ impl StateTimes {
     }
 }
 
-/// Which waits get a stack.
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub window: Window,
-    pub threshold_ns: u64,
-    pub discards_short: bool,
-}
-
 /// The blocked or the runnable part of one absence from the CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -127,29 +119,42 @@ pub struct WaitPhase {
     /// The time that it stands for; 0 if it is not to be recorded.
     pub weight_ns: u64,
     /// Whether it stands for other short waits too.
-    pub is_sampled: u64,
+    pub is_sampled: u32,
+    /// 0 unless it was up to its [site](crate::site) whether it gets a stack.
+    pub site: u32,
+    /// How far apart the instants lay at which that site took stacks; 0 if it covered none of them.
+    pub stride_ns: u64,
 }
 
 impl WaitPhase {
     pub const fn exact(range: TimeRange) -> Self {
-        Self { range, weight_ns: range.length(), is_sampled: 0 }
+        Self { range, weight_ns: range.length(), is_sampled: 0, site: 0, stride_ns: 0 }
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EndedWait {
+    pub range: TimeRange,
+    pub is_blocked: bool,
+    /// A sweep has reported it as open, so it must be closed exactly.
+    pub is_announced: bool,
+}
+
+/// The kernel's clock for run queues lags by up to about this much.
+const SHORTEST_MISSED_SLEEP_NS: u64 = 200_000;
+/// Queue times are kept in units of about a microsecond.
+const QUEUE_TIME_BITS: u32 = 10;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Account {
     pub times: StateTimes,
-    /// The parts that await the thread's stack, which is taken as it resumes.
-    pub blocked: WaitPhase,
-    pub runnable: WaitPhase,
-    /// The time of waits that were discarded as short.
-    pub discarded_ns: u64,
-    /// The sequence counter, plus one, at which a sweep reported the wait as open. That wait must be
-    /// closed exactly, whatever the threshold has become.
-    pub announced_sequence: u64,
-    blocked_sampler: Sampler,
-    runnable_sampler: Sampler,
+    /// The kernel's count of the thread's time in run queues, as it left the CPU.
+    queue_time: u32,
+    /// The low bits of the sequence counter, plus one, at which a sweep reported the wait as open.
+    announced: u16,
+    /// A bit for each site at which it has waited, shared by many sites.
+    visited: u16,
 }
 
 impl Account {
@@ -160,61 +165,58 @@ impl Account {
         self.times.book(State::Running, next, now_ns, window)
     }
 
-    /// Returns whether the wait is recorded, and so needs its waker.
     #[inline(always)]
-    pub fn wake(&mut self, now_ns: u64, policy: &Policy, random: impl FnMut() -> u32) -> bool {
-        if self.times.state() != Some(State::Blocked) {
-            return false;
-        }
-        self.blocked = self.end_wait(State::Blocked, now_ns, policy, random);
-        self.blocked.weight_ns != 0
+    pub fn wake(&mut self, now_ns: u64, window: &Window) -> Option<EndedWait> {
+        let is_blocked = self.times.state() == Some(State::Blocked);
+        is_blocked.then(|| self.end_wait(State::Blocked, State::Runnable, now_ns, window))
     }
 
     #[inline(always)]
-    pub fn switch_in(&mut self, now_ns: u64, policy: &Policy, random: impl FnMut() -> u32) {
-        if self.times.state() != Some(State::Running) {
-            self.runnable = self.end_wait(State::Runnable, now_ns, policy, random);
-        }
+    pub fn switch_in(&mut self, now_ns: u64, window: &Window) -> Option<EndedWait> {
+        let has_waited = self.times.state() != Some(State::Running);
+        has_waited.then(|| self.end_wait(State::Runnable, State::Running, now_ns, window))
     }
 
-    /// The time that awaits a stack.
-    pub const fn due_ns(&self) -> u64 {
-        self.blocked.weight_ns.wrapping_add(self.runnable.weight_ns)
+    #[inline(always)]
+    pub fn note_queue_time(&mut self, queue_time_ns: u64) {
+        self.queue_time = (queue_time_ns >> QUEUE_TIME_BITS) as u32;
     }
 
-    pub const fn settle(&mut self) {
-        self.blocked.weight_ns = 0;
-        self.runnable.weight_ns = 0;
+    /// For a thread that wants a CPU and is still booked as blocked: when it was woken, if it has slept.
+    #[inline(always)]
+    pub fn missed_wake(&self, queue_time_ns: Option<u64>, now_ns: u64) -> Option<u64> {
+        let units = ((queue_time_ns? >> QUEUE_TIME_BITS) as u32).wrapping_sub(self.queue_time);
+        let woken_ns = now_ns.saturating_sub(u64::from(units) << QUEUE_TIME_BITS);
+        (woken_ns >= self.times.since_ns.wrapping_add(SHORTEST_MISSED_SLEEP_NS)).then_some(woken_ns)
     }
 
     pub const fn is_announced(&self) -> bool {
-        self.announced_sequence == self.times.sequence.wrapping_add(1)
+        self.announced == (self.times.sequence as u16).wrapping_add(1) && self.announced != 0
+    }
+
+    /// `sequence` is that of the wait.
+    pub const fn announce(&mut self, sequence: u64) {
+        self.announced = (sequence as u16).wrapping_add(1);
+    }
+
+    pub const fn retract(&mut self) {
+        self.announced = 0;
+    }
+
+    /// Returns true if the thread has surely not waited at this site before.
+    #[inline(always)]
+    pub fn visit(&mut self, site: u32) -> bool {
+        let bit = 1 << (site >> 16) % u16::BITS;
+        let is_first = self.visited & bit == 0;
+        self.visited |= bit;
+        is_first
     }
 
     #[inline(always)]
-    fn end_wait(
-        &mut self,
-        spent: State,
-        now_ns: u64,
-        policy: &Policy,
-        random: impl FnMut() -> u32,
-    ) -> WaitPhase {
+    fn end_wait(&mut self, spent: State, next: State, now_ns: u64, window: &Window) -> EndedWait {
         let is_announced = self.is_announced();
-        let (next, sampler) = match spent {
-            State::Blocked => (State::Runnable, &mut self.blocked_sampler),
-            _ => (State::Running, &mut self.runnable_sampler),
-        };
-        let range = self.times.book(spent, next, now_ns, &policy.window);
-        let length = range.length();
-        if length >= policy.threshold_ns || is_announced {
-            return WaitPhase::exact(range);
-        }
-        let mut weight_ns = 0;
-        if policy.discards_short {
-            self.discarded_ns = self.discarded_ns.wrapping_add(length);
-        } else {
-            weight_ns = sampler.weigh(length, policy.threshold_ns, random);
-        }
-        WaitPhase { range, weight_ns, is_sampled: 1 }
+        self.retract();
+        let range = self.times.book(spent, next, now_ns, window);
+        EndedWait { range, is_blocked: spent == State::Blocked, is_announced }
     }
 }

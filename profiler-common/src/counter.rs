@@ -12,9 +12,8 @@ pub enum Counter {
     /// Ticks that fell on another of hotwait's probes.
     OwnSamples,
     SamplesLostToRing,
-    SamplesLostToCounts,
     SamplesLostToNesting,
-    /// Stacks taken for waits and wakers, which `--wait-threshold auto` keeps within a budget.
+    /// Stacks taken for waits and wakers, as far as `--wait-threshold auto` has a say in them.
     WaitStacks,
     WaitNsLostToRing,
     WaitNsLostToNesting,
@@ -30,7 +29,8 @@ pub enum Counter {
 
 impl Counter {
     const NAMED: u32 = Self::OverflowNs as u32 + 1;
-    pub const COUNT: usize = (Self::NAMED + 2 * source::COUNT) as usize;
+    /// Whole cache lines of them, so that no two CPUs share one.
+    pub const COUNT: usize = (Self::NAMED + 2 * source::COUNT).next_multiple_of(8) as usize;
 
     /// The place of the count of a source's overflows that reached its probe, whatever was running.
     pub const fn arrivals(source: u32) -> u32 {

@@ -19,6 +19,8 @@ pub mod tag {
     pub const CODE: u32 = 9;
     pub const EVENT: u32 = 10;
     pub const FILE: u32 = 11;
+    pub const SAMPLE: u32 = 12;
+    pub const THINNED: u32 = 13;
 }
 
 /// A task's name: up to 15 bytes, and a NUL.
@@ -71,12 +73,15 @@ pub struct ThreadInfo {
     pub thread_name: Comm,
 }
 
-/// The key under which clock samples are counted. Pid 0 is interrupt work on an idle CPU.
+/// A clock sample. Pid 0 is interrupt work on an idle CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct SampleKey {
+pub struct SampleMessage {
+    pub tag: u32,
+    pub unused: u32,
     pub thread: ThreadInfo,
     pub stack: StackKey,
+    pub time_ns: u64,
 }
 
 /// Followed by the frames, leaf first: the kernel's, then the process's, then its interpreter's.
@@ -178,6 +183,18 @@ pub struct WaitMessage {
     pub in_iowait: u32,
     pub syscall_arguments: [u64; 2],
     pub socket: WatchedSocket,
+}
+
+/// The blocked or the runnable part of a wait that gets no stack, as its site repeats.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ThinnedWait {
+    pub tag: u32,
+    pub tid: u32,
+    pub site: u32,
+    pub is_sampled: u32,
+    pub range: TimeRange,
+    pub weight_ns: u64,
 }
 
 /// A shorter run on a CPU is not sent.

@@ -1,4 +1,4 @@
-//! Chooses which short waits get a stack.
+//! Chooses which short waits get a stack under a fixed threshold, and which allocations.
 //!
 //! A thread's short waits are laid end to end, and that line is cut into strata of one threshold
 //! T each. Every stratum holds one point, drawn uniformly. A wait that covers a point is taken,

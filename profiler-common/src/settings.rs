@@ -1,6 +1,7 @@
 //! What the recorder tells the probes.
 
 use crate::account::Window;
+use crate::instants::Instants;
 use bytemuck::{Pod, Zeroable};
 
 /// Each CPU's probes can interrupt one another this deep.
@@ -9,8 +10,6 @@ pub const SCRATCH_SLOTS: u32 = 4;
 /// A uprobe can be preempted, so they have slots of their own: one for each CPU, and these.
 pub const SPARE_UPROBE_SLOTS: u32 = 60;
 pub const PROBED_BITS: u32 = 13;
-/// An automatic threshold rises no further.
-pub const HIGHEST_AUTO_NS: u64 = 1_000_000_000;
 
 /// Stands in [`Offsets`] for a field that this kernel was built without.
 pub const ABSENT: u32 = u32::MAX;
@@ -39,10 +38,11 @@ pub struct Settings {
     pub starts_at_exec: u32,
     pub records_waits: u32,
     pub discards_short_waits: u32,
+    /// Otherwise the threshold is fixed, and every longer wait gets a stack.
+    pub thins_by_site: u32,
     pub always_copies: u32,
     pub frame_pointers_only: u32,
     pub keeps_command_lines: u32,
-    pub has_uprobes: u32,
     /// The most frames that the kernel gives of its own stack.
     pub kernel_frames: u32,
     /// The recorder is woken once the ring holds this many bytes.
@@ -52,6 +52,7 @@ pub struct Settings {
     /// The bits of a user address that no mapping uses.
     pub signature_bits: u64,
     pub cpus: u64,
+    pub has_uprobes: u64,
 }
 
 /// Where this kernel keeps what the probes read, from its BTF.
@@ -75,6 +76,12 @@ pub struct Offsets {
     pub task_leader: u32,
     pub task_parent: u32,
     pub task_pid: u32,
+    /// Its numbers outside all namespaces.
+    pub task_global_tid: u32,
+    pub task_global_pid: u32,
+    /// Its time in run queues, but for the one that it is in; [`ABSENT`] where that is not counted.
+    pub task_queue_time: u32,
+    pub task_queued_at: u32,
     pub task_signal: u32,
     pub task_start_time: u32,
     pub task_thread_pointer: u32,
@@ -98,6 +105,7 @@ pub struct Offsets {
     /// Which argument of the `mmap_lock` tracepoints says that the lock is for writing.
     pub mmap_lock_write_argument: u32,
     pub cfs_rq_rq: u32,
+    pub rq_clock: u32,
     /// From a CPU's run queue to its preemption count: both are per-CPU variables.
     pub rq_to_preempt_count: i32,
     /// The bits of that count which say that a hard interrupt or an NMI is being served.
@@ -219,13 +227,9 @@ pub struct QuotaOffsets {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Control {
     pub window: Window,
-    pub wait_threshold_ns: u64,
-    /// The probes double the threshold each time that this many waits have had their stacks, counted
-    /// in `waits_taken`. 0 for never.
-    pub wait_allowance: u64,
-    pub waits_taken: u64,
-    /// Which of the two maps takes the samples, while the other is drained.
-    pub counts_side: u64,
+    pub instants: Instants,
+    /// The time in which a light [site](crate::site) earns a stack.
+    pub site_interval_ns: u64,
     /// Whether a sweep looks for targets that are not followed yet.
     pub sweep_adopts: u64,
     /// A sweep reports the open waits that have lasted this long.

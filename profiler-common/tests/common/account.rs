@@ -1,7 +1,6 @@
 //! A model of the scheduler, which knows the truth, drives accounts through the kernel's events.
 
-use crate::random_from;
-use hotwait_common::account::{Account, Policy, State, WaitPhase, Window};
+use hotwait_common::account::{Account, EndedWait, State, Window};
 use proptest::prelude::*;
 
 /// One way to leave a CPU and come back.
@@ -42,38 +41,33 @@ struct Life {
     account: Account,
     /// By state, inside the window.
     truth: [u64; 3],
-    parts: Vec<(State, WaitPhase)>,
+    parts: Vec<EndedWait>,
 }
 
-struct Model<R> {
+struct Model {
     now_ns: u64,
-    policy: Policy,
-    random: R,
+    window: Window,
     life: Life,
     ended: Vec<Life>,
 }
 
-impl<R: FnMut() -> u32> Model<R> {
+impl Model {
     fn spend(&mut self, state: State, ns: u64) {
-        let inside = (self.now_ns..self.now_ns + ns).filter(|time| self.policy.window.holds(*time));
+        let inside = (self.now_ns..self.now_ns + ns).filter(|time| self.window.holds(*time));
         self.life.truth[state as usize] += inside.count() as u64;
         self.now_ns += ns;
     }
 
     fn wake(&mut self) {
-        self.life.account.wake(self.now_ns, &self.policy, &mut self.random);
+        self.life.parts.extend(self.life.account.wake(self.now_ns, &self.window));
     }
 
     fn leave(&mut self, blocks: bool) {
-        self.life.account.switch_out(blocks, self.now_ns, &self.policy.window);
+        self.life.account.switch_out(blocks, self.now_ns, &self.window);
     }
 
     fn resume(&mut self) {
-        let account = &mut self.life.account;
-        account.switch_in(self.now_ns, &self.policy, &mut self.random);
-        let due = [(State::Blocked, account.blocked), (State::Runnable, account.runnable)];
-        self.life.parts.extend(due.into_iter().filter(|(_, part)| part.weight_ns > 0));
-        account.settle();
+        self.life.parts.extend(self.life.account.switch_in(self.now_ns, &self.window));
     }
 
     fn live(&mut self, absence: Absence, [running, blocked, runnable]: [u64; 3]) {
@@ -109,85 +103,71 @@ impl<R: FnMut() -> u32> Model<R> {
     }
 }
 
-fn lives(absences: &[(Absence, [u64; 3])], policy: Policy) -> Vec<Life> {
-    let mut model = Model {
-        now_ns: 0,
-        policy,
-        random: random_from(7),
-        life: Life::default(),
-        ended: Vec::new(),
-    };
+fn lives(absences: &[(Absence, [u64; 3])], window: Window) -> Vec<Life> {
+    let mut model = Model { now_ns: 0, window, life: Life::default(), ended: Vec::new() };
     absences.iter().for_each(|(absence, lengths)| model.live(*absence, *lengths));
     model.leave(true);
     model.ended.into_iter().chain([model.life]).collect()
 }
 
-fn policies() -> impl Strategy<Value = Policy> {
-    (0u64..3000, 0u64..20_000, 0u64..400, any::<bool>()).prop_map(
-        |(start_ns, length, threshold_ns, discards_short)| Policy {
-            window: Window { start_ns, stop_ns: start_ns + length },
-            threshold_ns,
-            discards_short,
-        },
-    )
+fn windows() -> impl Strategy<Value = Window> {
+    (0u64..3000, 0u64..20_000)
+        .prop_map(|(start_ns, length)| Window { start_ns, stop_ns: start_ns + length })
 }
 
 proptest! {
     #[test]
-    fn the_totals_are_exact_in_any_order_of_events(absences in absences(), policy in policies()) {
-        for Life { account, truth, .. } in lives(&absences, policy) {
+    fn the_totals_are_exact_in_any_order_of_events(absences in absences(), window in windows()) {
+        for Life { account, truth, .. } in lives(&absences, window) {
             let times = account.times;
             prop_assert_eq!([times.running_ns, times.runnable_ns, times.blocked_ns], truth);
-            prop_assert!(truth.iter().sum::<u64>() <= policy.window.stop_ns - policy.window.start_ns);
+            prop_assert!(truth.iter().sum::<u64>() <= window.stop_ns - window.start_ns);
         }
     }
 
     #[test]
-    fn the_recorded_waits_add_up_to_the_totals(absences in absences(), policy in policies()) {
-        for Life { account, truth, parts } in lives(&absences, policy) {
-            let recorded = |wanted| parts.iter().filter(|(state, _)| *state == wanted).map(|(_, part)| part.weight_ns).sum::<u64>();
-            let waiting = [State::Runnable, State::Blocked];
-            if policy.discards_short {
-                let total = waiting.map(recorded).iter().sum::<u64>() + account.discarded_ns;
-                prop_assert_eq!(total, truth[State::Runnable as usize] + truth[State::Blocked as usize]);
-            } else {
-                for state in waiting {
-                    prop_assert!(recorded(state).abs_diff(truth[state as usize]) <= policy.threshold_ns);
-                }
+    fn the_waits_that_end_add_up_to_the_totals(absences in absences(), window in windows()) {
+        for Life { truth, parts, .. } in lives(&absences, window) {
+            for state in [State::Runnable, State::Blocked] {
+                let waits = parts.iter().filter(|it| it.is_blocked == (state == State::Blocked));
+                prop_assert_eq!(waits.map(|it| it.range.length()).sum::<u64>(), truth[state as usize]);
             }
-            prop_assert!(parts.windows(2).all(|pair| pair[0].1.range.end_ns <= pair[1].1.range.start_ns));
-            for (_, part) in parts {
-                prop_assert_eq!(part.is_sampled == 0, part.range.length() >= policy.threshold_ns);
-            }
+            prop_assert!(parts.windows(2).all(|pair| pair[0].range.end_ns <= pair[1].range.start_ns));
         }
     }
 }
 
-const ALWAYS: Policy = Policy {
-    window: Window { start_ns: 0, stop_ns: u64::MAX },
-    threshold_ns: 1000,
-    discards_short: true,
-};
+const ALWAYS: Window = Window { start_ns: 0, stop_ns: u64::MAX };
+const MS: u64 = 1_000_000;
 
 #[test]
-fn a_wait_that_was_announced_as_open_is_closed_exactly() {
+fn only_the_wait_that_was_announced_as_open_ends_as_such() {
     let mut account = Account::default();
-    account.switch_out(true, 10, &ALWAYS.window);
-    account.announced_sequence = account.times.sequence + 1;
-    assert!(account.wake(60, &ALWAYS, || 0));
-    account.switch_in(70, &ALWAYS, || 0);
-    assert_eq!(
-        (account.blocked.weight_ns, account.runnable.weight_ns, account.discarded_ns),
-        (50, 0, 10)
-    );
+    account.switch_out(true, 10, &ALWAYS);
+    account.announce(account.times.sequence);
+    let ended = [account.wake(60, &ALWAYS), account.switch_in(70, &ALWAYS)];
+    assert_eq!(ended.map(|it| it.unwrap().is_announced), [true, false]);
+}
+
+#[test]
+fn a_sleep_whose_wake_up_was_not_seen_ends_where_the_run_queue_took_over() {
+    let mut account = Account::default();
+    account.switch_out(true, 10 * MS, &ALWAYS);
+    account.note_queue_time(5000 * MS);
+    let woken_ms = |queued_ms: u64| {
+        let woken_ns = account.missed_wake(Some((5000 + queued_ms) * MS), 110 * MS);
+        woken_ns.map(|ns| (ns + MS / 2) / MS)
+    };
+    assert_eq!([woken_ms(3), woken_ms(100)], [Some(107), None]);
+    assert_eq!(account.missed_wake(None, 110 * MS), None);
 }
 
 #[test]
 fn another_cpus_slightly_earlier_time_makes_nothing_negative() {
     let mut account = Account::default();
-    account.switch_out(true, 100, &ALWAYS.window);
-    account.wake(98, &ALWAYS, || 0);
-    account.switch_in(110, &ALWAYS, || 0);
+    account.switch_out(true, 100, &ALWAYS);
+    account.wake(98, &ALWAYS);
+    account.switch_in(110, &ALWAYS);
     let times = account.times;
     assert_eq!([times.running_ns, times.blocked_ns, times.runnable_ns], [100, 0, 10]);
 }

@@ -4,6 +4,7 @@ mod account;
 mod prologue;
 mod quota;
 mod sampler;
+mod site;
 mod socket;
 mod unwind;
 

@@ -2,8 +2,11 @@
 
 use super::constants::offset;
 use aya_ebpf::bindings::task_struct;
-use aya_ebpf::helpers::{bpf_get_current_task_btf, bpf_probe_read_kernel, generated};
+use aya_ebpf::helpers::{
+    bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs, generated,
+};
 use hotwait_common::account::State;
+use hotwait_common::arch::UserRegisters;
 use hotwait_common::message::{Comm, ThreadInfo, Usage};
 use hotwait_common::settings::{ABSENT, Control};
 
@@ -68,6 +71,28 @@ impl Task {
     #[inline(always)]
     pub fn parent(self) -> Self {
         Self(field(self.0, offset!(task_parent)))
+    }
+
+    #[inline(always)]
+    pub fn global_tid(self) -> u32 {
+        field(self.0, offset!(task_global_tid))
+    }
+
+    /// All of its time in run queues so far, where the kernel counts that.
+    #[inline(always)]
+    pub fn queue_time_ns(self) -> Option<u64> {
+        if offset!(task_queue_time) == ABSENT {
+            return None;
+        }
+        let queued_ns: u64 = field(self.0, offset!(task_queued_at));
+        let queue = field(field(self.0, offset!(task_cfs_rq)), offset!(cfs_rq_rq));
+        let clock_ns: u64 = if queued_ns == 0 { 0 } else { field(queue, offset!(rq_clock)) };
+        Some(self.past_queue_time_ns().wrapping_add(clock_ns.saturating_sub(queued_ns)))
+    }
+
+    #[inline(always)]
+    pub fn past_queue_time_ns(self) -> u64 {
+        field(self.0, offset!(task_queue_time))
     }
 
     #[inline(always)]
@@ -217,9 +242,40 @@ impl BtfTask {
         self.load(offset!(task_mm))
     }
 
+    /// 0 for a CPU's idle task.
     #[inline(always)]
-    pub fn is_idle(self) -> bool {
-        self.load::<u32>(offset!(task_flags)) & PF_IDLE != 0
+    pub fn global_tid(self) -> u32 {
+        self.load(offset!(task_global_tid))
+    }
+
+    #[inline(always)]
+    pub fn global_pid(self) -> u64 {
+        self.load::<u32>(offset!(task_global_pid)).into()
+    }
+
+    /// 0 without an address space: the verifier makes a load through a null pointer give that.
+    #[inline(always)]
+    pub fn stack_start(self) -> u64 {
+        Self(self.mm()).load(offset!(mm_start_stack))
+    }
+
+    #[inline(always)]
+    pub fn past_queue_time_ns(self) -> u64 {
+        if offset!(task_queue_time) == ABSENT { 0 } else { self.load(offset!(task_queue_time)) }
+    }
+
+    /// The system call, the instruction and the stack pointer with which it left user space.
+    #[inline(always)]
+    pub fn kernel_entry(self) -> (u32, u64, u64) {
+        // SAFETY: the verifier checks the task, and that a field lies at each place.
+        unsafe {
+            let registers = bpf_task_pt_regs(self.task().as_ptr()) as *const UserRegisters;
+            (
+                (&raw const (*registers).syscall).read_volatile() as u32,
+                (&raw const (*registers).pc).read_volatile(),
+                (&raw const (*registers).sp).read_volatile(),
+            )
+        }
     }
 
     #[inline(always)]
@@ -230,7 +286,7 @@ impl BtfTask {
     }
 
     #[inline(always)]
-    fn load<T>(self, offset: u32) -> T {
+    pub fn load<T>(self, offset: u32) -> T {
         // SAFETY: the verifier checks that a field of this size lies there.
         unsafe { core::ptr::read_volatile(self.0.wrapping_add(offset.into()) as *const T) }
     }

@@ -3,15 +3,17 @@
 use crate::kernel::atomic;
 use crate::kernel::constants::setting;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, PerCpuArray};
+use aya_ebpf::maps::Array;
 use hotwait_common::counter::Counter;
 use hotwait_common::settings::Control;
 
 #[map]
 static CONTROL: Array<Control> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// Each CPU's in turn. The recorder reads them without a system call.
 #[map]
-static COUNTERS: PerCpuArray<u64> = PerCpuArray::with_max_entries(Counter::COUNT as u32, 0);
+static COUNTERS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 #[inline(always)]
 pub fn control() -> Option<&'static mut Control> {
@@ -26,7 +28,9 @@ pub fn count(counter: Counter, amount: u64) {
 
 #[inline(always)]
 pub fn count_at(place: u32, amount: u64) {
-    if let Some(word) = COUNTERS.get_ptr_mut(place) {
+    // SAFETY: the helper has no preconditions.
+    let first = unsafe { bpf_get_smp_processor_id() }.wrapping_mul(Counter::COUNT as u32);
+    if let Some(word) = COUNTERS.get_ptr_mut(first.wrapping_add(place)) {
         // SAFETY: an array's entry lives as long as the program.
         atomic::add(unsafe { &mut *word }, amount);
     }

@@ -23,7 +23,22 @@ pub fn send<T>(message: &T) -> bool {
 /// The recorder looks at the ring on a timer, so it is woken only when the ring fills.
 #[inline(always)]
 pub fn send_start_of<T>(message: &T, bytes: usize) -> bool {
-    let is_filling = EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= setting!(wake_at_bytes);
+    output(message, bytes, is_filling())
+}
+
+/// For a small message that comes by the thousand: only some of them look at how full the ring is.
+#[inline(always)]
+pub fn send_often<T>(message: &T, now_ns: u64) -> bool {
+    output(message, size_of::<T>(), (now_ns >> 10).is_multiple_of(32) && is_filling())
+}
+
+#[inline(always)]
+fn is_filling() -> bool {
+    EVENTS.query(BPF_RB_AVAIL_DATA.into()) >= setting!(wake_at_bytes)
+}
+
+#[inline(always)]
+fn output<T>(message: &T, bytes: usize, is_filling: bool) -> bool {
     let flags = if is_filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     let ring = (&raw const EVENTS).cast_mut().cast();
     let data = core::ptr::from_ref(message).cast_mut().cast();

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use hotwait_common::event::EventMessage;
 use hotwait_common::frame::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use hotwait_common::interpreter::CodeMessage;
-use hotwait_common::message::{RunMessage, SampleKey, Snapshot, StackHeader, WaitMessage};
+use hotwait_common::message::{RunMessage, SampleMessage, Snapshot, StackHeader, WaitMessage};
 use hotwait_common::settings::{SCRATCH_SLOTS, SPARE_UPROBE_SLOTS};
 use hotwait_common::socket::SocketState;
 use hotwait_common::table::AddressSpace;
@@ -128,7 +128,7 @@ pub struct Scratch {
     pub frames_end: u32,
     pub cursor: Cursor,
     pub copied: CopiedPages,
-    pub sample: SampleKey,
+    pub sample: SampleMessage,
     pub wait: WaitMessage,
     pub watched: WatchedFiles,
     pub event: EventMessage,

@@ -1,11 +1,12 @@
 //! The threads that are followed. Being in `THREADS` is what makes a task a target.
 
+use super::accounts::{AccountSlot, NO_SLOT};
 use crate::kernel::atomic;
 use crate::kernel::task::{BtfTask, Task};
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use hotwait_common::account::Account;
+use hotwait_common::account::{Account, State, WaitPhase};
 use hotwait_common::barrier::barrier;
 use hotwait_common::event::EventMessage;
 use hotwait_common::frame::StackKey;
@@ -17,16 +18,30 @@ use hotwait_common::sampler::Sampler;
 #[map]
 pub static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
-/// What each context switch touches comes first, on as few cache lines as can be.
+/// The account of a task that is being recorded.
+#[inline(always)]
+pub fn account_of(task: BtfTask) -> Option<&'static mut AccountSlot> {
+    let slot = AccountSlot::of_pid(task.global_tid())?;
+    let slot = if slot.task == task.task().0 {
+        slot
+    } else if slot.has_displaced != 0 {
+        Thread::entry(task.task()).filter(|it| it.home == NO_SLOT).map(|it| &mut it.spare)?
+    } else {
+        return None;
+    };
+    (slot.tid != 0).then_some(slot)
+}
+
 #[repr(C)]
 pub struct Thread {
     pub tid: u32,
     /// Bits of [`snapshot`].
     pub flags: u32,
-    /// The latest clock sample since the thread was switched in.
+    /// The slot that has its account; [`NO_SLOT`] where `spare` has.
+    pub home: u32,
+    /// Its latest clock sample.
     pub last_sample: StackKey,
-    pub account: Account,
-    pub run_queue: RunQueueWait,
+    pub last_sample_ns: u64,
     pub pid: u32,
     pub parent_pid: u32,
     pub began_ns: u64,
@@ -39,7 +54,16 @@ pub struct Thread {
     pub probe_ns: u64,
     /// The kernel's note of the process's peak at its `exec`, which is the earlier program's.
     pub inherited_peak_pages: u64,
+    /// The parts of a wait that await the thread's stack, which is taken as it resumes.
+    pub blocked: WaitPhase,
+    pub runnable: WaitPhase,
     pub waker: Waker,
+    pub run_queue: RunQueueWait,
+    /// The time of waits that were discarded as short.
+    pub discarded_ns: u64,
+    /// Under a fixed threshold: for its waits for a CPU, and for the others.
+    pub samplers: [Sampler; 2],
+    spare: AccountSlot,
     /// Where its interpreter's state for it was last found, or 0.
     pub interpreter_thread: u64,
     /// The event that it is sending. A counter can interrupt a uprobe, and so has its own in the scratch.
@@ -67,32 +91,90 @@ impl Thread {
         self.tid != 0 && self.flags & snapshot::DORMANT == 0
     }
 
+    #[inline(always)]
+    pub fn slot(&mut self) -> &mut AccountSlot {
+        AccountSlot::at(self.home).unwrap_or(&mut self.spare)
+    }
+
+    #[inline(always)]
+    pub fn account(&self) -> &Account {
+        &AccountSlot::at(self.home).map_or(&self.spare, |slot| slot).account
+    }
+
+    /// The time that awaits a stack.
+    #[inline(always)]
+    pub fn due_ns(&self) -> u64 {
+        self.blocked.weight_ns.wrapping_add(self.runnable.weight_ns)
+    }
+
+    #[inline(always)]
+    pub fn settle(&mut self) {
+        (self.blocked.weight_ns, self.runnable.weight_ns) = (0, 0);
+    }
+
+    #[inline(always)]
+    pub fn last_sample_since(&self, time_ns: u64) -> StackKey {
+        if self.last_sample_ns >= time_ns { self.last_sample } else { StackKey::NONE }
+    }
+
     /// What a task is doing can be misread while it switches, so this may be called again until
     /// the scheduler's probes have seen it.
-    #[inline(always)]
+    #[inline(never)]
     pub fn read_state(&mut self, task: Task) {
-        let seen = self.account.times;
+        let state = task.state();
+        let times = &mut self.slot().account.times;
+        let seen = *times;
         if seen.is_untouched() {
-            atomic::replace_if(
-                &mut self.account.times.sequence,
-                seen.sequence,
-                task.state() as u64,
-            );
+            atomic::replace_if(&mut times.sequence, seen.sequence, state as u64);
         }
+    }
+
+    /// Gives it a blank account, in the slot of the pid that it has now. The scheduler's probes see that
+    /// once it has a tid.
+    #[inline(never)]
+    pub fn open_account(&mut self, task: Task, state: State, now_ns: u64) {
+        self.home = AccountSlot::claim(task);
+        let slot = self.slot();
+        (slot.account, slot.notes) = (Account::default(), 0);
+        (slot.account.times.since_ns, slot.account.times.sequence) = (now_ns, state as u64);
+        slot.account.note_queue_time(task.past_queue_time_ns());
+    }
+
+    #[inline(never)]
+    pub fn show_account(&mut self, tid: u32) {
+        self.slot().tid = tid;
+    }
+
+    #[inline(never)]
+    pub fn close_account(&mut self) {
+        let slot = self.slot();
+        slot.tid = 0;
+        barrier(slot);
+        slot.task = 0;
+        self.home = NO_SLOT;
     }
 
     /// Begins the thread's accounting anew, on the CPU.
     #[inline(always)]
-    pub fn restart(&mut self, tid: u32, now_ns: u64) {
-        self.tid = tid;
-        self.began_ns = now_ns;
-        self.probe_ns = 0;
-        self.account = Account::default();
-        self.account.times.since_ns = now_ns;
+    pub fn restart(&mut self, task: Task, tid: u32, now_ns: u64) {
+        self.close_account();
+        self.open_account(task, State::Running, now_ns);
+        (self.tid, self.began_ns) = (tid, now_ns);
+        (self.probe_ns, self.discarded_ns) = (0, 0);
+        self.settle();
         self.run_queue.clear();
         // Last, as it may show the entry to the other probes.
         barrier(self);
         self.flags &= snapshot::KERNEL_THREAD;
+        self.show_account(tid);
+    }
+
+    #[inline(always)]
+    pub fn remove(task: Task) {
+        if let Some(thread) = Self::entry(task) {
+            thread.close_account();
+            let _ = THREADS.remove(task.0);
+        }
     }
 
     #[inline(never)]

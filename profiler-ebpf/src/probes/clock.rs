@@ -1,4 +1,4 @@
-//! A clock tick: counts the stack of what is running.
+//! A clock tick: sends the stack of what is running.
 
 use crate::kernel::atomic;
 use crate::kernel::constants::setting;
@@ -6,25 +6,17 @@ use crate::kernel::helpers::now_ns;
 use crate::kernel::source::Current;
 use crate::kernel::task::{SERVING_SOFTIRQ, Task};
 use crate::maps::control::{control, count};
+use crate::maps::ring::send;
 use crate::maps::scratch::{self, Scratch};
 use crate::maps::threads::Thread;
 use crate::unwind::stack;
-use aya_ebpf::bindings::BPF_NOEXIST;
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::HashMap;
 use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
 use aya_log_ebpf::debug;
 use bytemuck::Zeroable;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
-use hotwait_common::message::{SampleKey, ThreadInfo};
+use hotwait_common::message::{ThreadInfo, tag};
 use hotwait_common::settings::{Control, scope};
-
-/// Samples are counted in one, while the recorder drains the other.
-#[map]
-static COUNTS_0: HashMap<SampleKey, u64> = HashMap::with_max_entries(1, 0);
-#[map]
-static COUNTS_1: HashMap<SampleKey, u64> = HashMap::with_max_entries(1, 0);
 
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
@@ -44,13 +36,13 @@ pub fn clock(context: PerfEventContext) -> u32 {
     }
     count(Counter::Samples, 1);
     let source = Current(context.as_ptr());
-    let stack = scratch::with(|scratch| sample(source, thread.as_deref(), control, scratch));
+    let stack = scratch::with(|scratch| sample(source, thread.as_deref(), started_ns, scratch));
     match (stack, thread) {
         (None, _) => count(Counter::SamplesLostToNesting, 1),
         (Some(StackKey::NONE), _) => log_loss(&context),
         (Some(stack), Some(thread)) => {
             if !stack.is_copy() {
-                thread.last_sample = stack;
+                (thread.last_sample, thread.last_sample_ns) = (stack, started_ns);
             }
             atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
         }
@@ -69,44 +61,29 @@ fn is_idle_interrupt(task: Task, control: &Control) -> bool {
         && task.preempt_count().is_some_and(|count| count & SERVING_SOFTIRQ != 0)
 }
 
-/// Returns the stack, if the sample was counted.
+/// Returns the stack, if the sample was sent.
 #[inline(always)]
 fn sample(
     source: Current,
     thread: Option<&Thread>,
-    control: &Control,
+    time_ns: u64,
     scratch: &mut Scratch,
 ) -> StackKey {
     let stack = stack::take(source, thread, source.sample_point(), scratch);
-    if stack == StackKey::NONE {
-        count(Counter::SamplesLostToRing, 1);
-        return stack;
-    }
-    scratch.sample.stack = stack;
+    (scratch.sample.tag, scratch.sample.stack, scratch.sample.time_ns) =
+        (tag::SAMPLE, stack, time_ns);
     match thread {
         Some(thread) => thread.describe_btf(Task::current().btf(), &mut scratch.sample.thread),
         None => scratch.sample.thread = ThreadInfo::zeroed(),
     }
-    let counts = if control.counts_side == 0 { &COUNTS_0 } else { &COUNTS_1 };
-    if add_one(counts, &scratch.sample) {
+    if stack != StackKey::NONE && send(&scratch.sample) {
         return stack;
     }
-    count(Counter::SamplesLostToCounts, 1);
+    count(Counter::SamplesLostToRing, 1);
     StackKey::NONE
-}
-
-#[inline(always)]
-fn add_one(counts: &HashMap<SampleKey, u64>, key: &SampleKey) -> bool {
-    let add = || {
-        let Some(samples) = counts.get_ptr_mut(key) else { return false };
-        // SAFETY: the recorder drains only the other map.
-        atomic::add(unsafe { &mut *samples }, 1);
-        true
-    };
-    add() || counts.insert(key, 1, BPF_NOEXIST.into()).is_ok() || add()
 }
 
 #[inline(never)]
 fn log_loss(context: &PerfEventContext) {
-    debug!(context, "a clock sample was lost: the ring or the counts are full");
+    debug!(context, "a clock sample was lost: the ring is full");
 }

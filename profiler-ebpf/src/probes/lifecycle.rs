@@ -6,7 +6,7 @@ use crate::kernel::source::{Current, StackSource};
 use crate::kernel::task::{Task, field};
 use crate::maps::control::{control, count};
 use crate::maps::ring::send_in_place;
-use crate::maps::threads::{THREADS, Thread};
+use crate::maps::threads::Thread;
 use crate::sched::{follow, history, snapshot, target};
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
 use aya_log_ebpf::debug;
@@ -22,7 +22,7 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
     // The end of the task that last had this address may have gone unseen.
     if Thread::entry(child).is_some_and(|old| old.tid != 0 && old.began_ns < child.start_time_ns())
     {
-        let _ = THREADS.remove(child.0);
+        Thread::remove(child);
     }
     let is_target = match setting!(scope) {
         scope::HOST => true,
@@ -71,7 +71,7 @@ fn start_new_program(context: &BtfTracePointContext, task: Task, thread: &mut Th
     } else if thread.flags & DORMANT == 0 {
         return;
     }
-    thread.restart(thread.pid, now_ns());
+    thread.restart(task, thread.pid, now_ns());
     snapshot::send_now(task, thread);
     log_restart(context, thread.pid);
 }
@@ -113,8 +113,7 @@ pub fn task_is_freed(context: BtfTracePointContext) -> u32 {
         // With the time that it took to exit.
         snapshot::send_now(task, thread);
     }
-    // Most tasks are no targets, and have nothing to remove.
-    let _ = THREADS.remove(task.0);
+    Thread::remove(task);
     0
 }
 

@@ -95,7 +95,7 @@ fn adopt(task: Task, control: &mut Control) {
     }
     if let Some(thread) = Thread::entry(task) {
         if thread.flags & LEFT != 0 && flags == 0 {
-            thread.restart(task.tid(control), now_ns());
+            thread.restart(task, task.tid(control), now_ns());
         }
         thread.read_state(task);
     }
@@ -123,7 +123,7 @@ fn descends_from_root(task: Task, control: &Control) -> bool {
 fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratch: &mut Scratch) {
     let times = &mut scratch.snapshot.times;
     let sequence = times.sequence;
-    if times.state() == Some(State::Running) || thread.account.is_announced() {
+    if times.state() == Some(State::Running) || is_announced(thread) {
         return;
     }
     let is_final = control.window.stop_ns != u64::MAX;
@@ -132,11 +132,11 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
     if is_final && !is_long {
         scratch.snapshot.discarded_ns += range.length();
     }
-    if !(is_long || is_final && thread.account.due_ns() != 0) {
+    if !(is_long || is_final && thread.due_ns() != 0) {
         return;
     }
-    // It may have been woken before it left the CPU.
-    let is_blocked = times.state() == Some(State::Blocked) && !task.wants_cpu();
+    let is_blocked =
+        times.state() == Some(State::Blocked) && has_slept(task, thread, scratch.snapshot.time_ns);
     wait::describe(SleepingTask(task), thread, scratch);
     let message = &mut scratch.wait;
     let part = if is_long { WaitPhase::exact(range) } else { WaitPhase::default() };
@@ -147,11 +147,41 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
         (message.open, message.runnable) = (open::RUNNABLE, part);
     }
     thread.run_queue.explain(task, message, control);
-    barrier(thread);
-    // If it has moved on, the stack may be wrong, and its own probes will report the wait.
-    if atomic::load(&thread.account.times.sequence) == sequence && wait::send_described(scratch) {
-        thread.account.announced_sequence = sequence.wrapping_add(1);
-    } else {
+    wait::add_socket(SleepingTask(task), scratch);
+    if !send_if_unchanged(thread, sequence, scratch) {
         scratch.snapshot.flags |= TORN;
     }
+}
+
+#[inline(never)]
+fn is_announced(thread: &Thread) -> bool {
+    thread.account().is_announced()
+}
+
+/// A thread that is booked as blocked may have been woken before it left the CPU, or unseen since.
+#[inline(never)]
+fn has_slept(task: Task, thread: &Thread, now_ns: u64) -> bool {
+    if !task.wants_cpu() {
+        return true;
+    }
+    let queue_time_ns = task.queue_time_ns();
+    let account = thread.account();
+    let woken_ns = account.missed_wake(queue_time_ns, now_ns);
+    woken_ns.is_some_and(|it| it > account.times.since_ns.midpoint(now_ns))
+}
+
+/// If the thread has moved on, the stack may be wrong, and its own probes will report the wait.
+#[inline(never)]
+fn send_if_unchanged(thread: &mut Thread, sequence: u64, scratch: &mut Scratch) -> bool {
+    let account = &mut thread.slot().account;
+    // First, or a wait that ends in between could be thinned, and so counted twice. Any atomic
+    // operation keeps the two in order.
+    account.announce(sequence);
+    atomic::add(&mut scratch.hash, 0);
+    let is_sent =
+        atomic::load(&account.times.sequence) == sequence && wait::send_described(scratch);
+    if !is_sent {
+        account.retract();
+    }
+    is_sent
 }

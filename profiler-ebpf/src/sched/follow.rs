@@ -1,6 +1,7 @@
 //! Starting to follow a task.
 
 use super::cgroup;
+use super::run_queue::note_run_queue;
 use crate::kernel::task::Task;
 use crate::maps::threads::{THREADS, Thread};
 use aya_ebpf::bindings::BPF_NOEXIST;
@@ -27,6 +28,7 @@ pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) -> bool {
     if !is_new {
         return true;
     }
+    thread.open_account(task, State::Runnable, now_ns);
     let is_kernel_thread = task.is_kernel_thread();
     thread.flags = flags | if is_kernel_thread { snapshot::KERNEL_THREAD } else { 0 };
     thread.mm = if is_kernel_thread { 0 } else { task.mm() };
@@ -34,14 +36,14 @@ pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) -> bool {
     thread.parent_pid = task.parent().leader().tid(control);
     thread.cgroup = cgroup::identify(task);
     thread.run_queue.begin(task, now_ns);
+    note_run_queue(thread);
     // Later than whatever was published for an earlier user of the pid.
     thread.mappings_changed_ns = task.start_time_ns();
     thread.inherited_peak_pages = task.peak_rss_pages();
     thread.began_ns = now_ns;
-    thread.account.times.since_ns = now_ns;
-    thread.account.times.sequence = State::Runnable as u64;
     // Last, as it shows the entry to the other probes.
     barrier(thread);
     thread.tid = tid;
+    thread.show_account(if flags & snapshot::DORMANT == 0 { tid } else { 0 });
     true
 }

@@ -3,12 +3,37 @@
 use super::history;
 use crate::kernel::constants::offset;
 use crate::kernel::helpers::{now_ns, random};
-use crate::kernel::task::{Task, field};
-use crate::maps::threads::RunQueueWait;
+use crate::kernel::task::{BtfTask, Task, field};
+use crate::maps::accounts::{AccountSlot, note};
+use crate::maps::threads::{RunQueueWait, Thread};
 use hotwait_common::message::{WaitMessage, context_kind};
 use hotwait_common::quota::Throttling;
 use hotwait_common::sampler::scale;
 use hotwait_common::settings::{ABSENT, Control};
+
+/// Whether a task that has just been preempted needs [`RunQueueWait::begin`].
+#[inline(always)]
+pub fn may_stop_preempted(task: BtfTask) -> bool {
+    let flag = offset!(quota.task_is_throttled);
+    stops_whole_queues() || flag != ABSENT && task.load::<u8>(flag) != 0
+}
+
+/// Where tasks are stopped one by one, a woken one first runs on to user space.
+#[inline(always)]
+pub fn begin_woken(task: Task, slot: &mut AccountSlot, now_ns: u64) {
+    if stops_whole_queues()
+        && let Some(thread) = Thread::entry(task)
+    {
+        thread.run_queue.mark(field(task.0, offset!(task_cfs_rq)), now_ns);
+        slot.notes |= note::RUN_QUEUE;
+    }
+}
+
+/// Has the thread's next switch clear what was noted.
+#[inline(never)]
+pub fn note_run_queue(thread: &mut Thread) {
+    thread.slot().notes |= note::RUN_QUEUE;
+}
 
 impl RunQueueWait {
     /// It has been preempted, or has just been found.
@@ -16,14 +41,6 @@ impl RunQueueWait {
     pub fn begin(&mut self, task: Task, now_ns: u64) {
         let flag = offset!(quota.task_is_throttled);
         if stops_whole_queues() || flag != ABSENT && field::<u8>(task.0, flag) != 0 {
-            self.mark(field(task.0, offset!(task_cfs_rq)), now_ns);
-        }
-    }
-
-    /// Where tasks are stopped one by one, a woken one first runs on to user space.
-    #[inline(always)]
-    pub fn begin_woken(&mut self, task: Task, now_ns: u64) {
-        if stops_whole_queues() {
             self.mark(field(task.0, offset!(task_cfs_rq)), now_ns);
         }
     }

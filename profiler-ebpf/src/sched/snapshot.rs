@@ -22,18 +22,18 @@ pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     let peak = task.peak_rss_pages();
     into.peak_rss_pages = if peak > thread.inherited_peak_pages { peak } else { 0 };
     into.flags = thread.flags | snapshot::TORN;
+    let account = thread.account();
     for _ in 0..4 {
-        let sequence = atomic::load(&thread.account.times.sequence);
+        let sequence = atomic::load(&account.times.sequence);
         barrier(thread);
         let seen = black_box(thread);
-        into.times = seen.account.times;
-        into.discarded_ns = seen.account.discarded_ns;
+        into.times = black_box(account).times;
+        into.discarded_ns = seen.discarded_ns;
         into.probe_ns = seen.probe_ns;
-        into.last_sample = seen.last_sample;
+        into.last_sample = seen.last_sample_since(into.times.since_ns);
         into.time_ns = now_ns();
         barrier(thread);
-        if into.times.state().is_some() && atomic::load(&thread.account.times.sequence) == sequence
-        {
+        if into.times.state().is_some() && atomic::load(&account.times.sequence) == sequence {
             into.flags = thread.flags;
             break;
         }

@@ -46,7 +46,7 @@ pub fn join(task: Task, control: &Control) {
     }
     let now_ns = now_ns();
     match Thread::entry(task) {
-        Some(thread) if thread.flags & LEFT != 0 => thread.restart(task.tid(control), now_ns),
+        Some(thread) if thread.flags & LEFT != 0 => thread.restart(task, task.tid(control), now_ns),
         Some(_) => return,
         None if follow(task, 0, now_ns, control) => {}
         // A change of cgroup is traced with interrupts off, when a map has only an entry or two to give.
@@ -64,18 +64,19 @@ pub fn join(task: Task, control: &Control) {
 #[inline(never)]
 pub fn leave(task: Task, control: &Control) {
     let Some(thread) = Thread::of(task).filter(|thread| thread.flags & LAST == 0) else { return };
-    let account = &mut thread.account;
+    let account = *thread.account();
     // A wait that goes on will get no stack now.
     if setting!(records_waits) != 0
         && account.times.state() != Some(State::Running)
         && !account.is_announced()
     {
         let open_ns = control.window.clip(account.times.since_ns, now_ns()).length();
-        account.discarded_ns += open_ns + account.due_ns();
+        thread.discarded_ns += open_ns + thread.due_ns();
     }
     thread.flags |= LEFT;
     snapshot::send_last(task, thread);
     thread.flags |= DORMANT;
+    thread.show_account(0);
 }
 
 /// A place in a process's list of threads.

@@ -1,26 +1,29 @@
-//! What the scheduler's probes and the sweep share: the policy, and sending a wait.
+//! What the scheduler's probes and the sweep share: describing and sending a wait.
 
 use super::context;
-use crate::kernel::constants::setting;
 use crate::kernel::source::{Current, SamplePoint, StackSource};
+use crate::kernel::task::Task;
 use crate::maps::control::count;
 use crate::maps::ring::send;
 use crate::maps::scratch::Scratch;
 use crate::maps::threads::Thread;
 use crate::unwind::stack;
 use crate::{runtimes, sockets};
-use hotwait_common::account::Policy;
+use hotwait_common::account::WaitPhase;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
 use hotwait_common::message::{context_kind, tag};
 use hotwait_common::settings::Control;
 
 #[inline(always)]
-pub fn policy(control: &Control) -> Policy {
-    Policy {
-        window: control.window,
-        threshold_ns: control.wait_threshold_ns,
-        discards_short: setting!(discards_short_waits) != 0,
+pub fn set_due(thread: &mut Thread, is_blocked: bool, phase: &WaitPhase) {
+    *(if is_blocked { &mut thread.blocked } else { &mut thread.runnable }) = *phase;
+}
+
+#[inline(never)]
+pub fn forget_waker(task: Task) {
+    if let Some(thread) = Thread::entry(task) {
+        (thread.waker.context.kind, thread.waker.stack) = (context_kind::UNKNOWN, StackKey::NONE);
     }
 }
 
@@ -32,13 +35,20 @@ pub fn describe<S: StackSource>(source: S, thread: &Thread, scratch: &mut Scratc
     let wait = &mut scratch.wait;
     wait.tag = tag::WAIT;
     thread.describe_btf(task.btf(), &mut wait.thread);
-    wait.blocked = thread.account.blocked;
-    wait.runnable = thread.account.runnable;
+    wait.blocked = thread.blocked;
+    wait.runnable = thread.runnable;
     wait.waker = thread.waker;
     wait.syscall = scratch.cursor.first.syscall as _;
     wait.syscall_arguments = scratch.cursor.first.syscall_arguments();
     wait.in_iowait = task.in_iowait().into();
-    sockets::describe(source, scratch);
+}
+
+/// Adds what only a blocked part has.
+#[inline(always)]
+pub fn add_socket<S: StackSource>(source: S, scratch: &mut Scratch) {
+    if scratch.wait.blocked.weight_ns != 0 {
+        sockets::describe(source, scratch);
+    }
 }
 
 /// Where the described wait was for an interpreter's global lock, the thread that holds the lock takes
@@ -68,6 +78,6 @@ pub fn send_described(scratch: &Scratch) -> bool {
 /// Books time that was due to get a stack, and won't.
 #[inline(always)]
 pub fn lose(thread: &mut Thread, cause: Counter) {
-    count(cause, thread.account.due_ns());
-    thread.account.settle();
+    count(cause, thread.due_ns());
+    thread.settle();
 }

@@ -37,7 +37,7 @@ pub fn overflow(context: PerfEventContext) -> u32 {
     let took_ns = now_ns().wrapping_sub(started_ns);
     count(Counter::OverflowNs, took_ns);
     // A context switch is counted after the thread's account has it off the CPU.
-    if thread.account.times.state() == Some(State::Running) {
+    if thread.account().times.state() == Some(State::Running) {
         atomic::add(&mut thread.probe_ns, took_ns);
     }
     0

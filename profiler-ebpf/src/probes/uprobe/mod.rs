@@ -69,7 +69,7 @@ fn begin(current: Current, thread: &mut Thread) {
 /// Without the scheduler's probes this is the time itself.
 #[inline(never)]
 fn running_ns(thread: &Thread, now_ns: u64) -> u64 {
-    let times = &thread.account.times;
+    let times = &thread.account().times;
     let start_ns = control().map_or(0, |control| control.window.start_ns);
     let read = || {
         let since_ns = atomic::load(&times.since_ns).max(start_ns);

@@ -4,7 +4,7 @@ use crate::kernel::atomic;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::Current;
 use crate::kernel::task::Task;
-use crate::maps::control::{control, count};
+use crate::maps::control::control;
 use crate::maps::scratch;
 use crate::maps::threads::Thread;
 use crate::sched::history::SwitchHistory;
@@ -14,7 +14,6 @@ use aya_ebpf::macros::{btf_tracepoint, kprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
 use hotwait_common::counter::Counter;
 use hotwait_common::message::open;
-use hotwait_common::settings::{Control, HIGHEST_AUTO_NS};
 
 #[btf_tracepoint(function = "sched_exit_tp")]
 pub fn resume(context: BtfTracePointContext) -> u32 {
@@ -35,20 +34,24 @@ fn send_due_wait(source: Current) {
     if history.task != Task::current().0 {
         super::switch::book_missed_switch(history);
     }
-    if history.is_wait_due == 0 {
-        return;
+    if history.is_wait_due != 0 {
+        send_wait(source);
     }
+}
+
+/// Apart, so that the common case runs through few cache lines.
+#[inline(never)]
+fn send_wait(source: Current) {
     let Some(thread) = Thread::of(Task::current()) else { return };
-    if thread.account.due_ns() == 0 {
+    if thread.due_ns() == 0 {
         return;
     }
     let Some(control) = control() else { return };
     let started_ns = now_ns();
-    count(Counter::WaitStacks, 1);
-    throttle_stacks(control);
     let is_sent = scratch::with(|scratch| {
         wait::describe(source, thread, scratch);
         scratch.wait.open = open::NEITHER;
+        wait::add_socket(source, scratch);
         thread.run_queue.explain(Task::current(), &mut scratch.wait, control);
         if scratch.space.interpreter.kind != 0 {
             wait::blame_lock_holder(source, scratch, control);
@@ -56,17 +59,9 @@ fn send_due_wait(source: Current) {
         wait::send_described(scratch)
     });
     match is_sent {
-        Some(true) => thread.account.settle(),
+        Some(true) => thread.settle(),
         Some(false) => wait::lose(thread, Counter::WaitNsLostToRing),
         None => wait::lose(thread, Counter::WaitNsLostToNesting),
     }
     atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
-}
-
-#[inline(always)]
-fn throttle_stacks(control: &mut Control) {
-    if atomic::add(&mut control.waits_taken, 1).wrapping_add(1) == control.wait_allowance {
-        control.wait_threshold_ns = control.wait_threshold_ns.wrapping_mul(2).min(HIGHEST_AUTO_NS);
-        control.waits_taken = 0;
-    }
 }

@@ -2,17 +2,15 @@
 
 use crate::kernel::atomic;
 use crate::kernel::constants::offset;
-use crate::kernel::helpers::{now_ns, random};
+use crate::kernel::helpers::now_ns;
 use crate::kernel::source::{Current, SamplePoint};
 use crate::kernel::task::{SERVING_SOFTIRQ, Task};
-use crate::maps::control::{control, count};
+use crate::maps::control::control;
 use crate::maps::scratch;
-use crate::maps::threads::Thread;
-use crate::sched::{context, wait};
+use crate::maps::threads::{Thread, account_of};
+use crate::sched::{context, run_queue, sampling};
 use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
-use hotwait_common::account::State;
-use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
 use hotwait_common::message::{ExecutionContext, context_kind};
 use hotwait_common::settings::Control;
@@ -20,17 +18,22 @@ use hotwait_common::settings::Control;
 #[btf_tracepoint(function = "sched_waking")]
 pub fn waking(context: BtfTracePointContext) -> u32 {
     let woken = Task(context.arg(0));
-    let Some(sleeper) = Thread::of(woken) else { return 0 };
-    let Some(control) = control() else { return 0 };
-    let started_ns = now_ns();
-    if !end_wait(woken, sleeper, started_ns, control) {
-        return 0;
+    let (Some(slot), Some(control)) = (account_of(woken.btf()), control()) else { return 0 };
+    let now_ns = now_ns();
+    let Some(ended) = slot.account.wake(now_ns, &control.window) else { return 0 };
+    run_queue::begin_woken(woken, slot, now_ns);
+    if sampling::judge(woken, slot, &ended, control) {
+        take_waker(Current(context.as_ptr()), woken, now_ns);
     }
-    count(Counter::WaitStacks, 1);
+    0
+}
+
+#[inline(never)]
+fn take_waker(source: Current, woken: Task, started_ns: u64) {
+    let (Some(sleeper), Some(control)) = (Thread::entry(woken), control()) else { return };
     let waker = &mut sleeper.waker;
     identify(&mut waker.context, control);
     let thread = Thread::of(Task::current()).filter(|_| waker.context.kind == context_kind::TARGET);
-    let source = Current(context.as_ptr());
     waker.stack = scratch::with(|scratch| {
         stack::take(source, thread.as_deref(), SamplePoint::InKernelCall, scratch)
     })
@@ -38,15 +41,6 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     if let Some(thread) = Thread::of(Task::current()) {
         atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
     }
-    0
-}
-
-#[inline(always)]
-fn end_wait(task: Task, sleeper: &mut Thread, now_ns: u64, control: &Control) -> bool {
-    if sleeper.account.times.state() == Some(State::Blocked) {
-        sleeper.run_queue.begin_woken(task, now_ns);
-    }
-    sleeper.account.wake(now_ns, &wait::policy(control), random)
 }
 
 #[inline(never)]

@@ -4,10 +4,8 @@ use crate::bpf::probes::{ProbeCounters, Probes, TaskIterator};
 use crate::bpf::shared::Controls;
 use crate::bpf::sideband::{Batch, SideBand};
 use anyhow::Result;
-use hotwait_common::message::{SampleKey, Snapshot};
+use hotwait_common::message::Snapshot;
 use std::os::fd::BorrowedFd;
-
-pub type SampleCounts = Vec<(SampleKey, u64)>;
 
 pub trait Backend {
     /// By the probes' clock.
@@ -17,9 +15,6 @@ pub trait Backend {
 
     /// Replaces the buffer's content by the ring's next message. Returns whether there was one.
     fn read_message(&mut self, buffer: &mut Vec<u8>) -> bool;
-
-    /// Empties one of the two maps in which samples are counted.
-    fn read_counts(&mut self, side: usize) -> Result<SampleCounts>;
 
     /// The next few threads of a sweep over all of them. Empty at its end; a further call starts another.
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>>;
@@ -87,10 +82,6 @@ impl Backend for Live {
         self.probes.next_message(|bytes| bytes.clone_into(buffer)).is_some()
     }
 
-    fn read_counts(&mut self, side: usize) -> Result<SampleCounts> {
-        self.probes.drain_counts(side)
-    }
-
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>> {
         let mut sweep = self.sweep.take().map_or_else(|| self.probes.iterate_tasks(), Ok)?;
         let threads = sweep.next_threads()?;
@@ -99,7 +90,7 @@ impl Backend for Live {
     }
 
     fn counters(&self) -> Result<ProbeCounters> {
-        self.probes.counters()
+        Ok(self.probes.counters())
     }
 
     fn live(&mut self) -> Option<&mut Live> {

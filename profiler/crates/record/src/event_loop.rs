@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
-/// The samples' resolution in time.
+/// The ring is read at least this often.
 const TICK: Duration = Duration::from_millis(250);
 /// The least time between two polls, which bounds what a storm of processes costs.
 const PAUSE: Duration = Duration::from_millis(1);

@@ -1,6 +1,7 @@
 //! What was lost and why, and what the recording has cost.
 
 use crate::backend::Backend;
+use crate::bpf::probes::Probes;
 use anyhow::Result;
 use hotwait_capture::schema::{Health, Loss};
 use hotwait_common::counter::Counter;
@@ -24,13 +25,12 @@ pub struct HealthMonitor {
     pub cpus_brought_online: u64,
     cpu_at_start_ns: u64,
     cpu_at_stop_ns: Option<u64>,
-    bpf_at_start_ns: u64,
     steal_at_start_ns: u64,
 }
 
 impl HealthMonitor {
     pub fn start(&mut self, backend: &mut dyn Backend) {
-        self.bpf_at_start_ns = bpf_run_ns(backend).unwrap_or(0);
+        backend.probes().into_iter().for_each(Probes::start_statistics);
         self.steal_at_start_ns = procfs::steal_ns().unwrap_or(0);
         self.cpu_at_start_ns = own_cpu_ns();
     }
@@ -44,7 +44,7 @@ impl HealthMonitor {
         let own_ns = self.cpu_at_stop_ns.unwrap_or_else(own_cpu_ns);
         Health {
             recorder_cpu_ns: own_ns.saturating_sub(self.cpu_at_start_ns),
-            bpf_cpu_ns: bpf_run_ns(backend).map(|ns| ns.saturating_sub(self.bpf_at_start_ns)),
+            bpf_cpu_ns: backend.probes().and_then(|it| it.run_ns()),
             steal_ns: procfs::steal_ns().map(|ns| ns.saturating_sub(self.steal_at_start_ns)),
             ..Health::default()
         }
@@ -62,7 +62,7 @@ impl HealthMonitor {
         for Loss { cause, amount } in &health.lost_wait_ns {
             let lost = duration(*amount);
             warnings.push(format!(
-                "lost the stacks of {lost} of waits ({cause}): raise --wait-threshold, in `hotwait record`"
+                "lost the stacks of {lost} of waits ({cause}): give the recorder more CPU, or a higher --wait-threshold"
             ));
         }
         if health.ticks_missed > 10
@@ -96,7 +96,7 @@ impl HealthMonitor {
                 "on a CPU went unrecorded, as the ring buffer was full",
             ),
             (
-                probes.map_or(0, |it| it.run_statistics().skipped),
+                probes.map_or(0, |it| it.skipped_runs()),
                 "event",
                 "came while the same probe was running, and could not be recorded",
             ),
@@ -127,8 +127,4 @@ impl HealthMonitor {
 /// With that of the symbolizer's workers.
 fn own_cpu_ns() -> u64 {
     clock::own_cpu_ns() + sandbox::workers_cpu_ns()
-}
-
-fn bpf_run_ns(backend: &mut dyn Backend) -> Option<u64> {
-    backend.probes()?.run_statistics().run_ns
 }

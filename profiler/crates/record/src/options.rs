@@ -27,10 +27,11 @@ pub struct Options {
     pub is_live: bool,
 }
 
-/// The length from which every wait gets a stack.
 #[derive(Clone, Copy, Debug)]
 pub enum Threshold {
+    /// About a millisecond, and longer waits are thinned where they repeat.
     Auto,
+    /// Every wait from this length on gets a stack.
     Fixed { ns: u64 },
 }
 
@@ -65,6 +66,7 @@ impl Options {
             frequency: self.frequency,
             records_waits: self.threshold.is_some(),
             discards_short_waits: self.discards_short_waits,
+            thins_by_site: matches!(self.threshold, Some(Threshold::Auto)),
             unwinding: self.unwinding,
             counters: self.events.counters.clone(),
             records_faults: self.events.faults,

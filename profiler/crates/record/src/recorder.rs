@@ -22,7 +22,6 @@ use hotwait_common::account::Window;
 use hotwait_common::message::{Snapshot, snapshot, tag};
 use hotwait_symbolize::KernelSymbols;
 use rustc_hash::FxHashSet;
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, SystemTime};
 
@@ -64,8 +63,6 @@ pub struct Recorder {
     has_seen_threads: bool,
     /// The processes that the last sweep found.
     alive: FxHashSet<u32>,
-    /// In the capture's time: the end of the samples that have been read.
-    counted_until_ns: u64,
     buffer: Vec<u8>,
 }
 
@@ -95,7 +92,6 @@ impl Recorder {
             needs_adoption: true,
             has_seen_threads: false,
             alive: FxHashSet::default(),
-            counted_until_ns: 0,
             buffer: Vec::new(),
         };
         recorder.adopt_if_needed()?;
@@ -153,11 +149,15 @@ impl Recorder {
     pub fn start(&mut self) -> Result<()> {
         self.poll();
         let Context { backend, capture, recording, .. } = &mut self.cx;
+        // Just before the clock's ticks, so that an instant sees the threads before a tick disturbs them.
+        let origin_ns = backend.now_ns();
+        backend.control(|it| it.count_instants_from(origin_ns));
         backend.live().map_or(Ok(()), |live| live.set_sampling(true))?;
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         recording.start_unix_ns = since_epoch.as_nanos() as u64;
         self.monitor.start(&mut **backend);
         capture.window = Window { start_ns: backend.now_ns(), stop_ns: u64::MAX };
+        recording.instant_lead_ns = capture.window.start_ns - origin_ns;
         backend.control(|it| it.start_at(capture.window.start_ns));
         // This gives each thread's usage its baseline.
         self.sweep(SweepKind::Discovery).map(drop)
@@ -235,13 +235,8 @@ impl Recorder {
         }
     }
 
-    /// Reads the samples that were counted since the last tick.
     pub fn tick(&mut self) -> Result<()> {
-        let times = self.close_sample_range(self.cx.backend.now_ns());
-        let side = self.cx.backend.control(|it| it.flip_counts()).unwrap_or_default();
-        // Probes that chose the old side are done with it within microseconds.
-        std::thread::sleep(Duration::from_millis(1));
-        self.send_counts(side, &times)?;
+        self.cx.backend.probes().into_iter().for_each(Probes::tick_statistics);
         self.poll();
         self.cx.tracker.jit.poll(&mut self.cx.capture.interner);
         self.try_each(|it, cx| it.tick(cx))
@@ -283,8 +278,6 @@ impl Recorder {
         }
         // Probes that were at work as the window closed.
         tokio::time::sleep(Duration::from_millis(2)).await;
-        let times = self.close_sample_range(stop_ns);
-        (0..2).try_for_each(|side| self.send_counts(side, &times))?;
         self.poll();
         while self.cx.stacks.awaits_tables()
             && let Some(table) = self.next_table().await
@@ -378,18 +371,6 @@ impl Recorder {
             self.cx.tracker.follow(snapshot.thread.pid, &mut *self.cx.backend);
         }
         self.send(Input::Thread(snapshot));
-    }
-
-    fn close_sample_range(&mut self, end_ns: u64) -> Range<u64> {
-        let start_ns = self.counted_until_ns;
-        self.counted_until_ns = self.cx.capture.time(end_ns).max(start_ns);
-        start_ns..self.counted_until_ns
-    }
-
-    fn send_counts(&mut self, side: usize, times: &Range<u64>) -> Result<()> {
-        let counts = self.cx.backend.read_counts(side)?;
-        self.send(Input::Samples { times, counts: &counts });
-        Ok(())
     }
 
     fn send_mapping_changes(&mut self) {

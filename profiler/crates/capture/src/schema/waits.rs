@@ -54,7 +54,7 @@ pub struct Wait {
     /// site. With its weight w, and the weight b that this wait had lent before, it is 2b + w.
     #[prost(uint64, tag = "18")]
     pub borrowed_ns: u64,
-    /// For a sum: the longest of its waits, where that is known.
+    /// For a sum: the longest of its waits, where that is known to be longer than `length_ns`.
     #[prost(uint64, tag = "19")]
     pub longest_ns: u64,
 }

@@ -32,6 +32,7 @@ pub struct ProbeConfig {
     pub frequency: Option<u32>,
     pub records_waits: bool,
     pub discards_short_waits: bool,
+    pub thins_by_site: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
     pub counters: Vec<Counter>,

@@ -8,6 +8,7 @@ use super::object::OBJECT;
 use super::uprobes::{self, Uprobes};
 use anyhow::{Context, Result};
 use aya::{Ebpf, EbpfLoader};
+use hotwait_common::counter::Counter;
 use hotwait_common::frame::MAX_KERNEL_FRAMES;
 use hotwait_common::settings::{
     Offsets, PROBED_BITS, SCRATCH_SLOTS, SPARE_UPROBE_SLOTS, Settings, scope,
@@ -21,8 +22,7 @@ use std::os::fd::AsFd;
 pub(super) struct Sizes {
     pub mappings: u32,
     ring_bytes: u32,
-    counts: u32,
-    cpus: u32,
+    pub cpus: u32,
 }
 
 impl Sizes {
@@ -44,9 +44,6 @@ impl Sizes {
             } else {
                 cpus.next_power_of_two().clamp(8, 64) << 20
             },
-            // Half a second of samples that all differ: twice the time between drains.
-            counts: (cpus.saturating_mul(config.frequency.unwrap_or(0)) / 2)
-                .clamp(1 << 12, 1 << 18),
             cpus,
         })
     }
@@ -116,8 +113,7 @@ impl Loaded {
             .map_max_entries("PROBED", for_uprobes(1 << PROBED_BITS).max(1))
             .map_max_entries("BLOCKS", config.allocation_period.map_or(1, |_| Sizes::BLOCKS))
             .map_max_entries("SENT", Sizes::SENT_STACKS)
-            .map_max_entries("COUNTS_0", sizes.counts)
-            .map_max_entries("COUNTS_1", sizes.counts)
+            .map_max_entries("COUNTERS", sizes.cpus * Counter::COUNT as u32)
             .load(OBJECT);
         LOADER.set(Some(loader));
         let bpf = bpf.map_err(|error| explain("the probes' maps", error.into()))?;
@@ -160,6 +156,7 @@ fn settings(config: &ProbeConfig, sizes: &Sizes) -> Settings {
         starts_at_exec: config.starts_at_exec.into(),
         records_waits: config.records_waits.into(),
         discards_short_waits: config.discards_short_waits.into(),
+        thins_by_site: config.thins_by_site.into(),
         always_copies: (config.unwinding == Unwinding::User).into(),
         frame_pointers_only: (config.unwinding == Unwinding::Fp).into(),
         keeps_command_lines: config.keeps_command_lines.into(),

@@ -46,6 +46,14 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
         task_leader: needed("task_struct.group_leader")?,
         task_parent: needed("task_struct.real_parent")?,
         task_pid: needed("task_struct.thread_pid")?,
+        task_global_tid: needed("task_struct.pid")?,
+        task_global_pid: needed("task_struct.tgid")?,
+        // It is read by a clock that only the task's queue leads to.
+        task_queue_time: btf
+            .offset("task_struct.sched_info.run_delay")
+            .filter(|_| task_cfs_rq != ABSENT)
+            .unwrap_or(ABSENT),
+        task_queued_at: optional("task_struct.sched_info.last_queued"),
         task_signal: needed("task_struct.signal")?,
         task_start_time: needed("task_struct.start_time")?,
         task_thread_pointer: needed("task_struct.thread.uw.tp_value")
@@ -80,6 +88,7 @@ pub fn find(btf: &Btf) -> Result<Offsets> {
         signal_maxrss: needed("signal_struct.maxrss")?,
         mmap_lock_write_argument: 1 + u32::from(btf.offset(MMAP_LOCK_CGROUP_PATH).is_some()),
         cfs_rq_rq,
+        rq_clock: needed("rq.clock")?,
         rq_to_preempt_count: rq_to_preempt_count.unwrap_or(0),
         hard_interrupt_bits: hard_interrupt_bits(btf),
         cgroup,

@@ -5,24 +5,28 @@ pub use super::config::{ProbeConfig, Selection, Unwinding};
 pub use super::load::Loader;
 use super::load::{Loaded, Sizes};
 use super::rows::Rows;
-use super::shared::{Controls, SharedArray};
+use super::shared::{Controls, Mmap, SharedArray};
+use super::statistics::Statistics;
 use super::uprobes::Uprobes;
 use super::{counters, syscall};
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
-use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
+use aya::maps::{HashMap, Map, MapData, RingBuf};
 use aya::programs::Iter;
 use aya_log::EbpfLogger;
+use aya_obj::generated::bpf_prog_info;
 use bytemuck::{NoUninit, Zeroable};
 use hotwait_common::counter::Counter;
 use hotwait_common::event::BlockKey;
-use hotwait_common::message::{Comm, SampleKey, Snapshot};
+use hotwait_common::message::{Comm, Snapshot};
 use hotwait_common::settings::ABSENT;
 use hotwait_common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, Span};
+use hotwait_sys::clock::now_ns;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 /// A map's key or value. The probes' own types know nothing of aya.
 #[derive(Clone, Copy)]
@@ -66,14 +70,6 @@ impl ProbeCounters {
     }
 }
 
-/// What the kernel says of the programs' runs.
-pub struct RunStatistics {
-    /// `None` without CAP_SYS_ADMIN.
-    pub run_ns: Option<u64>,
-    /// Runs that it left out because the same program was running on that CPU already.
-    pub skipped: u64,
-}
-
 /// Dropping this detaches everything.
 pub struct Probes {
     pub controls: Controls,
@@ -87,10 +83,10 @@ pub struct Probes {
     pub sees_sockets: bool,
     pub counts_io: bool,
     ring: RingBuf<MapData>,
-    counters: PerCpuArray<MapData, u64>,
-    counts: [MapData; 2],
+    /// Each CPU's in turn.
+    counters: Mmap,
     diagnostics: Option<EbpfLogger<&'static dyn log::Log>>,
-    statistics: Option<OwnedFd>,
+    statistics: Option<Statistics>,
     bpf: Ebpf,
 }
 
@@ -139,11 +135,8 @@ impl Probes {
             )
         };
         let overflows = config.has_counters().then(open_counters).transpose()?;
-        let (Map::HashMap(first), Map::HashMap(second)) =
-            (take(&mut bpf, "COUNTS_0")?, take(&mut bpf, "COUNTS_1")?)
-        else {
-            bail!("the maps of counts are of the wrong type");
-        };
+        let counter_bytes = sizes.cpus as usize * size_of::<ProbeCounters>();
+        let counters = Mmap::new(data(bpf.map("COUNTERS"))?.fd().as_fd(), counter_bytes)?;
         let is_verbose = log::log_enabled!(log::Level::Debug);
         let probes = Self {
             controls,
@@ -155,10 +148,9 @@ impl Probes {
             sees_sockets: offsets.socket.task_files != ABSENT,
             counts_io: !offsets.task_usage.contains(&ABSENT),
             ring: take(&mut bpf, "EVENTS")?.try_into()?,
-            counters: take(&mut bpf, "COUNTERS")?.try_into()?,
-            counts: [first, second],
+            counters,
             diagnostics: is_verbose.then(|| EbpfLogger::init(&mut bpf)).transpose()?,
-            statistics: aya::sys::enable_stats(aya::sys::Stats::RunTime).ok(),
+            statistics: None,
             bpf,
         };
         Ok((probes, tables, spaces))
@@ -179,42 +171,55 @@ impl Probes {
         }
     }
 
-    pub fn drain_counts(&self, side: usize) -> Result<Vec<(SampleKey, u64)>> {
-        // SAFETY: that is how the probes declare these maps.
-        let drained = unsafe { super::counts::drain(self.counts[side].fd().as_fd()) };
-        drained.context("can't read the samples from the kernel")
-    }
-
-    pub fn counters(&self) -> Result<ProbeCounters> {
-        let mut sums = [0; Counter::COUNT];
-        for (index, sum) in (0..).zip(&mut sums) {
-            *sum = self
-                .counters
-                .get(&index, 0)
-                .context("can't read the probes' counters")?
-                .iter()
-                .sum();
+    pub fn counters(&self) -> ProbeCounters {
+        let mut sums = [0u64; Counter::COUNT];
+        for (index, word) in self.counters.words().enumerate() {
+            let sum = &mut sums[index % Counter::COUNT];
+            *sum = sum.wrapping_add(word.load(Ordering::Relaxed));
         }
-        Ok(ProbeCounters(sums))
+        ProbeCounters(sums)
     }
 
-    pub fn run_statistics(&self) -> RunStatistics {
-        let (mut run_ns, mut skipped) = (0, 0);
+    pub fn start_statistics(&mut self) {
+        let stays_on = self.uprobes.is_some() || self.overflows.is_some();
+        self.statistics = Statistics::start(stays_on, now_ns(), self.counted_ns());
+    }
+
+    pub fn tick_statistics(&mut self) {
+        let mut statistics = self.statistics.take();
+        statistics.iter_mut().for_each(|it| it.tick(now_ns(), || self.counted_ns()));
+        self.statistics = statistics;
+    }
+
+    /// The probes' CPU time since the statistics started; `None` without CAP_SYS_ADMIN.
+    pub fn run_ns(&self) -> Option<u64> {
+        Some(self.statistics.as_ref()?.run_ns(now_ns(), || self.counted_ns()))
+    }
+
+    /// Runs that the kernel left out because the same program was running on that CPU already.
+    pub fn skipped_runs(&self) -> u64 {
+        // Perf events count what they miss.
+        let others =
+            self.program_infos().filter(|(name, _)| !matches!(*name, "clock" | "overflow"));
+        others.map(|(_, info)| info.recursion_misses).sum()
+    }
+
+    fn counted_ns(&self) -> u64 {
+        let run_ns = |(name, info): (&str, bpf_prog_info)| {
+            log::trace!("probe {name} took {} ns in {} runs", info.run_time_ns, info.run_cnt);
+            info.run_time_ns
+        };
+        self.program_infos().map(run_ns).sum()
+    }
+
+    /// A sweep runs in the recorder's own time, and is left out.
+    fn program_infos(&self) -> impl Iterator<Item = (&str, bpf_prog_info)> {
         let loaded =
             self.bpf.programs().filter_map(|(name, it)| Some((name, it.fd().ok()?.as_fd())));
         let multi =
             self.uprobes.iter().filter(|it| it.is_multi).map(|it| ("uprobes", it.program.as_fd()));
-        for (name, program) in loaded.chain(multi) {
-            let Ok(info) = syscall::program_info(program) else { continue };
-            let (ran_ns, missed) = (info.run_time_ns, info.recursion_misses);
-            log::trace!("probe {name} has run for {ran_ns} ns, and was skipped {missed} times");
-            // A sweep runs in the recorder's own time, and perf events count what they miss.
-            if name != "sweep" {
-                run_ns += ran_ns;
-                skipped += if matches!(name, "clock" | "overflow") { 0 } else { missed };
-            }
-        }
-        RunStatistics { run_ns: self.statistics.as_ref().map(|_| run_ns), skipped }
+        let probes = loaded.chain(multi).filter(|(name, _)| *name != "sweep");
+        probes.filter_map(|(name, program)| Some((name, syscall::program_info(program).ok()?)))
     }
 
     /// As kallsyms has them. The sweep is left out: its time is the recorder's own.

@@ -39,6 +39,10 @@ impl Mmap {
         unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
     }
 
+    pub fn words(&self) -> impl Iterator<Item = &AtomicU64> {
+        (0..self.bytes / 8).map(|index| self.word(8 * index))
+    }
+
     /// # Safety
     /// The kernel must not write to these bytes while they are borrowed.
     pub unsafe fn bytes(&self, offset: usize, length: usize) -> &[u8] {
@@ -120,14 +124,14 @@ impl Controls {
         self.set(offset_of!(Control, window.stop_ns), time_ns);
     }
 
-    pub fn wait_threshold_ns(&self) -> u64 {
-        self.0.word(offset_of!(Control, wait_threshold_ns)).load(Ordering::SeqCst)
+    pub fn count_instants_from(&self, time_ns: u64) {
+        self.set(offset_of!(Control, instants.origin_ns), time_ns);
     }
 
-    pub fn set_wait_threshold(&self, threshold_ns: u64, allowance: u64) {
-        self.set(offset_of!(Control, wait_threshold_ns), threshold_ns);
-        self.set(offset_of!(Control, wait_allowance), allowance);
-        self.set(offset_of!(Control, waits_taken), 0);
+    pub fn sample_waits(&self, period_ns: u64, threshold_ns: u64, site_interval_ns: u64) {
+        self.set(offset_of!(Control, instants.period_ns), period_ns);
+        self.set(offset_of!(Control, instants.threshold_ns), threshold_ns);
+        self.set(offset_of!(Control, site_interval_ns), site_interval_ns);
     }
 
     pub fn announce_waits_over(&self, length_ns: u64) {
@@ -152,11 +156,6 @@ impl Controls {
     /// Has the probes send each stack's frames again.
     pub fn forget_stacks(&self) {
         self.0.word(offset_of!(Control, stack_generation)).fetch_add(1, Ordering::SeqCst);
-    }
-
-    /// Sends samples to the other map of counts, and returns the side that they went to so far.
-    pub fn flip_counts(&self) -> usize {
-        self.0.word(offset_of!(Control, counts_side)).fetch_xor(1, Ordering::SeqCst) as usize
     }
 
     fn set(&self, offset: usize, value: u64) {

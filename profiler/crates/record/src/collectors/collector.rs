@@ -1,6 +1,6 @@
 //! What a collector is, and what it is given.
 
-use crate::backend::{Backend, SampleCounts};
+use crate::backend::Backend;
 use crate::capture::CaptureBuilder;
 use crate::message::Message;
 use crate::options::Options;
@@ -12,7 +12,6 @@ use anyhow::Result;
 use hotwait_capture::schema::{Health, Recording};
 use hotwait_common::message::Snapshot;
 use rustc_hash::FxHashSet;
-use std::ops::Range;
 
 /// Turns one kind of input into rows of the capture. The recorder calls it like this:
 ///
@@ -88,11 +87,6 @@ pub struct Context {
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     Message(Message<'a>),
-    /// The CPU samples of a range of the capture's time.
-    Samples {
-        times: &'a Range<u64>,
-        counts: &'a SampleCounts,
-    },
     /// A thread's state, from a sweep or as it ends.
     Thread(&'a Snapshot),
     /// A process's mappings have changed.

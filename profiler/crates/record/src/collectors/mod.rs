@@ -6,11 +6,10 @@ mod counters;
 mod events;
 mod faults;
 mod samples;
-mod sockets;
 mod threads;
 mod totals;
 mod uprobes;
-mod wait_threshold;
+mod wait_budget;
 mod waits;
 
 pub use collector::{Collector, Context, Input, Sweep, SweepKind};
@@ -22,7 +21,7 @@ use anyhow::Result;
 /// Each step calls them in this order, on which none depends.
 const ALL: &[Constructor] = &[
     boxed::<samples::SampleCollector>,
-    boxed::<wait_threshold::ThresholdController>,
+    boxed::<wait_budget::WaitBudget>,
     boxed::<waits::WaitCollector>,
     boxed::<totals::TotalsCollector>,
     boxed::<commands::CommandCollector>,

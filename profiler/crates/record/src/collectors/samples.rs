@@ -1,7 +1,7 @@
 //! The CPU samples.
 
 use super::collector::{Collector, Context, Input};
-use crate::backend::SampleCounts;
+use crate::capture::CaptureBuilder;
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
 use crate::options::Options;
 use crate::summary::Summary;
@@ -9,13 +9,14 @@ use anyhow::Result;
 use hotwait_capture::schema::{Health, Samples};
 use hotwait_capture::{StackId, ThreadId};
 use hotwait_common::counter::Counter;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use hotwait_common::message::{SampleMessage, tag};
 
 #[derive(Default)]
 pub struct SampleCollector {
-    /// Counts whose stacks have not all been finished, with the time that they cover.
-    pending: Vec<(Range<u64>, SampleCounts)>,
+    /// Those whose stacks have not been finished.
+    pending: Vec<SampleMessage>,
+    /// This chunk's, each with its time in microseconds.
+    rows: Vec<(u64, ThreadId, StackId)>,
     in_kernel: u64,
     from_copies: u64,
     incomplete: u64,
@@ -29,43 +30,29 @@ impl Collector for SampleCollector {
     }
 
     fn receive(&mut self, input: Input, _: &mut Context) {
-        if let Input::Samples { times, counts } = input {
-            self.pending.push((times.clone(), counts.clone()));
+        if let Input::Message(message) = input {
+            self.pending.extend(message.decode::<SampleMessage>(tag::SAMPLE));
         }
     }
 
     fn resolve(&mut self, Context { stacks, capture, .. }: &mut Context) {
-        for (times, counts) in &mut self.pending {
-            // Sorted, the columns pack better.
-            let mut found = BTreeMap::<(ThreadId, StackId), u64>::new();
-            counts.retain(|(key, count)| {
-                let Some(stack) = stacks.take(key.stack) else { return true };
-                if stack.is_own {
-                    self.own += count;
-                    return false;
-                }
-                *(if key.stack.is_copy() { &mut self.from_copies } else { &mut self.in_kernel }) +=
-                    count;
-                self.incomplete += if stack.is_incomplete { *count } else { 0 };
-                *found.entry((capture.thread(&key.thread), stack.id)).or_default() += count;
-                false
-            });
-            if !found.is_empty() {
-                let (threads, stacks) = found.keys().map(|it| (it.0.0, it.1.0)).unzip();
-                capture.chunk().samples.push(Samples {
-                    start_ns: times.start,
-                    end_ns: times.end,
-                    threads,
-                    stacks,
-                    counts: found.into_values().collect(),
-                    ..Samples::default()
-                });
+        self.pending.retain(|sample| {
+            let Some(stack) = stacks.take(sample.stack) else { return true };
+            if stack.is_own {
+                self.own += 1;
+                return false;
             }
-        }
-        self.pending.retain(|(_, counts)| !counts.is_empty());
+            *(if sample.stack.is_copy() { &mut self.from_copies } else { &mut self.in_kernel }) +=
+                1;
+            self.incomplete += u64::from(stack.is_incomplete);
+            let time_us = capture.time(sample.time_ns) / 1000;
+            self.rows.push((time_us, capture.thread(&sample.thread), stack.id));
+            false
+        });
     }
 
     fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {
+        write(&mut self.rows, &mut cx.capture);
         let clock = cx.backend.probes().and_then(|it| it.clock.as_ref());
         // Before the counters, or the ticks in between would seem to be missed.
         let (ticks_due, period_ns) =
@@ -78,7 +65,6 @@ impl Collector for SampleCollector {
         (health.unwound_in_kernel, health.unwound_from_copies) = (self.in_kernel, self.from_copies);
         health.lost_samples = losses(&[
             (RING_FULL, counters[Counter::SamplesLostToRing]),
-            ("counts full", counters[Counter::SamplesLostToCounts]),
             (NESTED, counters[Counter::SamplesLostToNesting]),
             (NO_STACK, self.without_stack),
         ]);
@@ -88,12 +74,30 @@ impl Collector for SampleCollector {
     }
 
     fn flush(&mut self, _: &mut Context) {
-        let counts = self.pending.drain(..).flat_map(|(_, counts)| counts);
-        self.without_stack += counts.map(|(_, count)| count).sum::<u64>();
+        self.without_stack += self.pending.drain(..).count() as u64;
     }
 
     fn finish(&mut self, summary: &mut Summary, _: &mut Context) -> Result<()> {
         summary.incomplete_samples = self.incomplete;
         Ok(())
     }
+}
+
+/// A time too long for a gap starts another batch.
+fn write(rows: &mut Vec<(u64, ThreadId, StackId)>, capture: &mut CaptureBuilder) {
+    rows.sort_unstable();
+    for batch in rows.chunk_by(|a, b| b.0 - a.0 <= u32::MAX.into()) {
+        let (start_us, mut last_us) = (batch[0].0, batch[0].0);
+        let gaps = batch.iter().map(|row| (row.0 - std::mem::replace(&mut last_us, row.0)) as u32);
+        capture.chunk().samples.push(Samples {
+            gaps_us: gaps.collect(),
+            start_ns: start_us * 1000,
+            end_ns: last_us * 1000 + 1,
+            threads: batch.iter().map(|row| row.1.0).collect(),
+            stacks: batch.iter().map(|row| row.2.0).collect(),
+            counts: vec![1; batch.len()],
+            sample_weight: 0,
+        });
+    }
+    rows.clear();
 }

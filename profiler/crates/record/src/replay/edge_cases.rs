@@ -12,7 +12,7 @@ use hotwait_common::counter::Counter;
 use hotwait_common::event::{Block, BlockKey, EventMessage, Overflow, role, source};
 use hotwait_common::frame::{Incomplete, StackKey};
 use hotwait_common::message::{
-    SampleKey, Snapshot, StackHeader, ThreadInfo, WaitMessage, open, snapshot, tag,
+    SampleMessage, Snapshot, StackHeader, ThinnedWait, ThreadInfo, WaitMessage, open, snapshot, tag,
 };
 use std::ops::Range;
 use std::path::Path;
@@ -22,6 +22,8 @@ const READ: u64 = 0xffff_ffff_8100_0000;
 const POLL: u64 = 0xffff_ffff_8100_1000;
 /// Its frames are never sent.
 const UNSENT: u64 = 0xffff_ffff_8100_2000;
+
+const SITE: u32 = 7;
 
 /// By the probes' clock.
 fn at(ms: u64) -> u64 {
@@ -46,12 +48,29 @@ fn stack(function: u64) -> Entry {
     Entry::Message([bytes_of(&header), bytes_of(&function)].concat())
 }
 
-fn counts(thread: ThreadInfo, counts: &[(u64, u64)]) -> Entry {
-    Entry::Counts(counts.iter().map(|it| (SampleKey { thread, stack: key(it.0) }, it.1)).collect())
+fn sample(function: u64, ms: u64) -> Entry {
+    let (thread, stack, time_ns) = (thread(0), key(function), at(ms));
+    message(SampleMessage { tag: tag::SAMPLE, unused: 0, thread, stack, time_ns })
+}
+
+fn range(ms: Range<u64>) -> TimeRange {
+    TimeRange { start_ns: at(ms.start), end_ns: at(ms.end) }
+}
+
+fn thinned(tid: u32, ms: Range<u64>) -> Entry {
+    let (range, tag) = (range(ms), tag::THINNED);
+    message(ThinnedWait { tag, tid, site: SITE, is_sampled: 0, range, weight_ns: range.length() })
+}
+
+/// One that its site gave a stack, when it took those that covered an instant in 16 ms.
+fn kept(function: u64, ms: Range<u64>) -> Entry {
+    let blocked = WaitPhase { site: SITE, stride_ns: 16 * MS, ..WaitPhase::exact(range(ms)) };
+    let (tag, thread, stack) = (tag::WAIT, thread(0), key(function));
+    message(WaitMessage { tag, thread, stack, blocked, syscall: -1, ..Zeroable::zeroed() })
 }
 
 fn wait(thread: ThreadInfo, function: u64, ms: Range<u64>, open: u32) -> Entry {
-    let blocked = WaitPhase::exact(TimeRange { start_ns: at(ms.start), end_ns: at(ms.end) });
+    let blocked = WaitPhase::exact(range(ms));
     let stack = key(function);
     message(WaitMessage {
         tag: tag::WAIT,
@@ -103,13 +122,17 @@ fn name(capture: &Capture, stack: u32) -> &str {
     &capture.locations[capture.stack(StackId(stack)).next().unwrap().index()].name
 }
 
-/// The time that each covers, its function and its count.
-fn samples(capture: &Capture) -> Vec<(Range<u64>, &str, u64)> {
-    let rows = capture.samples.iter().flat_map(|it| {
-        let row = |(stack, count): (&u32, &u64)| {
-            (it.start_ns / MS..it.end_ns / MS, name(capture, *stack), *count)
-        };
-        it.stacks.iter().zip(&it.counts).map(row)
+/// Each one's time and function.
+fn samples(capture: &Capture) -> Vec<(u64, &str)> {
+    let rows = capture.samples.iter().flat_map(|it| it.times().zip(&it.stacks));
+    rows.map(|(time, stack)| (time.start / MS, name(capture, *stack))).collect()
+}
+
+/// Each one's tid, function, time and weight.
+fn sums(capture: &Capture) -> Vec<(u32, &str, Range<u64>, u64)> {
+    let rows = capture.waits.iter().filter(|it| it.borrowed_ns != 0).map(|it| {
+        let (tid, times) = (capture.thread(it.thread_id()).tid, it.times());
+        (tid, name(capture, it.stack), times.start / MS..times.end / MS, it.weight_ns() / MS)
     });
     rows.collect()
 }
@@ -131,30 +154,57 @@ fn what_never_gets_its_stack_is_counted_as_lost() {
     let inputs = vec![
         wait(thread(0), UNSENT, 10..40, open::NEITHER),
         wait(thread(0), POLL, 50..70, open::NEITHER),
-        counts(thread(0), &[(READ, 5), (UNSENT, 3)]),
+        sample(READ, 80),
+        sample(UNSENT, 90),
+        thinned(PID, 100..105),
         counters(Counter::SamplesLostToRing as u32, 2),
     ];
     let steps = [(Action::Tick, 250, inputs), (Action::Stop, 300, vec![])];
     let (capture, summary) = replay(EventConfig::default(), steps);
-    assert_eq!(samples(&capture), [(0..250, "read", 5)]);
+    assert_eq!(samples(&capture), [(80, "read")]);
     assert_eq!((waits(&capture), summary.wait_ns), (vec![(0, "poll", 50..70)], 20 * MS));
     let health = capture.health();
-    assert_eq!(losses(&health.lost_samples), [("ring full", 2), ("stack never arrived", 3)]);
-    assert_eq!(losses(&health.lost_wait_ns), [("stack never arrived", 30 * MS)]);
-    assert!(summary.warnings[1].starts_with("lost 3 CPU samples"), "{:?}", summary.warnings);
+    assert_eq!(losses(&health.lost_samples), [("ring full", 2), ("stack never arrived", 1)]);
+    assert_eq!(losses(&health.lost_wait_ns), [("stack never arrived", 35 * MS)]);
+    assert!(summary.warnings[1].starts_with("lost 1 CPU sample"), "{:?}", summary.warnings);
 }
 
 #[test]
 fn samples_whose_stack_comes_late_keep_their_own_time() {
     let steps = [
-        (Action::Tick, 250, vec![counts(thread(0), &[(UNSENT, 3)])]),
-        (Action::Tick, 500, vec![counts(thread(0), &[(READ, 4)]), stack(UNSENT)]),
-        (Action::Stop, 600, vec![counts(thread(0), &[(READ, 1)])]),
+        (Action::Tick, 250, vec![sample(UNSENT, 100)]),
+        (Action::Tick, 500, vec![sample(READ, 300), stack(UNSENT)]),
+        (Action::Stop, 600, vec![sample(READ, 550)]),
     ];
     let (capture, summary) = replay(EventConfig::default(), steps);
-    let expected = [(0..250, "late", 3), (250..500, "read", 4), (500..600, "read", 1)];
-    assert_eq!(samples(&capture), expected);
-    assert_eq!((summary.health.unwound_in_kernel, summary.warnings), (8, vec![]));
+    assert_eq!(samples(&capture), [(100, "late"), (300, "read"), (550, "read")]);
+    assert_eq!((summary.health.unwound_in_kernel, summary.warnings), (3, vec![]));
+}
+
+/// A wait of 4 ms got its stack one time in four, and so stands for 12 ms that did not; one of 12 ms, for 4.
+#[test]
+fn thinned_waits_are_split_by_what_each_stack_stands_for() {
+    let mut inputs = vec![thinned(PID, 0..8), kept(READ, 10..14), kept(POLL, 20..32)];
+    inputs.extend((1..5).map(|nth| thinned(PID, 40 * nth..40 * nth + 8)));
+    inputs.push(Entry::Threads(vec![blocked(thread(0), 200..200, 0)]));
+    let (capture, summary) = replay(EventConfig::default(), [(Action::Stop, 200, inputs)]);
+    assert_eq!(sums(&capture), [(PID, "read", 0..168, 30), (PID, "poll", 0..168, 10)]);
+    assert_eq!((summary.wait_ns, summary.warnings), (56 * MS, vec![]));
+}
+
+#[test]
+fn a_sum_keeps_its_thread_spans_no_pause_and_waits_for_a_stack() {
+    let other = ThreadInfo { tid: PID + 1, ..thread(0) };
+    let sweep = |ms| Entry::Threads([thread(0), other].map(|it| blocked(it, ms..ms, 0)).into());
+    let early = [10..20, 30..40, 700..710].map(|ms| thinned(other.tid, ms));
+    let steps = [
+        (Action::Chunk, 1000, early.into_iter().chain([sweep(1000)]).collect()),
+        (Action::Stop, 1500, vec![kept(POLL, 1100..1110), sweep(1500)]),
+    ];
+    let (capture, _) = replay(EventConfig::default(), steps);
+    assert_eq!(sums(&capture), [(PID + 1, "poll", 10..40, 20), (PID + 1, "poll", 700..710, 10)]);
+    let borrowed = capture.waits.iter().map(|it| it.borrowed_ns / MS);
+    assert_eq!(Vec::from_iter(borrowed), [0, 20, 50]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Playing a tape through the recorder.
 
-use crate::backend::{Backend, Live, SampleCounts};
+use crate::backend::{Backend, Live};
 use crate::bpf::probes::{ProbeCounters, Unwinding};
 use crate::bpf::sideband::{Batch, Record};
 use crate::options::{EventConfig, JitPermissions, Options, Threshold, USUAL_CHUNK};
@@ -47,7 +47,6 @@ pub enum Action {
 pub enum Entry {
     SideBand(Record),
     Message(Vec<u8>),
-    Counts(SampleCounts),
     /// A sweep ends with an empty one, or with its step.
     Threads(Vec<Snapshot>),
     /// The values from this step on.
@@ -143,7 +142,7 @@ impl Player {
     /// What the kernel sends by itself arrives in the tape's order with what the recorder asks for.
     fn take(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<Entry> {
         let inputs = &mut self.0.borrow_mut().inputs;
-        let is_asked_for = |it: &Entry| matches!(it, Entry::Counts(_) | Entry::Threads(_));
+        let is_asked_for = |it: &Entry| matches!(it, Entry::Threads(_));
         let index = inputs.iter().position(|it| is_wanted(it) || is_asked_for(it))?;
         is_wanted(&inputs[index]).then(|| inputs.remove(index))
     }
@@ -170,10 +169,6 @@ impl Backend for Player {
 
     fn read_message(&mut self, buffer: &mut Vec<u8>) -> bool {
         take!(self, Entry::Message).map(|bytes| *buffer = bytes).is_some()
-    }
-
-    fn read_counts(&mut self, _: usize) -> Result<SampleCounts> {
-        Ok(take!(self, Entry::Counts).unwrap_or_default())
     }
 
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>> {

@@ -88,7 +88,7 @@ impl StackResolver {
         if key.is_copy() { self.known.remove(&key) } else { self.peek(key) }
     }
 
-    /// Call this no more than once a second: what the probes have counted must be read in between.
+    /// Call this no more than once a second: what the probes have sent must be read in between.
     pub fn evict(&mut self, interner: &mut Interner) {
         if self.known.count() > KEPT_STACKS
             || interner.stacks().recent().max(self.partial_frames) > KEPT_FRAMES

@@ -3,7 +3,7 @@
 use super::workload::{BUILD_ID, Workload};
 use crate::bpf::sideband::{Change, Record};
 use crate::replay::player::{Action, Entry, Step, Tape};
-use bytemuck::{Pod, Zeroable, cast_slice, pod_read_unaligned};
+use bytemuck::{cast_slice, pod_read_unaligned};
 use hotwait_common::account::{StateTimes, WaitPhase};
 use hotwait_common::counter::Counter;
 use hotwait_common::event::{EventMessage, Fault, FileMessage};
@@ -21,10 +21,6 @@ const ACTIONS: [(&str, Action); 4] = [
     ("stop", Action::Stop),
 ];
 
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Count(SampleKey, u64);
-
 /// The first lines of a tape: what must be the same when it is played.
 fn preamble(workload: &Workload) -> String {
     macro_rules! layouts {
@@ -34,12 +30,12 @@ fn preamble(workload: &Workload) -> String {
     }
     let layouts = layouts! {
         ThreadInfo: pid tid began_ns cgroup process_name thread_name;
-        SampleKey: thread stack;
+        SampleMessage: thread stack time_ns;
         StackHeader: incomplete frames interrupted id pid is_partial time_ns;
         CopyHeader: pid id so_far time_ns mappings_changed_ns base first_pages second_base readable cursor;
         Cursor: first signature_bits thread_pointer;
         WaitMessage: open thread stack blocked runnable waker throttled_ns holder syscall syscall_arguments socket;
-        WaitPhase: weight_ns is_sampled;
+        WaitPhase: weight_ns is_sampled site stride_ns;
         RunMessage: thread stack;
         Snapshot: flags thread time_ns discarded_ns probe_ns usage peak_rss_pages last_sample parent_pid;
         StateTimes: since_ns running_ns runnable_ns blocked_ns;
@@ -48,7 +44,16 @@ fn preamble(workload: &Workload) -> String {
         Fault: address kind start end file;
         FileMessage: id name;
     };
-    let tags = [tag::STACK, tag::COPY, tag::WAIT, tag::RUN, tag::SNAPSHOT, tag::EVENT, tag::FILE];
+    let tags = [
+        tag::STACK,
+        tag::COPY,
+        tag::WAIT,
+        tag::RUN,
+        tag::SNAPSHOT,
+        tag::EVENT,
+        tag::FILE,
+        tag::SAMPLE,
+    ];
     let numbers = layouts.into_iter().chain([Counter::COUNT]).map(|it| it as u64);
     let layouts = numbers.chain(tags.map(u64::from)).fold(0, mix);
     line("layouts", &[layouts]) + &line("workload", &[workload.digest])
@@ -73,10 +78,6 @@ pub fn write(tape: &Tape, workload: &Workload) -> String {
             }
             Entry::Threads(threads) => line("threads", cast_slice(threads)),
             Entry::ProbeCounters(values) => line("counters", &values[..]),
-            Entry::Counts(counts) => line(
-                "counts",
-                cast_slice(&Vec::from_iter(counts.iter().map(|it| Count(it.0, it.1)))),
-            ),
             Entry::SideBand(Record { time_ns, pid, change }) => {
                 let (keyword, rest) = match change {
                     Change::Exec => ("exec", vec![]),
@@ -130,9 +131,6 @@ fn entry(keyword: &str, words: &[u64], workload: &Workload) -> Entry {
         "message" => Entry::Message(cast_slice(words).to_vec()),
         "threads" => Entry::Threads(cast_slice(words).to_vec()),
         "counters" => Entry::ProbeCounters(Box::new(words.try_into().unwrap())),
-        "counts" => {
-            Entry::Counts(cast_slice(words).iter().map(|it: &Count| (it.0, it.1)).collect())
-        }
         "exec" => record(Change::Exec),
         "fork" => record(Change::Fork { parent: words[2] as u32 }),
         "map" => map(FileId::BuildId(BUILD_ID.into()), workload.path.as_os_str().as_bytes()),

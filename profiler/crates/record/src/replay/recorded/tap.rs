@@ -2,7 +2,7 @@
 //! without what tells of this machine.
 
 use super::workload::Workload;
-use crate::backend::{Backend, Live, SampleCounts};
+use crate::backend::{Backend, Live};
 use crate::bpf::probes::{ProbeCounters, Unwinding};
 use crate::bpf::sideband::{Batch, Record};
 use crate::message::Message;
@@ -158,6 +158,7 @@ impl Backend for Tap {
         match Message(buffer).tag().unwrap() {
             tag::STACK => edit(&mut bytes, |it: &mut StackHeader| self.scrub_pid(&mut it.pid)),
             tag::COPY => edit(&mut bytes, |it: &mut CopyHeader| self.scrub_pid(&mut it.pid)),
+            tag::SAMPLE => edit(&mut bytes, |it: &mut SampleMessage| self.scrub(&mut it.thread)),
             tag::RUN => edit(&mut bytes, |it: &mut RunMessage| self.scrub(&mut it.thread)),
             tag::EVENT => edit(&mut bytes, |it: &mut EventMessage| self.scrub(&mut it.thread)),
             tag::SNAPSHOT => edit(&mut bytes, |it| self.scrub_snapshot(it)),
@@ -171,14 +172,6 @@ impl Backend for Tap {
         }
         self.keep(Entry::Message(bytes));
         true
-    }
-
-    fn read_counts(&mut self, side: usize) -> Result<SampleCounts> {
-        let counts = self.live.read_counts(side)?;
-        let mut kept = counts.clone();
-        kept.iter_mut().for_each(|(key, _)| self.scrub(&mut key.thread));
-        self.keep(Entry::Counts(kept));
-        Ok(counts)
     }
 
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>> {

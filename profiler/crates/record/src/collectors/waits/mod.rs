@@ -1,10 +1,14 @@
-//! The waits: those that ended, and those that a sweep found open.
+//! The waits: those that ended with a stack or without, and those that a sweep found open.
 //!
 //! An open wait is written once, and lasts until a closed one with the same start replaces it. So
 //! an idle thread costs nothing for each further second, and a killed recorder leaves it counted.
 
-use super::collector::{Collector, Context, Input, Sweep};
-use super::sockets::Sockets;
+mod lenders;
+mod rows;
+mod sockets;
+mod sums;
+
+use super::collector::{Collector, Context, Input, Sweep, SweepKind};
 use super::threads::{SWEEPS_UNTIL_GONE, ThreadKey};
 use crate::capture::CaptureBuilder;
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
@@ -12,19 +16,20 @@ use crate::options::Options;
 use crate::process::Processes;
 use crate::summary::Summary;
 use anyhow::Result;
-use hotwait_capture::StackId;
-use hotwait_capture::schema::{Futex, Health, Holder, HolderKind, Wait, Waker, WakerKind};
+use hotwait_capture::schema::{Health, Wait};
+use hotwait_capture::{StackId, sum};
 use hotwait_common::account::WaitPhase;
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::{ProcessAddress, StackKey};
-use hotwait_common::message;
-use hotwait_common::message::{
-    ExecutionContext, Snapshot, WaitMessage, context_kind, open, snapshot, tag,
-};
+use hotwait_common::frame::StackKey;
+use hotwait_common::message::{Snapshot, ThreadInfo, WaitMessage, open, snapshot, tag};
+use lenders::{Lender, Lenders, Loan};
+use rows::{futex, holder, split, waker, with_stack};
 use rustc_hash::FxHashMap;
+use sockets::Sockets;
+use sums::{ClosedSum, Sums};
 
-const SYS_FUTEX: i32 = hotwait_common::arch::SYSCALLS.futex;
-const SYS_FUTEX_WAIT: i32 = 455;
+/// A sum whose site has had no stack for this long is given up.
+const LONGEST_WAIT_FOR_STACK_NS: u64 = 60_000_000_000;
 
 struct PendingWait {
     thread: ThreadKey,
@@ -32,6 +37,8 @@ struct PendingWait {
     waker_stack: StackKey,
     /// Blocked, throttled and runnable.
     parts: [Option<Wait>; 3],
+    /// Of the blocked part, and of the other two.
+    strides_ns: [u64; 2],
 }
 
 struct OpenWait {
@@ -48,6 +55,14 @@ struct OpenWait {
 pub struct WaitCollector {
     sockets: Sockets,
     pending: Vec<PendingWait>,
+    sums: Sums,
+    /// They wait for the end of a sweep, or for their site's first stack.
+    closed_sums: Vec<ClosedSum>,
+    /// Of the final sweeps, for the sums that come after those.
+    last_seen: FxHashMap<u32, ThreadInfo>,
+    lenders: Lenders,
+    /// When the last sweep began.
+    swept_ns: u64,
     /// Both a sweep and the thread's own probe may report a wait: the first one counts.
     closed_until_ns: FxHashMap<ThreadKey, u64>,
     open: FxHashMap<ThreadKey, OpenWait>,
@@ -67,9 +82,17 @@ impl Collector for WaitCollector {
 
     fn receive(&mut self, input: Input, cx: &mut Context) {
         match input {
-            Input::Thread(thread) => self.update_open(thread, &mut cx.capture),
+            Input::Thread(found) => {
+                self.update_open(found, &mut cx.capture);
+                self.close_sums(&found.thread, &mut cx.capture);
+                if found.time_ns >= cx.capture.window.stop_ns {
+                    self.last_seen.insert(found.thread.tid, found.thread);
+                }
+            }
             Input::Message(message) => {
-                if let Some(wait) = message.decode(tag::WAIT) {
+                if let Some(wait) = message.decode(tag::THINNED) {
+                    self.sums.add(&wait);
+                } else if let Some(wait) = message.decode(tag::WAIT) {
                     self.add(&wait, &mut cx.capture, &cx.tracker.processes);
                 }
             }
@@ -88,16 +111,30 @@ impl Collector for WaitCollector {
             };
             let waker_stack =
                 stacks.take(pending.waker_stack).map_or(StackId::EMPTY, |stack| stack.id);
-            for mut wait in pending.parts.into_iter().flatten() {
+            let mut parts = pending.parts;
+            for wait in parts.iter_mut().flatten() {
                 wait.stack = stack.id.0;
                 wait.waker = wait.waker.map(|waker| with_stack(waker, waker_stack, capture));
-                self.write(pending.thread, wait, stack.is_incomplete, capture);
+                self.write(pending.thread, *wait, stack.is_incomplete, capture);
+            }
+            for (parts, stride_ns) in [&parts[..1], &parts[1..]].iter().zip(pending.strides_ns) {
+                let parts = Vec::from_iter(parts.iter().flatten().copied());
+                if let Some(site) = parts.first().map(|it| it.site).filter(|site| *site != 0) {
+                    let lender = Lender::new(parts, stack.is_incomplete, stride_ns);
+                    self.lenders.add(pending.thread, site, lender);
+                }
             }
         }
     }
 
     /// A wait that has ended unreported, because the ring was full, is closed where it was last seen.
-    fn end_sweep(&mut self, _: &Sweep, Context { capture, .. }: &mut Context) {
+    fn end_sweep(&mut self, sweep: &Sweep, Context { capture, .. }: &mut Context) {
+        self.swept_ns = capture.time(sweep.started_ns);
+        self.write_sums(capture);
+        if sweep.kind != SweepKind::Final {
+            self.without_stack_ns += self.sums.end_sweep();
+            self.lenders.end_sweep(self.swept_ns);
+        }
         let missed = self.open.extract_if(|_, open| {
             open.sweeps_missed += 1;
             open.sweeps_missed > SWEEPS_UNTIL_GONE
@@ -114,6 +151,14 @@ impl Collector for WaitCollector {
     fn flush(&mut self, Context { capture, .. }: &mut Context) {
         let parts = self.pending.drain(..).flat_map(|pending| pending.parts).flatten();
         self.without_stack_ns += parts.map(|wait| wait.weight_ns()).sum::<u64>();
+        for tid in self.sums.tids() {
+            match self.last_seen.remove(&tid) {
+                Some(thread) => self.close_sums(&thread, capture),
+                None => self.without_stack_ns += sum(self.sums.take(tid).map(|it| it.weight_ns)),
+            }
+        }
+        self.write_sums(capture);
+        self.without_stack_ns += sum(self.closed_sums.drain(..).map(|it| it.2.weight_ns));
         let end_ns = capture.time(u64::MAX);
         for (_, open) in std::mem::take(&mut self.open) {
             if open.start_ns + open.length_ns < end_ns {
@@ -176,6 +221,7 @@ impl WaitCollector {
             stack: message.stack,
             waker_stack,
             parts: [blocked, throttled, runnable],
+            strides_ns: [message.blocked.stride_ns, message.runnable.stride_ns],
         });
     }
 
@@ -204,7 +250,7 @@ impl WaitCollector {
                 .insert(thread, OpenWait { start_ns, length_ns, written: None, sweeps_missed: 0 });
         }
         let sampled_weight_ns = if part.is_sampled != 0 { part.weight_ns } else { 0 };
-        Some(Wait { start_ns, length_ns, sampled_weight_ns, is_open, ..wait })
+        Some(Wait { start_ns, length_ns, sampled_weight_ns, is_open, site: part.site, ..wait })
     }
 
     fn write(
@@ -223,6 +269,41 @@ impl WaitCollector {
             self.count(wait.weight_ns(), is_incomplete);
         }
         capture.chunk().waits.push(wait);
+    }
+
+    fn close_sums(&mut self, thread: &ThreadInfo, capture: &mut CaptureBuilder) {
+        let (key, mut id) = (ThreadKey::of(thread), None);
+        for sum in self.sums.take(thread.tid) {
+            self.closed_sums.push((key, *id.get_or_insert_with(|| capture.thread(thread)), sum));
+        }
+    }
+
+    fn write_sums(&mut self, capture: &mut CaptureBuilder) {
+        // Rows that are alike pack better side by side.
+        self.closed_sums.sort_unstable_by_key(|(_, id, sum)| (sum.site, *id, sum.range.start_ns));
+        for closed @ (key, id, sum) in std::mem::take(&mut self.closed_sums) {
+            let times = capture.time(sum.range.start_ns)..capture.time(sum.range.end_ns);
+            let loans = self.lenders.lend(key, sum.site, &times, sum.weight_ns);
+            if loans.is_empty() && times.end + LONGEST_WAIT_FOR_STACK_NS > self.swept_ns {
+                self.closed_sums.push(closed);
+            } else if loans.is_empty() {
+                self.without_stack_ns += sum.weight_ns;
+            }
+            for Loan { wait, is_incomplete, weight_ns, borrowed_ns } in loans {
+                self.count(weight_ns, is_incomplete);
+                capture.chunk().waits.push(Wait {
+                    thread: id.0,
+                    start_ns: times.start,
+                    span_ns: (times.end - times.start).max(1),
+                    length_ns: sum.length_ns,
+                    longest_ns: if sum.longest_ns > sum.length_ns { sum.longest_ns } else { 0 },
+                    sampled_weight_ns: weight_ns,
+                    sample_weight_ns: Some((sum.variance / sum.weight_ns as f64) as u64),
+                    borrowed_ns,
+                    ..wait
+                });
+            }
+        }
     }
 
     /// Notes whether the thread's open wait still goes on.
@@ -260,84 +341,4 @@ impl WaitCollector {
         self.recorded_ns += weight_ns;
         self.incomplete_ns += if is_incomplete { weight_ns } else { 0 };
     }
-}
-
-/// The frames have the last word on what is an interrupt: the probes go by a count whose layout
-/// changes between kernels.
-fn with_stack(waker: Waker, stack: StackId, capture: &mut CaptureBuilder) -> Waker {
-    match capture.kernel.interrupt_in(stack, &mut capture.interner) {
-        Some(stack) => Waker { kind: WakerKind::Interrupt.into(), thread: None, stack: stack.0 },
-        None => Waker { stack: stack.0, ..waker },
-    }
-}
-
-fn futex(
-    message: &WaitMessage,
-    capture: &mut CaptureBuilder,
-    processes: &Processes,
-) -> Option<Futex> {
-    let [address, second] = message.syscall_arguments;
-    let operation = match message.syscall {
-        SYS_FUTEX => second as u32,
-        SYS_FUTEX_WAIT => libc::FUTEX_WAIT_BITSET as u32,
-        _ => return None,
-    };
-    let variable = processes.variable_at(
-        message.thread.pid,
-        message.blocked.range.end_ns,
-        ProcessAddress(address),
-    );
-    let variable = variable.map(|(module, address)| {
-        capture.files.variable(module, address, &processes.executables, &mut capture.interner).0
-    });
-    Some(Futex { address, operation, variable })
-}
-
-fn waker(found: &message::Waker, capture: &mut CaptureBuilder) -> Option<Waker> {
-    let (kind, thread) = match found.context.kind {
-        context_kind::TARGET | context_kind::BYSTANDER => {
-            (WakerKind::Task, Some(capture.thread(&found.context.thread).0))
-        }
-        context_kind::OUTSIDE_NAMESPACE => (WakerKind::Outside, None),
-        context_kind::INTERRUPT => (WakerKind::Interrupt, None),
-        _ => return None,
-    };
-    Some(Waker { kind: kind.into(), thread, stack: 0 })
-}
-
-fn holder(found: &ExecutionContext, capture: &mut CaptureBuilder) -> Option<Holder> {
-    let (kind, thread) = match found.kind {
-        context_kind::TARGET | context_kind::BYSTANDER => {
-            (HolderKind::Task, Some(capture.thread(&found.thread).0))
-        }
-        context_kind::OUTSIDE_NAMESPACE => (HolderKind::Outside, None),
-        context_kind::IDLE => (HolderKind::Idle, None),
-        _ => return None,
-    };
-    Some(Holder { kind: kind.into(), thread })
-}
-
-/// A wait for the CPU as its throttled part and the rest. An open one has no end to share out, and
-/// is all of what it has mostly been.
-fn split(wait: Wait, throttled_ns: u64) -> [Option<Wait>; 2] {
-    let throttled = Wait { is_throttled: true, ..wait };
-    if throttled_ns == 0 || wait.is_open && throttled_ns < wait.length_ns / 2 {
-        return [None, Some(wait)];
-    }
-    if throttled_ns >= wait.length_ns || wait.is_open {
-        return [Some(throttled), None];
-    }
-    let share = |ns: u64| {
-        (u128::from(wait.sampled_weight_ns) * u128::from(ns) / u128::from(wait.length_ns)) as u64
-    };
-    let rest_ns = wait.length_ns - throttled_ns;
-    [
-        Some(Wait { length_ns: throttled_ns, sampled_weight_ns: share(throttled_ns), ..throttled }),
-        Some(Wait {
-            start_ns: wait.start_ns + throttled_ns,
-            length_ns: rest_ns,
-            sampled_weight_ns: share(rest_ns),
-            ..wait
-        }),
-    ]
 }

@@ -1,0 +1,138 @@
+//! What becomes of a wait that has ended: it gets a stack, is sent without one, or is left to those that
+//! were sampled.
+
+use super::wait;
+use crate::kernel::constants::{offset, setting};
+use crate::kernel::helpers::random;
+use crate::kernel::task::{BtfTask, Task};
+use crate::maps::accounts::{AccountSlot, note};
+use crate::maps::control::{control, count};
+use crate::maps::ring::send_often;
+use crate::maps::threads::Thread;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use hotwait_common::account::{EndedWait, WaitPhase};
+use hotwait_common::counter::Counter;
+use hotwait_common::frame::mix;
+use hotwait_common::message::{ThinnedWait, tag};
+use hotwait_common::settings::Control;
+use hotwait_common::site::{BUCKET_BITS, Bucket, site_of};
+
+const LONG_WAIT_NS: u64 = 1 << 24;
+
+#[map]
+static SITES: Array<Bucket> = Array::with_max_entries(1 << BUCKET_BITS, 0);
+
+/// Returns whether it gets a stack. Most waits leave at the first test.
+#[inline(always)]
+pub fn judge(task: Task, slot: &mut AccountSlot, ended: &EndedWait, control: &Control) -> bool {
+    let instants = &control.instants;
+    let is_passed_over = setting!(thins_by_site) != 0
+        && setting!(discards_short_waits) == 0
+        && !instants.covers(&ended.range, instants.threshold_ns);
+    !is_passed_over && weigh(task, slot, ended)
+}
+
+#[inline(never)]
+fn weigh(task: Task, slot: &mut AccountSlot, ended: &EndedWait) -> bool {
+    let Some(control) = control() else { return false };
+    let is_short = ended.range.length() < control.instants.threshold_ns;
+    if ended.is_announced {
+        keep(task, slot, ended.is_blocked, &WaitPhase::exact(ended.range))
+    } else if setting!(thins_by_site) == 0 || is_short && setting!(discards_short_waits) != 0 {
+        weigh_by_threshold(task, slot, ended, control.instants.threshold_ns)
+    } else {
+        thin(task, slot, ended, control)
+    }
+}
+
+#[inline(always)]
+fn weigh_by_threshold(
+    task: Task,
+    slot: &mut AccountSlot,
+    ended: &EndedWait,
+    threshold_ns: u64,
+) -> bool {
+    let (mut phase, length_ns) = (WaitPhase::exact(ended.range), ended.range.length());
+    if length_ns < threshold_ns {
+        let Some(thread) = Thread::entry(task) else { return false };
+        if setting!(discards_short_waits) != 0 {
+            thread.discarded_ns = thread.discarded_ns.wrapping_add(length_ns);
+            return false;
+        }
+        let sampler = &mut thread.samplers[usize::from(ended.is_blocked) % 2];
+        (phase.weight_ns, phase.is_sampled) = (sampler.weigh(length_ns, threshold_ns, random), 1);
+    }
+    phase.weight_ns != 0 && keep(task, slot, ended.is_blocked, &phase)
+}
+
+#[inline(always)]
+fn thin(task: Task, slot: &mut AccountSlot, ended: &EndedWait, control: &Control) -> bool {
+    let mut phase = control.instants.weigh(ended.range);
+    let place = if ended.is_blocked { blocked_place(task.btf()) } else { program(task.btf()) };
+    phase.site = site_of(place, ended.is_blocked, &phase);
+    take_stride(&mut phase, control);
+    // What is usual in one thread may be rare in another, and then is likely something else.
+    let is_first =
+        ended.is_blocked && ended.range.length() >= LONG_WAIT_NS && slot.account.visit(phase.site);
+    if phase.stride_ns != 0 || is_first {
+        // A blocked wait has a waker too.
+        count(Counter::WaitStacks, 1 + u64::from(ended.is_blocked));
+        return keep(task, slot, ended.is_blocked, &phase);
+    }
+    let message = ThinnedWait {
+        tag: tag::THINNED,
+        tid: slot.tid,
+        site: phase.site,
+        is_sampled: phase.is_sampled,
+        range: phase.range,
+        weight_ns: phase.weight_ns,
+    };
+    if !send_often(&message, phase.range.end_ns) {
+        count(Counter::WaitNsLostToRing, phase.weight_ns);
+    }
+    false
+}
+
+/// Forked processes and the threads of a pool share it, as their code and their stacks lie alike in
+/// their pages. Kernel threads have no such registers.
+#[inline(always)]
+fn blocked_place(task: BtfTask) -> u64 {
+    let (call, pc, sp) = task.kernel_entry();
+    let state = task.load::<u32>(offset!(task_state));
+    let code = if pc == 0 { task.global_pid() } else { pc };
+    mix(code, (sp % 4096) << 48 | u64::from(state & 0xffff) << 32 | u64::from(call))
+}
+
+/// A wait for a CPU can begin at any instruction. Forked processes have their stacks at one address.
+#[inline(always)]
+fn program(task: BtfTask) -> u64 {
+    match task.stack_start() {
+        0 => task.global_pid(),
+        address => address,
+    }
+}
+
+#[inline(never)]
+fn take_stride(phase: &mut WaitPhase, control: &Control) {
+    let Some(bucket) = SITES.get_ptr_mut(phase.site % (1 << BUCKET_BITS)) else { return };
+    // SAFETY: an array's entry lives as long as the program.
+    let bucket = unsafe { &mut *bucket };
+    let place = find(bucket, phase.site);
+    phase.stride_ns =
+        bucket.site(place).take(&phase.range, &control.instants, control.site_interval_ns);
+}
+
+/// Its many exits meet again for the verifier.
+#[inline(never)]
+fn find(bucket: &mut Bucket, site: u32) -> usize {
+    bucket.place_of(site)
+}
+
+#[inline(never)]
+fn keep(task: Task, slot: &mut AccountSlot, is_blocked: bool, phase: &WaitPhase) -> bool {
+    let Some(thread) = Thread::entry(task) else { return false };
+    wait::set_due(thread, is_blocked, phase);
+    slot.notes |= note::WAIT_IS_DUE;
+    true
+}

@@ -1,0 +1,174 @@
+//! Keeping the stacks that are taken for waits within a budget.
+//!
+//! Sites that repeat give way first. The threshold rises only where rare sites alone are too many, as in
+//! a storm of short processes.
+
+use super::collector::{Collector, Context, SweepKind};
+use crate::options::{Options, Threshold};
+use anyhow::Result;
+use hotwait_capture::schema::Health;
+use hotwait_common::counter::Counter;
+use hotwait_common::instants::Instants;
+
+const MS: u64 = 1_000_000;
+/// For a command or a pid. A deep stack with cold caches costs up to 20 µs, so this keeps them to half
+/// a percent of each CPU.
+const STACKS_PER_CPU_SECOND: u64 = 250;
+/// There, small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
+const FEWEST_CPUS: u32 = 8;
+/// For the targets that are left running, such as a whole host.
+const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
+/// At first the budget is taken to be shared by this many light sites, or fewer heavy ones.
+const USUAL_SITES: u64 = 400;
+const SHORTEST_INTERVAL_NS: u64 = MS;
+const LONGEST_INTERVAL_NS: u64 = 32_000 * MS;
+/// By itself the threshold rises to no more than this many periods.
+const MOST_PERIODS: u64 = 16;
+/// It does so after this many ticks in a row at four times the budget.
+const TICKS_OF_A_STORM: u32 = 8;
+/// An open wait gets its stack once it is this old. Most end sooner, and are spared the work.
+const OPEN_WAIT_NS: u64 = 500 * MS;
+
+pub struct WaitBudget {
+    threshold_ns: u64,
+    /// In this chunk.
+    highest_ns: u64,
+    discards_short: bool,
+    /// `None` where the threshold is fixed.
+    auto: Option<Controller>,
+}
+
+struct Controller {
+    /// In stacks a second.
+    budget: u64,
+    period_ns: u64,
+    /// The threshold, in periods.
+    periods: u64,
+    interval_ns: u64,
+    ticks_over: u32,
+    /// The count of stacks at the last tick, and its time.
+    last: Option<(u64, u64)>,
+}
+
+impl Collector for WaitBudget {
+    fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
+        let cpus = hotwait_sys::cpus::count();
+        let budget = if options.target.is_focused() {
+            STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS))
+        } else {
+            STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
+        };
+        let tick_ns = Some(cx.recording.period_ns).filter(|ns| *ns > 0).unwrap_or(1000 * MS / 997);
+        let period_ns = Instants::period_beside(tick_ns);
+        let (threshold_ns, auto) = match options.threshold {
+            Some(Threshold::Auto) => (period_ns, Some(Controller::new(budget, period_ns))),
+            Some(Threshold::Fixed { ns }) => (ns, None),
+            None => (0, None),
+        };
+        cx.recording.instant_period_ns = auto.as_ref().map_or(0, |it| it.period_ns);
+        let discards_short = options.discards_short_waits;
+        let collector = Self { threshold_ns, highest_ns: threshold_ns, discards_short, auto };
+        collector.tell_probes(cx);
+        Ok(Some(collector))
+    }
+
+    fn tick(&mut self, cx: &mut Context) -> Result<()> {
+        let Some(auto) = &mut self.auto else { return Ok(()) };
+        auto.observe(cx.backend.counters()?[Counter::WaitStacks], cx.backend.now_ns());
+        self.threshold_ns = auto.threshold_ns(cx.sink.least_wait_threshold_ns());
+        self.highest_ns = self.highest_ns.max(self.threshold_ns);
+        self.tell_probes(cx);
+        Ok(())
+    }
+
+    fn begin_sweep(&mut self, kind: SweepKind, cx: &mut Context) {
+        let shortest_open_ns = match kind {
+            SweepKind::Discovery => return,
+            SweepKind::Periodic => self.threshold_ns.max(OPEN_WAIT_NS),
+            SweepKind::Final if self.discards_short => self.threshold_ns.max(1),
+            SweepKind::Final => 1,
+        };
+        cx.backend.control(|it| it.announce_waits_over(shortest_open_ns));
+    }
+
+    fn end_chunk(&mut self, health: &mut Health, _: &mut Context) -> Result<()> {
+        health.wait_threshold_ns = std::mem::replace(&mut self.highest_ns, self.threshold_ns);
+        Ok(())
+    }
+}
+
+impl WaitBudget {
+    fn tell_probes(&self, cx: &mut Context) {
+        let (period_ns, interval_ns) =
+            self.auto.as_ref().map_or((0, 0), |it| (it.period_ns, it.interval_ns));
+        cx.backend.control(|it| it.sample_waits(period_ns, self.threshold_ns, interval_ns));
+    }
+}
+
+impl Controller {
+    fn new(budget: u64, period_ns: u64) -> Self {
+        let interval_ns = USUAL_SITES * 1000 * MS / budget;
+        Self { budget, period_ns, periods: 1, interval_ns, ticks_over: 0, last: None }
+    }
+
+    fn threshold_ns(&self, least_ns: u64) -> u64 {
+        self.period_ns * self.periods.max(least_ns.div_ceil(self.period_ns).next_power_of_two())
+    }
+
+    fn observe(&mut self, stacks: u64, now_ns: u64) {
+        let Some((before, then_ns)) = self.last.replace((stacks, now_ns)) else { return };
+        let rate =
+            stacks.saturating_sub(before) * 1000 * MS / now_ns.saturating_sub(then_ns).max(1);
+        let is_storm = rate > 4 * self.budget && self.interval_ns == LONGEST_INTERVAL_NS;
+        self.ticks_over = if is_storm { self.ticks_over + 1 } else { 0 };
+        if self.ticks_over == TICKS_OF_A_STORM {
+            (self.periods, self.ticks_over) = ((2 * self.periods).min(MOST_PERIODS), 0);
+        }
+        // There is room between the two steps, so that it settles.
+        if rate > self.budget {
+            self.interval_ns = (self.interval_ns * 3 / 2).min(LONGEST_INTERVAL_NS);
+        } else if rate < self.budget / 2 && self.periods > 1 {
+            self.periods /= 2;
+        } else if rate < self.budget / 2 {
+            // Or a quiet spell would leave each site free to take the whole budget and more.
+            let least_ns = (4000 * MS / self.budget).max(SHORTEST_INTERVAL_NS);
+            self.interval_ns = (self.interval_ns * 4 / 5).max(least_ns);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs some busy sites, and rare ones whose waits are of all lengths. Returns the last rate of stacks.
+    fn run(controller: &mut Controller, busy_sites: u64, rare_a_second: u64, ticks: u64) -> u64 {
+        let (mut stacks, mut now_ns) = controller.last.unwrap_or_default();
+        let mut rate = 0;
+        for _ in 0..ticks {
+            rate = busy_sites * 1000 * MS / controller.interval_ns
+                + rare_a_second / controller.periods;
+            (stacks, now_ns) = (stacks + rate / 4, now_ns + 250 * MS);
+            controller.observe(stacks, now_ns);
+        }
+        rate
+    }
+
+    #[test]
+    fn busy_sites_share_the_budget_and_leave_the_threshold_alone() {
+        let mut controller = Controller::new(2000, MS);
+        for sites in [5000, 20] {
+            assert!((1000..=2000).contains(&run(&mut controller, sites, 0, 60)));
+            assert_eq!(controller.threshold_ns(0), MS);
+        }
+    }
+
+    #[test]
+    fn a_storm_of_rare_waits_raises_the_threshold_a_little_and_for_a_while() {
+        let mut controller = Controller::new(100, MS);
+        run(&mut controller, 0, 100_000, 100);
+        assert_eq!(controller.threshold_ns(0), 16 * MS);
+        run(&mut controller, 0, 10, 4);
+        assert_eq!([0, 10 * MS].map(|least| controller.threshold_ns(least)), [MS, 16 * MS]);
+    }
+}

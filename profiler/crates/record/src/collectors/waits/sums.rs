@@ -1,0 +1,82 @@
+//! Summing the waits that got no stack, by thread and site.
+
+use super::super::threads::{SWEEPS_UNTIL_GONE, ThreadKey};
+use hotwait_capture::ThreadId;
+use hotwait_common::account::TimeRange;
+use hotwait_common::frame::mix;
+use hotwait_common::message::ThinnedWait;
+use hotwait_common::sampler::scale;
+use rustc_hash::FxHashMap;
+
+/// A sum is spread evenly over its time, so it must not reach across a longer pause.
+const LONGEST_PAUSE_NS: u64 = 100_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Sum {
+    pub site: u32,
+    /// From the first one's start to the last one's end, by the probes' clock.
+    pub range: TimeRange,
+    pub weight_ns: u64,
+    /// Of one of them, drawn by weight.
+    pub length_ns: u64,
+    pub longest_ns: u64,
+    /// Of the weight, from the short waits that stand for others.
+    pub variance: f64,
+}
+
+/// A sum that takes no more waits, with its thread.
+pub type ClosedSum = (ThreadKey, ThreadId, Sum);
+
+#[derive(Default)]
+struct ThreadSums {
+    open: FxHashMap<u32, Sum>,
+    paused: Vec<Sum>,
+    sweeps_missed: u32,
+}
+
+/// By tid. The probes send no more of the thread than that; its next snapshot has the rest.
+#[derive(Default)]
+pub struct Sums(FxHashMap<u32, ThreadSums>);
+
+impl Sums {
+    pub fn add(&mut self, wait: &ThinnedWait) {
+        let ThinnedWait { site, range, weight_ns, .. } = *wait;
+        let blank = Sum { site, range, weight_ns: 0, length_ns: 0, longest_ns: 0, variance: 0.0 };
+        let thread = self.0.entry(wait.tid).or_default();
+        let sum = thread.open.entry(site).or_insert(blank);
+        if range.start_ns > sum.range.end_ns + LONGEST_PAUSE_NS {
+            thread.paused.push(std::mem::replace(sum, blank));
+        }
+        let length_ns = range.length();
+        sum.range.end_ns = sum.range.end_ns.max(range.end_ns);
+        sum.weight_ns += weight_ns;
+        sum.longest_ns = sum.longest_ns.max(length_ns);
+        sum.variance += weight_ns as f64 * weight_ns.saturating_sub(length_ns) as f64;
+        if scale(mix(range.end_ns, site.into()) as u32, sum.weight_ns) < weight_ns {
+            sum.length_ns = length_ns;
+        }
+    }
+
+    pub fn take(&mut self, tid: u32) -> impl Iterator<Item = Sum> + use<> {
+        self.0.remove(&tid).into_iter().flat_map(ThreadSums::into_sums)
+    }
+
+    /// Forgets the threads of which no snapshot has come. Returns the time that is lost with them.
+    pub fn end_sweep(&mut self) -> u64 {
+        let gone = self.0.extract_if(|_, thread| {
+            thread.sweeps_missed += 1;
+            thread.sweeps_missed > SWEEPS_UNTIL_GONE
+        });
+        gone.flat_map(|(_, thread)| thread.into_sums()).map(|it| it.weight_ns).sum()
+    }
+
+    pub fn tids(&self) -> Vec<u32> {
+        self.0.keys().copied().collect()
+    }
+}
+
+impl ThreadSums {
+    fn into_sums(self) -> impl Iterator<Item = Sum> {
+        self.paused.into_iter().chain(self.open.into_values())
+    }
+}
