@@ -26,6 +26,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("lives", "gcc", "lives.c -no-pie"),
     ("first.so", "gcc", "plugin.c -shared -fPIC -DNAME=first_plugin -DFRAME=64"),
     ("second.so", "gcc", "plugin.c -shared -fPIC -DNAME=second_plugin -DFRAME=1000"),
+    ("crowds", "gcc", "crowds.c"),
     ("demote", "gcc", "demote.c"),
     ("fibers", "g++", "fibers.cpp -lboost_context"),
     ("fibers-static", "g++", "fibers.cpp -static -g0 -lboost_context"),

@@ -1,8 +1,9 @@
 //! What hotwait costs, beside its peers in the same run or against a budget. `cargo xtask bench`
 //! runs this as root. docs/performance.md has the figures and says what each means.
 
-mod host;
+mod memory;
 mod overhead;
+mod servers;
 mod soak;
 mod turnaround;
 
@@ -10,13 +11,14 @@ use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 8] = [
+const ALL: [(&str, Benchmark); 9] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
     ("start", turnaround::start),
-    ("postgres", host::postgres),
-    ("memory", host::memory),
+    ("postgres", servers::postgres),
+    ("redis", servers::redis),
+    ("memory", memory::memory),
     ("report", turnaround::large_report),
     (BY_NAME_ONLY, soak::soak),
 ];
@@ -52,5 +54,5 @@ fn judge(what: &str, value: f64, unit: &str, most: f64) {
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }

@@ -52,7 +52,7 @@ pub fn per_switch(lab: &Lab) {
     for (name, added) in [("hotwait", ours), ("perf record -g", perf), ("offcputime", offcputime)] {
         show(&format!("added by {name}"), added / SWITCHES, "µs");
     }
-    judge("hotwait to perf", ours / perf, "", 0.15);
+    judge("hotwait to perf", ours / perf, "", 0.06);
 }
 
 pub fn per_sample(lab: &Lab) {

@@ -76,14 +76,11 @@ fn a_child_has_its_own_peak_and_the_time_of_its_exit() {
     recorded.folded("cpu --comm hoarder").assert_share(1, "exit_mmap_[k]");
 }
 
-#[test]
-fn the_automatic_threshold_rises_and_the_sums_hold() {
+#[parallel_test]
+fn a_crowd_leaves_the_threshold_alone_and_the_sums_hold() {
     let lab = Lab::default();
-    // The budget grows with the CPUs, and so must the load.
-    let crowds = std::thread::available_parallelism().unwrap().get().div_ceil(8);
-    let script = format!("hotwait record -- sh -c '{} wait'", "idle crowd 800 &".repeat(crowds));
-    let recorded = lab.recorded(lab.shell(&script));
-    assert!(number(&recorded.json("summary")["waits"]["highest_threshold_us"]) > 1000);
+    let recorded = lab.record("-- idle crowd 800");
+    assert!(number(&recorded.json("summary")["waits"]["highest_threshold_us"]) < 1500);
     let blocked = thread_times(&recorded).iter().map(|[.., blocked]| blocked).sum();
     assert_near("the stacks' sum", recorded.folded("off-cpu").weight("[wait:*"), blocked, 2);
 }

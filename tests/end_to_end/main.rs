@@ -30,6 +30,7 @@ mod stacks;
 mod symbol_dirs;
 mod symbols;
 mod targets;
+mod thinning;
 mod timers;
 mod top;
 mod waits;

@@ -32,8 +32,13 @@ pub const PACKAGES: &[Need] = &[
     ("xz", "xz-utils"),
 ];
 
-const PEERS: &[Need] =
-    &[("perf", "linux-perf"), ("/usr/sbin/offcputime", "libbpf-tools"), ("pgbench", "postgresql")];
+const PEERS: &[Need] = &[
+    ("perf", "linux-perf"),
+    ("/usr/sbin/offcputime", "libbpf-tools"),
+    ("pgbench", "postgresql"),
+    ("redis-benchmark", "redis-tools"),
+    ("redis-server", "redis-server"),
+];
 
 /// How `#[parallel_test]` and `#[pinned_test]` end a test's name.
 const PARALLEL: &str = "::parallel";

@@ -14,8 +14,8 @@ fn a_cpu_budget_takes_the_threshold_then_the_rate_then_the_waits() {
     let said = [agent.running.interrupt().stderr, lab.run("hotwait report kept").ok().stderr];
     for said in said {
         let steps = [
-            "threshold of 10.0 ms",
-            "threshold of 1.00 s",
+            "threshold of 3.00 ms",
+            "threshold of 48.0 ms",
             "at 9 Hz",
             "4 Hz, without the scheduler's probes",
         ];

@@ -5,7 +5,8 @@ use hotwait_text::duration;
 /// It steps back after this many intervals at under a third of the budget; twice as many after each relapse.
 const CALM_INTERVALS: u32 = 30;
 const MAX_CALM_INTERVALS: u32 = 8640;
-const THRESHOLDS_NS: [u64; 4] = [0, 10_000_000, 100_000_000, 1_000_000_000];
+/// Even at the last, a rare wait that a person would notice is kept.
+const THRESHOLDS_NS: [u64; 4] = [0, 3_000_000, 12_000_000, 48_000_000];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Level {
@@ -110,13 +111,13 @@ mod tests {
         assert_eq!(
             levels,
             [
-                (10, 19, true),
-                (100, 19, true),
-                (1000, 19, true),
-                (1000, 9, true),
-                (1000, 4, true),
-                (1000, 4, false),
-                (1000, 4, false)
+                (3, 19, true),
+                (12, 19, true),
+                (48, 19, true),
+                (48, 9, true),
+                (48, 4, true),
+                (48, 4, false),
+                (48, 4, false)
             ]
         );
     }

@@ -6,6 +6,7 @@ use super::ids::IdMap;
 use super::thin::thin;
 use super::threads::{ThreadKey, Threads};
 use hotwait_capture::schema::Wait;
+use hotwait_capture::{scaled, sum};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -97,6 +98,8 @@ pub fn downsample(
             (
                 Wait {
                     length_ns: rounded(wait.length_ns),
+                    longest_ns: rounded(wait.longest_ns),
+                    borrowed_ns: rounded(wait.borrowed_ns),
                     sample_weight_ns: sample_weight_ns.map(rounded),
                     ..wait
                 },
@@ -119,6 +122,7 @@ fn grouped(waits: &[WeightedWait], by_pid: bool, threads: &Threads) -> Vec<Vec<W
             wait.syscall,
             wait.in_iowait,
             wait.futex.and_then(|it| it.variable),
+            wait.socket,
         );
         let waker = wait
             .waker
@@ -138,20 +142,30 @@ fn outlier(group: &[WeightedWait]) -> Option<Wait> {
         !wait.is_open && wait.sampled_weight_ns == 0 && wait.length_ns == *weight_ns
     };
     let (longest, _) = group.iter().filter(is_whole).max_by_key(|(wait, _)| wait.length_ns)?;
-    let others_ns =
-        hotwait_capture::sum(group.iter().map(|(wait, _)| wait.length_ns)) - longest.length_ns;
+    let others_ns = sum(group.iter().map(|(wait, _)| wait.length_ns)) - longest.length_ns;
     let usual_ns = others_ns / (group.len() as u64 - 1).max(1);
     (longest.length_ns >= OUTLIER_NS.max(OUTLIER_FACTOR * usual_ns)).then_some(*longest)
 }
 
 fn summed(group: &[WeightedWait], random: &mut fastrand::Rng) -> Option<WeightedWait> {
-    let (mut chosen, mut sum_ns, mut variance) = (group.first()?.0, 0u64, 0.0);
+    let (mut chosen, mut sum_ns) = (group.first()?.0, 0u64);
     for (wait, weight_ns) in group {
         sum_ns += weight_ns;
-        variance += *weight_ns as f64 * wait.sampled_weight_ns as f64;
         chosen = if random.u64(..sum_ns) < *weight_ns { *wait } else { chosen };
     }
-    Some((Wait { sample_weight_ns: Some((variance / sum_ns as f64) as u64), ..chosen }, sum_ns))
+    let mean = |field: fn(&Wait) -> u64| {
+        sum(group.iter().map(|(wait, weight_ns)| scaled(field(wait), *weight_ns, sum_ns)))
+    };
+    let longest_ns = group.iter().map(|(wait, _)| wait.length_ns.max(wait.longest_ns)).max()?;
+    let borrower = group.iter().filter(|(wait, _)| wait.borrowed_ns != 0).max_by_key(|it| it.1);
+    let row = Wait {
+        sample_weight_ns: Some(mean(|it| it.sample_weight_ns.unwrap_or(it.sampled_weight_ns))),
+        borrowed_ns: mean(|it| it.borrowed_ns),
+        site: borrower.map_or(0, |(wait, _)| wait.site),
+        longest_ns: if longest_ns > chosen.length_ns { longest_ns } else { 0 },
+        ..chosen
+    };
+    Some((row, sum_ns))
 }
 
 fn rounded(ns: u64) -> u64 {

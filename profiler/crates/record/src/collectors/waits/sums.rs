@@ -8,8 +8,11 @@ use hotwait_common::message::ThinnedWait;
 use hotwait_common::sampler::scale;
 use rustc_hash::FxHashMap;
 
-/// A sum is spread evenly over its time, so it must not reach across a longer pause.
+/// A sum is spread evenly over its time, so it must not reach across a longer time in which its thread
+/// did something else.
 const LONGEST_PAUSE_NS: u64 = 100_000_000;
+/// Waits this long are few enough for any pause at their own site to end their sum.
+const LONG_WAIT_NS: u64 = 1 << 24;
 
 #[derive(Clone, Copy)]
 pub struct Sum {
@@ -31,6 +34,7 @@ pub type ClosedSum = (ThreadKey, ThreadId, Sum);
 struct ThreadSums {
     open: FxHashMap<u32, Sum>,
     paused: Vec<Sum>,
+    last_end_ns: u64,
     sweeps_missed: u32,
 }
 
@@ -43,11 +47,17 @@ impl Sums {
         let ThinnedWait { site, range, weight_ns, .. } = *wait;
         let blank = Sum { site, range, weight_ns: 0, length_ns: 0, longest_ns: 0, variance: 0.0 };
         let thread = self.0.entry(wait.tid).or_default();
-        let sum = thread.open.entry(site).or_insert(blank);
-        if range.start_ns > sum.range.end_ns + LONGEST_PAUSE_NS {
-            thread.paused.push(std::mem::replace(sum, blank));
+        let (length_ns, last_end_ns) = (range.length(), thread.last_end_ns);
+        let follows_pause = |end_ns| range.start_ns > end_ns + LONGEST_PAUSE_NS;
+        if follows_pause(last_end_ns) || length_ns >= LONG_WAIT_NS {
+            let ended = thread.open.extract_if(|_, it| match it.site == site {
+                true => follows_pause(it.range.end_ns),
+                false => range.end_ns > last_end_ns + LONGEST_PAUSE_NS,
+            });
+            thread.paused.extend(ended.map(|(_, sum)| sum));
         }
-        let length_ns = range.length();
+        thread.last_end_ns = last_end_ns.max(range.end_ns);
+        let sum = thread.open.entry(site).or_insert(blank);
         sum.range.end_ns = sum.range.end_ns.max(range.end_ns);
         sum.weight_ns += weight_ns;
         sum.longest_ns = sum.longest_ns.max(length_ns);
