@@ -40,7 +40,9 @@ OWN_FRAME long slow_job(void) { return pause_for(90000); }
 OWN_FRAME void *server(void *unused) {
     while (!is_over) {
         quick_us += quick_job();
-        if (slow_turn++ == 0) slow_us += slow_job(), slow_turn = 0;
+        if (slow_turn++ != 0) continue;
+        slow_us += slow_job();
+        slow_turn = 0;
     }
     return unused;
 }

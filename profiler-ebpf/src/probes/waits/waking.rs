@@ -38,7 +38,10 @@ fn take_waker(source: Current, woken: Task, started_ns: u64) {
         stack::take(source, thread.as_deref(), SamplePoint::InKernelCall, scratch)
     })
     .unwrap_or(StackKey::NONE);
-    if let Some(thread) = Thread::of(Task::current()) {
+    // A probe that this one has interrupted counts the time with its own.
+    if !scratch::is_nested()
+        && let Some(thread) = Thread::of(Task::current())
+    {
         atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
     }
 }
