@@ -19,8 +19,10 @@ const FEWEST_CPUS: u32 = 8;
 /// For the targets that are left running, such as a whole host.
 const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
 /// At first the budget is taken to be shared by this many light sites, or fewer heavy ones.
-const USUAL_SITES: u64 = 400;
-const SHORTEST_INTERVAL_NS: u64 = MS;
+const SITES_OF_PROGRAM: u64 = 10;
+const SITES_OF_HOST: u64 = 400;
+/// However quiet it has been, a light site gets no more than one part in this many of the budget.
+const FEWEST_SITES: u64 = 4;
 const LONGEST_INTERVAL_NS: u64 = 32_000 * MS;
 /// By itself the threshold rises to no more than this many periods.
 const MOST_PERIODS: u64 = 16;
@@ -53,15 +55,15 @@ struct Controller {
 impl Collector for WaitBudget {
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
         let cpus = hotwait_sys::cpus::count();
-        let budget = if options.target.is_focused() {
-            STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS))
+        let (budget, sites) = if options.target.is_focused() {
+            (STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS)), SITES_OF_PROGRAM)
         } else {
-            STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
+            (STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus), SITES_OF_HOST)
         };
         let tick_ns = Some(cx.recording.period_ns).filter(|ns| *ns > 0).unwrap_or(1000 * MS / 997);
         let period_ns = Instants::period_beside(tick_ns);
         let (threshold_ns, auto) = match options.threshold {
-            Some(Threshold::Auto) => (period_ns, Some(Controller::new(budget, period_ns))),
+            Some(Threshold::Auto) => (period_ns, Some(Controller::new(budget, sites, period_ns))),
             Some(Threshold::Fixed { ns }) => (ns, None),
             None => (0, None),
         };
@@ -106,8 +108,8 @@ impl WaitBudget {
 }
 
 impl Controller {
-    fn new(budget: u64, period_ns: u64) -> Self {
-        let interval_ns = USUAL_SITES * 1000 * MS / budget;
+    fn new(budget: u64, sites: u64, period_ns: u64) -> Self {
+        let interval_ns = sites * 1000 * MS / budget;
         Self { budget, period_ns, periods: 1, interval_ns, ticks_over: 0, last: None }
     }
 
@@ -126,12 +128,12 @@ impl Controller {
         }
         // There is room between the two steps, so that it settles.
         if rate > self.budget {
-            self.interval_ns = (self.interval_ns * 3 / 2).min(LONGEST_INTERVAL_NS);
+            let wanted_ns = self.interval_ns * (rate * 5 / 4).min(8 * self.budget) / self.budget;
+            self.interval_ns = wanted_ns.min(LONGEST_INTERVAL_NS);
         } else if rate < self.budget / 2 && self.periods > 1 {
             self.periods /= 2;
         } else if rate < self.budget / 2 {
-            // Or a quiet spell would leave each site free to take the whole budget and more.
-            let least_ns = (4000 * MS / self.budget).max(SHORTEST_INTERVAL_NS);
+            let least_ns = FEWEST_SITES * 1000 * MS / self.budget;
             self.interval_ns = (self.interval_ns * 4 / 5).max(least_ns);
         }
     }
@@ -156,7 +158,7 @@ mod tests {
 
     #[test]
     fn busy_sites_share_the_budget_and_leave_the_threshold_alone() {
-        let mut controller = Controller::new(2000, MS);
+        let mut controller = Controller::new(2000, SITES_OF_PROGRAM, MS);
         for sites in [5000, 20] {
             assert!((1000..=2000).contains(&run(&mut controller, sites, 0, 60)));
             assert_eq!(controller.threshold_ns(0), MS);
@@ -165,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_storm_of_rare_waits_raises_the_threshold_a_little_and_for_a_while() {
-        let mut controller = Controller::new(100, MS);
+        let mut controller = Controller::new(100, SITES_OF_HOST, MS);
         run(&mut controller, 0, 100_000, 100);
         assert_eq!(controller.threshold_ns(0), 16 * MS);
         run(&mut controller, 0, 10, 4);
