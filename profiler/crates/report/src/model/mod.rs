@@ -23,6 +23,7 @@ mod unit;
 mod usage;
 mod wait_kind;
 mod waits;
+mod wakers;
 mod why_empty;
 
 pub use build::ProfileInput;
@@ -51,4 +52,4 @@ pub(crate) use step_function::StepFunction;
 pub(crate) use threads::{Leaders, ProcessKey, ThreadSeries};
 pub(crate) use unit::ONE;
 pub(crate) use usage::Usage;
-pub(crate) use waits::OUTSIDE;
+pub(crate) use wakers::OUTSIDE;

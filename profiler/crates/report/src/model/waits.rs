@@ -1,19 +1,15 @@
 //! Each wait with what the views need to know of it: its kind, its call site, and whether it is idle.
 
 use super::conventions::GIL_VARIABLES;
-use super::names::{ANONYMOUS_CODE, IRQ, NameId, NameKind, module_file_name, process_name};
+use super::names::{ANONYMOUS_CODE, NameId, NameKind, module_file_name, process_name};
 use super::profile::Profile;
 use super::wait_kind::{Architecture, Evidence, KERNEL_LOCKS, WaitKind, classify, starts_with_any};
-use hotwait_capture::schema::{LocationKind, Wait, WakerKind};
+use hotwait_capture::schema::{LocationKind, Wait};
 use hotwait_capture::{LocationId, StackId};
 use hotwait_text::decode;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
-
-pub const OUTSIDE: &str = "[outside]";
-pub const UNKNOWN_WAKER: &str = "[unknown waker]";
-pub const STILL_WAITING: &str = "[still waiting]";
 
 /// No frame in these files is a wait's call site.
 const RUNTIME_LIBRARIES: &[&str] =
@@ -44,7 +40,11 @@ const SCHEDULER_FUNCTIONS: &[&str] = &[
 pub struct WaitSite {
     pub kind: WaitKind,
     pub is_idle: bool,
+    /// The evidence for that verdict, in a short sentence.
+    pub reason: String,
     pub call_site: String,
+    /// The other end of its socket.
+    pub peer: Option<String>,
 }
 
 #[derive(Clone)]
@@ -88,6 +88,7 @@ impl Profile {
                 wait.syscall,
                 wait.in_iowait,
                 wait.futex.and_then(|futex| futex.variable_id()),
+                wait.socket,
             );
             let site = Rc::clone(sites.entry(key).or_insert_with(|| Rc::new(self.site(wait))));
             Some(ClassifiedWait { wait, site, weight_ns })
@@ -130,7 +131,9 @@ impl Profile {
         WaitSite {
             kind,
             is_idle: self.rules.is_idle(kind, &stack),
+            reason: String::new(),
             call_site: self.call_site(wait.stack_id(), kind),
+            peer: wait.socket.and_then(|it| Some(self.location(it.peer_id()?)?.name.clone())),
         }
     }
 
@@ -225,38 +228,5 @@ impl Profile {
             managed().or_else(in_program).or_else(innermost_in_user)
         };
         call_site.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
-    }
-
-    /// Who ended the wait: a process's name, or a label.
-    pub(crate) fn waker_name(&self, wait: &Wait) -> String {
-        match wait.waker.map(|waker| (waker.thread_id(), waker.kind())) {
-            Some((Some(thread), _)) => process_name(self.thread(thread)),
-            Some((_, WakerKind::Interrupt)) => IRQ.to_owned(),
-            Some(_) => OUTSIDE.to_owned(),
-            None if wait.is_open => STILL_WAITING.to_owned(),
-            None => UNKNOWN_WAKER.to_owned(),
-        }
-    }
-
-    /// The waker in a word: where a recorded thread did it, or else who.
-    pub(crate) fn waker_call_site(&self, wait: &Wait) -> String {
-        let stack = wait.waker_stack();
-        match wait.waker.and_then(|waker| waker.thread_id()) {
-            Some(thread) if self.has_user_frames(stack) => {
-                let (call_site, name) =
-                    (self.call_site(stack, WaitKind::Other), process_name(self.thread(thread)));
-                if name == process_name(self.thread(wait.thread_id())) {
-                    call_site
-                } else {
-                    format!("{call_site} ({name})")
-                }
-            }
-            _ => self.waker_name(wait),
-        }
-    }
-
-    fn has_user_frames(&self, stack: StackId) -> bool {
-        self.frames(stack)
-            .any(|id| !matches!(self.names()[id].kind, NameKind::Kernel | NameKind::Label))
     }
 }

@@ -93,7 +93,9 @@ mod tests {
         let site = std::rc::Rc::new(WaitSite {
             kind: WaitKind::Mutex,
             is_idle: false,
+            reason: String::new(),
             call_site: String::new(),
+            peer: None,
         });
         let short = Wait { length_ns: 5_000, sampled_weight_ns: 1_000_000, ..Wait::default() };
         let long = Wait { length_ns: 80_000_000, ..Wait::default() };

@@ -214,7 +214,8 @@ impl HtmlData {
         let stalls = self.stalls.iter().enumerate();
         let stalls: FxHashMap<_, i32> = stalls
             .map(|(at, it)| {
-                ((it.comm.clone(), it.kind.clone(), it.place.clone(), it.is_idle), at as i32)
+                let (comm, kind, place) = (it.comm.clone(), it.kind.clone(), it.place.clone());
+                ((comm, kind, place, it.peer.clone(), it.is_idle), at as i32)
             })
             .collect();
         let measured: Vec<StackView> =
@@ -246,6 +247,7 @@ impl HtmlData {
                         process_name(info),
                         site.kind.name(),
                         site.call_site.clone(),
+                        site.peer.clone(),
                         site.is_idle,
                     );
                     stalls.get(&group).copied().unwrap_or(NONE)

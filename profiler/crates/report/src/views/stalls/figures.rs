@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::rc::Rc;
 
 const MAX_LONGEST: usize = 10;
 const MAX_LINKS: usize = 8;
@@ -29,11 +30,16 @@ pub struct StallGroup {
     pub comm: String,
     pub kind: String,
     pub place: String,
+    pub peer: Option<String>,
     pub is_idle: bool,
+    /// The evidence for that verdict on most of the time.
+    pub reason: String,
     #[serde(flatten)]
     pub figures: WaitStats,
     /// Behind most of the time. Nothing wakes a runnable thread.
     pub woken_by: Option<String>,
+    /// The same for people, with a timer, a disk and the network told apart.
+    pub ended_by: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -131,20 +137,28 @@ fn woken_by(profile: &Profile, ClassifiedWait { wait, .. }: &ClassifiedWait) -> 
     (!wait.is_runnable).then(|| profile.waker_call_site(wait))
 }
 
+fn ended_by(profile: &Profile, ClassifiedWait { wait, .. }: &ClassifiedWait) -> Option<String> {
+    (!wait.is_runnable).then(|| profile.ended_by(wait))
+}
+
 fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
-    let key = |it: &ClassifiedWait| {
-        (process_name(profile.thread(it.wait.thread_id())), it.site.kind, it.site.call_site.clone())
+    let key = |ClassifiedWait { wait, site, .. }: &ClassifiedWait| {
+        let comm = process_name(profile.thread(wait.thread_id()));
+        (comm, site.kind, site.call_site.clone(), site.peer.clone())
     };
-    let group = |((comm, kind, place), waits): ((_, WaitKind, _), Vec<_>)| {
-        let mut wakers =
-            heaviest(&waits, |it| (it.wait.waker, it.wait.is_open), |it| woken_by(profile, it));
+    let group = |((comm, kind, place, peer), waits): ((_, WaitKind, _, _), Vec<_>)| {
+        let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
+        let mut reasons = heaviest(&waits, |it| Rc::as_ptr(&it.site), |it| it.site.reason.clone());
         StallGroup {
             comm,
             kind: kind.name(),
             place,
+            peer,
             is_idle: waits[0].site.is_idle,
+            reason: reasons.swap_remove(0).0,
             figures: WaitStats::of(&waits),
-            woken_by: wakers.swap_remove(0).0,
+            woken_by: heaviest(&waits, waker, |it| woken_by(profile, it)).swap_remove(0).0,
+            ended_by: heaviest(&waits, waker, |it| ended_by(profile, it)).swap_remove(0).0,
         }
     };
     let mut groups: Vec<StallGroup> = grouped(waits, key).into_iter().map(group).collect();

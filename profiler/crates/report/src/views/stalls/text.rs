@@ -19,7 +19,7 @@ pub fn stall_table(time: &str, groups: &[StallGroup], most: usize) -> Table {
     let cells = |it: &StallGroup| {
         figure_cells(
             &it.figures,
-            &[&it.kind, &it.comm, &it.place, it.woken_by.as_deref().unwrap_or("")],
+            &[&it.kind, &it.comm, &it.place, it.ended_by.as_deref().unwrap_or("")],
         )
     };
     table.add_some(groups.iter().map(cells), most);
