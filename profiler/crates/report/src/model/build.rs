@@ -1,6 +1,7 @@
 //! Making a profile of what was read.
 
 use super::arithmetic::overlap;
+use super::call_sites::FrameCache;
 use super::filter::Filter;
 use super::focus::{ByState, Focus};
 use super::folded::{FoldedFile, FoldedStacks};
@@ -12,6 +13,7 @@ use hotwait_capture::schema::LocationKind;
 use hotwait_capture::{Capture, StackId, ThreadId};
 use hotwait_text::duration;
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use std::ops::Range;
 
 /// Captures that have been merged into one, and folded text.
@@ -40,7 +42,18 @@ impl Profile {
         let names = Names::of(&capture, &folded.frames);
         let stacks = capture.stack_nodes().chain(folded.stacks.iter().copied());
         let focus = Focus::new(&filter, stacks, &names);
-        let mut profile = Self { capture, range, folded, filter, rules, names, is_selected, focus };
+        let mut profile = Self {
+            capture,
+            range,
+            folded,
+            filter,
+            rules,
+            names,
+            is_selected,
+            focus,
+            frame_cache: FrameCache::default(),
+            sites: OnceCell::new(),
+        };
         profile.narrow_totals();
         Ok(profile)
     }

@@ -1,5 +1,5 @@
 //! What particular runtimes and profilers put into names. A language that needs more here adds to
-//! these lists, and to `rules.txt`.
+//! these lists, and has a file in `rules/`.
 
 /// In folded text, `name (FILE:LINE)` is an interpreted frame if its file ends so. Code that has no
 /// file is given a name such as `<string>`.

@@ -3,11 +3,13 @@
 mod arithmetic;
 mod build;
 mod call_chains;
+mod call_sites;
 mod conventions;
 mod events;
 mod filter;
 mod focus;
 mod folded;
+mod idle;
 mod measured;
 mod names;
 mod partial;

@@ -1,6 +1,7 @@
 //! The model: what was read, with a name for each location, and the part of it that the filters show.
 
 use super::arithmetic::micros;
+use super::call_sites::FrameCache;
 use super::filter::Filter;
 use super::focus::Focus;
 use super::folded::FoldedStacks;
@@ -8,10 +9,13 @@ use super::names::{NameId, NameTable, Names};
 use super::rules::Rules;
 use super::stack_view::StackView;
 use super::unit::{ONE, Quantity, Unit};
+use super::waits::WaitSite;
 use hotwait_capture::schema::{Location, Thread};
 use hotwait_capture::{Capture, LocationId, RecordingSpan, StackId, ThreadId, merged_name, scaled};
 use hotwait_text::{date, decode, seconds};
+use std::cell::OnceCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 pub struct Profile {
     /// Empty where only folded text was read.
@@ -25,6 +29,9 @@ pub struct Profile {
     /// By thread: whether the filter lets it through.
     pub(super) is_selected: Vec<bool>,
     pub(crate) focus: Focus,
+    pub(super) frame_cache: FrameCache,
+    /// By wait.
+    pub(super) sites: OnceCell<Vec<Rc<WaitSite>>>,
 }
 
 impl Profile {

@@ -58,6 +58,10 @@ impl WaitKind {
     pub fn wants_cpu(self) -> bool {
         matches!(self, Runnable | Throttled)
     }
+
+    pub fn is_lock(self) -> bool {
+        matches!(self, Mutex | Rwlock | Gil | KernelLock)
+    }
 }
 
 /// What is known of a blocked thread. Frames are leaf first.
@@ -173,6 +177,7 @@ const FUTEX_USERS: &[(WaitKind, &[&str])] = &[
         Barrier,
         &["pthread_barrier_", "sync::barrier::", "gomp_barrier_wait", "gomp_team_barrier_wait"],
     ),
+    (Sleep, &["jvm_sleep", "system.threading.thread.sleep"]),
     (
         Condvar,
         &[
@@ -236,7 +241,7 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
 }
 
 /// The innermost function that has a kind decides, as a condition variable that takes its mutex
-/// back waits for the mutex. But a barrier is a barrier whatever it is built from.
+/// back waits for the mutex. But a barrier or a sleep is one whatever it is built from.
 fn futex_kind(frames: &[&str]) -> WaitKind {
     let kind_of = |name: &&str| {
         // Generic arguments and parameters name other types than the function's own.
@@ -246,7 +251,8 @@ fn futex_kind(frames: &[&str]) -> WaitKind {
         user.map(|(kind, _)| *kind)
     };
     let kinds: Vec<WaitKind> = frames.iter().take(NEAR_FRAMES).filter_map(kind_of).collect();
-    if kinds.contains(&Barrier) { Barrier } else { kinds.first().copied().unwrap_or(Futex) }
+    let built = kinds.iter().find(|kind| matches!(kind, Barrier | Sleep));
+    built.or(kinds.first()).copied().unwrap_or(Futex)
 }
 
 #[cfg(test)]

@@ -34,6 +34,9 @@ const INTERRUPT_SOURCES: &[(InterruptSource, &[&str])] = &[
     ),
 ];
 
+/// These wake a thread for a signal, or to end it with its process.
+const SIGNAL_FUNCTIONS: &[&str] = &["zap_other_threads", "complete_signal", "do_group_exit"];
+
 impl Profile {
     /// Who ended the wait: a process's name, or a label.
     pub(crate) fn waker_name(&self, wait: &Wait) -> String {
@@ -80,6 +83,13 @@ impl Profile {
             let source = INTERRUPT_SOURCES.iter().find(|(_, starts)| starts_with_any(name, starts));
             source.map(|(source, _)| *source)
         })
+    }
+
+    pub(super) fn is_ended_by_signal(&self, wait: &Wait) -> bool {
+        let frames = self.frames(wait.waker_stack()).map(|id| &self.names()[id]);
+        frames
+            .take_while(|name| name.kind == NameKind::Kernel)
+            .any(|name| starts_with_any(&name.text, SIGNAL_FUNCTIONS))
     }
 
     fn has_user_frames(&self, stack: StackId) -> bool {

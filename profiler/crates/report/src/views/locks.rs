@@ -60,7 +60,7 @@ pub struct StackShare {
 enum LockId {
     /// A futex: its process and address.
     Futex(u32, u64),
-    /// A kernel lock, known only by where it is taken.
+    /// A kernel lock or a runtime's, known only by where it is taken.
     CallSite(String),
 }
 
@@ -71,12 +71,8 @@ impl Locks {
 
     /// With each lock's waits.
     pub fn with_waits(profile: &Profile) -> (Self, Vec<Vec<ClassifiedWait<'_>>>) {
-        let (contended, others): (Vec<_>, Vec<_>) = profile.waits().partition(|it| {
-            matches!(
-                it.site.kind,
-                WaitKind::Mutex | WaitKind::Rwlock | WaitKind::Gil | WaitKind::KernelLock
-            )
-        });
+        let (contended, others): (Vec<_>, Vec<_>) =
+            profile.waits().partition(|it| it.site.kind.is_lock());
         let instances = grouped(contended, |it| (lock_id(profile, it), it.site.kind));
         // Locks with one name, such as those of a table's rows, are one to the reader.
         let mut named = FxHashMap::<_, Vec<ClassifiedWait>>::default();
@@ -103,16 +99,17 @@ impl Locks {
         let (locks, waits) = locks.into_iter().unzip();
         let mut notes = vec![NOT_SHOWN.to_owned()];
         if others.iter().any(|it| {
-            matches!(it.site.kind, WaitKind::Futex | WaitKind::Semaphore) && !it.site.is_idle
+            matches!(it.site.kind, WaitKind::Futex | WaitKind::Semaphore | WaitKind::Condvar)
+                && !it.site.is_idle
         }) {
-            notes.push("A program's own locks may be among the futex and semaphore waits of --view stalls.".to_owned());
+            notes.push("A program's own locks may be among the futex, semaphore and condvar waits of --view stalls.".to_owned());
         }
         (Locks { locks, notes }, waits)
     }
 }
 
 fn lock_id(profile: &Profile, ClassifiedWait { wait, site, .. }: &ClassifiedWait) -> LockId {
-    match (site.kind, wait.futex) {
+    match (site.kind, wait.futex.filter(|_| !site.is_lock_by_rule)) {
         (WaitKind::Mutex, Some(futex)) => {
             LockId::Futex(profile.thread(wait.thread_id()).pid, futex.address)
         }
@@ -129,7 +126,8 @@ fn lock_name(profile: &Profile, waits: &[ClassifiedWait]) -> String {
     if waits[0].site.kind == WaitKind::Gil {
         return "GIL".to_owned();
     }
-    let futex = waits[0].wait.futex.filter(|_| waits[0].site.kind != WaitKind::KernelLock);
+    let ClassifiedWait { wait, site, .. } = &waits[0];
+    let futex = wait.futex.filter(|_| site.kind != WaitKind::KernelLock && !site.is_lock_by_rule);
     let variable = futex.and_then(|futex| profile.names_at(futex.variable_id()?).first());
     match variable.map(|id| &profile.names()[*id]) {
         Some(name) if name.kind == NameKind::Function => name.text.clone(),

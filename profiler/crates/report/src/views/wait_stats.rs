@@ -96,6 +96,7 @@ mod tests {
             reason: String::new(),
             call_site: String::new(),
             peer: None,
+            is_lock_by_rule: false,
         });
         let short = Wait { length_ns: 5_000, sampled_weight_ns: 1_000_000, ..Wait::default() };
         let long = Wait { length_ns: 80_000_000, ..Wait::default() };

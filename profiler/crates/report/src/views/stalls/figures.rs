@@ -16,6 +16,8 @@ const MAX_LINKS: usize = 8;
 /// Over less time than this, a thread's sampled waits say too little of what it did.
 const THRESHOLDS_FOR_AN_ESTIMATE: u64 = 4;
 const RUNNING: &str = "running";
+const NO_SOCKETS: &str = "This capture doesn't say which sockets the waits were for. So no peer is \
+    named, and an event loop that awaits an answer may be taken for idle. Record again to see both.";
 
 #[derive(Serialize)]
 pub struct Stalls {
@@ -23,6 +25,7 @@ pub struct Stalls {
     pub idle: Vec<StallGroup>,
     pub longest: Vec<LongWait>,
     pub runs: Vec<LongRun>,
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -55,10 +58,12 @@ pub struct LongWait {
     pub thread: ThreadInfo,
     pub kind: String,
     pub place: String,
+    pub peer: Option<String>,
     pub start_us: u64,
     pub wait_us: u64,
     pub stack: Vec<String>,
     pub woken_by: Option<String>,
+    pub ended_by: Option<String>,
     /// The thread that woke it, then the thread that woke that one, and so on.
     pub chain: Vec<ChainLink>,
 }
@@ -73,6 +78,7 @@ pub struct ChainLink {
     pub place: Option<String>,
     pub overlap_us: u64,
     pub woken_by: Option<String>,
+    pub ended_by: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -101,6 +107,8 @@ impl Stalls {
             .partition(|classified| classified.site.is_idle);
         let asked_for_idle = idle.iter().filter(|_| profile.shows_idle());
         let mut longest: Vec<&ClassifiedWait> = stalled.iter().chain(asked_for_idle).collect();
+        // These have their stacks and wakers from other waits.
+        longest.retain(|it| it.wait.borrowed_ns == 0);
         longest.sort_by_key(|classified| Reverse(classified.wait.length_ns));
         // An agent has a row of a long wait in each of its intervals.
         let mut summed = FxHashSet::default();
@@ -119,11 +127,14 @@ impl Stalls {
             .take(MAX_LONGEST)
             .map(|it| long_wait(profile, it, &histories))
             .collect();
+        let recording = &profile.capture.recording;
+        let lacks_sockets = recording.has_waits && !recording.has_sockets;
         Stalls {
             stalls: groups(profile, stalled),
             idle: groups(profile, idle),
             longest,
             runs: long_runs(profile),
+            notes: lacks_sockets.then(|| NO_SOCKETS.to_owned()).into_iter().collect(),
         }
     }
 }
@@ -172,6 +183,7 @@ fn long_wait(profile: &Profile, classified: &ClassifiedWait, histories: &Histori
         thread: thread_info(profile, wait.thread_id()),
         kind: site.kind.name(),
         place: site.call_site.clone(),
+        peer: profile.peer_of(wait).map(str::to_owned),
         start_us: micros(wait.start_ns),
         wait_us: micros(wait.length_ns),
         stack: [
@@ -180,6 +192,7 @@ fn long_wait(profile: &Profile, classified: &ClassifiedWait, histories: &Histori
         ]
         .concat(),
         woken_by: woken_by(profile, classified),
+        ended_by: ended_by(profile, classified),
         chain: chain(profile, classified.clone(), histories),
     }
 }
@@ -203,8 +216,9 @@ fn chain<'a>(
             place: next.as_ref().map(|next| next.site.call_site.clone()),
             overlap_us: micros(ns.min(times.end - times.start)),
             woken_by: next.as_ref().and_then(|next| woken_by(profile, next)),
+            ended_by: next.as_ref().and_then(|next| ended_by(profile, next)),
         });
-        let Some(next) = next else { break };
+        let Some(next) = next.filter(|next| next.wait.borrowed_ns == 0) else { break };
         times = overlap(next.times(), &times);
         classified = next;
     }
@@ -239,9 +253,10 @@ fn main_activity<'a>(
     let used = histories.totals.get(&identity)?.between(times.clone());
     let rest_ns = used.observed_ns.saturating_sub(sum(sites.values().map(time_of)));
     match sites.into_values().max_by_key(time_of) {
-        Some(most) if time_of(&most) > rest_ns => {
-            Some((time_of(&most), most.into_iter().max_by_key(|it| it.weight_ns)))
-        }
+        Some(most) if time_of(&most) > rest_ns => Some((
+            time_of(&most),
+            most.into_iter().max_by_key(|it| (it.wait.borrowed_ns == 0, it.weight_ns)),
+        )),
         _ => (can_estimate && used.discarded_ns < rest_ns / 2)
             .then(|| (rest_ns - used.discarded_ns, None)),
     }

@@ -12,23 +12,57 @@ const MAX_IDLE_ROWS: usize = 10;
 
 /// `time` is the first column's heading.
 pub fn stall_table(time: &str, groups: &[StallGroup], most: usize) -> Table {
-    let is_one_process = groups.iter().take(most).all(|it| it.comm == groups[0].comm);
-    let process = if is_one_process { "PROCESS??" } else { "PROCESS" };
-    let mut table =
-        Table::new(&[&[time], &FIGURE_COLUMNS[..], &[process, "WHERE", "WOKEN BY"]].concat());
+    table(time, groups, most, &[])
+}
+
+/// Each row has the number of its reason, if there is a list of those.
+fn table(time: &str, groups: &[StallGroup], most: usize, reasons: &[&str]) -> Table {
+    let shown = || groups.iter().take(most);
+    let has_peers = shown().any(|it| it.peer.is_some());
+    let mut headings = [&[time], &FIGURE_COLUMNS[..]].concat();
+    headings.push(if shown().all(|it| it.comm == groups[0].comm) {
+        "PROCESS??"
+    } else {
+        "PROCESS"
+    });
+    headings.push("WHERE");
+    headings.extend(has_peers.then_some("PEER"));
+    headings.extend((!reasons.is_empty()).then_some(">WHY"));
+    headings.push("WOKEN BY");
     let cells = |it: &StallGroup| {
-        figure_cells(
-            &it.figures,
-            &[&it.kind, &it.comm, &it.place, it.ended_by.as_deref().unwrap_or("")],
-        )
+        let number = reasons.iter().position(|reason| *reason == it.reason);
+        let why = number.map(|at| format!("({})", at + 1)).unwrap_or_default();
+        let mut cells = vec![&*it.kind, &it.comm, &it.place];
+        cells.extend(has_peers.then(|| it.peer.as_deref().unwrap_or("")));
+        cells.extend((!reasons.is_empty()).then_some(&*why));
+        cells.push(it.ended_by.as_deref().unwrap_or(""));
+        figure_cells(&it.figures, &cells)
     };
+    let mut table = Table::new(&headings);
     table.add_some(groups.iter().map(cells), most);
     table
 }
 
+fn write_groups(
+    title: &str,
+    groups: &[StallGroup],
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut reasons = Vec::new();
+    for group in groups.iter().take(most) {
+        if !reasons.contains(&&*group.reason) {
+            reasons.push(&*group.reason);
+        }
+    }
+    table(">WAITED", groups, most, &reasons).write(title, out)?;
+    let mut numbered = (1..).zip(reasons);
+    numbered.try_for_each(|(number, reason)| writeln!(out, "  ({number}) {}", printable(reason)))
+}
+
 impl TableData for Stalls {
     fn write_text(&self, _: Screen, out: &mut dyn Write) -> io::Result<()> {
-        stall_table(">WAITED", &self.stalls, MAX_ROWS).write("Stalls", out)?;
+        write_groups("Stalls", &self.stalls, MAX_ROWS, out)?;
         if self.stalls.is_empty() {
             writeln!(out, "\nNo thread that is shown stalled.")?;
         }
@@ -47,7 +81,8 @@ impl TableData for Stalls {
         });
         runs.add_some(rows, MAX_ROWS);
         runs.write("Long unbroken runs on a CPU", out)?;
-        stall_table(">WAITED", &self.idle, MAX_IDLE_ROWS).write("Idle waits", out)
+        write_groups("Idle waits", &self.idle, MAX_IDLE_ROWS, out)?;
+        self.notes.iter().try_for_each(|note| writeln!(out, "\n{note}"))
     }
 }
 
@@ -55,7 +90,9 @@ fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
     let woken =
         |by: &Option<String>| by.as_ref().map(|by| format!(", woken by {by}")).unwrap_or_default();
     let LongWait { thread, kind, place, .. } = long_wait;
-    let line = format!("{}: {kind} in {place}{}", thread_label(thread), woken(&long_wait.woken_by));
+    let peer = long_wait.peer.as_ref().map(|peer| format!(" for {peer}")).unwrap_or_default();
+    let (thread, waker) = (thread_label(thread), woken(&long_wait.ended_by));
+    let line = format!("{thread}: {kind} in {place}{peer}{waker}");
     writeln!(
         out,
         "  {:>8} from {}  {}",
@@ -67,7 +104,7 @@ fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
         let place = link.place.as_ref().map(|place| format!(" in {place}")).unwrap_or_default();
         let (thread, time) = (thread_label(&link.thread), duration_us(link.overlap_us));
         let line =
-            format!("{thread} meanwhile: {}{place} for {time}{}", link.kind, woken(&link.woken_by));
+            format!("{thread} meanwhile: {}{place} for {time}{}", link.kind, woken(&link.ended_by));
         writeln!(out, "{:12}↳ {}", "", printable(&line))?;
     }
     Ok(())

@@ -1,0 +1,135 @@
+//! Which of a stack's frames are the program's own, and which of those a wait is listed under.
+
+use super::names::{ANONYMOUS_CODE, Name, NameId, NameKind, module_file_name};
+use super::profile::Profile;
+use super::rules::{Action, Kinds};
+use super::wait_kind::{KERNEL_LOCKS, WaitKind, starts_with_any};
+use hotwait_capture::schema::LocationKind;
+use hotwait_capture::{LocationId, StackId};
+use hotwait_text::decode;
+use std::cell::OnceCell;
+
+/// No frame in these files is a wait's call site.
+const RUNTIME_LIBRARIES: &[&str] =
+    &["libc.so", "libc-2", "libpthread", "ld-musl", "ld-linux", "libstdc++", "libc++"];
+/// Nor are these kernel functions, which put a task to sleep or wake it.
+const SCHEDULER_FUNCTIONS: &[&str] = &[
+    "schedule",
+    "__schedule",
+    "preempt_schedule",
+    "io_schedule",
+    "finish_task_switch",
+    "__cond_resched",
+    "try_to_wake_up",
+    "wake_up",
+    "__wake_up",
+    "default_wake",
+    "autoremove_wake",
+    "wait_for_",
+    "__wait_for_",
+    "rwsem_",
+    "up_read",
+    "up_write",
+    "__mutex_unlock",
+    "mutex_unlock",
+];
+
+/// What the rules say of each location's frames, asked once.
+#[derive(Default)]
+pub struct FrameCache(OnceCell<Vec<OnceCell<Box<[Frame]>>>>);
+
+/// One that is neither the kernel's nor the C library's.
+#[derive(Clone, Copy)]
+struct Frame {
+    name: NameId,
+    /// Interpreted, or compiled at run time.
+    is_managed: bool,
+    skipped: Kinds,
+    file_skipped: Kinds,
+}
+
+impl Frame {
+    fn is_own(&self, kind: WaitKind) -> bool {
+        !self.skipped.contains(kind) && !self.file_skipped.contains(kind)
+    }
+}
+
+impl Profile {
+    /// The innermost frame that belongs to the program itself: one with a name, if there is any.
+    /// A runtime's own frames yield to those of the code that it runs.
+    /// For a kernel lock, or a stack that has no such frame, it is one in the kernel.
+    pub(crate) fn call_site(&self, stack: StackId, kind: WaitKind) -> String {
+        let name = |id: NameId| &self.names()[id];
+        let innermost = |is_wanted: &dyn Fn(&Frame, &Name) -> bool| {
+            let mut frames = self.user_frames(stack).filter(|it| !it.skipped.contains(kind));
+            frames.find(|it| is_wanted(it, name(it.name))).map(|it| name(it.name).text.clone())
+        };
+        let is_named_managed =
+            |it: &Frame, name: &Name| it.is_managed && name.text != ANONYMOUS_CODE;
+        let in_user = || {
+            innermost(&|it, name| is_named_managed(it, name) && it.is_own(kind))
+                .or_else(|| innermost(&is_named_managed))
+                .or_else(|| innermost(&|it, name| !it.is_managed && name.kind != NameKind::Address))
+                .or_else(|| innermost(&|it, _| !it.is_managed))
+                .or_else(|| {
+                    let mut frames = self.frames(stack).map(name);
+                    frames.find(|it| it.kind != NameKind::Kernel).map(|it| it.text.clone())
+                })
+        };
+        let in_kernel = || {
+            let is_generic = |text| {
+                starts_with_any(text, SCHEDULER_FUNCTIONS) || starts_with_any(text, KERNEL_LOCKS)
+            };
+            let mut frames = self.frames(stack).map(name);
+            frames
+                .find(|name| name.kind == NameKind::Kernel && !is_generic(&name.text))
+                .map(ToString::to_string)
+        };
+        let call_site = if kind == WaitKind::KernelLock { None } else { in_user() };
+        call_site.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
+    }
+
+    /// The program's own frames, root first. A label such as `[Java Interpreter]` counts, as it
+    /// stands for a method whose name is unknown.
+    pub(super) fn program_frames(&self, stack: StackId, kind: WaitKind) -> Vec<NameId> {
+        let has_managed = self.user_frames(stack).any(|it| it.is_managed);
+        let frames = self.user_frames(stack).filter(|it| {
+            it.is_managed == has_managed
+                && (it.is_own(kind) || self.names()[it.name].text.starts_with('['))
+        });
+        let mut frames: Vec<NameId> = frames.map(|it| it.name).collect();
+        frames.reverse();
+        frames
+    }
+
+    /// Leaf first.
+    fn user_frames(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+        let cache = self.frame_cache.0.get_or_init(|| vec![OnceCell::new(); self.location_count()]);
+        self.stack(stack).flat_map(move |location| {
+            cache[location.index()].get_or_init(|| self.user_frames_at(location)).iter().rev()
+        })
+    }
+
+    fn user_frames_at(&self, id: LocationId) -> Box<[Frame]> {
+        let location = self.location(id);
+        let is_managed = location.is_none_or(|it| it.kind() == LocationKind::Jit);
+        let is_native = location.is_some_and(|it| {
+            let file = decode(module_file_name(it, &self.capture));
+            it.kind() == LocationKind::Native && !starts_with_any(&file, RUNTIME_LIBRARIES)
+        });
+        if !is_managed && !is_native {
+            return Box::default();
+        }
+        let sources = self.capture.symbol(id).map_or(&[][..], |symbol| &symbol.frames);
+        let frame = |(at, name): (usize, &NameId)| Frame {
+            name: *name,
+            is_managed,
+            skipped: self.rules.skipped(Action::Skip, self.names()[*name].text.as_bytes()),
+            file_skipped: sources
+                .get(at)
+                .filter(|_| is_managed)
+                .map_or_else(Kinds::default, |it| self.rules.skipped(Action::SkipFile, &it.file)),
+        };
+        self.names_at(id).iter().enumerate().map(frame).collect()
+    }
+}
