@@ -25,6 +25,7 @@ mod refusals;
 mod reports;
 mod runtimes;
 mod scale;
+mod servers;
 mod signals;
 mod stacks;
 mod symbol_dirs;

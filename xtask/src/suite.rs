@@ -17,11 +17,15 @@ pub const PACKAGES: &[Need] = &[
     ("dwz", "dwz"),
     ("gdb", "gdb"),
     ("go", "golang-go"),
+    ("gunicorn", "gunicorn"),
     ("ip", "iproute2"),
     ("make", "make"),
+    ("/usr/sbin/nginx", "nginx-light"),
     ("openssl", "openssl"),
     ("runc", "runc"),
     ("perl", "perl"),
+    ("pgbench", "postgresql"),
+    ("redis-server", "redis-server"),
     ("script", "bsdutils"),
     ("setpriv", "util-linux"),
     ("sqlite3", "sqlite3"),
@@ -35,9 +39,7 @@ pub const PACKAGES: &[Need] = &[
 const PEERS: &[Need] = &[
     ("perf", "linux-perf"),
     ("/usr/sbin/offcputime", "libbpf-tools"),
-    ("pgbench", "postgresql"),
     ("redis-benchmark", "redis-tools"),
-    ("redis-server", "redis-server"),
 ];
 
 /// How `#[parallel_test]` and `#[pinned_test]` end a test's name.

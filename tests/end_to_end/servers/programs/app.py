@@ -10,11 +10,11 @@ def fetch_rates(port):
 
 
 def make_thumbnail(_):
-    subprocess.run(["sleep", "0.05"])
+    subprocess.run(["sleep", "0.1"])
 
 
 def check_fraud(_):
-    time.sleep(0.05)
+    time.sleep(0.1)
 
 
 def app(environ, start_response):

@@ -3,7 +3,7 @@ const { execSync } = require("node:child_process");
 const http = require("node:http");
 
 function makeThumbnail() {
-  execSync("sleep 0.05");
+  execSync("sleep 0.1");
 }
 
 const server = http.createServer((request, response) => {

@@ -16,7 +16,7 @@ func fetchRates(_ http.ResponseWriter, request *http.Request) {
 }
 
 func makeThumbnail(http.ResponseWriter, *http.Request) {
-	exec.Command("sleep", "0.05").Run()
+	exec.Command("sleep", "0.1").Run()
 }
 
 func main() {

@@ -21,13 +21,9 @@ fn fetch_blocking(backend: &str) -> Result<()> {
 }
 
 #[inline(never)]
-fn await_report() -> Result<()> {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        std::thread::sleep(Duration::from_millis(50));
-        sender.send(())
-    });
-    receiver.recv().map_err(std::io::Error::other)
+fn await_report() {
+    let (_sender, receiver) = std::sync::mpsc::channel::<()>();
+    assert!(receiver.recv_timeout(Duration::from_millis(100)).is_err());
 }
 
 async fn serve(mut client: TcpStream) -> Result<()> {
@@ -37,7 +33,7 @@ async fn serve(mut client: TcpStream) -> Result<()> {
     match request.split(' ').nth(1).and_then(|target| target.split_once('?')) {
         Some(("/rates", port)) => fetch_rates(&format!("127.0.0.1:{port}")).await?,
         Some(("/blocking", port)) => fetch_blocking(&format!("127.0.0.1:{port}"))?,
-        Some(("/report", _)) => await_report()?,
+        Some(("/report", _)) => await_report(),
         _ => tokio::task::spawn_blocking(|| ()).await?,
     }
     client.write_all(b"HTTP/1.0 200 OK\r\n\r\n").await

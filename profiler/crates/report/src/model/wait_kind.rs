@@ -177,7 +177,6 @@ const FUTEX_USERS: &[(WaitKind, &[&str])] = &[
         Barrier,
         &["pthread_barrier_", "sync::barrier::", "gomp_barrier_wait", "gomp_team_barrier_wait"],
     ),
-    (Sleep, &["jvm_sleep", "system.threading.thread.sleep"]),
     (
         Condvar,
         &[
@@ -209,6 +208,11 @@ const FUTEX_USERS: &[(WaitKind, &[&str])] = &[
 ];
 /// A function further than this from the futex call says nothing of that call.
 const NEAR_FRAMES: usize = 12;
+/// A runtime builds these from the others, with many frames of its own between.
+const RUNTIME_WAITS: &[(WaitKind, &[&str])] = &[
+    (Sleep, &["JVM_Sleep", "System.Threading.Thread.Sleep"]),
+    (Join, &["Thread.join (", "java.lang.Thread.join", "System.Threading.Thread.Join"]),
+];
 
 pub fn starts_with_any(name: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| name.starts_with(start))
@@ -241,7 +245,7 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
 }
 
 /// The innermost function that has a kind decides, as a condition variable that takes its mutex
-/// back waits for the mutex. But a barrier or a sleep is one whatever it is built from.
+/// back waits for the mutex. But a barrier is a barrier whatever it is built from.
 fn futex_kind(frames: &[&str]) -> WaitKind {
     let kind_of = |name: &&str| {
         // Generic arguments and parameters name other types than the function's own.
@@ -251,8 +255,13 @@ fn futex_kind(frames: &[&str]) -> WaitKind {
         user.map(|(kind, _)| *kind)
     };
     let kinds: Vec<WaitKind> = frames.iter().take(NEAR_FRAMES).filter_map(kind_of).collect();
-    let built = kinds.iter().find(|kind| matches!(kind, Barrier | Sleep));
-    built.or(kinds.first()).copied().unwrap_or(Futex)
+    let kind =
+        if kinds.contains(&Barrier) { Barrier } else { kinds.first().copied().unwrap_or(Futex) };
+    let passes_through =
+        |starts| frames.iter().take(2 * NEAR_FRAMES).any(|it| starts_with_any(it, starts));
+    let of_runtime =
+        RUNTIME_WAITS.iter().find(|(_, starts)| kind != Mutex && passes_through(starts));
+    of_runtime.map_or(kind, |(kind, _)| *kind)
 }
 
 #[cfg(test)]
@@ -289,6 +298,13 @@ mod tests {
             kind(202, &["rwsem_down_read_slowpath", "get_futex_key"], &["pthread_join"]),
             KernelLock
         );
+    }
+
+    #[test]
+    fn a_runtimes_sleep_and_join_are_not_what_they_are_built_from() {
+        assert_eq!(kind(202, &[], &["pthread_cond_timedwait", "JVM_Sleep"]), Sleep);
+        assert_eq!(kind(202, &[], &["sem_wait", "Thread.join (threading.py:9)"]), Join);
+        assert_eq!(kind(202, &[], &["pthread_mutex_lock", "JVM_Sleep"]), Mutex);
     }
 
     #[test]

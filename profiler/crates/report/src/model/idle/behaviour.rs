@@ -219,7 +219,7 @@ fn compare(home: &Stay, stay: &Stay, tally: &mut Tally) {
         return;
     }
     let (outer, inner) = (home.place, stay.place);
-    let is_deeper = outer.depth() < inner.depth();
+    let is_deeper = inner.is_complete && outer.depth() < inner.depth();
     if home.visits.is_sure_home {
         keep_least(&mut tally.home, home.id);
         if outer.kind == WaitKind::Poll && !stay.visits.is_sure_home {
@@ -227,7 +227,7 @@ fn compare(home: &Stay, stay: &Stay, tally: &mut Tally) {
         }
         return;
     }
-    if !outer.is_complete || !inner.is_complete || home.class > stay.class {
+    if !outer.is_complete || home.class > stay.class {
         return;
     }
     let (is_inner, is_rival) = match stay.class {
@@ -236,6 +236,7 @@ fn compare(home: &Stay, stay: &Stay, tally: &mut Tally) {
             let takes_jobs = outer.kind != WaitKind::Poll || home.visits.has_client;
             (is_deeper && home.class == Class::Event && takes_jobs, false)
         }
+        _ if !inner.is_complete => (false, outer.call_site != inner.call_site),
         Class::Sleep if home.class == Class::Sleep => {
             (outer.encloses(inner), !inner.encloses(outer))
         }
