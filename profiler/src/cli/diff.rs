@@ -134,6 +134,8 @@ fn check_side(
         )));
     }
     warnings.extend(capture.warnings.iter().cloned());
+    let ends = [profile.range.start, profile.range.end];
+    warnings.extend(profile.untimed_samples_warning(&ends).filter(|_| view.has_clock()));
     let samples = Summary::of(profile).samples;
     if samples.incomplete > samples.total / 20 {
         let share = percent(samples.incomplete, samples.total);

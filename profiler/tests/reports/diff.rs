@@ -1,6 +1,8 @@
 //! `hotwait diff`
 
+use crate::built::{Built, MS, SECOND};
 use crate::{Workdir, named};
+use hotwait_capture::schema::Wait;
 
 fn workdir() -> Workdir {
     let workdir = Workdir::new();
@@ -92,4 +94,37 @@ fn a_gate_is_fooled_neither_by_a_new_name_nor_by_a_moved_line() {
         0,
         "",
     );
+}
+
+/// A client that thinks for 1 ms between requests, beside a thread that is idle once it is done.
+fn client(name: &str, request: &str, length_ns: u64, requests: u64) -> Built {
+    let mut built = Built::new();
+    let (thread, step_ns) = (built.process(name), length_ns + MS);
+    let times = 0..(requests * step_ns).min(10 * SECOND - step_ns);
+    let (request, think) = (built.stall(thread, request), built.stall(thread, "main;think"));
+    built.repeat(Wait { length_ns, ..request }, times.clone(), step_ns);
+    built.repeat(Wait { length_ns: MS, ..think }, length_ns..times.end, step_ns);
+    let idle = built.idle(thread, "main;rest");
+    built.0.waits.push(Wait { start_ns: times.end, length_ns: 10 * SECOND - times.end, ..idle });
+    built
+}
+
+#[test]
+fn a_request_that_became_fast_leads_however_many_there_were() {
+    let workdir = Workdir::new();
+    for requests in [50, 1_000_000] {
+        for (slow, fast, place) in [
+            ("main;request", "main;request", "request"),
+            ("main;request:20", "main;request:18", "request (shop.py)"),
+        ] {
+            client("slow", slow, 108 * MS, requests).save(&workdir, "before");
+            client("fast", fast, 3_700_000, requests).save(&workdir, "after");
+            let text = workdir.text("diff before after --view off-cpu");
+            let first = text.lines().skip_while(|line| !line.contains("CHANGE")).nth(1).unwrap();
+            assert!(first.ends_with(place) && first.contains(" 108 ms → 3.70 ms"), "{text}");
+            let sites = &workdir.json("diff before after --view off-cpu")["call_sites"];
+            assert_eq!([&sites[0]["place"], &sites[1]["place"]], [place, "think"]);
+            assert_eq!(sites.as_array().unwrap().len(), 2);
+        }
+    }
 }

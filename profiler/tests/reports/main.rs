@@ -1,10 +1,13 @@
-//! Reports of a kept capture and of folded text, which need no privileges.
+//! Reports of kept and built captures and of folded text, which need no privileges.
 
+mod built;
 mod diff;
 mod folded;
 mod lists;
 mod manual;
+mod margins;
 mod overview;
+mod samples;
 mod views;
 
 use serde_json::Value;

@@ -72,7 +72,11 @@ impl Capture {
 
     /// The recording that saw a thread.
     pub fn span_of(&self, thread: ThreadId) -> &RecordingSpan {
-        &self.spans[self.spans.partition_point(|span| span.first_thread <= thread) - 1]
+        &self.spans[self.span_index_of(thread)]
+    }
+
+    pub fn span_index_of(&self, thread: ThreadId) -> usize {
+        self.spans.partition_point(|span| span.first_thread <= thread) - 1
     }
 
     pub fn location(&self, location: LocationId) -> &Location {

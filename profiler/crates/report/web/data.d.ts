@@ -101,7 +101,12 @@ export interface Data {
   /** Node 1 comes first. Its parent is `back` nodes earlier, and 0 is the root. */
   tree: { back: number[]; name: number[] };
   processes: { pid: number; comm: string; container: string }[];
-  stalls: (WaitStats & { place: string; is_idle: boolean; woken_by: string | null })[];
+  stalls: (WaitStats & {
+    place: string;
+    peer: string | null;
+    is_idle: boolean;
+    ended_by: string | null;
+  })[];
   locks: (WaitStats & { name: string; releasers: { place: string }[] })[];
   notes: string[];
   rows: {
@@ -116,5 +121,14 @@ export interface Data {
     /** How many triples of `weights` each row has: a first slice, a count, and the weight of each. */
     runs: number[];
     weights: number[];
+  };
+  estimates: {
+    /** The waits that are not exact, with the means of their figures. */
+    rows: [
+      row: number,
+      site: number | null,
+      [sampleNs: number, lengthNs: number, spanNs: number, borrowedNs: number],
+    ][];
+    sites: [ns: number, borrowedNs: number][];
   };
 }

@@ -4,7 +4,8 @@
 
 import { Palette } from "./colours.js";
 import { find, surface } from "./dom.js";
-import { amount, data, frameText, share } from "./model.js";
+import { withMargin } from "./margin.js";
+import { amount, data, frameText, share, WAIT_VIEWS } from "./model.js";
 
 const ROW_HEIGHT = 18;
 const LEAST_WIDTH = 0.6;
@@ -128,7 +129,10 @@ export class Flame {
   describe(pointed) {
     const frame = pointed ?? this.cursor;
     const name = frame.caller ? frameText(frame.name) : "all";
-    const weight = amount(frame.weight, this.tree.view);
+    const { view, margins } = this.tree;
+    const weight = WAIT_VIEWS.includes(view)
+      ? withMargin(frame.weight, margins.of(frame.rows))
+      : amount(frame.weight, view);
     this.details.textContent = `${weight}, ${share(frame.weight, this.tree.root.weight)}: ${name}`;
     this.canvas.title = pointed ? this.details.textContent : "";
   }

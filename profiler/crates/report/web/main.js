@@ -18,6 +18,7 @@ import {
   isWait,
   rowCount,
   share,
+  WAIT_VIEWS,
   weightsIn,
 } from "./model.js";
 import { showTable, TABLES } from "./tables.js";
@@ -54,7 +55,10 @@ const state = {
 const byId = (id) => find(`#${id}`, HTMLElement);
 const search = find("#search", HTMLInputElement);
 const timeline = new Timeline(() => update({}));
-const flame = new Flame(new Tree([], new Float64Array(), state.view, false), choose);
+const flame = new Flame(
+  new Tree([], new Float64Array(), state.view, false, timeline.range()),
+  choose,
+);
 const viewButtons = data.views.map((view) => button(VIEW_TITLES[view], "", () => update({ view })));
 const tableButtons = tableNames.map((table) =>
   button(table[0].toUpperCase() + table.slice(1), "", () => {
@@ -75,7 +79,7 @@ function update(changes) {
     const isHidden = data.rows.state[row] === IDLE && !showsIdle;
     if (weights[row] > 0 && !isHidden && isInView(row, view) && isInScope(row)) rows.push(row);
   }
-  const tree = new Tree(rows, weights, view, state.isInverted);
+  const tree = new Tree(rows, weights, view, state.isInverted, timeline.range());
   flame.show(tree, tree.follow(state.zoom));
   if (!data.isFolded) timeline.show(isInScope);
   updateControls();
@@ -91,7 +95,7 @@ function updateControls() {
   byId("partial").hidden = !partial;
   byId("invert").ariaPressed = String(state.isInverted);
   byId("idle").ariaPressed = String(state.showsIdle);
-  const isOfWaits = hasWaits && ["off-cpu", "wall", "wakers"].includes(state.view);
+  const isOfWaits = hasWaits && WAIT_VIEWS.includes(state.view);
   byId("idle").hidden = !isOfWaits;
   byId("wakers").hidden = !isOfWaits || state.view === "wakers";
   /** @type {(label: string, clear: () => void) => HTMLElement} */

@@ -9,6 +9,7 @@ export const data = JSON.parse(find("#data", HTMLScriptElement).text);
 export const rowCount = data.rows.path.length;
 export const sliceCount = data.slices;
 export const hasWaits = !data.isFolded && data.views.includes("wakers");
+export const WAIT_VIEWS = ["off-cpu", "wall", "wakers"];
 export const [RUNNING, RUNNABLE, BLOCKED, IDLE, MEASURED] = [0, 1, 2, 3, 4];
 
 /** All rows' frames, root first. A row's own end at `wakerStarts`, and its waker's at the next row. */

@@ -4,6 +4,7 @@
 /** @import { Tree } from "./tree.js" */
 
 import { button, make } from "./dom.js";
+import { withMargin } from "./margin.js";
 import {
   amount,
   BLOCKED,
@@ -122,8 +123,12 @@ function functionTable({ tree, matches, showStacks }) {
  */
 function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, headings) {
   const times = new Float64Array(groups.length);
+  /** @type {number[][]} */
+  const members = groups.map(() => []);
   ofRows.forEach((group, row) => {
-    if (group >= 0) times[group] += tree.weights[row];
+    if (group < 0) return;
+    times[group] += tree.weights[row];
+    members[group].push(row);
   });
   const order = [...groups.keys()]
     .filter((index) => times[index] > 0)
@@ -135,11 +140,11 @@ function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, head
     /** @type {Scope} */
     const scope = { label, has: (row) => ofRows[row] === index };
     return () => [
-      duration(times[index]),
+      withMargin(times[index], tree.margins.of(members[index])),
       (group.is_estimate ? "~" : "") + group.count.toLocaleString("en"),
       duration(1000 * group.p99_us),
       duration(1000 * group.max_us),
-      group.kind,
+      "peer" in group && group.peer ? `${group.kind} ${group.peer}` : group.kind,
       group.comm,
       button(label, "link", () => showStacks(scope, "off-cpu")),
       waker ? button(waker, "link", () => showStacks(scope, "wakers")) : "",
@@ -188,7 +193,7 @@ export const TABLES = {
       selection,
       data.stalls,
       data.rows.stall,
-      (it) => (it.is_idle && !selection.showsIdle ? null : [it.place, it.woken_by]),
+      (it) => (it.is_idle && !selection.showsIdle ? null : [it.place, it.ended_by]),
       ["Where", "Woken by"],
     ),
   locks: (selection) => {

@@ -1,6 +1,7 @@
 // How many threads ran and stalled over time, and the choice of a range.
 
 import { find, surface, themeValue } from "./dom.js";
+import { marginOf, variancePerNs } from "./margin.js";
 import { data, forEachRun, formatTime, IDLE, RUNNING, sliceCount, timeOf } from "./model.js";
 
 const AXIS_HEIGHT = 16;
@@ -12,6 +13,8 @@ export class Timeline {
   status = find("#range", HTMLElement);
   /** The nanoseconds running and stalled, by slice. */
   lanes = [new Float64Array(sliceCount), new Float64Array(sliceCount)];
+  /** The variances of those, each of which is for its slice alone. */
+  variances = [new Float64Array(sliceCount), new Float64Array(sliceCount)];
   /** @type {[number, number] | null} The slices where a selection began and where it is now. */
   ends = null;
 
@@ -50,12 +53,15 @@ export class Timeline {
 
   /** @param {(row: number) => boolean} isShown */
   show(isShown) {
-    for (const lane of this.lanes) lane.fill(0);
+    for (const lane of [...this.lanes, ...this.variances]) lane.fill(0);
     forEachRun((row, first, end, each) => {
       const state = data.rows.state[row];
       if (state >= IDLE || !isShown(row)) return;
-      for (let slice = first; slice < end; slice++)
-        this.lanes[Number(state !== RUNNING)][slice] += each;
+      const lane = Number(state !== RUNNING);
+      for (let slice = first; slice < end; slice++) {
+        this.lanes[lane][slice] += each;
+        this.variances[lane][slice] += each * variancePerNs(row, [slice, slice + 1]);
+      }
     });
     this.draw();
   }
@@ -67,6 +73,17 @@ export class Timeline {
    */
   threads(lane, [from, to]) {
     return lane.subarray(from, to).reduce((a, b) => a + b, 0) / (timeOf(to) - timeOf(from) || 1);
+  }
+
+  /**
+   * That of the average number of threads.
+   * @param {number} lane
+   * @param {[number, number]} range
+   */
+  margin(lane, [from, to]) {
+    const variance = this.variances[lane].subarray(from, to).reduce((a, b) => a + b, 0);
+    const margin = marginOf(variance) / (timeOf(to) - timeOf(from) || 1);
+    return Math.min(margin, this.threads(this.lanes[lane], [from, to]));
   }
 
   draw() {
@@ -83,10 +100,13 @@ export class Timeline {
       const [most, bottom] = [Math.max(...values), (index + 1) * laneHeight];
       context.fillStyle = themeValue(name);
       values.forEach((value, slice) => {
-        const tall = ((laneHeight - LABEL_HEIGHT) * value) / Math.max(most, 1);
         const left = Math.round(x(slice));
-        context.globalAlpha = from <= slice && slice < to ? 0.8 : 0.25;
-        context.fillRect(left, bottom - tall, Math.round(x(slice + 1)) - left, tall);
+        context.globalAlpha = from <= slice && slice < to ? 0.5 : 0.14;
+        // What is within the margin is drawn only once, and so stays pale.
+        for (const threads of [value, value - this.margin(index, [slice, slice + 1])]) {
+          const tall = ((laneHeight - LABEL_HEIGHT) * threads) / Math.max(most, 1);
+          context.fillRect(left, bottom - tall, Math.round(x(slice + 1)) - left, tall);
+        }
       });
       context.globalAlpha = 1;
       context.fillStyle = themeValue("text");
@@ -105,7 +125,12 @@ export class Timeline {
 
   /** @param {[number, number]} range */
   describe(range) {
-    const [running, stalled] = this.lanes.map((lane) => this.threads(lane, range).toFixed(2));
+    const [running, stalled] = this.lanes.map((lane, index) => {
+      const margin = this.margin(index, range);
+      return (
+        this.threads(lane, range).toFixed(2) + (margin < 0.005 ? "" : ` ±${margin.toFixed(2)}`)
+      );
+    });
     const waits = data.views.includes("off-cpu") ? ` and ${stalled} stalled` : "";
     const hint = this.ends ? "" : " Drag to select a range.";
     const [from, to] = range.map(formatTime);

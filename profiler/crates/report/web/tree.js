@@ -2,6 +2,7 @@
 
 /** @import { View } from "./data.d.ts" */
 
+import { Margins } from "./margin.js";
 import { data, frames, rowStarts, wakerStarts } from "./model.js";
 
 /**
@@ -29,8 +30,10 @@ export class Tree {
    * @param {Float64Array} weights
    * @param {View} view
    * @param {boolean} isInverted
+   * @param {[number, number]} range The slices that the weights are of.
    */
-  constructor(rows, weights, view, isInverted) {
+  constructor(rows, weights, view, isInverted, range) {
+    this.margins = new Margins(weights, range);
     this.weights = weights;
     this.view = view;
     this.isInverted = isInverted;

@@ -85,6 +85,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut profile = input.profile(read, time_range)?;
     let merge_warnings = profile.merge_warnings();
     profile.capture.warnings.extend(merge_warnings);
+    let untimed = profile.untimed_samples_warning(&[profile.range.start, profile.range.end]);
+    profile
+        .capture
+        .warnings
+        .extend(untimed.filter(|_| stack_view.is_none_or(StackView::has_clock)));
     of.iter().try_for_each(|it| check_counter::<StackView>(&profile, *it))?;
     stack_view.into_iter().try_for_each(|it| check_counter::<View>(&profile, it))?;
     profile.capture.warnings.iter().for_each(|warning| warn(printable(warning)));

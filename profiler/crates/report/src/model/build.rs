@@ -53,6 +53,7 @@ impl Profile {
             focus,
             frame_cache: FrameCache::default(),
             sites: OnceCell::new(),
+            site_totals: OnceCell::new(),
         };
         profile.narrow_totals();
         Ok(profile)

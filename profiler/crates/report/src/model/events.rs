@@ -1,6 +1,7 @@
 //! What each stack view is made of: a thread, a stack, its tail, a time and a weight.
 
 use super::arithmetic::{add_to, overlap};
+use super::margin::Sampling;
 use super::measured::view_of;
 use super::names::{Name, process_name, thread_name};
 use super::profile::Profile;
@@ -38,8 +39,7 @@ pub struct Event<'a> {
     /// Inside the range. The weight is spread evenly over this.
     pub times: Range<u64>,
     pub ns: u64,
-    /// What one sample of it stands for; 0 where it was measured exactly.
-    pub sample_weight_ns: u64,
+    pub(crate) sampling: Sampling,
     pub classified: Option<ClassifiedWait<'a>>,
 }
 
@@ -55,7 +55,7 @@ pub enum ThreadActivity {
 }
 
 impl Event<'_> {
-    /// One that is no wait, and has nothing after its frames.
+    /// One that is no wait, and has nothing after its frames. It is exact if `sample_weight_ns` is 0.
     fn plain(
         thread: ThreadId,
         stack: StackId,
@@ -69,7 +69,7 @@ impl Event<'_> {
             tail: StackTail::Nothing,
             times,
             ns,
-            sample_weight_ns,
+            sampling: Sampling::of_samples(sample_weight_ns),
             classified: None,
         }
     }
@@ -101,7 +101,7 @@ impl StackTail {
 impl Profile {
     /// The events of a stack view that pass the filters.
     pub fn for_each_event<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
-        if matches!(view, StackView::Cpu | StackView::Wall) {
+        if view.has_clock() {
             self.cpu_samples().for_each(&mut take);
         }
         // Folded text is whichever view is asked of it.
@@ -121,15 +121,20 @@ impl Profile {
 
     /// The selected threads' CPU samples, whatever `--focus` and `--exclude` say.
     pub(super) fn unfocused_samples(&self) -> impl Iterator<Item = Event<'_>> {
-        self.capture.samples.iter().flat_map(move |batch| {
+        let Range { start, end } = self.range;
+        let batches = self.capture.samples.iter();
+        batches.filter(move |it| start <= it.end_ns && it.start_ns <= end).flat_map(move |batch| {
             let first = batch.rows().next().map(|(thread, ..)| self.capture.span_of(thread));
             let period_ns = first.map_or(0, |span| span.recording.period_ns);
             let sample_weight_ns = period_ns.saturating_mul(batch.sample_weight.max(1));
-            let times = overlap(batch.start_ns..batch.end_ns, &self.range);
-            batch.rows().filter_map(move |(thread, stack, count)| {
-                let ns = self.share_in_range(count * period_ns, batch.start_ns..batch.end_ns);
+            batch.rows().zip(batch.times()).filter_map(move |((thread, stack, count), times)| {
+                // A point is its nanosecond, so that a weight can be spread over it.
+                let point_ns = times.start.min(self.capture.end_ns.saturating_sub(1));
+                let times = if times.is_empty() { point_ns..point_ns + 1 } else { times };
+                let ns = self.share_in_range(count * period_ns, times.clone());
+                let times = overlap(times, &self.range);
                 (self.is_selected(thread) && ns > 0)
-                    .then(|| Event::plain(thread, stack, times.clone(), ns, sample_weight_ns))
+                    .then(|| Event::plain(thread, stack, times, ns, sample_weight_ns))
             })
         })
     }
@@ -161,7 +166,7 @@ impl Profile {
                     tail,
                     times: overlap(classified.times(), &self.range),
                     ns: classified.weight_ns,
-                    sample_weight_ns: wait.sample_weight_ns.unwrap_or(wait.sampled_weight_ns),
+                    sampling: self.sampling_of(wait),
                     classified: Some(classified),
                 });
             }

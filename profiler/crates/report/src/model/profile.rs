@@ -5,6 +5,7 @@ use super::call_sites::FrameCache;
 use super::filter::Filter;
 use super::focus::Focus;
 use super::folded::FoldedStacks;
+use super::margin::SumError;
 use super::names::{NameId, NameTable, Names};
 use super::rules::Rules;
 use super::stack_view::StackView;
@@ -32,6 +33,7 @@ pub struct Profile {
     pub(super) frame_cache: FrameCache,
     /// By wait.
     pub(super) sites: OnceCell<Vec<Rc<WaitSite>>>,
+    pub(super) site_totals: OnceCell<SumError>,
 }
 
 impl Profile {
@@ -140,6 +142,7 @@ impl Profile {
     pub fn select(&mut self, is_wanted: impl Fn(&Self, &Thread) -> bool) {
         let threads = self.capture.threads.iter().chain(self.folded.threads());
         self.is_selected = threads.map(|it| is_wanted(self, it)).collect();
+        self.site_totals.take();
     }
 
     pub(crate) fn is_shown(&self, thread: ThreadId, stack: StackId, time_ns: u64) -> bool {

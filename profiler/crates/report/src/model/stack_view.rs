@@ -52,6 +52,14 @@ impl StackView {
         title.to_owned()
     }
 
+    pub fn has_clock(self) -> bool {
+        matches!(self, Self::Cpu | Self::Wall)
+    }
+
+    pub fn has_waits(self) -> bool {
+        matches!(self, Self::OffCpu | Self::Wall | Self::Wakers)
+    }
+
     /// Whether it is of neither the clock nor the waits.
     pub fn is_measured(self) -> bool {
         match self {

@@ -1,6 +1,6 @@
 //! The stack views: paths of frames, each with a weight.
 
-use super::events::Event;
+use super::events::StackKey;
 use super::names::{Name, NameId, NameTable};
 use super::paths::Paths;
 use super::profile::Profile;
@@ -19,20 +19,21 @@ pub struct Stacks {
 
 impl Profile {
     pub fn stacks(&self, view: StackView, by: &[GroupBy]) -> Stacks {
-        self.weighed_stacks(view, by, |event| event.ns)
+        self.stacks_of(view, by, self.weigh_paths(view, |event| event.ns))
     }
 
-    pub(crate) fn weighed_stacks(
+    /// With a path for each of these, in their order.
+    pub(crate) fn stacks_of(
         &self,
         view: StackView,
         by: &[GroupBy],
-        weigh: impl Fn(&Event) -> u64,
+        weights: impl IntoIterator<Item = (StackKey, u64)>,
     ) -> Stacks {
         let (mut names, mut paths) = (self.names.table.clone(), Paths::default());
         let (mut roots, mut tails) = (FxHashMap::default(), FxHashMap::default());
         let mut ids =
             |frames: Vec<Name>| frames.into_iter().map(|it| names.id(it)).collect::<Vec<_>>();
-        for ((thread, stack, tail), ns) in self.weigh_paths(view, weigh) {
+        for ((thread, stack, tail), ns) in weights {
             paths.push(ns, |path| {
                 path.extend(&*roots.entry(thread).or_insert_with(|| ids(self.roots(thread, by))));
                 let start = path.len();

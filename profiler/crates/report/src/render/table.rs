@@ -23,6 +23,8 @@ pub fn or_dash(figure: Option<u64>, show: impl Fn(u64) -> String) -> String {
 struct Column {
     heading: String,
     is_figure: bool,
+    /// Its cells mean nothing once cut, as an address without its port.
+    stays_whole: bool,
     /// The higher, the sooner it is left out; 0 for never.
     drop_priority: usize,
 }
@@ -35,11 +37,13 @@ pub struct Table {
 
 impl Table {
     /// A heading that starts with `>` has its column aligned to the right. One that ends with `?`
-    /// is left out on a narrow screen, after those that end with `??`.
+    /// is left out on a narrow screen, after those that end with `??`. One that ends with `!` is
+    /// cut only where it would take over a third of the screen.
     pub fn new(headings: &[&str]) -> Self {
         let column = |heading: &&str| Column {
-            heading: heading.trim_matches(['>', '?']).to_owned(),
+            heading: heading.trim_matches(['>', '?', '!']).to_owned(),
             is_figure: heading.starts_with('>'),
+            stays_whole: heading.ends_with('!'),
             drop_priority: heading.matches('?').count(),
         };
         Self { columns: headings.iter().map(column).collect(), rows: Vec::new(), left_out: 0 }
@@ -90,6 +94,14 @@ impl Table {
         table.lines().map(|line| cut(line.trim_end(), screen.width)).collect()
     }
 
+    /// Whether it has room to show every cell whole.
+    pub fn fits(&self, screen: Screen) -> bool {
+        let widths = self.widths(screen.width);
+        let is_whole =
+            |row: &Vec<String>| widths.iter().all(|(at, width)| row[*at].width() <= *width);
+        widths.len() == self.columns.len() && self.rows.iter().all(is_whole)
+    }
+
     /// The columns that are shown, with their widths.
     fn widths(&self, room: usize) -> Vec<(usize, usize)> {
         let natural = |at: usize| {
@@ -99,8 +111,10 @@ impl Table {
             (at, widest.map(|cell| cell.width()).max().unwrap_or(0).min(most))
         };
         let mut widths: Vec<(usize, usize)> = (0..self.columns.len()).map(natural).collect();
-        let capped = |(at, width): (usize, usize), cap: usize| {
-            if self.columns[at].is_figure { width } else { width.min(cap) }
+        let capped = |(at, width): (usize, usize), cap: usize| match self.columns[at] {
+            Column { is_figure: true, .. } => width,
+            Column { stays_whole: true, .. } => width.min(cap.max(room / 3)),
+            _ => width.min(cap),
         };
         let fits = |widths: &[(usize, usize)], cap| {
             widths.iter().map(|it| GAP + capped(*it, cap)).sum::<usize>() <= room

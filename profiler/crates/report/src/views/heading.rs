@@ -1,10 +1,10 @@
 //! The sentences that every report for people opens with.
 
 use super::summary::Summary;
-use crate::model::Profile;
+use crate::model::{ClassifiedWait, Profile, WaitKind};
 use crate::render::duration_us;
 use hotwait_capture::sum;
-use hotwait_text::{counted, percent, printable, thousands};
+use hotwait_text::{counted, percent, printable};
 
 pub fn heading(profile: &Profile) -> Vec<String> {
     let summary = Summary::of(profile);
@@ -34,33 +34,59 @@ pub fn recording_title(profile: &Profile, summary: &Summary) -> String {
     )
 }
 
-/// How many stacks are incomplete or lost, in sentences.
+/// How much is incomplete, lost or estimated, in sentences.
 pub fn data_quality(summary: &Summary) -> Vec<String> {
     let Summary { samples, waits, .. } = summary;
     let mut sentences = Vec::new();
-    if samples.total > 0 || samples.lost > 0 {
-        let complete = percent(samples.total.saturating_sub(samples.incomplete), samples.total);
-        sentences.push(format!(
-            "{}: {complete} of stacks reach their root, {} lost.",
-            counted(samples.total, "CPU sample"),
-            thousands(samples.lost)
-        ));
-    }
+    sentences
+        .extend((samples.total > 0).then(|| format!("{}.", counted(samples.total, "CPU sample"))));
+    sentences.extend(completeness(summary));
     sentences.extend((samples.thinned > 0).then(|| {
         format!(
             "{} of the samples are estimates: the agent thinned out rare stacks to fit --max-disk.",
             percent(samples.thinned, samples.total)
         )
     }));
-    if let Some(waits) = waits.as_ref().filter(|waits| waits.total_us > 0 || waits.lost_us > 0) {
-        let complete = percent(waits.total_us.saturating_sub(waits.incomplete_us), waits.total_us);
-        sentences.push(format!(
-            "Waits: {complete} of stacks reach their root, {} lost.",
-            duration_us(waits.lost_us)
-        ));
-    }
+    sentences.extend(waits.iter().filter(|it| it.estimated_stall_us > 0).map(|it| {
+        let share = percent(it.estimated_stall_us, it.total_us.saturating_sub(it.idle_us));
+        format!("{share} of stalled time is estimated.")
+    }));
     sentences.extend(summary.lost_events.iter().map(|(view, lost)| {
         format!("{} lost from the {} view.", counted(*lost, "event"), printable(view))
     }));
     sentences
+}
+
+fn completeness(Summary { samples, waits, .. }: &Summary) -> Option<String> {
+    let share = |total: u64, incomplete| {
+        (total > 0).then(|| percent(total.saturating_sub(incomplete), total))
+    };
+    let of_waits = waits.as_ref().and_then(|it| share(it.total_us, it.incomplete_us));
+    let complete = match (share(samples.total, samples.incomplete), of_waits) {
+        (Some(on), Some(off)) if on != off => {
+            Some(format!("{on} of CPU stacks and {off} of waits'"))
+        }
+        (on, off) => on.or(off).map(|share| format!("{share} of stacks")),
+    };
+    let lost_us = waits.as_ref().map_or(0, |it| it.lost_us);
+    let lost = [
+        (samples.lost > 0).then(|| counted(samples.lost, "sample")),
+        (lost_us > 0).then(|| format!("{} of waits", duration_us(lost_us))),
+    ];
+    let lost = Vec::from_iter(lost.into_iter().flatten()).join(" and ");
+    match (complete, &*lost) {
+        (None, "") => None,
+        (None, lost) => Some(format!("{lost} lost.")),
+        (Some(complete), "") => Some(format!("{complete} reach their root; none lost.")),
+        (Some(complete), lost) => Some(format!("{complete} reach their root; {lost} lost.")),
+    }
+}
+
+/// Where waits that may have been for sockets were recorded before hotwait looked at those.
+pub fn missing_peers(profile: &Profile) -> Option<String> {
+    let may_have_socket =
+        |it: ClassifiedWait| matches!(it.site.kind, WaitKind::Net | WaitKind::Poll);
+    (profile.lacks_sockets() && profile.waits().any(may_have_socket)).then(|| {
+        "This older capture has no peers, so a wait for one may be taken for idle.".to_owned()
+    })
 }

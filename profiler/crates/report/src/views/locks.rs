@@ -87,7 +87,7 @@ impl Locks {
                     name,
                     kind: kind.name(),
                     comm,
-                    figures: WaitStats::of(&waits),
+                    figures: WaitStats::of(profile, &waits),
                     waiters,
                     releasers,
                 },

@@ -4,7 +4,7 @@ use super::request::Request;
 use super::view::{TableData, TableView};
 use super::wait_stats::{WaitStats, grouped};
 use crate::model::{ClassifiedWait, OUTSIDE, Profile, add_to, micros, process_name};
-use crate::render::{Screen, Table, duration_us};
+use crate::render::{Screen, Table, duration_us, with_margin};
 use hotwait_capture::schema::{Holder, HolderKind};
 use hotwait_capture::{ThreadId, sum};
 use hotwait_text::percent;
@@ -72,7 +72,7 @@ impl RunQueue {
             groups.entry(group_of(profile, thread)).or_default().extend(waits);
         }
         let waiter = |(group, waits): (ProcessGroup, Vec<ClassifiedWait>)| {
-            let figures = WaitStats::of(&waits);
+            let figures = WaitStats::with_error(profile, &waits, &profile.error_of_stalled(&waits));
             let throttled_us =
                 micros(sum(waits.iter().filter(|it| it.wait.is_throttled).map(|it| it.weight_ns)));
             let mut pids = waits.iter().map(|it| profile.thread(it.wait.thread_id()).pid);
@@ -97,7 +97,7 @@ fn group_of(profile: &Profile, thread: ThreadId) -> ProcessGroup {
     ProcessGroup { comm: process_name(thread), container: profile.container_of(thread) }
 }
 
-fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<HolderRow> {
+pub(super) fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<HolderRow> {
     let mut by_holder = FxHashMap::<Option<Holder>, u64>::default();
     for classified in waits.iter().filter(|it| !it.wait.is_throttled) {
         add_to(by_holder.entry(classified.wait.holder).or_default(), classified.weight_ns);
@@ -131,8 +131,15 @@ impl TableData for RunQueue {
         let mut waiters =
             Table::new(&[">RUNNABLE", ">THROTTLED", ">P99", ">MAX", "PROCESS", "BEHIND"]);
         let rows = self.waiters.iter().map(|it| {
-            let times = [it.runnable_us, it.throttled_us, it.figures.p99_us, it.figures.max_us]
-                .map(duration_us);
+            let WaitStats { margin_us, p99_us, max_us, .. } = it.figures;
+            // The margin is that of the sum of the two, and stands by the greater.
+            let is_throttled = it.throttled_us > it.runnable_us;
+            let times = [
+                with_margin(it.runnable_us, if is_throttled { 0 } else { margin_us }),
+                with_margin(it.throttled_us, if is_throttled { margin_us } else { 0 }),
+                duration_us(p99_us),
+                duration_us(max_us),
+            ];
             let share = |holder: &HolderRow| {
                 format!(
                     "{} {}",

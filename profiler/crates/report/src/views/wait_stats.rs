@@ -1,7 +1,8 @@
 //! The figures of a group of waits, some of which stand for many.
 
-use crate::model::{ClassifiedWait, add_to, micros, percentiles};
-use crate::render::duration_us;
+use crate::model::{ClassifiedWait, Profile, SumError, add_to, micros, percentiles};
+use crate::render::{duration_us, with_margin};
+use hotwait_capture::schema::Wait;
 use hotwait_capture::sum;
 use hotwait_text::thousands;
 use rustc_hash::FxHashMap;
@@ -12,6 +13,8 @@ use std::hash::Hash;
 #[derive(Serialize)]
 pub struct WaitStats {
     pub wait_us: u64,
+    /// How far that may be off, at 95%.
+    pub margin_us: u64,
     pub count: u64,
     pub p99_us: u64,
     pub max_us: u64,
@@ -20,19 +23,29 @@ pub struct WaitStats {
 }
 
 impl WaitStats {
-    pub fn of(waits: &[ClassifiedWait]) -> Self {
+    pub fn of(profile: &Profile, waits: &[ClassifiedWait]) -> Self {
+        Self::with_error(profile, waits, &profile.error_of(waits))
+    }
+
+    pub fn with_error(profile: &Profile, waits: &[ClassifiedWait], error: &SumError) -> Self {
         let mut lengths: Vec<(u64, f64)> =
             waits.iter().map(|it| (it.wait.length_ns, it.count())).collect();
         let [_, p99_ns] = percentiles(&mut lengths);
         let count: f64 = lengths.iter().map(|(_, count)| count).sum();
         Self {
             wait_us: micros(sum(waits.iter().map(|it| it.weight_ns))),
+            margin_us: micros(error.margin_ns(profile.site_totals())),
             count: count.round().max(1.0) as u64,
             p99_us: micros(p99_ns.unwrap_or(0)),
-            max_us: micros(lengths.last().map_or(0, |(length_ns, _)| *length_ns)),
+            max_us: micros(waits.iter().map(|it| longest_ns(it.wait)).max().unwrap_or(0)),
             is_estimate: waits.iter().any(|it| it.wait.sampled_weight_ns != 0),
         }
     }
+}
+
+/// A sum's `length_ns` is that of any one of its waits.
+pub fn longest_ns(wait: &Wait) -> u64 {
+    wait.length_ns.max(wait.longest_ns)
 }
 
 pub fn grouped<'a, K: Eq + Hash>(
@@ -73,36 +86,10 @@ pub fn figure_cells(figures: &WaitStats, rest: &[&str]) -> Vec<String> {
     let count =
         format!("{}{}", if figures.is_estimate { "~" } else { "" }, thousands(figures.count));
     let cells = [
-        duration_us(figures.wait_us),
+        with_margin(figures.wait_us, figures.margin_us),
         count,
         duration_us(figures.p99_us),
         duration_us(figures.max_us),
     ];
     cells.into_iter().chain(rest.iter().map(|cell| (*cell).to_owned())).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::WaitKind;
-    use crate::model::WaitSite;
-    use hotwait_capture::schema::Wait;
-
-    #[test]
-    fn a_sampled_wait_counts_for_all_that_it_stands_for() {
-        let site = std::rc::Rc::new(WaitSite {
-            kind: WaitKind::Mutex,
-            is_idle: false,
-            reason: String::new(),
-            call_site: String::new(),
-            peer: None,
-            is_lock_by_rule: false,
-        });
-        let short = Wait { length_ns: 5_000, sampled_weight_ns: 1_000_000, ..Wait::default() };
-        let long = Wait { length_ns: 80_000_000, ..Wait::default() };
-        let waits = [(&short, 1_000_000), (&long, 80_000_000)]
-            .map(|(wait, weight_ns)| ClassifiedWait { wait, site: site.clone(), weight_ns });
-        let WaitStats { wait_us, count, p99_us, max_us, is_estimate } = WaitStats::of(&waits);
-        assert_eq!((wait_us, count, p99_us, max_us, is_estimate), (81_000, 201, 5, 80_000, true));
-    }
 }

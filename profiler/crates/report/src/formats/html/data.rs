@@ -1,11 +1,12 @@
 //! The HTML report's data, as `web/data.d.ts` describes it. It is no public interface.
 
+use super::estimates::{Estimates, Origin, WeightedSampling};
 use crate::model::{
     Event, GroupBy, NO_CONTAINER, Name, NameId, NameKind, NameTable, Partial, Profile, Quantity,
-    Slicing, StackTail, StackView, ThreadActivity, process_name,
+    Slicing, StackTail, StackView, ThreadActivity, add_to, process_name,
 };
 use crate::views::address_space::AddressSpace;
-use crate::views::heading::{data_quality, recording_title};
+use crate::views::heading::{data_quality, missing_peers, recording_title};
 use crate::views::lifetimes::Lifetimes;
 use crate::views::locks::Locks;
 use crate::views::stalls::{StallGroup, Stalls};
@@ -56,6 +57,7 @@ pub struct HtmlData {
     #[serde(flatten)]
     locks: Locks,
     rows: Rows,
+    estimates: Estimates,
 }
 
 #[derive(Serialize)]
@@ -108,10 +110,14 @@ struct Key {
     tail: StackTail,
     stall: i32,
     lock: i32,
+    origin: Origin,
 }
 
-/// By slice.
-type Weights = Vec<(usize, u64)>;
+#[derive(Default)]
+struct Weights {
+    by_slice: Vec<(usize, u64)>,
+    sampling: WeightedSampling,
+}
 
 impl Tree {
     fn add(&mut self, path: impl Iterator<Item = NameId>) -> u32 {
@@ -165,7 +171,7 @@ impl HtmlData {
         let (locks, lock_waits) = Locks::with_waits(profile);
         let mut data = Self {
             title: recording_title(profile, &summary),
-            quality: data_quality(&summary),
+            quality: data_quality(&summary).into_iter().chain(missing_peers(profile)).collect(),
             warnings: capture.warnings.iter().map(|it| printable(it)).collect(),
             measured: described.collect(),
             address_space,
@@ -191,6 +197,7 @@ impl HtmlData {
             stalls: stalls.stalls.into_iter().chain(stalls.idle).collect(),
             locks,
             rows: Rows::default(),
+            estimates: Estimates::default(),
         };
         let in_locks = (0..).zip(&lock_waits).flat_map(|(lock, waits)| {
             waits.iter().map(move |it| (std::ptr::from_ref(it.wait).addr(), lock))
@@ -238,9 +245,18 @@ impl HtmlData {
                 })
             });
             let stack = Some(event.stack);
-            let mut key = Key { process, state, stack, tail: event.tail, stall: NONE, lock: NONE };
+            let mut key = Key {
+                process,
+                state,
+                stack,
+                tail: event.tail,
+                stall: NONE,
+                lock: NONE,
+                origin: Origin::default(),
+            };
             if let Some(classified) = &event.classified {
                 let site = &classified.site;
+                key.origin = Origin::of(event.sampling);
                 // Sites live as long as this pass, and each is of one process's name.
                 key.stall = *of_sites.entry(std::rc::Rc::as_ptr(site)).or_insert_with(|| {
                     let group = (
@@ -261,9 +277,15 @@ impl HtmlData {
                 };
             }
             let weights = rows.entry(key).or_default();
-            weights.extend(slicing.spread(&event.times, event.ns));
-            if weights.len() > 4 * MAX_SLICES {
-                sum_by_slice(weights);
+            weights.sampling.add(event.sampling, event.ns);
+            for (slice, ns) in slicing.spread(&event.times, event.ns) {
+                match weights.by_slice.last_mut() {
+                    Some((last, sum_ns)) if *last == slice => add_to(sum_ns, ns),
+                    _ => weights.by_slice.push((slice, ns)),
+                }
+            }
+            if weights.by_slice.len() > 4 * MAX_SLICES {
+                sum_by_slice(&mut weights.by_slice);
             }
         };
         profile.for_each_event(StackView::Wall, |event| take(event.activity() as u8, event));
@@ -276,7 +298,7 @@ impl HtmlData {
     fn without_the_lightest(&mut self, mut rows: Vec<(Key, Weights)>) -> Vec<(Key, Weights)> {
         if rows.len() > MAX_ROWS {
             // Each view has a unit of its own, so a row counts by its share.
-            let weight = |weights: &Weights| sum(weights.iter().map(|it| it.1));
+            let weight = |weights: &Weights| sum(weights.by_slice.iter().map(|it| it.1));
             let (view_of, mut totals) =
                 (|key: &Key| key.state.max(MEASURED_STATE - 1), FxHashMap::<u8, f64>::default());
             rows.iter().for_each(|(key, weights)| {
@@ -296,7 +318,9 @@ impl HtmlData {
                 } else {
                     key.tail
                 };
-                light.entry(Key { stack: None, tail, ..key }).or_default().extend(weights);
+                let light = light.entry(Key { stack: None, tail, ..key }).or_default();
+                light.by_slice.extend(weights.by_slice);
+                light.sampling.merge(weights.sampling);
             }
             rows.extend(light);
         }
@@ -309,7 +333,7 @@ impl HtmlData {
         let (mut names, mut renumbered) =
             (NameTable::default(), vec![None; profile.names().all().len()]);
         let mut tails = FxHashMap::default();
-        for (key, mut weights) in rows {
+        for (key, Weights { by_slice: mut weights, sampling }) in rows {
             let mut path: Vec<NameId> = match key.stack {
                 Some(stack) => profile
                     .frames(stack)
@@ -332,6 +356,7 @@ impl HtmlData {
                 (tail.next(), self.tree.add(tail))
             });
             let rows = &mut self.rows;
+            self.estimates.add(profile, rows.process.len(), key.origin, sampling);
             rows.process.push(key.process);
             rows.state.push(key.state);
             rows.path.push(self.tree.add(path.into_iter().rev().chain(label)));
@@ -347,7 +372,7 @@ impl HtmlData {
     }
 }
 
-fn sum_by_slice(weights: &mut Weights) {
+fn sum_by_slice(weights: &mut Vec<(usize, u64)>) {
     weights.sort_unstable();
     weights.dedup_by(|next, kept| {
         kept.1 = kept.1.saturating_add(if next.0 == kept.0 { next.1 } else { 0 });

@@ -1,6 +1,7 @@
 //! The HTML report: one file that needs no network, with the data, and the styles and script of `web/`.
 
 mod data;
+mod estimates;
 
 use super::format::{Format, Tables};
 use crate::model::StackView;
@@ -22,9 +23,10 @@ pub const FORMAT: Format = Format {
 const TEMPLATE: &str = include_str!("../../../web/report.html");
 const STYLES: &str = include_str!("../../../web/report.css");
 /// Each after those that it imports, as they are joined into one module.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 10] = [
     include_str!("../../../web/dom.js"),
     include_str!("../../../web/model.js"),
+    include_str!("../../../web/margin.js"),
     include_str!("../../../web/tree.js"),
     include_str!("../../../web/colours.js"),
     include_str!("../../../web/flame.js"),

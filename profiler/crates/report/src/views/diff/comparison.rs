@@ -1,50 +1,21 @@
 //! How each function and stack has changed, and which changes are more than sampling noise.
-//!
-//! Samples are taken to arrive as a Poisson process, so one that stands for `t` adds `t²` to a
-//! sum's variance. Waits that were measured exactly add nothing.
 
+use super::call_sites::{CallSiteChange, call_site_changes};
+use super::pair::Pair;
 use crate::model::{
-    GroupBy, Name, Profile, Quantity, StackView, Stacks, Unit, add_to, process_name,
+    GroupBy, Name, Profile, Quantity, StackKey, StackView, Stacks, SumError, Unit, add_to,
+    process_name,
 };
-use hotwait_capture::scaled;
 use hotwait_text::percent;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
-/// A table has hundreds of rows, and at two standard deviations one in twenty would stand out by chance.
-const DEVIATIONS: f64 = 3.0;
-
-/// Of a whole, a function or a stack: before, and after.
-#[derive(Clone, Copy, Default)]
-pub struct Pair {
-    pub ns: [u64; 2],
-    variance: f64,
-}
-
-impl Pair {
-    pub fn change_ns(self) -> u64 {
-        self.ns[0].abs_diff(self.ns[1])
-    }
-
-    pub fn noise_ns(self) -> u64 {
-        (DEVIATIONS * self.variance.sqrt()) as u64
-    }
-
-    pub fn is_noise(self) -> bool {
-        self.change_ns() <= self.noise_ns()
-    }
-
-    /// 0 within the noise.
-    pub fn growth_ns(self) -> u64 {
-        if self.is_noise() { 0 } else { self.ns[1].saturating_sub(self.ns[0]) }
-    }
-}
-
 struct Side {
     stacks: Stacks,
-    /// The same paths, weighed by their variance over `sample_weight_ns`.
-    variances: Stacks,
-    sample_weight_ns: u64,
+    /// By path.
+    errors: Vec<SumError>,
+    total_error: SumError,
+    site_totals: SumError,
     factor: f64,
 }
 
@@ -58,30 +29,52 @@ pub struct Comparison {
     pub total: Pair,
     /// Self and total weights, the greatest change of the total first.
     pub functions: Vec<(String, [Pair; 2])>,
+    /// In a view of waits, the greatest change first.
+    pub(super) call_sites: Vec<CallSiteChange>,
     sides: [Side; 2],
 }
 
 impl Side {
     fn of(profile: &Profile, view: StackView, by: &[GroupBy]) -> Self {
-        // A counter's samples are so heavy that their squares would not fit otherwise.
-        let mut sample_weight_ns = profile.unit(view).ns;
-        if matches!(view, StackView::Counter(_)) {
-            profile.for_each_event(view, |it| {
-                sample_weight_ns = sample_weight_ns.max(it.sample_weight_ns)
-            });
+        let mut paths = FxHashMap::<StackKey, (u64, SumError)>::default();
+        let mut total_error = SumError::default();
+        profile.for_each_event(view, |it| {
+            let (ns, error) = paths.entry((it.thread, it.stack, it.tail)).or_default();
+            add_to(ns, it.ns);
+            error.add(it.sampling, it.ns);
+            total_error.add(profile.sampling_in_total(it.sampling), it.ns);
+        });
+        let mut paths = Vec::from_iter(paths);
+        paths.sort_unstable_by_key(|((thread, stack, _), _)| (*stack, *thread));
+        Self {
+            stacks: profile.stacks_of(view, by, paths.iter().map(|(key, (ns, _))| (*key, *ns))),
+            errors: paths.into_iter().map(|(_, (_, error))| error).collect(),
+            total_error,
+            site_totals: profile.site_totals().clone(),
+            factor: 1.0,
         }
-        let variances = profile
-            .weighed_stacks(view, by, |it| scaled(it.ns, it.sample_weight_ns, sample_weight_ns));
-        Self { stacks: profile.stacks(view, by), variances, sample_weight_ns, factor: 1.0 }
     }
 
-    fn add(&self, pair: &mut Pair, index: usize, ns: u64) {
-        let ns = if self.factor == 1.0 { ns } else { (ns as f64 * self.factor).round() as u64 };
-        add_to(&mut pair.ns[index], ns);
+    fn add(&self, pair: &mut Pair, index: usize, ns: u64, error: &SumError) {
+        pair.add(index, ns, error.variance(&self.site_totals), self.factor);
     }
 
-    fn add_variance(&self, pair: &mut Pair, weight: u64) {
-        pair.variance += weight as f64 * self.sample_weight_ns as f64 * self.factor.powi(2);
+    /// Each function's self and total weight, with their errors.
+    fn functions(&self) -> impl Iterator<Item = (&Name, [(u64, SumError); 2])> {
+        let names = self.stacks.names();
+        let mut sums = vec![<[(u64, SumError); 2]>::default(); names.len()];
+        // A function that recurs counts once in a path.
+        let mut last_paths = vec![usize::MAX; names.len()];
+        self.stacks.for_each_call_chain(|path, chain, ns| {
+            let is_new = |it: &&usize| std::mem::replace(&mut last_paths[**it], path) != path;
+            let totals = chain.iter().filter(is_new).map(|it| (*it, 1));
+            for (function, which) in chain.first().map(|it| (*it, 0)).into_iter().chain(totals) {
+                let (sum_ns, error) = &mut sums[function][which];
+                add_to(sum_ns, ns);
+                error.merge(&self.errors[path]);
+            }
+        });
+        names.iter().zip(sums).filter(|(_, [_, (total_ns, _)])| *total_ns > 0)
     }
 }
 
@@ -97,17 +90,12 @@ impl Comparison {
         let (mut total, mut functions) =
             (Pair::default(), FxHashMap::<String, [Pair; 2]>::default());
         for (index, side) in sides.iter().enumerate() {
-            side.add(&mut total, index, totals[index]);
-            side.add_variance(&mut total, side.variances.total_ns());
-            for it in side.stacks.functions() {
-                let [own, total] = functions.entry(it.name.of_function()).or_default();
-                side.add(own, index, it.self_ns);
-                side.add(total, index, it.total_ns);
-            }
-            for it in side.variances.functions() {
-                let [own, total] = functions.entry(it.name.of_function()).or_default();
-                side.add_variance(own, it.self_ns);
-                side.add_variance(total, it.total_ns);
+            side.add(&mut total, index, totals[index], &side.total_error);
+            for (name, sums) in side.functions() {
+                let pairs = functions.entry(name.of_function()).or_default();
+                for (pair, (ns, error)) in pairs.iter_mut().zip(&sums) {
+                    side.add(pair, index, *ns, error);
+                }
             }
         }
         // Folded text can't tell a process's name from a function's, but the other side can.
@@ -129,7 +117,9 @@ impl Comparison {
             [_, second] if view.is_measured() => Unit { is_of_folded_text: false, ..second },
             _ => Unit { ns: 1000, quantity: Quantity::Time, is_of_folded_text: false },
         };
-        Self { view, unit, is_normalized, scale: sides[0].factor, total, functions, sides }
+        let scale = sides[0].factor;
+        let call_sites = call_site_changes(profiles, view, scale);
+        Self { view, unit, is_normalized, scale, total, functions, call_sites, sides }
     }
 
     /// Each stack of either side, as `frame_text` writes its frames, in order; and whether both its
@@ -137,31 +127,30 @@ impl Comparison {
     pub fn stacks(&self, frame_text: impl Fn(&Name) -> String) -> Vec<(String, Pair, bool)> {
         let changed: FxHashMap<&str, bool> =
             self.functions.iter().map(|(name, [own, _])| (&**name, !own.is_noise())).collect();
-        let mut pairs = FxHashMap::<String, (Pair, bool)>::default();
-        for (index, side) in self.sides.iter().enumerate() {
-            for (stacks, is_variance) in [(&side.stacks, false), (&side.variances, true)] {
-                let names = stacks.names();
-                let texts: Vec<String> = names.iter().map(&frame_text).collect();
-                let has_changed: Vec<bool> =
-                    names.iter().map(|it| changed.get(&*it.of_function()) == Some(&true)).collect();
-                let mut paths = stacks.paths.iter();
-                stacks.for_each_call_chain(|_, chain, weight| {
-                    let path = paths.next().map_or(&[][..], |(path, _)| path);
-                    let frames: Vec<&str> = path.iter().map(|id| &*texts[id.index()]).collect();
-                    let (pair, leaf_has_changed) = pairs.entry(frames.join(";")).or_default();
-                    *leaf_has_changed |= chain.first().is_some_and(|leaf| has_changed[*leaf]);
-                    if is_variance {
-                        side.add_variance(pair, weight)
-                    } else {
-                        side.add(pair, index, weight)
-                    }
-                });
-            }
+        let mut sums = FxHashMap::<String, ([(u64, SumError); 2], bool)>::default();
+        for (index, Side { stacks, errors, .. }) in self.sides.iter().enumerate() {
+            let names = stacks.names();
+            let texts: Vec<String> = names.iter().map(&frame_text).collect();
+            let has_changed: Vec<bool> =
+                names.iter().map(|it| changed.get(&*it.of_function()) == Some(&true)).collect();
+            let mut paths = stacks.paths.iter();
+            stacks.for_each_call_chain(|number, chain, ns| {
+                let path = paths.next().map_or(&[][..], |(path, _)| path);
+                let frames: Vec<&str> = path.iter().map(|id| &*texts[id.index()]).collect();
+                let (sides, leaf_has_changed) = sums.entry(frames.join(";")).or_default();
+                *leaf_has_changed |= chain.first().is_some_and(|leaf| has_changed[*leaf]);
+                add_to(&mut sides[index].0, ns);
+                sides[index].1.merge(&errors[number]);
+            });
         }
-        let row = |(frames, (pair, leaf_has_changed)): (_, (Pair, bool))| {
+        let row = |(frames, (sides, leaf_has_changed)): (_, ([(u64, SumError); 2], bool))| {
+            let mut pair = Pair::default();
+            for (index, (ns, error)) in sides.iter().enumerate() {
+                self.sides[index].add(&mut pair, index, *ns, error);
+            }
             (frames, pair, pair.is_noise() && !leaf_has_changed)
         };
-        let mut rows: Vec<_> = pairs.into_iter().map(row).collect();
+        let mut rows: Vec<_> = sums.into_iter().map(row).collect();
         rows.sort_unstable_by(|first, second| first.0.cmp(&second.0));
         rows
     }

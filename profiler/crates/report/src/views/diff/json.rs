@@ -1,6 +1,8 @@
 //! A comparison as JSON.
 
-use super::comparison::{Comparison, Pair};
+use super::call_sites::CallSiteChange;
+use super::comparison::Comparison;
+use super::pair::Pair;
 use crate::model::{StackView, Weight};
 use crate::render::write_json;
 use serde::Serialize;
@@ -15,7 +17,21 @@ struct Diff<'a> {
     scale: f64,
     total: Change,
     functions: Vec<FunctionChange<'a>>,
+    call_sites: Vec<CallSiteRow<'a>>,
     warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct CallSiteRow<'a> {
+    comm: &'a str,
+    kind: String,
+    place: Option<&'a str>,
+    is_idle: bool,
+    #[serde(flatten)]
+    total: Change,
+    before_count: u64,
+    after_count: u64,
+    mean: Change,
 }
 
 #[derive(Serialize)]
@@ -53,6 +69,16 @@ impl Comparison {
             total: change(*total),
             own: change(*own),
         };
+        let call_site = |it: &'a CallSiteChange| CallSiteRow {
+            comm: &it.comm,
+            kind: it.kind.name(),
+            place: it.place.as_deref(),
+            is_idle: it.is_idle,
+            total: change(it.total),
+            before_count: it.counts[0],
+            after_count: it.counts[1],
+            mean: change(it.mean),
+        };
         let diff = Diff {
             view: self.view,
             unit: unit.name(),
@@ -60,6 +86,7 @@ impl Comparison {
             scale: self.scale,
             total: change(self.total),
             functions: self.functions.iter().map(function).collect(),
+            call_sites: self.call_sites.iter().map(call_site).collect(),
             warnings,
         };
         write_json(&diff, out)

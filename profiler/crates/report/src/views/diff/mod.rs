@@ -1,8 +1,10 @@
 //! `hotwait diff`: two profiles side by side, in any stack view.
 
+mod call_sites;
 mod comparison;
 mod differences;
 mod json;
+mod pair;
 mod text;
 
 pub use comparison::Comparison;

@@ -1,12 +1,16 @@
 //! A comparison as text.
 
-use super::comparison::{Comparison, Pair};
-use crate::model::Unit;
+use super::call_sites::CallSiteChange;
+use super::comparison::Comparison;
+use super::pair::Pair;
+use crate::model::{StackView, Unit};
 use crate::render::{Screen, Table};
+use hotwait_text::thousands;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
 const MAX_ROWS: usize = 25;
+const MAX_CALL_SITES: usize = 10;
 
 impl Comparison {
     pub fn write_text(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
@@ -27,11 +31,55 @@ impl Comparison {
             }
         };
         screen.write_wrapped(&format!("{title}: {verdict}."), out)?;
+        // The functions of a wait are mostly the C library's, and their time includes idle waits.
+        if self.view == StackView::Wall {
+            self.write_functions(screen, out)?;
+            self.write_call_sites(screen, out)
+        } else {
+            self.write_call_sites(screen, out)?;
+            self.write_functions(screen, out)
+        }
+    }
 
+    fn write_call_sites(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+        let unit = self.unit;
+        let row = |it: &CallSiteChange| {
+            let shown = |ns| if ns == 0 { "-".to_owned() } else { unit.show(ns) };
+            let noise = if it.mean.is_noise() && it.mean.change_ns() > 0 { "~" } else { "" };
+            vec![
+                change(it.total, unit),
+                unit.show(it.total.ns[0]),
+                unit.show(it.total.ns[1]),
+                it.counts.map(thousands).join(" → "),
+                format!("{noise}{}", it.mean.ns.map(shown).join(" → ")),
+                format!("{}{}", it.kind.name(), if it.is_idle { ", idle" } else { "" }),
+                it.comm.clone(),
+                it.place.clone().unwrap_or_default(),
+            ]
+        };
+        let mut table = Table::new(&[
+            ">CHANGE",
+            ">BEFORE???",
+            ">AFTER???",
+            ">COUNT??",
+            ">EACH",
+            "KIND?",
+            "PROCESS",
+            "WHERE",
+        ]);
+        table.add_some(self.call_sites.iter().map(row), MAX_CALL_SITES);
+        table.write_on(
+            screen,
+            "Stalls by call site (~ marks a change within the sampling noise)",
+            out,
+        )
+    }
+
+    fn write_functions(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+        let unit = self.unit;
         let mut functions: Vec<_> = self.functions.iter().collect();
-        let beyond_noise = |pair: &Pair| if pair.is_noise() { 0 } else { pair.change_ns() };
         functions.sort_by_key(|(_, [own, total])| {
-            Reverse((beyond_noise(own), beyond_noise(total), own.ns[1], total.ns[1]))
+            Reverse((own.certain_change_ns(), total.certain_change_ns(), own.ns[1], total.ns[1]))
         });
         let row = |(name, [own, total]): &(String, [Pair; 2])| {
             let [before, after] = total.ns.map(|ns| unit.show(ns));

@@ -167,7 +167,7 @@ fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
             peer,
             is_idle: waits[0].site.is_idle,
             reason: reasons.swap_remove(0).0,
-            figures: WaitStats::of(&waits),
+            figures: WaitStats::of(profile, &waits),
             woken_by: heaviest(&waits, waker, |it| woken_by(profile, it)).swap_remove(0).0,
             ended_by: heaviest(&waits, waker, |it| ended_by(profile, it)).swap_remove(0).0,
         }

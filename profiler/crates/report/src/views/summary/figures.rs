@@ -1,7 +1,8 @@
 //! The figures of `summary`, which are also its JSON.
 
 use crate::model::{
-    Leaders, ProcessKey, Profile, ThreadSeries, Usage, add_to, micros, process_name, thread_name,
+    Leaders, ProcessKey, Profile, SumError, ThreadSeries, Usage, add_to, micros, process_name,
+    thread_name,
 };
 use hotwait_capture::schema::{Health, Loss};
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
@@ -102,6 +103,9 @@ pub struct SampleRow {
 pub struct WaitRow {
     pub total_us: u64,
     pub idle_us: u64,
+    pub idle_margin_us: u64,
+    /// The part of the stalls' time that was sampled, or has a stack of other waits like them.
+    pub estimated_stall_us: u64,
     pub incomplete_us: u64,
     pub incomplete_us_by_cause: BTreeMap<String, u64>,
     pub lost_us: u64,
@@ -293,8 +297,8 @@ fn sample_row(profile: &Profile, health: &Health) -> SampleRow {
     let (total, incomplete_by_cause) = by_cause(profile, samples, |ns| profile.as_samples(ns));
     let lost_by_cause = losses(&health.lost_samples, |count| count);
     let thinned = profile.cpu_samples().filter(|it| {
-        it.sample_weight_ns > profile.capture.span_of(it.thread).recording.period_ns
-            && it.ns <= it.sample_weight_ns
+        let weight_ns = it.sampling.sample_weight_ns;
+        weight_ns > profile.capture.span_of(it.thread).recording.period_ns && it.ns <= weight_ns
     });
     SampleRow {
         total,
@@ -311,12 +315,18 @@ fn sample_row(profile: &Profile, health: &Health) -> SampleRow {
 }
 
 fn wait_row(profile: &Profile, health: &Health) -> WaitRow {
-    let mut idle_ns = 0;
+    let (mut idle_ns, mut idle_error, mut estimated_ns) = (0, SumError::default(), 0);
     let waits = profile.all_waits().filter(|it| {
         profile.is_selected(it.wait.thread_id()) && profile.focus.keeps([it.wait.stack_id()])
     });
     let waits = waits.inspect(|classified| {
-        add_to(&mut idle_ns, if classified.site.is_idle { classified.weight_ns } else { 0 })
+        let (sampling, ns) = (profile.sampling_of(classified.wait), classified.weight_ns);
+        if classified.site.is_idle {
+            add_to(&mut idle_ns, ns);
+            idle_error.add(sampling, ns);
+        } else if sampling.is_estimate() {
+            add_to(&mut estimated_ns, ns);
+        }
     });
     let (total_us, incomplete_us_by_cause) =
         by_cause(profile, waits.map(|it| (it.wait.stack_id(), it.weight_ns)), micros);
@@ -326,6 +336,8 @@ fn wait_row(profile: &Profile, health: &Health) -> WaitRow {
     WaitRow {
         total_us,
         idle_us: micros(idle_ns),
+        idle_margin_us: micros(idle_error.margin_ns(profile.site_totals())),
+        estimated_stall_us: micros(estimated_ns),
         incomplete_us: sum(incomplete_us_by_cause.values().copied()),
         incomplete_us_by_cause,
         lost_us: sum(lost_us_by_cause.values().copied()),

@@ -80,11 +80,11 @@ impl TableData for Summary {
                 by_cause(&waits.incomplete_us_by_cause, duration_us),
                 by_cause(&waits.lost_us_by_cause, duration_us)
             )?;
-            if waits.highest_threshold_us > 0 {
-                let threshold = duration_us(waits.highest_threshold_us);
+            if waits.estimated_stall_us > 0 {
                 writeln!(
                     out,
-                    "Waits shorter than {threshold} may have been sampled, so counts marked ~ are estimates."
+                    "{} of the stalls is estimated from samples. ± is a margin at 95%, and ~ marks an estimated count.",
+                    duration_us(waits.estimated_stall_us)
                 )?;
             }
         }

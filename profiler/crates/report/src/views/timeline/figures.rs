@@ -1,40 +1,13 @@
-//! The `timeline` view: how many threads ran and stalled in each slice of time, and on what.
+//! The figures of `timeline`, which are also its JSON.
 
-use super::request::Request;
-use super::view::{TableData, TableView, ViewFlag};
-use crate::model::{NameId, Profile, Slicing, StackView, ThreadActivity, WaitKind, add_to, micros};
-use crate::render::{Screen, Table, duration_us};
-use hotwait_text::counted;
+use super::spike::{Level, spike_at};
+use crate::model::{
+    NameId, Profile, Slicing, StackView, SumError, ThreadActivity, WaitKind, add_to, micros, noise,
+};
+use crate::views::wait_stats::longest_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::hash::Hash;
-use std::io::{self, Write};
-
-const USUAL_SLICES: usize = 40;
-
-pub const VIEW: TableView = TableView {
-    flags: &[ViewFlag::Step],
-    html_table: Some("functions"),
-    ..TableView::new(
-        "timeline",
-        "How many threads ran and stalled in each slice of time, and on what",
-        build,
-    )
-};
-
-fn build(request: &Request) -> Box<dyn TableData> {
-    let (profile, range) = (request.profile, request.profile.range.clone());
-    // An agent's slices are named by their second.
-    let seconds = ((range.end - range.start).div_ceil(1_000_000_000) as usize).max(1);
-    let usual =
-        if profile.capture.recording.is_summed { USUAL_SLICES.min(seconds) } else { USUAL_SLICES };
-    let slicing = match request.step_ns {
-        Some(step_ns) => Slicing { range, step_ns },
-        None => Slicing::at_most(usual, range),
-    };
-    request.explain_if_no_threads();
-    Box::new(Timeline::of(profile, &slicing))
-}
 
 #[derive(Serialize)]
 pub struct Timeline {
@@ -42,6 +15,17 @@ pub struct Timeline {
     pub timeline: Vec<Slice>,
     /// The slice with the most stalled time.
     pub worst: Option<Slice>,
+    /// The slices around that one, if they stand out from the rest by more than the noise.
+    pub spike: Option<Spike>,
+    /// The slice with the most running time, if it stands out likewise.
+    #[serde(skip)]
+    pub peak: Option<Slice>,
+}
+
+#[derive(Serialize)]
+pub struct Spike {
+    pub from: String,
+    pub to: String,
 }
 
 /// The last three times are null under `--no-waits`.
@@ -54,6 +38,8 @@ pub struct Slice {
     pub to: String,
     pub running_us: u64,
     pub stalled_us: Option<u64>,
+    /// How far that may be off, at 95%.
+    pub margin_us: u64,
     /// A part of `stalled_us`.
     pub runnable_us: Option<u64>,
     pub idle_us: Option<u64>,
@@ -81,6 +67,8 @@ struct Sums {
     /// By [`ThreadActivity`].
     ns: [u64; 4],
     threads: FxHashSet<(u32, u64)>,
+    running_error: SumError,
+    stalled_error: SumError,
     longest_ns: u64,
     functions: FxHashMap<NameId, u64>,
     stalls: FxHashMap<(WaitKind, String), u64>,
@@ -101,7 +89,8 @@ impl Timeline {
                     Some(_) if state == ThreadActivity::Idle => {}
                     Some(it) => {
                         sums.threads.insert(profile.identity_of(event.thread));
-                        sums.longest_ns = sums.longest_ns.max(it.wait.length_ns);
+                        sums.longest_ns = sums.longest_ns.max(longest_ns(it.wait));
+                        sums.stalled_error.add(profile.sampling_in_stalled(it.wait), ns);
                         add_to(
                             sums.stalls
                                 .entry((it.site.kind, it.site.call_site.clone()))
@@ -110,6 +99,7 @@ impl Timeline {
                         );
                     }
                     None => {
+                        sums.running_error.add(event.sampling, ns);
                         let leaf = profile.frames(event.stack).next();
                         leaf.into_iter()
                             .for_each(|it| add_to(sums.functions.entry(it).or_default(), ns));
@@ -117,6 +107,23 @@ impl Timeline {
                 }
             }
         });
+        let (mut stalled_error, totals) = (SumError::default(), profile.site_totals());
+        sums.iter().for_each(|it| stalled_error.merge(&it.stalled_error));
+        let levels = |(index, sums): (usize, &Sums)| {
+            let ([running, runnable, blocked, _], times) = (sums.ns, slicing.slice(index));
+            let length_ns = (times.end - times.start).max(1) as f64;
+            let level = |ns: u64, variance, longest_ns| Level {
+                threads: ns as f64 / length_ns,
+                noise: noise(variance) / length_ns,
+                longest_ns,
+            };
+            let variance = sums.stalled_error.variance_within(&stalled_error, totals);
+            (
+                level(running, sums.running_error.variance(totals), 0),
+                level(runnable.saturating_add(blocked), variance, sums.longest_ns),
+            )
+        };
+        let (running, stalled): (Vec<_>, Vec<_>) = sums.iter().enumerate().map(levels).unzip();
         let waited = |ns| profile.capture.recording.has_waits.then(|| micros(ns));
         let slice = |(index, sums): (usize, Sums)| {
             let ([running, runnable, blocked, idle], times) = (sums.ns, slicing.slice(index));
@@ -127,6 +134,7 @@ impl Timeline {
                 to: profile.format_time(times.end),
                 running_us: micros(running),
                 stalled_us: waited(runnable.saturating_add(blocked)),
+                margin_us: micros(sums.stalled_error.margin_within_ns(&stalled_error, totals)),
                 runnable_us: waited(runnable),
                 idle_us: waited(idle),
                 stalled_threads: sums.threads.len(),
@@ -137,9 +145,21 @@ impl Timeline {
             }
         };
         let timeline: Vec<Slice> = sums.into_iter().enumerate().map(slice).collect();
-        let stalled = timeline.iter().rev().filter(|it| it.stalled_us > Some(0));
-        let worst = stalled.max_by_key(|it| it.stalled_us).cloned();
-        Timeline { step_us: micros(slicing.step_ns), timeline, worst }
+        let highest = |us: fn(&Slice) -> u64| {
+            (0..timeline.len())
+                .rev()
+                .max_by_key(|at| us(&timeline[*at]))
+                .filter(|at| us(&timeline[*at]) > 0)
+        };
+        let (busiest, worst) =
+            (highest(|it| it.running_us), highest(|it| it.stalled_us.unwrap_or(0)));
+        let spike = worst.and_then(|at| spike_at(&stalled, at)).map(|slices| Spike {
+            from: timeline[slices.start].from.clone(),
+            to: timeline[slices.end - 1].to.clone(),
+        });
+        let peak = busiest.filter(|at| spike_at(&running, *at).is_some());
+        let [worst, peak] = [worst, peak].map(|at| at.map(|at| timeline[at].clone()));
+        Timeline { step_us: micros(slicing.step_ns), timeline, worst, spike, peak }
     }
 }
 
@@ -153,52 +173,4 @@ fn by_function(profile: &Profile, by_name: FxHashMap<NameId, u64>) -> FxHashMap<
 
 fn top<K: Ord + Hash>(sums: FxHashMap<K, u64>) -> Option<K> {
     sums.into_iter().map(|(key, ns)| (ns, key)).max().map(|(_, key)| key)
-}
-
-/// "worst at 41s: 64 threads, longest 1.9 s"
-pub fn describe_worst(slice: &Slice) -> String {
-    let threads = counted(slice.stalled_threads as u64, "thread");
-    let stalls = if slice.stalled_threads == 0 {
-        "short waits".to_owned()
-    } else {
-        format!("{threads}, longest {}", duration_us(slice.longest_stall_us))
-    };
-    format!("worst at {}: {stalls}", slice.label())
-}
-
-impl TableData for Timeline {
-    fn write_text(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
-        let mut table = Table::new(&[
-            ">FROM",
-            ">RUNNING",
-            ">STALLED",
-            ">RUNNABLE?",
-            ">IDLE?",
-            ">LONGEST?",
-            "TOP FUNCTION",
-            "TOP STALL",
-        ]);
-        let row = |it: &Slice| {
-            let threads = [Some(it.running_us), it.stalled_us, it.runnable_us, it.idle_us];
-            let threads =
-                threads.map(|us| us.map_or("-".to_owned(), |us| format!("{:.2}", it.threads(us))));
-            let longest = if it.longest_stall_us == 0 {
-                String::new()
-            } else {
-                duration_us(it.longest_stall_us)
-            };
-            let tops =
-                [&it.top_function, &it.top_stall].map(|name| name.clone().unwrap_or_default());
-            [it.from.clone()].into_iter().chain(threads).chain([longest]).chain(tops).collect()
-        };
-        table.add_some(self.timeline.iter().map(row), usize::MAX);
-        table.write_on(
-            screen,
-            &format!("Average number of threads in each state, per {}", duration_us(self.step_us)),
-            out,
-        )?;
-        self.worst
-            .iter()
-            .try_for_each(|slice| writeln!(out, "\nStalls were {}", describe_worst(slice)))
-    }
 }
