@@ -1,7 +1,7 @@
 //! Filters, grouping and formats, on fresh recordings.
 
 use hotwait_test_macros::{parallel_test, pinned_test};
-use hotwait_tests::{Lab, assert_near, list, number};
+use hotwait_tests::{Lab, assert_near, list, number, row, source};
 
 fn texts_in(svg: &str) -> Vec<String> {
     let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
@@ -121,4 +121,52 @@ fn recordings_at_two_rates_are_compared_and_merged_by_time() {
     let both = lab.run("hotwait report before after --view functions --format json").ok().stdout;
     let both: serde_json::Value = serde_json::from_str(&both).unwrap();
     assert_near("the time of both", number(&both["total_us"]), 1_200_000, 10);
+}
+
+#[parallel_test]
+fn a_range_inside_a_sleep_holds_no_samples_from_around_it() {
+    let lab = Lab::default();
+    let script = "busy plain 130; sleep 0.5; busy plain 130";
+    let recorded = lab.recorded(lab.shell(&format!("hotwait record -- sh -c '{script}'")));
+    let processes = recorded.json("processes");
+    let start_us = number(&row(&processes["processes"], "comm", "sleep")["start_us"]);
+    let inside = format!("--from {}us --to {}us", start_us + 1000, start_us + 499_000);
+    assert!(recorded.folded("cpu").weight("plain") > 0);
+    recorded.folded(&format!("cpu {inside}")).assert_none("plain");
+}
+
+#[parallel_test]
+fn a_slow_backend_leads_the_overview_and_its_fix_leads_the_diff() {
+    let lab = Lab::default();
+    std::fs::copy(source("tests/end_to_end/runtimes/programs/prices.py"), lab.path("prices.py"))
+        .unwrap();
+    let mut backend = lab.start("/usr/bin/python3 -IS prices.py");
+    let line = backend.await_line("port");
+    let port = line.split_whitespace().last().unwrap();
+    let record = |file: &str, ms: u64, requests: u64| {
+        lab.record(&format!("-o {file} -- /usr/bin/python3 -IS prices.py {port} {ms} {requests}"))
+    };
+    let first_row = |command: &str, heading: &str| {
+        let text = lab.run(command).ok().stdout;
+        text.lines().skip_while(|line| !line.contains(heading)).nth(1).unwrap().to_owned()
+    };
+    let overview = record("slow", 108, 12).report("slow").stdout;
+    let names_both =
+        |line: &str| line.contains("fetch_price") && line.contains(&format!(":{port}"));
+    assert!(overview.lines().any(names_both), "{overview}");
+    // As many requests, and as many as fit in the same time.
+    for requests in [12, 300] {
+        record("fast", 4, requests);
+        let row = first_row("hotwait diff slow fast --view off-cpu", "CHANGE");
+        assert!(row.ends_with("fetch_price (prices.py)"), "{row}");
+    }
+}
+
+#[parallel_test]
+fn the_recorder_is_in_no_ranking_of_a_whole_host() {
+    let lab = Lab::default();
+    let recorded = lab.recorded(lab.isolated("record; busy plain 300; stop"));
+    recorded.folded("wall").assert_none("^ hotwait");
+    assert!(recorded.folded("wall --comm hotwait").total() > 0);
+    assert!(recorded.report("").stdout.contains("hotwait used"));
 }

@@ -44,9 +44,9 @@ async function descendTo(pattern, { press, text }) {
 test("each view has the total that the command line gives", async () => {
   const { click, text } = await open(["--idle", "show"]);
   for (const [view, total] of [
-    ["Off the CPU", "4.89 s"],
-    ["Wall", "4.90 s"],
-    ["Wakers", "4.87 s"],
+    ["Off the CPU", "4.89 ±0.01 s"],
+    ["Wall", "4.90 ±0.01 s"],
+    ["Wakers", "4.87 ±0.01 s"],
     ["On the CPU", "10 samples"],
   ]) {
     await click(view);
@@ -77,7 +77,7 @@ test("stalls, processes and containers lead to their stacks", async () => {
     const name = await link.innerText();
     await link.click();
     assert.equal(await text("chips"), `✕ ${name}`);
-    assert.match(await text("details"), /^[\d.]+ m?s, 100.0%: all/);
+    assert.match(await text("details"), /^[\d.]+ (±[\d.]+ )?m?s, 100.0%: all/);
   }
 });
 
@@ -101,7 +101,7 @@ test("a range on the timeline has the time that --from and --to give", async () 
     const [, from, to] = /✕ (\S+) to (\S+)/.exec(await text("chips"));
     const flags = ["--view", "off-cpu", "--format", "json", "--from", from, "--to", to];
     const us = JSON.parse(report(...flags)).stacks.reduce((sum, it) => sum + it.weight, 0);
-    const [, value, unit] = /^([\d.]+) (m?s)/.exec(await text("details"));
+    const [, value, unit] = /^([\d.]+) (?:±[\d.]+ )?(m?s)/.exec(await text("details"));
     assert.ok(Math.abs((value * (unit === "s" ? 1e6 : 1e3)) / us - 1) < 0.01, `${value} ${us}`);
   };
   const { x, y, width } = await page.locator("#timeline").boundingBox();
@@ -115,6 +115,19 @@ test("a range on the timeline has the time that --from and --to give", async () 
   await assertAgrees();
   await press("timeline", "Escape");
   assert.equal(await text("chips"), "");
+});
+
+test("the tables and a frame's details have the margins that the command line gives", async () => {
+  const { page, click, text } = await open(["sites.hotwait", "--view", "off-cpu"]);
+  const time = /[\d.]+ ±[\d.]+ m?s/;
+  const lines = report("sites.hotwait", "--view", "stalls").split("\nLongest")[0].split("\n");
+  const estimates = lines.flatMap((line) => time.exec(line) ?? []);
+  assert.ok(estimates.length > 1, lines.join("\n"));
+  await click("Stalls");
+  for (const estimate of estimates) assert.ok((await text("table")).includes(estimate), estimate);
+  await page.locator("#table tr", { hasText: estimates[0] }).locator("button").first().click();
+  assert.equal(await text("details"), `${estimates[0]}, 100.0%: all`);
+  assert.match(await text("range"), /threads ran and [\d.]+ (±[\d.]+ )?stalled/);
 });
 
 test("zoom, search and inversion", async () => {

@@ -44,7 +44,7 @@ fn it_says_who_waited_for_what_and_because_of_whom() {
         for words in [
             &["STALLED", "WHO", "FOR", "BECAUSE OF"][..],
             &["8.00 s", "python3 fetch_price", PEER],
-            &["800 ms", "python3", "a CPU", "ffmpeg (75%)"],
+            &["800 ms", "python3", "a CPU", "ffmpeg", "(75%)"],
             &["Taken for idle: 9.00 s in pool wait_for_pool_0, ", " more places."],
             &["50.0%", "add_up (shop.py)"],
             &["44.0% of samples have no name, most in shop."],

@@ -47,9 +47,11 @@ pub fn data_quality(summary: &Summary) -> Vec<String> {
             percent(samples.thinned, samples.total)
         )
     }));
-    sentences.extend(waits.iter().filter(|it| it.estimated_stall_us > 0).map(|it| {
-        let share = percent(it.estimated_stall_us, it.total_us.saturating_sub(it.idle_us));
-        format!("{share} of stalled time is estimated.")
+    sentences.extend(waits.iter().filter_map(|it| {
+        let stalled_us = it.total_us.saturating_sub(it.idle_us);
+        let share = percent(it.estimated_stall_us, stalled_us);
+        (it.estimated_stall_us > stalled_us / 100)
+            .then(|| format!("{share} of stalled time is estimated."))
     }));
     sentences.extend(summary.lost_events.iter().map(|(view, lost)| {
         format!("{} lost from the {} view.", counted(*lost, "event"), printable(view))

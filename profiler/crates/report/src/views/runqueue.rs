@@ -13,7 +13,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-const IDLE: &str = "[idle]";
+pub(super) const IDLE: &str = "[idle]";
 const UNKNOWN: &str = "[unknown holder]";
 const MAX_ROWS: usize = 20;
 const HOLDERS_IN_ROW: usize = 3;

@@ -1,6 +1,6 @@
 //! The figures of a group of waits, some of which stand for many.
 
-use crate::model::{ClassifiedWait, Profile, SumError, add_to, micros, percentiles};
+use crate::model::{ClassifiedWait, Profile, SumError, WaitKind, add_to, micros, percentiles};
 use crate::render::{duration_us, with_margin};
 use hotwait_capture::schema::Wait;
 use hotwait_capture::sum;
@@ -46,6 +46,11 @@ impl WaitStats {
 /// A sum's `length_ns` is that of any one of its waits.
 pub fn longest_ns(wait: &Wait) -> u64 {
     wait.length_ns.max(wait.longest_ns)
+}
+
+/// Such a wait interrupts whatever the thread was doing, so its call site says little.
+pub fn falls_anywhere(kind: WaitKind) -> bool {
+    kind.wants_cpu() || kind == WaitKind::Gil
 }
 
 pub fn grouped<'a, K: Eq + Hash>(

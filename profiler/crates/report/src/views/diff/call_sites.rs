@@ -5,7 +5,7 @@
 
 use super::pair::Pair;
 use crate::model::{ClassifiedWait, Name, NameKind, Profile, StackView, WaitKind, process_name};
-use crate::views::wait_stats::grouped;
+use crate::views::wait_stats::{falls_anywhere, grouped};
 use hotwait_capture::{merged_name, sum};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
@@ -18,7 +18,7 @@ const LENGTH_SPREAD_IN_SITE: f64 = 1.0 / 3.0;
 pub struct CallSiteChange {
     pub comm: String,
     pub kind: WaitKind,
-    /// `None` for waits for a CPU, which are the process's wherever they fall.
+    /// `None` for waits for a CPU or a GIL, which are the process's wherever they fall.
     pub place: Option<String>,
     pub is_idle: bool,
     pub total: Pair,
@@ -65,7 +65,7 @@ pub fn call_site_changes(
             let comm = process_name(profile.thread(wait.thread_id()));
             // A fix moves a script's lines.
             let name = Name { text: site.call_site.clone(), kind: NameKind::Interpreted };
-            let place = (!site.kind.wants_cpu()).then(|| name.of_function());
+            let place = (!falls_anywhere(site.kind)).then(|| name.of_function());
             let shared = names[1 - side].contains(&comm).then(|| comm.clone());
             let (comms, sides) = groups.entry((shared, site.kind, place)).or_default();
             comms.insert(comm);

@@ -48,8 +48,7 @@ impl Comparison {
             let noise = if it.mean.is_noise() && it.mean.change_ns() > 0 { "~" } else { "" };
             vec![
                 change(it.total, unit),
-                unit.show(it.total.ns[0]),
-                unit.show(it.total.ns[1]),
+                it.total.ns.map(|ns| unit.show(ns)).join(" → "),
                 it.counts.map(thousands).join(" → "),
                 format!("{noise}{}", it.mean.ns.map(shown).join(" → ")),
                 format!("{}{}", it.kind.name(), if it.is_idle { ", idle" } else { "" }),
@@ -59,8 +58,7 @@ impl Comparison {
         };
         let mut table = Table::new(&[
             ">CHANGE",
-            ">BEFORE???",
-            ">AFTER???",
+            ">STALLED???",
             ">COUNT??",
             ">EACH",
             "KIND?",

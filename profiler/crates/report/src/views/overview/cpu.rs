@@ -1,25 +1,27 @@
 //! The functions that used the CPUs, and the way to the names of those that have none.
 
-use crate::model::{ANONYMOUS_CODE, Name, NameKind, Profile, StackView, add_to};
+use crate::model::{ANONYMOUS_CODE, NameKind, Profile, StackView, add_to};
 use crate::render::Table;
 use crate::views::functions::Functions;
-use hotwait_capture::{StackId, sum};
+use hotwait_capture::schema::LocationKind;
+use hotwait_capture::{LocationId, StackId, sum};
 use hotwait_text::{percent, printable};
 use rustc_hash::FxHashMap;
 
 /// Fewer unnamed samples than one in this many are usual, as in a stripped C library.
-const PARTS_OF_NOTE: u64 = 5;
+const PARTS_OF_NOTE: u64 = 10;
 
 /// What an interpreter or a JIT's runtime does counts for the function that it does it for.
 pub fn program_functions(profile: &Profile) -> Functions {
-    let is_managed = |name: &Name| {
-        matches!(name.kind, NameKind::Interpreted | NameKind::Jit) && !name.text.starts_with('[')
+    let is_managed = |location: LocationId| match profile.location(location) {
+        Some(location) => location.kind() == LocationKind::Jit,
+        None => profile
+            .names_at(location)
+            .iter()
+            .any(|id| matches!(profile.names()[*id].kind, NameKind::Interpreted | NameKind::Jit)),
     };
-    let ends_in_managed = |stack: &StackId| {
-        let leaf = profile.frames(*stack).next();
-        leaf.is_some_and(|id| is_managed(&profile.names()[id]))
-    };
-    let has_managed = profile.names().all().iter().any(is_managed);
+    let ends_in_managed = |stack: &StackId| profile.stack(*stack).next().is_some_and(is_managed);
+    let has_managed = (0..profile.location_count() as u32).map(LocationId).any(is_managed);
     let paths = profile.weigh_paths(StackView::Cpu, |event| event.ns).into_iter();
     let paths = paths.map(|((thread, stack, tail), ns)| {
         let callers = std::iter::successors(Some(stack), |it| Some(profile.callers_of(*it)));

@@ -1,21 +1,21 @@
 //! Who stalled, what for and because of whom; and what was taken for idle.
 
-use crate::model::{
-    ClassifiedWait, Name, NameKind, Profile, WaitKind, add_to, micros, process_name,
-};
+use crate::model::{ClassifiedWait, NameKind, Profile, WaitKind, add_to, micros, process_name};
 use crate::render::{Screen, Table, cut, duration_us, with_margin};
-use crate::views::runqueue::holders;
-use crate::views::wait_stats::{grouped, heaviest};
+use crate::views::runqueue::{IDLE, holders};
+use crate::views::wait_stats::{falls_anywhere, grouped, heaviest};
 use hotwait_capture::{scaled, sum};
 use hotwait_text::{counted, printable};
+use regex::Regex;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use unicode_width::UnicodeWidthStr;
 
 const MAX_IDLE_PLACES: usize = 3;
 
-/// What the waits of a row share. Waits for a CPU have no call site, as they fall anywhere.
+/// What the waits of a row share. Those that fall anywhere have no call site.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Key {
     comm: String,
@@ -36,8 +36,9 @@ pub fn wait_groups<'a>(profile: &Profile, waits: Vec<ClassifiedWait<'a>>) -> Vec
     for waits in grouped(waits, |it| (it.wait.thread_id(), Rc::as_ptr(&it.site))).into_values() {
         let ClassifiedWait { wait, site, .. } = &waits[0];
         let comm = process_name(profile.thread(wait.thread_id()));
-        let key = if site.kind.wants_cpu() {
-            Key { comm, place: None, kind: WaitKind::Runnable, peer: None }
+        let key = if falls_anywhere(site.kind) {
+            let kind = if site.kind.wants_cpu() { WaitKind::Runnable } else { site.kind };
+            Key { comm, place: None, kind, peer: None }
         } else {
             let place = Some(site.call_site.clone());
             Key { comm, place, kind: site.kind, peer: site.peer.clone() }
@@ -56,15 +57,17 @@ pub fn wait_groups<'a>(profile: &Profile, waits: Vec<ClassifiedWait<'a>>) -> Vec
 
 impl WaitGroup<'_> {
     pub fn wants_cpu(&self) -> bool {
-        self.key.place.is_none()
+        self.key.kind.wants_cpu()
     }
 
-    /// The process and the call site, which may leave out a script's file.
-    fn who(&self, with_file: bool) -> String {
+    /// The process and the call site, whole or shortened.
+    fn who(&self, is_whole: bool) -> String {
         let Key { comm, place, .. } = &self.key;
-        let Some(place) = place else { return comm.clone() };
-        let name = Name { text: place.clone(), kind: NameKind::Interpreted };
-        format!("{comm} {}", if with_file { place } else { name.bare() })
+        match place {
+            Some(place) if is_whole => format!("{comm} {place}"),
+            Some(place) => format!("{comm} {}", shortened(place)),
+            None => comm.clone(),
+        }
     }
 
     fn awaited(&self, profile: &Profile) -> String {
@@ -111,26 +114,38 @@ impl WaitGroup<'_> {
         let holder = holders(profile, &self.waits).into_iter().next();
         let holder = holder.map(|it| (it.group.comm, it.wait_us.saturating_mul(1000)));
         let holder = holder.filter(|(_, ns)| *ns >= throttled_ns);
-        holder.unwrap_or(("its CPU quota".to_owned(), throttled_ns))
+        match holder {
+            Some((name, ns)) if name == IDLE => ("the CPU's wake-up".to_owned(), ns),
+            Some(holder) => holder,
+            None => ("its CPU quota".to_owned(), throttled_ns),
+        }
     }
 
-    fn cells(&self, profile: &Profile, with_file: bool) -> Vec<String> {
+    fn cells(&self, profile: &Profile, is_whole: bool) -> Vec<String> {
         let margin_ns = profile.error_of_stalled(&self.waits).margin_ns(profile.site_totals());
         let (cause, ns) = self.cause(profile);
-        let cause = match scaled(200, ns, self.ns).div_ceil(2) {
-            100.. => cause,
-            percent => format!("{cause} ({percent}%)"),
+        let cause = if is_whole { cause } else { shortened(&cause) };
+        let share = match scaled(200, ns, self.ns).div_ceil(2) {
+            100.. => String::new(),
+            percent => format!("({percent}%)"),
         };
         let time = with_margin(micros(self.ns), micros(margin_ns));
-        vec![time, self.who(with_file), self.awaited(profile), cause]
+        vec![time, self.who(is_whole), self.awaited(profile), cause, share]
     }
+}
+
+/// Without a script's file and line, and without a function's parameters.
+fn shortened(name: &str) -> String {
+    static DETAILS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r" \([^()]*:\d+\)|\b\([^()]*\)( const)?").ok());
+    DETAILS.as_ref().map_or(name.into(), |it| it.replace_all(name, "")).into_owned()
 }
 
 /// `time` is the first column's heading.
 pub fn wait_table(profile: &Profile, time: &str, groups: &[WaitGroup], screen: Screen) -> Table {
-    let table = |with_file| {
-        let mut table = Table::new(&[time, "WHO", "FOR!", "BECAUSE OF"]);
-        table.add_some(groups.iter().map(|it| it.cells(profile, with_file)), usize::MAX);
+    let table = |is_whole| {
+        let mut table = Table::new(&[time, "WHO", "FOR!", "BECAUSE OF", ">"]);
+        table.add_some(groups.iter().map(|it| it.cells(profile, is_whole)), usize::MAX);
         table
     };
     Some(table(true)).filter(|it| it.fits(screen)).unwrap_or_else(|| table(false))
@@ -156,4 +171,15 @@ pub fn idle_line(idle: &[WaitGroup], screen: Screen) -> Option<String> {
         let excess = line(1, usize::MAX).width() - screen.width;
         cut(&line(1, first.0.width().saturating_sub(excess).max(1)), screen.width)
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shortened_name_keeps_its_function_and_its_process() {
+        let names = ["pay (shop.py:4) (python3)", "Shop::pay(int) const", "sync.(*Mutex).Lock"];
+        assert_eq!(names.map(shortened), ["pay (python3)", "Shop::pay", "sync.(*Mutex).Lock"]);
+    }
 }
