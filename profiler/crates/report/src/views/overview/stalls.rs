@@ -143,8 +143,11 @@ fn shortened(name: &str) -> String {
 
 /// `time` is the first column's heading.
 pub fn wait_table(profile: &Profile, time: &str, groups: &[WaitGroup], screen: Screen) -> Table {
+    // Where there is no room for both, a peer says more than its waker, and a waker more than a kind.
+    let has_peer = groups.iter().any(|it| it.key.peer.is_some());
+    let [awaited, cause] = if has_peer { ["FOR!", "BECAUSE OF?"] } else { ["FOR?", "BECAUSE OF"] };
     let table = |is_whole| {
-        let mut table = Table::new(&[time, "WHO", "FOR!", "BECAUSE OF", ">"]);
+        let mut table = Table::new(&[time, "WHO", awaited, cause, ">??"]);
         table.add_some(groups.iter().map(|it| it.cells(profile, is_whole)), usize::MAX);
         table
     };
