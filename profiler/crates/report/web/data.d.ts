@@ -90,6 +90,8 @@ export interface Data {
   firstTable: TableName | null;
   isFolded: boolean;
   showsIdle: boolean;
+  /** Whether the filters may have kept some of a site's stacks and not others. */
+  splitsSites: boolean;
   /** 0 where the weights on the CPU are times. */
   sampleNs: number;
   startNs: number;

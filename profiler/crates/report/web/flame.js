@@ -129,9 +129,9 @@ export class Flame {
   describe(pointed) {
     const frame = pointed ?? this.cursor;
     const name = frame.caller ? frameText(frame.name) : "all";
-    const { view, margins } = this.tree;
+    const { view } = this.tree;
     const weight = WAIT_VIEWS.includes(view)
-      ? withMargin(frame.weight, margins.of(frame.rows))
+      ? withMargin(frame.weight, this.tree.marginOf(frame))
       : amount(frame.weight, view);
     this.details.textContent = `${weight}, ${share(frame.weight, this.tree.root.weight)}: ${name}`;
     this.canvas.title = pointed ? this.details.textContent : "";

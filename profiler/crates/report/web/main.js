@@ -7,6 +7,7 @@
 import { Palette } from "./colours.js";
 import { button, find, make } from "./dom.js";
 import { Flame } from "./flame.js";
+import { Margins } from "./margin.js";
 import { MEASURED_TABLES, measuredTableNames, partialNotes } from "./measured.js";
 import {
   data,
@@ -55,10 +56,7 @@ const state = {
 const byId = (id) => find(`#${id}`, HTMLElement);
 const search = find("#search", HTMLInputElement);
 const timeline = new Timeline(() => update({}));
-const flame = new Flame(
-  new Tree([], new Float64Array(), state.view, false, timeline.range()),
-  choose,
-);
+const flame = new Flame(selectedTree(), choose);
 const viewButtons = data.views.map((view) => button(VIEW_TITLES[view], "", () => update({ view })));
 const tableButtons = tableNames.map((table) =>
   button(table[0].toUpperCase() + table.slice(1), "", () => {
@@ -67,19 +65,28 @@ const tableButtons = tableNames.map((table) =>
   }),
 );
 
-/** @param {Partial<typeof state>} changes */
-function update(changes) {
-  Object.assign(state, changes);
+/** @param {number} row */
+function isInScope(row) {
+  return state.scope?.rows[row] !== 0;
+}
+
+function selectedTree() {
   const { view, scope, showsIdle } = state;
-  /** @type {(row: number) => boolean} */
-  const isInScope = (row) => scope?.rows[row] !== 0;
   const weights = weightsIn(timeline.range());
   const rows = [];
   for (let row = 0; row < rowCount; row++) {
     const isHidden = data.rows.state[row] === IDLE && !showsIdle;
     if (weights[row] > 0 && !isHidden && isInView(row, view) && isInScope(row)) rows.push(row);
   }
-  const tree = new Tree(rows, weights, view, state.isInverted, timeline.range());
+  const margins = new Margins(weights, timeline.range());
+  const hasWholeSites = showsIdle && !scope && !data.splitsSites;
+  return new Tree(rows, weights, view, state.isInverted, margins, hasWholeSites);
+}
+
+/** @param {Partial<typeof state>} changes */
+function update(changes) {
+  Object.assign(state, changes);
+  const tree = selectedTree();
   flame.show(tree, tree.follow(state.zoom));
   if (!data.isFolded) timeline.show(isInScope);
   updateControls();

@@ -55,8 +55,11 @@ export class Margins {
     );
   }
 
-  /** @param {number[]} rows */
-  of(rows) {
+  /**
+   * @param {number[]} rows
+   * @param {boolean} dependsOnStacks
+   */
+  of(rows, dependsOnStacks = true) {
     let [variance, mostNs] = [0, 0];
     /** @type {Map<number, [ns: number, variance: number]>} */
     const splits = new Map();
@@ -64,7 +67,7 @@ export class Margins {
       const [ns, each] = [this.weights[row], variancePerNs(row, this.range)];
       variance += ns * each;
       mostNs += each > 0 ? ns : 0;
-      if (siteOf[row] < 0 || ns === 0) continue;
+      if (!dependsOnStacks || siteOf[row] < 0 || ns === 0) continue;
       const [soFarNs, soFar] = splits.get(siteOf[row]) ?? [0, 0];
       splits.set(siteOf[row], [soFarNs + ns, soFar + ns * borrowedNs[row]]);
     }

@@ -1,8 +1,8 @@
 // Some rows as a tree of frames. A frame's callees are sorted out only when they are to be seen.
 
 /** @import { View } from "./data.d.ts" */
+/** @import { Margins } from "./margin.js" */
 
-import { Margins } from "./margin.js";
 import { data, frames, rowStarts, wakerStarts } from "./model.js";
 
 /**
@@ -30,16 +30,25 @@ export class Tree {
    * @param {Float64Array} weights
    * @param {View} view
    * @param {boolean} isInverted
-   * @param {[number, number]} range The slices that the weights are of.
+   * @param {Margins} margins
+   * @param {boolean} hasWholeSites Whether no row was left out for its stack.
    */
-  constructor(rows, weights, view, isInverted, range) {
-    this.margins = new Margins(weights, range);
+  constructor(rows, weights, view, isInverted, margins, hasWholeSites) {
+    this.margins = margins;
+    this.hasWholeSites = hasWholeSites;
     this.weights = weights;
     this.view = view;
     this.isInverted = isInverted;
     const weight = rows.reduce((sum, row) => sum + weights[row], 0);
     /** @type {Frame} */
     this.root = { name: -1, depth: 0, weight, rows, caller: null, callees: null };
+  }
+
+  /** @param {Frame} frame */
+  marginOf(frame) {
+    // The first frames name processes and threads, whose totals are known apart from their stacks.
+    const isTotal = !frame.caller || (frame.depth === 1 && !this.isInverted);
+    return this.margins.of(frame.rows, !(isTotal && this.hasWholeSites));
   }
 
   /** @param {number} row */

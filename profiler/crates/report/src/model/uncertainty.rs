@@ -11,13 +11,11 @@ impl Profile {
         Sampling::of_wait(wait, self.capture.span_index_of(wait.thread_id()))
     }
 
-    /// The same, for a sum of all that a thread's site has, unless the filters split that.
-    pub(crate) fn sampling_in_total(&self, sampling: Sampling) -> Sampling {
-        let filter = &self.filter;
-        let picks_stacks = self.focus.has_patterns()
-            || filter.wait_kinds.iter().any(|kind| !kind.wants_cpu())
-            || filter.shows_idle == Some(false);
-        if picks_stacks { sampling } else { sampling.unsplit() }
+    /// Whether the filters may keep some of a site's stacks and not others.
+    pub(crate) fn splits_sites(&self) -> bool {
+        self.focus.has_patterns()
+            || self.filter.wait_kinds.iter().any(|kind| !kind.wants_cpu())
+            || self.filter.shows_idle == Some(false)
     }
 
     /// Each site's borrowed weight, over the selected threads and the range.

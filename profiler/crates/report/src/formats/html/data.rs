@@ -44,6 +44,7 @@ pub struct HtmlData {
     first_table: Option<&'static str>,
     is_folded: bool,
     shows_idle: bool,
+    splits_sites: bool,
     /// In a sample; 0 where weights are times.
     sample_ns: u64,
     start_ns: u64,
@@ -182,6 +183,7 @@ impl HtmlData {
             first_table,
             is_folded,
             shows_idle: profile.shows_idle(),
+            splits_sites: profile.splits_sites(),
             sample_ns: if is_folded && first_view != StackView::Cpu {
                 0
             } else {

@@ -37,12 +37,12 @@ pub struct Comparison {
 impl Side {
     fn of(profile: &Profile, view: StackView, by: &[GroupBy]) -> Self {
         let mut paths = FxHashMap::<StackKey, (u64, SumError)>::default();
-        let mut total_error = SumError::default();
+        let (mut total_error, splits_sites) = (SumError::default(), profile.splits_sites());
         profile.for_each_event(view, |it| {
             let (ns, error) = paths.entry((it.thread, it.stack, it.tail)).or_default();
             add_to(ns, it.ns);
             error.add(it.sampling, it.ns);
-            total_error.add(profile.sampling_in_total(it.sampling), it.ns);
+            total_error.add(if splits_sites { it.sampling } else { it.sampling.unsplit() }, it.ns);
         });
         let mut paths = Vec::from_iter(paths);
         paths.sort_unstable_by_key(|((thread, stack, _), _)| (*stack, *thread));

@@ -293,16 +293,21 @@ fn by_cause(
 }
 
 fn sample_row(profile: &Profile, health: &Health) -> SampleRow {
-    let samples = profile.cpu_samples().map(|it| (it.stack, it.ns));
+    let mut thinned_ns = 0;
+    let samples = profile.cpu_samples().map(|it| {
+        let weight_ns = it.sampling.sample_weight_ns;
+        let period_ns = profile.capture.span_of(it.thread).recording.period_ns;
+        add_to(
+            &mut thinned_ns,
+            if weight_ns > period_ns && it.ns <= weight_ns { it.ns } else { 0 },
+        );
+        (it.stack, it.ns)
+    });
     let (total, incomplete_by_cause) = by_cause(profile, samples, |ns| profile.as_samples(ns));
     let lost_by_cause = losses(&health.lost_samples, |count| count);
-    let thinned = profile.cpu_samples().filter(|it| {
-        let weight_ns = it.sampling.sample_weight_ns;
-        weight_ns > profile.capture.span_of(it.thread).recording.period_ns && it.ns <= weight_ns
-    });
     SampleRow {
         total,
-        thinned: profile.as_samples(sum(thinned.map(|it| it.ns))),
+        thinned: profile.as_samples(thinned_ns),
         incomplete: sum(incomplete_by_cause.values().copied()),
         incomplete_by_cause,
         lost: sum(lost_by_cause.values().copied()),
