@@ -128,3 +128,20 @@ fn a_request_that_became_fast_leads_however_many_there_were() {
         }
     }
 }
+
+#[test]
+fn a_sleep_that_was_shortened_is_listed_even_if_it_is_taken_for_idle() {
+    let workdir = Workdir::new();
+    for (name, length_ns) in [("before", 108 * MS), ("after", 3_700_000)] {
+        let mut built = Built::new();
+        for (frames, length_ns) in [("main;request", length_ns), ("main;doze", 50 * MS)] {
+            let (thread, stack) = (built.process("shop"), built.stack(&format!("{frames};usleep")));
+            let sleep = Wait { thread, stack, length_ns, syscall: Some(230), ..Wait::default() };
+            built.repeat(sleep, 0..9 * SECOND, length_ns + MS);
+        }
+        built.save(&workdir, name);
+    }
+    workdir.write("rules", "idle sleep .\n");
+    let sites = &workdir.json("diff before after --view off-cpu --idle-rules rules")["call_sites"];
+    assert_eq!((&sites[0]["place"], sites.as_array().unwrap().len()), (&"request".into(), 1));
+}

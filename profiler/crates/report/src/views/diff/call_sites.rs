@@ -6,14 +6,15 @@
 use super::pair::Pair;
 use crate::model::{ClassifiedWait, Name, NameKind, Profile, StackView, WaitKind, process_name};
 use crate::views::wait_stats::{falls_anywhere, grouped};
-use hotwait_capture::{merged_name, sum};
+use hotwait_capture::{merged_name, scaled, sum};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-/// A site's waits are alike in length, so the one that a sum gives is off by about this part.
-const LENGTH_SPREAD_IN_SITE: f64 = 1.0 / 3.0;
+/// A sleep that was taken for idle on both sides is listed if its length has changed this many times
+/// over. Unlike a wait for work, it doesn't follow the load, so the program has changed.
+const SLEEP_FACTOR: u64 = 2;
 
 pub struct CallSiteChange {
     pub comm: String,
@@ -23,8 +24,9 @@ pub struct CallSiteChange {
     pub is_idle: bool,
     pub total: Pair,
     pub counts: [u64; 2],
-    /// The mean length of a wait.
-    pub mean: Pair,
+    /// The geometric mean of the waits' lengths, weighted by time. Unlike the plain mean, it is
+    /// hardly moved by many spurious wake-ups.
+    pub typical: Pair,
 }
 
 /// The process's name, unless only one side has it: a fixed program is often built under another.
@@ -35,12 +37,23 @@ type Key = (Option<String>, WaitKind, Option<String>);
 type ByVerdict<'a> = [Vec<ClassifiedWait<'a>>; 2];
 
 impl CallSiteChange {
-    /// The change of the sum or, if that is more, what the change of the mean makes of as many waits
-    /// as both sides had.
+    fn is_ranked(&self) -> bool {
+        let [before, after] = self.typical.ns;
+        let shorter = before.min(after);
+        let has_changed = shorter > 0 && before.max(after) / shorter >= SLEEP_FACTOR;
+        !self.is_idle || self.kind == WaitKind::Sleep && has_changed && !self.typical.is_noise()
+    }
+
+    /// The change of the sum or, if that is more, what the change of the length makes of as many
+    /// waits as both sides had.
     fn rank(&self) -> (bool, u64, u64) {
-        let waits = self.counts[0].min(self.counts[1]);
-        let for_equal_work = self.mean.certain_change_ns().saturating_mul(waits);
-        (!self.is_idle, self.total.certain_change_ns().max(for_equal_work), self.total.ns[1])
+        let for_equal_work = |side: usize| match self.typical.ns {
+            [0, _] | [_, 0] => 0,
+            typical => scaled(self.total.ns[side], self.typical.certain_change_ns(), typical[side]),
+        };
+        let ns = self.total.certain_change_ns().max(for_equal_work(0).min(for_equal_work(1)));
+        // A sleep that keeps a pace gains just what a stall loses, and is to come after it.
+        (self.is_ranked(), if self.is_idle { ns / 2 } else { ns }, self.total.ns[1])
     }
 }
 
@@ -81,7 +94,7 @@ pub fn call_site_changes(
             _ => vec![(false, [stalled, stalled_after]), (true, [idle, idle_after])],
         };
         for (is_idle, sides) in rows {
-            if sides.iter().all(Vec::is_empty) || is_idle && !profiles[0].shows_idle() {
+            if sides.iter().all(Vec::is_empty) {
                 continue;
             }
             let mut change = CallSiteChange {
@@ -91,11 +104,11 @@ pub fn call_site_changes(
                 is_idle,
                 total: Pair::default(),
                 counts: [0; 2],
-                mean: Pair::default(),
+                typical: Pair::default(),
             };
             add_side(&mut change, 0, profiles[0], &sides[0], scale);
             add_side(&mut change, 1, profiles[1], &sides[1], 1.0);
-            changes.push(change);
+            changes.extend((change.is_ranked() || profiles[0].shows_idle()).then_some(change));
         }
     }
     changes
@@ -116,15 +129,14 @@ fn add_side(
     }
     let variance = profile.error_of_stalled(waits).variance(profile.site_totals());
     change.total.add(side, ns, variance, scale);
-    let count = waits.iter().map(ClassifiedWait::count).sum::<f64>().max(1.0);
-    let of_count = |it: &ClassifiedWait| match (it.wait.sampled_weight_ns, it.wait.span_ns) {
-        (0, _) => 0.0,
-        (_, 1..) if it.wait.site != 0 => (LENGTH_SPREAD_IN_SITE * it.count()).powi(2),
-        _ => it.count() * (it.count() - 1.0).max(0.0),
-    };
-    let mean_ns = ns as f64 / count;
-    // More samples add to the time and to the count alike, so only the count's own error matters.
-    let relative = waits.iter().map(of_count).sum::<f64>() / count.powi(2);
-    change.mean.add(side, mean_ns as u64, relative * mean_ns.powi(2), 1.0);
-    change.counts[side] = count.round() as u64;
+    change.counts[side] = waits.iter().map(ClassifiedWait::count).sum::<f64>().round() as u64;
+
+    let share = |it: &ClassifiedWait| it.weight_ns as f64 / ns as f64;
+    let log_length = |it: &ClassifiedWait| (it.wait.length_ns.max(1) as f64).ln();
+    let mean_log: f64 = waits.iter().map(|it| share(it) * log_length(it)).sum();
+    let estimates = waits.iter().filter(|it| it.wait.sampled_weight_ns != 0);
+    let log_variance: f64 =
+        estimates.map(|it| (share(it) * (log_length(it) - mean_log)).powi(2)).sum();
+    let typical_ns = mean_log.exp();
+    change.typical.add(side, typical_ns.round() as u64, log_variance * typical_ns.powi(2), 1.0);
 }

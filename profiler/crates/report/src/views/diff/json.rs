@@ -31,7 +31,7 @@ struct CallSiteRow<'a> {
     total: Change,
     before_count: u64,
     after_count: u64,
-    mean: Change,
+    typical: Change,
 }
 
 #[derive(Serialize)]
@@ -77,7 +77,7 @@ impl Comparison {
             total: change(it.total),
             before_count: it.counts[0],
             after_count: it.counts[1],
-            mean: change(it.mean),
+            typical: change(it.typical),
         };
         let diff = Diff {
             view: self.view,

@@ -45,12 +45,12 @@ impl Comparison {
         let unit = self.unit;
         let row = |it: &CallSiteChange| {
             let shown = |ns| if ns == 0 { "-".to_owned() } else { unit.show(ns) };
-            let noise = if it.mean.is_noise() && it.mean.change_ns() > 0 { "~" } else { "" };
+            let noise = if it.typical.is_noise() && it.typical.change_ns() > 0 { "~" } else { "" };
             vec![
                 change(it.total, unit),
                 it.total.ns.map(|ns| unit.show(ns)).join(" → "),
                 it.counts.map(thousands).join(" → "),
-                format!("{noise}{}", it.mean.ns.map(shown).join(" → ")),
+                format!("{noise}{}", it.typical.ns.map(shown).join(" → ")),
                 format!("{}{}", it.kind.name(), if it.is_idle { ", idle" } else { "" }),
                 it.comm.clone(),
                 it.place.clone().unwrap_or_default(),
