@@ -7,6 +7,7 @@ use std::process::{Command, Output};
 const V1: &[u8] = include_bytes!("captures/v1.hotwait");
 const V1_MEASURED: &[u8] = include_bytes!("captures/v1-measured.hotwait");
 const V1_ARM64: &[u8] = include_bytes!("captures/v1-arm64.hotwait");
+const V1_SITES: &[u8] = include_bytes!("captures/v1-sites.hotwait");
 const V1_AGENT: &[u8] = include_bytes!("captures/v1-agent.hotwait");
 
 fn report(capture: &[u8], arguments: &str) -> Output {
@@ -58,7 +59,7 @@ fn version_1_opens_whole() {
 }
 
 #[test]
-fn those_of_the_other_collectors_of_arm64_and_of_the_agent_open_whole() {
+fn those_of_the_other_collectors_of_arm64_of_the_agent_and_of_sites_open_whole() {
     for (capture, view, total, path) in [
         (V1_MEASURED, "faults", 90, ";main;heap;lending;"),
         (V1_MEASURED, "alloc", 51_708_320, ";main;heap;by_malloc;"),
@@ -69,6 +70,8 @@ fn those_of_the_other_collectors_of_arm64_and_of_the_agent_open_whole() {
         (V1_ARM64, "instructions", 94_000_141, ";main;instructions;shorter;"),
         (V1_AGENT, "cpu", 18, ";main;plain;leaf"),
         (V1_AGENT, "off-cpu", 7_283_126, ";main;shop;serve;fetch_stock;"),
+        (V1_SITES, "cpu", 116, ";main;storm;fetch_stock;"),
+        (V1_SITES, "off-cpu", 1526279, ";start_thread;echo;"),
     ] {
         let done = report(capture, &format!("--format folded --view {view}"));
         assert_eq!(folded_total(&done), total, "{view}");

@@ -47,7 +47,7 @@ fn it_says_who_waited_for_what_and_because_of_whom() {
             &["800 ms", "python3", "a CPU", "ffmpeg", "(75%)"],
             &["Taken for idle: 9.00 s in pool wait_for_pool_0, ", " more places."],
             &["50.0%", "add_up (shop.py)"],
-            &["44.0% of samples have no name, most in shop."],
+            &["44.0% of CPU time is in unnamed code, most in shop."],
             &["--symbol-dir"],
         ] {
             let has_all = |line: &str| words.iter().all(|word| line.contains(word));
@@ -57,6 +57,17 @@ fn it_says_who_waited_for_what_and_because_of_whom() {
             assert!(!text.contains(word), "{word} in:\n{text}");
         }
     }
+}
+
+#[test]
+fn a_stall_without_a_name_comes_with_the_way_to_get_it() {
+    let mut built = Built::new();
+    let thread = built.process("shop");
+    let wait = built.stall(thread, "?");
+    built.0.waits.push(Wait { length_ns: SECOND, ..wait });
+    let text = built.in_workdir().text("report");
+    assert!(text.contains("100.0% of stalled time is in unnamed code, most in shop."), "{text}");
+    assert!(!Workdir::new().text("report").contains("unnamed code"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod cpu;
 mod highlights;
 mod stalls;
 mod thread_time;
+mod unnamed;
 
 use super::heading::{data_quality, missing_peers, recording_title};
 use super::request::Request;
@@ -47,12 +48,13 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
     if stalled.is_empty() && !below_stalls.is_empty() {
         below_stalls.insert(0, String::new());
     }
-    let below_cpu = if cpu.functions.is_empty() {
+    let mut below_cpu = Vec::new();
+    if cpu.functions.is_empty() {
         let why = format!("No CPU samples: {}.", printable(&profile.why_no_samples()));
-        [vec![String::new()], screen.wrap(&[why], " ")].concat()
-    } else {
-        sentences(&cpu::missing_names(&cpu), screen)
-    };
+        below_cpu = [vec![String::new()], screen.wrap(&[why], " ")].concat();
+    }
+    let unnamed = screen.wrap(&unnamed::missing_names(&cpu, &stalled), " ");
+    below_cpu.extend(unnamed.into_iter().filter(|line| !line.is_empty()));
     let measured = profile.measured_views();
     let mut bottom = table_lines(&highlights::highlights(profile, &measured), screen);
     for it in
@@ -80,10 +82,6 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
         bottom,
     ];
     writeln!(out, "{}", lines.concat().join("\n"))
-}
-
-fn sentences(sentences: &[String], screen: Screen) -> Vec<String> {
-    if sentences.is_empty() { Vec::new() } else { screen.wrap(sentences, " ") }
 }
 
 /// After an empty line. None if it has no rows.

@@ -26,7 +26,7 @@ struct Key {
 
 pub struct WaitGroup<'a> {
     key: Key,
-    ns: u64,
+    pub ns: u64,
     waits: Vec<ClassifiedWait<'a>>,
 }
 
@@ -58,6 +58,10 @@ pub fn wait_groups<'a>(profile: &Profile, waits: Vec<ClassifiedWait<'a>>) -> Vec
 impl WaitGroup<'_> {
     pub fn wants_cpu(&self) -> bool {
         self.key.kind.wants_cpu()
+    }
+
+    pub fn place(&self) -> Option<&str> {
+        self.key.place.as_deref()
     }
 
     /// The process and the call site, whole or shortened.
