@@ -206,7 +206,7 @@ impl Account {
     /// Returns true if the thread has surely not waited at this site before.
     #[inline(always)]
     pub fn visit(&mut self, site: u32) -> bool {
-        let bit = 1 << (site >> 16) % u16::BITS;
+        let bit = 1 << ((site >> 16) % u16::BITS);
         let is_first = self.visited & bit == 0;
         self.visited |= bit;
         is_first

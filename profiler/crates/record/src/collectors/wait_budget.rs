@@ -47,6 +47,8 @@ struct Controller {
     /// The threshold, in periods.
     periods: u64,
     interval_ns: u64,
+    /// Stacks that the budget had left over, up to a second's. A pool's come all at once.
+    credit: u64,
     ticks_over: u32,
     /// The count of stacks at the last tick, and its time.
     last: Option<(u64, u64)>,
@@ -110,7 +112,7 @@ impl WaitBudget {
 impl Controller {
     fn new(budget: u64, sites: u64, period_ns: u64) -> Self {
         let interval_ns = sites * 1000 * MS / budget;
-        Self { budget, period_ns, periods: 1, interval_ns, ticks_over: 0, last: None }
+        Self { budget, period_ns, periods: 1, interval_ns, credit: 0, ticks_over: 0, last: None }
     }
 
     fn threshold_ns(&self, least_ns: u64) -> u64 {
@@ -119,20 +121,22 @@ impl Controller {
 
     fn observe(&mut self, stacks: u64, now_ns: u64) {
         let Some((before, then_ns)) = self.last.replace((stacks, now_ns)) else { return };
-        let rate =
-            stacks.saturating_sub(before) * 1000 * MS / now_ns.saturating_sub(then_ns).max(1);
+        let (taken, length_ns) = (stacks.saturating_sub(before), now_ns.saturating_sub(then_ns));
+        let rate = taken * 1000 * MS / length_ns.max(1);
+        let allowed = self.credit + self.budget * length_ns / (1000 * MS);
+        self.credit = allowed.saturating_sub(taken).min(self.budget);
         let is_storm = rate > 4 * self.budget && self.interval_ns == LONGEST_INTERVAL_NS;
         self.ticks_over = if is_storm { self.ticks_over + 1 } else { 0 };
         if self.ticks_over == TICKS_OF_A_STORM {
             (self.periods, self.ticks_over) = ((2 * self.periods).min(MOST_PERIODS), 0);
         }
         // There is room between the two steps, so that it settles.
-        if rate > self.budget {
+        if taken > allowed {
             let wanted_ns = self.interval_ns * (rate * 5 / 4).min(8 * self.budget) / self.budget;
             self.interval_ns = wanted_ns.min(LONGEST_INTERVAL_NS);
         } else if rate < self.budget / 2 && self.periods > 1 {
             self.periods /= 2;
-        } else if rate < self.budget / 2 {
+        } else if rate < self.budget * 2 / 3 && self.credit > self.budget / 2 {
             let least_ns = FEWEST_SITES * 1000 * MS / self.budget;
             self.interval_ns = (self.interval_ns * 4 / 5).max(least_ns);
         }
