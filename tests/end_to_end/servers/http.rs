@@ -143,7 +143,7 @@ fn tokio_stalls_where_a_task_blocks_and_not_where_its_workers_park() {
     let server = Server::start(&lab, env!("CARGO_BIN_EXE_tokio-server"));
     server.assert_stall("/rates", &["poll"], true);
     server.assert_stall("/blocking", &["net", "fetch_blocking"], true);
-    server.assert_stall("/report", &["futex", "await_report", "tokio.rules"], false);
+    server.assert_stall("/report", &["futex", "await_report"], false);
     server.get("/start-a-blocking-thread");
     server.assert_idle();
 }

@@ -15,7 +15,7 @@ class Locks
 
     static void Main()
     {
-        Thread[] threads = [new(PostEntries), new(PostEntries), new(PostEntries)];
+        Thread[] threads = [new(PostEntries), new(PostEntries), new(PostEntries), new(PostEntries), new(PostEntries)];
         foreach (var thread in threads) thread.Start();
         foreach (var thread in threads) thread.Join();
     }

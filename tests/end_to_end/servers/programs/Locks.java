@@ -31,7 +31,7 @@ public class Locks {
     }
 
     public static void main(String[] arguments) {
-        for (int i = 0; i < 6; i++) {
+        for (int i = 0; i < 10; i++) {
             boolean isEntry = i % 2 == 0;
             new Thread(() -> work(isEntry)).start();
         }

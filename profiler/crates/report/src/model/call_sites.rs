@@ -45,12 +45,12 @@ struct Frame {
     /// Interpreted, or compiled at run time.
     is_managed: bool,
     skipped: Kinds,
-    file_skipped: Kinds,
+    in_library: Kinds,
 }
 
 impl Frame {
     fn is_own(&self, kind: WaitKind) -> bool {
-        !self.skipped.contains(kind) && !self.file_skipped.contains(kind)
+        !self.skipped.contains(kind) && !self.in_library.contains(kind)
     }
 }
 
@@ -64,12 +64,18 @@ impl Profile {
             let mut frames = self.user_frames(stack).filter(|it| !it.skipped.contains(kind));
             frames.find(|it| is_wanted(it, name(it.name))).map(|it| name(it.name).text.clone())
         };
-        let is_named_managed =
-            |it: &Frame, name: &Name| it.is_managed && name.text != ANONYMOUS_CODE;
+        let named = |is_managed: bool| {
+            let is_named = |it: &Frame, name: &Name| {
+                it.is_managed == is_managed
+                    && name.kind != NameKind::Address
+                    && name.text != ANONYMOUS_CODE
+            };
+            innermost(&|it, name| is_named(it, name) && it.is_own(kind))
+                .or_else(|| innermost(&is_named))
+        };
         let in_user = || {
-            innermost(&|it, name| is_named_managed(it, name) && it.is_own(kind))
-                .or_else(|| innermost(&is_named_managed))
-                .or_else(|| innermost(&|it, name| !it.is_managed && name.kind != NameKind::Address))
+            named(true)
+                .or_else(|| named(false))
                 .or_else(|| innermost(&|it, _| !it.is_managed))
                 .or_else(|| {
                     let mut frames = self.frames(stack).map(name);
@@ -121,14 +127,20 @@ impl Profile {
             return Box::default();
         }
         let sources = self.capture.symbol(id).map_or(&[][..], |symbol| &symbol.frames);
-        let frame = |(at, name): (usize, &NameId)| Frame {
-            name: *name,
-            is_managed,
-            skipped: self.rules.skipped(Action::Skip, self.names()[*name].text.as_bytes()),
-            file_skipped: sources
-                .get(at)
-                .filter(|_| is_managed)
-                .map_or_else(Kinds::default, |it| self.rules.skipped(Action::SkipFile, &it.file)),
+        let frame = |(at, name): (usize, &NameId)| {
+            let text = self.names()[*name].text.as_bytes();
+            let file = sources.get(at).filter(|_| is_managed).map_or(&[][..], |it| &it.file);
+            let library = |text| self.rules.kinds_for(Action::Library, text);
+            Frame {
+                name: *name,
+                is_managed,
+                skipped: self.rules.kinds_for(Action::Skip, text),
+                in_library: if file.is_empty() {
+                    library(text)
+                } else {
+                    library(text).or(library(file))
+                },
+            }
         };
         self.names_at(id).iter().enumerate().map(frame).collect()
     }

@@ -128,7 +128,9 @@ pub fn of_places(profile: &Profile, places: &Places, threads: &Threads) -> Vec<B
             .for_each(|it| add_stay(&mut tallies[it.id.index()], &it, thread, threads));
     }
     let mut homes_by_path = FxHashMap::<(u32, PathId), Option<PlaceId>>::default();
-    for thread in threads.values() {
+    // The places of a group are those of many threads, which have nothing to do with each other.
+    let single_threads = || threads.values().filter(|it| !it.is_group);
+    for thread in single_threads() {
         let homes = homes(places, thread, &tallies);
         for stay in stays(places, thread) {
             homes.iter().for_each(|home| compare(home, &stay, &mut tallies[stay.id.index()]));
@@ -140,7 +142,7 @@ pub fn of_places(profile: &Profile, places: &Places, threads: &Threads) -> Vec<B
         }
     }
     // A thread that is busy all through the recording is never seen at home, but its siblings are.
-    for thread in threads.values() {
+    for thread in single_threads() {
         for stay in stays(places, thread).filter(|it| it.class != Class::Delegation) {
             let mut callers = stay.place.paths.iter().rev().skip(1);
             if let Some(home) = callers.find_map(|path| *homes_by_path.get(&(thread.pid, *path))?)
@@ -167,7 +169,9 @@ fn stays<'a>(places: &'a Places, thread: &'a ThreadVisits) -> impl Iterator<Item
 
 fn add_stay(tally: &mut Tally, stay: &Stay, thread: &ThreadVisits, threads: &Threads) {
     let visits = stay.visits;
-    let waits_here = |waker| threads.get(waker).is_some_and(|it| it.places.contains_key(&stay.id));
+    let waits_here = |waker| {
+        threads.get(waker).is_some_and(|it| !it.is_group && it.places.contains_key(&stay.id))
+    };
     let by_waiters = visits.by_threads.iter().filter(|(waker, _)| waits_here(waker));
     add_to(&mut tally.weight_ns, visits.weight_ns);
     add_to(&mut tally.resting_ns, if rests(stay, thread) { visits.weight_ns } else { 0 });
@@ -184,8 +188,9 @@ fn rests(Stay { visits, class, .. }: &Stay, thread: &ThreadVisits) -> bool {
     let is_long = |ns| ns >= thread.process_ns / 2;
     let is_lasting =
         length(&thread.times) >= thread.process_ns / LASTING_PART || visits.unended_ns > 0;
-    let returns = visits.count >= 2.0 && is_lasting && !thread.is_group;
+    let returns = visits.count >= 2.0 && is_lasting;
     match class {
+        _ if thread.is_group => false,
         Class::Event => returns || is_long(visits.weight_ns) || visits.unended_ns > 0,
         Class::Sleep => returns || is_long(visits.unended_ns),
         Class::Stream => is_long(visits.unended_ns),
@@ -221,7 +226,13 @@ fn compare(home: &Stay, stay: &Stay, tally: &mut Tally) {
     let (outer, inner) = (home.place, stay.place);
     let is_deeper = inner.is_complete && outer.depth() < inner.depth();
     if home.visits.is_sure_home {
-        keep_least(&mut tally.home, home.id);
+        // A pool's job may itself be a server's loop, and then the pool's wait is the outer one.
+        let may_be_outer = stay.class == Class::Event && inner.is_complete;
+        match (may_be_outer, inner.depth()) {
+            (true, 0) => return,
+            (true, _) if inner.encloses(outer) => return keep_least(&mut tally.rival, home.id),
+            _ => keep_least(&mut tally.home, home.id),
+        }
         if outer.kind == WaitKind::Poll && !stay.visits.is_sure_home {
             keep_least(&mut tally.left_loop, home.id);
         }

@@ -81,7 +81,7 @@ pub fn follow_stalls(profile: &Profile, places: &Places, verdicts: &mut [Verdict
 
 /// Returns whether it found more stalls.
 fn follow_one_link(profile: &Profile, places: &Places, verdicts: &mut [Verdict]) -> bool {
-    let awaited = awaited_threads(profile, verdicts);
+    let awaited = awaited_threads(profile, places, verdicts);
     let is_open_to_blame = |it: Verdict| {
         it.is_idle_by_behaviour()
             || matches!(it, Verdict::NoEvidence | Verdict::Ambiguous(_) | Verdict::MaybeBlamed)
@@ -126,11 +126,19 @@ fn follow_one_link(profile: &Profile, places: &Places, verdicts: &mut [Verdict])
     has_found
 }
 
-fn awaited_threads(profile: &Profile, verdicts: &[Verdict]) -> FxHashMap<Identity, Awaited> {
+fn awaited_threads(
+    profile: &Profile,
+    places: &Places,
+    verdicts: &[Verdict],
+) -> FxHashMap<Identity, Awaited> {
     let mut threads = FxHashMap::<Identity, Awaited>::default();
-    for (wait, verdict) in profile.capture.waits.iter().zip(verdicts) {
+    for ((wait, id), verdict) in places.waits(profile).zip(verdicts) {
         let Some(waker) = wait.waker.and_then(|waker| waker.thread_id()) else { continue };
-        if verdict.is_idle() || verdict.is_unsure() || wait.is_runnable || wait.borrowed_ns != 0 {
+        // No thread sleeps while it holds a GIL.
+        let is_stall =
+            !verdict.is_idle() && !verdict.is_unsure() && places[id].kind != WaitKind::Gil;
+        if !is_stall || wait.is_runnable || wait.borrowed_ns != 0 || profile.thread(waker).is_group
+        {
             continue;
         }
         let awaited = threads.entry(profile.identity_of(waker)).or_default();

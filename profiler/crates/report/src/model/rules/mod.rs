@@ -21,13 +21,14 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("jvm.rules", include_str!("jvm.rules")),
     ("dotnet.rules", include_str!("dotnet.rules")),
     ("go.rules", include_str!("go.rules")),
+    ("hotwait.rules", include_str!("hotwait.rules")),
     ("tokio.rules", include_str!("tokio.rules")),
     ("rust.rules", include_str!("rust.rules")),
     ("cpp.rules", include_str!("cpp.rules")),
     ("linux.rules", include_str!("linux.rules")),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip or skip-file";
+const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip or library";
 const FORM: &str = "A rule reads `VERDICT KIND|* REGEX`, as in `idle mutex ;next_job;`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -40,8 +41,10 @@ pub enum Action {
     Unsure,
     /// No later rule applies.
     Infer,
+    /// A frame that is never a call site.
     Skip,
-    SkipFile,
+    /// One that is a call site only in a stack that has none of the program's own.
+    Library,
 }
 
 pub struct Rule {
@@ -64,12 +67,16 @@ impl Rule {
 }
 
 /// A set of kinds of wait.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Kinds(u32);
 
 impl Kinds {
     pub fn contains(self, kind: WaitKind) -> bool {
         self.0 >> kind as u32 & 1 == 1
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
 
@@ -96,7 +103,7 @@ impl Rules {
         let first = |is_built_in, shown_kind| {
             self.0.iter().find(|rule| {
                 rule.is_built_in == is_built_in
-                    && !matches!(rule.action, Action::Skip | Action::SkipFile)
+                    && !matches!(rule.action, Action::Skip | Action::Library)
                     && (rule.is_for(kind) || rule.is_for(shown_kind))
                     && rule.matches(stack.as_bytes())
             })
@@ -114,8 +121,8 @@ impl Rules {
         }
     }
 
-    /// The kinds for which a function's name, or a file's path, is skipped by that action.
-    pub(super) fn skipped(&self, action: Action, text: &[u8]) -> Kinds {
+    /// The kinds for which that action applies to a function's name, or to a file's path.
+    pub(super) fn kinds_for(&self, action: Action, text: &[u8]) -> Kinds {
         let rules = self.0.iter().filter(|rule| rule.action == action && rule.matches(text));
         let bits = rules.map(|rule| rule.kind.map_or(u32::MAX, |kind| 1 << kind as u32));
         Kinds(bits.fold(0, |all, bits| all | bits))

@@ -127,6 +127,7 @@ const STACKS: &[(&str, Action, WaitKind, &str)] = &[
         Condvar,
         "tokio::runtime::blocking::pool::Inner::run;std::sys::sync::condvar::futex::Condvar::wait;syscall",
     ),
+    ("hotwait", Idle, Sleep, "hotwait_record::event_loop::record;nanosleep"),
     ("rust", Idle, Condvar, "rayon_core::sleep::Sleep::sleep;syscall"),
     ("rust", Stall, Futex, "std::sync::mpmc::Sender<T>::send;std::thread::park"),
     ("rust", Lock, Futex, "parking_lot::raw_mutex::RawMutex::lock_slow;syscall"),
@@ -177,12 +178,12 @@ fn no_built_in_rule_speaks_of_an_ordinary_wait() {
 }
 
 #[test]
-fn pythons_own_library_is_skipped_by_its_path_and_not_by_a_files_name() {
+fn pythons_own_library_is_known_by_its_path_and_not_by_a_files_name() {
     let rules = Rules::load(None).unwrap();
-    let is_skipped = |path: &str| rules.skipped(SkipFile, path.as_bytes()).contains(Net);
-    assert!(is_skipped("/usr/lib/python3.11/socket.py"));
-    assert!(is_skipped("/opt/lib/python3.13/http/client.py"));
-    assert!(is_skipped("/srv/lib/python3.13/site-packages/urllib3/connection.py"));
-    assert!(!is_skipped("/srv/lib/python3.13/site-packages/shop/client.py"));
-    assert!(!is_skipped("/srv/shop/socket.py"));
+    let is_library = |path: &str| rules.kinds_for(Library, path.as_bytes()).contains(Net);
+    assert!(is_library("/usr/lib/python3.11/socket.py"));
+    assert!(is_library("/opt/lib/python3.13/http/client.py"));
+    assert!(is_library("/srv/lib/python3.13/site-packages/urllib3/connection.py"));
+    assert!(!is_library("/srv/lib/python3.13/site-packages/shop/client.py"));
+    assert!(!is_library("/srv/shop/socket.py"));
 }

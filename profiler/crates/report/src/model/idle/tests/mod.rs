@@ -148,6 +148,37 @@ fn a_thread_for_one_request_is_not_idle_at_its_outermost_wait() {
 }
 
 #[test]
+fn the_recorders_own_sleeps_are_idle() {
+    let mut scene = Scene::new();
+    scene.chunk.threads[0].is_own = true;
+    let wait = scene.timed(0, "record;nanosleep");
+    scene.once(wait, 0..900);
+    scene.assert("record", "idle", "recorder");
+}
+
+#[test]
+fn a_pools_wait_is_not_inside_the_loop_that_it_ran_as_a_job() {
+    for (pool, verdict) in [("worker", "unsure"), ("tokio::pool", "idle")] {
+        let mut scene = Scene::new();
+        let waits = [
+            (scene.on_socket(0, &format!("{pool};job;poll"), SocketRole::Listening, ""), 0..500),
+            (scene.woken(0, &format!("{pool};pthread_cond_wait"), 7), 500..900),
+        ];
+        waits.into_iter().for_each(|(wait, times)| scene.each_second(wait, times));
+        scene.assert(pool, verdict, "");
+    }
+}
+
+#[test]
+fn an_agents_group_of_short_lived_threads_is_not_taken_for_one_thread() {
+    let mut scene = with_loop();
+    scene.chunk.threads[0].is_group = true;
+    let wait = scene.woken(0, NEXT_JOB, 0);
+    scene.each_second(wait, 500..900);
+    scene.assert("next_job", "unsure", "nothing shows");
+}
+
+#[test]
 fn a_pipe_is_idle_only_if_nothing_ever_comes() {
     let mut scene = Scene::new();
     let wait = scene.woken(0, "consume;read", 7);
