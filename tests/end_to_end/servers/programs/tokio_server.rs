@@ -29,7 +29,7 @@ fn await_report() {
 async fn serve(mut client: TcpStream) -> Result<()> {
     let mut request = [0; 256];
     let length = client.read(&mut request).await?;
-    let request = String::from_utf8_lossy(&request[..length]);
+    let request = str::from_utf8(&request[..length]).unwrap_or_default();
     match request.split(' ').nth(1).and_then(|target| target.split_once('?')) {
         Some(("/rates", port)) => fetch_rates(&format!("127.0.0.1:{port}")).await?,
         Some(("/blocking", port)) => fetch_blocking(&format!("127.0.0.1:{port}"))?,

@@ -294,7 +294,8 @@ fn verdicts(
     }
     let profile = scene.profile(filter);
     let verdict = |it: crate::model::ClassifiedWait| {
-        assert!(!it.site.reason.is_empty() && !(it.site.kind.is_lock() && it.site.is_idle));
+        assert!(!it.site.reason.is_empty());
+        assert!(!(it.site.kind.is_lock() && it.site.is_idle));
         (it.wait.thread, it.wait.start_ns, it.wait.length_ns, it.site.kind.name(), it.site.is_idle)
     };
     let mut verdicts: Vec<_> = profile.waits().map(verdict).collect();
