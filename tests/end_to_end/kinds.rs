@@ -99,8 +99,11 @@ fn a_mutex_stands_out_from_two_hundred_idle_workers() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle shop 200");
     let overview = recorded.report("").stdout;
-    assert!(overview.contains("mutex") && !overview.contains("condvar"), "{overview}");
-    assert!(recorded.report("--idle show").stdout.contains("await_job"));
+    let ranks_workers = |overview: &str| {
+        overview.lines().any(|it| it.contains("await_job") && !it.starts_with("Taken for idle"))
+    };
+    assert!(overview.contains("lock till_lock") && !ranks_workers(&overview), "{overview}");
+    assert!(ranks_workers(&recorded.report("--idle show").stdout));
     let stalls = recorded.json("stalls");
     assert_eq!([&stalls["idle"][0]["place"], &stalls["idle"][0]["kind"]], ["await_job", "condvar"]);
     recorded.folded("off-cpu").assert_share(90, "await_job");
