@@ -12,8 +12,9 @@ const SOCKETS_IN_GENERATION: usize = 1 << 12;
 pub struct Sockets {
     /// A recording that is left running would gather a name for each client's port.
     pub omits_client_ports: bool,
-    /// How many segments each had sent when it was last seen to receive.
-    answered: GenerationalMap<u64, u32>,
+    /// How many segments each had sent when it was last seen to receive, and when. A new socket soon has
+    /// an old one's id.
+    answered: GenerationalMap<u64, [u32; 2]>,
 }
 
 impl Sockets {
@@ -36,9 +37,9 @@ impl Sockets {
         if self.answered.count() > SOCKETS_IN_GENERATION {
             self.answered.rotate();
         }
-        let before = self.answered.get(&found.id);
-        self.answered.insert(found.id, found.state.sent);
-        before != Some(found.state.sent)
+        let (before, sent) = (self.answered.get(&found.id), [found.state.sent, found.state.last_sent]);
+        self.answered.insert(found.id, sent);
+        before != Some(sent)
     }
 }
 
@@ -92,12 +93,13 @@ mod tests {
     #[test]
     fn a_second_message_after_one_request_answers_nothing() {
         let (mut sockets, mut interner) = (Sockets::default(), Interner::default());
-        let roles = [1, 1, 2].map(|sent| {
+        let roles = [(1, 5), (1, 5), (2, 5), (2, 9)].map(|(sent, jiffies)| {
             let mut found = WatchedSocket::zeroed();
             (found.rank, found.role) = (1, Role::Asking as u32);
-            (found.state.queued, found.state.sent) = (1, sent);
+            (found.state.queued, found.state.sent, found.state.last_sent) = (1, sent, jiffies);
             sockets.describe(&found, &mut interner).unwrap().role()
         });
-        assert_eq!(roles, [SocketRole::Asking, SocketRole::Connected, SocketRole::Asking]);
+        use SocketRole::{Asking, Connected};
+        assert_eq!(roles, [Asking, Connected, Asking, Asking]);
     }
 }
