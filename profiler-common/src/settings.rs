@@ -55,10 +55,18 @@ pub struct Settings {
     pub has_uprobes: u64,
 }
 
-/// Where this kernel keeps what the probes read, from its BTF.
+/// Where this kernel keeps what the probes read, from its BTF. What each context switch needs comes
+/// first, on one cache line.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Offsets {
+    pub quota: QuotaOffsets,
+    /// Its numbers outside all namespaces.
+    pub task_global_tid: u32,
+    pub task_global_pid: u32,
+    /// Its time in run queues, but for the one that it is in; [`ABSENT`] where that is not counted.
+    pub task_queue_time: u32,
+    pub task_queued_at: u32,
     pub task_state: u32,
     pub task_flags: u32,
     pub task_on_cpu: u32,
@@ -76,12 +84,6 @@ pub struct Offsets {
     pub task_leader: u32,
     pub task_parent: u32,
     pub task_pid: u32,
-    /// Its numbers outside all namespaces.
-    pub task_global_tid: u32,
-    pub task_global_pid: u32,
-    /// Its time in run queues, but for the one that it is in; [`ABSENT`] where that is not counted.
-    pub task_queue_time: u32,
-    pub task_queued_at: u32,
     pub task_signal: u32,
     pub task_start_time: u32,
     pub task_thread_pointer: u32,
@@ -111,7 +113,6 @@ pub struct Offsets {
     /// The bits of that count which say that a hard interrupt or an NMI is being served.
     pub hard_interrupt_bits: u32,
     pub cgroup: CgroupOffsets,
-    pub quota: QuotaOffsets,
     pub segment: SegmentOffsets,
     pub step: StepOffsets,
     pub socket: SocketOffsets,
@@ -234,9 +235,11 @@ pub struct Control {
     pub sweep_adopts: u64,
     /// A sweep reports the open waits that have lasted this long.
     pub sweep_waits_over_ns: u64,
-    /// The recorder's PID namespace and its depth. The first sweep fills these in.
+    /// The recorder's PID namespace and its depth. The first sweep fills in these three.
     pub pid_namespace: u64,
     pub pid_level: u64,
+    /// The address of its leader's task. Neither it nor its workers are recorded.
+    pub recorder: u64,
     pub next_copy: u64,
     /// The id of the cgroup that is the target. It changes where that is made anew.
     pub cgroup: u64,

@@ -6,6 +6,7 @@ use crate::kernel::task::{BtfTask, Task};
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use core::hint::cold_path;
 use hotwait_common::account::{Account, State, WaitPhase};
 use hotwait_common::barrier::barrier;
 use hotwait_common::event::EventMessage;
@@ -24,10 +25,11 @@ pub fn account_of(task: BtfTask) -> Option<&'static mut AccountSlot> {
     let slot = AccountSlot::of_pid(task.global_tid())?;
     let slot = if slot.task == task.task().0 {
         slot
-    } else if slot.has_displaced != 0 {
-        Thread::entry(task.task()).filter(|it| it.home == NO_SLOT).map(|it| &mut it.spare)?
-    } else {
+    } else if slot.has_displaced == 0 {
         return None;
+    } else {
+        cold_path();
+        Thread::entry(task.task()).filter(|it| it.home == NO_SLOT).map(|it| &mut it.spare)?
     };
     (slot.tid != 0).then_some(slot)
 }

@@ -32,7 +32,8 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
         }
         _ => target::matches(child, control),
     };
-    if is_target && !follow(child, FORKED, now_ns(), control) {
+    let is_worker = parent.leader().0 == control.recorder;
+    if is_target && !is_worker && !follow(child, FORKED, now_ns(), control) {
         count(Counter::ThreadsLost, 1);
     }
     0

@@ -71,7 +71,7 @@ fn adopt(task: Task, control: &mut Control) {
     if control.pid_namespace == 0 {
         // A sweep runs in the recorder's own task.
         let (namespace, level) = Task::current().pid_namespace();
-        control.pid_level = level.into();
+        (control.pid_level, control.recorder) = (level.into(), Task::current().leader().0);
         barrier(control);
         control.pid_namespace = namespace;
     }

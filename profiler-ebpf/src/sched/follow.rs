@@ -13,12 +13,12 @@ use hotwait_common::settings::Control;
 // SAFETY: `Thread` is plain data.
 static BLANK: Thread = unsafe { core::mem::zeroed() };
 
-/// Starts to follow a task, unless it is followed already or outside the PID namespace. Returns
-/// whether there was room.
+/// Starts to follow a task, unless it is followed already, outside the PID namespace, or the recorder's.
+/// Returns whether there was room.
 #[inline(never)]
 pub fn follow(task: Task, flags: u32, now_ns: u64, control: &Control) -> bool {
     let tid = task.tid(control);
-    if tid == 0 {
+    if tid == 0 || task.leader().0 == control.recorder {
         return true;
     }
     let is_new = THREADS.insert(task.0, &BLANK, BPF_NOEXIST.into()).is_ok();

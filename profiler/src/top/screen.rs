@@ -106,12 +106,11 @@ impl App {
             true => (profile.container_of(thread).unwrap_or(NO_CONTAINER.to_owned()), None),
             false => (process_name(thread), Some(thread.pid)),
         };
-        profile.select(|_, thread| !thread.is_own);
+        profile.select(|_, _| true);
         self.heading = heading(profile);
         self.groups = groups(profile, group_of, self.selected.clone());
         if let Some(selected) = &self.selected {
-            profile
-                .select(|profile, thread| !thread.is_own && group_of(profile, thread) == *selected);
+            profile.select(|profile, thread| group_of(profile, thread) == *selected);
         }
         let stacks = || profile.stacks(VIEWS[self.view], &[]);
         self.body = match self.tab {

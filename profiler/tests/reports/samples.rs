@@ -2,7 +2,6 @@
 
 use crate::built::{Built, MS, SECOND};
 use crate::{Workdir, sum};
-use hotwait_capture::schema::{Holder, Wait};
 
 #[test]
 fn a_time_range_holds_only_the_samples_that_were_taken_in_it() {
@@ -41,26 +40,4 @@ fn an_older_capture_says_where_its_samples_times_matter() {
     for arguments in ["", "--view off-cpu --from 0.1s"] {
         assert_eq!(workdir.shell(&format!("hotwait report {arguments}")).stderr, "");
     }
-}
-
-#[test]
-fn hotwaits_own_threads_are_shown_only_on_request_and_as_causes() {
-    let mut built = Built::new();
-    let (shop, own) = (built.process("shop"), built.process("hotwait"));
-    built.0.threads[own as usize].is_own = true;
-    built.samples(own, "main;unwind", 0, 50);
-    let (stall, holder) = (built.stall(own, "main;drain"), Holder { kind: 0, thread: Some(own) });
-    built.0.waits.push(Wait { length_ns: 5 * SECOND, ..stall });
-    let queued = Wait { thread: shop, is_runnable: true, holder: Some(holder), ..Wait::default() };
-    built.0.waits.push(Wait { length_ns: SECOND, ..queued });
-    let workdir = built.in_workdir();
-    let diff = "diff profile.hotwait profile.hotwait --view wall";
-    for command in ["report", "report --view stalls", "report --view wall", diff] {
-        assert!(!workdir.text(command).contains("drain"), "{command}");
-        for filter in ["--comm hotwait", "--pid 101"] {
-            assert!(workdir.text(&format!("{command} {filter}")).contains("drain"), "{command}");
-        }
-    }
-    assert_eq!(workdir.total("cpu"), 0);
-    assert!(workdir.text("report").contains("a CPU  hotwait"));
 }

@@ -73,7 +73,7 @@ fn nginx_stalls_on_its_upstream_and_not_on_its_clients() {
     let request = || get(UnixStream::connect(&socket).unwrap(), "/");
     request();
     let recorded = record_during(&lab, nginx.pid(), || (0..REQUESTS).for_each(|_| request()));
-    assert_leads(&recorded, &["poll", "peer"], Some(backend));
+    assert_leads(&recorded, &["poll", "awaits the answer"], Some(backend));
     assert_idle(&lab, nginx.pid());
 }
 

@@ -12,6 +12,7 @@ use crate::sched::wait;
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{btf_tracepoint, kprobe};
 use aya_ebpf::programs::{BtfTracePointContext, ProbeContext};
+use core::hint::cold_path;
 use hotwait_common::counter::Counter;
 use hotwait_common::message::open;
 
@@ -32,9 +33,11 @@ pub fn resume_kprobe(context: ProbeContext) -> u32 {
 fn send_due_wait(source: Current) {
     let Some(history) = SwitchHistory::of_this_cpu() else { return };
     if history.task != Task::current().0 {
+        cold_path();
         super::switch::book_missed_switch(history);
     }
     if history.is_wait_due != 0 {
+        cold_path();
         send_wait(source);
     }
 }

@@ -10,6 +10,7 @@ use crate::maps::threads::{Thread, account_of};
 use crate::sched::history::SwitchHistory;
 use crate::sched::{run_queue, sampling, snapshot, wait};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
+use core::hint::cold_path;
 use hotwait_common::account::{State, TimeRange};
 use hotwait_common::counter::Counter;
 use hotwait_common::message::{LONG_RUN_NS, tag};
@@ -29,6 +30,7 @@ pub fn switch(context: BtfTracePointContext) -> u32 {
     let is_preempted = context.arg::<u8>(0) != 0;
     let state = if is_preempted { 0 } else { context.arg::<u32>(3) };
     if state & TASK_DEAD != 0 {
+        cold_path();
         end(leaving, now_ns, control);
     } else if let Some(slot) = account_of(leaving.btf()) {
         switch_out(leaving, slot, state != 0, now_ns, control);
@@ -59,6 +61,7 @@ fn switch_in(
     control: &Control,
 ) {
     if slot.account.times.state() == Some(State::Blocked) {
+        cold_path();
         book_missed_wake(task, slot, now_ns, control);
     }
     if let Some(ended) = slot.account.switch_in(now_ns, &control.window) {
@@ -84,6 +87,7 @@ fn switch_out(task: Task, slot: &mut AccountSlot, blocks: bool, now_ns: u64, con
     slot.account.note_queue_time(task.btf().past_queue_time_ns());
     let may_be_throttled = !blocks && run_queue::may_stop_preempted(task.btf());
     if slot.notes != 0 || run.length() >= LONG_RUN_NS || may_be_throttled {
+        cold_path();
         slot.notes = if may_be_throttled { note::RUN_QUEUE } else { 0 };
         finish_run(task, &run, if may_be_throttled { now_ns } else { 0 });
     }

@@ -11,6 +11,7 @@ use crate::maps::threads::{Thread, account_of};
 use crate::sched::{context, run_queue, sampling};
 use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
+use core::hint::cold_path;
 use hotwait_common::frame::StackKey;
 use hotwait_common::message::{ExecutionContext, context_kind};
 use hotwait_common::settings::Control;
@@ -23,6 +24,7 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     let Some(ended) = slot.account.wake(now_ns, &control.window) else { return 0 };
     run_queue::begin_woken(woken, slot, now_ns);
     if sampling::judge(woken, slot, &ended, control) {
+        cold_path();
         take_waker(Current(context.as_ptr()), woken, now_ns);
     }
     0

@@ -118,7 +118,6 @@ impl Threads {
                 thread_name: [name, SHORT_LIVED].concat(),
                 cgroup: *cgroup,
                 is_group: true,
-                is_own: false,
             };
             self.all.insert(next, thread);
             (next, 0)

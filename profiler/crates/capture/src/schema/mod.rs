@@ -229,9 +229,6 @@ pub struct Thread {
     /// It stands for short-lived threads. Its tid is 0, and so is its pid if their processes were short-lived too.
     #[prost(bool, tag = "7")]
     pub is_group: bool,
-    /// It is one of the recorder's own.
-    #[prost(bool, tag = "8")]
-    pub is_own: bool,
 }
 
 impl Thread {

@@ -31,7 +31,6 @@ impl Threads {
                 thread_name: name(&thread.thread_name),
                 cgroup,
                 is_group: false,
-                is_own: hotwait_sys::sandbox::is_self_or_worker(thread.pid),
             });
             self.ids.insert(key, id);
             id

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 /// The kernel keeps this much of a task's name.
 const NAME_BYTES: usize = 15;
 
-/// An empty list lets everything through, but hotwait's own threads only pass by id or by name.
+/// An empty list lets everything through.
 #[derive(Clone, Default)]
 pub struct Filter {
     pub pids: Vec<u32>,
@@ -77,10 +77,7 @@ impl Filter {
             let cut = &name[..name.len().min(NAME_BYTES)];
             cut == thread.process_name || cut == thread.thread_name || *name == thread.process_name
         };
-        let picks_threads =
-            !(self.pids.is_empty() && self.tids.is_empty() && self.names.is_empty());
-        (picks_threads || !thread.is_own)
-            && (self.pids.is_empty() || self.pids.contains(&thread.pid))
+        (self.pids.is_empty() || self.pids.contains(&thread.pid))
             && (self.tids.is_empty() || self.tids.contains(&thread.tid))
             && (self.names.is_empty() || self.names.iter().any(is_named))
     }

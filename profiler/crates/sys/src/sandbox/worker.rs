@@ -33,10 +33,6 @@ pub fn workers_cpu_ns() -> u64 {
     usage.cpu_of_ended_ns + usage.running.iter().filter_map(|pid| process_cpu_ns(*pid)).sum::<u64>()
 }
 
-pub fn is_self_or_worker(pid: u32) -> bool {
-    pid == std::process::id() || usage().running.contains(&pid)
-}
-
 /// The anonymous memory of those that are running.
 pub fn workers_memory_bytes() -> u64 {
     usage().running.iter().filter_map(|pid| procfs::status_bytes(pid, "RssAnon")).sum()

@@ -37,7 +37,8 @@ impl Sockets {
         if self.answered.count() > SOCKETS_IN_GENERATION {
             self.answered.rotate();
         }
-        let (before, sent) = (self.answered.get(&found.id), [found.state.sent, found.state.last_sent]);
+        let (before, sent) =
+            (self.answered.get(&found.id), [found.state.sent, found.state.last_sent]);
         self.answered.insert(found.id, sent);
         before != Some(sent)
     }

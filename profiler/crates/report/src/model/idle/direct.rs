@@ -4,9 +4,9 @@ use super::places::Place;
 use super::verdict::Verdict;
 use crate::model::rules::Action;
 use crate::model::wait_kind::WaitKind;
-use hotwait_capture::schema::{Socket, SocketRole, Thread, Wait};
+use hotwait_capture::schema::{Socket, SocketRole, Wait};
 
-pub fn verdict(wait: &Wait, place: &Place, thread: &Thread) -> Option<Verdict> {
+pub fn verdict(wait: &Wait, place: &Place) -> Option<Verdict> {
     let by_rule = match place.action() {
         Some(Action::Idle) => Some(Verdict::IdleByRule),
         Some(Action::Stall | Action::Lock) => Some(Verdict::StallByRule),
@@ -19,12 +19,7 @@ pub fn verdict(wait: &Wait, place: &Place, thread: &Thread) -> Option<Verdict> {
     // A runtime's rule knows where its threads park, but not what their sockets await.
     let awaits_peer = by_socket.filter(|it| !it.is_idle() && !it.is_unsure());
     let by_lock_rule = by_rule.filter(|_| place.is_lock_by_rule);
-    by_lock_rule
-        .or(of_kind(place.kind))
-        .or(thread.is_own.then_some(Verdict::Own))
-        .or(awaits_peer)
-        .or(by_rule)
-        .or(by_socket)
+    by_lock_rule.or(of_kind(place.kind)).or(awaits_peer).or(by_rule).or(by_socket)
 }
 
 fn of_kind(kind: WaitKind) -> Option<Verdict> {

@@ -26,10 +26,8 @@ impl Profile {
     /// By wait.
     pub(super) fn judge_waits(&self) -> Vec<Rc<WaitSite>> {
         let places = Places::of(self);
-        let direct: Vec<Option<Verdict>> = places
-            .waits(self)
-            .map(|(wait, id)| direct::verdict(wait, &places[id], self.thread(wait.thread_id())))
-            .collect();
+        let direct: Vec<Option<Verdict>> =
+            places.waits(self).map(|(wait, id)| direct::verdict(wait, &places[id])).collect();
         let behaviours =
             behaviour::of_places(self, &places, &visits::gather(self, &places, &direct));
         let mut verdicts: Vec<Verdict> = (places.waits(self).zip(direct))

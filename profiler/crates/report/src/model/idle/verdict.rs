@@ -20,7 +20,6 @@ pub enum Verdict {
     Blamed,
 
     IdleByRule,
-    Own,
     Listening,
     Accepted,
     BetweenJobs,
@@ -38,7 +37,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn is_idle(self) -> bool {
-        matches!(self, IdleByRule | Own | Listening | Accepted) || self.is_idle_by_behaviour()
+        matches!(self, IdleByRule | Listening | Accepted) || self.is_idle_by_behaviour()
     }
 
     pub fn is_idle_by_behaviour(self) -> bool {
@@ -65,7 +64,6 @@ impl Verdict {
                 &format!("it is inside a job: threads that have none wait in {}", at(home))
             }
             Blamed => "another thread's stall leads to it",
-            Own => "it is a thread of the recorder's own",
             Listening => "it waits for a client, on a socket that listens",
             Accepted => "it waits for a client's next request",
             BetweenJobs => "it is the thread's outermost wait, to which it returns between jobs",

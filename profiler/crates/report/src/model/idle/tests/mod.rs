@@ -148,15 +148,6 @@ fn a_thread_for_one_request_is_not_idle_at_its_outermost_wait() {
 }
 
 #[test]
-fn the_recorders_own_sleeps_are_idle() {
-    let mut scene = Scene::new();
-    scene.chunk.threads[0].is_own = true;
-    let wait = scene.timed(0, "record;nanosleep");
-    scene.once(wait, 0..900);
-    scene.assert("record", "idle", "recorder");
-}
-
-#[test]
 fn a_pools_wait_is_not_inside_the_loop_that_it_ran_as_a_job() {
     for (pool, verdict) in [("worker", "unsure"), ("tokio::pool", "idle")] {
         let mut scene = Scene::new();
