@@ -15,8 +15,10 @@ const LONGEST_PERIOD_NS: u64 = 1_500_000;
 pub struct Instants {
     pub origin_ns: u64,
     pub period_ns: u64,
-    /// The period, times a power of two. A shorter wait counts only if it covers an instant of that level.
+    /// The period, times a power of two. Every wait of this length counts.
     pub threshold_ns: u64,
+    /// The threshold, times a power of two. A shorter wait counts if it covers an instant of that level.
+    pub stride_ns: u64,
 }
 
 impl Instants {
@@ -39,13 +41,18 @@ impl Instants {
         since_ns.unwrap_or(0) < range.length()
     }
 
-    /// For a wait that covers an instant. A short one does so with a chance of its length in the
-    /// threshold, and so stands for the threshold.
+    #[inline(always)]
+    pub fn counts(&self, range: &TimeRange) -> bool {
+        range.length() >= self.threshold_ns || self.covers(range, self.stride_ns)
+    }
+
+    /// For a wait that counts. A short one does so with a chance of its length in the stride, and so
+    /// stands for the stride.
     #[inline(always)]
     pub fn weigh(&self, range: TimeRange) -> WaitPhase {
         if range.length() >= self.threshold_ns {
             return WaitPhase::exact(range);
         }
-        WaitPhase { weight_ns: self.threshold_ns, is_sampled: 1, ..WaitPhase::exact(range) }
+        WaitPhase { weight_ns: self.stride_ns, is_sampled: 1, ..WaitPhase::exact(range) }
     }
 }

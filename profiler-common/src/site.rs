@@ -2,8 +2,8 @@
 //!
 //! A wait's *site* is what tells it from others without a stack: where its thread entered the kernel,
 //! and about how long it lasted. Each site may take stacks at a certain rate, and has a burst to start
-//! with, so a rare one takes them all. One that asks for more moves to a higher level of
-//! [instants](crate::instants), and comes down again as it pays off its debt.
+//! with, so a rare one takes them all. Each stack that it owes beyond that burst moves it one level of
+//! [instants](crate::instants) up, which halves what it asks for.
 
 use crate::account::{TimeRange, WaitPhase};
 use crate::frame::mix;
@@ -17,8 +17,10 @@ pub const BURST: u64 = 12;
 const MOST_COST_NS: u64 = 2_000_000_000;
 /// About 16 seconds.
 const HIGHEST_LEVEL: u32 = 14;
-/// The recorder keeps a site's stacks for longer than a debt can last.
-const MOST_DEBT_NS: u64 = BURST * MOST_COST_NS;
+/// A debt is forgiven after this long without a stack. The recorder keeps a site's stacks for longer.
+const LONGEST_SILENCE_NS: u64 = 30_000_000_000;
+/// Debts and the mean level are kept in such parts of one.
+const ONE: u64 = 256;
 
 /// Waits of one site are within a factor of four of each other, or all under the threshold. Never 0.
 #[inline(always)]
@@ -43,11 +45,12 @@ pub struct Bucket([Site; 4]);
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Site {
     number: u32,
+    /// In stacks, as of the last picture.
+    debt: u32,
+    /// When the first stack of that picture was taken, and at which level.
+    picture_ns: u64,
     level: u32,
-    /// When its rate will have made up for the stacks that it took.
-    paid_until_ns: u64,
-    /// When it went beyond its burst, or 0.
-    overdrawn_ns: u64,
+    mean_level: u32,
 }
 
 impl Bucket {
@@ -59,7 +62,7 @@ impl Bucket {
             if site.number == number {
                 return index;
             }
-            if site.paid_until_ns < self.0[quietest % 4].paid_until_ns {
+            if site.picture_ns < self.0[quietest % 4].picture_ns {
                 quietest = index;
             }
         }
@@ -78,48 +81,37 @@ impl Site {
     /// `interval_ns` is the time in which a light site earns a stack.
     #[inline(always)]
     pub fn take(&mut self, range: &TimeRange, instants: &Instants, interval_ns: u64) -> u64 {
-        let now_ns = range.end_ns;
-        if self.paid_until_ns < now_ns {
-            self.lower(now_ns, interval_ns);
-        } else if self.overdrawn_ns != 0 && range.start_ns > self.overdrawn_ns {
-            // Not before, or the picture in which that happened would lack some threads.
-            self.raise(range, instants.period_ns, interval_ns);
-        }
-        let stride_ns = (instants.period_ns << (self.level % 16)).max(instants.threshold_ns);
+        // A wait that went on during the last picture goes by its level, or that would lack some threads.
+        let is_later = range.start_ns > self.picture_ns;
+        let debt = self.debt_at(range.end_ns, interval_ns);
+        let level = if is_later { level_of(debt) } else { self.level };
+        let is_short = range.length() < instants.threshold_ns;
+        let least_ns = if is_short { instants.stride_ns } else { instants.threshold_ns };
+        let stride_ns = (instants.period_ns << (level % 16)).max(least_ns);
         if !instants.covers(range, stride_ns) {
             return 0;
         }
-        let cost_ns = self.cost_ns(interval_ns);
-        let debt_ns = self.paid_until_ns.saturating_sub(now_ns).wrapping_add(cost_ns);
-        self.paid_until_ns = now_ns.wrapping_add(debt_ns.min(MOST_DEBT_NS));
-        if self.overdrawn_ns == 0 && debt_ns >= BURST * cost_ns {
-            self.overdrawn_ns = now_ns;
+        if is_later {
+            (self.debt, self.picture_ns, self.level) = (debt as u32, range.end_ns, level);
+            self.mean_level = (3 * self.mean_level + level * ONE as u32) / 4;
         }
+        self.debt = self.debt.saturating_add(ONE as u32);
         stride_ns
     }
 
-    /// A site with more time gets more stacks, by about the square root.
     #[inline(always)]
-    fn cost_ns(&self, interval_ns: u64) -> u64 {
-        (interval_ns >> (self.level / 2).min(5)).min(MOST_COST_NS) | 1
+    fn debt_at(&self, now_ns: u64, interval_ns: u64) -> u64 {
+        // A site with more time gets more stacks, though not in proportion.
+        let halvings = (2 * self.mean_level / (3 * ONE as u32)).min(7);
+        let cost_ns = (interval_ns >> halvings).min(MOST_COST_NS) | 1;
+        match now_ns.saturating_sub(self.picture_ns) {
+            LONGEST_SILENCE_NS.. => 0,
+            since_ns => u64::from(self.debt).saturating_sub(since_ns * ONE / cost_ns),
+        }
     }
+}
 
-    #[inline(always)]
-    fn lower(&mut self, now_ns: u64, interval_ns: u64) {
-        let step_ns = self.cost_ns(interval_ns).wrapping_mul(BURST / 2) | 1;
-        let steps = 1 + (now_ns - self.paid_until_ns) / step_ns;
-        self.level = u64::from(self.level).saturating_sub(steps) as u32;
-        let trial_ns = if self.level == 0 { 0 } else { step_ns };
-        (self.paid_until_ns, self.overdrawn_ns) = (now_ns.wrapping_add(trial_ns), 0);
-    }
-
-    #[inline(always)]
-    fn raise(&mut self, range: &TimeRange, period_ns: u64, interval_ns: u64) {
-        let owed = (self.paid_until_ns - range.end_ns) / self.cost_ns(interval_ns);
-        // Below this level, every wait of its length covers an instant.
-        let least = log2(range.length().checked_div(period_ns).unwrap_or(0));
-        self.level = (self.level.max(least) + 1 + log2(owed / BURST)).min(HIGHEST_LEVEL);
-        let debt_ns = owed.wrapping_mul(self.cost_ns(interval_ns));
-        (self.paid_until_ns, self.overdrawn_ns) = (range.end_ns.wrapping_add(debt_ns), 0);
-    }
+#[inline(always)]
+fn level_of(debt: u64) -> u32 {
+    (debt / ONE + 1).saturating_sub(BURST).min(HIGHEST_LEVEL.into()) as u32
 }

@@ -77,10 +77,10 @@ fn a_child_has_its_own_peak_and_the_time_of_its_exit() {
 }
 
 #[parallel_test]
-fn a_crowd_leaves_the_threshold_alone_and_the_sums_hold() {
+fn a_crowd_is_thinned_and_the_sums_hold() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle crowd 800");
-    assert!(number(&recorded.json("summary")["waits"]["highest_threshold_us"]) < 1500);
+    assert_eq!(recorded.json("stalls --wait sleep")["idle"][0]["is_estimate"], true);
     let blocked = thread_times(&recorded).iter().map(|[.., blocked]| blocked).sum();
     assert_near("the stacks' sum", recorded.folded("off-cpu").weight("[wait:*"), blocked, 2);
 }

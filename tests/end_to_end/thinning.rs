@@ -44,7 +44,6 @@ fn slow_jobs_among_quick_ones_have_their_time_and_no_thread_has_more_than_it_liv
         let blocked_us = by_thread.weight(&format!("^ tid~{}~* .. [wait:*", thread["tid"]));
         assert_near("a thread's stacks", blocked_us, number(&thread["blocked_us"]), 1);
     }
-    assert!(number(&summary["waits"]["highest_threshold_us"]) < 1500);
     let stalls = recorded.json("stalls --wait sleep --focus ^quick_job$ --idle show");
     let groups = [list(&stalls["stalls"]), list(&stalls["idle"])].concat();
     assert!(number(&groups[0]["margin_us"]) > 0, "it was not thinned: {stalls}");

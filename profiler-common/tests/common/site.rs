@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 
 const MS: u64 = 1_000_000;
 const INTERVAL_NS: u64 = 500 * MS;
-const INSTANTS: Instants = Instants { origin_ns: 0, period_ns: 1_003_009, threshold_ns: 1_003_009 };
+const PERIOD_NS: u64 = 1_003_009;
+const INSTANTS: Instants =
+    Instants { origin_ns: 0, period_ns: PERIOD_NS, threshold_ns: PERIOD_NS, stride_ns: PERIOD_NS };
 
 /// In the order in which they end.
 fn pool(threads: u64, length_ns: u64, seconds: u64, seed: u64) -> Vec<TimeRange> {
@@ -42,8 +44,8 @@ proptest! {
         let mut bucket = Bucket::default();
         let waits = pool(threads, length_ms * MS, 60, seed);
         let taken: Vec<_> = waits.iter().filter(|it| take(&mut bucket, 1, it) != 0).collect();
-        // The heaviest sites earn stacks 32 times as fast, and a picture is taken whole.
-        let most = 32 * 60_000 * MS / INTERVAL_NS + 4 * (threads + BURST);
+        // The heaviest sites earn stacks 128 times as fast, and a picture is taken whole.
+        let most = 128 * 60_000 * MS / INTERVAL_NS + 4 * (threads + BURST);
         prop_assert!((60..most).contains(&(taken.len() as u64)), "{}", taken.len());
         prop_assert!(taken.windows(2).all(|it| it[1].end_ns - it[0].end_ns < 20_000 * MS));
     }
@@ -60,10 +62,11 @@ proptest! {
     }
 
     #[test]
-    fn short_waits_are_weighed_without_bias(length_ns in 20_000u64..500_000, seed: u64) {
-        let waits = pool(4, length_ns, 4, seed);
-        let sampled = waits.iter().filter(|it| INSTANTS.covers(it, INSTANTS.threshold_ns));
-        let weighed: u64 = sampled.map(|it| INSTANTS.weigh(*it).weight_ns).sum();
+    fn short_waits_are_weighed_without_bias(length_ns in 200_000u64..1_000_000, level in 0..4, seed: u64) {
+        let instants = Instants { stride_ns: PERIOD_NS << level, ..INSTANTS };
+        let waits = pool(4, length_ns, 30, seed);
+        let sampled = waits.iter().filter(|it| instants.counts(it));
+        let weighed: u64 = sampled.map(|it| instants.weigh(*it).weight_ns).sum();
         let waited: u64 = waits.iter().map(TimeRange::length).sum();
         prop_assert!(weighed.abs_diff(waited) < waited / 50);
     }

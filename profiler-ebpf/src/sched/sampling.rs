@@ -26,10 +26,9 @@ static SITES: Array<Bucket> = Array::with_max_entries(1 << BUCKET_BITS, 0);
 /// Returns whether it gets a stack. Most waits leave at the first test.
 #[inline(always)]
 pub fn judge(task: Task, slot: &mut AccountSlot, ended: &EndedWait, control: &Control) -> bool {
-    let instants = &control.instants;
     let is_passed_over = setting!(thins_by_site) != 0
         && setting!(discards_short_waits) == 0
-        && !instants.covers(&ended.range, instants.threshold_ns);
+        && !control.instants.counts(&ended.range);
     !is_passed_over && weigh(task, slot, ended)
 }
 

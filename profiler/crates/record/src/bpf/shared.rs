@@ -2,6 +2,7 @@
 
 use bytemuck::{NoUninit, Pod};
 use hotwait_common::account::Window;
+use hotwait_common::instants::Instants;
 use hotwait_common::settings::Control;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::io;
@@ -128,9 +129,11 @@ impl Controls {
         self.set(offset_of!(Control, instants.origin_ns), time_ns);
     }
 
-    pub fn sample_waits(&self, period_ns: u64, threshold_ns: u64, site_interval_ns: u64) {
-        self.set(offset_of!(Control, instants.period_ns), period_ns);
-        self.set(offset_of!(Control, instants.threshold_ns), threshold_ns);
+    /// The origin stays as it is.
+    pub fn sample_waits(&self, instants: &Instants, site_interval_ns: u64) {
+        self.set(offset_of!(Control, instants.period_ns), instants.period_ns);
+        self.set(offset_of!(Control, instants.threshold_ns), instants.threshold_ns);
+        self.set(offset_of!(Control, instants.stride_ns), instants.stride_ns);
         self.set(offset_of!(Control, site_interval_ns), site_interval_ns);
     }
 

@@ -1,14 +1,15 @@
-//! Keeping the stacks that are taken for waits within a budget.
+//! Keeping the stacks that are taken for waits, and the short waits that are sampled, within budgets.
 //!
 //! Sites that repeat give way first. The threshold rises only where rare sites alone are too many, as in
 //! a storm of short processes.
 
-use super::collector::{Collector, Context, SweepKind};
+use super::collector::{Collector, Context, Input, SweepKind};
 use crate::options::{Options, Threshold};
 use anyhow::Result;
 use hotwait_capture::schema::Health;
 use hotwait_common::counter::Counter;
 use hotwait_common::instants::Instants;
+use hotwait_common::message::{ThinnedWait, tag};
 
 const MS: u64 = 1_000_000;
 /// For a command or a pid. A deep stack with cold caches costs up to 20 µs, so this keeps them to half
@@ -18,6 +19,10 @@ const STACKS_PER_CPU_SECOND: u64 = 250;
 const FEWEST_CPUS: u32 = 8;
 /// For the targets that are left running, such as a whole host.
 const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
+/// Short waits that are sampled without a stack, for each stack. One costs a few percent as much.
+const SAMPLES_PER_STACK: u64 = 15;
+/// They are sampled at no fewer than one instant in this many.
+const MOST_SPACING: u64 = 8;
 /// At first the budget is taken to be shared by this many light sites, or fewer heavy ones.
 const SITES_OF_PROGRAM: u64 = 10;
 const SITES_OF_HOST: u64 = 400;
@@ -32,8 +37,8 @@ const TICKS_OF_A_STORM: u32 = 8;
 const OPEN_WAIT_NS: u64 = 500 * MS;
 
 pub struct WaitBudget {
-    threshold_ns: u64,
-    /// In this chunk.
+    instants: Instants,
+    /// The longest stride of this chunk.
     highest_ns: u64,
     discards_short: bool,
     /// `None` where the threshold is fixed.
@@ -46,6 +51,10 @@ struct Controller {
     period_ns: u64,
     /// The threshold, in periods.
     periods: u64,
+    /// The stride, in periods.
+    spacing: u64,
+    /// The short waits that came without a stack since the last tick.
+    samples: u64,
     interval_ns: u64,
     /// Stacks that the budget had left over, up to a second's. A pool's come all at once.
     credit: u64,
@@ -71,16 +80,26 @@ impl Collector for WaitBudget {
         };
         cx.recording.instant_period_ns = auto.as_ref().map_or(0, |it| it.period_ns);
         let discards_short = options.discards_short_waits;
-        let collector = Self { threshold_ns, highest_ns: threshold_ns, discards_short, auto };
+        let instants = Instants { origin_ns: 0, period_ns, threshold_ns, stride_ns: threshold_ns };
+        let collector = Self { instants, highest_ns: threshold_ns, discards_short, auto };
         collector.tell_probes(cx);
         Ok(Some(collector))
+    }
+
+    fn receive(&mut self, input: Input, _: &mut Context) {
+        if let (Input::Message(message), Some(auto)) = (input, &mut self.auto)
+            && let Some(wait) = message.decode::<ThinnedWait>(tag::THINNED)
+        {
+            auto.samples += u64::from(wait.is_sampled);
+        }
     }
 
     fn tick(&mut self, cx: &mut Context) -> Result<()> {
         let Some(auto) = &mut self.auto else { return Ok(()) };
         auto.observe(cx.backend.counters()?[Counter::WaitStacks], cx.backend.now_ns());
-        self.threshold_ns = auto.threshold_ns(cx.sink.least_wait_threshold_ns());
-        self.highest_ns = self.highest_ns.max(self.threshold_ns);
+        self.instants.threshold_ns = auto.threshold_ns(cx.sink.least_wait_threshold_ns());
+        self.instants.stride_ns = self.instants.threshold_ns.max(auto.period_ns * auto.spacing);
+        self.highest_ns = self.highest_ns.max(self.instants.stride_ns);
         self.tell_probes(cx);
         Ok(())
     }
@@ -88,41 +107,61 @@ impl Collector for WaitBudget {
     fn begin_sweep(&mut self, kind: SweepKind, cx: &mut Context) {
         let shortest_open_ns = match kind {
             SweepKind::Discovery => return,
-            SweepKind::Periodic => self.threshold_ns.max(OPEN_WAIT_NS),
-            SweepKind::Final if self.discards_short => self.threshold_ns.max(1),
+            SweepKind::Periodic => self.instants.threshold_ns.max(OPEN_WAIT_NS),
+            SweepKind::Final if self.discards_short => self.instants.threshold_ns.max(1),
             SweepKind::Final => 1,
         };
         cx.backend.control(|it| it.announce_waits_over(shortest_open_ns));
     }
 
     fn end_chunk(&mut self, health: &mut Health, _: &mut Context) -> Result<()> {
-        health.wait_threshold_ns = std::mem::replace(&mut self.highest_ns, self.threshold_ns);
+        health.wait_threshold_ns = std::mem::replace(&mut self.highest_ns, self.instants.stride_ns);
         Ok(())
     }
 }
 
 impl WaitBudget {
     fn tell_probes(&self, cx: &mut Context) {
-        let (period_ns, interval_ns) =
-            self.auto.as_ref().map_or((0, 0), |it| (it.period_ns, it.interval_ns));
-        cx.backend.control(|it| it.sample_waits(period_ns, self.threshold_ns, interval_ns));
+        let interval_ns = self.auto.as_ref().map_or(0, |it| it.interval_ns);
+        cx.backend.control(|it| it.sample_waits(&self.instants, interval_ns));
     }
 }
 
 impl Controller {
     fn new(budget: u64, sites: u64, period_ns: u64) -> Self {
         let interval_ns = sites * 1000 * MS / budget;
-        Self { budget, period_ns, periods: 1, interval_ns, credit: 0, ticks_over: 0, last: None }
+        Self {
+            budget,
+            period_ns,
+            periods: 1,
+            spacing: 1,
+            samples: 0,
+            interval_ns,
+            credit: 0,
+            ticks_over: 0,
+            last: None,
+        }
     }
 
     fn threshold_ns(&self, least_ns: u64) -> u64 {
         self.period_ns * self.periods.max(least_ns.div_ceil(self.period_ns).next_power_of_two())
     }
 
+    /// Where they are so many, fewer still leave a small margin.
+    fn space_samples(&mut self, length_ns: u64) {
+        let rate = std::mem::take(&mut self.samples) * 1000 * MS / length_ns.max(1);
+        if rate > SAMPLES_PER_STACK * self.budget {
+            self.spacing = (2 * self.spacing).min(MOST_SPACING);
+        } else if rate < SAMPLES_PER_STACK * self.budget / 3 {
+            self.spacing = self.spacing.div_ceil(2);
+        }
+    }
+
     fn observe(&mut self, stacks: u64, now_ns: u64) {
         let Some((before, then_ns)) = self.last.replace((stacks, now_ns)) else { return };
         let (taken, length_ns) = (stacks.saturating_sub(before), now_ns.saturating_sub(then_ns));
         let rate = taken * 1000 * MS / length_ns.max(1);
+        self.space_samples(length_ns);
         let allowed = self.credit + self.budget * length_ns / (1000 * MS);
         self.credit = allowed.saturating_sub(taken).min(self.budget);
         let is_storm = rate > 4 * self.budget && self.interval_ns == LONGEST_INTERVAL_NS;
@@ -167,6 +206,19 @@ mod tests {
             assert!((1000..=2000).contains(&run(&mut controller, sites, 0, 60)));
             assert_eq!(controller.threshold_ns(0), MS);
         }
+    }
+
+    #[test]
+    fn a_flood_of_short_waits_is_sampled_at_fewer_instants_while_it_lasts() {
+        let mut controller = Controller::new(100, SITES_OF_HOST, MS);
+        let spacings = [5000, 1_000_000, 100].map(|rate| {
+            for _ in 0..5 {
+                controller.samples = rate / controller.spacing;
+                controller.space_samples(1000 * MS);
+            }
+            controller.spacing
+        });
+        assert_eq!(spacings, [4, 8, 1]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ const SECOND_NS: u64 = 1_000_000_000;
 /// After this, another thread's newer wait says more than a thread's own.
 const OWN_NS: u64 = 10 * SECOND_NS;
 /// Longer than the probes can go on thinning a quiet site without taking a stack.
-const SITE_NS: u64 = 90 * SECOND_NS;
+const SITE_NS: u64 = 60 * SECOND_NS;
 const LENDERS_OF_SITE: usize = 16;
 /// A site with fewer has not begun to be thinned, and is forgotten as soon as a thread's own lenders are.
 const LENDERS_OF_BUSY_SITE: usize = 4;
