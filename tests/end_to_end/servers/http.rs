@@ -140,7 +140,7 @@ fn go_stalls_on_its_backend_and_not_in_its_scheduler() {
 #[parallel_test]
 fn tokio_stalls_where_a_task_blocks_and_not_where_its_workers_park() {
     let lab = Lab::default();
-    let server = Server::start(&lab, env!("CARGO_BIN_EXE_tokio-server"));
+    let server = Server::start(&lab, env!("CARGO_BIN_EXE_tokio_server"));
     server.assert_stall("/rates", &["poll"], true);
     server.assert_stall("/blocking", &["net", "fetch_blocking"], true);
     server.assert_stall("/report", &["futex", "await_report"], false);
