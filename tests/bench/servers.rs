@@ -3,6 +3,7 @@
 use crate::{judge, median, show};
 use hotwait_tests::{Lab, Recorded, list, number};
 use serde_json::Value;
+use std::time::Duration;
 
 const PAIRS: usize = 12;
 
@@ -22,18 +23,25 @@ fn measurements() -> String {
     )
 }
 
+fn measure<'a>(lab: &'a Lab, script: &str) -> Recorded<'a> {
+    lab.recorded(lab.start_isolated(script).with_timeout(Duration::from_secs(600)).finish())
+}
+
 pub fn postgres(lab: &Lab) {
     lab.open_to_all();
-    let recorded = lab.recorded(lab.isolated(&format!(
-        r#"export PATH=$PATH:$(echo /usr/lib/postgresql/*/bin | tr ' ' :) PGHOST=$PWD PGUSER=nobody PGDATABASE=postgres
+    let recorded = measure(
+        lab,
+        &format!(
+            r#"export PATH=$PATH:$(echo /usr/lib/postgresql/*/bin | tr ' ' :) PGHOST=$PWD PGUSER=nobody PGDATABASE=postgres
         server() {{ setpriv --reuid nobody --regid nogroup --clear-groups "$@" >/dev/null; }}
         server initdb -D data; server pg_ctl -D data -l server.log -o "-h '' -k $PWD" start
         pgbench -i -q -s 16
         load() {{ pgbench -c 16 -T $1 | sed -n 's/^tps = \([0-9]*\).*/\1/p'; }}
         {}
         server pg_ctl -D data stop"#,
-        measurements()
-    )));
+            measurements()
+        ),
+    );
     show_throughput(&recorded);
     show_cost(&recorded, 10, |what, percent| show(what, percent, "%"));
     show_cost(&recorded, 60, |what, percent| judge(what, percent, "%", 1.0));
@@ -43,8 +51,10 @@ pub fn postgres(lab: &Lab) {
 
 /// redis-benchmark runs for a number of requests, so the server's own count gives the throughput.
 pub fn redis(lab: &Lab) {
-    let recorded = lab.recorded(lab.isolated(&format!(
-        r#"redis-server --port 0 --unixsocket $PWD/socket --save '' >/dev/null &
+    let recorded = measure(
+        lab,
+        &format!(
+            r#"redis-server --port 0 --unixsocket $PWD/socket --save '' >/dev/null &
         await test -S socket
         served() {{ redis-cli -s socket info stats | sed -n 's/^total_commands_processed:\([0-9]*\).*/\1/p'; }}
         load() {{
@@ -54,8 +64,9 @@ pub fn redis(lab: &Lab) {
         }}
         {}
         redis-cli -s socket shutdown"#,
-        measurements()
-    )));
+            measurements()
+        ),
+    );
     show_throughput(&recorded);
     show_cost(&recorded, 60, |what, percent| show(what, percent, "%"));
 }

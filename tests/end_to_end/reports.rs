@@ -167,6 +167,6 @@ fn the_recorder_is_in_no_ranking_of_a_whole_host() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.isolated("record; busy plain 300; stop"));
     recorded.folded("wall").assert_none("^ hotwait");
-    assert!(recorded.folded("wall --comm hotwait").total() > 0);
+    assert!(list(&recorded.json("summary")["threads"]).iter().all(|it| it["comm"] != "hotwait"));
     assert!(recorded.report("").stdout.contains("hotwait used"));
 }

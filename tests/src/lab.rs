@@ -106,6 +106,10 @@ impl Lab {
     /// Runs a script that sees only its own processes and mounts. In it, `record FLAGS` returns once a
     /// recorder's probes are attached, and `stop` ends that recording.
     pub fn isolated(&self, script: &str) -> Finished {
+        self.start_isolated(script).finish()
+    }
+
+    pub fn start_isolated(&self, script: &str) -> Running {
         let script = format!(
   "record() {{ rm -f log; hotwait record \"$@\" 2>log & recorder=$!; await grep -qs ^Recording log; }}
   await() {{ until \"$@\"; do kill -0 ${{recorder:-$$}} || {{ cat log >&2; exit 1; }}; sleep 0.05; done; }}
@@ -113,7 +117,6 @@ impl Lab {
   {script}"
  );
         Running::start(self.command("unshare").args(["-pf", "--mount-proc", "sh", "-ec", &script]))
-            .finish()
     }
 
     /// `arguments` are those of `hotwait record`.

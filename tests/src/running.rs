@@ -17,6 +17,7 @@ pub struct Running {
     /// Files rather than pipes, so that nothing blocks on a reader.
     outputs: [File; 2],
     has_ended: bool,
+    timeout: Duration,
 }
 
 impl Running {
@@ -26,7 +27,13 @@ impl Running {
         let child = command.stdin(Stdio::piped()).process_group(0).spawn();
         let child = child
             .unwrap_or_else(|error| panic!("can't start {:?}: {error}", command.get_program()));
-        Self { child, outputs, has_ended: false }
+        Self { child, outputs, has_ended: false, timeout: TIMEOUT }
+    }
+
+    /// For what takes longer than any test.
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
     }
 
     pub fn pid(&self) -> u32 {
@@ -95,7 +102,7 @@ impl Running {
             if let Some(result) = attempt(self) {
                 return result;
             }
-            assert!(started.elapsed() < TIMEOUT, "it hangs:\n{}", self.output().join("\n"));
+            assert!(started.elapsed() < self.timeout, "it hangs:\n{}", self.output().join("\n"));
             // Most commands take a few milliseconds.
             let pause = started.elapsed() / 8;
             std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(20)));

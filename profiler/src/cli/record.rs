@@ -51,7 +51,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["wait_threshold", "discard_short_waits"], help_heading = "What to collect")]
     no_waits: bool,
     /// Waits of at least T each get their stacks, and shorter ones are sampled by duration. 0 takes
-    /// all; auto starts at 1ms and moves to keep the cost low
+    /// all; auto is about 1ms, and also thins the stacks of waits that repeat
     #[arg(long, value_name = "T", value_parser = values::threshold, default_value = "auto", help_heading = "What to collect")]
     wait_threshold: Threshold,
     /// Waits under T get no stack; their time is shown as [short waits]

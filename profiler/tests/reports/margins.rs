@@ -111,3 +111,19 @@ fn a_spike_must_stand_out_from_the_noise_and_from_the_loads_rhythm() {
         built.repeat(borrowing(wait, 3 * SECOND), 4 * SECOND..5 * SECOND, SECOND);
     }));
 }
+
+#[test]
+fn sampled_waits_fill_what_the_exact_total_leaves_unless_that_is_far_off() {
+    // Each is blocked for ten seconds, of which one wait takes nine.
+    for (samples, expected_ms) in [(110, 1000), (90, 1000), (30, 300)] {
+        let mut built = Built::new();
+        built.0.recording.as_mut().unwrap().instant_period_ns = 10 * MS;
+        let thread = built.process("shop");
+        let (pay, refund) = (built.stall(thread, "main;pay"), built.stall(thread, "main;refund"));
+        let short = Wait { length_ns: MS / 2, sampled_weight_ns: 10 * MS, ..pay };
+        built.repeat(short, 0..samples * MS, MS);
+        built.0.waits.push(Wait { start_ns: SECOND, length_ns: 9 * SECOND, ..refund });
+        let stalls = &built.in_workdir().json("report --view stalls")["stalls"];
+        assert_eq!([0, 1].map(|row| &stalls[row]["wait_us"]), [9_000_000, expected_ms * 1000]);
+    }
+}

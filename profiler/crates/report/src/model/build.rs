@@ -55,6 +55,7 @@ impl Profile {
             sites: OnceCell::new(),
             site_totals: OnceCell::new(),
         };
+        profile.calibrate_short_waits();
         profile.narrow_totals();
         Ok(profile)
     }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod build;
+mod calibration;
 mod call_chains;
 mod call_sites;
 mod conventions;
