@@ -45,6 +45,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("measured-static", "gcc", "measured.c -static"),
     ("plugins", "gcc", "plugins.c"),
     ("signals", "gcc", "signals.c"),
+    ("sockets", "gcc", "sockets.c"),
     ("throwing", "g++", "throwing.cpp"),
     ("throwing-jemalloc", "g++", "throwing.cpp -Wl,--no-as-needed -ljemalloc"),
     ("names", "g++", "names.cpp"),

@@ -1,6 +1,6 @@
 //! Which CPU samples a report holds.
 
-use crate::built::{Built, MS, SECOND};
+use crate::built::{Built, MS};
 use crate::{Workdir, sum};
 
 #[test]

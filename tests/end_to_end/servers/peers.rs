@@ -27,3 +27,22 @@ fn of_every_family_and_in_every_poll_in_another_network_namespace() {
         "{report}"
     );
 }
+
+/// This one runs on other kernels too, whose sockets are laid out differently.
+#[parallel_test]
+fn of_a_program_in_c() {
+    let lab = Lab::default();
+    let recorded = lab.record("--no-clock -- sockets each_family 200");
+    let stalls = stalls(&recorded);
+    let on_loopback = |name| format!("127.0.0.1:{}", recorded.measured(name));
+    for (place, peer, reason) in [
+        ("over_tcp", on_loopback("tcp_port"), "awaits the answer"),
+        ("over_udp", on_loopback("udp_port"), "connected to"),
+        ("over_unix", "server.sock".to_owned(), "connected to"),
+    ] {
+        let group = stalls.iter().find(|it| it["place"] == place);
+        let is_right =
+            |it: &serde_json::Value| it["peer"] == peer && text(it, "reason").contains(reason);
+        assert!(group.is_some_and(is_right), "{place} {peer}: {stalls:#?}");
+    }
+}

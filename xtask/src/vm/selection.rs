@@ -24,6 +24,7 @@ const LONG: &[&str] = &[
     "cgroups::a_cgroup_holds_what_moves_in_or_starts_there_until_it_leaves",
     "cgroups::a_name_holds_processes_while_they_bear_it",
     "debuggers::a_tracer_of_any_thread_keeps_the_probes_out",
+    "servers::peers::of_a_program_in_c",
     "stacks::a_thousand_frames_deep_and_marked_beyond",
     "stacks::frame_pointers_alone_say_where_they_end",
     "stacks::into_the_kernel",
