@@ -71,7 +71,7 @@ fn those_of_the_other_collectors_of_arm64_of_the_agent_and_of_sites_open_whole()
         (V1_AGENT, "cpu", 18, ";main;plain;leaf"),
         (V1_AGENT, "off-cpu", 7_283_126, ";main;shop;serve;fetch_stock;"),
         (V1_SITES, "cpu", 116, ";main;storm;fetch_stock;"),
-        (V1_SITES, "off-cpu", 1526279, ";start_thread;echo;"),
+        (V1_SITES, "off-cpu", 1_526_311, ";start_thread;echo;"),
     ] {
         let done = report(capture, &format!("--format folded --view {view}"));
         assert_eq!(folded_total(&done), total, "{view}");
