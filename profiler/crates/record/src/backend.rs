@@ -19,7 +19,7 @@ pub trait Backend {
     /// The next few threads of a sweep over all of them. Empty at its end; a further call starts another.
     fn read_sweep(&mut self) -> Result<Vec<Snapshot>>;
 
-    fn counters(&self) -> Result<ProbeCounters>;
+    fn counters(&self) -> ProbeCounters;
 
     /// `None` where there are no probes to control.
     fn live(&mut self) -> Option<&mut Live>;
@@ -89,8 +89,8 @@ impl Backend for Live {
         Ok(threads)
     }
 
-    fn counters(&self) -> Result<ProbeCounters> {
-        Ok(self.probes.counters())
+    fn counters(&self) -> ProbeCounters {
+        self.probes.counters()
     }
 
     fn live(&mut self) -> Option<&mut Live> {

@@ -2,7 +2,6 @@
 
 use crate::backend::Backend;
 use crate::bpf::probes::Probes;
-use anyhow::Result;
 use hotwait_capture::schema::{Health, Loss};
 use hotwait_common::counter::Counter;
 use hotwait_sys::{clock, procfs, sandbox};
@@ -50,8 +49,8 @@ impl HealthMonitor {
         }
     }
 
-    pub fn warnings(&self, health: &Health, backend: &mut dyn Backend) -> Result<Vec<String>> {
-        let counters = backend.counters()?;
+    pub fn warnings(&self, health: &Health, backend: &mut dyn Backend) -> Vec<String> {
+        let counters = backend.counters();
         let probes = backend.probes().map(|it| &*it);
         let mut warnings = Vec::new();
         for Loss { cause, amount } in &health.lost_samples {
@@ -120,7 +119,7 @@ impl HealthMonitor {
                 thousands(*amount)
             ));
         }
-        Ok(warnings)
+        warnings
     }
 }
 

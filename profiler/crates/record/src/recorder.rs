@@ -302,7 +302,7 @@ impl Recorder {
         let mut chunk = self.close_chunk(stop_ns)?;
         (summary.elapsed_ns, summary.health) =
             (chunk.end_ns, chunk.health.clone().unwrap_or_default());
-        chunk.warnings = self.monitor.warnings(&summary.health, &mut *self.cx.backend)?;
+        chunk.warnings = self.monitor.warnings(&summary.health, &mut *self.cx.backend);
         chunk.warnings.extend(self.cx.capture.kernel.warning().map(str::to_owned));
         chunk.warnings.extend(self.cx.tracker.warnings().chain(summary.warnings));
         summary.warnings = chunk.warnings.clone();

@@ -156,7 +156,7 @@ fn summed(group: &[WeightedWait], random: &mut fastrand::Rng) -> Option<Weighted
     let mean = |field: fn(&Wait) -> u64| {
         sum(group.iter().map(|(wait, weight_ns)| scaled(field(wait), *weight_ns, sum_ns)))
     };
-    let longest_ns = group.iter().map(|(wait, _)| wait.length_ns.max(wait.longest_ns)).max()?;
+    let longest_ns = group.iter().map(|(wait, _)| wait.max_length_ns()).max()?;
     let borrower = group.iter().filter(|(wait, _)| wait.borrowed_ns != 0).max_by_key(|it| it.1);
     let row = Wait {
         sample_weight_ns: Some(mean(|it| it.sample_weight_ns.unwrap_or(it.sampled_weight_ns))),

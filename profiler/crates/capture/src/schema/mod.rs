@@ -360,7 +360,7 @@ pub struct Health {
     pub bpf_cpu_ns: Option<u64>,
     #[prost(uint64, optional, tag = "11")]
     pub steal_ns: Option<u64>,
-    /// The highest in force during this chunk.
+    /// The highest in force during this chunk, or the time that a sampled short wait stood for, if more.
     #[prost(uint64, tag = "12")]
     pub wait_threshold_ns: u64,
     /// Each cause is the name of the view that lacks them.

@@ -65,6 +65,11 @@ impl Wait {
         if self.sampled_weight_ns == 0 { self.length_ns } else { self.sampled_weight_ns }
     }
 
+    /// A sum's `length_ns` is that of any one of its waits.
+    pub fn max_length_ns(&self) -> u64 {
+        self.length_ns.max(self.longest_ns)
+    }
+
     /// Its weight is spread evenly over these.
     pub fn times(&self) -> std::ops::Range<u64> {
         self.start_ns..self.start_ns + if self.span_ns == 0 { self.length_ns } else { self.span_ns }

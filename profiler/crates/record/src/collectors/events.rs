@@ -113,7 +113,7 @@ impl EventQueue {
     /// Adds the counts, and a warning for each perf event that did not count all the time.
     pub fn summarize(&self, summary: &mut Summary, cx: &mut Context) -> Result<()> {
         summary.events.append(&mut self.counts_by_view(cx)?);
-        let counters = cx.backend.counters()?;
+        let counters = cx.backend.counters();
         let overflows = cx.backend.probes().and_then(|it| it.overflows.as_ref());
         let all = overflows.into_iter().flat_map(|it| &it.all);
         for sampled in all.filter(|it| self.sources.contains_key(&it.source)) {
@@ -153,7 +153,7 @@ impl EventQueue {
     }
 
     fn counts_by_view(&self, cx: &Context) -> Result<BTreeMap<String, EventCounts>> {
-        let counters = cx.backend.counters()?;
+        let counters = cx.backend.counters();
         let mut sums = BTreeMap::<String, EventCounts>::new();
         for (source, (view, counts)) in &self.sources {
             let sum = sums.entry(view.clone()).or_default();

@@ -57,7 +57,7 @@ impl Collector for SampleCollector {
         // Before the counters, or the ticks in between would seem to be missed.
         let (ticks_due, period_ns) =
             clock.map_or((0, u64::MAX), |it| (it.ticks_due(), it.period_ns));
-        let counters = cx.backend.counters()?;
+        let counters = cx.backend.counters();
         let unseen = ticks_due.saturating_sub(counters[Counter::Ticks]);
         // The kernel skips those that fall in a counter's probe.
         let skipped = unseen.min(counters[Counter::OverflowNs] / period_ns);

@@ -65,7 +65,7 @@ struct Controller {
 
 impl Collector for WaitBudget {
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
-        let cpus = hotwait_sys::cpus::count();
+        let cpus = cx.recording.cpus;
         let (budget, sites) = if options.target.is_focused() {
             (STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS)), SITES_OF_PROGRAM)
         } else {
@@ -96,7 +96,7 @@ impl Collector for WaitBudget {
 
     fn tick(&mut self, cx: &mut Context) -> Result<()> {
         let Some(auto) = &mut self.auto else { return Ok(()) };
-        auto.observe(cx.backend.counters()?[Counter::WaitStacks], cx.backend.now_ns());
+        auto.observe(cx.backend.counters()[Counter::WaitStacks], cx.backend.now_ns());
         self.instants.threshold_ns = auto.threshold_ns(cx.sink.least_wait_threshold_ns());
         self.instants.stride_ns = self.instants.threshold_ns.max(auto.period_ns * auto.spacing);
         self.highest_ns = self.highest_ns.max(self.instants.stride_ns);

@@ -175,8 +175,8 @@ impl Backend for Player {
         Ok(take!(self, Entry::Threads).unwrap_or_default())
     }
 
-    fn counters(&self) -> Result<ProbeCounters> {
-        Ok(ProbeCounters(self.0.borrow().counters.as_deref().copied().unwrap_or([0; _])))
+    fn counters(&self) -> ProbeCounters {
+        ProbeCounters(self.0.borrow().counters.as_deref().copied().unwrap_or([0; _]))
     }
 
     fn live(&mut self) -> Option<&mut Live> {

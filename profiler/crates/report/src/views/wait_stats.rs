@@ -2,7 +2,6 @@
 
 use crate::model::{ClassifiedWait, Profile, SumError, WaitKind, add_to, micros, percentiles};
 use crate::render::{duration_us, with_margin};
-use hotwait_capture::schema::Wait;
 use hotwait_capture::sum;
 use hotwait_text::thousands;
 use rustc_hash::FxHashMap;
@@ -37,15 +36,10 @@ impl WaitStats {
             margin_us: micros(error.margin_ns(profile.site_totals())),
             count: count.round().max(1.0) as u64,
             p99_us: micros(p99_ns.unwrap_or(0)),
-            max_us: micros(waits.iter().map(|it| longest_ns(it.wait)).max().unwrap_or(0)),
+            max_us: micros(waits.iter().map(|it| it.wait.max_length_ns()).max().unwrap_or(0)),
             is_estimate: waits.iter().any(|it| it.wait.sampled_weight_ns != 0),
         }
     }
-}
-
-/// A sum's `length_ns` is that of any one of its waits.
-pub fn longest_ns(wait: &Wait) -> u64 {
-    wait.length_ns.max(wait.longest_ns)
 }
 
 /// Such a wait interrupts whatever the thread was doing, so its call site says little.

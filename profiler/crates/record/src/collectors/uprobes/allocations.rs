@@ -110,7 +110,7 @@ impl Allocations {
     /// The probes forget a block as it is freed, even if the ring has no room to say so. They keep no list
     /// of mappings, so any of those may be gone.
     fn find_lost_releases(&mut self, has_ended: impl Fn(u32) -> bool, cx: &mut Context) {
-        if cx.backend.counters().is_ok_and(|it| it.losses(source::RELEASE) > 0) {
+        if cx.backend.counters().losses(source::RELEASE) > 0 {
             let (time_ns, into) = (cx.capture.time(cx.backend.now_ns()), cx.capture.measured());
             let watched = cx.backend.probes().map(|it| &it.blocks);
             let is_freed =

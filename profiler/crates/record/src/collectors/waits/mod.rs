@@ -170,7 +170,7 @@ impl Collector for WaitCollector {
     }
 
     fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {
-        let counters = cx.backend.counters()?;
+        let counters = cx.backend.counters();
         health.lost_wait_ns = losses(&[
             (RING_FULL, counters[Counter::WaitNsLostToRing].saturating_sub(self.rescued_ns)),
             (NESTED, counters[Counter::WaitNsLostToNesting]),

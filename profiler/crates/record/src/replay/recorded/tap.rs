@@ -64,7 +64,7 @@ pub async fn record(workload: &Workload, unwinding: Unwinding) -> Result<Tape> {
                 _ => now_ns,
             };
             let mut inputs = entries.take();
-            inputs.push(Entry::ProbeCounters(recorder.cx.backend.counters()?.0.into()));
+            inputs.push(Entry::ProbeCounters(recorder.cx.backend.counters().0.into()));
             steps.push(Step { action, time_ns, inputs });
         }
         // While the probes are among the kernel's symbols.
@@ -182,7 +182,7 @@ impl Backend for Tap {
         Ok(threads)
     }
 
-    fn counters(&self) -> Result<ProbeCounters> {
+    fn counters(&self) -> ProbeCounters {
         self.live.counters()
     }
 

@@ -127,14 +127,12 @@ impl Stalls {
             .take(MAX_LONGEST)
             .map(|it| long_wait(profile, it, &histories))
             .collect();
-        let recording = &profile.capture.recording;
-        let lacks_sockets = recording.has_waits && !recording.has_sockets;
         Stalls {
             stalls: groups(profile, stalled),
             idle: groups(profile, idle),
             longest,
             runs: long_runs(profile),
-            notes: lacks_sockets.then(|| NO_SOCKETS.to_owned()).into_iter().collect(),
+            notes: profile.lacks_sockets().then(|| NO_SOCKETS.to_owned()).into_iter().collect(),
         }
     }
 }

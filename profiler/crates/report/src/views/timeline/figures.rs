@@ -4,7 +4,6 @@ use super::spike::{Level, spike_at};
 use crate::model::{
     NameId, Profile, Slicing, StackView, SumError, ThreadActivity, WaitKind, add_to, micros, noise,
 };
-use crate::views::wait_stats::longest_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::hash::Hash;
@@ -89,7 +88,7 @@ impl Timeline {
                     Some(_) if state == ThreadActivity::Idle => {}
                     Some(it) => {
                         sums.threads.insert(profile.identity_of(event.thread));
-                        sums.longest_ns = sums.longest_ns.max(longest_ns(it.wait));
+                        sums.longest_ns = sums.longest_ns.max(it.wait.max_length_ns());
                         sums.stalled_error.add(profile.sampling_in_stalled(it.wait), ns);
                         add_to(
                             sums.stalls
