@@ -13,6 +13,8 @@ use bytemuck::{Pod, Zeroable};
 pub const BUCKET_BITS: u32 = 11;
 /// The stacks that a site may take ahead of its rate.
 pub const BURST: u64 = 12;
+/// A thread has few waits of this length, so each can be given some care.
+pub const LONG_WAIT_NS: u64 = 1 << 24;
 /// Every site earns a stack in this time, so one that is rarer keeps them all.
 const MOST_COST_NS: u64 = 2_000_000_000;
 /// About 16 seconds.

@@ -14,8 +14,7 @@ use hotwait_common::settings::{ABSENT, Control};
 /// Whether a task that has just been preempted needs [`RunQueueWait::begin`].
 #[inline(always)]
 pub fn may_stop_preempted(task: BtfTask) -> bool {
-    let flag = offset!(quota.task_is_throttled);
-    stops_whole_queues() || flag != ABSENT && task.load::<u8>(flag) != 0
+    may_be_stopped(|flag| task.load(flag))
 }
 
 /// Where tasks are stopped one by one, a woken one first runs on to user space.
@@ -39,8 +38,7 @@ impl RunQueueWait {
     /// It has been preempted, or has just been found.
     #[inline(always)]
     pub fn begin(&mut self, task: Task, now_ns: u64) {
-        let flag = offset!(quota.task_is_throttled);
-        if stops_whole_queues() || flag != ABSENT && field::<u8>(task.0, flag) != 0 {
+        if may_be_stopped(|flag| field(task.0, flag)) {
             self.mark(field(task.0, offset!(task_cfs_rq)), now_ns);
         }
     }
@@ -96,6 +94,13 @@ impl RunQueueWait {
             length_ns,
         ))
     }
+}
+
+/// `read` gives the task's byte at an offset.
+#[inline(always)]
+fn may_be_stopped(read: impl FnOnce(u32) -> u8) -> bool {
+    let flag = offset!(quota.task_is_throttled);
+    stops_whole_queues() || flag != ABSENT && read(flag) != 0
 }
 
 #[inline(always)]

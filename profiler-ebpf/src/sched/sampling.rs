@@ -16,9 +16,7 @@ use hotwait_common::counter::Counter;
 use hotwait_common::frame::mix;
 use hotwait_common::message::{ThinnedWait, tag};
 use hotwait_common::settings::Control;
-use hotwait_common::site::{BUCKET_BITS, Bucket, site_of};
-
-const LONG_WAIT_NS: u64 = 1 << 24;
+use hotwait_common::site::{BUCKET_BITS, Bucket, LONG_WAIT_NS, site_of};
 
 #[map]
 static SITES: Array<Bucket> = Array::with_max_entries(1 << BUCKET_BITS, 0);

@@ -1,18 +1,16 @@
 //! Summing the waits that got no stack, by thread and site.
 
-use super::super::threads::{SWEEPS_UNTIL_GONE, ThreadKey};
-use hotwait_capture::ThreadId;
+use super::super::threads::SWEEPS_UNTIL_GONE;
 use hotwait_common::account::TimeRange;
 use hotwait_common::frame::mix;
 use hotwait_common::message::ThinnedWait;
 use hotwait_common::sampler::scale;
+use hotwait_common::site::LONG_WAIT_NS;
 use rustc_hash::FxHashMap;
 
 /// A sum is spread evenly over its time, so it must not reach across a longer time in which its thread
 /// did something else.
 const LONGEST_PAUSE_NS: u64 = 100_000_000;
-/// Waits this long are few enough for any pause at their own site to end their sum.
-const LONG_WAIT_NS: u64 = 1 << 24;
 
 #[derive(Clone, Copy)]
 pub struct Sum {
@@ -26,9 +24,6 @@ pub struct Sum {
     /// Of the weight, from the short waits that stand for others.
     pub variance: f64,
 }
-
-/// A sum that takes no more waits, with its thread.
-pub type ClosedSum = (ThreadKey, ThreadId, Sum);
 
 #[derive(Default)]
 struct ThreadSums {
