@@ -77,7 +77,7 @@ fn register_own(registry: &mut Registry, it: &Status) {
     }
     registry.register(
         "wait_threshold_seconds",
-        "The highest wait threshold of the last interval",
+        "The most time that one sampled short wait stood for in the last interval",
         ConstGauge::new(seconds(it.wait_threshold_ns)),
     );
 }

@@ -3,6 +3,7 @@
 use crate::model::{
     ClassifiedWait, Profile, ThreadSeries, WaitKind, micros, overlap, process_name, thread_name,
 };
+use crate::views::heading::missing_peers;
 use crate::views::wait_stats::{WaitStats, grouped, heaviest};
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,8 +17,6 @@ const MAX_LINKS: usize = 8;
 /// Over less time than this, a thread's sampled waits say too little of what it did.
 const THRESHOLDS_FOR_AN_ESTIMATE: u64 = 4;
 const RUNNING: &str = "running";
-const NO_SOCKETS: &str = "This capture doesn't say which sockets the waits were for. So no peer is \
-    named, and an event loop that awaits an answer may be taken for idle. Record again to see both.";
 
 #[derive(Serialize)]
 pub struct Stalls {
@@ -132,7 +131,7 @@ impl Stalls {
             idle: groups(profile, idle),
             longest,
             runs: long_runs(profile),
-            notes: profile.lacks_sockets().then(|| NO_SOCKETS.to_owned()).into_iter().collect(),
+            notes: missing_peers(profile).into_iter().collect(),
         }
     }
 }
