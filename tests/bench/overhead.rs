@@ -8,8 +8,8 @@ const ROUNDS: usize = 9;
 /// For a peer that doesn't say when it is ready.
 const ATTACH_TIME: Duration = Duration::from_millis(1500);
 
-/// The work's microseconds while a profiler, if there is one, is attached to it from the other CPU.
-fn run(lab: &Lab, work: &str, profiler: &str) -> f64 {
+/// A figure that the work measures while a profiler, if there is one, is attached to it from the other CPU.
+fn run(lab: &Lab, work: &str, figure: &str, profiler: &str) -> f64 {
     let mut workload = lab.start(work);
     workload.await_line("ready");
     let attached = (!profiler.is_empty()).then(|| {
@@ -21,16 +21,17 @@ fn run(lab: &Lab, work: &str, profiler: &str) -> f64 {
         attached
     });
     workload.send_line();
-    let wall_us = workload.finish().ok().measured("wall_us");
+    let measured = workload.finish().ok().measured(figure);
     if let Some(ended) = attached.map(hotwait_tests::Running::interrupt) {
         assert!(ended.status <= 0, "`{profiler}` failed: {ended:#?}");
     }
-    wall_us as f64
+    measured as f64
 }
 
 /// The median time of the work alone, and of what each profiler adds to it in the same round.
 fn added_us<const N: usize>(lab: &Lab, work: &str, profilers: [&str; N]) -> (f64, [f64; N]) {
-    let round = |_| (run(lab, work, ""), profilers.map(|profiler| run(lab, work, profiler)));
+    let wall_us = |profiler| run(lab, work, "wall_us", profiler);
+    let round = |_| (wall_us(""), profilers.map(wall_us));
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     let added =
         |index| median(rounds.iter().map(|(alone, with): &(f64, [f64; N])| with[index] - alone));
@@ -66,4 +67,13 @@ pub fn per_sample(lab: &Lab) {
     show("added by hotwait", ours, "µs");
     show("added by the same timer with no stack", timer, "µs");
     judge("hotwait to the timer", ours / timer, "", 1.4);
+
+    // A busy hypervisor hardly moves the median of these.
+    let interruption_us =
+        |it: &String| run(lab, "loads interruptions 10000", "interruption_ns", it) / 1e3;
+    let rounds = Vec::from_iter((0..ROUNDS).map(|_| profilers.each_ref().map(interruption_us)));
+    let [ours, timer] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
+    show("one interruption by hotwait", ours, "µs");
+    show("one interruption by that timer", timer, "µs");
+    judge("hotwait's interruption to the timer's", ours / timer, "", 1.4);
 }

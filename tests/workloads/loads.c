@@ -48,6 +48,29 @@ OWN_FRAME void arithmetic(long amount) {
     timed(multiply);
 }
 
+static int by_length(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+OWN_FRAME void watch_clock(void) {
+    enum { MOST_GAPS = 1 << 16, LEAST_NS = 1000 };
+    static int gaps_ns[MOST_GAPS];
+    struct timespec before, now;
+    int gaps = 0;
+    clock_gettime(CLOCK_MONOTONIC, &before);
+    for (; gaps < rounds && gaps < MOST_GAPS; before = now) {
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        long gap_ns = (now.tv_sec - before.tv_sec) * 1000000000 + now.tv_nsec - before.tv_nsec;
+        if (gap_ns >= LEAST_NS) gaps_ns[gaps++] = gap_ns;
+    }
+    qsort(gaps_ns, gaps, sizeof *gaps_ns, by_length);
+    measured("interruption_ns", gaps_ns[gaps / 2]);
+}
+
+/* The amount is interruptions, which show as jumps of the clock; 35 frames deep. */
+OWN_FRAME void interruptions(long amount) {
+    rounds = amount;
+    move_to_cpu(1);
+    timed(watch_clock);
+}
+
 /* Random paths of 24 calls, for some milliseconds: hardly any is sampled twice. */
 OWN_FRAME void odd(unsigned path);
 OWN_FRAME void even(unsigned path) {
@@ -100,4 +123,4 @@ OWN_FRAME void churn(long amount) {
 }
 
 MAIN(SCENARIO(switches), SCENARIO(arithmetic), SCENARIO(maze), SCENARIO(tick), SCENARIO(throng), SCENARIO(vanish),
-     SCENARIO(churn))
+     SCENARIO(churn), SCENARIO(interruptions))
