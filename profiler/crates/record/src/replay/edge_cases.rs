@@ -208,6 +208,22 @@ fn a_sum_keeps_its_thread_spans_no_pause_and_waits_for_a_stack() {
 }
 
 #[test]
+fn a_sweep_leaves_no_gap_in_steady_waiting_and_hides_no_pause() {
+    let second = |from_ms: u64, to_ms: u64| {
+        let waits = (from_ms..to_ms).step_by(80).map(|ms| thinned(PID, ms..ms + 10));
+        waits.chain([Entry::Threads(vec![blocked(thread(0), to_ms..to_ms, 0)])])
+    };
+    let steps = [
+        (Action::Chunk, 1000, [kept(POLL, 0..10)].into_iter().chain(second(20, 1000)).collect()),
+        (Action::Chunk, 2000, second(1060, 2000).collect()),
+        (Action::Stop, 3000, second(2300, 3000).collect()),
+    ];
+    let (capture, _) = replay(EventConfig::default(), steps);
+    let times = Vec::from_iter(sums(&capture).into_iter().map(|it| it.2));
+    assert_eq!(times, [20..990, 990..1950, 2300..2950]);
+}
+
+#[test]
 fn a_wait_that_is_open_at_the_end_lasts_until_then() {
     let sweep = |ms| Entry::Threads(vec![blocked(thread(0), 100..ms, 0)]);
     let steps = [

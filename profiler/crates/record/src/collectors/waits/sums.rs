@@ -15,7 +15,8 @@ const LONGEST_PAUSE_NS: u64 = 100_000_000;
 #[derive(Clone, Copy)]
 pub struct Sum {
     pub site: u32,
-    /// From the first one's start to the last one's end, by the probes' clock.
+    /// To the last one's end, by the probes' clock; from the first one's start, or from the end of the
+    /// sum that it continues.
     pub range: TimeRange,
     pub weight_ns: u64,
     /// Of one of them, drawn by weight.
@@ -29,6 +30,8 @@ pub struct Sum {
 struct ThreadSums {
     open: FxHashMap<u32, Sum>,
     paused: Vec<Sum>,
+    /// The times of the sums that the last snapshot cut off, by site.
+    cut_off: FxHashMap<u32, TimeRange>,
     last_end_ns: u64,
     sweeps_missed: u32,
 }
@@ -40,19 +43,27 @@ pub struct Sums(FxHashMap<u32, ThreadSums>);
 impl Sums {
     pub fn add(&mut self, wait: &ThinnedWait) {
         let ThinnedWait { site, range, weight_ns, .. } = *wait;
-        let blank = Sum { site, range, weight_ns: 0, length_ns: 0, longest_ns: 0, variance: 0.0 };
         let thread = self.0.entry(wait.tid).or_default();
         let (length_ns, last_end_ns) = (range.length(), thread.last_end_ns);
         let follows_pause = |end_ns| range.start_ns > end_ns + LONGEST_PAUSE_NS;
         if follows_pause(last_end_ns) || length_ns >= LONG_WAIT_NS {
-            let ended = thread.open.extract_if(|_, it| match it.site == site {
-                true => follows_pause(it.range.end_ns),
+            let is_ended = |its_site, end_ns| match its_site == site {
+                true => follows_pause(end_ns),
                 false => range.end_ns > last_end_ns + LONGEST_PAUSE_NS,
-            });
+            };
+            let ended = thread.open.extract_if(|site, it| is_ended(*site, it.range.end_ns));
             thread.paused.extend(ended.map(|(_, sum)| sum));
+            thread.cut_off.retain(|site, it| !is_ended(*site, it.end_ns));
         }
         thread.last_end_ns = last_end_ns.max(range.end_ns);
-        let sum = thread.open.entry(site).or_insert(blank);
+        let sum = thread.open.entry(site).or_insert_with(|| {
+            // All threads are cut at the same moments, so the gaps there would add up to a rhythm.
+            let before = thread.cut_off.remove(&site);
+            let before = before.filter(|it| range.start_ns <= it.end_ns + it.length() / 2);
+            let start_ns = before.map_or(range.start_ns, |it| it.end_ns.min(range.start_ns));
+            let range = TimeRange { start_ns, ..range };
+            Sum { site, range, weight_ns: 0, length_ns: 0, longest_ns: 0, variance: 0.0 }
+        });
         sum.range.end_ns = sum.range.end_ns.max(range.end_ns);
         sum.weight_ns += weight_ns;
         sum.longest_ns = sum.longest_ns.max(length_ns);
@@ -62,8 +73,15 @@ impl Sums {
         }
     }
 
-    pub fn take(&mut self, tid: u32) -> impl Iterator<Item = Sum> + use<> {
-        self.0.remove(&tid).into_iter().flat_map(ThreadSums::into_sums)
+    /// `goes_on` unless this is the last of the thread.
+    pub fn take(&mut self, tid: u32, goes_on: bool) -> impl Iterator<Item = Sum> + use<> {
+        let taken = self.0.remove(&tid);
+        if let Some(thread) = taken.as_ref().filter(|it| goes_on && !it.open.is_empty()) {
+            let cut_off = thread.open.values().map(|it| (it.site, it.range)).collect();
+            let last_end_ns = thread.last_end_ns;
+            self.0.insert(tid, ThreadSums { cut_off, last_end_ns, ..ThreadSums::default() });
+        }
+        taken.into_iter().flat_map(ThreadSums::into_sums)
     }
 
     /// Forgets the threads of which no snapshot has come. Returns the time that is lost with them.

@@ -8,7 +8,7 @@ use super::tally::Tally;
 use crate::capture::CaptureBuilder;
 use hotwait_capture::schema::Wait;
 use hotwait_capture::{ThreadId, sum};
-use hotwait_common::message::{Snapshot, ThreadInfo};
+use hotwait_common::message::{Snapshot, ThreadInfo, snapshot};
 use rustc_hash::FxHashMap;
 
 /// A sum whose site has had no stack for this long is given up.
@@ -28,7 +28,7 @@ pub struct ThinnedWaits {
 
 impl ThinnedWaits {
     pub fn update(&mut self, found: &Snapshot, capture: &mut CaptureBuilder) {
-        self.close(&found.thread, capture);
+        self.close(&found.thread, found.flags & (snapshot::LAST | snapshot::LEFT) == 0, capture);
         if found.time_ns >= capture.window.stop_ns {
             self.last_seen.insert(found.thread.tid, found.thread);
         }
@@ -46,17 +46,19 @@ impl ThinnedWaits {
     pub fn flush(&mut self, tally: &mut Tally, capture: &mut CaptureBuilder) {
         for tid in self.sums.tids() {
             match self.last_seen.remove(&tid) {
-                Some(thread) => self.close(&thread, capture),
-                None => tally.without_stack_ns += sum(self.sums.take(tid).map(|it| it.weight_ns)),
+                Some(thread) => self.close(&thread, false, capture),
+                None => {
+                    tally.without_stack_ns += sum(self.sums.take(tid, false).map(|it| it.weight_ns))
+                }
             }
         }
         self.write(tally, capture);
         tally.without_stack_ns += sum(self.closed.drain(..).map(|it| it.2.weight_ns));
     }
 
-    fn close(&mut self, thread: &ThreadInfo, capture: &mut CaptureBuilder) {
+    fn close(&mut self, thread: &ThreadInfo, goes_on: bool, capture: &mut CaptureBuilder) {
         let (key, mut id) = (ThreadKey::of(thread), None);
-        for sum in self.sums.take(thread.tid) {
+        for sum in self.sums.take(thread.tid, goes_on) {
             self.closed.push((key, *id.get_or_insert_with(|| capture.thread(thread)), sum));
         }
     }
