@@ -46,6 +46,7 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("plugins", "gcc", "plugins.c"),
     ("signals", "gcc", "signals.c"),
     ("sockets", "gcc", "sockets.c"),
+    ("sockets-static", "gcc", "sockets.c -static"),
     ("throwing", "g++", "throwing.cpp"),
     ("throwing-jemalloc", "g++", "throwing.cpp -Wl,--no-as-needed -ljemalloc"),
     ("names", "g++", "names.cpp"),

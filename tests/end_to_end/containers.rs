@@ -54,6 +54,27 @@ fn web(lab: &Lab, id: &str, arguments: &[&str]) -> String {
 }
 
 #[parallel_test]
+fn a_wait_in_a_container_names_its_peer() {
+    let (lab, id) = (Lab::default(), id("5a1e"));
+    bundle(&lab, "shop", &id, &["/sockets", "each_family", "200"], |config| {
+        config["root"]["readonly"] = false.into();
+    });
+    lab.shell("cp $(command -v sockets-static) shop/rootfs/sockets").ok();
+    let script = format!("{WITH_STATE}; record --no-clock; {}; stop", run("shop", &id));
+    let recorded = lab.recorded(lab.isolated(&script));
+    let view = recorded.json("stalls --container shop");
+    let on_loopback = |name| format!("127.0.0.1:{}", recorded.measured(name));
+    for (place, peer) in [
+        ("over_tcp", on_loopback("tcp_port")),
+        ("over_udp", on_loopback("udp_port")),
+        ("over_unix", "server.sock".to_owned()),
+    ] {
+        let is_named = |it: &Value| it["place"] == place && it["peer"] == peer;
+        assert!(list(&view["stalls"]).iter().any(is_named), "{place} {peer}: {view:#}");
+    }
+}
+
+#[parallel_test]
 fn a_container_that_is_gone_has_its_own_files_names_and_its_name() {
     let (lab, id) = (Lab::default(), id("c0ffee"));
     let web = web(&lab, &id, &["/usr/bin/env", "inlining", "600"]);
