@@ -100,7 +100,9 @@ fn a_mutex_stands_out_from_two_hundred_idle_workers() {
     let recorded = lab.record("-- idle shop 200");
     let overview = recorded.report("").stdout;
     let ranks_workers = |overview: &str| {
-        overview.lines().any(|it| it.contains("await_job") && !it.starts_with("Taken for idle"))
+        // A CPU sample may fall in that function too.
+        let mut of_waits = overview.lines().take_while(|it| !it.contains("CPU SELF"));
+        of_waits.any(|it| it.contains("await_job") && !it.starts_with("Taken for idle"))
     };
     assert!(overview.contains("lock till_lock") && !ranks_workers(&overview), "{overview}");
     assert!(ranks_workers(&recorded.report("--idle show").stdout));
