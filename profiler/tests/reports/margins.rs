@@ -59,6 +59,39 @@ fn only_the_split_of_a_site_is_in_doubt() {
 }
 
 #[test]
+fn places_of_waits_for_a_cpu_that_lie_inside_their_margins_are_one_row() {
+    for (is_runnable, rows) in [(true, 3), (false, 5)] {
+        let mut built = split_site(is_runnable);
+        let thread = built.0.waits[0].thread;
+        for frames in ["main;log", "main;parse", "main;sign"] {
+            let wait = Wait { is_runnable, ..built.stall(thread, frames) };
+            built.repeat(borrowing(wait, 100 * MS), 0..SECOND, SECOND);
+        }
+        let view = built.in_workdir().json("report --view stalls");
+        let stalls = view["stalls"].as_array().unwrap();
+        assert_eq!(stalls.len(), rows, "{view}");
+        assert_eq!(stalls.iter().map(|it| it["wait_us"].as_u64().unwrap()).sum::<u64>(), 8_300_000);
+        assert_eq!(stalls[2]["place"] == "[other places]", is_runnable);
+    }
+}
+
+#[test]
+fn a_sum_lies_beside_the_known_waits_of_its_thread_and_never_on_them() {
+    let mut built = Built::new();
+    let thread = built.process("shop");
+    let (pay, refund) = (built.stall(thread, "main;pay"), built.stall(thread, "main;refund"));
+    built.repeat(borrowing(pay, 400 * MS), 0..SECOND, SECOND);
+    built.0.waits.push(Wait { start_ns: 250 * MS, length_ns: 500 * MS, ..refund });
+    let workdir = built.in_workdir();
+    let view = workdir.json("report --view timeline --step 250ms --to 1s");
+    let stalled_ms =
+        [0, 1, 2, 3].map(|at| view["timeline"][at]["stalled_us"].as_u64().unwrap() / 1000);
+    assert_eq!(stalled_ms, [200, 250, 250, 200]);
+    let inside = workdir.text("report --view off-cpu --format folded --from 0.3s --to 0.7s");
+    assert!(inside.contains("refund") && !inside.contains("pay"), "{inside}");
+}
+
+#[test]
 fn a_difference_is_noise_only_where_it_was_estimated() {
     let (workdir, mut built) = (Workdir::new(), split_site(false));
     built.save(&workdir, "before");

@@ -70,7 +70,7 @@ impl Wait {
         self.length_ns.max(self.longest_ns)
     }
 
-    /// Its weight is spread evenly over these.
+    /// Its weight is spread over these.
     pub fn times(&self) -> std::ops::Range<u64> {
         self.start_ns..self.start_ns + if self.span_ns == 0 { self.length_ns } else { self.span_ns }
     }

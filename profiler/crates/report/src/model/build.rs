@@ -6,6 +6,7 @@ use super::filter::Filter;
 use super::focus::{ByState, Focus};
 use super::folded::{FoldedFile, FoldedStacks};
 use super::names::Names;
+use super::placement::TakenTimes;
 use super::profile::Profile;
 use super::rules::Rules;
 use super::step_function::StepFunction;
@@ -52,6 +53,7 @@ impl Profile {
             is_selected,
             focus,
             frame_cache: FrameCache::default(),
+            taken_times: TakenTimes::default(),
             sites: OnceCell::new(),
             site_totals: OnceCell::new(),
         };

@@ -5,6 +5,7 @@ use super::margin::Sampling;
 use super::measured::view_of;
 use super::names::{Name, process_name, thread_name};
 use super::profile::Profile;
+use super::slicing::Slicing;
 use super::stack_view::{GroupBy, StackView};
 use super::unit::ONE;
 use super::wait_kind::WaitKind;
@@ -36,7 +37,7 @@ pub struct Event<'a> {
     pub thread: ThreadId,
     pub stack: StackId,
     pub tail: StackTail,
-    /// Inside the range. The weight is spread evenly over this.
+    /// Inside the range. The weight is spread over this.
     pub times: Range<u64>,
     pub ns: u64,
     pub(crate) sampling: Sampling,
@@ -117,6 +118,16 @@ impl Profile {
             | StackView::Timers
             | StackView::Counter(_) => self.for_each_measured(view, take),
         }
+    }
+
+    /// The slices that an event covers, with its part in each.
+    pub(crate) fn spread(
+        &self,
+        event: &Event,
+        slicing: &Slicing,
+    ) -> impl Iterator<Item = (usize, u64)> {
+        let placement = event.classified.as_ref().map(|it| self.placement_of(it.wait));
+        slicing.spread(&event.times, event.ns, placement.unwrap_or_default())
     }
 
     /// The selected threads' CPU samples, whatever `--focus` and `--exclude` say.

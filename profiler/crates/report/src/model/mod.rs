@@ -16,6 +16,7 @@ mod measured;
 mod names;
 mod partial;
 mod paths;
+mod placement;
 mod profile;
 mod rules;
 mod slicing;

@@ -7,6 +7,7 @@ use super::focus::Focus;
 use super::folded::FoldedStacks;
 use super::margin::SumError;
 use super::names::{NameId, NameTable, Names};
+use super::placement::TakenTimes;
 use super::rules::Rules;
 use super::stack_view::StackView;
 use super::unit::{ONE, Quantity, Unit};
@@ -31,6 +32,7 @@ pub struct Profile {
     pub(super) is_selected: Vec<bool>,
     pub(crate) focus: Focus,
     pub(super) frame_cache: FrameCache,
+    pub(super) taken_times: TakenTimes,
     /// By wait.
     pub(super) sites: OnceCell<Vec<Rc<WaitSite>>>,
     pub(super) site_totals: OnceCell<SumError>,

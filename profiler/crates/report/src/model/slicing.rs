@@ -1,6 +1,6 @@
 //! Cutting a time range into slices.
 
-use hotwait_capture::scaled;
+use super::placement::Placement;
 use hotwait_text::failure::wrong_call;
 use std::ops::Range;
 
@@ -57,19 +57,24 @@ impl Slicing {
     }
 
     /// The slices that an event covers, with its part in each. The parts sum to the whole.
-    pub fn spread(&self, times: &Range<u64>, ns: u64) -> impl Iterator<Item = (usize, u64)> {
+    pub(super) fn spread(
+        &self,
+        times: &Range<u64>,
+        ns: u64,
+        placement: Placement,
+    ) -> impl Iterator<Item = (usize, u64)> {
         let index = |time_ns: u64| {
             ((time_ns.saturating_sub(self.range.start) / self.step_ns) as usize)
                 .min(self.count() - 1)
         };
         let (first, last) =
             (index(times.start), index(times.end.saturating_sub(1).max(times.start)));
-        let (Range { start, end }, mut given_ns) = (times.clone(), 0);
+        let (times, mut given_ns) = (times.clone(), 0);
         (first..=last).map(move |index| {
             let so_far_ns = if index == last {
                 ns
             } else {
-                scaled(ns, self.slice(index).end - start, end - start)
+                placement.before(ns, &times, self.slice(index).end)
             };
             (index, so_far_ns - std::mem::replace(&mut given_ns, so_far_ns))
         })
@@ -79,6 +84,7 @@ impl Slicing {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use hotwait_capture::scaled;
     use proptest::prelude::*;
 
     proptest! {
@@ -91,8 +97,8 @@ mod tests {
             let times = start + before..start + before + length + 1;
             let slicing = Slicing::at_most(most, start..times.end + after);
             prop_assert!(slicing.count() <= most);
-            prop_assert_eq!(slicing.spread(&times, ns).map(|(_, ns)| ns).sum::<u64>(), ns);
-            for (index, part) in slicing.spread(&times, ns) {
+            prop_assert_eq!(slicing.spread(&times, ns, Placement::default()).map(|(_, ns)| ns).sum::<u64>(), ns);
+            for (index, part) in slicing.spread(&times, ns, Placement::default()) {
                 let inside = crate::model::arithmetic::overlap(slicing.slice(index), &times);
                 prop_assert!(part.abs_diff(scaled(ns, inside.end - inside.start, length + 1)) <= 1);
             }

@@ -24,7 +24,7 @@ impl Profile {
             let mut totals = SumError::default();
             let waits = self.capture.waits.iter();
             for wait in waits.filter(|it| it.borrowed_ns > 0 && self.is_selected(it.thread_id())) {
-                let ns = self.share_in_range(wait.weight_ns(), wait.times());
+                let ns = self.weight_in_range(wait);
                 totals.add(self.sampling_of(wait), ns);
             }
             totals

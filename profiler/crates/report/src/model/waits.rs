@@ -50,7 +50,7 @@ impl Profile {
     pub(crate) fn all_waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
         let sites = self.sites.get_or_init(|| self.judge_waits());
         self.capture.waits.iter().zip(sites).filter_map(|(wait, site)| {
-            let weight_ns = self.share_in_range(wait.weight_ns(), wait.times());
+            let weight_ns = self.weight_in_range(wait);
             (weight_ns != 0).then(|| ClassifiedWait { wait, site: Rc::clone(site), weight_ns })
         })
     }

@@ -40,6 +40,10 @@ impl WaitStats {
             is_estimate: waits.iter().any(|it| it.wait.sampled_weight_ns != 0),
         }
     }
+
+    pub fn is_inside_margin(&self) -> bool {
+        self.margin_us >= self.wait_us.max(1)
+    }
 }
 
 /// Such a wait interrupts whatever the thread was doing, so its call site says little.

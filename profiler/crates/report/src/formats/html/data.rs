@@ -9,7 +9,7 @@ use crate::views::address_space::AddressSpace;
 use crate::views::heading::{data_quality, missing_peers, recording_title};
 use crate::views::lifetimes::Lifetimes;
 use crate::views::locks::Locks;
-use crate::views::stalls::{StallGroup, Stalls};
+use crate::views::stalls::{OTHER_PLACES, StallGroup, Stalls};
 use crate::views::summary::Summary;
 use crate::views::timers::Timers;
 use hotwait_capture::{StackId, sum};
@@ -261,14 +261,11 @@ impl HtmlData {
                 key.origin = Origin::of(event.sampling);
                 // Sites live as long as this pass, and each is of one process's name.
                 key.stall = *of_sites.entry(std::rc::Rc::as_ptr(site)).or_insert_with(|| {
-                    let group = (
-                        process_name(info),
-                        site.kind.name(),
-                        site.call_site.clone(),
-                        site.peer.clone(),
-                        site.is_idle,
-                    );
-                    stalls.get(&group).copied().unwrap_or(NONE)
+                    let at = |place: &str| {
+                        let (comm, kind) = (process_name(info), site.kind.name());
+                        stalls.get(&(comm, kind, place.to_owned(), site.peer.clone(), site.is_idle))
+                    };
+                    at(&site.call_site).or_else(|| at(OTHER_PLACES)).copied().unwrap_or(NONE)
                 });
                 key.lock =
                     locks.get(&std::ptr::from_ref(classified.wait).addr()).copied().unwrap_or(NONE);
@@ -280,7 +277,7 @@ impl HtmlData {
             }
             let weights = rows.entry(key).or_default();
             weights.sampling.add(event.sampling, event.ns);
-            for (slice, ns) in slicing.spread(&event.times, event.ns) {
+            for (slice, ns) in profile.spread(&event, slicing) {
                 match weights.by_slice.last_mut() {
                     Some((last, sum_ns)) if *last == slice => add_to(sum_ns, ns),
                     _ => weights.by_slice.push((slice, ns)),

@@ -4,7 +4,7 @@ use crate::model::{
     ClassifiedWait, Profile, ThreadSeries, WaitKind, micros, overlap, process_name, thread_name,
 };
 use crate::views::heading::missing_peers;
-use crate::views::wait_stats::{WaitStats, grouped, heaviest};
+use crate::views::wait_stats::{WaitStats, falls_anywhere, grouped, heaviest};
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -17,6 +17,7 @@ const MAX_LINKS: usize = 8;
 /// Over less time than this, a thread's sampled waits say too little of what it did.
 const THRESHOLDS_FOR_AN_ESTIMATE: u64 = 4;
 const RUNNING: &str = "running";
+pub const OTHER_PLACES: &str = "[other places]";
 
 #[derive(Serialize)]
 pub struct Stalls {
@@ -169,7 +170,16 @@ fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
             ended_by: heaviest(&waits, waker, |it| ended_by(profile, it)).swap_remove(0).0,
         }
     };
-    let mut groups: Vec<StallGroup> = grouped(waits, key).into_iter().map(group).collect();
+    // Waits for a CPU begin at so many places that most have a sample or two, which is noise.
+    let mut places = grouped(waits, key);
+    let unsure = places.extract_if(|(_, kind, ..), waits| {
+        falls_anywhere(*kind) && WaitStats::of(profile, waits).is_inside_margin()
+    });
+    let others = grouped(unsure.flat_map(|(_, waits)| waits), |it| {
+        let (comm, kind, _, peer) = key(it);
+        (comm, kind, OTHER_PLACES.to_owned(), peer)
+    });
+    let mut groups: Vec<StallGroup> = places.into_iter().chain(others).map(group).collect();
     groups.sort_by_cached_key(|group| (Reverse(group.figures.wait_us), group.place.clone()));
     groups
 }

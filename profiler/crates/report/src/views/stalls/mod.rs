@@ -3,7 +3,7 @@
 mod figures;
 mod text;
 
-pub use figures::{StallGroup, Stalls};
+pub use figures::{OTHER_PLACES, StallGroup, Stalls};
 pub use text::stall_table;
 
 use super::request::Request;

@@ -81,7 +81,7 @@ impl Timeline {
                 return;
             }
             let state = event.activity();
-            for (index, ns) in slicing.spread(&event.times, event.ns) {
+            for (index, ns) in profile.spread(&event, slicing) {
                 let sums = &mut sums[index];
                 add_to(&mut sums.ns[state as usize], ns);
                 match &event.classified {
