@@ -68,3 +68,19 @@ fn a_monitor_of_dotnets_is_a_mutex() {
     );
     assert_lock(&lab.recorded(lab.shell(&script)), "Locks.PostEntries");
 }
+
+#[parallel_test]
+fn a_command_that_retries_until_it_is_done_is_shown_and_one_that_ticks_for_ever_is_idle() {
+    let lab = Lab::default();
+    let script = "perl -e 'sleep 1 while 1' & /usr/bin/python3 retry.py";
+    std::fs::write(lab.path("script"), script).unwrap();
+    std::fs::write(lab.path("retry.py"), "import time\nfor _ in range(50): time.sleep(0.05)")
+        .unwrap();
+    // The ticker outlives the recording, and ends with the namespace.
+    let recorded = lab.recorded(lab.isolated("hotwait record --no-clock -- sh script"));
+    let view = recorded.json("stalls --wait sleep");
+    let sleepers =
+        |list_name| Vec::from_iter(list(&view[list_name]).iter().map(|it| text(it, "comm")));
+    assert_eq!([sleepers("stalls"), sleepers("idle")], [["python3"], ["perl"]], "{view:#}");
+    assert!(text(&view["stalls"][0], "reason").contains("retries"), "{view:#}");
+}

@@ -74,6 +74,8 @@ struct Tally {
     /// The weight of the threads that rest here, and don't merely pass.
     resting_ns: u64,
     unended_ns: u64,
+    /// The weight of the processes that left the place by themselves, and exited.
+    finished_ns: u64,
     by_timer_ns: u64,
     by_network_ns: u64,
     by_threads_ns: u64,
@@ -107,6 +109,7 @@ impl Tally {
             _ if !has_sockets && self.by_network_ns > 0 => Verdict::NoSockets,
             _ if self.unended_ns == self.weight_ns => Verdict::NeverEnded,
             Some(Class::Stream) => Verdict::NeverEnded,
+            Some(Class::Sleep) if self.is_most(self.finished_ns) => Verdict::Retrying,
             Some(Class::Sleep) => Verdict::OwnTimer,
             Some(Class::Event) if is_timed => Verdict::OwnTimer,
             Some(Class::Event) => Verdict::BetweenJobs,
@@ -176,6 +179,8 @@ fn add_stay(tally: &mut Tally, stay: &Stay, thread: &ThreadVisits, threads: &Thr
     add_to(&mut tally.weight_ns, visits.weight_ns);
     add_to(&mut tally.resting_ns, if rests(stay, thread) { visits.weight_ns } else { 0 });
     add_to(&mut tally.unended_ns, visits.unended_ns);
+    let has_finished = thread.has_ended_alone && visits.unended_ns == 0;
+    add_to(&mut tally.finished_ns, if has_finished { visits.weight_ns } else { 0 });
     add_to(&mut tally.by_timer_ns, visits.by_timer_ns);
     add_to(&mut tally.by_network_ns, visits.by_network_ns);
     add_to(&mut tally.by_threads_ns, sum(visits.by_threads.values().copied()));

@@ -31,6 +31,7 @@ pub enum Verdict {
     /// With another place at which the thread may as well be idle.
     Ambiguous(PlaceId),
     MaybeBlamed,
+    Retrying,
     NoSockets,
     NoEvidence,
 }
@@ -45,7 +46,7 @@ impl Verdict {
     }
 
     pub fn is_unsure(self) -> bool {
-        matches!(self, Owing | Ambiguous(_) | MaybeBlamed | NoSockets | NoEvidence)
+        matches!(self, Owing | Ambiguous(_) | MaybeBlamed | Retrying | NoSockets | NoEvidence)
     }
 
     pub fn reason(self, place: &Place, places: &Places) -> String {
@@ -73,6 +74,7 @@ impl Verdict {
             Owing => "it has not answered a client, but may be waiting for more from it",
             Ambiguous(other) => &format!("it may be idle here, or else in {}", at(other)),
             MaybeBlamed => "other threads stall on this one, perhaps while it sleeps",
+            Retrying => "it slept again and again, then went on to exit, as after retries",
             NoSockets => "the network ended it, and this capture doesn't say on which socket",
             NoEvidence => {
                 place.rule.map_or("nothing shows that it had no work", |rule| &rule.reason)

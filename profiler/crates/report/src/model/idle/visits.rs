@@ -38,6 +38,8 @@ pub struct ThreadVisits {
     pub times: Range<u64>,
     /// The same for its whole process, as a length.
     pub process_ns: u64,
+    /// It was all of a process, which has exited.
+    pub has_ended_alone: bool,
     pub places: FxHashMap<PlaceId, Visits>,
 }
 
@@ -74,7 +76,17 @@ pub fn gather(profile: &Profile, places: &Places, direct: &[Option<Verdict>]) ->
             _ => {}
         }
     }
-    for thread in threads.values_mut() {
+    // The only one of each pid, if that has ended.
+    let mut loners = FxHashMap::<u32, Option<Identity>>::default();
+    for series in profile.thread_series() {
+        let ended = series.has_ended().then(|| profile.identity_of(series.thread));
+        loners
+            .entry(profile.thread(series.thread).pid)
+            .and_modify(|it| *it = None)
+            .or_insert(ended);
+    }
+    for (identity, thread) in &mut threads {
+        thread.has_ended_alone = loners.get(&thread.pid) == Some(&Some(*identity));
         thread.process_ns = processes.get(&thread.pid).map_or(0, length);
     }
     threads
