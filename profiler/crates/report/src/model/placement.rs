@@ -42,13 +42,13 @@ impl Placement<'_> {
     }
 }
 
-/// So has a sum of just one.
+/// A sum of just one wait spans that wait and no more.
 fn has_known_times(wait: &Wait) -> bool {
     wait.span_ns == 0 || wait.span_ns == wait.length_ns
 }
 
 impl Profile {
-    pub(crate) fn placement_of(&self, wait: &Wait) -> Placement<'_> {
+    pub(super) fn placement_of(&self, wait: &Wait) -> Placement<'_> {
         // An agent's rows mix the waits of many threads.
         if has_known_times(wait) || self.capture.span_of(wait.thread_id()).recording.is_summed {
             return Placement::default();
@@ -57,16 +57,31 @@ impl Profile {
         Placement(all.get(&self.identity_of(wait.thread_id())).map_or(&[], Vec::as_slice))
     }
 
+    /// The part of `amount`, which is spread evenly over `times`, that falls in the range.
+    pub(crate) fn share_in_range(&self, amount: u64, times: Range<u64>) -> u64 {
+        self.placed_in_range(amount, times, Placement::default)
+    }
+
     /// The time that it stands for inside the range.
     pub(super) fn weight_in_range(&self, wait: &Wait) -> u64 {
-        let (ns, times) = (wait.weight_ns(), wait.times());
+        self.placed_in_range(wait.weight_ns(), wait.times(), || self.placement_of(wait))
+    }
+
+    /// Only what the range cuts needs its placement.
+    fn placed_in_range<'a>(
+        &self,
+        amount: u64,
+        times: Range<u64>,
+        placement: impl FnOnce() -> Placement<'a>,
+    ) -> u64 {
         if self.range.start <= times.start && times.end <= self.range.end {
-            return ns;
+            return amount;
         }
         if overlap(times.clone(), &self.range).is_empty() {
             return 0;
         }
-        let before = |time_ns| self.placement_of(wait).before(ns, &times, time_ns);
+        let placement = placement();
+        let before = |time_ns| placement.before(amount, &times, time_ns);
         before(self.range.end) - before(self.range.start)
     }
 

@@ -13,7 +13,7 @@ use super::stack_view::StackView;
 use super::unit::{ONE, Quantity, Unit};
 use super::waits::WaitSite;
 use hotwait_capture::schema::{Location, Thread};
-use hotwait_capture::{Capture, LocationId, RecordingSpan, StackId, ThreadId, merged_name, scaled};
+use hotwait_capture::{Capture, LocationId, RecordingSpan, StackId, ThreadId, merged_name};
 use hotwait_text::{date, decode, seconds};
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -173,16 +173,6 @@ impl Profile {
 
     pub fn cgroup_of(&self, thread: &Thread) -> Option<String> {
         Some(decode(&self.capture.cgroup_of(thread)?.path).into_owned())
-    }
-
-    /// The part of `amount`, which is spread evenly over `times`, that falls in the range.
-    pub(crate) fn share_in_range(&self, amount: u64, times: Range<u64>) -> u64 {
-        if self.range.start <= times.start && times.end <= self.range.end {
-            return amount;
-        }
-        let overlap =
-            times.end.min(self.range.end).saturating_sub(times.start.max(self.range.start));
-        scaled(amount, overlap, times.end - times.start)
     }
 
     /// Whether the user asked for idle waits.
