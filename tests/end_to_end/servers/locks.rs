@@ -17,7 +17,7 @@ fn assert_lock(recorded: &Recorded, name: &str) {
 fn pythons_locks_and_an_exhausted_pool_stall_beside_idle_workers() {
     let lab = Lab::default();
     copy_source(&lab, "threads.py");
-    for python in ["/usr/bin/python3".into(), runtime("python-3.13").join("bin/python3")] {
+    for python in ["/usr/bin/python3".into(), runtime("python-3.15").join("bin/python3")] {
         let jobs = "place_order post_entry append_line";
         let recorded = lab.record(&format!("--no-clock -- {} threads.py {jobs}", python.display()));
         assert_lock(&recorded, "post_entry (threads.py");
