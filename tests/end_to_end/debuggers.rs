@@ -1,12 +1,19 @@
 //! Uprobes and gdb, which write the same breakpoint.
 
 use hotwait_test_macros::pinned_test;
-use hotwait_tests::{Lab, Running, row};
+use hotwait_tests::{Lab, Running, row, workload};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 const INT3: u8 = 0xcc;
 const TRACED: &str = "had no probes while being debugged";
+
+/// Another test's uprobes in the same file would make the kernel swallow gdb's breakpoints.
+fn lab_with_own_workload() -> Lab {
+    let lab = Lab::default();
+    lab.copy_program(&workload("measured"), "measured");
+    lab
+}
 
 /// A process of the workload `watch`, which calls `tiny` for each line.
 struct Watcher {
@@ -58,8 +65,8 @@ impl Watcher {
 
 #[pinned_test]
 fn a_process_under_gdb_gets_no_probes_and_its_neighbour_does() {
-    let lab = Lab::default();
-    let [mut debugged, mut other] = [(); 2].map(|()| Watcher::of(lab.start("measured watch 7")));
+    let lab = lab_with_own_workload();
+    let [mut debugged, mut other] = [(); 2].map(|()| Watcher::of(lab.start("./measured watch 7")));
     let mut gdb = debugged.attach_gdb(&lab);
     let recorder =
         lab.start_recording(&format!("--time-calls tiny -p {} -p {}", debugged.pid, other.pid));
@@ -77,8 +84,8 @@ fn a_process_under_gdb_gets_no_probes_and_its_neighbour_does() {
 
 #[pinned_test]
 fn gdb_can_attach_during_a_recording_and_outlast_it() {
-    let lab = Lab::default();
-    let mut debugged = Watcher::of(lab.start("measured watch 7"));
+    let lab = lab_with_own_workload();
+    let mut debugged = Watcher::of(lab.start("./measured watch 7"));
     let recorder = lab.start_recording(&format!("--time-calls tiny -p {}", debugged.pid));
     debugged.call();
     let mut gdb = debugged.attach_gdb(&lab);
@@ -94,8 +101,8 @@ fn gdb_can_attach_during_a_recording_and_outlast_it() {
 
 #[pinned_test]
 fn gdb_on_a_fork_pauses_its_parents_probes_too_and_nothing_is_invented() {
-    let lab = Lab::default();
-    let mut parent = lab.start("measured watch_in_fork 7");
+    let lab = lab_with_own_workload();
+    let mut parent = lab.start("./measured watch_in_fork 7");
     let parent_pid = parent.await_line("parent_ready=").parse().unwrap();
     let recorder = lab.start_recording(&format!("--alloc=1 --time-calls tiny -p {parent_pid}"));
     parent.send_line();
@@ -117,9 +124,9 @@ fn gdb_on_a_fork_pauses_its_parents_probes_too_and_nothing_is_invented() {
 
 #[pinned_test]
 fn a_tracer_of_any_thread_keeps_the_probes_out() {
-    let lab = Lab::default();
-    let mut watcher = Watcher::of(lab.start("measured watch_in_thread 7"));
-    let seize = format!("measured seize {}", watcher.running.await_line("tid="));
+    let lab = lab_with_own_workload();
+    let mut watcher = Watcher::of(lab.start("./measured watch_in_thread 7"));
+    let seize = format!("./measured seize {}", watcher.running.await_line("tid="));
     let mut tracer = lab.start(&seize);
     tracer.await_line("ready");
     let recorder = lab.start_recording(&format!("--time-calls tiny -p {}", watcher.pid));
@@ -138,10 +145,10 @@ fn a_tracer_of_any_thread_keeps_the_probes_out() {
 
 #[pinned_test]
 fn a_program_that_gdb_launches_and_its_forks_get_no_probes() {
-    let lab = Lab::default();
+    let lab = lab_with_own_workload();
     std::fs::write(lab.path("script"), "break tiny\nrun\ncontinue\n").unwrap();
     let recorded =
-        lab.record("--time-calls tiny -- gdb -nx -batch -x script --args measured serve 21");
+        lab.record("--time-calls tiny -- gdb -nx -batch -x script --args ./measured serve 21");
     let said = &recorded.run.stdout;
     assert!(said.contains("Breakpoint 1, tiny") && said.contains("exited normally"), "{said}");
     recorded.run.assert(0, &[TRACED]);
