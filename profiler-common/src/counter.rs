@@ -19,10 +19,12 @@ pub enum Counter {
     WaitNsLostToNesting,
     /// Threads that could not be followed at all.
     ThreadsLost,
-    /// Long runs on a CPU that found no room in the ring.
+    /// Long runs on a CPU, and long gaps between polls, that found no room in the ring.
     RunsLost,
     /// Threads whose last totals found no room in the ring.
     TotalsLost,
+    /// Threads that have been seen in a poll for several files.
+    Loops,
     /// The time in the probes of counters and faults, in which the kernel skips the clock's.
     OverflowNs,
 }

@@ -14,6 +14,8 @@ pub mod barrier;
 pub mod counter;
 pub mod event;
 pub mod frame;
+pub mod futex;
+pub mod handover;
 pub mod instants;
 pub mod interpreter;
 mod memory;

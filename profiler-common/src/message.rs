@@ -2,6 +2,8 @@
 
 use crate::account::{StateTimes, TimeRange, WaitPhase};
 use crate::frame::StackKey;
+use crate::futex::Awaited;
+use crate::handover::Handover;
 use crate::socket::WatchedSocket;
 use crate::unwind::Cursor;
 use bytemuck::{Pod, Zeroable};
@@ -21,6 +23,10 @@ pub mod tag {
     pub const FILE: u32 = 11;
     pub const SAMPLE: u32 = 12;
     pub const THINNED: u32 = 13;
+    pub const BIRTH: u32 = 14;
+    pub const POLL_GAP: u32 = 15;
+    /// Alone: a CPU has made another batch of system calls.
+    pub const CALLS: u32 = 16;
 }
 
 /// A task's name: up to 15 bytes, and a NUL.
@@ -183,9 +189,11 @@ pub struct WaitMessage {
     pub in_iowait: u32,
     pub syscall_arguments: [u64; 2],
     pub socket: WatchedSocket,
+    pub handover: Handover,
 }
 
-/// The blocked or the runnable part of a wait that gets no stack, as its site repeats.
+/// The blocked or the runnable part of a wait that gets no stack, as its site repeats. It is sent
+/// without those last fields that it has no use for.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ThinnedWait {
@@ -194,7 +202,28 @@ pub struct ThinnedWait {
     pub site: u32,
     pub is_sampled: u32,
     pub range: TimeRange,
+    /// 0 for a wait that doesn't count, and is sent because its waker was sampled meanwhile.
     pub weight_ns: u64,
+    pub handover: Handover,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct BirthMessage {
+    pub tag: u32,
+    /// 0 if that thread is not recorded.
+    pub creator_tid: u32,
+    pub thread: ThreadInfo,
+}
+
+/// A time in which a thread that polls was not seen to: of [`LONG_RUN_NS`] or more, or from 0 until its
+/// first poll.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct PollGapMessage {
+    pub tag: u32,
+    pub tid: u32,
+    pub range: TimeRange,
 }
 
 /// A shorter run on a CPU is not sent.
@@ -265,5 +294,12 @@ pub struct Snapshot {
     pub peak_rss_pages: u64,
     pub last_sample: StackKey,
     /// As it was when the thread was first followed.
-    pub parent_pid: u64,
+    pub parent_pid: u32,
+    /// As in [`BirthMessage`].
+    pub creator_tid: u32,
+    /// A sweep fills in the rest: a number for its own PID namespace, and its tid there.
+    pub pid_namespace: u32,
+    pub inner_tid: u32,
+    /// For an open wait on a futex.
+    pub awaited: Awaited,
 }

@@ -11,6 +11,9 @@ pub const SCRATCH_SLOTS: u32 = 4;
 pub const SPARE_UPROBE_SLOTS: u32 = 60;
 pub const PROBED_BITS: u32 = 13;
 
+/// While system calls are traced, the recorder is told each time that a CPU has made this many.
+pub const CALLS_IN_A_BATCH: u64 = 1 << 13;
+
 /// Stands in [`Offsets`] for a field that this kernel was built without.
 pub const ABSENT: u32 = u32::MAX;
 

@@ -32,6 +32,10 @@ pub fn site_of(place: u64, is_blocked: bool, phase: &WaitPhase) -> u32 {
     (mix(place, class << 56) >> 34) as u32 | 1 << (30 + u32::from(is_blocked))
 }
 
+pub const fn is_of_blocked(site: u32) -> bool {
+    site >> 31 != 0
+}
+
 #[inline(always)]
 fn log2(number: u64) -> u32 {
     (number | 1).ilog2()

@@ -20,6 +20,8 @@ pub const SYSCALLS: Syscalls = Syscalls {
     pkey_mprotect: 288,
     execve: 221,
     execveat: 281,
+    wait: [260, 95],
+    lock_file: [32, 25],
 };
 
 #[inline(always)]
@@ -68,6 +70,7 @@ pub struct UserRegisters {
     pub unused: u32,
 }
 
+pub const FIRST_ARGUMENT_AT: usize = core::mem::offset_of!(UserRegisters, first_argument);
 pub const ARGUMENTS: [usize; 4] = [0, 1, 2, 3];
 
 pub const fn is_user_mode(mode: u64) -> bool {

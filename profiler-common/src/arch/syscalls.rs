@@ -8,6 +8,10 @@ pub struct Syscalls {
     pub pkey_mprotect: i32,
     pub execve: i32,
     pub execveat: i32,
+    /// `wait4` and `waitid`
+    pub wait: [i32; 2],
+    /// `flock` and `fcntl`
+    pub lock_file: [i32; 2],
 }
 
 /// How a system call names the files that it may wait for.

@@ -17,8 +17,16 @@ pub const RED_ZONE: u64 = 128;
 pub const PTHREAD_REACH: u64 = 0;
 /// The registers that a perf event's context opens with.
 pub const SAMPLED_WORDS: usize = 21;
-pub const SYSCALLS: Syscalls =
-    Syscalls { futex: 202, mmap: 9, mprotect: 10, pkey_mprotect: 329, execve: 59, execveat: 322 };
+pub const SYSCALLS: Syscalls = Syscalls {
+    futex: 202,
+    mmap: 9,
+    mprotect: 10,
+    pkey_mprotect: 329,
+    execve: 59,
+    execveat: 322,
+    wait: [61, 247],
+    lock_file: [73, 72],
+};
 
 #[inline(always)]
 pub const fn file_call(number: i32) -> Option<FileCall> {
@@ -70,6 +78,8 @@ pub struct UserRegisters {
     pub ss: u64,
 }
 
+/// Where a system call's first argument stays while the call lasts.
+pub const FIRST_ARGUMENT_AT: usize = 8 * ARGUMENTS[0];
 /// The places of a function's first arguments, and a system call's first three.
 pub const ARGUMENTS: [usize; 4] = [14, 13, 12, 11];
 

@@ -1,6 +1,7 @@
 //! The pure code that the probes run, tested without a kernel.
 
 mod account;
+mod futex;
 mod prologue;
 mod quota;
 mod sampler;

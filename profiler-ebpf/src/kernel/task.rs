@@ -6,11 +6,12 @@ use aya_ebpf::helpers::{
     bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs, generated,
 };
 use hotwait_common::account::State;
-use hotwait_common::arch::UserRegisters;
+use hotwait_common::arch::{ARGUMENTS, FIRST_ARGUMENT_AT, UserRegisters};
 use hotwait_common::message::{Comm, ThreadInfo, Usage};
 use hotwait_common::settings::{ABSENT, Control};
 
 const PF_IDLE: u32 = 0x2;
+const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x0020_0000;
 const TASK_WAKING: u32 = 0x200;
 
@@ -158,26 +159,19 @@ impl Task {
         }
     }
 
-    /// The preemption count of the CPU that this task is on, where it can be found.
-    #[inline(always)]
-    pub fn preempt_count(self) -> Option<u32> {
-        if offset!(task_preempt_count) != ABSENT {
-            return Some(field(self.0, offset!(task_preempt_count)));
-        }
-        if offset!(task_cfs_rq) == ABSENT {
-            return None;
-        }
-        let queue: u64 = field(field(self.0, offset!(task_cfs_rq)), offset!(cfs_rq_rq));
-        let address = queue.wrapping_add_signed(offset!(rq_to_preempt_count).into());
-        (queue != 0).then(|| field(address, 0))
-    }
-
     /// The task's innermost PID namespace, and how deep that is.
     #[inline(always)]
     pub fn pid_namespace(self) -> (u64, u32) {
         let pid: u64 = field(self.0, offset!(task_pid));
         let level = field(pid, offset!(pid_level));
         (field(upid(pid, level), offset!(upid_namespace)), level)
+    }
+
+    /// The task's id in its innermost PID namespace.
+    #[inline(always)]
+    pub fn inner_tid(self) -> u32 {
+        let pid: u64 = field(self.0, offset!(task_pid));
+        field(upid(pid, field(pid, offset!(pid_level))), offset!(upid_number))
     }
 
     /// The task's id in the recorder's PID namespace; 0 if it has none there.
@@ -222,6 +216,15 @@ impl Task {
     }
 }
 
+/// How a task left user space.
+pub struct KernelEntry {
+    /// Negative outside a system call.
+    pub call: i32,
+    pub pc: u64,
+    pub sp: u64,
+    pub arguments: [u64; 3],
+}
+
 /// A task whose type the verifier knows, so that its fields take a load and not a call.
 #[derive(Clone, Copy)]
 pub struct BtfTask(u64);
@@ -264,18 +267,53 @@ impl BtfTask {
         if offset!(task_queue_time) == ABSENT { 0 } else { self.load(offset!(task_queue_time)) }
     }
 
-    /// The system call, the instruction and the stack pointer with which it left user space.
     #[inline(always)]
-    pub fn kernel_entry(self) -> (u32, u64, u64) {
+    pub fn kernel_entry(self) -> KernelEntry {
         // SAFETY: the verifier checks the task, and that a field lies at each place.
         unsafe {
             let registers = bpf_task_pt_regs(self.task().as_ptr()) as *const UserRegisters;
-            (
-                (&raw const (*registers).syscall).read_volatile() as u32,
-                (&raw const (*registers).pc).read_volatile(),
-                (&raw const (*registers).sp).read_volatile(),
-            )
+            let word = |at| registers.byte_add(at).cast::<u64>().read_volatile();
+            KernelEntry {
+                call: (&raw const (*registers).syscall).read_volatile() as _,
+                pc: (&raw const (*registers).pc).read_volatile(),
+                sp: (&raw const (*registers).sp).read_volatile(),
+                arguments: [FIRST_ARGUMENT_AT, 8 * ARGUMENTS[1], 8 * ARGUMENTS[2]].map(word),
+            }
         }
+    }
+
+    #[inline(always)]
+    pub fn is_in_system_call(self) -> bool {
+        self.flags() & PF_KTHREAD == 0 && (self.is_exiting() || self.kernel_entry().call >= 0)
+    }
+
+    #[inline(always)]
+    pub fn is_idle(self) -> bool {
+        self.flags() & PF_IDLE != 0
+    }
+
+    #[inline(always)]
+    pub fn is_exiting(self) -> bool {
+        self.flags() & PF_EXITING != 0
+    }
+
+    #[inline(always)]
+    fn flags(self) -> u32 {
+        self.load(offset!(task_flags))
+    }
+
+    /// The preemption count of the CPU that this task is on, where it can be found.
+    #[inline(always)]
+    pub fn preempt_count(self) -> Option<u32> {
+        if offset!(task_preempt_count) != ABSENT {
+            return Some(field(self.0, offset!(task_preempt_count)));
+        }
+        if offset!(task_cfs_rq) == ABSENT {
+            return None;
+        }
+        let queue: u64 = Self(self.load(offset!(task_cfs_rq))).load(offset!(cfs_rq_rq));
+        let address = queue.wrapping_add_signed(offset!(rq_to_preempt_count).into());
+        (queue != 0).then(|| field(address, 0))
     }
 
     #[inline(always)]

@@ -33,6 +33,8 @@ pub struct AccountSlot {
     pub notes: u8,
     /// Some thread has found it taken.
     pub has_displaced: u8,
+    /// It has been in a poll for several files.
+    pub is_loop: u8,
 }
 
 const _: () = assert!(size_of::<AccountSlot>() == 64);

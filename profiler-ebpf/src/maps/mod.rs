@@ -3,6 +3,7 @@
 
 pub mod accounts;
 pub mod control;
+pub mod loops;
 pub mod ring;
 pub mod scratch;
 pub mod tables;

@@ -28,8 +28,14 @@ pub fn send_start_of<T>(message: &T, bytes: usize) -> bool {
 
 /// For a small message that comes by the thousand: only some of them look at how full the ring is.
 #[inline(always)]
-pub fn send_often<T>(message: &T, now_ns: u64) -> bool {
-    output(message, size_of::<T>(), (now_ns >> 10).is_multiple_of(32) && is_filling())
+pub fn send_often<T>(message: &T, bytes: usize, now_ns: u64) -> bool {
+    output(message, bytes, (now_ns >> 10).is_multiple_of(32) && is_filling())
+}
+
+/// Sends a message that is only a tag, and can't wait.
+#[inline(never)]
+pub fn wake_recorder(tag: u32) {
+    output(&tag, size_of::<u32>(), true);
 }
 
 #[inline(always)]

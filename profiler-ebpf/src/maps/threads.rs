@@ -11,6 +11,7 @@ use hotwait_common::account::{Account, State, WaitPhase};
 use hotwait_common::barrier::barrier;
 use hotwait_common::event::EventMessage;
 use hotwait_common::frame::StackKey;
+use hotwait_common::handover::Handover;
 use hotwait_common::message::{CgroupId, ThreadInfo, Waker, snapshot};
 use hotwait_common::quota::Throttling;
 use hotwait_common::sampler::Sampler;
@@ -46,6 +47,7 @@ pub struct Thread {
     pub last_sample_ns: u64,
     pub pid: u32,
     pub parent_pid: u32,
+    pub creator_tid: u32,
     pub began_ns: u64,
     pub cgroup: CgroupId,
     /// The address space that the task's user registers belong to. In the midst of `exec` or of
@@ -60,6 +62,7 @@ pub struct Thread {
     pub blocked: WaitPhase,
     pub runnable: WaitPhase,
     pub waker: Waker,
+    pub handover: Handover,
     pub run_queue: RunQueueWait,
     /// The time of waits that were discarded as short.
     pub discarded_ns: u64,
@@ -137,7 +140,7 @@ impl Thread {
     pub fn open_account(&mut self, task: Task, state: State, now_ns: u64) {
         self.home = AccountSlot::claim(task);
         let slot = self.slot();
-        (slot.account, slot.notes) = (Account::default(), 0);
+        (slot.account, slot.notes, slot.is_loop) = (Account::default(), 0, 0);
         (slot.account.times.since_ns, slot.account.times.sequence) = (now_ns, state as u64);
         slot.account.note_queue_time(task.past_queue_time_ns());
     }

@@ -6,9 +6,11 @@ use crate::kernel::helpers::now_ns;
 use crate::kernel::source::Current;
 use crate::kernel::task::{SERVING_SOFTIRQ, Task};
 use crate::maps::control::{control, count};
+use crate::maps::loops::LoopState;
 use crate::maps::ring::send;
 use crate::maps::scratch::{self, Scratch};
-use crate::maps::threads::Thread;
+use crate::maps::threads::{Thread, account_of};
+use crate::sched::history::SwitchHistory;
 use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
 use aya_log_ebpf::debug;
@@ -27,6 +29,9 @@ pub fn clock(context: PerfEventContext) -> u32 {
     };
     let task = Task::current();
     let thread = Thread::of(task);
+    if setting!(records_waits) != 0 {
+        note_tick(task, started_ns);
+    }
     if thread.is_none() && !is_idle_interrupt(task, control) {
         return 0;
     }
@@ -51,6 +56,17 @@ pub fn clock(context: PerfEventContext) -> u32 {
     0
 }
 
+/// For the wake-ups that follow.
+#[inline(never)]
+fn note_tick(task: Task, now_ns: u64) {
+    if let Some(cpu) = SwitchHistory::of_this_cpu() {
+        cpu.tick_ns = now_ns;
+    }
+    if let Some(state) = account_of(task.btf()).and_then(|slot| LoopState::claim(slot.tid)) {
+        state.sampled_ns = now_ns;
+    }
+}
+
 /// Idleness is left out, but not the softirqs that an idle CPU serves. Those belong to no
 /// namespace, so only the host's own sees them.
 #[inline(always)]
@@ -58,7 +74,7 @@ fn is_idle_interrupt(task: Task, control: &Control) -> bool {
     setting!(scope) == scope::HOST
         && control.pid_level == 0
         && task.is_idle()
-        && task.preempt_count().is_some_and(|count| count & SERVING_SOFTIRQ != 0)
+        && task.btf().preempt_count().is_some_and(|count| count & SERVING_SOFTIRQ != 0)
 }
 
 /// Returns the stack, if the sample was sent.

@@ -5,14 +5,15 @@ use crate::kernel::helpers::now_ns;
 use crate::kernel::source::{Current, StackSource};
 use crate::kernel::task::{Task, field};
 use crate::maps::control::{control, count};
-use crate::maps::ring::send_in_place;
+use crate::maps::ring::{send, send_in_place};
 use crate::maps::threads::Thread;
 use crate::sched::{follow, history, snapshot, target};
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
 use aya_log_ebpf::debug;
+use bytemuck::Zeroable;
 use hotwait_common::counter::Counter;
 use hotwait_common::message::snapshot::{DORMANT, FORKED, KERNEL_THREAD, LEFT};
-use hotwait_common::message::{CommandMessage, MAX_COMMAND_BYTES, tag};
+use hotwait_common::message::{BirthMessage, CommandMessage, MAX_COMMAND_BYTES, tag};
 use hotwait_common::settings::scope;
 
 #[btf_tracepoint(function = "sched_process_fork")]
@@ -36,7 +37,22 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
     if is_target && !is_worker && !follow(child, FORKED, now_ns(), control) {
         count(Counter::ThreadsLost, 1);
     }
+    if setting!(records_waits) != 0 {
+        send_birth(parent, child);
+    }
     0
+}
+
+/// Without it, a wait for the child can't be followed to the time before its birth.
+#[inline(never)]
+fn send_birth(parent: Task, child: Task) {
+    if let Some(thread) = Thread::of(child) {
+        let mut birth = BirthMessage { tag: tag::BIRTH, ..BirthMessage::zeroed() };
+        thread.creator_tid = Thread::of(parent).map_or(0, |it| it.tid);
+        birth.creator_tid = thread.creator_tid;
+        thread.describe(child, &mut birth.thread);
+        send(&birth);
+    }
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]

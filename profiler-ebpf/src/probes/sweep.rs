@@ -6,19 +6,22 @@
 use crate::kernel::atomic;
 use crate::kernel::constants::setting;
 use crate::kernel::helpers::now_ns;
-use crate::kernel::source::SleepingTask;
-use crate::kernel::task::Task;
+use crate::kernel::source::{SleepingTask, StackSource};
+use crate::kernel::task::{KernelEntry, Task};
 use crate::maps::control::{control, count};
 use crate::maps::scratch::{self, Scratch};
 use crate::maps::threads::Thread;
-use crate::sched::{cgroup, follow, snapshot, target, wait};
+use crate::sched::{cgroup, follow, loops, snapshot, target, wait};
 use aya_ebpf::bindings::seq_file;
 use aya_ebpf::helpers::bpf_seq_write;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use hotwait_common::account::{State, WaitPhase};
+use hotwait_common::arch::SYSCALLS;
 use hotwait_common::barrier::barrier;
 use hotwait_common::counter::Counter;
+use hotwait_common::frame::mix;
+use hotwait_common::futex::FutexCall;
 use hotwait_common::message::snapshot::{DORMANT, LAST, LEFT, TORN};
 use hotwait_common::message::{Snapshot, context_kind, open};
 use hotwait_common::settings::{Control, scope};
@@ -59,6 +62,10 @@ pub fn sweep(iteration: &TaskIteration) -> u32 {
     snapshot::fill(task, thread, &mut scratch.snapshot);
     if setting!(records_waits) != 0 && scratch.snapshot.flags & (DORMANT | LAST | TORN) == 0 {
         announce_open_wait(task, thread, control, scratch);
+        find_awaited(task, thread, &mut scratch.snapshot);
+        if control.window.stop_ns != u64::MAX {
+            loops::send_last_gap(task, thread, control.window.stop_ns);
+        }
     }
     let snapshot = (&raw const scratch.snapshot).cast();
     // SAFETY: the verifier checks all three. A record that doesn't fit is visited again.
@@ -150,6 +157,24 @@ fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratc
     wait::add_socket(SleepingTask(task), scratch);
     if !send_if_unchanged(thread, sequence, scratch) {
         scratch.snapshot.flags |= TORN;
+    }
+}
+
+/// A lock changes hands while a thread waits for it, so each sweep looks again.
+#[inline(never)]
+fn find_awaited(task: Task, thread: &Thread, into: &mut Snapshot) {
+    into.inner_tid = task.inner_tid();
+    into.pid_namespace = mix(setting!(hash_seed), task.pid_namespace().0) as u32;
+    let KernelEntry { call, arguments: [address, operation, expected], .. } =
+        task.btf().kernel_entry();
+    let futex = FutexCall { operation: operation as u32, expected: expected as u32 };
+    if call != SYSCALLS.futex || !futex.may_name_thread() || !is_announced(thread) {
+        return;
+    }
+    let mut words = [0u32; 4];
+    SleepingTask(task).read_user(words.as_mut_ptr().cast(), size_of_val(&words) as u32, address);
+    if atomic::load(&thread.account().times.sequence) == into.times.sequence {
+        into.awaited = futex.awaited(words);
     }
 }
 

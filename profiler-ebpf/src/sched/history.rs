@@ -10,7 +10,7 @@ use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
 use bytemuck::Zeroable;
-use hotwait_common::message::{ExecutionContext, context_kind};
+use hotwait_common::message::{ExecutionContext, ThinnedWait, context_kind};
 use hotwait_common::settings::Control;
 use hotwait_common::table::{Span, bisect};
 
@@ -30,7 +30,17 @@ struct Switch {
     task: u64,
 }
 
-/// A CPU's last switches, in a ring.
+/// The task that has sent a packet; 0 where that is unknown.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Sender {
+    pub task: u64,
+    /// 0 unless it is recorded.
+    pub tid: u64,
+}
+
+/// A CPU's last switches, in a ring. What else the scheduler's probes keep for each CPU lies before
+/// that, to spare them a cache line.
 #[repr(C)]
 pub struct SwitchHistory {
     /// Whether the thread that came last is owed a stack, which spares all others a look into `THREADS`.
@@ -38,6 +48,17 @@ pub struct SwitchHistory {
     /// The task that came last.
     pub task: u64,
     switches: u64,
+    /// That task's [`AccountSlot::is_loop`](crate::maps::accounts::AccountSlot::is_loop).
+    pub is_loop: u64,
+    /// The clock's last tick.
+    pub tick_ns: u64,
+    /// The system calls that were traced.
+    pub calls: u64,
+    /// Of the packet that is being delivered, and its address.
+    pub sender: Sender,
+    pub packet: u64,
+    /// The wait that is ending. Interrupts are off while it is in use.
+    pub thinned: ThinnedWait,
     ring: [Switch; SWITCHES],
 }
 
@@ -57,7 +78,8 @@ impl SwitchHistory {
     #[inline(always)]
     pub fn note_switch(&mut self, to: Task, now_ns: u64) {
         self.ring[self.switches as usize % SWITCHES] = Switch { start_ns: now_ns, task: to.0 };
-        (self.switches, self.task, self.is_wait_due) = (self.switches.wrapping_add(1), to.0, 0);
+        (self.switches, self.task) = (self.switches.wrapping_add(1), to.0);
+        (self.is_wait_due, self.is_loop) = (0, 0);
     }
 }
 

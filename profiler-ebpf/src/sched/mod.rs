@@ -3,7 +3,9 @@
 pub mod cgroup;
 pub mod context;
 mod follow;
+pub mod handover;
 pub mod history;
+pub mod loops;
 pub mod run_queue;
 pub mod sampling;
 pub mod snapshot;

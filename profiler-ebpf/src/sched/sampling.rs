@@ -1,22 +1,24 @@
 //! What becomes of a wait that has ended: it gets a stack, is sent without one, or is left to those that
 //! were sampled.
 
+use super::history::SwitchHistory;
 use super::wait;
 use crate::kernel::constants::{offset, setting};
 use crate::kernel::helpers::random;
-use crate::kernel::task::{BtfTask, Task};
+use crate::kernel::task::{BtfTask, KernelEntry, Task};
 use crate::maps::accounts::{AccountSlot, note};
 use crate::maps::control::{control, count};
 use crate::maps::ring::send_often;
 use crate::maps::threads::Thread;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
+use core::mem::offset_of;
 use hotwait_common::account::{EndedWait, WaitPhase};
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::mix;
 use hotwait_common::message::{ThinnedWait, tag};
 use hotwait_common::settings::Control;
-use hotwait_common::site::{BUCKET_BITS, Bucket, LONG_WAIT_NS, site_of};
+use hotwait_common::site::{BUCKET_BITS, Bucket, LONG_WAIT_NS, is_of_blocked, site_of};
 
 #[map]
 static SITES: Array<Bucket> = Array::with_max_entries(1 << BUCKET_BITS, 0);
@@ -24,10 +26,22 @@ static SITES: Array<Bucket> = Array::with_max_entries(1 << BUCKET_BITS, 0);
 /// Returns whether it gets a stack. Most waits leave at the first test.
 #[inline(always)]
 pub fn judge(task: Task, slot: &mut AccountSlot, ended: &EndedWait, control: &Control) -> bool {
-    let is_passed_over = setting!(thins_by_site) != 0
+    !passes_over(ended, control) && weigh(task, slot, ended)
+}
+
+#[inline(always)]
+pub fn passes_over(ended: &EndedWait, control: &Control) -> bool {
+    setting!(thins_by_site) != 0
         && setting!(discards_short_waits) == 0
-        && !control.instants.counts(&ended.range);
-    !is_passed_over && weigh(task, slot, ended)
+        && !control.instants.counts(&ended.range)
+}
+
+/// For a blocked wait that is passed over. Its waker's sample shows what such waits are spent on.
+#[inline(never)]
+pub fn send_unweighted(task: Task, slot: &AccountSlot, ended: &EndedWait) {
+    let mut phase = WaitPhase { weight_ns: 0, is_sampled: 1, ..WaitPhase::exact(ended.range) };
+    phase.site = site_of(blocked_place(task.btf(), &task.btf().kernel_entry()), true, &phase);
+    send_thinned(slot, &phase);
 }
 
 #[inline(never)]
@@ -66,39 +80,54 @@ fn weigh_by_threshold(
 #[inline(always)]
 fn thin(task: Task, slot: &mut AccountSlot, ended: &EndedWait, control: &Control) -> bool {
     let mut phase = control.instants.weigh(ended.range);
-    let place = if ended.is_blocked { blocked_place(task.btf()) } else { program(task.btf()) };
+    let place = match ended.is_blocked {
+        true => blocked_place(task.btf(), &task.btf().kernel_entry()),
+        false => program(task.btf()),
+    };
     phase.site = site_of(place, ended.is_blocked, &phase);
     take_stride(&mut phase, control);
     // What is usual in one thread may be rare in another, and then is likely something else.
     let is_first =
         ended.is_blocked && ended.range.length() >= LONG_WAIT_NS && slot.account.visit(phase.site);
-    if phase.stride_ns != 0 || is_first {
+    // A command's critical path leads through its processes' ends.
+    let is_for_exit =
+        setting!(starts_at_exec) != 0 && ended.is_blocked && Task::current().btf().is_exiting();
+    if phase.stride_ns != 0 || is_first || is_for_exit {
         // A blocked wait has a waker too.
         count(Counter::WaitStacks, 1 + u64::from(ended.is_blocked));
         return keep(task, slot, ended.is_blocked, &phase);
     }
-    let message = ThinnedWait {
-        tag: tag::THINNED,
-        tid: slot.tid,
-        site: phase.site,
-        is_sampled: phase.is_sampled,
-        range: phase.range,
-        weight_ns: phase.weight_ns,
+    send_thinned(slot, &phase);
+    false
+}
+
+/// A blocked wait's handover is in this CPU's message already.
+#[inline(never)]
+fn send_thinned(slot: &AccountSlot, phase: &WaitPhase) {
+    let Some(cpu) = SwitchHistory::of_this_cpu() else { return };
+    let message = &mut cpu.thinned;
+    (message.tag, message.tid, message.site) = (tag::THINNED, slot.tid, phase.site);
+    (message.is_sampled, message.weight_ns) = (phase.is_sampled, phase.weight_ns);
+    message.range = phase.range;
+    let bytes = if !is_of_blocked(phase.site) {
+        offset_of!(ThinnedWait, handover)
+    } else if message.handover.turns[0].began_ns <= phase.range.start_ns {
+        offset_of!(ThinnedWait, handover.turns)
+    } else {
+        size_of::<ThinnedWait>()
     };
-    if !send_often(&message, phase.range.end_ns) {
+    if !send_often(message, bytes, phase.range.end_ns) {
         count(Counter::WaitNsLostToRing, phase.weight_ns);
     }
-    false
 }
 
 /// Forked processes and the threads of a pool share it, as their code and their stacks lie alike in
 /// their pages. Kernel threads have no such registers.
 #[inline(always)]
-fn blocked_place(task: BtfTask) -> u64 {
-    let (call, pc, sp) = task.kernel_entry();
+pub fn blocked_place(task: BtfTask, &KernelEntry { call, pc, sp, .. }: &KernelEntry) -> u64 {
     let state = task.load::<u32>(offset!(task_state));
     let code = if pc == 0 { task.global_pid() } else { pc };
-    mix(code, (sp % 4096) << 48 | u64::from(state & 0xffff) << 32 | u64::from(call))
+    mix(code, (sp % 4096) << 48 | u64::from(state & 0xffff) << 32 | u64::from(call as u32))
 }
 
 /// A wait for a CPU can begin at any instruction. Forked processes have their stacks at one address.

@@ -17,7 +17,8 @@ use hotwait_common::message::{Snapshot, snapshot, tag};
 pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
     into.tag = tag::SNAPSHOT;
     thread.describe(task, &mut into.thread);
-    into.parent_pid = thread.parent_pid.into();
+    (into.parent_pid, into.creator_tid) = (thread.parent_pid, thread.creator_tid);
+    (into.inner_tid, into.awaited.tid) = (0, 0);
     task.read_usage(&mut into.usage);
     let peak = task.peak_rss_pages();
     into.peak_rss_pages = if peak > thread.inherited_peak_pages { peak } else { 0 };

@@ -24,6 +24,7 @@ pub fn set_due(thread: &mut Thread, is_blocked: bool, phase: &WaitPhase) {
 pub fn forget_waker(task: Task) {
     if let Some(thread) = Thread::entry(task) {
         (thread.waker.context.kind, thread.waker.stack) = (context_kind::UNKNOWN, StackKey::NONE);
+        thread.handover.turns[0].began_ns = 0;
     }
 }
 
@@ -38,6 +39,7 @@ pub fn describe<S: StackSource>(source: S, thread: &Thread, scratch: &mut Scratc
     wait.blocked = thread.blocked;
     wait.runnable = thread.runnable;
     wait.waker = thread.waker;
+    wait.handover = thread.handover;
     wait.syscall = scratch.cursor.first.syscall as _;
     wait.syscall_arguments = scratch.cursor.first.syscall_arguments();
     wait.in_iowait = task.in_iowait().into();

@@ -10,6 +10,7 @@ use hotwait_report::formats::{DiffRequest, Format};
 use hotwait_report::model::{Profile, StackView};
 use hotwait_report::sources;
 use hotwait_report::views::diff::{Comparison, differences};
+use hotwait_report::views::heading::missing_causes;
 use hotwait_report::views::summary::Summary;
 use hotwait_text::failure::{REGRESSION, wrong_call};
 use hotwait_text::progress;
@@ -134,6 +135,7 @@ fn check_side(
         )));
     }
     warnings.extend(capture.warnings.iter().cloned());
+    warnings.extend(missing_causes(profile).filter(|_| view == StackView::Causes));
     let ends = [profile.range.start, profile.range.end];
     warnings.extend(profile.untimed_samples_warning(&ends).filter(|_| view.has_clock()));
     let samples = Summary::of(profile).samples;

@@ -8,7 +8,7 @@ use crate::maps::ring::send;
 use crate::maps::scratch;
 use crate::maps::threads::{Thread, account_of};
 use crate::sched::history::SwitchHistory;
-use crate::sched::{run_queue, sampling, snapshot, wait};
+use crate::sched::{handover, loops, run_queue, sampling, snapshot, wait};
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use core::hint::cold_path;
 use hotwait_common::account::{State, TimeRange};
@@ -68,6 +68,7 @@ fn switch_in(
         sampling::judge(task, slot, &ended, control);
     }
     history.is_wait_due = (slot.notes & note::WAIT_IS_DUE).into();
+    history.is_loop = slot.is_loop.into();
 }
 
 /// Nor do those kernels announce the wake-ups that happen meanwhile.
@@ -75,9 +76,11 @@ fn switch_in(
 fn book_missed_wake(task: Task, slot: &mut AccountSlot, now_ns: u64, control: &Control) {
     if let Some(woken_ns) = slot.account.missed_wake(task.queue_time_ns(), now_ns)
         && let Some(ended) = slot.account.wake(woken_ns, &control.window)
-        && sampling::judge(task, slot, &ended, control)
     {
-        wait::forget_waker(task);
+        handover::describe_unseen(task, slot, &ended.range);
+        if sampling::judge(task, slot, &ended, control) {
+            wait::forget_waker(task);
+        }
     }
 }
 
@@ -99,6 +102,7 @@ fn end(task: Task, now_ns: u64, control: &Control) {
     let Some(thread) = Thread::of(task) else { return };
     let run = thread.slot().account.switch_out(true, now_ns, &control.window);
     finish_run(task, &run, 0);
+    loops::send_last_gap(task, thread, now_ns);
     snapshot::send_last(task, thread);
 }
 

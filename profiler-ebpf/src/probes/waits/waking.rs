@@ -1,19 +1,22 @@
 //! A wake-up: ends the blocked time, and takes the waker's stack if the wait is to be recorded.
 
 use crate::kernel::atomic;
-use crate::kernel::constants::offset;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::{Current, SamplePoint};
-use crate::kernel::task::{SERVING_SOFTIRQ, Task};
+use crate::kernel::task::Task;
+use crate::maps::accounts::AccountSlot;
 use crate::maps::control::control;
 use crate::maps::scratch;
 use crate::maps::threads::{Thread, account_of};
-use crate::sched::{context, run_queue, sampling};
+use crate::sched::history::SwitchHistory;
+use crate::sched::{context, handover, run_queue, sampling};
 use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::btf_tracepoint, programs::BtfTracePointContext};
 use core::hint::cold_path;
+use hotwait_common::account::EndedWait;
 use hotwait_common::frame::StackKey;
-use hotwait_common::message::{ExecutionContext, context_kind};
+use hotwait_common::handover::wakeup_kind;
+use hotwait_common::message::context_kind;
 use hotwait_common::settings::Control;
 
 #[btf_tracepoint(function = "sched_waking")]
@@ -23,20 +26,43 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     let now_ns = now_ns();
     let Some(ended) = slot.account.wake(now_ns, &control.window) else { return 0 };
     run_queue::begin_woken(woken, slot, now_ns);
-    if sampling::judge(woken, slot, &ended, control) {
+    let Some(cpu) = SwitchHistory::of_this_cpu() else { return 0 };
+    let is_of_note = slot.is_loop != 0 || cpu.is_loop != 0 || cpu.tick_ns > ended.range.start_ns;
+    if is_of_note || !sampling::passes_over(&ended, control) {
         cold_path();
-        take_waker(Current(context.as_ptr()), woken, now_ns);
+        if hand_over(woken, slot, &ended, cpu) {
+            take_waker(Current(context.as_ptr()), woken, now_ns);
+        }
     }
     0
+}
+
+/// Returns whether the wait gets a stack.
+#[inline(never)]
+fn hand_over(
+    woken: Task,
+    slot: &mut AccountSlot,
+    ended: &EndedWait,
+    cpu: &mut SwitchHistory,
+) -> bool {
+    let Some(control) = control() else { return false };
+    let was_sampled = handover::describe(woken, &ended.range, cpu);
+    handover::begin_turn(slot, &ended.range, &cpu.thinned.handover);
+    if was_sampled && sampling::passes_over(ended, control) {
+        sampling::send_unweighted(woken, slot, ended);
+        return false;
+    }
+    sampling::judge(woken, slot, ended, control)
 }
 
 #[inline(never)]
 fn take_waker(source: Current, woken: Task, started_ns: u64) {
     let (Some(sleeper), Some(control)) = (Thread::entry(woken), control()) else { return };
-    let waker = &mut sleeper.waker;
-    identify(&mut waker.context, control);
-    let thread = Thread::of(Task::current()).filter(|_| waker.context.kind == context_kind::TARGET);
-    waker.stack = scratch::with(|scratch| {
+    identify(sleeper, control);
+    let is_waker = sleeper.waker.context.kind == context_kind::TARGET
+        && sleeper.handover.wakeup.kind != wakeup_kind::SENT;
+    let thread = Thread::of(Task::current()).filter(|_| is_waker);
+    sleeper.waker.stack = scratch::with(|scratch| {
         stack::take(source, thread.as_deref(), SamplePoint::InKernelCall, scratch)
     })
     .unwrap_or(StackKey::NONE);
@@ -49,16 +75,15 @@ fn take_waker(source: Current, woken: Task, started_ns: u64) {
 }
 
 #[inline(never)]
-fn identify(waker: &mut ExecutionContext, control: &Control) {
-    let task = Task::current();
-    waker.kind = match task.preempt_count() {
-        // Better no name than that of a thread which was only interrupted.
-        None => context_kind::UNKNOWN,
-        Some(count) if count & (offset!(hard_interrupt_bits) | SERVING_SOFTIRQ) != 0 => {
-            context_kind::INTERRUPT
-        }
-        // An idle CPU runs other CPUs' calls without taking their interrupt.
-        _ if task.is_idle() => context_kind::INTERRUPT,
-        _ => return context::identify(task, waker, control),
+fn identify(sleeper: &mut Thread, control: &Control) {
+    let Some(cpu) = SwitchHistory::of_this_cpu() else { return };
+    sleeper.handover = cpu.thinned.handover;
+    let waker = &mut sleeper.waker.context;
+    let task = match sleeper.handover.wakeup.kind {
+        wakeup_kind::TASK | wakeup_kind::SENDING => Task::current().0,
+        wakeup_kind::SENT => cpu.sender.task,
+        wakeup_kind::UNKNOWN => return waker.kind = context_kind::UNKNOWN,
+        _ => return waker.kind = context_kind::INTERRUPT,
     };
+    context::identify(Task(task), waker, control);
 }

@@ -55,6 +55,8 @@ impl Capture {
         self.spans[0].times.end = chunk.end_ns;
         self.samples.append(&mut chunk.samples);
         self.waits.append(&mut chunk.waits);
+        self.causes.append(&mut chunk.causes);
+        self.poll_gaps.append(&mut chunk.poll_gaps);
         self.runs.append(&mut chunk.runs);
         self.totals.append(&mut chunk.totals);
         self.measured.append(chunk.measured.unwrap_or_default());
@@ -101,6 +103,18 @@ impl Capture {
                 && it.holder.and_then(|holder| holder.thread).iter().all(thread)
                 && { *it }.locations_mut().all(|it| self.has_location(LocationId(*it)))
         };
+        let causes = |Causes { links, groups }: &Causes| {
+            let group = |it: &CauseGroup| {
+                thread(&it.thread)
+                    && stack(&it.stack)
+                    && times(&[it.start_ns, it.span_ns])
+                    && it.weights_us.iter().all(|us| *us < MAX_NS / 1000)
+                    && it.lengths.iter().all(|it| (1..=MAX_LINKS + 1).contains(&(*it as usize)))
+                    && it.links.iter().all(|link| (*link as usize) < links.len())
+            };
+            links.iter().all(|it| wait(&it.wait)) && groups.iter().all(group)
+        };
+        let gap = |it: &PollGap| thread(&it.thread) && times(&[it.start_ns, it.length_ns]);
         let run = |it: &Run| {
             thread(&it.thread) && stack(&it.stack) && times(&[it.start_ns, it.length_ns])
         };
@@ -125,6 +139,8 @@ impl Capture {
         chunk.samples.iter().all(samples)
             && chunk.measured.iter().all(measured)
             && chunk.waits.iter().all(wait)
+            && chunk.causes.iter().all(causes)
+            && chunk.poll_gaps.iter().all(gap)
             && chunk.runs.iter().all(run)
             && chunk.totals.iter().all(totals)
             && chunk.commands.iter().all(|command| thread(&command.thread))

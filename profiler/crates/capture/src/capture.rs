@@ -41,6 +41,8 @@ pub struct Capture {
     pub samples: Vec<Samples>,
     /// Those that are still open have their length up to the capture's end.
     pub waits: Vec<Wait>,
+    pub causes: Vec<Causes>,
+    pub poll_gaps: Vec<PollGap>,
     pub runs: Vec<Run>,
     pub totals: Vec<Totals>,
     pub measured: Measured,

@@ -13,6 +13,7 @@ impl Capture {
         let from_ns = self.end_ns.saturating_sub(kept_ns);
         self.samples.retain(|it| it.end_ns >= from_ns);
         self.waits.retain(|it| it.times().end >= from_ns);
+        self.causes.retain(|it| it.groups.iter().any(|it| it.times().end >= from_ns));
         self.runs.retain(|it| it.start_ns + it.length_ns >= from_ns);
         self.health_log.retain(|it| it.end_ns >= from_ns);
 

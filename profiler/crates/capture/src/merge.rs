@@ -106,12 +106,22 @@ impl Capture {
             it.stacks.iter_mut().for_each(|stack| shift.move_stack(stack));
             [&mut it.start_ns, &mut it.end_ns].into_iter().for_each(move_time);
         }
-        for it in &mut other.waits {
+        let links = other.causes.iter_mut().flat_map(|it| &mut it.links);
+        for it in other.waits.iter_mut().chain(links.map(|it| &mut it.wait)) {
             it.threads_mut().for_each(move_thread);
             shift.move_stack(&mut it.stack);
-            move_time(&mut it.start_ns);
             it.waker.iter_mut().for_each(|waker| shift.move_stack(&mut waker.stack));
             it.locations_mut().for_each(|it| *it += shift.location);
+        }
+        other.waits.iter_mut().for_each(|it| move_time(&mut it.start_ns));
+        for it in other.causes.iter_mut().flat_map(|it| &mut it.groups) {
+            move_thread(&mut it.thread);
+            shift.move_stack(&mut it.stack);
+            move_time(&mut it.start_ns);
+        }
+        for it in &mut other.poll_gaps {
+            move_thread(&mut it.thread);
+            move_time(&mut it.start_ns);
         }
         for it in &mut other.runs {
             move_thread(&mut it.thread);
@@ -140,6 +150,8 @@ impl Capture {
         self.commands.append(&mut other.commands);
         self.samples.append(&mut other.samples);
         self.waits.append(&mut other.waits);
+        self.causes.append(&mut other.causes);
+        self.poll_gaps.append(&mut other.poll_gaps);
         self.runs.append(&mut other.runs);
         self.totals.append(&mut other.totals);
         self.warnings.append(&mut other.warnings);
@@ -176,6 +188,7 @@ fn describe(captures: &[Capture]) -> Recording {
         period_ns: all().map(|it| it.period_ns).filter(|ns| *ns > 0).min().unwrap_or(0),
         has_waits: all().any(|it| it.has_waits),
         has_sockets: all().all(|it| it.has_sockets || !it.has_waits),
+        has_causes: all().any(|it| it.has_causes),
         has_io: all().all(|it| it.has_io),
         ..all().next().cloned().unwrap_or_default()
     }

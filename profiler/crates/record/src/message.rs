@@ -18,4 +18,12 @@ impl Message<'_> {
             .inspect_err(|_| log::debug!("a message with tag {tag} has {} bytes", self.0.len()))
             .ok()
     }
+
+    /// For one that may come without its last fields, which are then zero.
+    pub fn decode_start<T: Pod>(self, tag: u32) -> Option<T> {
+        self.tag().filter(|own| *own == tag)?;
+        let mut whole = T::zeroed();
+        bytemuck::bytes_of_mut(&mut whole).get_mut(..self.0.len())?.copy_from_slice(self.0);
+        Some(whole)
+    }
 }

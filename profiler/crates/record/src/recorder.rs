@@ -79,6 +79,8 @@ impl Recorder {
             backend,
             tracker,
             sink,
+            resolved: Vec::new(),
+            wait_stride_ns: 0,
         };
         let mut recorder = Self {
             collectors: collectors::create(options, &mut cx)?,
@@ -186,6 +188,7 @@ impl Recorder {
         }
         self.buffer = buffer;
         self.each(|it, cx| it.resolve(cx));
+        std::mem::take(&mut self.cx.resolved).iter().for_each(|it| self.send(Input::Resolved(it)));
         self.send_mapping_changes();
         self.symbolizer.poll(&mut self.cx.capture, &mut self.cx.tracker.processes.executables);
         if self.cx.capture.kernel.take_has_changed() | self.cx.stacks.take_has_evicted() {

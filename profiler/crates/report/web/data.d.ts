@@ -1,7 +1,7 @@
 // What `src/formats/html/data.rs` writes into the report. Times are in nanoseconds, except
 // in the tables that `hotwait report --format json` gives too.
 
-/** `cpu`, `off-cpu`, `wall`, `wakers`, or one of `measured`. */
+/** `cpu`, `off-cpu`, `wall`, `wakers`, `causes`, or one of `measured`. */
 export type View = string;
 export type Kind = "function" | "address" | "inlined" | "kernel" | "jit" | "interpreted" | "label";
 export type TimeTableName = "functions" | "stalls" | "locks" | "processes" | "containers";
@@ -108,8 +108,9 @@ export interface Data {
     peer: string | null;
     is_idle: boolean;
     ended_by: string | null;
+    cause: { text: string } | null;
   })[];
-  locks: (WaitStats & { name: string; releasers: { place: string }[] })[];
+  locks: (WaitStats & { name: string; holders: { place: string }[]; releasers: { place: string }[] })[];
   notes: string[];
   rows: {
     process: number[];

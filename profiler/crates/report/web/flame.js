@@ -122,6 +122,7 @@ export class Flame {
     if (!frame.caller) return frame.weight > 0 ? "all" : "Nothing of this kind is selected.";
     const [text, kind] = data.names[frame.name];
     if (kind !== "label" || text !== "--") return text;
+    if (this.tree.view === "causes") return this.tree.isInverted ? "held up" : "waited for";
     return this.tree.isInverted ? "woke" : "woken by";
   }
 

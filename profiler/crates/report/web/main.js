@@ -15,6 +15,7 @@ import {
   frameText,
   hasWaits,
   IDLE,
+  IDLE_CAUSE,
   isInView,
   isWait,
   rowCount,
@@ -33,6 +34,7 @@ const VIEW_TITLES = {
   "off-cpu": "Off the CPU",
   wall: "Wall",
   wakers: "Wakers",
+  causes: "Causes",
 };
 /** @type {TableName[]} */
 const tableNames = data.isFolded
@@ -75,7 +77,7 @@ function selectedTree() {
   const weights = weightsIn(timeline.range());
   const rows = [];
   for (let row = 0; row < rowCount; row++) {
-    const isHidden = data.rows.state[row] === IDLE && !showsIdle;
+    const isHidden = [IDLE, IDLE_CAUSE].includes(data.rows.state[row]) && !showsIdle;
     if (weights[row] > 0 && !isHidden && isInView(row, view) && isInScope(row)) rows.push(row);
   }
   const margins = new Margins(weights, timeline.range());
@@ -104,7 +106,7 @@ function updateControls() {
   byId("idle").ariaPressed = String(state.showsIdle);
   const isOfWaits = hasWaits && WAIT_VIEWS.includes(state.view);
   byId("idle").hidden = !isOfWaits;
-  byId("wakers").hidden = !isOfWaits || state.view === "wakers";
+  byId("wakers").hidden = !isOfWaits || ["wakers", "causes"].includes(state.view);
   /** @type {(label: string, clear: () => void) => HTMLElement} */
   const chip = (label, clear) =>
     button(`✕ ${label}`, "chip", () => {
@@ -165,7 +167,8 @@ function namesMatching(text) {
 
 /** @param {Frame} frame */
 function choose(frame) {
-  if (hasWaits && state.view !== "wakers" && isWait(frame.name)) return showWakers(frame);
+  const hasTails = ["wakers", "causes"].includes(state.view);
+  if (hasWaits && !hasTails && isWait(frame.name)) return showWakers(frame);
   state.zoom = pathOf(frame);
   flame.show(flame.tree, frame);
   updateControls();
@@ -203,7 +206,7 @@ function showStacks(scope, view) {
   update({ scope: { ...scope, rows }, view: view ?? state.view, zoom: [], isInverted });
   // Such as a process that never ran, or that was only ever idle.
   if (flame.tree.root.weight === 0 && hasWaits) update({ view: view ?? "wall", showsIdle: true });
-  if (view === "wakers") revealWaker();
+  if (view === "wakers" || view === "causes") revealWaker();
   flame.scroller.focus({ preventScroll: true });
   byId("stacks").scrollIntoView({ block: "nearest" });
 }

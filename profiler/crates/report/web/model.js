@@ -9,8 +9,10 @@ export const data = JSON.parse(find("#data", HTMLScriptElement).text);
 export const rowCount = data.rows.path.length;
 export const sliceCount = data.slices;
 export const hasWaits = !data.isFolded && data.views.includes("wakers");
-export const WAIT_VIEWS = ["off-cpu", "wall", "wakers"];
-export const [RUNNING, RUNNABLE, BLOCKED, IDLE, MEASURED] = [0, 1, 2, 3, 4];
+export const WAIT_VIEWS = ["off-cpu", "wall", "wakers", "causes"];
+export const [RUNNING, RUNNABLE, BLOCKED, IDLE, CAUSE, IDLE_CAUSE, MEASURED] = [
+  0, 1, 2, 3, 4, 5, 6,
+];
 
 /** All rows' frames, root first. A row's own end at `wakerStarts`, and its waker's at the next row. */
 export const { frames, rowStarts, wakerStarts } = flatten();
@@ -68,6 +70,8 @@ export function isInView(row, view) {
   if (data.isFolded) return true;
   const state = data.rows.state[row];
   if (state >= MEASURED) return data.measured[state - MEASURED].view === view;
+  if (state >= CAUSE) return view === "causes";
+  if (view === "causes") return data.rows.waker[row] === 0;
   if (view === "wall") return true;
   if (view === "wakers") return data.rows.waker[row] !== 0;
   return view === (state === RUNNING ? "cpu" : "off-cpu");

@@ -39,6 +39,7 @@ import {
  * @property {ShowStacks} showStacks
  */
 
+const hasCauses = data.views.includes("causes");
 const isLabel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "label"));
 const isKernel = Uint8Array.from(data.names, ([, kind]) => Number(kind === "kernel"));
 /**
@@ -66,7 +67,7 @@ function functionTable({ tree, matches, showStacks }) {
   const countedIn = new Int32Array(data.names.length).fill(-1);
   for (const row of tree.root.rows) {
     const end = tree.endOf(row);
-    const isOfWaker = end > wakerStarts[row];
+    const isOfWaker = tree.view === "wakers" && end > wakerStarts[row];
     const isWaiting = isOfWaker || isLabel[frames[end - 1]];
     const first = isOfWaker ? wakerStarts[row] : end - 1;
     const step = isOfWaker ? 1 : -1;
@@ -126,7 +127,7 @@ function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, head
   /** @type {number[][]} */
   const members = groups.map(() => []);
   ofRows.forEach((group, row) => {
-    if (group < 0) return;
+    if (group < 0 || data.rows.state[row] > IDLE) return;
     times[group] += tree.weights[row];
     members[group].push(row);
   });
@@ -147,7 +148,7 @@ function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, head
       "peer" in group && group.peer ? `${group.kind} ${group.peer}` : group.kind,
       group.comm,
       button(label, "link", () => showStacks(scope, "off-cpu")),
-      waker ? button(waker, "link", () => showStacks(scope, "wakers")) : "",
+      waker ? button(waker, "link", () => showStacks(scope, hasCauses ? "causes" : "wakers")) : "",
     ];
   });
   const notes = isWhole ? [] : ["Count, p99 and max are those of the whole recording."];
@@ -193,16 +194,16 @@ export const TABLES = {
       selection,
       data.stalls,
       data.rows.stall,
-      (it) => (it.is_idle && !selection.showsIdle ? null : [it.place, it.ended_by]),
-      ["Where", "Woken by"],
+      (it) => (it.is_idle && !selection.showsIdle ? null : [it.place, it.cause?.text ?? it.ended_by]),
+      ["Where", hasCauses ? "Because of" : "Woken by"],
     ),
   locks: (selection) => {
     const table = waitTable(
       selection,
       data.locks,
       data.rows.lock,
-      (it) => [it.name, it.releasers[0]?.place],
-      ["Lock", "Released by"],
+      (it) => [it.name, (it.holders[0] ?? it.releasers[0])?.place],
+      ["Lock", hasCauses ? "Held by" : "Released by"],
     );
     return { ...table, notes: [...table.notes, ...data.notes] };
   },

@@ -53,7 +53,7 @@ export class Tree {
 
   /** @param {number} row */
   endOf(row) {
-    return this.view === "wakers" ? rowStarts[row + 1] : wakerStarts[row];
+    return this.view === "wakers" || this.view === "causes" ? rowStarts[row + 1] : wakerStarts[row];
   }
 
   /** @param {Frame} caller */

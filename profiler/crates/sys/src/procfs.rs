@@ -62,6 +62,26 @@ pub fn peak_rss_bytes(pid: u32) -> Option<u64> {
     status_bytes(pid, "VmHWM")
 }
 
+/// The pids of the processes that wait for a file lock, each with that of a holder.
+pub fn file_lock_waits() -> Vec<(u32, u32)> {
+    waits_in_locks(&fs::read_to_string("/proc/locks").unwrap_or_default())
+}
+
+/// A holder's line is followed by those of its waiters, which have an arrow.
+fn waits_in_locks(text: &str) -> Vec<(u32, u32)> {
+    let mut holder = None;
+    let wait = |line: &str| {
+        let pid =
+            line.split_whitespace().filter(|it| *it != "->").nth(4).and_then(|it| it.parse().ok());
+        if line.contains("->") {
+            return pid.zip(holder);
+        }
+        holder = pid;
+        None
+    };
+    text.lines().filter_map(wait).collect()
+}
+
 /// Of all CPUs, since boot.
 pub fn context_switches() -> Option<u64> {
     fs::read_to_string("/proc/stat")
@@ -140,6 +160,16 @@ static NEWLINE: std::sync::LazyLock<regex::bytes::Regex> =
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_waiter_for_a_file_lock_has_its_holder() {
+        let text = "1: FLOCK  ADVISORY  WRITE 10 08:01:5 0 EOF\n\
+            1: -> FLOCK  ADVISORY  WRITE 11 08:01:5 0 EOF\n\
+            1:  -> FLOCK  ADVISORY  WRITE 12 08:01:5 0 EOF\n\
+            2: OFDLCK ADVISORY  WRITE -1 08:01:6 0 9\n\
+            2: -> POSIX  ADVISORY  READ 13 08:01:6 0 9\n";
+        assert_eq!(waits_in_locks(text), [(11, 10), (12, 10)]);
+    }
 
     #[test]
     fn paths_keep_their_bytes() {

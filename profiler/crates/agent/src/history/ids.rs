@@ -1,6 +1,6 @@
 //! Giving the rows of a chunk other ids.
 
-use hotwait_capture::schema::{Chunk, Wait};
+use hotwait_capture::schema::{Causes, Chunk, Wait};
 use hotwait_capture::{LocationId, StackId, ThreadId};
 
 pub trait IdMap {
@@ -21,6 +21,15 @@ pub trait IdMap {
             samples.stacks.iter_mut().for_each(|it| *it = self.stack(StackId(*it)).0);
         }
         events.waits.iter_mut().for_each(|wait| self.apply_to_wait(wait));
+        for Causes { links, groups } in &mut events.causes {
+            // The others name no thread.
+            let of_threads = links.iter_mut().filter(|it| it.has_thread());
+            of_threads.for_each(|it| self.apply_to_wait(&mut it.wait));
+            for group in groups {
+                group.thread = self.thread(group.thread_id()).0;
+                group.stack = self.stack(group.stack_id()).0;
+            }
+        }
         for run in &mut events.runs {
             run.thread = self.thread(run.thread_id()).0;
             run.stack = self.stack(run.stack_id()).0;

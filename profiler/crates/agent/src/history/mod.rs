@@ -1,5 +1,6 @@
 //! One recording, as the agent keeps and sends it: each of its chunks becomes a far smaller one.
 
+mod causes;
 mod definitions;
 mod encoder;
 mod ids;
@@ -78,7 +79,8 @@ impl History {
         Ok(capture)
     }
 
-    /// The next chunk of the file. It has about `rows` rows of samples, and a third as many of waits.
+    /// The next chunk of the file. It has about `rows` rows of samples, and a third as many
+    /// each of waits and of their causes.
     pub fn chunk_of(&mut self, interval: Interval, rows: usize) -> Chunk {
         let Interval { times, samples, waits, chunk } = interval;
         let (threads, random) = (&self.definitions.threads, &mut self.random);
@@ -88,6 +90,7 @@ impl History {
                     .then(|| samples::downsample(samples, rows, times.clone(), threads, random)),
             ),
             waits: waits::downsample(&waits, rows / 3, times, threads, random),
+            causes: Vec::from_iter(causes::downsample(&chunk.causes, rows / 3, threads, random)),
             totals: self.totals.take(if chunk.is_last { usize::MAX } else { rows / 24 }),
             ..chunk
         };

@@ -4,10 +4,12 @@
 //! Times are nanoseconds since the recording's start. Modules, locations, cgroups and threads are
 //! numbered from 0 and stacks from 1, in the order in which the chunks define them.
 
+mod causes;
 mod measured;
 mod symbols;
 mod waits;
 
+pub use causes::*;
 pub use measured::*;
 pub use symbols::*;
 pub use waits::*;
@@ -57,6 +59,10 @@ pub struct Chunk {
     pub searches: Vec<Search>,
     #[prost(message, optional, tag = "19")]
     pub measured: Option<Measured>,
+    #[prost(message, repeated, tag = "20")]
+    pub causes: Vec<Causes>,
+    #[prost(message, repeated, tag = "21")]
+    pub poll_gaps: Vec<PollGap>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -112,6 +118,9 @@ pub struct Recording {
     /// Instant number 0 lies this long before the recording's start.
     #[prost(uint64, tag = "20")]
     pub instant_lead_ns: u64,
+    /// Whether waits were followed to their causes, and local packets have their senders.
+    #[prost(bool, tag = "21")]
+    pub has_causes: bool,
 }
 
 impl Recording {
@@ -321,6 +330,9 @@ pub struct Totals {
     /// For a group: the lives of its threads, summed.
     #[prost(uint64, tag = "22")]
     pub summed_ns: u64,
+    /// The tid of the thread that started it; 0 where that is unknown.
+    #[prost(uint32, tag = "23")]
+    pub creator_tid: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

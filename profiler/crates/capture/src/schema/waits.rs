@@ -3,7 +3,7 @@
 use prost::{Enumeration, Message};
 
 /// A time for which a thread was blocked, or runnable.
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Wait {
     #[prost(uint32, tag = "1")]
     pub thread: u32,
@@ -111,7 +111,7 @@ pub struct Holder {
     pub thread: Option<u32>,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
 pub struct Futex {
     #[prost(uint64, tag = "1")]
     pub address: u64,

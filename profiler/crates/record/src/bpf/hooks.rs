@@ -6,7 +6,8 @@ use super::errors::explain;
 use super::{multi, uprobes};
 use anyhow::{Context, Result};
 use aya::Ebpf;
-use aya::programs::{Program, ProgramError};
+use aya::programs::tp_btf::BtfTracePointLink;
+use aya::programs::{BtfTracePoint, Program, ProgramError};
 use hotwait_common::settings::{ABSENT, Offsets};
 use std::sync::Mutex;
 
@@ -70,10 +71,49 @@ const HOOKS: &[Hook] = &[
     ("sweep", Target::Iterator("task"), |_| true),
 ];
 
+/// Probes that cost too much to be attached throughout. A kernel may lack their tracepoints.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDemand {
+    Calls,
+    Packets,
+}
+
+impl OnDemand {
+    /// With their tracepoints. The one that clears what the others note is attached for longest.
+    fn probes(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Calls => &[("call_begins", "sys_enter")],
+            Self::Packets => &[
+                ("deliveries_end", "napi_poll"),
+                ("packet_is_queued", "netif_rx"),
+                ("packet_is_delivered", "netif_receive_skb"),
+            ],
+        }
+    }
+
+    fn hooks() -> impl Iterator<Item = (&'static str, Target)> {
+        let probes = [Self::Calls, Self::Packets].into_iter().flat_map(Self::probes);
+        probes.map(|(name, tracepoint)| (*name, Target::Tracepoint(tracepoint)))
+    }
+
+    /// They stay attached until the links are dropped.
+    pub(super) fn attach(self, bpf: &mut Ebpf) -> Result<Vec<BtfTracePointLink>> {
+        let attach = |(name, _): &(&str, &str)| {
+            let program = bpf.program_mut(name).context("a probe is missing")?;
+            let probe: &mut BtfTracePoint = program.try_into()?;
+            let link = probe.attach()?;
+            Ok(probe.take_link(link)?)
+        };
+        let mut links = self.probes().iter().map(attach).collect::<Result<Vec<_>>>()?;
+        links.reverse();
+        Ok(links)
+    }
+}
+
 /// What the kernel's BTF calls the targets of all probes.
 pub fn btf_names() -> Vec<String> {
     let targets = HOOKS.iter().map(|(_, target, _)| *target).chain([MMAP_TRACEPOINT.1]);
-    targets.filter_map(Target::btf_name).collect()
+    targets.chain(OnDemand::hooks().map(|it| it.1)).filter_map(Target::btf_name).collect()
 }
 
 /// The probes of one recording.
@@ -99,7 +139,8 @@ impl Hooks {
             has_multi: config.has_uprobes() && multi::is_supported(),
         };
         let needed = HOOKS.iter().filter(|(.., is_needed)| is_needed(&conditions));
-        let chosen = needed.map(|(name, target, _)| (*name, *target)).collect();
+        let on_demand = OnDemand::hooks().filter(|_| config.records_waits);
+        let chosen = on_demand.chain(needed.map(|(name, target, _)| (*name, *target))).collect();
         Self { chosen, in_kernel, has_multi: conditions.has_multi }
     }
 
@@ -110,6 +151,10 @@ impl Hooks {
             let index = loaded.iter().position(|(probe, _)| probe == name);
             let was_loaded =
                 loaded.swap_remove(index.with_context(|| format!("no probe is named {name}"))?).1;
+            if OnDemand::hooks().any(|it| it.0 == *name) {
+                was_loaded.unwrap_or_else(|error| log::debug!("{error:#}"));
+                continue;
+            }
             let attached = was_loaded.and_then(|()| attach(bpf, name));
             match *name {
                 MMAP_FENTRY if attached.is_err() => {

@@ -6,7 +6,7 @@ mod config;
 pub mod counters;
 mod errors;
 mod features;
-mod hooks;
+pub mod hooks;
 mod kernel;
 mod load;
 mod multi;

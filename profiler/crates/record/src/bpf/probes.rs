@@ -2,6 +2,7 @@
 
 use super::clock::Clock;
 pub use super::config::{ProbeConfig, Selection, Unwinding};
+use super::hooks::OnDemand;
 pub use super::load::Loader;
 use super::load::{Loaded, Sizes};
 use super::rows::Rows;
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::maps::{HashMap, Map, MapData, RingBuf};
 use aya::programs::Iter;
+use aya::programs::tp_btf::BtfTracePointLink;
 use aya_log::EbpfLogger;
 use aya_obj::generated::bpf_prog_info;
 use bytemuck::{NoUninit, Zeroable};
@@ -87,6 +89,7 @@ pub struct Probes {
     counters: Mmap,
     diagnostics: Option<EbpfLogger<&'static dyn log::Log>>,
     statistics: Option<Statistics>,
+    demanded: Vec<(OnDemand, Vec<BtfTracePointLink>)>,
     bpf: Ebpf,
 }
 
@@ -151,9 +154,19 @@ impl Probes {
             counters,
             diagnostics: is_verbose.then(|| EbpfLogger::init(&mut bpf)).transpose()?,
             statistics: None,
+            demanded: Vec::new(),
             bpf,
         };
         Ok((probes, tables, spaces))
+    }
+
+    /// Returns whether they are attached now.
+    pub fn demand(&mut self, probes: OnDemand, is_wanted: bool) -> bool {
+        self.demanded.retain(|it| it.0 != probes);
+        let links = is_wanted.then(|| probes.attach(&mut self.bpf)).and_then(|links| {
+            links.inspect_err(|error| log::debug!("can't attach a probe on demand: {error:#}")).ok()
+        });
+        links.map(|links| self.demanded.push((probes, links))).is_some()
     }
 
     pub fn ring_descriptor(&self) -> BorrowedFd<'_> {

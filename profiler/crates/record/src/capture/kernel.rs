@@ -6,21 +6,50 @@ use hotwait_symbolize::{KernelCode, KernelSymbols};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// The kernel functions through which a CPU starts to serve an interrupt or its softirqs.
-const INTERRUPT_ENTRIES: [&str; 5] = [
-    "do_interrupt_handler",
-    "asm_sysvec_",
-    "asm_common_interrupt",
-    "handle_softirqs",
-    "__do_softirq",
+/// What a kernel function says of a wake-up beneath it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// Through it a CPU starts to serve an interrupt or its softirqs.
+    EntersInterrupt,
+    LeavesInterrupt,
+    DeliversLocally,
+    Transmits,
+}
+
+/// By the start of their names.
+const ROLES: [(Role, &[&str]); 4] = [
+    (
+        Role::EntersInterrupt,
+        &[
+            "do_interrupt_handler",
+            "asm_sysvec_",
+            "asm_common_interrupt",
+            "handle_softirqs",
+            "__do_softirq",
+        ],
+    ),
+    (Role::LeavesInterrupt, &["irq_exit", "__irq_exit"]),
+    (Role::DeliversLocally, &["process_backlog", "veth_poll"]),
+    (
+        Role::Transmits,
+        &["__dev_queue_xmit", "ip_finish_output", "ip6_finish_output", "ip_output", "ip6_output"],
+    ),
 ];
+
+/// Where a packet that may be this host's own was delivered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// Inside the call that sent it.
+    InSend,
+    Deferred,
+}
 
 #[derive(Default)]
 pub struct KernelLocations {
     symbols: KernelSymbols,
     by_address: BTreeMap<u64, LocationId>,
     /// Has every location in the kernel.
-    enters_interrupt: FxHashMap<LocationId, bool>,
+    roles: FxHashMap<LocationId, Option<Role>>,
     has_changed: bool,
 }
 
@@ -73,15 +102,23 @@ impl KernelLocations {
     }
 
     pub fn contains(&self, location: LocationId) -> bool {
-        self.enters_interrupt.contains_key(&location)
+        self.roles.contains_key(&location)
     }
 
     /// The frames of an interrupt, without those of the thread that it interrupted. `None` if the
     /// stack shows no interrupt.
     pub fn interrupt_in(&self, stack: StackId, interner: &mut Interner) -> Option<StackId> {
         let locations: Vec<_> = interner.stacks().locations(stack).collect();
-        let entry = locations.iter().position(|it| self.enters_interrupt.get(it) == Some(&true))?;
+        let entry = locations.iter().position(|it| self.role(it) == Some(Role::EntersInterrupt))?;
         Some(interner.stack(locations[..=entry].iter().rev().copied()))
+    }
+
+    pub fn delivery_in(&self, stack: StackId, interner: &Interner) -> Option<Delivery> {
+        let locations = interner.stacks().locations(stack).take_while(|it| self.contains(*it));
+        let mut roles = locations.filter_map(|it| self.role(&it));
+        roles.find(|it| *it != Role::Transmits).filter(|it| *it == Role::DeliversLocally)?;
+        let caller = roles.find(|it| *it != Role::EntersInterrupt);
+        Some(if caller == Some(Role::Transmits) { Delivery::InSend } else { Delivery::Deferred })
     }
 
     /// Why kernel frames have no names, if they have none.
@@ -90,9 +127,14 @@ impl KernelLocations {
     }
 
     fn intern(&mut self, location: Location, interner: &mut Interner) -> LocationId {
-        let is_entry = INTERRUPT_ENTRIES.iter().any(|it| location.name.starts_with(it));
+        let role =
+            ROLES.iter().find(|(_, starts)| starts.iter().any(|it| location.name.starts_with(it)));
         let id = interner.location(Location { kind: LocationKind::Kernel.into(), ..location });
-        self.enters_interrupt.insert(id, is_entry);
+        self.roles.insert(id, role.map(|it| it.0));
         id
+    }
+
+    fn role(&self, location: &LocationId) -> Option<Role> {
+        *self.roles.get(location)?
     }
 }

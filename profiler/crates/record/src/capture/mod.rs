@@ -7,4 +7,4 @@ mod kernel;
 mod threads;
 
 pub use builder::CaptureBuilder;
-pub use kernel::KernelLocations;
+pub use kernel::{Delivery, KernelLocations};

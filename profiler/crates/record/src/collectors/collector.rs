@@ -1,7 +1,7 @@
 //! What a collector is, and what it is given.
 
 use crate::backend::Backend;
-use crate::capture::CaptureBuilder;
+use crate::capture::{CaptureBuilder, Delivery};
 use crate::message::Message;
 use crate::options::Options;
 use crate::process::Layout;
@@ -9,8 +9,10 @@ use crate::sink::Sink;
 use crate::stacks::{ProcessTracker, StackResolver};
 use crate::summary::Summary;
 use anyhow::Result;
-use hotwait_capture::schema::{Health, Recording};
-use hotwait_common::message::Snapshot;
+use hotwait_capture::StackId;
+use hotwait_capture::schema::{Health, Recording, Wait};
+use hotwait_common::handover::Handover;
+use hotwait_common::message::{Snapshot, ThreadInfo};
 use rustc_hash::FxHashSet;
 
 /// Turns one kind of input into rows of the capture. The recorder calls it like this:
@@ -82,11 +84,33 @@ pub struct Context {
     /// It goes out with the first chunk.
     pub recording: Recording,
     pub sink: Box<dyn Sink>,
+    /// What a collector adds here, all receive after this poll.
+    pub resolved: Vec<Resolved>,
+    /// Since the last tick but one, short waits have been sampled at instants no further apart than this.
+    pub wait_stride_ns: u64,
+}
+
+/// An event whose stack is ready.
+pub enum Resolved {
+    Sample { thread: ThreadInfo, time_ns: u64, stack: StackId },
+    Wait(Box<ResolvedWait>),
+}
+
+pub struct ResolvedWait {
+    pub thread: ThreadInfo,
+    pub wait: Wait,
+    pub handover: Handover,
+    /// 0 unless its waker is a thread that is recorded.
+    pub waker_tid: u32,
+    pub delivery: Option<Delivery>,
+    /// As [`hotwait_common::account::WaitPhase::stride_ns`].
+    pub stride_ns: u64,
 }
 
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     Message(Message<'a>),
+    Resolved(&'a Resolved),
     /// A thread's state, from a sweep or as it ends.
     Thread(&'a Snapshot),
     /// A process's mappings have changed.

@@ -1,10 +1,13 @@
 //! One collector for each kind of thing that is recorded. [`Collector`] describes their life cycle.
 
+mod causes;
 mod collector;
 mod commands;
 mod counters;
+mod deliveries;
 mod events;
 mod faults;
+mod polls;
 mod samples;
 mod threads;
 mod totals;
@@ -18,11 +21,14 @@ pub use threads::has_user_code;
 use crate::options::Options;
 use anyhow::Result;
 
-/// Each step calls them in this order, on which none depends.
+/// Each step calls them in this order. The budget comes before the causes, which go by its stride.
 const ALL: &[Constructor] = &[
     boxed::<samples::SampleCollector>,
     boxed::<wait_budget::WaitBudget>,
     boxed::<waits::WaitCollector>,
+    boxed::<causes::CauseCollector>,
+    boxed::<deliveries::DeliveryCollector>,
+    boxed::<polls::PollCollector>,
     boxed::<totals::TotalsCollector>,
     boxed::<commands::CommandCollector>,
     boxed::<counters::CounterCollector>,

@@ -1,6 +1,6 @@
 //! The CPU samples.
 
-use super::collector::{Collector, Context, Input};
+use super::collector::{Collector, Context, Input, Resolved};
 use crate::capture::CaptureBuilder;
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
 use crate::options::Options;
@@ -35,7 +35,7 @@ impl Collector for SampleCollector {
         }
     }
 
-    fn resolve(&mut self, Context { stacks, capture, .. }: &mut Context) {
+    fn resolve(&mut self, Context { stacks, capture, resolved, .. }: &mut Context) {
         self.pending.retain(|sample| {
             let Some(stack) = stacks.take(sample.stack) else { return true };
             if stack.is_own {
@@ -47,6 +47,8 @@ impl Collector for SampleCollector {
             self.incomplete += u64::from(stack.is_incomplete);
             let time_us = capture.time(sample.time_ns) / 1000;
             self.rows.push((time_us, capture.thread(&sample.thread), stack.id));
+            let SampleMessage { thread, time_ns, .. } = *sample;
+            resolved.push(Resolved::Sample { thread, time_ns, stack: stack.id });
             false
         });
     }

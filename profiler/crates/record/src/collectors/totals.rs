@@ -272,6 +272,7 @@ fn totals_of(
         disk_written_bytes: used(|usage| usage.disk_written_bytes),
         peak_rss_bytes: 0,
         summed_ns: 0,
-        parent_pid: found.parent_pid as u32,
+        parent_pid: found.parent_pid,
+        creator_tid: found.creator_tid,
     }
 }

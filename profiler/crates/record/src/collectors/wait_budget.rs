@@ -6,7 +6,7 @@
 use super::collector::{Collector, Context, Input, SweepKind};
 use crate::options::{Options, Threshold};
 use anyhow::Result;
-use hotwait_capture::schema::Health;
+use hotwait_capture::schema::{Health, Recording};
 use hotwait_common::counter::Counter;
 use hotwait_common::instants::Instants;
 use hotwait_common::message::{ThinnedWait, tag};
@@ -34,7 +34,7 @@ const MOST_PERIODS: u64 = 16;
 /// It does so after this many ticks in a row at four times the budget.
 const TICKS_OF_A_STORM: u32 = 8;
 /// An open wait gets its stack once it is this old. Most end sooner, and are spared the work.
-const OPEN_WAIT_NS: u64 = 500 * MS;
+pub const OPEN_WAIT_NS: u64 = 500 * MS;
 
 pub struct WaitBudget {
     instants: Instants,
@@ -63,16 +63,24 @@ struct Controller {
     last: Option<(u64, u64)>,
 }
 
+pub fn stacks_a_second(options: &Options, cpus: u32) -> u64 {
+    if options.target.is_focused() {
+        STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS))
+    } else {
+        STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
+    }
+}
+
+pub fn instant_period_ns(recording: &Recording) -> u64 {
+    let tick_ns = Some(recording.period_ns).filter(|ns| *ns > 0).unwrap_or(1000 * MS / 997);
+    Instants::period_beside(tick_ns)
+}
+
 impl Collector for WaitBudget {
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
-        let cpus = cx.recording.cpus;
-        let (budget, sites) = if options.target.is_focused() {
-            (STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS)), SITES_OF_PROGRAM)
-        } else {
-            (STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus), SITES_OF_HOST)
-        };
-        let tick_ns = Some(cx.recording.period_ns).filter(|ns| *ns > 0).unwrap_or(1000 * MS / 997);
-        let period_ns = Instants::period_beside(tick_ns);
+        let budget = stacks_a_second(options, cx.recording.cpus);
+        let sites = if options.target.is_focused() { SITES_OF_PROGRAM } else { SITES_OF_HOST };
+        let period_ns = instant_period_ns(&cx.recording);
         let (threshold_ns, auto) = match options.threshold {
             Some(Threshold::Auto) => (period_ns, Some(Controller::new(budget, sites, period_ns))),
             Some(Threshold::Fixed { ns }) => (ns, None),
@@ -88,9 +96,9 @@ impl Collector for WaitBudget {
 
     fn receive(&mut self, input: Input, _: &mut Context) {
         if let (Input::Message(message), Some(auto)) = (input, &mut self.auto)
-            && let Some(wait) = message.decode::<ThinnedWait>(tag::THINNED)
+            && let Some(wait) = message.decode_start::<ThinnedWait>(tag::THINNED)
         {
-            auto.samples += u64::from(wait.is_sampled);
+            auto.samples += u64::from(wait.is_sampled != 0 && wait.weight_ns != 0);
         }
     }
 
@@ -98,7 +106,9 @@ impl Collector for WaitBudget {
         let Some(auto) = &mut self.auto else { return Ok(()) };
         auto.observe(cx.backend.counters()[Counter::WaitStacks], cx.backend.now_ns());
         self.instants.threshold_ns = auto.threshold_ns(cx.sink.least_wait_threshold_ns());
+        let before_ns = self.instants.stride_ns;
         self.instants.stride_ns = self.instants.threshold_ns.max(auto.period_ns * auto.spacing);
+        cx.wait_stride_ns = before_ns.max(self.instants.stride_ns);
         self.highest_ns = self.highest_ns.max(self.instants.stride_ns);
         self.tell_probes(cx);
         Ok(())

@@ -59,7 +59,14 @@ fn range(ms: Range<u64>) -> TimeRange {
 
 fn thinned(tid: u32, ms: Range<u64>) -> Entry {
     let (range, tag) = (range(ms), tag::THINNED);
-    message(ThinnedWait { tag, tid, site: SITE, is_sampled: 0, range, weight_ns: range.length() })
+    message(ThinnedWait {
+        tag,
+        tid,
+        site: SITE,
+        range,
+        weight_ns: range.length(),
+        ..Zeroable::zeroed()
+    })
 }
 
 /// One that its site gave a stack, when it took those that covered an instant in 16 ms.

@@ -29,9 +29,10 @@ pub fn check_events(request: &Request, view: StackView) {
 }
 
 fn warn_if_lacking(request: &Request, view: StackView) {
-    if view == StackView::Wall {
+    if matches!(view, StackView::Wall | StackView::Causes) {
         request.warn_if_no_waits();
     }
+    request.warn_if_no_causes(view);
     if let Some(partial) = request.profile.partial(view) {
         request.warn(format_args!("these weights are partial: {}", partial.explanation));
     }

@@ -26,6 +26,7 @@ fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::
         StackView::OffCpu => (view.title(), BasicPalette::Io),
         StackView::Wall => (view.title(), BasicPalette::Purple),
         StackView::Wakers => ("Waiters, under what woke them".to_owned(), BasicPalette::Aqua),
+        StackView::Causes => ("Waiters, under what they waited for".to_owned(), BasicPalette::Aqua),
         StackView::Faults | StackView::Alloc | StackView::Unfreed => {
             (view.title(), BasicPalette::Mem)
         }

@@ -55,6 +55,7 @@ impl Profile {
             frame_cache: FrameCache::default(),
             taken_times: TakenTimes::default(),
             sites: OnceCell::new(),
+            causes: OnceCell::new(),
             site_totals: OnceCell::new(),
         };
         profile.calibrate_short_waits();

@@ -1,13 +1,16 @@
 //! Which of a stack's frames are the program's own, and which of those a wait is listed under.
 
+use super::arithmetic::add_to;
 use super::names::{ANONYMOUS_CODE, Name, NameId, NameKind, module_file_name};
 use super::profile::Profile;
 use super::rules::{Action, Kinds};
 use super::wait_kind::{KERNEL_LOCKS, WaitKind, starts_with_any};
 use hotwait_capture::schema::LocationKind;
-use hotwait_capture::{LocationId, StackId};
+use hotwait_capture::{LocationId, StackId, sum};
 use hotwait_text::decode;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 
 /// No frame in these files is a wait's call site.
 const RUNTIME_LIBRARIES: &[&str] =
@@ -46,6 +49,7 @@ struct Frame {
     is_managed: bool,
     skipped: Kinds,
     in_library: Kinds,
+    is_loop: bool,
 }
 
 impl Frame {
@@ -97,7 +101,7 @@ impl Profile {
 
     /// The program's own frames, root first. A label such as `[Java Interpreter]` counts, as it
     /// stands for a method whose name is unknown.
-    pub(super) fn program_frames(&self, stack: StackId, kind: WaitKind) -> Vec<NameId> {
+    pub(crate) fn program_frames(&self, stack: StackId, kind: WaitKind) -> Vec<NameId> {
         let has_managed = self.user_frames(stack).any(|it| it.is_managed);
         let frames = self.user_frames(stack).filter(|it| {
             it.is_managed == has_managed
@@ -106,6 +110,69 @@ impl Profile {
         let mut frames: Vec<NameId> = frames.map(|it| it.name).collect();
         frames.reverse();
         frames
+    }
+
+    pub(crate) fn is_in_event_loop(&self, stack: StackId) -> bool {
+        self.user_frames(stack).any(|it| it.is_loop)
+    }
+
+    /// The stack without its kernel frames.
+    pub(crate) fn user_stack(&self, mut stack: StackId) -> StackId {
+        while self
+            .stack(stack)
+            .next()
+            .and_then(|it| self.location(it))
+            .is_some_and(|it| it.kind() == LocationKind::Kernel)
+        {
+            stack = self.callers_of(stack);
+        }
+        stack
+    }
+
+    /// The innermost function of the program's own that has most of these stacks' weight beneath it, with
+    /// that weight. Without one, it is the call site that has the most.
+    pub(crate) fn common_place(
+        &self,
+        stacks: impl IntoIterator<Item = (StackId, WaitKind, u64)>,
+    ) -> (String, u64) {
+        let mut weights = FxHashMap::<_, u64>::default();
+        for (stack, kind, ns) in stacks {
+            let user_stack = Some(self.user_stack(stack)).filter(|it| *it != StackId::EMPTY);
+            add_to(weights.entry((user_stack.unwrap_or(stack), kind)).or_default(), ns);
+        }
+        // Each name's weight, and the sum of its depths by weight.
+        let mut names = FxHashMap::<NameId, (u64, f64)>::default();
+        for ((stack, kind), ns) in &weights {
+            let mut seen = FxHashSet::default();
+            for (depth, name) in self
+                .program_frames(*stack, *kind)
+                .into_iter()
+                .enumerate()
+                .filter(|it| seen.insert(it.1))
+            {
+                let sums = names.entry(name).or_default();
+                *sums = (sums.0.saturating_add(*ns), sums.1 + depth as f64 * *ns as f64);
+            }
+        }
+        let mut functions = BTreeMap::<String, (u64, f64, (u64, &str))>::default();
+        for (name, (ns, depths)) in names.into_iter().map(|(id, sums)| (&self.names()[id], sums)) {
+            if name.kind != NameKind::Address && !name.text.starts_with('[') {
+                let sums = functions.entry(name.of_function()).or_default();
+                *sums = (sums.0.saturating_add(ns), sums.1 + depths, sums.2.max((ns, &name.text)));
+            }
+        }
+        let total_ns = sum(weights.values().copied());
+        let common = functions.values().filter(|it| it.0 > total_ns / 3 * 2);
+        if let Some((ns, _, (_, text))) =
+            common.max_by(|a, b| (a.1 / a.0 as f64).total_cmp(&(b.1 / b.0 as f64)))
+        {
+            return ((*text).to_owned(), total_ns.min(*ns));
+        }
+        let mut sites = BTreeMap::<String, u64>::default();
+        weights.iter().for_each(|((stack, kind), ns)| {
+            add_to(sites.entry(self.call_site(*stack, *kind)).or_default(), *ns)
+        });
+        sites.into_iter().max_by_key(|it| it.1).unwrap_or_default()
     }
 
     /// Leaf first.
@@ -134,6 +201,7 @@ impl Profile {
             Frame {
                 name: *name,
                 is_managed,
+                is_loop: self.rules.kinds_for(Action::Loop, text).contains(WaitKind::Poll),
                 skipped: self.rules.kinds_for(Action::Skip, text),
                 in_library: if file.is_empty() {
                     library(text)

@@ -1,6 +1,7 @@
 //! What each stack view is made of: a thread, a stack, its tail, a time and a weight.
 
 use super::arithmetic::{add_to, overlap};
+use super::causes::ChainId;
 use super::margin::Sampling;
 use super::measured::view_of;
 use super::names::{Name, process_name, thread_name};
@@ -16,7 +17,7 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 const SHORT_WAITS: &str = "[short waits]";
-const RUNNING: &str = "[running]";
+pub const RUNNING: &str = "[running]";
 pub const NO_CONTAINER: &str = "[host]";
 const UNKNOWN_CGROUP: &str = "[unknown cgroup]";
 pub const WOKEN_BY: &str = "--";
@@ -31,6 +32,7 @@ pub enum StackTail {
     Wait(WaitKind),
     /// With whether the wait is still open.
     Waker(WaitKind, Option<Waker>, bool),
+    Cause(WaitKind, ChainId),
 }
 
 pub struct Event<'a> {
@@ -93,7 +95,7 @@ impl StackTail {
 
     pub fn wait_kind(self) -> Option<WaitKind> {
         match self {
-            Self::Wait(kind) | Self::Waker(kind, ..) => Some(kind),
+            Self::Wait(kind) | Self::Waker(kind, ..) | Self::Cause(kind, _) => Some(kind),
             _ => None,
         }
     }
@@ -109,7 +111,7 @@ impl Profile {
         self.folded_lines().for_each(&mut take);
         match view {
             StackView::Cpu => {}
-            StackView::OffCpu | StackView::Wall | StackView::Wakers => {
+            StackView::OffCpu | StackView::Wall | StackView::Wakers | StackView::Causes => {
                 self.for_each_wait(view, take)
             }
             StackView::Faults
@@ -131,7 +133,7 @@ impl Profile {
     }
 
     /// The selected threads' CPU samples, whatever `--focus` and `--exclude` say.
-    pub(super) fn unfocused_samples(&self) -> impl Iterator<Item = Event<'_>> {
+    pub(crate) fn unfocused_samples(&self) -> impl Iterator<Item = Event<'_>> {
         let Range { start, end } = self.range;
         let batches = self.capture.samples.iter();
         batches.filter(move |it| start <= it.end_ns && it.start_ns <= end).flat_map(move |batch| {
@@ -163,10 +165,15 @@ impl Profile {
     }
 
     fn for_each_wait<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
+        let mut blocked = Vec::new();
         for classified in self.all_waits().filter(|classified| self.passes_unfocused(classified)) {
             let wait = classified.wait;
             let (tail, waker_stack) = match view {
                 StackView::Wakers if wait.is_runnable => continue,
+                StackView::Causes if !wait.is_runnable => {
+                    blocked.extend(self.focus.keeps([wait.stack_id()]).then_some(classified));
+                    continue;
+                }
                 StackView::Wakers => (StackTail::with_waker(&classified), wait.waker_stack()),
                 _ => (StackTail::Wait(classified.site.kind), StackId::EMPTY),
             };
@@ -182,8 +189,22 @@ impl Profile {
                 });
             }
         }
+        self.split_by_cause(&blocked, |classified, part| {
+            let (wait, sampling) = (classified.wait, self.sampling_of(classified.wait));
+            let sample_weight_ns = sampling.sample_weight_ns.max(part.sample_weight_ns);
+            take(Event {
+                thread: wait.thread_id(),
+                stack: wait.stack_id(),
+                tail: StackTail::Cause(classified.site.kind, part.chain),
+                times: part.times,
+                ns: part.ns,
+                // A part of a sum is not cut out of it by time.
+                sampling: Sampling { sample_weight_ns, sum: None, ..sampling },
+                classified: Some(classified.clone()),
+            });
+        });
         if view != StackView::Wakers && self.focus.keeps([StackId::EMPTY]) {
-            self.time_without_stacks(view == StackView::Wall, take);
+            self.time_without_stacks(view.has_clock(), take);
         }
     }
 
@@ -304,6 +325,9 @@ impl Profile {
             StackTail::Running => vec![Name::label(RUNNING)],
             StackTail::ShortWaits => vec![Name::label(SHORT_WAITS)],
             StackTail::Wait(kind) => vec![Name::label(kind.label())],
+            StackTail::Cause(kind, chain) => {
+                [Name::label(kind.label())].into_iter().chain(self.chain_frames(chain)).collect()
+            }
             StackTail::Waker(kind, waker, is_open) => {
                 let frames = self.frames(waker.map_or(StackId::EMPTY, |it| it.stack_id()));
                 let name = self.waker_name(&Wait { waker, is_open, ..Wait::default() });

@@ -5,6 +5,7 @@ mod build;
 mod calibration;
 mod call_chains;
 mod call_sites;
+mod causes;
 mod conventions;
 mod events;
 mod filter;
@@ -33,6 +34,7 @@ mod wakers;
 mod why_empty;
 
 pub use build::ProfileInput;
+pub use causes::ChainId;
 pub use events::{Event, NO_CONTAINER, StackTail, ThreadActivity};
 pub use filter::Filter;
 pub use folded::{FoldedFile, FoldedLine};
@@ -50,6 +52,7 @@ pub use why_empty::why_few_samples;
 
 pub(crate) use arithmetic::{add_to, micros, overlap, percentiles};
 pub(crate) use call_chains::{CallGraph, FunctionWeight, OncePerPath};
+pub(crate) use causes::{Ending, Step};
 pub(crate) use events::StackKey;
 pub(crate) use focus::name_matches;
 pub(crate) use margin::{Sampling, SiteId, SumError, noise};

@@ -2,6 +2,7 @@
 
 use super::arithmetic::micros;
 use super::call_sites::FrameCache;
+use super::causes::CauseModel;
 use super::filter::Filter;
 use super::focus::Focus;
 use super::folded::FoldedStacks;
@@ -35,6 +36,7 @@ pub struct Profile {
     pub(super) taken_times: TakenTimes,
     /// By wait.
     pub(super) sites: OnceCell<Vec<Rc<WaitSite>>>,
+    pub(super) causes: OnceCell<CauseModel>,
     pub(super) site_totals: OnceCell<SumError>,
 }
 
@@ -65,9 +67,11 @@ impl Profile {
             StackView::Cpu => (Quantity::Samples, self.period_ns().max(1)),
             StackView::Faults | StackView::Counter(_) => (Quantity::Events, ONE),
             StackView::Alloc | StackView::Unfreed => (Quantity::Bytes, ONE),
-            StackView::OffCpu | StackView::Wall | StackView::Wakers | StackView::Timers => {
-                (Quantity::Time, ONE)
-            }
+            StackView::OffCpu
+            | StackView::Wall
+            | StackView::Wakers
+            | StackView::Causes
+            | StackView::Timers => (Quantity::Time, ONE),
         };
         Unit { ns, quantity, is_of_folded_text: self.is_folded_only() }
     }

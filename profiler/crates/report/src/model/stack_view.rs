@@ -16,6 +16,8 @@ pub enum StackView {
     Wall,
     /// Microseconds blocked, with each waiter's stack joined to its waker's
     Wakers,
+    /// Microseconds on and off the CPU, each under what it was waiting for at that moment
+    Causes,
     /// Page faults
     Faults,
     /// Bytes allocated
@@ -43,6 +45,7 @@ impl StackView {
             Self::OffCpu => "Off the CPU",
             Self::Wall => "On and off the CPU",
             Self::Wakers => "Blocked, by waker",
+            Self::Causes => "Time, by its cause",
             Self::Faults => "Page faults",
             Self::Alloc => "Allocated",
             Self::Unfreed => "Not freed",
@@ -53,17 +56,17 @@ impl StackView {
     }
 
     pub fn has_clock(self) -> bool {
-        matches!(self, Self::Cpu | Self::Wall)
+        matches!(self, Self::Cpu | Self::Wall | Self::Causes)
     }
 
     pub fn has_waits(self) -> bool {
-        matches!(self, Self::OffCpu | Self::Wall | Self::Wakers)
+        matches!(self, Self::OffCpu | Self::Wall | Self::Wakers | Self::Causes)
     }
 
     /// Whether it is of neither the clock nor the waits.
     pub fn is_measured(self) -> bool {
         match self {
-            Self::Cpu | Self::OffCpu | Self::Wall | Self::Wakers => false,
+            Self::Cpu | Self::OffCpu | Self::Wall | Self::Wakers | Self::Causes => false,
             Self::Faults | Self::Alloc | Self::Unfreed | Self::Timers | Self::Counter(_) => true,
         }
     }

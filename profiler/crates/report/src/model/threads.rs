@@ -84,6 +84,10 @@ impl ThreadSeries<'_> {
         self.entries[0].parent_pid
     }
 
+    pub fn creator_tid(&self) -> u32 {
+        self.entries[0].creator_tid
+    }
+
     /// The intervals over each of which its time is spread evenly.
     pub fn intervals(&self) -> impl Iterator<Item = Range<u64>> {
         let mut start_ns = self.entries[0].from_ns;

@@ -1,8 +1,9 @@
 //! Each wait with what the views need to know of it: its kind, its call site, and whether it is idle.
 
 use super::conventions::GIL_VARIABLES;
-use super::names::NameKind;
+use super::names::{NameKind, process_name};
 use super::profile::Profile;
+use super::rules::Rule;
 use super::wait_kind::{Architecture, Evidence, WaitKind, classify};
 use hotwait_capture::StackId;
 use hotwait_capture::schema::Wait;
@@ -25,6 +26,8 @@ pub struct WaitSite {
 #[derive(Clone)]
 pub struct ClassifiedWait<'a> {
     pub wait: &'a Wait,
+    /// Its place among the capture's.
+    pub(super) index: usize,
     pub site: Rc<WaitSite>,
     /// The time that it stands for inside the range.
     pub weight_ns: u64,
@@ -48,11 +51,21 @@ impl ClassifiedWait<'_> {
 impl Profile {
     /// Every thread's waits that reach into the range.
     pub(crate) fn all_waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
-        let sites = self.sites.get_or_init(|| self.judge_waits());
-        self.capture.waits.iter().zip(sites).filter_map(|(wait, site)| {
+        let sites = self.wait_sites();
+        self.capture.waits.iter().zip(sites).enumerate().filter_map(|(index, (wait, site))| {
             let weight_ns = self.weight_in_range(wait);
-            (weight_ns != 0).then(|| ClassifiedWait { wait, site: Rc::clone(site), weight_ns })
+            (weight_ns != 0).then(|| ClassifiedWait {
+                wait,
+                index,
+                site: Rc::clone(site),
+                weight_ns,
+            })
         })
+    }
+
+    /// By wait.
+    pub(super) fn wait_sites(&self) -> &[Rc<WaitSite>] {
+        self.sites.get_or_init(|| self.judge_waits())
     }
 
     /// Those that pass the filters.
@@ -84,6 +97,41 @@ impl Profile {
         } else {
             classify(&self.evidence(wait))
         }
+    }
+
+    /// Its kind once the rules have spoken, and the rule that speaks of it.
+    pub(super) fn ruled_kind(
+        &self,
+        wait: &Wait,
+        plain_kind: WaitKind,
+    ) -> (WaitKind, Option<&Rule>) {
+        if plain_kind.wants_cpu() {
+            return (plain_kind, None);
+        }
+        let process = process_name(self.thread(wait.thread_id()));
+        let line = format!(";{process};{};", self.frame_names(wait.stack_id()).join(";"));
+        self.rules.judge(plain_kind, &line)
+    }
+
+    /// Waits with the same key are of one kind, and at one place.
+    pub(super) fn kind_key(&self, wait: &Wait) -> impl Eq + std::hash::Hash + use<'_> {
+        let (process, variable) =
+            (&self.thread(wait.thread_id()).process_name, wait.futex.and_then(|it| it.variable));
+        (
+            process,
+            wait.stack,
+            wait.is_runnable,
+            wait.is_throttled,
+            wait.syscall,
+            wait.in_iowait,
+            variable,
+        )
+    }
+
+    /// The name of a futex's variable, if it has one.
+    pub(crate) fn lock_variable(&self, wait: &Wait) -> Option<&str> {
+        let name = &self.names()[*self.names_at(wait.futex?.variable_id()?).first()?];
+        (name.kind == NameKind::Function).then_some(&name.text)
     }
 
     /// The other end of its socket.

@@ -36,6 +36,7 @@ const INTERRUPT_SOURCES: &[(InterruptSource, &[&str])] = &[
 
 /// These wake a thread for a signal, or to end it with its process.
 const SIGNAL_FUNCTIONS: &[&str] = &["zap_other_threads", "complete_signal", "do_group_exit"];
+const KERNEL_THREAD: &str = "kthread";
 
 impl Profile {
     /// Who ended the wait: a process's name, or a label.
@@ -90,6 +91,20 @@ impl Profile {
         frames
             .take_while(|name| name.kind == NameKind::Kernel)
             .any(|name| starts_with_any(&name.text, SIGNAL_FUNCTIONS))
+    }
+
+    /// Its process was ending, so its waker had nothing to do with it.
+    pub(crate) fn is_ended_by_exit(&self, wait: &Wait) -> bool {
+        self.is_woken_through(wait, SIGNAL_FUNCTIONS[0])
+    }
+
+    pub(super) fn is_ended_by_kernel_thread(&self, wait: &Wait) -> bool {
+        self.is_woken_through(wait, KERNEL_THREAD)
+    }
+
+    fn is_woken_through(&self, wait: &Wait, function: &str) -> bool {
+        let frames = self.frames(wait.waker_stack()).map(|id| &self.names()[id]);
+        frames.take_while(|name| name.kind == NameKind::Kernel).any(|name| name.text == function)
     }
 
     fn has_user_frames(&self, stack: StackId) -> bool {

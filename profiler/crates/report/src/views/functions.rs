@@ -79,6 +79,7 @@ impl Functions {
     /// It is also what a stack view is as text.
     pub fn requested(request: &Request, view: StackView) -> Self {
         let table = Self::of(request.profile, &request.profile.stacks(view, request.by));
+        request.warn_if_no_causes(view);
         request.explain_if_empty(table.functions.is_empty(), view);
         table
     }

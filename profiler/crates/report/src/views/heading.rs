@@ -92,3 +92,10 @@ pub fn missing_peers(profile: &Profile) -> Option<String> {
         "This older capture has no peers, so a wait for one may be taken for idle.".to_owned()
     })
 }
+
+/// Where waits were recorded before hotwait followed them.
+pub fn missing_causes(profile: &Profile) -> Option<String> {
+    let note = "This older capture has no causes: it has each wait's waker, but not what that did meanwhile, \
+        and no senders of packets. See --view wakers, or record again.";
+    profile.lacks_causes().then(|| note.to_owned())
+}

@@ -1,10 +1,14 @@
-//! The `locks` view: each contended lock, who waited for it, and who released it.
+//! The `locks` view: each contended lock, who waited for it, who held it meanwhile, and who released it.
 
+use super::deadlocks::{self, Deadlock};
+use super::heading::missing_causes;
+use super::holders::Releases;
 use super::request::Request;
 use super::view::{TableData, TableView};
 use super::wait_stats::{FIGURE_COLUMNS, WaitStats, figure_cells, grouped, heaviest};
-use crate::model::{ClassifiedWait, NameKind, Profile, WaitKind, micros, process_name};
+use crate::model::{ClassifiedWait, Ending, Profile, WaitKind, add_to, micros, process_name};
 use crate::render::{Screen, Table, duration_us};
+use hotwait_capture::StackId;
 use hotwait_text::printable;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -22,7 +26,7 @@ const FRAMES_IN_DETAIL: usize = 8;
 
 pub const VIEW: TableView = TableView {
     html_table: Some("locks"),
-    ..TableView::new("locks", "Contended locks, their waiters, and who released them", build)
+    ..TableView::new("locks", "Contended locks, their waiters, and the code that held them", build)
 };
 
 fn build(request: &Request) -> Box<dyn TableData> {
@@ -34,6 +38,7 @@ fn build(request: &Request) -> Box<dyn TableData> {
 #[derive(Serialize)]
 pub struct Locks {
     pub locks: Vec<Lock>,
+    pub deadlocks: Vec<Deadlock>,
     pub notes: Vec<String>,
 }
 
@@ -45,6 +50,8 @@ pub struct Lock {
     #[serde(flatten)]
     pub figures: WaitStats,
     pub waiters: Vec<StackShare>,
+    /// Each stack ends with the function that held it.
+    pub holders: Vec<StackShare>,
     pub releasers: Vec<StackShare>,
 }
 
@@ -73,6 +80,7 @@ impl Locks {
     pub fn with_waits(profile: &Profile) -> (Self, Vec<Vec<ClassifiedWait<'_>>>) {
         let (contended, others): (Vec<_>, Vec<_>) =
             profile.waits().partition(|it| it.site.kind.is_lock());
+        let deadlocks = deadlocks::find(profile, &contended);
         let instances = grouped(contended, |it| (lock_id(profile, it), it.site.kind));
         // Locks with one name, such as those of a table's rows, are one to the reader.
         let mut named = FxHashMap::<_, Vec<ClassifiedWait>>::default();
@@ -89,6 +97,7 @@ impl Locks {
                     comm,
                     figures: WaitStats::of(profile, &waits),
                     waiters,
+                    holders: holders(profile, &waits),
                     releasers,
                 },
                 waits,
@@ -104,7 +113,8 @@ impl Locks {
         }) {
             notes.push("A program's own locks may be among the futex, semaphore and condvar waits of --view stalls.".to_owned());
         }
-        (Locks { locks, notes }, waits)
+        notes.extend(missing_causes(profile));
+        (Locks { locks, deadlocks, notes }, waits)
     }
 }
 
@@ -127,10 +137,11 @@ fn lock_name(profile: &Profile, waits: &[ClassifiedWait]) -> String {
         return "GIL".to_owned();
     }
     let ClassifiedWait { wait, site, .. } = &waits[0];
-    let futex = wait.futex.filter(|_| site.kind != WaitKind::KernelLock && !site.is_lock_by_rule);
-    let variable = futex.and_then(|futex| profile.names_at(futex.variable_id()?).first());
-    match variable.map(|id| &profile.names()[*id]) {
-        Some(name) if name.kind == NameKind::Function => name.text.clone(),
+    match profile
+        .lock_variable(wait)
+        .filter(|_| site.kind != WaitKind::KernelLock && !site.is_lock_by_rule)
+    {
+        Some(name) => name.to_owned(),
         _ => {
             heaviest(waits, |it| it.wait.stack_id(), |it| it.site.call_site.clone())
                 .swap_remove(0)
@@ -148,6 +159,47 @@ fn waiters(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
             (site.call_site.clone(), [vec![process], profile.frame_names(wait.stack_id())].concat())
         },
     ))
+}
+
+fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
+    let mut firsts = FxHashMap::<_, u64>::default();
+    for (chain, ns) in profile.weigh_chains(waits) {
+        let first = profile
+            .steps(chain)
+            .first()
+            .map(|it| (it.wait.thread_id(), it.wait.stack_id(), it.kind));
+        let ending = profile.ending(chain).filter(|_| first.is_none());
+        add_to(firsts.entry((first, ending)).or_default(), ns);
+    }
+    let (releases, mut totals) = (Releases::of(profile, waits), FxHashMap::<_, u64>::default());
+    for (first, ns) in firsts {
+        let holder = match first {
+            (Some((thread, StackId::EMPTY, _)), _) => {
+                ("[running]".to_owned(), vec![process_name(profile.thread(thread))])
+            }
+            (Some((thread, stack, kind)), _) => {
+                let (place, stack) = releases.holder(profile, stack, kind);
+                let mut frames =
+                    [vec![process_name(profile.thread(thread))], profile.frame_names(stack)]
+                        .concat();
+                let at = frames.iter().rposition(|it| {
+                    it.strip_prefix(&place)
+                        .is_some_and(|rest| rest.is_empty() || rest.starts_with("_["))
+                });
+                frames.truncate(at.map_or(frames.len(), |at| at + 1));
+                (place, frames)
+            }
+            (None, Some(Ending::OlderCapture)) => continue,
+            (None, ending) => {
+                let label = profile.ending_label(ending.unwrap_or(Ending::Unknown("timed out")));
+                (label.clone(), vec![label])
+            }
+        };
+        add_to(totals.entry(holder).or_default(), ns);
+    }
+    let mut totals = Vec::from_iter(totals);
+    totals.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+    shares(totals)
 }
 
 fn releasers(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
@@ -177,6 +229,7 @@ pub fn lock_table(view: &Locks, most: usize) -> Table {
 
 impl TableData for Locks {
     fn write_text(&self, _: Screen, out: &mut dyn Write) -> io::Result<()> {
+        deadlocks::write(&self.deadlocks, out)?;
         lock_table(self, MAX_ROWS).write("Contended locks", out)?;
         if self.locks.is_empty() {
             writeln!(
@@ -186,8 +239,11 @@ impl TableData for Locks {
         }
         for lock in self.locks.iter().take(LOCKS_IN_DETAIL) {
             writeln!(out, "\n{}", printable(&lock.name))?;
-            for (side, shares) in [("waited in  ", &lock.waiters), ("released by", &lock.releasers)]
-            {
+            for (side, shares) in [
+                ("waited in  ", &lock.waiters),
+                ("held by    ", &lock.holders),
+                ("released by", &lock.releasers),
+            ] {
                 for share in shares.iter().take(STACKS_IN_DETAIL) {
                     writeln!(
                         out,

@@ -2,9 +2,13 @@
 //! figures, its JSON and its text.
 
 pub mod address_space;
+mod blocked_loops;
+mod cause;
+mod deadlocks;
 pub mod diff;
 pub mod functions;
 pub mod heading;
+mod holders;
 pub mod lifetimes;
 mod lines;
 pub mod locks;
@@ -15,6 +19,7 @@ mod request;
 mod runqueue;
 pub mod stalls;
 pub mod summary;
+mod thread_info;
 mod timeline;
 pub mod timers;
 mod view;

@@ -1,5 +1,6 @@
 //! What a view and a format are given, and what they say on stderr beside a report.
 
+use super::heading::missing_causes;
 use crate::model::{GroupBy, Profile, StackView};
 use crate::render::Screen;
 use hotwait_text::printable;
@@ -68,6 +69,12 @@ impl<'a> Request<'a> {
     pub fn warn_if_no_waits(&self) {
         if !self.profile.capture.recording.has_waits && !self.profile.is_folded_only() {
             self.warn(format_args!("this view lacks the waits: {}", self.profile.why_no_waits()));
+        }
+    }
+
+    pub fn warn_if_no_causes(&self, view: StackView) {
+        if let Some(note) = missing_causes(self.profile).filter(|_| view == StackView::Causes) {
+            self.warn(note);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::model::{ClassifiedWait, Profile, SumError, WaitKind, add_to, micros, percentiles};
 use crate::render::{duration_us, with_margin};
-use hotwait_capture::sum;
+use hotwait_capture::{scaled, sum};
 use hotwait_text::thousands;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -95,4 +95,12 @@ pub fn figure_cells(figures: &WaitStats, rest: &[&str]) -> Vec<String> {
         duration_us(figures.max_us),
     ];
     cells.into_iter().chain(rest.iter().map(|cell| (*cell).to_owned())).collect()
+}
+
+/// "(93%)", or nothing for about the whole.
+pub fn share(part: u64, whole: u64) -> String {
+    match scaled(200, part, whole).div_ceil(2) {
+        100.. => String::new(),
+        percent => format!("({percent}%)"),
+    }
 }

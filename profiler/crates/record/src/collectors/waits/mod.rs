@@ -8,7 +8,7 @@ mod sums;
 mod tally;
 mod thinned;
 
-use super::collector::{Collector, Context, Input, Sweep};
+use super::collector::{Collector, Context, Input, Resolved, ResolvedWait, Sweep};
 use super::threads::ThreadKey;
 use crate::capture::CaptureBuilder;
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
@@ -21,7 +21,8 @@ use hotwait_capture::schema::{Health, Wait};
 use hotwait_common::account::WaitPhase;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
-use hotwait_common::message::{self, WaitMessage, tag};
+use hotwait_common::handover::Handover;
+use hotwait_common::message::{self, ThinnedWait, ThreadInfo, WaitMessage, context_kind, tag};
 use lenders::Lender;
 use open::OpenWaits;
 use rows::{futex, holder, split, waker, with_stack};
@@ -30,7 +31,9 @@ use tally::Tally;
 use thinned::ThinnedWaits;
 
 struct PendingWait {
-    thread: ThreadKey,
+    thread: ThreadInfo,
+    handover: Handover,
+    waker_tid: u32,
     stack: StackKey,
     waker_stack: StackKey,
     /// Blocked, throttled and runnable.
@@ -62,8 +65,10 @@ impl Collector for WaitCollector {
                 self.thinned.update(found, &mut cx.capture);
             }
             Input::Message(message) => {
-                if let Some(wait) = message.decode(tag::THINNED) {
-                    self.thinned.sums.add(&wait);
+                if let Some(wait) = message.decode_start::<ThinnedWait>(tag::THINNED) {
+                    if wait.weight_ns != 0 {
+                        self.thinned.sums.add(&wait);
+                    }
                 } else if let Some(wait) = message.decode(tag::WAIT) {
                     self.add(&wait, &mut cx.capture, &cx.tracker.processes);
                 }
@@ -72,7 +77,7 @@ impl Collector for WaitCollector {
         }
     }
 
-    fn resolve(&mut self, Context { stacks, capture, .. }: &mut Context) {
+    fn resolve(&mut self, Context { stacks, capture, resolved, .. }: &mut Context) {
         for pending in std::mem::take(&mut self.pending) {
             let awaits_waker = pending.waker_stack.is_copy()
                 && stacks.peek(pending.waker_stack).is_none()
@@ -83,21 +88,35 @@ impl Collector for WaitCollector {
             };
             let waker_stack =
                 stacks.take(pending.waker_stack).map_or(StackId::EMPTY, |stack| stack.id);
-            let mut parts = pending.parts;
+            let PendingWait { thread, handover, waker_tid, mut parts, strides_ns, .. } = pending;
+            let (key, delivery) = (
+                ThreadKey::of(&thread),
+                capture.kernel.delivery_in(waker_stack, &capture.interner),
+            );
             for wait in parts.iter_mut().flatten() {
                 wait.stack = stack.id.0;
-                wait.waker = wait.waker.map(|waker| with_stack(waker, waker_stack, capture));
+                wait.waker = wait.waker.map(|waker| {
+                    with_stack(waker, waker_stack, handover.wakeup, thread.tid, delivery, capture)
+                });
+                let (delivery, stride_ns) = if wait.is_runnable {
+                    (None, strides_ns[1])
+                } else {
+                    (delivery, strides_ns[0])
+                };
+                let found =
+                    ResolvedWait { thread, wait: *wait, handover, waker_tid, delivery, stride_ns };
+                resolved.push(Resolved::Wait(found.into()));
                 if wait.is_open {
-                    self.open.write(pending.thread, *wait, stack.is_incomplete, capture);
+                    self.open.write(key, *wait, stack.is_incomplete, capture);
                 } else {
                     self.tally.write(*wait, stack.is_incomplete, capture);
                 }
             }
-            for (parts, stride_ns) in [&parts[..1], &parts[1..]].iter().zip(pending.strides_ns) {
+            for (parts, stride_ns) in [&parts[..1], &parts[1..]].iter().zip(strides_ns) {
                 let parts = Vec::from_iter(parts.iter().flatten().copied());
                 if let Some(site) = parts.first().map(|it| it.site).filter(|site| *site != 0) {
                     let lender = Lender::new(parts, stack.is_incomplete, stride_ns);
-                    self.thinned.lenders.add(pending.thread, site, lender);
+                    self.thinned.lenders.add(key, site, lender);
                 }
             }
         }
@@ -169,8 +188,11 @@ impl WaitCollector {
             runnable.map(|wait| Wait { holder: holder(&message.holder, capture), ..wait });
         let has_waker = blocked.is_some_and(|wait| wait.waker.is_some());
         let waker_stack = if has_waker { message.waker.stack } else { StackKey::NONE };
+        let waker = &message.waker.context;
         self.pending.push(PendingWait {
-            thread,
+            thread: message.thread,
+            handover: message.handover,
+            waker_tid: if waker.kind == context_kind::TARGET { waker.thread.tid } else { 0 },
             stack: message.stack,
             waker_stack,
             parts: [blocked, throttled, runnable],

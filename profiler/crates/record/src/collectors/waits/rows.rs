@@ -1,20 +1,38 @@
 //! From the probes' description of a wait to the capture's rows.
 
-use crate::capture::CaptureBuilder;
+use crate::capture::{CaptureBuilder, Delivery};
 use crate::process::Processes;
 use hotwait_capture::StackId;
 use hotwait_capture::schema::{Futex, Holder, HolderKind, Wait, Waker, WakerKind};
 use hotwait_common::frame::ProcessAddress;
+use hotwait_common::handover::{Wakeup, wakeup_kind};
 use hotwait_common::message::{self, ExecutionContext, WaitMessage, context_kind};
 
 const SYS_FUTEX: i32 = hotwait_common::arch::SYSCALLS.futex;
 const SYS_FUTEX_WAIT: i32 = 455;
 
 /// The frames have the last word on what is an interrupt: the probes go by a count whose layout
-/// changes between kernels.
-pub fn with_stack(waker: Waker, stack: StackId, capture: &mut CaptureBuilder) -> Waker {
+/// changes between kernels, and can't tell whose packet a softirq delivers.
+pub fn with_stack(
+    waker: Waker,
+    stack: StackId,
+    wakeup: Wakeup,
+    waiter_tid: u32,
+    delivery: Option<Delivery>,
+    capture: &mut CaptureBuilder,
+) -> Waker {
+    let interrupt =
+        |stack: StackId| Waker { kind: WakerKind::Interrupt.into(), thread: None, stack: stack.0 };
+    if wakeup.kind == wakeup_kind::SENDING && delivery == Some(Delivery::InSend) {
+        return Waker { stack: stack.0, ..waker };
+    }
     match capture.kernel.interrupt_in(stack, &mut capture.interner) {
-        Some(stack) => Waker { kind: WakerKind::Interrupt.into(), thread: None, stack: stack.0 },
+        // The kernel's own answer to a packet counts as its sender's.
+        Some(stack) if wakeup.kind == wakeup_kind::SENT && wakeup.tid != waiter_tid => {
+            Waker { stack: stack.0, ..waker }
+        }
+        Some(stack) => interrupt(stack),
+        None if wakeup.kind == wakeup_kind::SENDING => interrupt(StackId::EMPTY),
         None => Waker { stack: stack.0, ..waker },
     }
 }

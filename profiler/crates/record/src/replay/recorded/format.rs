@@ -34,10 +34,10 @@ fn preamble(workload: &Workload) -> String {
         StackHeader: incomplete frames interrupted id pid is_partial time_ns;
         CopyHeader: pid id so_far time_ns mappings_changed_ns base first_pages second_base readable cursor;
         Cursor: first signature_bits thread_pointer;
-        WaitMessage: open thread stack blocked runnable waker throttled_ns holder syscall syscall_arguments socket;
+        WaitMessage: open thread stack blocked runnable waker throttled_ns holder syscall syscall_arguments socket handover;
         WaitPhase: weight_ns is_sampled site stride_ns;
         RunMessage: thread stack;
-        Snapshot: flags thread time_ns discarded_ns probe_ns usage peak_rss_pages last_sample parent_pid;
+        Snapshot: flags thread time_ns discarded_ns probe_ns usage peak_rss_pages last_sample parent_pid inner_tid awaited;
         StateTimes: since_ns running_ns runnable_ns blocked_ns;
         Usage: runtime_ns minor_faults voluntary_switches involuntary_switches;
         EventMessage: source thread stack time_ns detail;

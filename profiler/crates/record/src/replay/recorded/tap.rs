@@ -121,7 +121,7 @@ impl Tap {
 
     fn scrub_snapshot(&self, snapshot: &mut Snapshot) {
         self.scrub(&mut snapshot.thread);
-        snapshot.parent_pid = 0;
+        (snapshot.parent_pid, snapshot.pid_namespace, snapshot.inner_tid) = (0, 0, PID);
     }
 }
 

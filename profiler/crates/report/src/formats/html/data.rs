@@ -3,10 +3,10 @@
 use super::estimates::{Estimates, Origin, WeightedSampling};
 use crate::model::{
     Event, GroupBy, NO_CONTAINER, Name, NameId, NameKind, NameTable, Partial, Profile, Quantity,
-    Slicing, StackTail, StackView, ThreadActivity, add_to, process_name,
+    Sampling, Slicing, StackTail, StackView, ThreadActivity, add_to, process_name,
 };
 use crate::views::address_space::AddressSpace;
-use crate::views::heading::{data_quality, missing_peers, recording_title};
+use crate::views::heading::{data_quality, missing_causes, missing_peers, recording_title};
 use crate::views::lifetimes::Lifetimes;
 use crate::views::locks::Locks;
 use crate::views::stalls::{OTHER_PLACES, StallGroup, Stalls};
@@ -23,8 +23,10 @@ const MAX_SLICES: usize = 240;
 const MAX_ROWS: usize = 250_000;
 const LIGHT_STACKS: &str = "[light stacks]";
 const NONE: i32 = -1;
+/// The blocked rows of `causes` are apart from the other views'. The idle ones have the next state.
+const CAUSE_STATE: u8 = ThreadActivity::Idle as u8 + 1;
 /// That of the first measured view's rows.
-const MEASURED_STATE: u8 = ThreadActivity::Idle as u8 + 1;
+const MEASURED_STATE: u8 = CAUSE_STATE + 2;
 const MAX_MEASURED: usize = 64;
 const MAX_SEGMENTS: usize = 2000;
 
@@ -152,6 +154,11 @@ impl HtmlData {
                 vec![StackView::Cpu, StackView::OffCpu, StackView::Wall, StackView::Wakers]
             }
         };
+        views.extend(
+            (recording.has_waits && recording.has_causes
+                || first_view == Some(StackView::Causes) && !is_folded)
+                .then_some(StackView::Causes),
+        );
         views.extend(&measured);
         let address_space = measured.contains(&StackView::Faults).then(|| {
             let mut space = AddressSpace::of(profile);
@@ -172,7 +179,11 @@ impl HtmlData {
         let (locks, lock_waits) = Locks::with_waits(profile);
         let mut data = Self {
             title: recording_title(profile, &summary),
-            quality: data_quality(&summary).into_iter().chain(missing_peers(profile)).collect(),
+            quality: data_quality(&summary)
+                .into_iter()
+                .chain(missing_peers(profile))
+                .chain(missing_causes(profile))
+                .collect(),
             warnings: capture.warnings.iter().map(|it| printable(it)).collect(),
             measured: described.collect(),
             address_space,
@@ -229,6 +240,7 @@ impl HtmlData {
             .collect();
         let measured: Vec<StackView> =
             self.measured.iter().map(|it| it.view).filter(|_| !self.is_folded).collect();
+        let has_causes = self.views.contains(&StackView::Causes);
         let mut take = |state: u8, event: Event| {
             let info = profile.thread(event.thread);
             let process = *of_threads.entry(event.thread).or_insert_with(|| {
@@ -269,7 +281,7 @@ impl HtmlData {
                 });
                 key.lock =
                     locks.get(&std::ptr::from_ref(classified.wait).addr()).copied().unwrap_or(NONE);
-                key.tail = if classified.wait.is_runnable {
+                key.tail = if classified.wait.is_runnable || state >= CAUSE_STATE {
                     key.tail
                 } else {
                     StackTail::with_waker(classified)
@@ -288,6 +300,20 @@ impl HtmlData {
             }
         };
         profile.for_each_event(StackView::Wall, |event| take(event.activity() as u8, event));
+        if has_causes {
+            profile.for_each_event(StackView::Causes, |event| {
+                // The other rows have each site's whole weight.
+                let Sampling { sample_weight_ns, borrowed, .. } = event.sampling;
+                let sampling =
+                    Sampling::of_samples(sample_weight_ns.max(borrowed.map_or(0, |it| it.1)));
+                if let StackTail::Cause(..) = event.tail {
+                    take(
+                        CAUSE_STATE + u8::from(event.activity() == ThreadActivity::Idle),
+                        Event { sampling, ..event },
+                    );
+                }
+            });
+        }
         for (state, view) in (MEASURED_STATE..).zip(measured) {
             profile.for_each_event(view, |event| take(state, event));
         }
@@ -298,8 +324,10 @@ impl HtmlData {
         if rows.len() > MAX_ROWS {
             // Each view has a unit of its own, so a row counts by its share.
             let weight = |weights: &Weights| sum(weights.by_slice.iter().map(|it| it.1));
-            let (view_of, mut totals) =
-                (|key: &Key| key.state.max(MEASURED_STATE - 1), FxHashMap::<u8, f64>::default());
+            let (view_of, mut totals) = (
+                |key: &Key| key.state.max(CAUSE_STATE - 1) - u8::from(key.state == CAUSE_STATE + 1),
+                FxHashMap::<u8, f64>::default(),
+            );
             rows.iter().for_each(|(key, weights)| {
                 *totals.entry(view_of(key)).or_default() += weight(weights) as f64
             });
@@ -312,10 +340,10 @@ impl HtmlData {
             ));
             let mut light = FxHashMap::<Key, Weights>::default();
             for (key, weights) in rows.split_off(MAX_ROWS) {
-                let tail = if let StackTail::Waker(kind, ..) = key.tail {
-                    StackTail::Waker(kind, None, false)
-                } else {
-                    key.tail
+                let tail = match key.tail {
+                    StackTail::Waker(kind, ..) => StackTail::Waker(kind, None, false),
+                    StackTail::Cause(kind, _) => StackTail::Wait(kind),
+                    other => other,
                 };
                 let light = light.entry(Key { stack: None, tail, ..key }).or_default();
                 light.by_slice.extend(weights.by_slice);

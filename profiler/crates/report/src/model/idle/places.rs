@@ -93,18 +93,8 @@ impl<'a> Places<'a> {
                 PlaceId(places.len() as u32 - 1)
             })
         };
-        let of_wait = |wait: &Wait| {
-            let key = (
-                &profile.thread(wait.thread_id()).process_name,
-                wait.stack_id(),
-                wait.is_runnable,
-                wait.is_throttled,
-                wait.syscall,
-                wait.in_iowait,
-                wait.futex.and_then(|futex| futex.variable_id()),
-            );
-            *by_stack.entry(key).or_insert_with(|| intern(wait))
-        };
+        let of_wait =
+            |wait: &Wait| *by_stack.entry(profile.kind_key(wait)).or_insert_with(|| intern(wait));
         let by_wait = profile.capture.waits.iter().map(of_wait).collect();
         Self { places, by_wait }
     }
@@ -131,13 +121,8 @@ impl<'a> std::ops::Index<PlaceId> for Places<'a> {
 fn place_of<'a>(profile: &'a Profile, wait: &Wait) -> (Place<'a>, Vec<NameId>) {
     let (stack, plain_kind) = (wait.stack_id(), profile.plain_kind(wait));
     let process = process_name(profile.thread(wait.thread_id()));
-    let (kind, rule, frames) = if plain_kind.wants_cpu() {
-        (plain_kind, None, Vec::new())
-    } else {
-        let line = format!(";{process};{};", profile.frame_names(stack).join(";"));
-        let (kind, rule) = profile.rules.judge(plain_kind, &line);
-        (kind, rule, profile.program_frames(stack, kind))
-    };
+    let (kind, rule) = profile.ruled_kind(wait, plain_kind);
+    let frames = if kind.wants_cpu() { Vec::new() } else { profile.program_frames(stack, kind) };
     let place = Place {
         process,
         kind,

@@ -25,10 +25,11 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("tokio.rules", include_str!("tokio.rules")),
     ("rust.rules", include_str!("rust.rules")),
     ("cpp.rules", include_str!("cpp.rules")),
+    ("loops.rules", include_str!("loops.rules")),
     ("linux.rules", include_str!("linux.rules")),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip or library";
+const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip, library or loop";
 const FORM: &str = "A rule reads `VERDICT KIND|* REGEX`, as in `idle mutex ;next_job;`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -45,6 +46,8 @@ pub enum Action {
     Skip,
     /// One that is a call site only in a stack that has none of the program's own.
     Library,
+    /// A frame beneath which an event loop runs.
+    Loop,
 }
 
 pub struct Rule {
@@ -103,7 +106,7 @@ impl Rules {
         let first = |is_built_in, shown_kind| {
             self.0.iter().find(|rule| {
                 rule.is_built_in == is_built_in
-                    && !matches!(rule.action, Action::Skip | Action::Library)
+                    && !matches!(rule.action, Action::Skip | Action::Library | Action::Loop)
                     && (rule.is_for(kind) || rule.is_for(shown_kind))
                     && rule.matches(stack.as_bytes())
             })

@@ -75,18 +75,21 @@ impl Lines {
         let paths = profile.weigh_paths(view, |event| event.ns);
         for (number, ((_, stack, tail), ns)) in paths.into_iter().enumerate() {
             add_to(&mut total_ns, ns);
-            let stack = if let StackTail::Waker(_, waker, _) = tail {
-                waker.map_or(StackId::EMPTY, |it| it.stack_id())
-            } else {
-                stack
+            let (stack, is_running) = match tail {
+                StackTail::Waker(_, waker, _) => {
+                    (waker.map_or(StackId::EMPTY, |it| it.stack_id()), false)
+                }
+                StackTail::Cause(_, chain) => profile
+                    .last_step(chain)
+                    .map_or((stack, false), |it| (it.wait.stack_id(), it.kind.is_none())),
+                _ => (stack, tail == StackTail::Nothing),
             };
             let leaf_name = |location: LocationId| {
                 profile.names_at(location).last().map(|id| &profile.names()[*id])
             };
             // Every wait ends in the scheduler, so its own line is the last in user code.
             let is_own = |location: &LocationId| {
-                tail == StackTail::Nothing
-                    || leaf_name(*location).is_some_and(|it| it.kind != NameKind::Kernel)
+                is_running || leaf_name(*location).is_some_and(|it| it.kind != NameKind::Kernel)
             };
             let leaf = profile.stack(stack).find(is_own);
             match leaf.and_then(|leaf| *at_locations[leaf.index()].last()?) {

@@ -17,6 +17,7 @@ pub const VIEW: TableView = TableView {
 fn build(request: &Request) -> Box<dyn TableData> {
     let view = request.stack_view();
     let mut table = Lines::of(request.profile, view);
+    request.warn_if_no_causes(view);
     request.explain_if_empty(table.exact.1 == 0, view);
     if let Some(read) = request.read_source {
         let mut sources = SourceTexts::default();

@@ -1,43 +1,61 @@
 //! The command to run next.
 
+use super::findings::Findings;
+use super::stalls::WaitGroup;
 use crate::render::{BOLD, Screen};
-use crate::views::NextCommand;
+use crate::views::Request;
 use crate::views::timeline::Timeline;
 use hotwait_capture::sum;
+use hotwait_text::quoted;
 use unicode_width::UnicodeWidthStr;
 
 /// Less of the threads' busy time than one part in this many is not worth following up.
 const PARTS_OF_NOTE: u64 = 10;
 
-/// `is_top_for_cpu` says whether the top stall is a wait for a CPU, if there is any stall.
 pub fn next_command(
+    request: &Request,
     view: &Timeline,
-    is_top_for_cpu: Option<bool>,
-    next: &NextCommand,
-    screen: Screen,
+    top: Option<&WaitGroup>,
+    findings: &Findings,
 ) -> Vec<String> {
+    let (profile, next) = (request.profile, &request.next_command);
     let stalled_us = sum(view.timeline.iter().filter_map(|it| it.stalled_us));
     let is_stalled = stalled_us > sum(view.timeline.iter().map(|it| it.running_us)) / PARTS_OF_NOTE;
     let spike = view.spike.as_ref().zip(view.worst.as_ref());
-    let (time_range, flags): (Vec<String>, &[&str]) =
-        match (is_top_for_cpu.filter(|_| is_stalled), spike) {
-            (None, _) => (next.time_range.clone(), &["-o profile.html"]),
-            (_, Some((spike, worst))) => {
-                let is_queue = worst.runnable_us > worst.stalled_us.map(|us| us / 2);
-                (
-                    vec![format!("--from {}", spike.from), format!("--to {}", spike.to)],
-                    if is_queue {
-                        &["--view runqueue"]
-                    } else {
-                        &["--view wakers", "-o spike.html"]
-                    },
-                )
-            }
-            (Some(true), None) => (next.time_range.clone(), &["--view runqueue"]),
-            (Some(false), None) => (next.time_range.clone(), &["--view stalls"]),
-        };
-    let flags = flags.iter().map(|it| (*it).to_owned()).collect();
-    command(&[next.words.clone(), time_range, flags].concat(), screen)
+    let (time_range, flags) = match (top.filter(|_| is_stalled), spike) {
+        _ if findings.deadlock.is_some() || findings.blocked_loop.is_some() => {
+            (next.time_range.clone(), vec!["--view stalls".into()])
+        }
+        _ if findings.critical_path.is_some() => {
+            (next.time_range.clone(), vec!["--view processes".into()])
+        }
+        (None, _) => (next.time_range.clone(), vec!["-o profile.html".into()]),
+        (_, Some((spike, worst))) => {
+            let is_queue = worst.runnable_us > worst.stalled_us.map(|us| us / 2);
+            let view = if profile.lacks_causes() { "wakers" } else { "causes" };
+            (
+                vec![format!("--from {}", spike.from), format!("--to {}", spike.to)],
+                if is_queue {
+                    vec!["--view runqueue".into()]
+                } else {
+                    vec![format!("--view {view}"), "-o spike.html".into()]
+                },
+            )
+        }
+        (Some(top), None) if top.wants_cpu() => {
+            (next.time_range.clone(), vec!["--view runqueue".into()])
+        }
+        (Some(top), None) if top.leads_to_thread(profile) => {
+            let focus = top.focus().filter(|_| !profile.has_focus());
+            let focus =
+                focus.map(|it| format!("--focus {}", quoted(format!("^{}$", regex::escape(&it)))));
+            let flags =
+                ["--view causes".into()].into_iter().chain(focus).chain(["-o causes.html".into()]);
+            (next.time_range.clone(), flags.collect())
+        }
+        (Some(_), None) => (next.time_range.clone(), vec!["--view stalls".into()]),
+    };
+    command(&[next.words.clone(), time_range, flags].concat(), request.screen)
 }
 
 /// Broken as a shell reads it back. A word that is too wide by itself stays whole.

@@ -1,7 +1,9 @@
 //! The overview: everything that was recorded, on one screen.
 
 mod advice;
+mod callers;
 mod cpu;
+mod findings;
 mod highlights;
 mod stalls;
 mod thread_time;
@@ -13,18 +15,22 @@ use super::summary::Summary;
 use super::timeline::Timeline;
 use crate::model::{Profile, Slicing, StackView, micros};
 use crate::render::{BOLD, Screen, Table};
+use findings::Findings;
 use hotwait_text::{percent, printable};
-use stalls::{WaitGroup, idle_line, wait_groups, wait_table};
+use stalls::{idle_line, split_by_callers, wait_groups, wait_table};
 use std::io::{self, Write};
 
 const MAX_ROWS: usize = 10;
+const ROWS_WITH_ADVICE: usize = 3;
 
 pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> {
     let (profile, screen) = (request.profile, request.screen);
     let summary = Summary::of(profile);
     let (idle, stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
     let margin_ns = profile.error_of_stalled(&stalled).margin_ns(profile.site_totals());
+    let findings = Findings::of(profile, &stalled);
     let [idle, stalled] = [idle, stalled].map(|waits| wait_groups(profile, waits));
+    let stalled = split_by_callers(profile, stalled);
     let slicing = Slicing::at_most(thread_time::most_slices(screen), profile.range.clone());
     let over_time = Timeline::of(profile, &slicing);
     let cpu = cpu::program_functions(profile);
@@ -41,6 +47,7 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
         top.extend(screen.wrap(&[sums], " "));
         top.extend(thread_time::sparklines(&over_time, screen));
     }
+    top.extend(findings.lines(screen));
 
     let (idle, hidden) =
         if profile.shows_idle() { (&idle[..], &[][..]) } else { (&[][..], &idle[..]) };
@@ -48,6 +55,8 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
     if stalled.is_empty() && !below_stalls.is_empty() {
         below_stalls.insert(0, String::new());
     }
+    let advice = stalled.iter().take(ROWS_WITH_ADVICE).find_map(|it| it.advice(profile));
+    below_stalls.splice(..0, advice.into_iter().flat_map(|it| screen.wrap(&[it], " ")));
     let mut below_cpu = Vec::new();
     if cpu.functions.is_empty() {
         let why = format!("No CPU samples: {}.", printable(&profile.why_no_samples()));
@@ -62,9 +71,8 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
     {
         bottom.extend(screen.wrap(&[it.sentence()], " "));
     }
-    let is_top_for_cpu = stalled.first().map(WaitGroup::wants_cpu);
     bottom.push(String::new());
-    bottom.extend(advice::next_command(&over_time, is_top_for_cpu, &request.next_command, screen));
+    bottom.extend(advice::next_command(request, &over_time, stalled.first(), &findings));
 
     // A line is left for the prompt.
     let taken = top.len() + below_stalls.len() + below_cpu.len() + bottom.len() + 1;

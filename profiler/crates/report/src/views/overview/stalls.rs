@@ -1,19 +1,26 @@
 //! Who stalled, what for and because of whom; and what was taken for idle.
 
-use crate::model::{ClassifiedWait, NameKind, Profile, WaitKind, add_to, micros, process_name};
+use super::callers;
+use crate::model::{
+    ChainId, ClassifiedWait, Ending, Profile, WaitKind, add_to, micros, process_name,
+};
 use crate::render::{Screen, Table, cut, duration_us, with_margin};
+use crate::views::cause::{Cause, first_awaited, unrecorded_advice};
 use crate::views::runqueue::{IDLE, holders};
-use crate::views::wait_stats::{falls_anywhere, grouped, heaviest};
-use hotwait_capture::{scaled, sum};
+use crate::views::wait_stats::{falls_anywhere, grouped, heaviest, share};
+use hotwait_capture::sum;
 use hotwait_text::{counted, printable};
 use regex::Regex;
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use unicode_width::UnicodeWidthStr;
 
 const MAX_IDLE_PLACES: usize = 3;
+/// Only so many of the heaviest groups could have a part on the screen.
+const MAX_SPLIT: usize = 30;
 
 /// What the waits of a row share. Those that fall anywhere have no call site.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,8 +33,12 @@ struct Key {
 
 pub struct WaitGroup<'a> {
     key: Key,
+    /// Those that tell it from other rows, root first.
+    callers: Vec<String>,
     pub ns: u64,
     waits: Vec<ClassifiedWait<'a>>,
+    chains: OnceCell<Vec<(ChainId, u64)>>,
+    cause: OnceCell<Option<Cause>>,
 }
 
 /// The heaviest first.
@@ -45,17 +56,86 @@ pub fn wait_groups<'a>(profile: &Profile, waits: Vec<ClassifiedWait<'a>>) -> Vec
         };
         groups.entry(key).or_default().extend(waits);
     }
-    let group = |(key, waits): (Key, Vec<ClassifiedWait<'a>>)| WaitGroup {
-        key,
-        ns: sum(waits.iter().map(|it| it.weight_ns)),
-        waits,
+    sorted(groups.into_iter().map(|(key, waits)| WaitGroup::new(key, Vec::new(), waits)).collect())
+}
+
+/// A lock's waiters have one cause, whoever called them.
+pub fn split_by_callers<'a>(
+    profile: &Profile,
+    mut groups: Vec<WaitGroup<'a>>,
+) -> Vec<WaitGroup<'a>> {
+    let light = groups.split_off(MAX_SPLIT.min(groups.len()));
+    let mut rows = Vec::new();
+    for group in groups {
+        if group.key.place.is_none() || group.key.kind.is_lock() {
+            rows.push(group);
+            continue;
+        }
+        let parts = callers::split(profile, group.waits).into_iter();
+        rows.extend(
+            parts.map(|(callers, waits)| WaitGroup::new(group.key.clone(), callers, waits)),
+        );
+    }
+    let endpoint = |row: &WaitGroup| {
+        let same = rows.iter().filter(|it| it.key.comm == row.key.comm && it.key.place.is_some());
+        let all = Vec::from_iter(same.filter_map(WaitGroup::typical));
+        let is_shared = rows.iter().filter(|it| it.key == row.key).count() > 1;
+        callers::endpoint(
+            profile,
+            row.typical().filter(|_| row.key.peer.is_some() && !is_shared)?,
+            &all,
+        )
     };
-    let mut groups: Vec<WaitGroup> = groups.into_iter().map(group).collect();
-    groups.sort_by(|a, b| (Reverse(a.ns), &a.key).cmp(&(Reverse(b.ns), &b.key)));
+    let endpoints = Vec::from_iter(rows.iter().map(endpoint));
+    rows.iter_mut().zip(endpoints).for_each(|(row, endpoint)| row.callers.extend(endpoint));
+    sorted(rows.into_iter().chain(light).collect())
+}
+
+fn sorted(mut groups: Vec<WaitGroup>) -> Vec<WaitGroup> {
+    groups.sort_by(|a, b| {
+        (Reverse(a.ns), &a.key, &a.callers).cmp(&(Reverse(b.ns), &b.key, &b.callers))
+    });
     groups
 }
 
-impl WaitGroup<'_> {
+impl<'a> WaitGroup<'a> {
+    fn new(key: Key, callers: Vec<String>, waits: Vec<ClassifiedWait<'a>>) -> Self {
+        let ns = sum(waits.iter().map(|it| it.weight_ns));
+        Self { key, callers, ns, waits, chains: OnceCell::new(), cause: OnceCell::new() }
+    }
+
+    fn typical(&self) -> Option<&ClassifiedWait<'a>> {
+        self.waits.iter().max_by_key(|it| it.weight_ns)
+    }
+
+    fn chains(&self, profile: &Profile) -> &[(ChainId, u64)] {
+        self.chains.get_or_init(|| profile.weigh_chains(&self.waits))
+    }
+
+    fn followed(&self, profile: &Profile) -> Option<&Cause> {
+        let cause = || {
+            (!self.wants_cpu()).then(|| Cause::of(profile, &self.waits, self.chains(profile)))?
+        };
+        self.cause.get_or_init(cause).as_ref()
+    }
+
+    /// Whether its chains mostly end in another thread.
+    pub fn leads_to_thread(&self, profile: &Profile) -> bool {
+        self.followed(profile).is_some_and(|it| it.comm.is_some())
+    }
+
+    pub fn advice(&self, profile: &Profile) -> Option<String> {
+        match self.followed(profile)?.ending? {
+            Ending::Unrecorded(thread) => Some(unrecorded_advice(profile, thread)),
+            _ => None,
+        }
+    }
+
+    /// The function by which `--focus` can pick it.
+    pub fn focus(&self) -> Option<String> {
+        self.callers.last().cloned().or_else(|| self.place().map(shortened))
+    }
+
     pub fn wants_cpu(&self) -> bool {
         self.key.kind.wants_cpu()
     }
@@ -67,24 +147,31 @@ impl WaitGroup<'_> {
     /// The process and the call site, whole or shortened.
     fn who(&self, is_whole: bool) -> String {
         let Key { comm, place, .. } = &self.key;
+        let callers: String =
+            self.callers.iter().map(|it| format!("{} → ", shortened(it))).collect();
         match place {
-            Some(place) if is_whole => format!("{comm} {place}"),
-            Some(place) => format!("{comm} {}", shortened(place)),
+            Some(place) if is_whole => format!("{comm} {callers}{place}"),
+            Some(place) => format!("{comm} {callers}{}", shortened(place)),
             None => comm.clone(),
         }
     }
 
     fn awaited(&self, profile: &Profile) -> String {
+        let is_for_process = matches!(
+            self.key.kind,
+            WaitKind::Net | WaitKind::Poll | WaitKind::Pipe | WaitKind::Child
+        );
+        let process = is_for_process
+            .then(|| first_awaited(profile, self.waits[0].wait.thread_id(), self.chains(profile)));
+        if let Some(name) = process.flatten().or_else(|| self.key.peer.clone()) {
+            return name;
+        }
         let words = match self.key.kind {
-            _ if self.key.peer.is_some() => return self.key.peer.clone().unwrap_or_default(),
             WaitKind::Mutex | WaitKind::Rwlock => {
                 let waits = &self.waits;
                 let variable = |it: &ClassifiedWait| it.wait.futex.and_then(|it| it.variable_id());
-                let name = |it: &ClassifiedWait| {
-                    let name = &profile.names()[*profile.names_at(variable(it)?).first()?];
-                    (name.kind == NameKind::Function).then(|| name.text.clone())
-                };
-                let name = heaviest(waits, variable, name).swap_remove(0).0;
+                let name =
+                    heaviest(waits, variable, |it| profile.lock_variable(it.wait)).swap_remove(0).0;
                 return name.map_or("a lock".to_owned(), |name| format!("lock {name}"));
             }
             WaitKind::Runnable | WaitKind::Throttled => "a CPU",
@@ -107,8 +194,14 @@ impl WaitGroup<'_> {
         words.to_owned()
     }
 
-    /// Who ended most of the time, or had the CPU for it; and that time.
+    /// What most of the time ends in, or who had the CPU for it; and that time.
     fn cause(&self, profile: &Profile) -> (String, u64) {
+        if let Some(cause) = self.followed(profile) {
+            let is_shown =
+                self.key.peer.as_ref().is_some_and(|it| cause.place == format!("[peer {it}]"));
+            let text = if is_shown { "the peer".to_owned() } else { cause.text.clone() };
+            return (text, cause.wait_us.saturating_mul(1000));
+        }
         if !self.wants_cpu() {
             let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
             return heaviest(&self.waits, waker, |it| profile.ended_by(it.wait)).swap_remove(0);
@@ -129,12 +222,8 @@ impl WaitGroup<'_> {
         let margin_ns = profile.error_of_stalled(&self.waits).margin_ns(profile.site_totals());
         let (cause, ns) = self.cause(profile);
         let cause = if is_whole { cause } else { shortened(&cause) };
-        let share = match scaled(200, ns, self.ns).div_ceil(2) {
-            100.. => String::new(),
-            percent => format!("({percent}%)"),
-        };
         let time = with_margin(micros(self.ns), micros(margin_ns));
-        vec![time, self.who(is_whole), self.awaited(profile), cause, share]
+        vec![time, self.who(is_whole), self.awaited(profile), cause, share(ns, self.ns)]
     }
 }
 
@@ -147,9 +236,11 @@ fn shortened(name: &str) -> String {
 
 /// `time` is the first column's heading.
 pub fn wait_table(profile: &Profile, time: &str, groups: &[WaitGroup], screen: Screen) -> Table {
-    // Where there is no room for both, a peer says more than its waker, and a waker more than a kind.
-    let has_peer = groups.iter().any(|it| it.key.peer.is_some());
-    let [awaited, cause] = if has_peer { ["FOR!", "BECAUSE OF?"] } else { ["FOR?", "BECAUSE OF"] };
+    // Where there is no room for both, a peer that was not followed says more than its cause.
+    let has_peer = groups.iter().any(|it| it.key.peer.is_some() && !it.leads_to_thread(profile));
+    let awaited = if has_peer { "FOR!" } else { "FOR?" };
+    let has_thread = groups.iter().any(|it| it.leads_to_thread(profile));
+    let cause = if has_peer && !has_thread { "BECAUSE OF?" } else { "BECAUSE OF" };
     let table = |is_whole| {
         let mut table = Table::new(&[time, "WHO", awaited, cause, ">??"]);
         table.add_some(groups.iter().map(|it| it.cells(profile, is_whole)), usize::MAX);

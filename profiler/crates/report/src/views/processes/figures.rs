@@ -1,10 +1,11 @@
 //! The figures of `processes`, which are also its JSON.
 
+use super::critical_path;
 use crate::model::{
     Leaders, ProcessKey, Profile, StepFunction, ThreadSeries, add_to, micros, overlap, process_name,
 };
 use hotwait_capture::schema::Command;
-use hotwait_capture::{ThreadId, scaled};
+use hotwait_capture::{ThreadId, scaled, sum};
 use hotwait_text::quoted;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -22,6 +23,8 @@ pub struct ProcessTree {
     /// The time range that is shown, in equal parts.
     pub timeline: Vec<ProcessSlice>,
     pub most_alive: u64,
+    /// The command's elapsed time, all of which is on its critical path; 0 without one.
+    pub critical_path_us: u64,
 }
 
 #[derive(Serialize)]
@@ -40,6 +43,9 @@ pub struct ProcessNode {
     /// The threads of all these processes that were on a CPU, on average, while it lived.
     pub at_once: f64,
     pub has_ended: bool,
+    /// Its time on the critical path, and that as a part of the elapsed time.
+    pub critical_us: u64,
+    pub critical_share: f64,
 }
 
 #[derive(Serialize)]
@@ -83,9 +89,18 @@ impl ProcessTree {
             .map(|it| (leaders.of_thread(profile.thread(it.thread_id())), it))
             .collect();
 
+        let mut critical = BTreeMap::<ProcessKey, u64>::new();
+        for (key, times) in critical_path::walk(profile, &all, &leaders) {
+            add_to(critical.entry(key).or_default(), times.end - times.start);
+        }
+        let path_ns = sum(critical.values().copied());
+
         let node = |(key, depth): (ProcessKey, usize)| {
             let Process { thread, parent, life, cpu_ns, has_ended } = &processes[&key];
+            let critical_ns = critical.get(&key).copied().unwrap_or(0);
             ProcessNode {
+                critical_us: micros(critical_ns),
+                critical_share: critical_ns as f64 / path_ns.max(1) as f64,
                 pid: key.0,
                 parent_pid: (parent.0 != 0).then_some(parent.0),
                 depth,
@@ -115,6 +130,7 @@ impl ProcessTree {
         ProcessTree {
             processes: nodes,
             timeline: (0..SLICES).map(|nth| slice(bound(nth)..bound(nth + 1))).collect(),
+            critical_path_us: micros(path_ns),
             most_alive: alive.highest().round() as u64,
         }
     }

@@ -1,20 +1,26 @@
 //! `processes` as text.
 
+use super::critical_path;
 use super::figures::{ProcessNode, ProcessSlice, ProcessTree};
+use crate::model::{Profile, add_to};
 use crate::render::{Screen, Table, duration_us, sparkline};
+use crate::views::thread_info::format_start;
 use crate::views::view::TableData;
-use hotwait_text::{counted, thousands};
+use hotwait_text::{counted, percent, printable, thousands};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const MAX_IN_TREE: usize = 50;
 const MAX_STEPS: usize = 10;
+const MAX_PROGRAMS: usize = 3;
+const MANY_PROCESSES: usize = 4;
 const MAX_INDENT: usize = 20;
 const MAX_COMMAND_CHARS: usize = 200;
 
 impl TableData for ProcessTree {
     fn write_text(&self, _: Screen, out: &mut dyn Write) -> io::Result<()> {
-        let ProcessTree { processes, timeline, most_alive } = self;
+        let ProcessTree { processes, timeline, most_alive, critical_path_us } = self;
         writeln!(
             out,
             "\n{}, at most {} at once",
@@ -26,6 +32,11 @@ impl TableData for ProcessTree {
         {
             let top = timeline.iter().map(value).fold(0.0, f64::max);
             writeln!(out, "  {title}  {}  up to {top:.1}", sparkline(timeline.iter().map(value)))?;
+        }
+
+        let has_path = *critical_path_us > 0 && processes.len() > 1;
+        if has_path {
+            write_critical_path(self, out)?;
         }
 
         let has_children = |index: usize| {
@@ -45,8 +56,9 @@ impl TableData for ProcessTree {
             table.write("Longest processes without children", out)?;
         }
 
-        let mut table =
-            Table::new(&[">START", ">WALL", ">CPU", ">AT ONCE", ">PID", "WHEN", "PROCESS"]);
+        let mut headings = vec![">START", ">WALL", ">CPU", ">AT ONCE", ">PID", "WHEN", "PROCESS"];
+        headings.splice(5..5, has_path.then_some(">CRITICAL"));
+        let mut table = Table::new(&headings);
         let shown = longest_with_ancestors(processes);
         let row = |it: &ProcessNode| {
             let is_alive = |slice: &ProcessSlice| {
@@ -56,6 +68,13 @@ impl TableData for ProcessTree {
                 timeline.iter().map(|slice| if is_alive(slice) { '█' } else { '·' }).collect();
             [
                 figures(it),
+                Vec::from_iter(has_path.then(|| {
+                    if it.critical_us > 0 {
+                        percent(it.critical_us, *critical_path_us)
+                    } else {
+                        String::new()
+                    }
+                })),
                 vec![bar, format!("{}{}", "· ".repeat(it.depth.min(MAX_INDENT)), name(it))],
             ]
             .concat()
@@ -78,9 +97,55 @@ impl TableData for ProcessTree {
     }
 }
 
+fn write_critical_path(tree: &ProcessTree, out: &mut dyn Write) -> io::Result<()> {
+    let mut steps = Vec::from_iter(tree.processes.iter().filter(|it| it.critical_us > 0));
+    steps.sort_by_key(|it| Reverse(it.critical_us));
+    let shown = MAX_STEPS.min(steps.len());
+    steps[..shown].sort_by_key(|it| it.start_us);
+    let row = |it: &ProcessNode| {
+        let share = percent(it.critical_us, tree.critical_path_us);
+        vec![
+            share,
+            duration_us(it.critical_us),
+            format_start(it.start_us),
+            it.pid.to_string(),
+            name(it),
+        ]
+    };
+    let mut table = Table::new(&[">SHARE", ">ON PATH", ">START", ">PID", "PROCESS"]);
+    table.add_some(steps.into_iter().map(row), MAX_STEPS);
+    table.write(&format!("Critical path, of {}", duration_us(tree.critical_path_us)), out)
+}
+
+/// For the overview of a command that was many processes.
+pub fn critical_path_sentence(profile: &Profile) -> Option<String> {
+    let tree = critical_path::is_of_command(profile).then(|| ProcessTree::of(profile))?;
+    let mut programs = BTreeMap::<&str, u64>::new();
+    tree.processes
+        .iter()
+        .for_each(|it| add_to(programs.entry(&it.comm).or_default(), it.critical_us));
+    let mut programs =
+        Vec::from_iter(programs.into_iter().filter(|it| it.1 > tree.critical_path_us / 20));
+    programs.sort_by_key(|it| Reverse(it.1));
+    let shares = programs
+        .iter()
+        .take(MAX_PROGRAMS)
+        .map(|(comm, us)| format!("{comm} {}", percent(*us, tree.critical_path_us)));
+    let (count, shares) = (tree.processes.len(), Vec::from_iter(shares).join(", "));
+    (count >= MANY_PROCESSES && !shares.is_empty()).then(|| {
+        printable(&format!("Critical path through {}: {shares}.", counted(count as u64, "process")))
+    })
+}
+
 fn longest_with_ancestors(processes: &[ProcessNode]) -> Vec<bool> {
     let mut by_length: Vec<usize> = (0..processes.len()).collect();
-    by_length.sort_by_key(|index| Reverse((processes[*index].wall_us, processes[*index].cpu_us)));
+    by_length.sort_by_key(|index| {
+        Reverse((
+            processes[*index].critical_share >= 0.01,
+            processes[*index].wall_us,
+            processes[*index].cpu_us,
+        ))
+    });
     let mut shown = vec![false; processes.len()];
     by_length.into_iter().take(MAX_IN_TREE).for_each(|index| shown[index] = true);
     let mut depth_below = 0;
@@ -96,7 +161,7 @@ fn longest_with_ancestors(processes: &[ProcessNode]) -> Vec<bool> {
 fn figures(it: &ProcessNode) -> Vec<String> {
     let wall = format!("{}{}", if it.has_ended { "" } else { "≥ " }, duration_us(it.wall_us));
     vec![
-        format!("{:.3}s", it.start_us as f64 / 1e6),
+        format_start(it.start_us),
         wall,
         duration_us(it.cpu_us),
         format!("{:.1}", it.at_once),

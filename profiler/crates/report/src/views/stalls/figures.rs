@@ -1,22 +1,21 @@
 //! The figures of `stalls`, which are also its JSON.
 
-use crate::model::{
-    ClassifiedWait, Profile, ThreadSeries, WaitKind, micros, overlap, process_name, thread_name,
-};
-use crate::views::heading::missing_peers;
+use super::chain::{self, ChainLink};
+use crate::model::{ClassifiedWait, Ending, Profile, WaitKind, micros, overlap, process_name};
+use crate::views::blocked_loops::{self, BlockedLoop};
+use crate::views::cause::{Cause, unrecorded_advice};
+use crate::views::deadlocks::{self, Deadlock};
+use crate::views::heading::{missing_causes, missing_peers};
+use crate::views::thread_info::ThreadInfo;
 use crate::views::wait_stats::{WaitStats, falls_anywhere, grouped, heaviest};
-use hotwait_capture::{StackId, ThreadId, scaled, sum};
-use rustc_hash::{FxHashMap, FxHashSet};
+use hotwait_capture::StackId;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::ops::Range;
 use std::rc::Rc;
 
 const MAX_LONGEST: usize = 10;
-const MAX_LINKS: usize = 8;
-/// Over less time than this, a thread's sampled waits say too little of what it did.
-const THRESHOLDS_FOR_AN_ESTIMATE: u64 = 4;
-const RUNNING: &str = "running";
+const MAX_UNRECORDED: usize = 3;
 pub const OTHER_PLACES: &str = "[other places]";
 
 #[derive(Serialize)]
@@ -25,6 +24,8 @@ pub struct Stalls {
     pub idle: Vec<StallGroup>,
     pub longest: Vec<LongWait>,
     pub runs: Vec<LongRun>,
+    pub blocked_loops: Vec<BlockedLoop>,
+    pub deadlocks: Vec<Deadlock>,
     pub notes: Vec<String>,
 }
 
@@ -43,13 +44,9 @@ pub struct StallGroup {
     pub woken_by: Option<String>,
     /// The same for people, with a timer, a disk and the network told apart.
     pub ended_by: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct ThreadInfo {
-    pub pid: u32,
-    pub tid: u32,
-    pub comm: String,
+    /// The place at the end of most of its chains.
+    pub caused_by: Option<String>,
+    pub cause: Option<Cause>,
 }
 
 #[derive(Serialize)]
@@ -64,21 +61,8 @@ pub struct LongWait {
     pub stack: Vec<String>,
     pub woken_by: Option<String>,
     pub ended_by: Option<String>,
-    /// The thread that woke it, then the thread that woke that one, and so on.
+    /// The thread that it waited for, then the one that this waited for, and so on.
     pub chain: Vec<ChainLink>,
-}
-
-/// What a waker spent most of the time on, while the thread before it in the chain was waiting.
-#[derive(Serialize)]
-pub struct ChainLink {
-    #[serde(flatten)]
-    pub thread: ThreadInfo,
-    /// A kind of wait, or `running`.
-    pub kind: String,
-    pub place: Option<String>,
-    pub overlap_us: u64,
-    pub woken_by: Option<String>,
-    pub ended_by: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -91,20 +75,9 @@ pub struct LongRun {
     pub place: Option<String>,
 }
 
-/// Each thread's waits and totals, by its tid and serial number.
-struct Histories<'a> {
-    waits: FxHashMap<(u32, u64), Vec<ClassifiedWait<'a>>>,
-    totals: FxHashMap<(u32, u64), ThreadSeries<'a>>,
-}
-
 impl Stalls {
     pub fn of(profile: &Profile) -> Self {
-        let all: Vec<ClassifiedWait> = profile.all_waits().collect();
-        let (idle, stalled): (Vec<_>, Vec<_>) = all
-            .iter()
-            .filter(|classified| profile.passes(classified))
-            .cloned()
-            .partition(|classified| classified.site.is_idle);
+        let (idle, stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
         let asked_for_idle = idle.iter().filter(|_| profile.shows_idle());
         let mut longest: Vec<&ClassifiedWait> = stalled.iter().chain(asked_for_idle).collect();
         // These have their stacks and wakers from other waits.
@@ -115,31 +88,28 @@ impl Stalls {
         longest.retain(|it| {
             it.wait.span_ns == 0 || summed.insert((it.wait.thread_id(), it.wait.stack_id()))
         });
-        let histories = Histories {
-            waits: grouped(all, |classified| profile.identity_of(classified.wait.thread_id())),
-            totals: profile
-                .thread_series()
-                .map(|it| (profile.identity_of(it.thread), it))
-                .collect(),
-        };
-        let longest = longest
-            .into_iter()
-            .take(MAX_LONGEST)
-            .map(|it| long_wait(profile, it, &histories))
-            .collect();
+        let longest =
+            longest.into_iter().take(MAX_LONGEST).map(|it| long_wait(profile, it)).collect();
+        let deadlocks = deadlocks::find(profile, &[&stalled[..], &idle].concat());
+        let stalls = groups(profile, stalled);
+        let mut notes =
+            Vec::from_iter(missing_peers(profile).into_iter().chain(missing_causes(profile)));
+        let unrecorded = stalls.iter().filter_map(|it| match it.cause.as_ref()?.ending? {
+            Ending::Unrecorded(thread) => Some(unrecorded_advice(profile, thread)),
+            _ => None,
+        });
+        let mut seen = FxHashSet::default();
+        notes.extend(unrecorded.filter(|it| seen.insert(it.clone())).take(MAX_UNRECORDED));
         Stalls {
-            stalls: groups(profile, stalled),
+            stalls,
             idle: groups(profile, idle),
             longest,
             runs: long_runs(profile),
-            notes: missing_peers(profile).into_iter().collect(),
+            blocked_loops: blocked_loops::find(profile),
+            deadlocks,
+            notes,
         }
     }
-}
-
-fn thread_info(profile: &Profile, thread: ThreadId) -> ThreadInfo {
-    let thread = profile.thread(thread);
-    ThreadInfo { pid: thread.pid, tid: thread.tid, comm: thread_name(thread) }
 }
 
 fn woken_by(profile: &Profile, ClassifiedWait { wait, .. }: &ClassifiedWait) -> Option<String> {
@@ -158,7 +128,12 @@ fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
     let group = |((comm, kind, place, peer), waits): ((_, WaitKind, _, _), Vec<_>)| {
         let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
         let mut reasons = heaviest(&waits, |it| Rc::as_ptr(&it.site), |it| it.site.reason.clone());
+        let cause = (!kind.wants_cpu())
+            .then(|| Cause::of(profile, &waits, &profile.weigh_chains(&waits)))
+            .flatten();
         StallGroup {
+            caused_by: cause.as_ref().map(|it| it.place.clone()),
+            cause,
             comm,
             kind: kind.name(),
             place,
@@ -184,10 +159,10 @@ fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
     groups
 }
 
-fn long_wait(profile: &Profile, classified: &ClassifiedWait, histories: &Histories) -> LongWait {
+fn long_wait(profile: &Profile, classified: &ClassifiedWait) -> LongWait {
     let ClassifiedWait { wait, site, .. } = classified;
     LongWait {
-        thread: thread_info(profile, wait.thread_id()),
+        thread: ThreadInfo::of(profile, wait.thread_id()),
         kind: site.kind.name(),
         place: site.call_site.clone(),
         peer: profile.peer_of(wait).map(str::to_owned),
@@ -200,72 +175,7 @@ fn long_wait(profile: &Profile, classified: &ClassifiedWait, histories: &Histori
         .concat(),
         woken_by: woken_by(profile, classified),
         ended_by: ended_by(profile, classified),
-        chain: chain(profile, classified.clone(), histories),
-    }
-}
-
-fn chain<'a>(
-    profile: &Profile,
-    mut classified: ClassifiedWait<'a>,
-    histories: &Histories<'a>,
-) -> Vec<ChainLink> {
-    let mut times = overlap(classified.times(), &profile.range);
-    let mut links = Vec::new();
-    // A waker that was not recorded has no serial number, and no history to look into.
-    while let Some(waker) = classified.wait.waker.and_then(|waker| waker.thread_id())
-        && profile.thread(waker).serial != 0
-        && links.len() < MAX_LINKS
-        && let Some((ns, next)) = main_activity(profile, waker, &times, histories)
-    {
-        links.push(ChainLink {
-            thread: thread_info(profile, waker),
-            kind: next.as_ref().map_or(RUNNING.to_owned(), |next| next.site.kind.name()),
-            place: next.as_ref().map(|next| next.site.call_site.clone()),
-            overlap_us: micros(ns.min(times.end - times.start)),
-            woken_by: next.as_ref().and_then(|next| woken_by(profile, next)),
-            ended_by: next.as_ref().and_then(|next| ended_by(profile, next)),
-        });
-        let Some(next) = next.filter(|next| next.wait.borrowed_ns == 0) else { break };
-        times = overlap(next.times(), &times);
-        classified = next;
-    }
-    links
-}
-
-/// What a thread spent most of some time on, and how long: waits at one call site, given by the
-/// longest of them, or else running. `None` where sampled waits leave that in doubt.
-fn main_activity<'a>(
-    profile: &Profile,
-    thread: ThreadId,
-    times: &Range<u64>,
-    histories: &Histories<'a>,
-) -> Option<(u64, Option<ClassifiedWait<'a>>)> {
-    let identity = profile.identity_of(thread);
-    let length_ns = times.end - times.start;
-    let snapshot = profile
-        .capture
-        .health_log
-        .iter()
-        .find(|snapshot| snapshot.end_ns >= times.end)
-        .or(profile.capture.health_log.last())?;
-    let can_estimate = length_ns / THRESHOLDS_FOR_AN_ESTIMATE >= snapshot.health.wait_threshold_ns;
-    let history = histories.waits.get(&identity).into_iter().flatten();
-    let meanwhile = history
-        .filter(|it| can_estimate || it.wait.sampled_weight_ns == 0)
-        .map(|it| ClassifiedWait { weight_ns: weight_in(it, times), ..it.clone() });
-    let sites = grouped(meanwhile.filter(|it| it.weight_ns > 0), |it| {
-        (it.site.kind, it.site.call_site.clone())
-    });
-    let time_of = |waits: &Vec<ClassifiedWait>| sum(waits.iter().map(|it| it.weight_ns));
-    let used = histories.totals.get(&identity)?.between(times.clone());
-    let rest_ns = used.observed_ns.saturating_sub(sum(sites.values().map(time_of)));
-    match sites.into_values().max_by_key(time_of) {
-        Some(most) if time_of(&most) > rest_ns => Some((
-            time_of(&most),
-            most.into_iter().max_by_key(|it| (it.wait.borrowed_ns == 0, it.weight_ns)),
-        )),
-        _ => (can_estimate && used.discarded_ns < rest_ns / 2)
-            .then(|| (rest_ns - used.discarded_ns, None)),
+        chain: chain::behind(profile, classified),
     }
 }
 
@@ -278,22 +188,11 @@ fn long_runs(profile: &Profile) -> Vec<LongRun> {
     let mut runs: Vec<_> = runs.collect();
     runs.sort_by_key(|run| Reverse(run.length_ns));
     let rows = runs.into_iter().take(MAX_LONGEST).map(|run| LongRun {
-        thread: thread_info(profile, run.thread_id()),
+        thread: ThreadInfo::of(profile, run.thread_id()),
         start_us: micros(run.start_ns),
         run_us: micros(run.length_ns),
         place: (run.stack_id() != StackId::EMPTY)
             .then(|| profile.call_site(run.stack_id(), WaitKind::Runnable)),
     });
     rows.collect()
-}
-
-/// The time that a wait stands for within `times`.
-fn weight_in(classified: &ClassifiedWait, times: &Range<u64>) -> u64 {
-    let inside = overlap(classified.times(), times);
-    let (inside_ns, wait) = (inside.end - inside.start, classified.wait);
-    if wait.sampled_weight_ns == 0 {
-        inside_ns
-    } else {
-        scaled(wait.sampled_weight_ns, inside_ns, wait.times().end - wait.start_ns)
-    }
 }

@@ -1,5 +1,6 @@
-//! The `stalls` view: waits by call site, the longest ones with the chain behind each, and long runs.
+//! The `stalls` view: waits by call site, with their causes; the longest ones; and blocked event loops.
 
+mod chain;
 mod figures;
 mod text;
 
@@ -13,7 +14,7 @@ pub const VIEW: TableView = TableView {
     html_table: Some("stalls"),
     ..TableView::new(
         "stalls",
-        "Waits by call site, the longest ones, and the chain of wakers behind each",
+        "Waits by call site with their causes, the longest ones, and blocked event loops",
         build,
     )
 };

@@ -1,9 +1,11 @@
 //! `stalls` as text.
 
-use super::figures::{LongWait, StallGroup, Stalls, ThreadInfo};
+use super::figures::{LongWait, StallGroup, Stalls};
 use crate::render::{Screen, Table, duration_us};
+use crate::views::deadlocks;
+use crate::views::thread_info::format_start;
 use crate::views::view::TableData;
-use crate::views::wait_stats::{FIGURE_COLUMNS, figure_cells};
+use crate::views::wait_stats::{FIGURE_COLUMNS, figure_cells, share};
 use hotwait_text::printable;
 use std::io::{self, Write};
 
@@ -28,14 +30,18 @@ fn table(time: &str, groups: &[StallGroup], most: usize, reasons: &[&str]) -> Ta
     headings.push("WHERE");
     headings.extend(has_peers.then_some("PEER"));
     headings.extend((!reasons.is_empty()).then_some(">WHY"));
-    headings.push("WOKEN BY");
+    headings.push("BECAUSE OF");
     let cells = |it: &StallGroup| {
         let number = reasons.iter().position(|reason| *reason == it.reason);
         let why = number.map(|at| format!("({})", at + 1)).unwrap_or_default();
         let mut cells = vec![&*it.kind, &it.comm, &it.place];
         cells.extend(has_peers.then(|| it.peer.as_deref().unwrap_or("")));
         cells.extend((!reasons.is_empty()).then_some(&*why));
-        cells.push(it.ended_by.as_deref().unwrap_or(""));
+        let cause = it
+            .cause
+            .as_ref()
+            .map(|cause| format!("{} {}", cause.text, share(cause.wait_us, it.figures.wait_us)));
+        cells.push(cause.as_deref().or(it.ended_by.as_deref()).unwrap_or("").trim_end());
         figure_cells(&it.figures, &cells)
     };
     let mut table = Table::new(&headings);
@@ -62,6 +68,7 @@ fn write_groups(
 
 impl TableData for Stalls {
     fn write_text(&self, _: Screen, out: &mut dyn Write) -> io::Result<()> {
+        deadlocks::write(&self.deadlocks, out)?;
         write_groups("Stalls", &self.stalls, MAX_ROWS, out)?;
         if self.stalls.is_empty() {
             writeln!(out, "\nNo thread that is shown stalled.")?;
@@ -70,12 +77,26 @@ impl TableData for Stalls {
             writeln!(out, "\nLongest stalls")?;
         }
         self.longest.iter().try_for_each(|long_wait| write_chain(long_wait, out))?;
+        let mut loops = Table::new(&[">BLOCKED", ">FROM", "THREAD", "WHERE"]);
+        let rows = self.blocked_loops.iter().map(|it| {
+            vec![
+                it.length(),
+                format_start(it.start_us),
+                it.thread.label(),
+                format!("{}, {}", it.place, it.doing),
+            ]
+        });
+        loops.add_some(rows, MAX_IDLE_ROWS);
+        loops.write("Event loops that did not return to their poll", out)?;
+        if self.blocked_loops.iter().take(MAX_IDLE_ROWS).any(|it| !it.is_confirmed) {
+            writeln!(out, "  ≤ The loop may have polled in between, without sleeping.")?;
+        }
         let mut runs = Table::new(&[">RAN", ">FROM", "THREAD", "LAST SEEN IN"]);
         let rows = self.runs.iter().map(|run| {
             vec![
                 duration_us(run.run_us),
                 format_start(run.start_us),
-                thread_label(&run.thread),
+                run.thread.label(),
                 run.place.clone().unwrap_or_default(),
             ]
         });
@@ -87,12 +108,17 @@ impl TableData for Stalls {
 }
 
 fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
-    let woken =
-        |by: &Option<String>| by.as_ref().map(|by| format!(", woken by {by}")).unwrap_or_default();
-    let LongWait { thread, kind, place, .. } = long_wait;
+    // The next line names it, if it is a thread.
+    let woken = |by: &Option<String>, is_last: bool| {
+        by.as_ref().filter(|_| is_last).map(|by| format!(", woken by {by}")).unwrap_or_default()
+    };
+    let LongWait { thread, kind, place, chain, .. } = long_wait;
     let peer = long_wait.peer.as_ref().map(|peer| format!(" for {peer}")).unwrap_or_default();
-    let (thread, waker) = (thread_label(thread), woken(&long_wait.ended_by));
-    let line = format!("{thread}: {kind} in {place}{peer}{waker}");
+    let line = format!(
+        "{}: {kind} in {place}{peer}{}",
+        thread.label(),
+        woken(&long_wait.ended_by, chain.is_empty())
+    );
     writeln!(
         out,
         "  {:>8} from {}  {}",
@@ -100,21 +126,12 @@ fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
         format_start(long_wait.start_us),
         printable(&line)
     )?;
-    for link in &long_wait.chain {
+    for (nth, link) in (1..).zip(chain) {
         let place = link.place.as_ref().map(|place| format!(" in {place}")).unwrap_or_default();
-        let (thread, time) = (thread_label(&link.thread), duration_us(link.overlap_us));
-        let line =
-            format!("{thread} meanwhile: {}{place} for {time}{}", link.kind, woken(&link.ended_by));
+        let (thread, time) = (link.thread.label(), duration_us(link.overlap_us));
+        let waker = woken(&link.ended_by, nth == chain.len());
+        let line = format!("{thread} meanwhile: {}{place} for {time}{waker}", link.kind);
         writeln!(out, "{:12}↳ {}", "", printable(&line))?;
     }
     Ok(())
-}
-
-fn thread_label(thread: &ThreadInfo) -> String {
-    format!("{} ({})", thread.comm, thread.tid)
-}
-
-/// As `--from` takes it.
-fn format_start(us: u64) -> String {
-    format!("{:.3}s", us as f64 / 1e6)
 }

@@ -1,0 +1,50 @@
+//! What is noted of event loops, and of threads that have just been sampled. A thread shares its entry
+//! with those whose tids end alike, and the last to come has it.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use hotwait_common::handover::{TURNS, Turn};
+
+const ENTRIES: u32 = 1 << 12;
+
+#[map]
+static LOOPS: Array<LoopState> = Array::with_max_entries(ENTRIES, 0);
+
+#[repr(C)]
+pub struct LoopState {
+    tid: u64,
+    pub sampled_ns: u64,
+    /// When it was last known to be in its poll, or 0.
+    pub polled_ns: u64,
+    /// Its own, then those that led to it.
+    pub turns: [Turn; TURNS],
+}
+
+impl LoopState {
+    #[inline(always)]
+    pub fn of(tid: u32) -> Option<&'static mut Self> {
+        Self::entry(tid).filter(|it| it.tid == tid.into())
+    }
+
+    #[inline(always)]
+    pub fn claim(tid: u32) -> Option<&'static mut Self> {
+        let state = Self::entry(tid)?;
+        if state.tid != tid.into() {
+            state.forget();
+            state.tid = tid.into();
+        }
+        Some(state)
+    }
+
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        (self.sampled_ns, self.polled_ns) = (0, 0);
+        (self.turns[0].began_ns, self.turns[0].place) = (0, 0);
+    }
+
+    #[inline(always)]
+    fn entry(tid: u32) -> Option<&'static mut Self> {
+        // SAFETY: an array's entry lives as long as the program.
+        LOOPS.get_ptr_mut(tid % ENTRIES).map(|state| unsafe { &mut *state })
+    }
+}

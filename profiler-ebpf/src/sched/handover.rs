@@ -1,0 +1,105 @@
+//! Describing a wake-up without a stack: who causes it, and in which turn of its event loop.
+
+use super::history::SwitchHistory;
+use super::{loops, sampling};
+use crate::kernel::constants::offset;
+use crate::kernel::task::{SERVING_SOFTIRQ, Task};
+use crate::maps::accounts::AccountSlot;
+use crate::maps::loops::LoopState;
+use crate::maps::threads::account_of;
+use hotwait_common::account::TimeRange;
+use hotwait_common::arch::SYSCALLS;
+use hotwait_common::handover::{Handover, TURNS, Turn, Wakeup, is_poll, wakeup_kind};
+
+/// Fills in the handover of this CPU's message. Returns whether the waker was sampled during the wait.
+#[inline(never)]
+pub fn describe(woken: Task, range: &TimeRange, cpu: &mut SwitchHistory) -> bool {
+    describe_waiter(woken, &mut cpu.thinned.handover);
+    find_waker(cpu);
+    let handover = &mut cpu.thinned.handover;
+    handover.turns[0].began_ns = 0;
+    let Some(waker) = LoopState::of(handover.wakeup.tid).filter(|_| handover.wakeup.tid != 0)
+    else {
+        return false;
+    };
+    if waker.turns[0].began_ns != 0 {
+        handover.turns = waker.turns;
+        count_answer(woken, &mut waker.turns[0]);
+    }
+    waker.sampled_ns > range.start_ns
+}
+
+/// For a wait whose wake-up was not seen.
+#[inline(never)]
+pub fn describe_unseen(woken: Task, slot: &mut AccountSlot, range: &TimeRange) {
+    if let Some(cpu) = SwitchHistory::of_this_cpu() {
+        let handover = &mut cpu.thinned.handover;
+        describe_waiter(woken, handover);
+        (handover.wakeup, handover.turns[0].began_ns) = (Wakeup::default(), 0);
+        begin_turn(slot, range, handover);
+    }
+}
+
+#[inline(never)]
+fn describe_waiter(task: Task, handover: &mut Handover) {
+    let entry = task.btf().kernel_entry();
+    handover.place = (sampling::blocked_place(task.btf(), &entry) >> 32) as u32;
+    handover.is_poll = is_poll(entry.call, entry.arguments[1]).into();
+    handover.futex = if entry.call == SYSCALLS.futex { entry.arguments[0] } else { 0 };
+}
+
+#[inline(never)]
+fn find_waker(cpu: &mut SwitchHistory) {
+    let (task, wakeup) = (Task::current(), &mut cpu.thinned.handover.wakeup);
+    wakeup.tid = 0;
+    wakeup.kind = match task.btf().preempt_count() {
+        // Better no name than that of a thread which was only interrupted.
+        None => wakeup_kind::UNKNOWN,
+        Some(count) if count & offset!(hard_interrupt_bits) != 0 => wakeup_kind::INTERRUPT,
+        Some(count) if count & SERVING_SOFTIRQ == 0 => {
+            // An idle CPU runs other CPUs' calls without taking their interrupt.
+            if task.btf().is_idle() { wakeup_kind::INTERRUPT } else { wakeup_kind::TASK }
+        }
+        _ if cpu.sender.task != 0 && cpu.sender.task != task.0 => {
+            wakeup.tid = cpu.sender.tid as u32;
+            wakeup_kind::SENT
+        }
+        _ if task.btf().is_in_system_call() => wakeup_kind::SENDING,
+        _ => wakeup_kind::SOFTIRQ,
+    };
+    if matches!(wakeup.kind, wakeup_kind::TASK | wakeup_kind::SENDING) {
+        wakeup.tid = account_of(task.btf()).map_or(0, |slot| slot.tid);
+    }
+}
+
+/// Its own process's workers get no answers, and nor does the thread that began the turn.
+#[inline(never)]
+fn count_answer(woken: Task, turn: &mut Turn) {
+    if woken.btf().global_pid() != Task::current().btf().global_pid()
+        && account_of(woken.btf()).is_some_and(|slot| slot.tid != turn.wakeup.tid)
+    {
+        turn.answers = turn.answers.wrapping_add(1);
+    }
+}
+
+/// For a thread whose wake-up is `handover`, if it has slept in a poll.
+#[inline(never)]
+pub fn begin_turn(slot: &mut AccountSlot, range: &TimeRange, handover: &Handover) {
+    if handover.is_poll == 0 || range.length() == 0 {
+        return;
+    }
+    let Some(state) = LoopState::claim(slot.tid) else { return };
+    loops::note_poll(slot, state, range);
+    let turn = &mut state.turns[0];
+    if turn.place != handover.place {
+        (turn.place, turn.looping_since_ns) = (handover.place, range.start_ns);
+    }
+    (turn.began_ns, turn.wakeup, turn.answers) = (range.end_ns, handover.wakeup, 0);
+    if handover.turns[0].began_ns == 0 {
+        state.turns[1].began_ns = 0;
+    } else if let (Some(earlier), Some(its)) =
+        (state.turns.last_chunk_mut::<{ TURNS - 1 }>(), handover.turns.first_chunk())
+    {
+        *earlier = *its;
+    }
+}

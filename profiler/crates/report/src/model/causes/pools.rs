@@ -1,0 +1,223 @@
+//! The chains that the recorder found, pooled; and which pool each wait takes its causes from.
+
+use super::chains::{ChainId, Chains, Step};
+use super::endings::{self, BUSY_LOOP, Lead, NOT_SAMPLED};
+use crate::model::arithmetic::{add_to, overlap};
+use crate::model::profile::Profile;
+use hotwait_capture::schema::{CauseGroup, Causes, Link, LinkState, Wait};
+use hotwait_capture::{StackId, ThreadId, scaled, sum};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// A wait that has not ended goes by its like if it is no more than this many times as long as the longest.
+const OPEN_FACTOR: u64 = 2;
+/// Behind a busy event loop, the chains that could be followed stand for the others if they are at least
+/// one in this many.
+const CLEAR_PART: u64 = 10;
+
+#[derive(Default)]
+pub struct Pool {
+    /// With their nanoseconds.
+    pub chains: Vec<(ChainId, u64)>,
+    pub total_ns: u64,
+    /// The moments that it was made from.
+    pub samples: u64,
+    /// It is of one wait, and its chains are in order of time.
+    pub is_single: bool,
+    /// Of the longest wait in it, or more.
+    longest_ns: u64,
+}
+
+/// A program, by its name and cgroup; and a stack without its kernel frames.
+type Kin<'a> = (&'a [u8], Option<u32>, StackId);
+/// A thread's identity, a site and a stack. An agent's rows mix threads and sites, and have neither.
+type Waiter<'a> = ((u32, u64), u32, Kin<'a>);
+
+pub struct Pools<'a> {
+    profile: &'a Profile,
+    pub all: Vec<Pool>,
+    /// By thread and start.
+    singles: FxHashMap<((u32, u64), u64), usize>,
+    /// In the order of their ends.
+    sums: FxHashMap<Waiter<'a>, Vec<(Range<u64>, usize)>>,
+    /// For one site, and for all.
+    of_kin: FxHashMap<(Kin<'a>, Option<u32>), usize>,
+}
+
+impl<'a> Pools<'a> {
+    pub fn of(profile: &'a Profile, chains: &mut Chains) -> Self {
+        let (singles, sums, of_kin) = Default::default();
+        let mut pools = Self { profile, all: Vec::new(), singles, sums, of_kin };
+        let mut kinds = FxHashMap::default();
+        for Causes { links, groups } in &profile.capture.causes {
+            let step_of = |link @ Link { wait, .. }: &Link| {
+                let kind =
+                    matches!(link.state(), LinkState::Waiting | LinkState::Deadlock).then(|| {
+                        let kind = || profile.ruled_kind(wait, profile.plain_kind(wait)).0;
+                        *kinds.entry(profile.kind_key(wait)).or_insert_with(kind)
+                    });
+                (
+                    chains.step(Step { wait: *wait, kind }),
+                    kind.map(|kind| (kind, endings::lead(profile, wait, kind, false))),
+                )
+            };
+            let steps = Vec::from_iter(links.iter().map(step_of));
+            let mut chain_of = |numbers: &[u32]| {
+                let mut chain = ChainId::EMPTY;
+                for (nth, at) in numbers.iter().map(|it| *it as usize).enumerate() {
+                    let (link, (step, waited)) = (&links[at], steps[at]);
+                    if let Some(ending) = endings::of_link(link.state(), step) {
+                        return chains.end(chain, ending);
+                    }
+                    chain = chains.extend(chain, step);
+                    match waited {
+                        Some((kind, _)) if endings::is_for_disk(&link.wait, kind) => break,
+                        _ if nth + 1 < numbers.len() => {}
+                        Some((_, Lead::To(ending))) => return chains.end(chain, ending),
+                        Some((_, Lead::Thread)) => return chains.end(chain, NOT_SAMPLED),
+                        _ => {}
+                    }
+                }
+                chain
+            };
+            for group in groups {
+                let found = group.chains().map(|(numbers, us)| (chain_of(numbers), us * 1000));
+                pools.add(group, found.filter(|it| it.1 > 0).collect());
+            }
+        }
+        pools.sums.values_mut().for_each(|it| it.sort_unstable_by_key(|(times, _)| times.end));
+        pools.all.iter_mut().for_each(|it| it.settle(chains));
+        pools
+    }
+
+    /// For a wait that a recorded thread has ended: its own chains, else those of its thread's like waits
+    /// at that time, else those of its program's.
+    pub fn find(&self, wait: &Wait, chains: &Chains) -> Option<usize> {
+        let own = self.single(wait).or_else(|| self.sum_at(wait));
+        let kin = self.kin(wait.thread_id(), wait.stack_id());
+        let of_kin = [Some(wait.site), None]
+            .into_iter()
+            .filter_map(|site| self.of_kin.get(&(kin, site)).copied());
+        let mut found = own.into_iter().chain(of_kin.take(1));
+        found.clone().find(|it| self.all[*it].is_mostly_clear(chains)).or(found.next())
+    }
+
+    /// For one that has not ended, and whose lock names its owner.
+    pub fn find_owned(&self, wait: &Wait, chains: &Chains) -> Option<usize> {
+        let is_deadlock = |it: &usize| {
+            let mut found = self.all[*it].chains.iter();
+            found.any(|it| matches!(chains.ending(it.0), Some(super::Ending::Deadlock(_))))
+        };
+        self.single(wait)
+            .or_else(|| self.sum_at(wait).filter(|it| wait.span_ns != 0 || is_deadlock(it)))
+    }
+
+    /// For any other that has not ended.
+    pub fn find_like(&self, wait: &Wait) -> Option<usize> {
+        let found = self.of_kin.get(&(self.kin(wait.thread_id(), wait.stack_id()), None)).copied();
+        found.filter(|it| wait.length_ns / OPEN_FACTOR <= self.all[*it].longest_ns)
+    }
+
+    fn single(&self, wait: &Wait) -> Option<usize> {
+        let key = (self.profile.identity_of(wait.thread_id()), wait.start_ns);
+        self.singles.get(&key).copied().filter(|_| wait.span_ns == 0)
+    }
+
+    fn sum_at(&self, wait: &Wait) -> Option<usize> {
+        let sums = self.sums.get(&self.waiter(wait.thread_id(), wait.site, wait.stack_id()))?;
+        let (times, later) = (wait.times(), sums.partition_point(|it| it.0.end <= wait.start_ns));
+        let shared =
+            sums[later..].iter().take(3).map(|(its, at)| (overlap(its.clone(), &times), *at));
+        shared.filter(|it| !it.0.is_empty()).max_by_key(|it| it.0.end - it.0.start).map(|it| it.1)
+    }
+
+    fn add(&mut self, group: &CauseGroup, chains: Vec<(ChainId, u64)>) {
+        if chains.is_empty() {
+            return;
+        }
+        let (thread, stack, samples) = (group.thread_id(), group.stack_id(), group.samples.into());
+        let longest_ns = group.span_ns.min(sum(chains.iter().map(|it| it.1)));
+        for site in [Some(group.site), None] {
+            let next = self.all.len();
+            let at = *self.of_kin.entry((self.kin(thread, stack), site)).or_insert(next);
+            self.all.resize_with(self.all.len().max(at + 1), Pool::default);
+            let pool = &mut self.all[at];
+            pool.chains.extend(&chains);
+            (pool.samples, pool.longest_ns) =
+                (pool.samples + samples, pool.longest_ns.max(longest_ns));
+        }
+        if group.is_sum {
+            let sums = self.sums.entry(self.waiter(thread, group.site, stack)).or_default();
+            sums.push((group.times(), self.all.len()));
+        } else {
+            self.singles.insert((self.profile.identity_of(thread), group.start_ns), self.all.len());
+        }
+        self.all.push(Pool { chains, total_ns: 0, samples, is_single: !group.is_sum, longest_ns });
+    }
+
+    fn kin(&self, thread: ThreadId, stack: StackId) -> Kin<'a> {
+        let (thread, user_stack) = (self.profile.thread(thread), self.profile.user_stack(stack));
+        (
+            &thread.process_name,
+            thread.cgroup,
+            if user_stack == StackId::EMPTY { stack } else { user_stack },
+        )
+    }
+
+    fn waiter(&self, thread: ThreadId, site: u32, stack: StackId) -> Waiter<'a> {
+        match self.profile.capture.span_of(thread).recording.is_summed {
+            true => ((0, 0), 0, self.kin(thread, stack)),
+            false => (self.profile.identity_of(thread), site, self.kin(thread, stack)),
+        }
+    }
+}
+
+impl Pool {
+    fn settle(&mut self, chains: &Chains) {
+        if !self.is_single {
+            self.chains.sort_unstable();
+            self.chains.dedup_by(|next, kept| {
+                add_to(&mut kept.1, if next.0 == kept.0 { next.1 } else { 0 });
+                next.0 == kept.0
+            });
+            self.share_out_busy(chains);
+        }
+        self.total_ns = sum(self.chains.iter().map(|it| it.1));
+    }
+
+    fn is_mostly_clear(&self, chains: &Chains) -> bool {
+        let busy = self.chains.iter().filter(|it| chains.ending(it.0) == Some(BUSY_LOOP));
+        sum(busy.map(|it| it.1)) <= self.total_ns / 2
+    }
+
+    /// Whether a turn has other events is a matter of chance, so the clear ones are a fair sample.
+    fn share_out_busy(&mut self, chains: &Chains) {
+        let busy = self.chains.iter().filter(|it| chains.ending(it.0) == Some(BUSY_LOOP));
+        // By the chain up to the loop: the busy weight, and the clear.
+        let mut loops: FxHashMap<ChainId, [u64; 2]> = busy
+            .filter_map(|(chain, ns)| Some((chains.prefixes(*chain).nth(1)?, [*ns, 0])))
+            .collect();
+        if loops.is_empty() {
+            return;
+        }
+        let loop_of = |chain: ChainId| chains.prefixes(chain).find(|it| loops.contains_key(it));
+        let through = Vec::from_iter(self.chains.iter().map(|it| loop_of(it.0)));
+        for ((chain, ns), at) in self.chains.iter().zip(&through) {
+            if let Some(sums) = at
+                .and_then(|it| loops.get_mut(&it))
+                .filter(|_| chains.ending(*chain) != Some(BUSY_LOOP))
+            {
+                add_to(&mut sums[1], *ns);
+            }
+        }
+        for ((chain, ns), at) in self.chains.iter_mut().zip(through) {
+            if let Some([busy_ns, clear_ns]) =
+                at.map(|it| loops[&it]).filter(|[busy, clear]| *clear > busy / CLEAR_PART)
+            {
+                let is_busy = chains.ending(*chain) == Some(BUSY_LOOP);
+                *ns = if is_busy { 0 } else { ns.saturating_add(scaled(busy_ns, *ns, clear_ns)) };
+            }
+        }
+        self.chains.retain(|it| it.1 > 0);
+    }
+}

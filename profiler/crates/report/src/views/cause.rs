@@ -1,0 +1,176 @@
+//! What most of a group's waiting time ends in, in a few words.
+
+use super::holders::Releases;
+use super::wait_stats::heaviest;
+use crate::model::{
+    ChainId, ClassifiedWait, Ending, Profile, Step, WaitKind, add_to, micros, process_name,
+};
+use hotwait_capture::{StackId, ThreadId, sum};
+use hotwait_text::{printable, quoted};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub const RUNNING: &str = "running";
+
+#[derive(Serialize)]
+pub struct Cause {
+    /// The last thread's process; `None` where the chains end without one.
+    pub comm: Option<String>,
+    /// That thread's, or the frame that ends the chains, or else the wait's own.
+    pub place: String,
+    /// What that thread did: `running`, or a kind of wait.
+    pub kind: Option<String>,
+    pub wait_us: u64,
+    pub text: String,
+    #[serde(skip)]
+    pub ending: Option<Ending>,
+}
+
+/// What makes chains end alike.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum End {
+    OwnWait,
+    Thread(String, Option<WaitKind>),
+    Label(String),
+}
+
+impl Cause {
+    /// `chains` are those of the waits, which are blocked and are not empty. An older capture has none.
+    pub fn of(
+        profile: &Profile,
+        waits: &[ClassifiedWait],
+        chains: &[(ChainId, u64)],
+    ) -> Option<Self> {
+        let mut by_last = FxHashMap::<_, Vec<_>>::default();
+        for it @ (chain, _) in chains {
+            let last = profile.last_step(*chain).map(|it| (it.wait.thread_id(), it.kind));
+            by_last.entry((profile.ending(*chain), last)).or_default().push(*it);
+        }
+        let mut ends = BTreeMap::<End, Vec<(ChainId, u64)>>::new();
+        for ((ending, last), chains) in by_last {
+            let end = match (ending, last) {
+                (Some(ending), _) => End::Label(profile.ending_label(ending)),
+                (_, Some((thread, kind))) => {
+                    End::Thread(process_name(profile.thread(thread)), kind)
+                }
+                _ => End::OwnWait,
+            };
+            ends.entry(end).or_default().extend(chains);
+        }
+        let (end, mut chains) =
+            ends.into_iter().max_by_key(|it| sum(it.1.iter().map(|it| it.1)))?;
+        chains.sort_unstable_by_key(|(chain, ns)| (Reverse(*ns), *chain));
+        let (ending, ns) = (profile.ending(chains.first()?.0), sum(chains.iter().map(|it| it.1)));
+        let cause =
+            |place, text| Self { comm: None, place, kind: None, wait_us: micros(ns), text, ending };
+        match end {
+            End::OwnWait => {
+                let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
+                let text = heaviest(waits, waker, |it| profile.ended_by(it.wait)).swap_remove(0).0;
+                Some(cause(waits[0].site.call_site.clone(), text))
+            }
+            End::Label(label) => Some(cause(label.clone(), ending_text(profile, ending?, &label)?)),
+            End::Thread(comm, kind) => {
+                let (place, ns) =
+                    place_of(profile, waits, &chains, kind).unwrap_or((String::new(), ns));
+                let is_own = comm == process_name(profile.thread(waits[0].wait.thread_id()));
+                let who =
+                    [&*comm, &place].into_iter().skip(usize::from(is_own && !place.is_empty()));
+                let text = format!("{}, {}", Vec::from_iter(who).join(" ").trim_end(), doing(kind));
+                let place = if place.is_empty() { format!("[{RUNNING}]") } else { place };
+                Some(Self {
+                    comm: Some(comm),
+                    kind: Some(kind_name(kind)),
+                    wait_us: micros(ns),
+                    ..cause(place, text)
+                })
+            }
+        }
+    }
+}
+
+pub fn kind_name(kind: Option<WaitKind>) -> String {
+    kind.map_or(RUNNING.to_owned(), WaitKind::name)
+}
+
+pub fn doing(kind: Option<WaitKind>) -> &'static str {
+    match kind {
+        None => RUNNING,
+        Some(WaitKind::Runnable) => "waiting for a CPU",
+        Some(WaitKind::Throttled) => "throttled",
+        Some(WaitKind::Sleep) => "asleep",
+        Some(WaitKind::Disk | WaitKind::PageFault) => "waiting for a disk",
+        Some(_) => "waiting",
+    }
+}
+
+fn ending_text(profile: &Profile, ending: Ending, label: &str) -> Option<String> {
+    Some(match ending {
+        Ending::OlderCapture => return None,
+        Ending::Peer { .. } => label.trim_matches(['[', ']']).to_owned(),
+        Ending::Deadlock(_) => "a deadlock".to_owned(),
+        Ending::Unrecorded(thread) => {
+            format!("{}, not recorded", process_name(profile.thread(thread)))
+        }
+        Ending::Unknown(reason) => format!("unknown: {reason}"),
+    })
+}
+
+/// Where the last threads were, with the time for which that holds. `None` if no stack shows it.
+fn place_of(
+    profile: &Profile,
+    waits: &[ClassifiedWait],
+    chains: &[(ChainId, u64)],
+    kind: Option<WaitKind>,
+) -> Option<(String, u64)> {
+    let lasts = chains
+        .iter()
+        .filter_map(|(chain, ns)| Some((profile.last_step(*chain)?.wait.stack_id(), *ns)));
+    let lasts = Vec::from_iter(lasts.filter(|it| it.0 != StackId::EMPTY));
+    let is_holder = waits[0].site.kind.is_lock() && profile.steps(chains.first()?.0).len() == 1;
+    if is_holder && waits[0].site.kind != WaitKind::Gil {
+        let (releases, mut places) = (Releases::of(profile, waits), BTreeMap::<String, u64>::new());
+        lasts.iter().for_each(|(stack, ns)| {
+            add_to(places.entry(releases.holder(profile, *stack, kind).0).or_default(), *ns)
+        });
+        return places.into_iter().max_by_key(|it| it.1);
+    }
+    let kind = kind.unwrap_or(WaitKind::Runnable);
+    (!lasts.is_empty())
+        .then(|| profile.common_place(lasts.into_iter().map(|(stack, ns)| (stack, kind, ns))))
+}
+
+/// The process that most of these chains lead to first, unless that is the waiter's own.
+pub fn first_awaited(
+    profile: &Profile,
+    waiter: ThreadId,
+    chains: &[(ChainId, u64)],
+) -> Option<String> {
+    let mut names = BTreeMap::<Option<&[u8]>, (u64, Option<ThreadId>)>::new();
+    for (chain, ns) in chains {
+        let first = profile.steps(*chain).first().map(|it: &&Step| it.wait.thread_id());
+        let first = first.filter(|it| profile.thread(*it).pid != profile.thread(waiter).pid);
+        add_to(
+            &mut names
+                .entry(first.map(|it| &profile.thread(it).process_name[..]))
+                .or_insert((0, first))
+                .0,
+            *ns,
+        );
+    }
+    Some(process_name(profile.thread(names.into_values().max()?.1?)))
+}
+
+/// How to follow waits into a process that was not recorded.
+pub fn unrecorded_advice(profile: &Profile, thread: ThreadId) -> String {
+    let thread = profile.thread(thread);
+    let (name, pid) = (process_name(thread), thread.pid);
+    let container = profile.container_of(thread).map(|it| format!(", in {it}")).unwrap_or_default();
+    printable(&format!(
+        "{name} (pid {pid}{container}) was not recorded. To follow waits into it, add -p {pid} or --comm {}, \
+         or record the whole host.",
+        quoted(&name)
+    ))
+}

@@ -1,0 +1,40 @@
+//! A line each for a deadlock, a blocked event loop, and a command's critical path.
+
+use crate::model::{ClassifiedWait, Profile};
+use crate::render::Screen;
+use crate::views::{blocked_loops, deadlocks, processes};
+use hotwait_text::counted;
+
+/// A shorter block is listed only in `stalls`.
+const BLOCK_OF_NOTE_US: u64 = 50_000;
+
+pub struct Findings {
+    pub deadlock: Option<String>,
+    pub blocked_loop: Option<String>,
+    pub critical_path: Option<String>,
+}
+
+impl Findings {
+    pub fn of(profile: &Profile, stalled: &[ClassifiedWait]) -> Self {
+        let mut blocks = blocked_loops::find(profile);
+        blocks.retain(|it| it.length_us >= BLOCK_OF_NOTE_US);
+        let deadlocks = deadlocks::find(profile, stalled);
+        Self {
+            deadlock: deadlocks.first().map(|it| with_more(it.sentence(), deadlocks.len())),
+            blocked_loop: blocks.first().map(|it| with_more(it.sentence(), blocks.len())),
+            critical_path: processes::critical_path_sentence(profile),
+        }
+    }
+
+    pub fn lines(&self, screen: Screen) -> Vec<String> {
+        let found = [&self.deadlock, &self.blocked_loop, &self.critical_path].into_iter().flatten();
+        found.flat_map(|it| screen.wrap(std::slice::from_ref(it), " ")).collect()
+    }
+}
+
+fn with_more(sentence: String, count: usize) -> String {
+    match count {
+        0 | 1 => sentence,
+        _ => format!("{sentence} --view stalls has {}.", counted(count as u64 - 1, "other")),
+    }
+}
