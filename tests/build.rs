@@ -30,6 +30,8 @@ const WORKLOADS: &[(&str, &str, &str)] = &[
     ("demote", "gcc", "demote.c"),
     ("fibers", "g++", "fibers.cpp -lboost_context"),
     ("fibers-static", "g++", "fibers.cpp -static -g0 -lboost_context"),
+    ("handovers", "gcc", "handovers.c"),
+    ("holders", "gcc", "holders.c"),
     ("idle", "gcc", "idle.c"),
     ("jit", "gcc", "jit.c"),
     ("kinds", "gcc", "kinds.c"),

@@ -43,8 +43,8 @@ pub struct Turn {
     pub wakeup: Wakeup,
     /// Of its poll.
     pub place: u32,
-    /// The threads of other processes that it has woken since. A further one is likely due to another event.
-    pub answers: u32,
+    /// It has woken other processes through more than one file since, so it likely had further events.
+    pub is_busy: u32,
 }
 
 #[repr(C)]

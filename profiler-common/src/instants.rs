@@ -9,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 
 /// A period is over half of this, and so about a millisecond.
 const LONGEST_PERIOD_NS: u64 = 1_500_000;
+const DRIFT: u64 = 61;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -22,7 +23,8 @@ pub struct Instants {
 }
 
 impl Instants {
-    /// One that keeps step with the clock's ticks.
+    /// One that drifts against the clock's ticks. A tick disturbs the threads, and instants that kept step
+    /// with it would see too much of that, or too little.
     pub fn period_beside(tick_ns: u64) -> u64 {
         let mut period_ns = tick_ns.max(1);
         while period_ns > LONGEST_PERIOD_NS {
@@ -31,7 +33,7 @@ impl Instants {
         while period_ns <= LONGEST_PERIOD_NS / 2 {
             period_ns *= 2;
         }
-        period_ns
+        period_ns + period_ns / DRIFT
     }
 
     /// Whether the range holds one of the instants that lie `stride_ns` apart.

@@ -6,6 +6,7 @@ mod agent;
 mod allocations;
 mod binaries;
 mod captures;
+mod causes;
 mod cgroups;
 mod commands;
 mod containers;

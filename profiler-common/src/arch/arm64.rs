@@ -20,6 +20,7 @@ pub const SYSCALLS: Syscalls = Syscalls {
     pkey_mprotect: 288,
     execve: 221,
     execveat: 281,
+    kill: [129, 131],
     wait: [260, 95],
     lock_file: [32, 25],
 };

@@ -8,6 +8,8 @@ pub struct Syscalls {
     pub pkey_mprotect: i32,
     pub execve: i32,
     pub execveat: i32,
+    /// `kill` and `tgkill`
+    pub kill: [i32; 2],
     /// `wait4` and `waitid`
     pub wait: [i32; 2],
     /// `flock` and `fcntl`

@@ -24,6 +24,7 @@ pub const SYSCALLS: Syscalls = Syscalls {
     pkey_mprotect: 329,
     execve: 59,
     execveat: 322,
+    kill: [62, 234],
     wait: [61, 247],
     lock_file: [73, 72],
 };

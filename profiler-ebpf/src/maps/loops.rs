@@ -12,7 +12,9 @@ static LOOPS: Array<LoopState> = Array::with_max_entries(ENTRIES, 0);
 
 #[repr(C)]
 pub struct LoopState {
-    tid: u64,
+    tid: u32,
+    /// The descriptor through which it last woke another process in this turn, plus one.
+    pub answered_file: u32,
     pub sampled_ns: u64,
     /// When it was last known to be in its poll, or 0.
     pub polled_ns: u64,
@@ -23,15 +25,15 @@ pub struct LoopState {
 impl LoopState {
     #[inline(always)]
     pub fn of(tid: u32) -> Option<&'static mut Self> {
-        Self::entry(tid).filter(|it| it.tid == tid.into())
+        Self::entry(tid).filter(|it| it.tid == tid)
     }
 
     #[inline(always)]
     pub fn claim(tid: u32) -> Option<&'static mut Self> {
         let state = Self::entry(tid)?;
-        if state.tid != tid.into() {
+        if state.tid != tid {
             state.forget();
-            state.tid = tid.into();
+            state.tid = tid;
         }
         Some(state)
     }

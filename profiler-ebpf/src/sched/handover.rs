@@ -8,8 +8,8 @@ use crate::maps::accounts::AccountSlot;
 use crate::maps::loops::LoopState;
 use crate::maps::threads::account_of;
 use hotwait_common::account::TimeRange;
-use hotwait_common::arch::SYSCALLS;
-use hotwait_common::handover::{Handover, TURNS, Turn, Wakeup, is_poll, wakeup_kind};
+use hotwait_common::arch::{self, FileCall, SYSCALLS};
+use hotwait_common::handover::{Handover, TURNS, Wakeup, is_poll, wakeup_kind};
 
 /// Fills in the handover of this CPU's message. Returns whether the waker was sampled during the wait.
 #[inline(never)]
@@ -23,8 +23,8 @@ pub fn describe(woken: Task, range: &TimeRange, cpu: &mut SwitchHistory) -> bool
         return false;
     };
     if waker.turns[0].began_ns != 0 {
+        note_answer(woken, waker);
         handover.turns = waker.turns;
-        count_answer(woken, &mut waker.turns[0]);
     }
     waker.sampled_ns > range.start_ns
 }
@@ -74,12 +74,24 @@ fn find_waker(cpu: &mut SwitchHistory) {
 
 /// Its own process's workers get no answers, and nor does the thread that began the turn.
 #[inline(never)]
-fn count_answer(woken: Task, turn: &mut Turn) {
-    if woken.btf().global_pid() != Task::current().btf().global_pid()
+fn note_answer(woken: Task, waker: &mut LoopState) {
+    let (task, turn) = (Task::current().btf(), &mut waker.turns[0]);
+    let entry = task.kernel_entry();
+    if matches!(arch::file_call(entry.call), Some(FileCall::Send | FileCall::Connect))
+        && woken.btf().global_pid() != task.global_pid()
         && account_of(woken.btf()).is_some_and(|slot| slot.tid != turn.wakeup.tid)
     {
-        turn.answers = turn.answers.wrapping_add(1);
+        let file = (entry.arguments[0] as u32).wrapping_add(1);
+        turn.is_busy |= u32::from(waker.answered_file != 0 && waker.answered_file != file);
+        waker.answered_file = file;
     }
+}
+
+/// A thread that polls for a signal, as PostgreSQL's do for a lock, is in the middle of one request.
+#[inline(never)]
+fn is_signal(wakeup: Wakeup) -> bool {
+    let call = Task::current().btf().kernel_entry().call;
+    wakeup.kind == wakeup_kind::TASK && (call == SYSCALLS.kill[0] || call == SYSCALLS.kill[1])
 }
 
 /// For a thread whose wake-up is `handover`, if it has slept in a poll.
@@ -94,7 +106,8 @@ pub fn begin_turn(slot: &mut AccountSlot, range: &TimeRange, handover: &Handover
     if turn.place != handover.place {
         (turn.place, turn.looping_since_ns) = (handover.place, range.start_ns);
     }
-    (turn.began_ns, turn.wakeup, turn.answers) = (range.end_ns, handover.wakeup, 0);
+    (turn.wakeup, turn.is_busy, state.answered_file) = (handover.wakeup, 0, 0);
+    turn.began_ns = if is_signal(handover.wakeup) { 0 } else { range.end_ns };
     if handover.turns[0].began_ns == 0 {
         state.turns[1].began_ns = 0;
     } else if let (Some(earlier), Some(its)) =

@@ -151,7 +151,6 @@ impl Recorder {
     pub fn start(&mut self) -> Result<()> {
         self.poll();
         let Context { backend, capture, recording, .. } = &mut self.cx;
-        // Just before the clock's ticks, so that an instant sees the threads before a tick disturbs them.
         let origin_ns = backend.now_ns();
         backend.control(|it| it.count_instants_from(origin_ns));
         backend.live().map_or(Ok(()), |live| live.set_sampling(true))?;

@@ -75,7 +75,10 @@ impl Cause {
             End::Thread(comm, kind) => {
                 let (place, ns) =
                     place_of(profile, waits, &chains, kind).unwrap_or((String::new(), ns));
-                let is_own = comm == process_name(profile.thread(waits[0].wait.thread_id()));
+                let threads = profile.steps(chains[0].0).into_iter().map(|it| it.wait.thread_id());
+                let is_own = threads
+                    .chain([waits[0].wait.thread_id()])
+                    .all(|it| process_name(profile.thread(it)) == comm);
                 let who =
                     [&*comm, &place].into_iter().skip(usize::from(is_own && !place.is_empty()));
                 let text = format!("{}, {}", Vec::from_iter(who).join(" ").trim_end(), doing(kind));

@@ -35,7 +35,6 @@ struct Hop<'a> {
     turns_taken: usize,
     /// The wait has not ended.
     is_open: bool,
-    is_short: bool,
     likenesses: [Option<Likeness>; 3],
 }
 
@@ -121,7 +120,6 @@ impl<'a> Follower<'a> {
             turns: Some(span.turns.as_deref().unwrap_or_default()),
             turns_taken: 0,
             is_open: span.is_open(),
-            is_short: span.is_short,
             likenesses: [
                 stack.filter(|_| is_mixed).map(Likeness::Stack),
                 (span.site != 0).then_some(Likeness::Site(span.site)),
@@ -163,12 +161,12 @@ impl<'a> Follower<'a> {
             turn.filter(|it| it.looping_since_ns < time_ns && time_ns <= it.began_ns)
         {
             let is_that_wait = span.is_some_and(|it| it.times.end == turn.began_ns);
-            if !is_that_wait || turn.answers > 0 {
+            if !is_that_wait || turn.is_busy != 0 {
                 return self.step_over_turn(timeline, hop, turn, time_ns);
             }
         }
         let polled = hop.turns.is_none().then(|| last_poll(timeline, time_ns, hop.times.end));
-        match polled.flatten().or(span) {
+        match polled.flatten().or(span.map(|it| timeline.resumed(it, hop.times.end))) {
             Some(span) => self.step_over_wait(timeline, hop.tid, span, time_ns),
             None => Step::Last(self.running(timeline, hop, time_ns)),
         }
@@ -206,7 +204,7 @@ impl<'a> Follower<'a> {
             return Step::Last(ending(LinkState::Unseen));
         };
         let link = link(LinkState::Waiting, wait);
-        if turn.answers > 0 {
+        if turn.is_busy != 0 {
             return Step::Next(link.wait, Err(LinkState::BusyLoop));
         }
         if wakeup.tid == 0 || wakeup.tid == hop.tid {
@@ -219,7 +217,6 @@ impl<'a> Follower<'a> {
             turns: hop.turns.and_then(|it| it.get(1..)).filter(|_| turns_taken < TURNS),
             turns_taken,
             is_open: false,
-            is_short: hop.is_short,
             likenesses: [None, None, Some(place)],
         };
         Step::Next(link.wait, Ok(next))
@@ -279,16 +276,17 @@ impl<'a> Follower<'a> {
         {
             return ending(LinkState::ShortWaits);
         }
-        // Ticks keep step with the instants, so a short wait's own sample is of one part of it too often.
-        let own = timeline.nearest_sample(time_ns, &hop.times);
-        let borrowed = || {
-            let program = timeline.info?.process_name;
-            hop.likenesses.iter().flatten().find_map(|it| self.lenders.sample(*it, program))
-        };
-        let (thread, stack) = match (own, (hop.is_short || own.is_none()).then(borrowed).flatten())
-        {
-            (Some(own), None) => (own.thread.0, own.stack.0),
-            (_, stack) => (self.thread(timeline), stack.unwrap_or(StackId::EMPTY).0),
+        let (thread, stack) = match timeline.nearest_sample(time_ns, &hop.times) {
+            Some(own) => (own.thread.0, own.stack.0),
+            None => {
+                let program = timeline.info.map(|it| it.process_name).unwrap_or_default();
+                let stack = hop
+                    .likenesses
+                    .iter()
+                    .flatten()
+                    .find_map(|it| self.lenders.sample(*it, program));
+                (self.thread(timeline), stack.unwrap_or(StackId::EMPTY).0)
+            }
         };
         link(LinkState::Running, Wait { thread, stack, ..Wait::default() })
     }

@@ -172,11 +172,7 @@ impl CauseCollector {
             true => Span::blocked(times, &wait.handover, |ns| capture.time(ns)),
             false => Span { times, is_runnable: true, ..Span::default() },
         };
-        self.add_span(
-            wait.tid,
-            Span { site: wait.site, is_short: wait.is_sampled != 0, ..span },
-            wait.weight_ns,
-        );
+        self.add_span(wait.tid, Span { site: wait.site, ..span }, wait.weight_ns);
     }
 
     fn add_wait(&mut self, found: &ResolvedWait, capture: &CaptureBuilder) {
@@ -199,8 +195,7 @@ impl CauseCollector {
         let wakeup =
             Wakeup { kind, tid: if kind == wakeup_kind::TASK { found.waker_tid } else { 0 } };
         span.turns.take_if(|_| wakeup.tid != span.wakeup.tid);
-        let (site, is_short) = (wait.site, wait.sampled_weight_ns != 0);
-        let span = Span { site, is_short, wakeup, wait: Some(Rc::new(*wait)), ..span };
+        let span = Span { site: wait.site, wakeup, wait: Some(Rc::new(*wait)), ..span };
         self.new_lenders.extend((!wait.is_open).then(|| (thread.tid, span.clone())));
         self.add_span(thread.tid, span, wait.weight_ns().max(found.stride_ns));
     }

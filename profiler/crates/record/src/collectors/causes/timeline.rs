@@ -4,11 +4,14 @@ use super::instants::WholeInstants;
 use hotwait_capture::schema::Wait;
 use hotwait_capture::{StackId, ThreadId};
 use hotwait_common::futex::Awaited;
-use hotwait_common::handover::{Handover, Turn, Wakeup};
+use hotwait_common::handover::{Handover, Turn, Wakeup, wakeup_kind};
 use hotwait_common::message::ThreadInfo;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
+
+const MOST_RESUMED: usize = 64;
+const RESUMED_WITHIN_NS: u64 = 1_000_000;
 
 /// One wait, with a stack or without.
 #[derive(Clone, Default)]
@@ -16,7 +19,6 @@ pub struct Span {
     pub times: Range<u64>,
     pub site: u32,
     pub is_runnable: bool,
-    pub is_short: bool,
     pub is_poll: bool,
     pub place: u32,
     pub wakeup: Wakeup,
@@ -105,6 +107,27 @@ impl Timeline {
         let begun = self.spans.partition_point(|it| it.times.start < time_ns);
         let open = self.open.iter().filter(move |it| it.times.start < time_ns);
         open.chain(self.spans[..begun].iter().rev())
+    }
+
+    /// A wait that a timeout or a signal interrupts goes on if its thread is at once back in the same place.
+    /// Gives the last of such a row that has ended by `until_ns`.
+    pub fn resumed<'a>(&'a self, mut span: &'a Span, until_ns: u64) -> &'a Span {
+        let later =
+            &self.spans[self.spans.partition_point(|it| it.times.start <= span.times.start)..];
+        let mut since_ns = span.times.end;
+        for next in later.iter().take(MOST_RESUMED).take_while(|it| it.times.end <= until_ns) {
+            let is_interrupted = !span.is_runnable && span.wakeup.kind == wakeup_kind::INTERRUPT;
+            if !is_interrupted || next.times.start > since_ns.saturating_add(RESUMED_WITHIN_NS) {
+                break;
+            }
+            match next.is_runnable {
+                false if next.place != span.place => break,
+                false => span = next,
+                true => {}
+            }
+            since_ns = next.times.end;
+        }
+        span
     }
 
     /// At a whole instant, `None` means that it was running.

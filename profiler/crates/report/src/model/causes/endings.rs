@@ -4,6 +4,7 @@ use super::chains::Ending;
 use crate::model::profile::Profile;
 use crate::model::wait_kind::WaitKind;
 use crate::model::wakers::InterruptSource;
+use hotwait_capture::LocationId;
 use hotwait_capture::schema::{LinkState, SocketRole, Wait, WakerKind};
 use std::net::SocketAddr;
 
@@ -36,6 +37,14 @@ pub fn is_for_disk(wait: &Wait, kind: WaitKind) -> bool {
     wait.in_iowait && matches!(kind, WaitKind::Disk | WaitKind::PageFault)
 }
 
+/// The peer whose answer it awaited, if something else has ended it.
+pub fn unanswered(wait: &Wait) -> Option<LocationId> {
+    let socket = wait
+        .socket
+        .filter(|it| it.role() == SocketRole::Asking && !it.is_ready && !wait.is_open)?;
+    socket.peer_id().filter(|_| !wait.is_runnable)
+}
+
 pub fn lead(profile: &Profile, wait: &Wait, kind: WaitKind, is_idle: bool) -> Lead {
     if wait.is_runnable || is_for_disk(wait, kind) {
         return Lead::Nowhere;
@@ -52,6 +61,9 @@ pub fn lead(profile: &Profile, wait: &Wait, kind: WaitKind, is_idle: bool) -> Le
         matches!(role, Some(SocketRole::Asking | SocketRole::Full))
             && address.is_some_and(|it| !it.ip().is_loopback())
     });
+    // A poll's socket is the one that says the most, which need not be the one that has ended it.
+    let is_source = wait.socket.is_some_and(|it| it.is_ready || !it.is_among_others);
+    let peer = peer.filter(|_| is_source).or(awaited_peer);
     let needs_no_thread = matches!(kind, WaitKind::Sleep | WaitKind::Disk | WaitKind::PageFault);
     let unended = match awaited_peer {
         _ if needs_no_thread || is_idle => Lead::Nowhere,

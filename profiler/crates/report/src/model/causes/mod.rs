@@ -82,7 +82,8 @@ impl CauseModel {
                 Lead::To(ending) => (None, Some(ending)),
                 Lead::Nowhere => (None, None),
             };
-            match owned.or(pool) {
+            let unanswered = endings::unanswered(wait).filter(|_| lead != Lead::Thread);
+            match owned.or(pool).or_else(|| pools.find_answered(wait, unanswered?)) {
                 Some(at) => Source::Pool(at as u32),
                 None => Source::Chain(
                     ending.map_or(ChainId::EMPTY, |it| chains.end(ChainId::EMPTY, it)),

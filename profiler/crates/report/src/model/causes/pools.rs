@@ -5,7 +5,7 @@ use super::endings::{self, BUSY_LOOP, Lead, NOT_SAMPLED};
 use crate::model::arithmetic::{add_to, overlap};
 use crate::model::profile::Profile;
 use hotwait_capture::schema::{CauseGroup, Causes, Link, LinkState, Wait};
-use hotwait_capture::{StackId, ThreadId, scaled, sum};
+use hotwait_capture::{LocationId, StackId, ThreadId, scaled, sum};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -42,12 +42,14 @@ pub struct Pools<'a> {
     sums: FxHashMap<Waiter<'a>, Vec<(Range<u64>, usize)>>,
     /// For one site, and for all.
     of_kin: FxHashMap<(Kin<'a>, Option<u32>), usize>,
+    /// The time of the polls that recorded threads have ended: in all, and by the peer that had answered.
+    answered: FxHashMap<(Kin<'a>, Option<u32>), u64>,
 }
 
 impl<'a> Pools<'a> {
     pub fn of(profile: &'a Profile, chains: &mut Chains) -> Self {
-        let (singles, sums, of_kin) = Default::default();
-        let mut pools = Self { profile, all: Vec::new(), singles, sums, of_kin };
+        let (singles, sums, of_kin, answered) = Default::default();
+        let mut pools = Self { profile, all: Vec::new(), singles, sums, of_kin, answered };
         let mut kinds = FxHashMap::default();
         for Causes { links, groups } in &profile.capture.causes {
             let step_of = |link @ Link { wait, .. }: &Link| {
@@ -85,6 +87,18 @@ impl<'a> Pools<'a> {
                 pools.add(group, found.filter(|it| it.1 > 0).collect());
             }
         }
+        for wait in &profile.capture.waits {
+            let waker = wait
+                .waker
+                .and_then(|it| it.thread_id())
+                .filter(|it| profile.thread(*it).serial != 0);
+            let Some(socket) = wait.socket.filter(|_| waker.is_some()) else { continue };
+            let kin = pools.kin(wait.thread_id(), wait.stack_id());
+            for peer in [None].into_iter().chain(socket.peer.filter(|_| socket.is_ready).map(Some))
+            {
+                add_to(pools.answered.entry((kin, peer)).or_default(), wait.weight_ns());
+            }
+        }
         pools.sums.values_mut().for_each(|it| it.sort_unstable_by_key(|(times, _)| times.end));
         pools.all.iter_mut().for_each(|it| it.settle(chains));
         pools
@@ -116,6 +130,17 @@ impl<'a> Pools<'a> {
     pub fn find_like(&self, wait: &Wait) -> Option<usize> {
         let found = self.of_kin.get(&(self.kin(wait.thread_id(), wait.stack_id()), None)).copied();
         found.filter(|it| wait.length_ns / OPEN_FACTOR <= self.all[*it].longest_ns)
+    }
+
+    /// For a poll that a timeout or another client has ended while it awaited this peer: the chains of the
+    /// polls that the peer did end, if its like have next to no others.
+    pub fn find_answered(&self, wait: &Wait, peer: LocationId) -> Option<usize> {
+        let kin = self.kin(wait.thread_id(), wait.stack_id());
+        let [by_peer, all] = [Some(peer.0), None].map(|it| self.answered.get(&(kin, it)));
+        self.of_kin
+            .get(&(kin, None))
+            .copied()
+            .filter(|_| by_peer.zip(all).is_some_and(|(ns, all)| *ns > all - all / 5))
     }
 
     fn single(&self, wait: &Wait) -> Option<usize> {

@@ -16,11 +16,14 @@ use super::timeline::Timeline;
 use crate::model::{Profile, Slicing, StackView, micros};
 use crate::render::{BOLD, Screen, Table};
 use findings::Findings;
+use hotwait_capture::sum;
 use hotwait_text::{percent, printable};
-use stalls::{idle_line, split_by_callers, wait_groups, wait_table};
+use stalls::{choose, idle_line, split_by_callers, wait_groups, wait_table};
 use std::io::{self, Write};
 
 const MAX_ROWS: usize = 10;
+/// With this many times more stalled time than running time, the stalls get more of the rows.
+const MOSTLY_STALLED: u64 = 4;
 const ROWS_WITH_ADVICE: usize = 3;
 
 pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> {
@@ -76,15 +79,25 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
 
     // A line is left for the prompt.
     let taken = top.len() + below_stalls.len() + below_cpu.len() + bottom.len() + 1;
+    let running_us = sum(summary.threads.iter().map(|it| it.cpu_us));
+    let is_mostly_stalled =
+        micros(sum(stalled.iter().map(|it| it.ns))) / MOSTLY_STALLED > running_us;
     let [stall_rows, idle_rows, cpu_rows] = share_rows(
         [stalled.len(), idle.len(), cpu.functions.len()],
+        if is_mostly_stalled { &[0, 0, 0, 1, 2] } else { &[0, 1, 2] },
         screen.height.saturating_sub(taken),
     );
     let lines = [
         top,
-        table_lines(&wait_table(profile, ">STALLED", &stalled[..stall_rows], screen), screen),
+        table_lines(
+            &wait_table(profile, ">STALLED", &choose(profile, &stalled, stall_rows), screen),
+            screen,
+        ),
         below_stalls,
-        table_lines(&wait_table(profile, ">IDLE", &idle[..idle_rows], screen), screen),
+        table_lines(
+            &wait_table(profile, ">IDLE", &Vec::from_iter(&idle[..idle_rows]), screen),
+            screen,
+        ),
         table_lines(&cpu::cpu_table(&cpu, cpu_rows), screen),
         below_cpu,
         bottom,
@@ -113,11 +126,11 @@ fn cost(profile: &Profile, Summary { cost, .. }: &Summary) -> Option<String> {
 }
 
 /// Deals lines out to the tables in turn. Each takes two more, for its headings.
-fn share_rows<const N: usize>(wanted: [usize; N], lines: usize) -> [usize; N] {
+fn share_rows<const N: usize>(wanted: [usize; N], turns: &[usize], lines: usize) -> [usize; N] {
     let mut rows = wanted.map(|wanted| wanted.min(1));
     let mut left = lines.saturating_sub(3 * rows.iter().sum::<usize>());
-    for table in (0..N).cycle().take(N * (MAX_ROWS - 1)) {
-        if left > 0 && rows[table] < wanted[table] {
+    for table in turns.iter().copied().cycle().take(turns.len() * MAX_ROWS) {
+        if left > 0 && rows[table] < wanted[table].min(MAX_ROWS) {
             (rows[table], left) = (rows[table] + 1, left - 1);
         }
     }

@@ -11,7 +11,7 @@ use crate::views::wait_stats::{falls_anywhere, grouped, heaviest, share};
 use hotwait_capture::sum;
 use hotwait_text::{counted, printable};
 use regex::Regex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -21,6 +21,8 @@ use unicode_width::UnicodeWidthStr;
 const MAX_IDLE_PLACES: usize = 3;
 /// Only so many of the heaviest groups could have a part on the screen.
 const MAX_SPLIT: usize = 30;
+const SHORT_WHO_WIDTH: usize = 32;
+const SLIGHT_PART: u64 = 50;
 
 /// What the waits of a row share. Those that fall anywhere have no call site.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -197,10 +199,7 @@ impl<'a> WaitGroup<'a> {
     /// What most of the time ends in, or who had the CPU for it; and that time.
     fn cause(&self, profile: &Profile) -> (String, u64) {
         if let Some(cause) = self.followed(profile) {
-            let is_shown =
-                self.key.peer.as_ref().is_some_and(|it| cause.place == format!("[peer {it}]"));
-            let text = if is_shown { "the peer".to_owned() } else { cause.text.clone() };
-            return (text, cause.wait_us.saturating_mul(1000));
+            return (cause.text.clone(), cause.wait_us.saturating_mul(1000));
         }
         if !self.wants_cpu() {
             let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
@@ -218,12 +217,16 @@ impl<'a> WaitGroup<'a> {
         }
     }
 
-    fn cells(&self, profile: &Profile, is_whole: bool) -> Vec<String> {
+    fn cells(&self, profile: &Profile, is_whole: bool, has_awaited: bool) -> Vec<String> {
         let margin_ns = profile.error_of_stalled(&self.waits).margin_ns(profile.site_totals());
         let (cause, ns) = self.cause(profile);
         let cause = if is_whole { cause } else { shortened(&cause) };
         let time = with_margin(micros(self.ns), micros(margin_ns));
-        vec![time, self.who(is_whole), self.awaited(profile), cause, share(ns, self.ns)]
+        let awaited = has_awaited.then(|| self.awaited(profile));
+        let is_peer = awaited.as_ref().is_some_and(|it| cause.strip_prefix("peer ") == Some(it));
+        let cause = if is_peer { "that peer".to_owned() } else { cause };
+        let who = if is_whole { self.who(true) } else { cut(&self.who(false), SHORT_WHO_WIDTH) };
+        [time, who].into_iter().chain(awaited).chain([cause, share(ns, self.ns)]).collect()
     }
 }
 
@@ -234,19 +237,47 @@ fn shortened(name: &str) -> String {
     DETAILS.as_ref().map_or(name.into(), |it| it.replace_all(name, "")).into_owned()
 }
 
+/// The rows for which there is room, heaviest first. One that only repeats a heavier row's cause, as each
+/// link of a chain does, comes last in line.
+pub fn choose<'a, 'b>(
+    profile: &Profile,
+    groups: &'b [WaitGroup<'a>],
+    rows: usize,
+) -> Vec<&'b WaitGroup<'a>> {
+    let (mut causes, mut chosen) =
+        (FxHashSet::default(), Vec::from_iter(groups.iter().take(MAX_SPLIT.max(rows))));
+    let is_repeated = |it: &&WaitGroup| {
+        let Some(cause) = it.followed(profile) else { return false };
+        let is_new =
+            causes.insert((cause.comm.clone().unwrap_or(it.key.comm.clone()), cause.place.clone()));
+        !is_new && (it.callers.is_empty() || it.key.peer.is_none()) && cause.ending.is_none()
+    };
+    let mut ranks = Vec::from_iter(chosen.iter().map(is_repeated).zip(0..));
+    // Nothing slight takes the place of a large one.
+    let least_ns = groups.first().map_or(0, |it| it.ns / SLIGHT_PART);
+    ranks.sort_unstable_by_key(|(is_repeated, at)| (groups[*at].ns < least_ns, *is_repeated, *at));
+    ranks.truncate(rows);
+    let mut nth = 0..;
+    chosen.retain(|_| nth.next().is_some_and(|nth| ranks.iter().any(|it| it.1 == nth)));
+    chosen
+}
+
 /// `time` is the first column's heading.
-pub fn wait_table(profile: &Profile, time: &str, groups: &[WaitGroup], screen: Screen) -> Table {
-    // Where there is no room for both, a peer that was not followed says more than its cause.
-    let has_peer = groups.iter().any(|it| it.key.peer.is_some() && !it.leads_to_thread(profile));
-    let awaited = if has_peer { "FOR!" } else { "FOR?" };
+pub fn wait_table(profile: &Profile, time: &str, groups: &[&WaitGroup], screen: Screen) -> Table {
+    // Where there is no room for both, a peer says more than a cause that is no thread.
     let has_thread = groups.iter().any(|it| it.leads_to_thread(profile));
-    let cause = if has_peer && !has_thread { "BECAUSE OF?" } else { "BECAUSE OF" };
-    let table = |is_whole| {
-        let mut table = Table::new(&[time, "WHO", awaited, cause, ">??"]);
-        table.add_some(groups.iter().map(|it| it.cells(profile, is_whole)), usize::MAX);
+    let has_peer = groups.iter().any(|it| it.key.peer.is_some()) && !has_thread;
+    let [awaited, cause] = if has_peer { ["FOR!", "BECAUSE OF?"] } else { ["FOR?", "BECAUSE OF"] };
+    let table = |is_whole, has_awaited: bool| {
+        let mut headings = vec![time, "WHO", cause, ">??"];
+        headings.splice(2..2, has_awaited.then_some(awaited));
+        let mut table = Table::new(&headings);
+        table
+            .add_some(groups.iter().map(|it| it.cells(profile, is_whole, has_awaited)), usize::MAX);
         table
     };
-    Some(table(true)).filter(|it| it.fits(screen)).unwrap_or_else(|| table(false))
+    let mut whole = [true, false].into_iter().map(|is_whole| table(is_whole, true));
+    whole.find(|it| it.fits(screen)).unwrap_or_else(|| table(false, !has_thread))
 }
 
 /// The largest idle places, as many as fit in a line.

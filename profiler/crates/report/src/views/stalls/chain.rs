@@ -1,6 +1,6 @@
 //! The chain behind one wait: at each step, what took most of the time that is left.
 
-use crate::model::{ClassifiedWait, Profile, Step, WaitKind, micros, process_name};
+use crate::model::{ChainId, ClassifiedWait, Profile, Step, WaitKind, micros, process_name};
 use crate::views::cause::kind_name;
 use crate::views::thread_info::ThreadInfo;
 use hotwait_capture::{StackId, sum};
@@ -22,24 +22,24 @@ pub struct ChainLink {
 
 pub fn behind(profile: &Profile, classified: &ClassifiedWait) -> Vec<ChainLink> {
     let chains = profile.weigh_chains(std::slice::from_ref(classified));
-    let mut left: Vec<(Vec<&Step>, u64)> =
-        chains.iter().map(|(it, ns)| (profile.steps(*it), *ns)).collect();
+    let mut left: Vec<(Vec<&Step>, u64, ChainId)> =
+        chains.iter().map(|(it, ns)| (profile.steps(*it), *ns, *it)).collect();
     let mut links = Vec::<ChainLink>::new();
     for depth in 0.. {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (steps, ns) in left.into_iter().filter(|it| it.0.len() > depth) {
+        for (steps, ns, chain) in left.into_iter().filter(|it| it.0.len() > depth) {
             let Step { wait, kind } = steps[depth];
             let stack = if kind.is_some_and(|it| !it.wants_cpu()) { wait.stack } else { 0 };
             groups
                 .entry((profile.identity_of(wait.thread_id()), *kind, stack))
                 .or_default()
-                .push((steps, ns));
+                .push((steps, ns, chain));
         }
         let Some(most) = groups.into_values().max_by_key(|it| sum(it.iter().map(|it| it.1))) else {
             break;
         };
         let Step { wait, kind } = most[0].0[depth];
-        let stacks = most.iter().map(|(steps, ns)| {
+        let stacks = most.iter().map(|(steps, ns, _)| {
             (steps[depth].wait.stack_id(), kind.unwrap_or(WaitKind::Runnable), *ns)
         });
         let stacks = Vec::from_iter(stacks.filter(|it| it.0 != StackId::EMPTY));
@@ -50,13 +50,15 @@ pub fn behind(profile: &Profile, classified: &ClassifiedWait) -> Vec<ChainLink> 
             (before.woken_by, before.ended_by) = (Some(waker.clone()), Some(waker));
         }
         let is_blocked = kind.is_some_and(|it| !it.wants_cpu());
+        let ending = most.iter().max_by_key(|it| it.1).and_then(|it| profile.ending(it.2));
+        let ending = ending.filter(|_| wait.waker.is_none()).map(|it| profile.ending_label(it));
         links.push(ChainLink {
             thread: ThreadInfo::of(profile, wait.thread_id()),
             kind: kind_name(*kind),
             place,
             overlap_us: micros(sum(most.iter().map(|it| it.1))),
             woken_by: is_blocked.then(|| profile.waker_call_site(wait)),
-            ended_by: is_blocked.then(|| profile.ended_by(wait)),
+            ended_by: is_blocked.then(|| ending.unwrap_or_else(|| profile.ended_by(wait))),
         });
         left = most;
     }

@@ -1,0 +1,30 @@
+"""An event loop that is blocked by computing, by a child, and by two sleeps with only a poll between."""
+
+import asyncio
+import subprocess
+import time
+
+
+def render():
+    end = time.monotonic() + 0.5
+    while time.monotonic() < end:
+        pass
+
+
+def run_tool():
+    subprocess.run(["sleep", "0.25"], capture_output=True, check=True)
+
+
+def nap():
+    time.sleep(0.1)
+
+
+async def main():
+    for blocker in render, run_tool, nap:
+        await asyncio.sleep(0.2)
+        blocker()
+    await asyncio.sleep(0)
+    nap()
+
+
+asyncio.run(main())
