@@ -31,7 +31,7 @@ NO_FRAME int take(int end) { return read(end, &word, sizeof word) == sizeof word
 NO_FRAME long futex(int operation, int value) { return syscall(SYS_futex, &shared->answers, operation, value, 0); }
 
 static void write_answer(void) { put(ends[1]); }
-static void wake_futex(void) { shared->answers = 1, futex(FUTEX_WAKE, 1); }
+static void wake_futex(void) { shared->answers = 1; futex(FUTEX_WAKE, 1); }
 static void send_signal(void) { kill(client, SIGUSR1); }
 static void unlock_file(void) { flock(ends[1], LOCK_UN), doze(1000), flock(ends[1], LOCK_EX); }
 

@@ -25,7 +25,7 @@ pub const PACKAGES: &[Need] = &[
     ("runc", "runc"),
     ("perl", "perl"),
     ("pgbench", "postgresql"),
-    ("/usr/lib/python3/dist-packages/psycopg2", "python3-psycopg2"),
+    ("/usr/lib/python3/dist-packages/psycopg2/__init__.py", "python3-psycopg2"),
     ("redis-server", "redis-server"),
     ("script", "bsdutils"),
     ("setpriv", "util-linux"),

@@ -26,6 +26,11 @@ fn a_convoy_blames_the_function_that_held_the_lock_though_it_unlocks_in_a_tail_c
     );
 }
 
+fn record_stuck<'a>(lab: &'a Lab, command: &str) -> Recorded<'a> {
+    let stuck = lab.start(command);
+    lab.record(&format!("-d 1s -p {}", stuck.pid()))
+}
+
 /// Each thread's function, and its lock.
 fn deadlock(recorded: &Recorded, view: &str) -> Vec<(String, Option<String>)> {
     let view = recorded.json(view);
@@ -43,9 +48,10 @@ fn deadlock(recorded: &Recorded, view: &str) -> Vec<(String, Option<String>)> {
 #[parallel_test]
 fn a_cycle_of_mutexes_is_a_deadlock_also_in_another_pid_namespace() {
     let lab = Lab::default();
-    for command in ["holders mutex_cycle 9", "unshare -pf --kill-child holders inheriting_cycle 9"]
+    for command in
+        ["holders mutex_cycle 60", "unshare -pf --kill-child holders inheriting_cycle 60"]
     {
-        let recorded = lab.record(&format!("-d 1s -- {command}"));
+        let recorded = record_stuck(&lab, command);
         let expected = [("leftwards", "left_lock"), ("rightwards", "right_lock")];
         assert_eq!(
             deadlock(&recorded, "locks"),
@@ -60,7 +66,7 @@ fn a_cycle_of_mutexes_is_a_deadlock_also_in_another_pid_namespace() {
 #[parallel_test]
 fn a_cycle_of_file_locks_is_a_deadlock() {
     let lab = Lab::default();
-    let recorded = lab.record("-d 1s -- holders file_cycle 3");
+    let recorded = record_stuck(&lab, "holders file_cycle 60");
     assert_eq!(deadlock(&recorded, "stalls"), vec![("lock_files".into(), None); 2]);
 }
 
@@ -75,7 +81,7 @@ fn an_agent_finds_a_deadlock_while_it_lasts() {
 #[parallel_test]
 fn a_lock_that_is_never_released_leads_to_its_owner_and_is_no_deadlock() {
     let lab = Lab::default();
-    let recorded = lab.record("-d 1s -- holders no_cycle 3");
+    let recorded = record_stuck(&lab, "holders no_cycle 60");
     causes(&recorded, "--wait mutex")
         .assert_share(80, "peek .. -- .. keep_for_ever .. [wait:sleep] $");
     assert!(list(&recorded.json("locks")["deadlocks"]).is_empty());

@@ -16,7 +16,7 @@ fn program(name: &str) -> String {
 #[track_caller]
 fn causes(recorded: &Recorded, filters: &str) -> Folded {
     let [causes, wall] = ["causes", "wall"].map(|it| recorded.folded(&format!("{it} {filters}")));
-    assert!(causes.total().abs_diff(wall.total()) <= 1, "{} and {}", causes.total(), wall.total());
+    assert_eq!(causes.total(), wall.total());
     causes
 }
 

@@ -21,6 +21,9 @@ const SHORT: &[&str] = &[
 /// The long list adds these, and the rest of tests/guest_only.rs.
 const LONG: &[&str] = &[
     "allocations::operator_new_counts_once_and_may_throw",
+    "causes::handovers::loopback_names_its_sender",
+    "causes::locks::a_cycle_of_file_locks_is_a_deadlock",
+    "causes::locks::a_lock_that_is_never_released_leads_to_its_owner_and_is_no_deadlock",
     "cgroups::a_cgroup_holds_what_moves_in_or_starts_there_until_it_leaves",
     "cgroups::a_name_holds_processes_while_they_bear_it",
     "debuggers::a_tracer_of_any_thread_keeps_the_probes_out",

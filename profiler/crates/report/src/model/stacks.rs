@@ -1,6 +1,6 @@
 //! The stack views: paths of frames, each with a weight.
 
-use super::events::StackKey;
+use super::events::{StackKey, WOKEN_BY};
 use super::names::{Name, NameId, NameTable};
 use super::paths::Paths;
 use super::profile::Profile;
@@ -67,8 +67,22 @@ impl Stacks {
 
     /// Each path that weighs anything in the view's unit, root first, with its nanoseconds.
     pub fn rows(&self) -> impl Iterator<Item = (&[NameId], u64)> {
-        let mut carry = self.unit.rounder();
-        let rows = self.paths.iter().map(move |(path, ns)| (path, carry(ns)));
+        let (mut carry, mut waiter, mut waiter_ns) = (self.unit.rounder(), &[][..], 0u64);
+        let is_of_causes = self.view == StackView::Causes && !self.unit.is_of_folded_text;
+        let separator =
+            self.names().iter().position(|it| is_of_causes && *it == Name::label(WOKEN_BY));
+        let rows = self.paths.iter().map(move |(path, ns)| {
+            let Some(separator) = separator else { return (path, carry(ns)) };
+            // One waiter's lines are rounded together, so that they sum to its line in `wall`.
+            let own = path.split(|id| id.index() == separator).next().unwrap_or(path);
+            let before_ns = if std::mem::replace(&mut waiter, own) == own { waiter_ns } else { 0 };
+            waiter_ns = before_ns.saturating_add(ns);
+            (
+                path,
+                (self.unit.rounded(waiter_ns) - self.unit.rounded(before_ns))
+                    .saturating_mul(self.unit.ns),
+            )
+        });
         rows.filter(|(_, ns)| self.unit.weight(*ns) != Weight::Whole(0))
     }
 }

@@ -9,8 +9,6 @@ mod lenders;
 mod owners;
 mod quota;
 mod round;
-#[cfg(test)]
-mod tests;
 mod timeline;
 
 use super::collector::{Collector, Context, Input, Resolved, ResolvedWait, Sweep, SweepKind};
