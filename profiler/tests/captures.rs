@@ -8,6 +8,7 @@ const V1: &[u8] = include_bytes!("captures/v1.hotwait");
 const V1_MEASURED: &[u8] = include_bytes!("captures/v1-measured.hotwait");
 const V1_ARM64: &[u8] = include_bytes!("captures/v1-arm64.hotwait");
 const V1_SITES: &[u8] = include_bytes!("captures/v1-sites.hotwait");
+const V1_CAUSES: &[u8] = include_bytes!("captures/v1-causes.hotwait");
 const V1_AGENT: &[u8] = include_bytes!("captures/v1-agent.hotwait");
 
 fn report(capture: &[u8], arguments: &str) -> Output {
@@ -140,4 +141,34 @@ fn wrong_calls_change_nothing() {
     {
         assert_eq!(report(V1, arguments).status.code(), Some(2), "{arguments}");
     }
+}
+
+#[test]
+fn a_capture_from_before_causes_says_what_it_lacks_and_keeps_its_total() {
+    let [wall, causes] =
+        ["wall", "causes"].map(|it| report(V1, &format!("--format folded --view {it}")));
+    assert_eq!(folded_total(&causes), folded_total(&wall));
+    assert!(text(&causes.stderr).contains("has no causes"), "{}", text(&causes.stderr));
+    assert!(text(&causes.stdout).contains("[wait:mutex];--;[unknown cause: older capture]"));
+    for view in ["stalls", "locks"] {
+        assert!(json(V1, view)["notes"].to_string().contains("has no causes"));
+    }
+}
+
+#[test]
+fn version_1_with_causes_opens_whole() {
+    assert_eq!(folded_total(&report(V1_CAUSES, "--format folded --view causes")), 1_817_492);
+    let holder = &json(V1_CAUSES, "locks")["locks"][0]["holders"][0];
+    assert_eq!((&holder["place"], &holder["wait_us"]), (&"refill".into(), &1_269_624.into()));
+}
+
+#[test]
+fn causes_are_in_every_format_and_survive_merging() {
+    for format in ["text", "folded", "json", "svg", "html", "firefox", "speedscope"] {
+        let done = report(V1_CAUSES, &format!("--view causes --focus ^peek$ --format {format}"));
+        assert!(text(&done.stdout).contains("nanosleep"), "{format}: {}", text(&done.stderr));
+    }
+    let older = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/captures/v1.hotwait");
+    let behind_peek = |files: &str| report(V1_CAUSES, &format!("{files} --view causes --focus ^peek$ --format folded")).stdout;
+    assert_eq!(behind_peek(&format!("{older} profile.hotwait")), behind_peek(""));
 }

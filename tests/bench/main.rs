@@ -11,7 +11,7 @@ use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 9] = [
+const ALL: [(&str, Benchmark); 10] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -20,6 +20,7 @@ const ALL: [(&str, Benchmark); 9] = [
     ("redis", servers::redis),
     ("memory", memory::memory),
     ("report", turnaround::large_report),
+    ("causes", turnaround::causes_of_a_crowd),
     (BY_NAME_ONLY, soak::soak),
 ];
 /// It takes 20 minutes.

@@ -46,16 +46,7 @@ pub fn large_report(lab: &Lab) {
             "hotwait record -F 20000 --no-waits -- sh -c 'loads maze {ms} & loads maze {ms}; wait'"
         ))
         .ok();
-        let report = |flags: &str| {
-            let figures = lab
-                .shell(&format!("/usr/bin/time -f '%e %M' hotwait report {flags} >out"))
-                .ok()
-                .stderr;
-            let mut figures =
-                figures.lines().last().unwrap().split(' ').map(|it| it.parse::<f64>().unwrap());
-            [figures.next().unwrap(), figures.next().unwrap() * 1024.0 / 1e6]
-        };
-        let figures = ["", "--format svg", "--format folded"].map(report);
+        let figures = ["", "--format svg", "--format folded"].map(|it| time_report(lab, it));
         let stacks = lab.shell("echo stacks=$(wc -l <out)").measured("stacks") as f64;
         show("distinct stacks", stacks, "");
         for (name, [seconds, megabytes]) in ["overview", "svg", "folded"].into_iter().zip(figures) {
@@ -66,4 +57,38 @@ pub fn large_report(lab: &Lab) {
     });
     show("time for each stack, the whole to the tenth", whole[0] / tenth[0], "");
     show("memory for each stack, the whole to the tenth", whole[1] / tenth[1], "");
+}
+
+pub fn causes_of_a_crowd(lab: &Lab) {
+    let [tenth, whole] = [500, 5000].map(|threads| {
+        let script = format!(
+            "handovers relays {threads} >ready & await grep -qs ready ready; hotwait record -d 60s"
+        );
+        let recorded = lab.recorded(lab.isolated(&script));
+        let causes = recorded.folded("causes");
+        show("threads", threads.into(), "");
+        show(
+            "  the capture",
+            lab.path("profile.hotwait").metadata().unwrap().len() as f64 / 1e6,
+            "MB",
+        );
+        let unknown = causes.weight("[unknown~cause*") as f64 / causes.total() as f64;
+        judge("  unknown causes", 100.0 * unknown, "%", 3.0);
+        let [seconds, megabytes] = time_report(lab, "--view causes --format folded");
+        judge("  causes", seconds, "s", 3.0);
+        judge("  causes", megabytes, "MB", 500.0);
+        show("  overview", time_report(lab, "")[0], "s");
+        [seconds, megabytes]
+    });
+    judge("time, the whole to the tenth", whole[0] / tenth[0], "", 12.0);
+    judge("memory, the whole to the tenth", whole[1] / tenth[1], "", 12.0);
+}
+
+/// Its seconds and its peak megabytes. It writes to the file `out`.
+fn time_report(lab: &Lab, flags: &str) -> [f64; 2] {
+    let figures =
+        lab.shell(&format!("/usr/bin/time -f '%e %M' hotwait report {flags} >out")).ok().stderr;
+    let mut figures =
+        figures.lines().last().unwrap().split(' ').map(|it| it.parse::<f64>().unwrap());
+    [figures.next().unwrap(), figures.next().unwrap() * 1024.0 / 1e6]
 }

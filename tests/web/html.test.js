@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, afterEach, test } from "node:test";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { directory, report, saved } from "./workdir.js";
 
@@ -52,6 +52,19 @@ test("each view has the total that the command line gives", async () => {
     await click(view);
     assert.equal(await text("details"), `${total}, 100.0%: all`);
   }
+});
+
+test("a lock leads to what its holder did, and the causes add up to the wall time", async () => {
+  const capture = new URL("../../profiler/tests/captures/v1-causes.hotwait", import.meta.url);
+  const seen = await open([fileURLToPath(capture), "--idle", "show"]);
+  for (const view of ["Wall", "Causes"]) {
+    await seen.click(view);
+    assert.match(await seen.text("details"), /^1\.82 .*100\.0%: all/);
+  }
+  await seen.click("Locks");
+  await seen.click("refill");
+  assert.equal(await seen.button("Causes").getAttribute("aria-pressed"), "true");
+  await descendTo(/read_disk/, seen);
 });
 
 test("a lock leads to its stacks, and its wait to the waker", async () => {

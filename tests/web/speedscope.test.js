@@ -17,7 +17,7 @@ function stacksOf(...flags) {
   return { paths: samples.map(path), weights, unit };
 }
 
-for (const view of ["cpu", "off-cpu", "wall", "wakers"]) {
+for (const view of ["cpu", "off-cpu", "wall", "wakers", "causes"]) {
   test(`the ${view} view is valid, and has the stacks of the folded text`, () => {
     const { paths, unit } = stacksOf("--view", view);
     const folded = report("--view", view, "--format", "folded").trimEnd().split("\n");

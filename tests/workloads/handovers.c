@@ -12,6 +12,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define PREPARE_US 20000
@@ -188,4 +189,31 @@ OWN_FRAME static void generations(long count) {
     else wait(NULL);
 }
 
-MAIN(SCENARIO(network), SCENARIO(each_way), SCENARIO(short_requests), SCENARIO(generations))
+/* Each of five threads in a row asks the next, and the last computes and sleeps. */
+#define RELAY(name, next)                                                   \
+    OWN_FRAME static void *name(void *caller) {                             \
+        int own[2];                                                         \
+        MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, own) == 0);                \
+        start(next, (void *)(long)own[1]);                                  \
+        while (!caller || take((long)caller)) {                             \
+            put(own[0]), MUST(take(own[0]));                                \
+            caller ? put((long)caller) : (void)doze(random() % 200000);     \
+        }                                                                   \
+        return NULL;                                                        \
+    }
+OWN_FRAME static void *store(void *caller) {
+    while (take((long)caller)) look_up(20), doze(random() % 400000), put((long)caller);
+    return NULL;
+}
+RELAY(cache, store)
+RELAY(service, cache)
+RELAY(gateway, service)
+RELAY(browser, gateway)
+
+static void relays(long threads) {
+    MUST(setrlimit(RLIMIT_NOFILE, &(struct rlimit){2 * threads + 99, 2 * threads + 99}) == 0);
+    for (long row = 0; row < threads / 5; row++) start(browser, NULL);
+    doze(1000000), measured("ready", 1), pause();
+}
+
+MAIN(SCENARIO(relays), SCENARIO(network), SCENARIO(each_way), SCENARIO(short_requests), SCENARIO(generations))

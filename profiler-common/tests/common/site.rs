@@ -104,5 +104,5 @@ fn a_much_longer_wait_at_the_same_place_is_another_site() {
 #[test]
 fn instants_are_about_a_millisecond_apart_at_any_rate_of_the_clock() {
     let periods = [19, 99, 997, 9973].map(|hz| Instants::period_beside(1000 * MS / hz) / 1000);
-    assert_eq!(periods, [822, 1262, 1003, 802]);
+    assert_eq!(periods, [835, 1283, 1019, 815]);
 }

@@ -72,14 +72,13 @@ fn find_waker(cpu: &mut SwitchHistory) {
     }
 }
 
-/// Its own process's workers get no answers, and nor does the thread that began the turn.
+/// Its own process's workers get no answers.
 #[inline(never)]
 fn note_answer(woken: Task, waker: &mut LoopState) {
     let (task, turn) = (Task::current().btf(), &mut waker.turns[0]);
     let entry = task.kernel_entry();
     if matches!(arch::file_call(entry.call), Some(FileCall::Send | FileCall::Connect))
         && woken.btf().global_pid() != task.global_pid()
-        && account_of(woken.btf()).is_some_and(|slot| slot.tid != turn.wakeup.tid)
     {
         let file = (entry.arguments[0] as u32).wrapping_add(1);
         turn.is_busy |= u32::from(waker.answered_file != 0 && waker.answered_file != file);

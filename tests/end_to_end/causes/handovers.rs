@@ -97,6 +97,16 @@ fn an_agents_history_has_the_causes_of_short_requests() {
 }
 
 #[parallel_test]
+fn an_agents_history_names_a_cause_that_ended_many_intervals_before_the_wait_did() {
+    let lab = Lab::default();
+    lab.shell("cp /bin/sleep early; echo '(./early 1.5; sleep 4; :); :' >script").ok();
+    let agent = "hotwait agent --dir kept --interval 1s --cpu-budget 100% -- sh script";
+    let causes = causes(&lab.recorded(lab.run(agent)), "kept --comm sh");
+    causes.assert_share(15, "-- sh .. -- early .. [wait:sleep] $");
+    causes.assert_none("[ended]");
+}
+
+#[parallel_test]
 fn a_chain_ends_at_its_limit_and_says_so() {
     let lab = Lab::default();
     let causes = causes(&lab.record("-- handovers generations 40"), "--wait child");

@@ -1,6 +1,8 @@
-"""An event loop that is blocked by computing, by a child, and by two sleeps with only a poll between."""
+"""An event loop that is blocked by computing, by a child, and by two sleeps with only a poll between.
+The worker that it forks has its frames, and blocks nothing."""
 
 import asyncio
+import concurrent.futures
 import subprocess
 import time
 
@@ -20,6 +22,8 @@ def nap():
 
 
 async def main():
+    with concurrent.futures.ProcessPoolExecutor(1) as pool:
+        await asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.15)
     for blocker in render, run_tool, nap:
         await asyncio.sleep(0.2)
         blocker()

@@ -66,8 +66,9 @@ fn summed(recorded: &[Causes], threads: &Threads) -> Vec<Sum> {
         };
         let links = Vec::from_iter(links.iter().copied().map(shared));
         for it in groups {
-            let Sum { group, chains } =
-                sums.entry((threads.program_of(it.thread_id()), it.stack)).or_default();
+            let Sum { group, chains } = sums
+                .entry((threads.program_of(it.thread_id()), it.stack, it.has_deadlock(&links)))
+                .or_default();
             let before = if group.is_sum { group.times() } else { it.times() };
             group.start_ns = before.start.min(it.start_ns);
             group.span_ns = before.end.max(it.times().end) - group.start_ns;

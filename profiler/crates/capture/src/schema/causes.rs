@@ -84,6 +84,12 @@ impl CauseGroup {
         chains.zip(self.weights_us.iter().copied())
     }
 
+    /// `links` are those of its [`Causes`].
+    pub fn has_deadlock(&self, links: &[Link]) -> bool {
+        let mut own = self.links.iter().filter_map(|at| links.get(*at as usize));
+        own.any(|it| it.state() == LinkState::Deadlock)
+    }
+
     pub fn push_chain(&mut self, links: &[u32], weight_us: u64) {
         self.lengths.push(links.len() as u32);
         self.weights_us.push(weight_us);

@@ -30,7 +30,7 @@ impl Threads {
                 process_name: name(&thread.process_name),
                 thread_name: name(&thread.thread_name),
                 cgroup,
-                is_group: false,
+                is_group: thread.tid == 0 && thread.began_ns != 0,
             });
             self.ids.insert(key, id);
             id

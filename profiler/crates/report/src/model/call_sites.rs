@@ -49,7 +49,8 @@ struct Frame {
     is_managed: bool,
     skipped: Kinds,
     in_library: Kinds,
-    is_loop: bool,
+    /// Whether an event loop runs beneath it, if it says so.
+    has_loop: Option<bool>,
 }
 
 impl Frame {
@@ -113,7 +114,7 @@ impl Profile {
     }
 
     pub(crate) fn is_in_event_loop(&self, stack: StackId) -> bool {
-        self.user_frames(stack).any(|it| it.is_loop)
+        self.user_frames(stack).find_map(|it| it.has_loop) == Some(true)
     }
 
     /// The stack without its kernel frames.
@@ -201,7 +202,10 @@ impl Profile {
             Frame {
                 name: *name,
                 is_managed,
-                is_loop: self.rules.kinds_for(Action::Loop, text).contains(WaitKind::Poll),
+                has_loop: [(Action::Noloop, false), (Action::Loop, true)]
+                    .into_iter()
+                    .find(|it| self.rules.kinds_for(it.0, text).contains(WaitKind::Poll))
+                    .map(|it| it.1),
                 skipped: self.rules.kinds_for(Action::Skip, text),
                 in_library: if file.is_empty() {
                     library(text)

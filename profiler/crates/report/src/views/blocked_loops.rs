@@ -9,7 +9,7 @@ use crate::model::{ClassifiedWait, NameKind, Profile, WaitKind, micros, overlap}
 use crate::render::duration_us;
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
 use hotwait_text::printable;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -103,13 +103,19 @@ pub fn find(profile: &Profile) -> Vec<BlockedLoop> {
         };
         gaps.entry(profile.identity_of(gap.thread_id())).or_default().push(stretch);
     }
-    let mut blocks = Vec::new();
+    let pids = threads.values().filter_map(|it| Some(profile.thread(it.first()?.thread).pid));
+    let (pids, mut blocks) = (FxHashSet::from_iter(pids), Vec::new());
     for series in profile.thread_series() {
         let identity = profile.identity_of(series.thread);
         let Some(mut activities) = threads.remove(&identity) else { continue };
         activities.sort_unstable_by_key(|it| it.times.start);
         let span = profile.capture.span_of(series.thread);
         let mut gaps = gaps.remove(&identity).unwrap_or_default();
+        // A process that a loop has forked keeps the loop's frames.
+        let polls = activities.iter().any(|it| it.kind == Some(WaitKind::Poll));
+        if gaps.is_empty() && !polls && pids.contains(&series.parent_pid()) {
+            continue;
+        }
         // It was there from the start, and was never seen to poll.
         if gaps.is_empty()
             && span.recording.has_causes

@@ -112,6 +112,7 @@ pub fn doing(kind: Option<WaitKind>) -> &'static str {
 fn ending_text(profile: &Profile, ending: Ending, label: &str) -> Option<String> {
     Some(match ending {
         Ending::OlderCapture => return None,
+        Ending::Unknown(_) if profile.lacks_causes() => return None,
         Ending::Peer { .. } => label.trim_matches(['[', ']']).to_owned(),
         Ending::Deadlock(_) => "a deadlock".to_owned(),
         Ending::Unrecorded(thread) => {

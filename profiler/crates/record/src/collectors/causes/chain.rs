@@ -10,6 +10,7 @@ use crate::capture::CaptureBuilder;
 use hotwait_capture::StackId;
 use hotwait_capture::schema::{Futex, Link, LinkState, MAX_LINKS, Wait, Waker, WakerKind};
 use hotwait_common::handover::{TURNS, Turn, Wakeup, wakeup_kind};
+use hotwait_common::message::ThreadInfo;
 use std::ops::Range;
 
 /// Threads that only pass a lock on leave no link, so there may be more of these.
@@ -22,6 +23,8 @@ pub struct Follower<'a> {
     /// Under a fixed threshold a thread that is in no known wait may be in a short one. It is taken to
     /// be running only with a sample within this time.
     pub proof_of_running_ns: Option<u64>,
+    /// An agent forgets the threads that ended before this time, so their links name only their program.
+    pub remembered_from_ns: u64,
 }
 
 /// The step from a wait to the thread that it is for.
@@ -198,7 +201,8 @@ impl<'a> Follower<'a> {
         time_ns: u64,
     ) -> Step<'a> {
         let (place, wakeup) = (Likeness::Place(turn.place), self.wakeup(turn.place, turn.wakeup));
-        let own = timeline.span_at(turn.began_ns).and_then(|it| it.wait.as_deref().copied());
+        let own = timeline.span_at(turn.began_ns).and_then(|it| it.wait.as_deref());
+        let own = own.map(|it| Wait { thread: self.own_thread(timeline, it.thread), ..*it });
         let Some(wait) = own.or_else(|| self.borrow(timeline, place, hop.tid, wakeup, time_ns))
         else {
             return Step::Last(ending(LinkState::Unseen));
@@ -230,7 +234,7 @@ impl<'a> Follower<'a> {
         time_ns: u64,
     ) -> Option<Wait> {
         if let Some(wait) = &span.wait {
-            return Some(**wait);
+            return Some(Wait { thread: self.own_thread(timeline, wait.thread), ..**wait });
         }
         // A thread that has just been woken is still where it slept.
         let slept =
@@ -277,7 +281,7 @@ impl<'a> Follower<'a> {
             return ending(LinkState::ShortWaits);
         }
         let (thread, stack) = match timeline.nearest_sample(time_ns, &hop.times) {
-            Some(own) => (own.thread.0, own.stack.0),
+            Some(own) => (self.own_thread(timeline, own.thread.0), own.stack.0),
             None => {
                 let program = timeline.info.map(|it| it.process_name).unwrap_or_default();
                 let stack = hop
@@ -292,7 +296,20 @@ impl<'a> Follower<'a> {
     }
 
     fn thread(&mut self, timeline: &Timeline) -> u32 {
-        timeline.info.map_or(0, |info| self.capture.thread(&info).0)
+        let info = timeline.info.map(|it| match self.is_forgotten(timeline) {
+            true => ThreadInfo { pid: 0, tid: 0, began_ns: 1, thread_name: it.process_name, ..it },
+            false => it,
+        });
+        info.map_or(0, |info| self.capture.thread(&info).0)
+    }
+
+    /// `own` has the names that the thread had then.
+    fn own_thread(&mut self, timeline: &Timeline, own: u32) -> u32 {
+        if self.is_forgotten(timeline) { self.thread(timeline) } else { own }
+    }
+
+    fn is_forgotten(&self, timeline: &Timeline) -> bool {
+        timeline.ended_ns.is_some_and(|it| it < self.remembered_from_ns)
     }
 }
 

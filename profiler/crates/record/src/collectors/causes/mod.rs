@@ -240,6 +240,7 @@ impl CauseCollector {
             lenders: &self.lenders,
             capture: &mut cx.capture,
             proof_of_running_ns: self.proof_of_running_ns,
+            remembered_from_ns: self.open_followed_ns.unwrap_or(0),
         };
         let length_ns =
             now_ns.saturating_sub(self.followed_ns).clamp(SECOND_NS / 4, LONGEST_ROUND_NS);

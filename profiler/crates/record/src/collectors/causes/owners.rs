@@ -19,7 +19,10 @@ pub fn find(timelines: &mut Timelines) {
         let leaders = alive().filter(|(_, info)| info.pid == info.tid);
         only(leaders.map(|(it, info)| (it.parent_pid, info.tid)))
     });
-    let file_locks = LazyCell::new(|| only(procfs::file_lock_waits().into_iter()));
+    let file_locks = LazyCell::new(|| {
+        // The holder is the process that took the lock, which may have left it to a child.
+        only(procfs::file_lock_waits().into_iter().filter(|(waiter, holder)| waiter != holder))
+    });
     let owner_of = |timeline: &Timeline, pid: u32| {
         let wait = timeline.open.as_ref()?.wait.as_ref().filter(|it| !it.is_runnable)?;
         match wait.syscall? as i32 {

@@ -12,8 +12,8 @@ use super::profile::Profile;
 use super::waits::{ClassifiedWait, WaitSite};
 use chains::Chains;
 use endings::{Lead, NOT_SAMPLED, STILL_WAITING};
-use hotwait_capture::scaled;
 use hotwait_capture::schema::Wait;
+use hotwait_capture::{ThreadId, scaled};
 use pools::{Pool, Pools};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -73,8 +73,7 @@ impl CauseModel {
             let lead = *leads
                 .entry(key)
                 .or_insert_with(|| endings::lead(profile, wait, site.kind, site.is_idle));
-            let owned =
-                (is_open && !is_runnable).then(|| pools.find_owned(wait, &chains)).flatten();
+            let owned = (is_open && !is_runnable).then(|| pools.find_owned(wait)).flatten();
             let (pool, ending) = match lead {
                 Lead::Thread if has_causes => (pools.find(wait, &chains), Some(NOT_SAMPLED)),
                 Lead::Thread => (None, Some(Ending::OlderCapture)),
@@ -150,6 +149,13 @@ impl Profile {
                 deal.deal(pool, classified.weight_ns, |chain, ns| give(chain, ns, times.clone()));
             }
         }
+    }
+
+    /// The thread that a wait which has not ended is known to be for.
+    pub(crate) fn owner_awaited(&self, classified: &ClassifiedWait) -> Option<ThreadId> {
+        let Source::Pool(at) = self.causes().sources[classified.index] else { return None };
+        let pool = Some(&self.causes().pools[at as usize]).filter(|it| it.is_single)?;
+        Some(self.steps(pool.chains.last()?.0).first()?.wait.thread_id())
     }
 
     /// The time of these waits by its chains.

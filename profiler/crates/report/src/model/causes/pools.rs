@@ -38,8 +38,8 @@ pub struct Pools<'a> {
     pub all: Vec<Pool>,
     /// By thread and start.
     singles: FxHashMap<((u32, u64), u64), usize>,
-    /// In the order of their ends.
-    sums: FxHashMap<Waiter<'a>, Vec<(Range<u64>, usize)>>,
+    /// In the order of their ends. Those of deadlocks are apart, as they say nothing of any other wait.
+    sums: FxHashMap<(Waiter<'a>, bool), Vec<(Range<u64>, usize)>>,
     /// For one site, and for all.
     of_kin: FxHashMap<(Kin<'a>, Option<u32>), usize>,
     /// The time of the polls that recorded threads have ended: in all, and by the peer that had answered.
@@ -84,7 +84,7 @@ impl<'a> Pools<'a> {
             };
             for group in groups {
                 let found = group.chains().map(|(numbers, us)| (chain_of(numbers), us * 1000));
-                pools.add(group, found.filter(|it| it.1 > 0).collect());
+                pools.add(group, found.filter(|it| it.1 > 0).collect(), group.has_deadlock(links));
             }
         }
         for wait in &profile.capture.waits {
@@ -107,7 +107,7 @@ impl<'a> Pools<'a> {
     /// For a wait that a recorded thread has ended: its own chains, else those of its thread's like waits
     /// at that time, else those of its program's.
     pub fn find(&self, wait: &Wait, chains: &Chains) -> Option<usize> {
-        let own = self.single(wait).or_else(|| self.sum_at(wait));
+        let own = self.single(wait).or_else(|| self.sum_at(wait, false));
         let kin = self.kin(wait.thread_id(), wait.stack_id());
         let of_kin = [Some(wait.site), None]
             .into_iter()
@@ -117,13 +117,9 @@ impl<'a> Pools<'a> {
     }
 
     /// For one that has not ended, and whose lock names its owner.
-    pub fn find_owned(&self, wait: &Wait, chains: &Chains) -> Option<usize> {
-        let is_deadlock = |it: &usize| {
-            let mut found = self.all[*it].chains.iter();
-            found.any(|it| matches!(chains.ending(it.0), Some(super::Ending::Deadlock(_))))
-        };
-        self.single(wait)
-            .or_else(|| self.sum_at(wait).filter(|it| wait.span_ns != 0 || is_deadlock(it)))
+    pub fn find_owned(&self, wait: &Wait) -> Option<usize> {
+        let in_history = || self.sum_at(wait, false).filter(|_| wait.span_ns != 0);
+        self.single(wait).or_else(|| self.sum_at(wait, true)).or_else(in_history)
     }
 
     /// For any other that has not ended.
@@ -148,21 +144,23 @@ impl<'a> Pools<'a> {
         self.singles.get(&key).copied().filter(|_| wait.span_ns == 0)
     }
 
-    fn sum_at(&self, wait: &Wait) -> Option<usize> {
-        let sums = self.sums.get(&self.waiter(wait.thread_id(), wait.site, wait.stack_id()))?;
+    fn sum_at(&self, wait: &Wait, is_deadlock: bool) -> Option<usize> {
+        let sums = self
+            .sums
+            .get(&(self.waiter(wait.thread_id(), wait.site, wait.stack_id()), is_deadlock))?;
         let (times, later) = (wait.times(), sums.partition_point(|it| it.0.end <= wait.start_ns));
         let shared =
             sums[later..].iter().take(3).map(|(its, at)| (overlap(its.clone(), &times), *at));
         shared.filter(|it| !it.0.is_empty()).max_by_key(|it| it.0.end - it.0.start).map(|it| it.1)
     }
 
-    fn add(&mut self, group: &CauseGroup, chains: Vec<(ChainId, u64)>) {
+    fn add(&mut self, group: &CauseGroup, chains: Vec<(ChainId, u64)>, is_deadlock: bool) {
         if chains.is_empty() {
             return;
         }
         let (thread, stack, samples) = (group.thread_id(), group.stack_id(), group.samples.into());
         let longest_ns = group.span_ns.min(sum(chains.iter().map(|it| it.1)));
-        for site in [Some(group.site), None] {
+        for site in [Some(group.site), None].into_iter().filter(|_| !is_deadlock) {
             let next = self.all.len();
             let at = *self.of_kin.entry((self.kin(thread, stack), site)).or_insert(next);
             self.all.resize_with(self.all.len().max(at + 1), Pool::default);
@@ -172,7 +170,8 @@ impl<'a> Pools<'a> {
                 (pool.samples + samples, pool.longest_ns.max(longest_ns));
         }
         if group.is_sum {
-            let sums = self.sums.entry(self.waiter(thread, group.site, stack)).or_default();
+            let sums =
+                self.sums.entry((self.waiter(thread, group.site, stack), is_deadlock)).or_default();
             sums.push((group.times(), self.all.len()));
         } else {
             self.singles.insert((self.profile.identity_of(thread), group.start_ns), self.all.len());

@@ -29,7 +29,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("linux.rules", include_str!("linux.rules")),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip, library or loop";
+const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip, library, loop or noloop";
 const FORM: &str = "A rule reads `VERDICT KIND|* REGEX`, as in `idle mutex ;next_job;`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -48,6 +48,8 @@ pub enum Action {
     Library,
     /// A frame beneath which an event loop runs.
     Loop,
+    /// One beneath which the thread has handed its loop to another.
+    Noloop,
 }
 
 pub struct Rule {
@@ -106,7 +108,10 @@ impl Rules {
         let first = |is_built_in, shown_kind| {
             self.0.iter().find(|rule| {
                 rule.is_built_in == is_built_in
-                    && !matches!(rule.action, Action::Skip | Action::Library | Action::Loop)
+                    && !matches!(
+                        rule.action,
+                        Action::Skip | Action::Library | Action::Loop | Action::Noloop
+                    )
                     && (rule.is_for(kind) || rule.is_for(shown_kind))
                     && rule.matches(stack.as_bytes())
             })

@@ -78,15 +78,15 @@ pub fn split_by_callers<'a>(
             parts.map(|(callers, waits)| WaitGroup::new(group.key.clone(), callers, waits)),
         );
     }
+    let with_places = rows.iter().filter(|it| it.key.place.is_some());
+    let typical = Vec::from_iter(with_places.filter_map(|it| Some((&it.key, it.typical()?))));
     let endpoint = |row: &WaitGroup| {
-        let same = rows.iter().filter(|it| it.key.comm == row.key.comm && it.key.place.is_some());
-        let all = Vec::from_iter(same.filter_map(WaitGroup::typical));
-        let is_shared = rows.iter().filter(|it| it.key == row.key).count() > 1;
-        callers::endpoint(
-            profile,
-            row.typical().filter(|_| row.key.peer.is_some() && !is_shared)?,
-            &all,
-        )
+        row.key.peer.as_ref()?;
+        let [(_, own)] = Vec::from_iter(typical.iter().filter(|it| *it.0 == row.key))[..] else {
+            return None;
+        };
+        let all = typical.iter().filter(|it| it.0.comm == row.key.comm).map(|it| it.1);
+        callers::endpoint(profile, own, &Vec::from_iter(all))
     };
     let endpoints = Vec::from_iter(rows.iter().map(endpoint));
     rows.iter_mut().zip(endpoints).for_each(|(row, endpoint)| row.callers.extend(endpoint));

@@ -1,9 +1,7 @@
 //! The critical path of a command: from its end, back along the wake-ups that each thread last needed, and
 //! from a thread's birth to the thread that started it. Each moment is on exactly one thread's account.
 
-use crate::model::{
-    ClassifiedWait, Ending, Leaders, ProcessKey, Profile, ThreadSeries, WaitKind, overlap,
-};
+use crate::model::{ClassifiedWait, Leaders, ProcessKey, Profile, ThreadSeries, WaitKind, overlap};
 use hotwait_capture::ThreadId;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -81,7 +79,7 @@ fn wakeups(profile: &Profile) -> FxHashMap<Identity, Vec<(u64, ThreadId)>> {
         }
         let waker = match wait.waker {
             Some(waker) => waker.thread_id().filter(|_| !profile.is_ended_by_exit(wait)),
-            None => awaited_at_end(profile, &it),
+            None => wait.is_open.then(|| profile.owner_awaited(&it)).flatten(),
         };
         if let Some(waker) = waker.filter(|it| profile.thread(*it).serial != 0) {
             all.entry(profile.identity_of(wait.thread_id()))
@@ -91,14 +89,4 @@ fn wakeups(profile: &Profile) -> FxHashMap<Identity, Vec<(u64, ThreadId)>> {
     }
     all.values_mut().for_each(|it| it.sort_unstable());
     all
-}
-
-/// For a wait that the recording's end has cut short.
-fn awaited_at_end(profile: &Profile, wait: &ClassifiedWait) -> Option<ThreadId> {
-    let mut last = None;
-    profile.split_by_cause(std::slice::from_ref(wait), |_, part| last = Some(part.chain));
-    let chain = last.filter(|it| {
-        wait.wait.is_open && !matches!(profile.ending(*it), Some(Ending::Deadlock(_)))
-    })?;
-    Some(profile.steps(chain).first()?.wait.thread_id())
 }
