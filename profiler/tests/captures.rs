@@ -169,6 +169,8 @@ fn causes_are_in_every_format_and_survive_merging() {
         assert!(text(&done.stdout).contains("nanosleep"), "{format}: {}", text(&done.stderr));
     }
     let older = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/captures/v1.hotwait");
-    let behind_peek = |files: &str| report(V1_CAUSES, &format!("{files} --view causes --focus ^peek$ --format folded")).stdout;
+    let behind_peek = |files: &str| {
+        report(V1_CAUSES, &format!("{files} --view causes --focus ^peek$ --format folded")).stdout
+    };
     assert_eq!(behind_peek(&format!("{older} profile.hotwait")), behind_peek(""));
 }

@@ -24,7 +24,7 @@ fn it_shows_functions_stalls_locks_and_a_flame_graph_by_process() {
         busy plain 30000 & sh -c 'while :; do idle shop 2; done' >/dev/null &
         start ''
         see '[0-9]%.* leaf *$'
-        tmux send 2; see 'pipe .*fetch_stock .*deliver'
+        tmux send 2; see 'pipe .*fetch_stock .*supplier supply'
         tmux send 3; see 'mutex .*till_lock'
         tmux send 4; see '▏plain'
         tmux send v; see '▏fetch_stock'

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, afterEach, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { directory, report, saved } from "./workdir.js";
 
@@ -55,8 +55,7 @@ test("each view has the total that the command line gives", async () => {
 });
 
 test("a lock leads to what its holder did, and the causes add up to the wall time", async () => {
-  const capture = new URL("../../profiler/tests/captures/v1-causes.hotwait", import.meta.url);
-  const seen = await open([fileURLToPath(capture), "--idle", "show"]);
+  const seen = await open(["causes.hotwait", "--idle", "show"]);
   for (const view of ["Wall", "Causes"]) {
     await seen.click(view);
     assert.match(await seen.text("details"), /^1\.82 .*100\.0%: all/);

@@ -1,5 +1,5 @@
 // A directory in which to run the hotwait that $HOTWAIT names, with captures of `idle shop 2`,
-// `measured heap 50` and `idle storm 1500` in it.
+// `measured heap 50`, `idle storm 1500` and `holders convoy 4` in it.
 
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -13,6 +13,7 @@ const kept = (name) => new URL(`../../profiler/tests/captures/${name}.hotwait`, 
 copyFileSync(kept("v1"), join(directory, "profile.hotwait"));
 copyFileSync(kept("v1-measured"), join(directory, "measured.hotwait"));
 copyFileSync(kept("v1-sites"), join(directory, "sites.hotwait"));
+copyFileSync(kept("v1-causes"), join(directory, "causes.hotwait"));
 
 export function report(...flags) {
   if (!process.env.HOTWAIT) throw new Error("HOTWAIT is not set: run `cargo xtask test`");

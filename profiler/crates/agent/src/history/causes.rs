@@ -76,7 +76,7 @@ fn summed(recorded: &[Causes], threads: &Threads) -> Vec<Sum> {
             group.samples = group.samples.saturating_add(it.samples);
             for (numbers, weight_us) in it.chains() {
                 *chains
-                    .entry(numbers.iter().map(|at| links[*at as usize]).collect())
+                    .entry(Link::for_sum(numbers.iter().map(|at| links[*at as usize])).collect())
                     .or_default() += weight_us;
             }
         }

@@ -36,12 +36,21 @@ pub enum LinkState {
 pub struct Link {
     #[prost(enumeration = "LinkState", tag = "1")]
     pub state: i32,
-    /// Without times. Only a chain's last wait has its waker and its socket.
+    /// Without times. Only a chain's last wait has its socket, and in a sum only that has its waker.
     #[prost(message, required, tag = "2")]
     pub wait: Wait,
 }
 
 impl Link {
+    /// A chain as a sum keeps it.
+    pub fn for_sum(chain: impl ExactSizeIterator<Item = Self>) -> impl Iterator<Item = Self> {
+        let length = chain.len();
+        chain.zip(1..).map(move |(link, nth)| Self {
+            wait: Wait { waker: link.wait.waker.filter(|_| nth == length), ..link.wait },
+            ..link
+        })
+    }
+
     pub fn has_thread(&self) -> bool {
         matches!(self.state(), LinkState::Waiting | LinkState::Running | LinkState::Deadlock)
     }

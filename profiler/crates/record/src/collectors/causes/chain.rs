@@ -83,7 +83,7 @@ impl<'a> Follower<'a> {
                 };
                 let before = links.last().map_or(stack, |it| Some(it.wait.stack));
                 if wait.is_open || before != Some(wait.stack) || next.is_err() {
-                    let wait = Wait { waker: None, socket: None, ..wait };
+                    let wait = Wait { socket: None, ..wait };
                     links.push(Link { state: LinkState::Waiting.into(), wait });
                 }
                 match next {

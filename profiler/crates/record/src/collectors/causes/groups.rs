@@ -28,11 +28,10 @@ impl Groups {
     }
 
     pub fn add_to_single(&mut self, chain: &[Link], weight_ns: u64) {
-        let chain = self.numbers(chain);
-        self.singles
-            .last_mut()
-            .into_iter()
-            .for_each(|it| it.1.chains.push((chain.clone(), weight_ns)));
+        let chain = self.numbers(chain.iter().copied());
+        if let Some((_, group)) = self.singles.last_mut() {
+            group.chains.push((chain, weight_ns));
+        }
     }
 
     pub fn add_to_sum(
@@ -42,7 +41,7 @@ impl Groups {
         chain: &[Link],
         weight_ns: u64,
     ) {
-        let chain = self.numbers(chain);
+        let chain = self.numbers(Link::for_sum(chain.iter().copied()));
         let group = self
             .sums
             .entry(waiter)
@@ -65,12 +64,12 @@ impl Groups {
         (!groups.is_empty()).then_some(Causes { links, groups })
     }
 
-    fn numbers(&mut self, chain: &[Link]) -> Vec<u32> {
-        let number = |link: &Link| {
+    fn numbers(&mut self, chain: impl Iterator<Item = Link>) -> Vec<u32> {
+        let number = |link: Link| {
             let next = self.links.len() as u32;
-            *self.links.entry(*link).or_insert(next)
+            *self.links.entry(link).or_insert(next)
         };
-        chain.iter().map(number).collect()
+        chain.map(number).collect()
     }
 }
 

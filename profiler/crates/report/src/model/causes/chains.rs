@@ -77,14 +77,9 @@ impl Chains {
         }
     }
 
-    /// The chain, then ever shorter ones.
-    pub fn prefixes(&self, chain: ChainId) -> impl Iterator<Item = ChainId> {
-        std::iter::successors(Some(chain), |it| Some(self.node(*it)?.0))
-    }
-
     /// The last first.
     pub fn steps(&self, chain: ChainId) -> impl Iterator<Item = &Step> {
-        self.prefixes(chain).filter_map(|it| match self.node(it)? {
+        std::iter::successors(self.node(chain), |it| self.node(it.0)).filter_map(|it| match it {
             (_, Node::Step(at)) => self.steps.get_index(at as usize),
             _ => None,
         })

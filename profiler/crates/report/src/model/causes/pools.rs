@@ -216,30 +216,38 @@ impl Pool {
 
     /// Whether a turn has other events is a matter of chance, so the clear ones are a fair sample.
     fn share_out_busy(&mut self, chains: &Chains) {
-        let busy = self.chains.iter().filter(|it| chains.ending(it.0) == Some(BUSY_LOOP));
-        // By the chain up to the loop: the busy weight, and the clear.
-        let mut loops: FxHashMap<ChainId, [u64; 2]> = busy
-            .filter_map(|(chain, ns)| Some((chains.prefixes(*chain).nth(1)?, [*ns, 0])))
-            .collect();
+        let is_busy = |chain: ChainId| chains.ending(chain) == Some(BUSY_LOOP);
+        let stacks = |chain: ChainId| {
+            let mut stacks = Vec::from_iter(chains.steps(chain).map(|it| it.wait.stack));
+            stacks.reverse();
+            stacks
+        };
+        // By the stacks up to the loop: the clear weight, and the busy.
+        let busy = self.chains.iter().filter(|it| is_busy(it.0));
+        let mut loops: FxHashMap<Vec<u32>, [u64; 2]> =
+            busy.map(|it| (stacks(it.0), [0; 2])).collect();
         if loops.is_empty() {
             return;
         }
-        let loop_of = |chain: ChainId| chains.prefixes(chain).find(|it| loops.contains_key(it));
-        let through = Vec::from_iter(self.chains.iter().map(|it| loop_of(it.0)));
-        for ((chain, ns), at) in self.chains.iter().zip(&through) {
-            if let Some(sums) = at
-                .and_then(|it| loops.get_mut(&it))
-                .filter(|_| chains.ending(*chain) != Some(BUSY_LOOP))
-            {
-                add_to(&mut sums[1], *ns);
-            }
+        let mut through = Vec::new();
+        for (chain, ns) in &self.chains {
+            let mut key = stacks(*chain);
+            while !loops.contains_key(&key) && key.pop().is_some() {}
+            loops
+                .get_mut(&key)
+                .into_iter()
+                .for_each(|it| add_to(&mut it[usize::from(is_busy(*chain))], *ns));
+            through.push(key);
         }
-        for ((chain, ns), at) in self.chains.iter_mut().zip(through) {
-            if let Some([busy_ns, clear_ns]) =
-                at.map(|it| loops[&it]).filter(|[busy, clear]| *clear > busy / CLEAR_PART)
+        for ((chain, ns), key) in self.chains.iter_mut().zip(through) {
+            if let Some([clear_ns, busy_ns]) =
+                loops.get(&key).filter(|[clear, busy]| *clear > busy / CLEAR_PART)
             {
-                let is_busy = chains.ending(*chain) == Some(BUSY_LOOP);
-                *ns = if is_busy { 0 } else { ns.saturating_add(scaled(busy_ns, *ns, clear_ns)) };
+                *ns = if is_busy(*chain) {
+                    0
+                } else {
+                    ns.saturating_add(scaled(*busy_ns, *ns, *clear_ns))
+                };
             }
         }
         self.chains.retain(|it| it.1 > 0);

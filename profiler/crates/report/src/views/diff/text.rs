@@ -32,7 +32,7 @@ impl Comparison {
         };
         screen.write_wrapped(&format!("{title}: {verdict}."), out)?;
         // The functions of a wait are mostly the C library's, and their time includes idle waits.
-        if self.view == StackView::Wall {
+        if matches!(self.view, StackView::Wall | StackView::Causes) {
             self.write_functions(screen, out)?;
             self.write_call_sites(screen, out)
         } else {

@@ -24,7 +24,7 @@ pub fn behind(profile: &Profile, classified: &ClassifiedWait) -> Vec<ChainLink> 
     let chains = profile.weigh_chains(std::slice::from_ref(classified));
     let mut left: Vec<(Vec<&Step>, u64, ChainId)> =
         chains.iter().map(|(it, ns)| (profile.steps(*it), *ns, *it)).collect();
-    let mut links = Vec::<ChainLink>::new();
+    let (mut links, mut has_waker) = (Vec::<ChainLink>::new(), false);
     for depth in 0.. {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (steps, ns, chain) in left.into_iter().filter(|it| it.0.len() > depth) {
@@ -44,11 +44,13 @@ pub fn behind(profile: &Profile, classified: &ClassifiedWait) -> Vec<ChainLink> 
         });
         let stacks = Vec::from_iter(stacks.filter(|it| it.0 != StackId::EMPTY));
         let place = (!stacks.is_empty()).then(|| profile.common_place(stacks).0);
-        if let Some(before) = links.last_mut() {
+        // A sum of chains has no wakers in between.
+        if let Some(before) = links.last_mut().filter(|_| !has_waker) {
             let name = process_name(profile.thread(wait.thread_id()));
             let waker = place.as_ref().map_or(name.clone(), |place| format!("{place} ({name})"));
             (before.woken_by, before.ended_by) = (Some(waker.clone()), Some(waker));
         }
+        has_waker = wait.waker.is_some();
         let is_blocked = kind.is_some_and(|it| !it.wants_cpu());
         let ending = most.iter().max_by_key(|it| it.1).and_then(|it| profile.ending(it.2));
         let ending = ending.filter(|_| wait.waker.is_none()).map(|it| profile.ending_label(it));

@@ -27,6 +27,7 @@ impl Scene {
         let chunk = Chunk {
             recording: Some(Recording {
                 has_waits: true,
+                has_causes: true,
                 has_sockets: true,
                 ..Recording::default()
             }),
