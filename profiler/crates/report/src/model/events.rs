@@ -195,7 +195,7 @@ impl Profile {
             take(Event {
                 thread: wait.thread_id(),
                 stack: wait.stack_id(),
-                tail: StackTail::Cause(classified.site.kind, part.chain),
+                tail: StackTail::Cause(classified.site.kind, self.chain_like(part.chain)),
                 times: part.times,
                 ns: part.ns,
                 // A part of a sum is not cut out of it by time.

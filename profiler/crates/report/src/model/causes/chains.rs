@@ -8,7 +8,7 @@ use hotwait_capture::schema::Wait;
 use hotwait_capture::{LocationId, StackId, ThreadId};
 use hotwait_text::quoted;
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::net::SocketAddr;
 
 /// What follows a wait: the threads from its waker on, and perhaps an [`Ending`].
@@ -18,6 +18,10 @@ pub struct ChainId(u32);
 impl ChainId {
     /// No thread ends the wait.
     pub const EMPTY: Self = Self(0);
+
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// What one thread of a chain was doing.
@@ -83,6 +87,22 @@ impl Chains {
             (_, Node::Step(at)) => self.steps.get_index(at as usize),
             _ => None,
         })
+    }
+
+    /// By chain: the first that has the same frames.
+    pub fn alike(&self, profile: &Profile) -> Vec<ChainId> {
+        let (mut firsts, mut alike) = (FxHashMap::default(), vec![ChainId::EMPTY]);
+        for (id, (before, node)) in (1..).map(ChainId).zip(&self.nodes) {
+            let frames = match *node {
+                Node::Step(at) => {
+                    let Step { wait, kind } = &self.steps[at as usize];
+                    Ok((&profile.thread(wait.thread_id()).process_name, wait.stack, *kind))
+                }
+                Node::Ending(ending) => Err(ending),
+            };
+            alike.push(*firsts.entry((alike[before.index()], frames)).or_insert(id));
+        }
+        alike
     }
 
     fn add(&mut self, chain: ChainId, node: Node) -> ChainId {

@@ -25,6 +25,8 @@ const MOST_SHARED: usize = 4;
 
 pub struct CauseModel {
     chains: Chains,
+    /// By chain: the first that has the same frames.
+    alike: Vec<ChainId>,
     pools: Vec<Pool>,
     /// By wait.
     sources: Vec<Source>,
@@ -75,7 +77,7 @@ impl CauseModel {
                 .or_insert_with(|| endings::lead(profile, wait, site.kind, site.is_idle));
             let owned = (is_open && !is_runnable).then(|| pools.find_owned(wait)).flatten();
             let (pool, ending) = match lead {
-                Lead::Thread if has_causes => (pools.find(wait, &chains), Some(NOT_SAMPLED)),
+                Lead::Thread if has_causes => (pools.find(wait), Some(NOT_SAMPLED)),
                 Lead::Thread => (None, Some(Ending::OlderCapture)),
                 Lead::To(STILL_WAITING) => (pools.find_like(wait), Some(STILL_WAITING)),
                 Lead::To(ending) => (None, Some(ending)),
@@ -90,13 +92,18 @@ impl CauseModel {
             }
         };
         let sources = profile.capture.waits.iter().zip(profile.wait_sites()).map(source).collect();
-        Self { chains, pools: pools.all, sources }
+        Self { alike: chains.alike(profile), chains, pools: pools.all, sources }
     }
 }
 
 impl Profile {
     fn causes(&self) -> &CauseModel {
         self.causes.get_or_init(|| CauseModel::of(self))
+    }
+
+    /// One chain stands for all that differ only in their threads.
+    pub(super) fn chain_like(&self, chain: ChainId) -> ChainId {
+        self.causes().alike[chain.index()]
     }
 
     /// Whether an older recorder wrote some of the waits, and followed none.

@@ -26,30 +26,53 @@ pub struct Pool {
     pub is_single: bool,
     /// Of the longest wait in it, or more.
     longest_ns: u64,
+    is_mostly_busy: bool,
 }
 
-/// A program, by its name and cgroup; and a stack without its kernel frames.
-type Kin<'a> = (&'a [u8], Option<u32>, StackId);
+/// A program, by a number for its name and cgroup; and a stack without its kernel frames.
+type Kin = (u32, StackId);
 /// A thread's identity, a site and a stack. An agent's rows mix threads and sites, and have neither.
-type Waiter<'a> = ((u32, u64), u32, Kin<'a>);
+type Waiter = ((u32, u64), u32, Kin);
 
 pub struct Pools<'a> {
     profile: &'a Profile,
     pub all: Vec<Pool>,
+    /// By thread, and by stack.
+    programs: Vec<u32>,
+    user_stacks: Vec<StackId>,
     /// By thread and start.
     singles: FxHashMap<((u32, u64), u64), usize>,
     /// In the order of their ends. Those of deadlocks are apart, as they say nothing of any other wait.
-    sums: FxHashMap<(Waiter<'a>, bool), Vec<(Range<u64>, usize)>>,
+    sums: FxHashMap<(Waiter, bool), Vec<(Range<u64>, usize)>>,
     /// For one site, and for all.
-    of_kin: FxHashMap<(Kin<'a>, Option<u32>), usize>,
+    of_kin: FxHashMap<(Kin, Option<u32>), usize>,
     /// The time of the polls that recorded threads have ended: in all, and by the peer that had answered.
-    answered: FxHashMap<(Kin<'a>, Option<u32>), u64>,
+    answered: FxHashMap<(Kin, Option<u32>), u64>,
 }
 
 impl<'a> Pools<'a> {
     pub fn of(profile: &'a Profile, chains: &mut Chains) -> Self {
         let (singles, sums, of_kin, answered) = Default::default();
-        let mut pools = Self { profile, all: Vec::new(), singles, sums, of_kin, answered };
+        let mut numbers = FxHashMap::default();
+        let programs = (0..)
+            .zip(&profile.capture.threads)
+            .map(|(nth, it)| *numbers.entry((&it.process_name, it.cgroup)).or_insert(nth))
+            .collect();
+        let user_stack = |stack| {
+            Some(profile.user_stack(stack)).filter(|it| *it != StackId::EMPTY).unwrap_or(stack)
+        };
+        let user_stacks =
+            (0..=profile.capture.stack_nodes().len() as u32).map(StackId).map(user_stack).collect();
+        let mut pools = Self {
+            profile,
+            all: Vec::new(),
+            programs,
+            user_stacks,
+            singles,
+            sums,
+            of_kin,
+            answered,
+        };
         let mut kinds = FxHashMap::default();
         for Causes { links, groups } in &profile.capture.causes {
             let step_of = |link @ Link { wait, .. }: &Link| {
@@ -106,14 +129,17 @@ impl<'a> Pools<'a> {
 
     /// For a wait that a recorded thread has ended: its own chains, else those of its thread's like waits
     /// at that time, else those of its program's.
-    pub fn find(&self, wait: &Wait, chains: &Chains) -> Option<usize> {
+    pub fn find(&self, wait: &Wait) -> Option<usize> {
+        let is_clear = |it: &usize| !self.all[*it].is_mostly_busy;
         let own = self.single(wait).or_else(|| self.sum_at(wait, false));
+        if own.as_ref().is_some_and(is_clear) {
+            return own;
+        }
         let kin = self.kin(wait.thread_id(), wait.stack_id());
         let of_kin = [Some(wait.site), None]
             .into_iter()
-            .filter_map(|site| self.of_kin.get(&(kin, site)).copied());
-        let mut found = own.into_iter().chain(of_kin.take(1));
-        found.clone().find(|it| self.all[*it].is_mostly_clear(chains)).or(found.next())
+            .find_map(|site| self.of_kin.get(&(kin, site)).copied());
+        of_kin.filter(is_clear).or(own).or(of_kin)
     }
 
     /// For one that has not ended, and whose lock names its owner.
@@ -176,19 +202,20 @@ impl<'a> Pools<'a> {
         } else {
             self.singles.insert((self.profile.identity_of(thread), group.start_ns), self.all.len());
         }
-        self.all.push(Pool { chains, total_ns: 0, samples, is_single: !group.is_sum, longest_ns });
+        self.all.push(Pool {
+            chains,
+            samples,
+            is_single: !group.is_sum,
+            longest_ns,
+            ..Pool::default()
+        });
     }
 
-    fn kin(&self, thread: ThreadId, stack: StackId) -> Kin<'a> {
-        let (thread, user_stack) = (self.profile.thread(thread), self.profile.user_stack(stack));
-        (
-            &thread.process_name,
-            thread.cgroup,
-            if user_stack == StackId::EMPTY { stack } else { user_stack },
-        )
+    fn kin(&self, thread: ThreadId, stack: StackId) -> Kin {
+        (self.programs[thread.index()], self.user_stacks[stack.index()])
     }
 
-    fn waiter(&self, thread: ThreadId, site: u32, stack: StackId) -> Waiter<'a> {
+    fn waiter(&self, thread: ThreadId, site: u32, stack: StackId) -> Waiter {
         match self.profile.capture.span_of(thread).recording.is_summed {
             true => ((0, 0), 0, self.kin(thread, stack)),
             false => (self.profile.identity_of(thread), site, self.kin(thread, stack)),
@@ -207,11 +234,8 @@ impl Pool {
             self.share_out_busy(chains);
         }
         self.total_ns = sum(self.chains.iter().map(|it| it.1));
-    }
-
-    fn is_mostly_clear(&self, chains: &Chains) -> bool {
         let busy = self.chains.iter().filter(|it| chains.ending(it.0) == Some(BUSY_LOOP));
-        sum(busy.map(|it| it.1)) <= self.total_ns / 2
+        self.is_mostly_busy = sum(busy.map(|it| it.1)) > self.total_ns / 2;
     }
 
     /// Whether a turn has other events is a matter of chance, so the clear ones are a fair sample.
