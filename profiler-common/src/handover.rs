@@ -53,8 +53,9 @@ pub struct Handover {
     pub wakeup: Wakeup,
     /// The waiter's [site](crate::site) without the length.
     pub place: u32,
-    /// Whether it waited in a poll for several files.
-    pub is_poll: u32,
+    /// Whether it waited in a poll for several files, and whether that could give it several events.
+    pub is_poll: u16,
+    pub takes_many: u16,
     /// The address that it waited on, or 0.
     pub futex: u64,
     /// The waker's turn, then that of the thread which began that turn, and so on.

@@ -23,6 +23,13 @@ pub mod note {
     pub const RUN_QUEUE: u8 = 2;
 }
 
+/// Bits of [`AccountSlot::polling`].
+pub mod polling {
+    pub const HAS_POLLED: u8 = 1;
+    /// It is taken for an event loop, so each of its wake-ups begins a turn.
+    pub const IS_LOOP: u8 = 2;
+}
+
 #[repr(C)]
 pub struct AccountSlot {
     /// Its owner's address, or 0.
@@ -33,8 +40,8 @@ pub struct AccountSlot {
     pub notes: u8,
     /// Some thread has found it taken.
     pub has_displaced: u8,
-    /// It has been in a poll for several files.
-    pub is_loop: u8,
+    /// Bits of [`polling`].
+    pub polling: u8,
 }
 
 const _: () = assert!(size_of::<AccountSlot>() == 64);

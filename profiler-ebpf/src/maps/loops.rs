@@ -1,26 +1,30 @@
-//! What is noted of event loops, and of threads that have just been sampled. A thread shares its entry
-//! with those whose tids end alike, and the last to come has it.
+//! What is noted of the threads that poll. One shares its entry with those whose tids end alike, and
+//! the last to come has it.
 
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use hotwait_common::handover::{TURNS, Turn};
 
 const ENTRIES: u32 = 1 << 12;
 
+/// The flag aligns the entries with the cache's lines.
 #[map]
-static LOOPS: Array<LoopState> = Array::with_max_entries(ENTRIES, 0);
+static LOOPS: Array<LoopState> = Array::with_max_entries(ENTRIES, BPF_F_MMAPABLE);
 
 #[repr(C)]
 pub struct LoopState {
     tid: u32,
     /// The descriptor through which it last woke another process in this turn, plus one.
     pub answered_file: u32,
-    pub sampled_ns: u64,
     /// When it was last known to be in its poll, or 0.
     pub polled_ns: u64,
     /// Its own, then those that led to it.
     pub turns: [Turn; TURNS],
+    unused: [u64; 2],
 }
+
+const _: () = assert!(size_of::<LoopState>() == 128);
 
 impl LoopState {
     #[inline(always)]
@@ -40,7 +44,7 @@ impl LoopState {
 
     #[inline(always)]
     pub fn forget(&mut self) {
-        (self.sampled_ns, self.polled_ns) = (0, 0);
+        (self.answered_file, self.polled_ns) = (0, 0);
         (self.turns[0].began_ns, self.turns[0].place) = (0, 0);
     }
 

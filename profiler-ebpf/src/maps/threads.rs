@@ -140,7 +140,7 @@ impl Thread {
     pub fn open_account(&mut self, task: Task, state: State, now_ns: u64) {
         self.home = AccountSlot::claim(task);
         let slot = self.slot();
-        (slot.account, slot.notes, slot.is_loop) = (Account::default(), 0, 0);
+        (slot.account, slot.notes, slot.polling) = (Account::default(), 0, 0);
         (slot.account.times.since_ns, slot.account.times.sequence) = (now_ns, state as u64);
         slot.account.note_queue_time(task.past_queue_time_ns());
     }

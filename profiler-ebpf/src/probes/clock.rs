@@ -6,10 +6,9 @@ use crate::kernel::helpers::now_ns;
 use crate::kernel::source::Current;
 use crate::kernel::task::{SERVING_SOFTIRQ, Task};
 use crate::maps::control::{control, count};
-use crate::maps::loops::LoopState;
 use crate::maps::ring::send;
 use crate::maps::scratch::{self, Scratch};
-use crate::maps::threads::{Thread, account_of};
+use crate::maps::threads::Thread;
 use crate::sched::history::SwitchHistory;
 use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
@@ -29,8 +28,10 @@ pub fn clock(context: PerfEventContext) -> u32 {
     };
     let task = Task::current();
     let thread = Thread::of(task);
-    if setting!(records_waits) != 0 {
-        note_tick(task, started_ns);
+    if setting!(records_waits) != 0
+        && let Some(cpu) = SwitchHistory::of_this_cpu()
+    {
+        (cpu.sampled_ns, cpu.sampled_task) = (started_ns, task.0);
     }
     if thread.is_none() && !is_idle_interrupt(task, control) {
         return 0;
@@ -54,17 +55,6 @@ pub fn clock(context: PerfEventContext) -> u32 {
         (Some(_), None) => {}
     }
     0
-}
-
-/// For the wake-ups that follow.
-#[inline(never)]
-fn note_tick(task: Task, now_ns: u64) {
-    if let Some(cpu) = SwitchHistory::of_this_cpu() {
-        cpu.tick_ns = now_ns;
-    }
-    if let Some(state) = account_of(task.btf()).and_then(|slot| LoopState::claim(slot.tid)) {
-        state.sampled_ns = now_ns;
-    }
 }
 
 /// Idleness is left out, but not the softirqs that an idle CPU serves. Those belong to no

@@ -1,32 +1,25 @@
 //! Describing a wake-up without a stack: who causes it, and in which turn of its event loop.
+//!
+//! That costs some cache lines for each of a loop's wake-ups. So a thread that takes one event at a time,
+//! as each of PostgreSQL's does, is no loop until it is seen to answer through more than one file.
 
 use super::history::SwitchHistory;
 use super::{loops, sampling};
 use crate::kernel::constants::offset;
 use crate::kernel::task::{SERVING_SOFTIRQ, Task};
-use crate::maps::accounts::AccountSlot;
+use crate::maps::accounts::{AccountSlot, polling};
 use crate::maps::loops::LoopState;
 use crate::maps::threads::account_of;
 use hotwait_common::account::TimeRange;
 use hotwait_common::arch::{self, FileCall, SYSCALLS};
 use hotwait_common::handover::{Handover, TURNS, Wakeup, is_poll, wakeup_kind};
 
-/// Fills in the handover of this CPU's message. Returns whether the waker was sampled during the wait.
-#[inline(never)]
-pub fn describe(woken: Task, range: &TimeRange, cpu: &mut SwitchHistory) -> bool {
+/// Fills in the handover of this CPU's message.
+#[inline(always)]
+pub fn describe(woken: Task, cpu: &mut SwitchHistory) {
     describe_waiter(woken, &mut cpu.thinned.handover);
     find_waker(cpu);
-    let handover = &mut cpu.thinned.handover;
-    handover.turns[0].began_ns = 0;
-    let Some(waker) = LoopState::of(handover.wakeup.tid).filter(|_| handover.wakeup.tid != 0)
-    else {
-        return false;
-    };
-    if waker.turns[0].began_ns != 0 {
-        note_answer(woken, waker);
-        handover.turns = waker.turns;
-    }
-    waker.sampled_ns > range.start_ns
+    copy_turns(cpu);
 }
 
 /// For a wait whose wake-up was not seen.
@@ -45,6 +38,8 @@ fn describe_waiter(task: Task, handover: &mut Handover) {
     let entry = task.btf().kernel_entry();
     handover.place = (sampling::blocked_place(task.btf(), &entry) >> 32) as u32;
     handover.is_poll = is_poll(entry.call, entry.arguments[1]).into();
+    let is_epoll = matches!(arch::file_call(entry.call), Some(FileCall::Epoll));
+    handover.takes_many = u16::from(!is_epoll || entry.arguments[2] as u32 > 1);
     handover.futex = if entry.call == SYSCALLS.futex { entry.arguments[0] } else { 0 };
 }
 
@@ -72,25 +67,36 @@ fn find_waker(cpu: &mut SwitchHistory) {
     }
 }
 
-/// Its own process's workers get no answers.
 #[inline(never)]
-fn note_answer(woken: Task, waker: &mut LoopState) {
-    let (task, turn) = (Task::current().btf(), &mut waker.turns[0]);
-    let entry = task.kernel_entry();
-    if matches!(arch::file_call(entry.call), Some(FileCall::Send | FileCall::Connect))
-        && woken.btf().global_pid() != task.global_pid()
+fn copy_turns(cpu: &mut SwitchHistory) {
+    let may_be_loop = cpu.is_loop() || cpu.thinned.handover.wakeup.kind == wakeup_kind::SENT;
+    let handover = &mut cpu.thinned.handover;
+    handover.turns[0].began_ns = 0;
+    if may_be_loop
+        && handover.wakeup.tid != 0
+        && let Some(waker) = LoopState::of(handover.wakeup.tid)
+        && waker.turns[0].began_ns != 0
     {
-        let file = (entry.arguments[0] as u32).wrapping_add(1);
-        turn.is_busy |= u32::from(waker.answered_file != 0 && waker.answered_file != file);
-        waker.answered_file = file;
+        handover.turns = waker.turns;
     }
 }
 
-/// A thread that polls for a signal, as PostgreSQL's do for a lock, is in the middle of one request.
+/// For a current thread that polls. Its own process's workers get no answers.
 #[inline(never)]
-fn is_signal(wakeup: Wakeup) -> bool {
-    let call = Task::current().btf().kernel_entry().call;
-    wakeup.kind == wakeup_kind::TASK && (call == SYSCALLS.kill[0] || call == SYSCALLS.kill[1])
+pub fn note_answer(woken: Task, cpu: &mut SwitchHistory) {
+    let task = Task::current().btf();
+    let entry = task.kernel_entry();
+    if !matches!(arch::file_call(entry.call), Some(FileCall::Send | FileCall::Connect))
+        || woken.btf().global_pid() == task.global_pid()
+    {
+        return;
+    }
+    let Some(state) = LoopState::of(cpu.tid) else { return };
+    let file = (entry.arguments[0] as u32).wrapping_add(1);
+    if ![0, file].contains(&core::mem::replace(&mut state.answered_file, file)) {
+        state.turns[0].is_busy = 1;
+        account_of(task).into_iter().for_each(|slot| slot.polling |= polling::IS_LOOP);
+    }
 }
 
 /// For a thread whose wake-up is `handover`, if it has slept in a poll.
@@ -101,6 +107,10 @@ pub fn begin_turn(slot: &mut AccountSlot, range: &TimeRange, handover: &Handover
     }
     let Some(state) = LoopState::claim(slot.tid) else { return };
     loops::note_poll(slot, state, range);
+    if handover.takes_many == 0 && slot.polling & polling::IS_LOOP == 0 {
+        return;
+    }
+    slot.polling |= polling::IS_LOOP;
     let turn = &mut state.turns[0];
     if turn.place != handover.place {
         (turn.place, turn.looping_since_ns) = (handover.place, range.start_ns);
@@ -114,4 +124,11 @@ pub fn begin_turn(slot: &mut AccountSlot, range: &TimeRange, handover: &Handover
     {
         *earlier = *its;
     }
+}
+
+/// A thread that polls for a signal, as PostgreSQL's do for a lock, is in the middle of one request.
+#[inline(always)]
+fn is_signal(wakeup: Wakeup) -> bool {
+    let call = Task::current().btf().kernel_entry().call;
+    wakeup.kind == wakeup_kind::TASK && (call == SYSCALLS.kill[0] || call == SYSCALLS.kill[1])
 }

@@ -6,6 +6,7 @@
 use super::context;
 use crate::kernel::atomic;
 use crate::kernel::task::Task;
+use crate::maps::accounts::polling;
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, LruHashMap};
@@ -48,10 +49,12 @@ pub struct SwitchHistory {
     /// The task that came last.
     pub task: u64,
     switches: u64,
-    /// That task's [`AccountSlot::is_loop`](crate::maps::accounts::AccountSlot::is_loop).
-    pub is_loop: u64,
-    /// The clock's last tick.
-    pub tick_ns: u64,
+    /// That task's [`polling`] bits, and its tid if it has any.
+    pub polling: u32,
+    pub tid: u32,
+    /// The clock's last sample, and the task that it was of.
+    pub sampled_ns: u64,
+    pub sampled_task: u64,
     /// The system calls that were traced.
     pub calls: u64,
     /// Of the packet that is being delivered, and its address.
@@ -76,10 +79,21 @@ impl SwitchHistory {
     }
 
     #[inline(always)]
+    pub fn is_loop(&self) -> bool {
+        self.polling & u32::from(polling::IS_LOOP) != 0
+    }
+
+    /// One that has come from another CPU since is missed.
+    #[inline(always)]
+    pub fn was_sampled_since(&self, time_ns: u64) -> bool {
+        self.sampled_ns > time_ns && self.sampled_task == self.task
+    }
+
+    #[inline(always)]
     pub fn note_switch(&mut self, to: Task, now_ns: u64) {
         self.ring[self.switches as usize % SWITCHES] = Switch { start_ns: now_ns, task: to.0 };
         (self.switches, self.task) = (self.switches.wrapping_add(1), to.0);
-        (self.is_wait_due, self.is_loop) = (0, 0);
+        (self.is_wait_due, self.polling) = (0, 0);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The long times for which an event loop has not been in its poll.
 
 use crate::kernel::task::Task;
-use crate::maps::accounts::AccountSlot;
+use crate::maps::accounts::{AccountSlot, polling};
 use crate::maps::control::count;
 use crate::maps::loops::LoopState;
 use crate::maps::ring::send;
@@ -14,8 +14,8 @@ use hotwait_common::message::{LONG_RUN_NS, PollGapMessage, tag};
 /// The thread was in its poll for this time.
 #[inline(always)]
 pub fn note_poll(slot: &mut AccountSlot, state: &mut LoopState, range: &TimeRange) {
-    if slot.is_loop == 0 {
-        slot.is_loop = 1;
+    if slot.polling == 0 {
+        slot.polling = polling::HAS_POLLED;
         state.forget();
         count(Counter::Loops, 1);
         send_gap(slot.tid, 0, range.start_ns);
@@ -28,7 +28,7 @@ pub fn note_poll(slot: &mut AccountSlot, state: &mut LoopState, range: &TimeRang
 #[inline(never)]
 pub fn send_last_gap(task: Task, thread: &mut Thread, now_ns: u64) {
     let slot = thread.slot();
-    let Some(state) = LoopState::of(slot.tid).filter(|_| slot.is_loop != 0) else { return };
+    let Some(state) = LoopState::of(slot.tid).filter(|_| slot.polling != 0) else { return };
     let entry = task.btf().kernel_entry();
     let sleeps_in_poll = slot.account.times.state() == Some(State::Blocked)
         && is_poll(entry.call, entry.arguments[1]);

@@ -41,6 +41,6 @@ fn note_poll(cpu: &mut SwitchHistory) {
         && let Some(state) = LoopState::claim(slot.tid)
     {
         loops::note_poll(slot, state, &TimeRange { start_ns: now_ns, end_ns: now_ns });
-        cpu.is_loop = 1;
+        (cpu.polling, cpu.tid) = (slot.polling.into(), slot.tid);
     }
 }

@@ -68,7 +68,7 @@ fn switch_in(
         sampling::judge(task, slot, &ended, control);
     }
     history.is_wait_due = (slot.notes & note::WAIT_IS_DUE).into();
-    history.is_loop = slot.is_loop.into();
+    (history.polling, history.tid) = (slot.polling.into(), slot.tid);
 }
 
 /// Nor do those kernels announce the wake-ups that happen meanwhile.

@@ -4,7 +4,7 @@ use crate::kernel::atomic;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::{Current, SamplePoint};
 use crate::kernel::task::Task;
-use crate::maps::accounts::AccountSlot;
+use crate::maps::accounts::{AccountSlot, polling};
 use crate::maps::control::control;
 use crate::maps::scratch;
 use crate::maps::threads::{Thread, account_of};
@@ -27,8 +27,14 @@ pub fn waking(context: BtfTracePointContext) -> u32 {
     let Some(ended) = slot.account.wake(now_ns, &control.window) else { return 0 };
     run_queue::begin_woken(woken, slot, now_ns);
     let Some(cpu) = SwitchHistory::of_this_cpu() else { return 0 };
-    let is_of_note = slot.is_loop != 0 || cpu.is_loop != 0 || cpu.tick_ns > ended.range.start_ns;
-    if is_of_note || !sampling::passes_over(&ended, control) {
+    let is_of_note = slot.polling & polling::IS_LOOP != 0
+        || cpu.was_sampled_since(ended.range.start_ns)
+        || !sampling::passes_over(&ended, control);
+    if cpu.is_loop() || is_of_note && cpu.polling != 0 {
+        cold_path();
+        handover::note_answer(woken, cpu);
+    }
+    if is_of_note {
         cold_path();
         if hand_over(woken, slot, &ended, cpu) {
             take_waker(Current(context.as_ptr()), woken, now_ns);
@@ -46,8 +52,10 @@ fn hand_over(
     cpu: &mut SwitchHistory,
 ) -> bool {
     let Some(control) = control() else { return false };
-    let was_sampled = handover::describe(woken, &ended.range, cpu);
+    handover::describe(woken, cpu);
     handover::begin_turn(slot, &ended.range, &cpu.thinned.handover);
+    let was_sampled =
+        cpu.was_sampled_since(ended.range.start_ns) && cpu.thinned.handover.wakeup.tid != 0;
     if was_sampled && sampling::passes_over(ended, control) {
         sampling::send_unweighted(woken, slot, ended);
         return false;
