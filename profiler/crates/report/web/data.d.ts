@@ -110,7 +110,11 @@ export interface Data {
     ended_by: string | null;
     cause: { text: string } | null;
   })[];
-  locks: (WaitStats & { name: string; holders: { place: string }[]; releasers: { place: string }[] })[];
+  locks: (WaitStats & {
+    name: string;
+    holders: { place: string }[];
+    releasers: { place: string }[];
+  })[];
   notes: string[];
   rows: {
     process: number[];

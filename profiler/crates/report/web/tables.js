@@ -194,7 +194,8 @@ export const TABLES = {
       selection,
       data.stalls,
       data.rows.stall,
-      (it) => (it.is_idle && !selection.showsIdle ? null : [it.place, it.cause?.text ?? it.ended_by]),
+      (it) =>
+        it.is_idle && !selection.showsIdle ? null : [it.place, it.cause?.text ?? it.ended_by],
       ["Where", hasCauses ? "Because of" : "Woken by"],
     ),
   locks: (selection) => {

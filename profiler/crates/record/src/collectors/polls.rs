@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
 const SECOND_NS: u64 = 1_000_000_000;
-/// The probe adds about 40 ns to each, so these keep it to 0.4% and 0.1% of the CPUs.
+/// The probe adds up to 100 ns to each, so these keep it under 1% and 0.25% of the CPUs.
 const CALLS_PER_CPU_SECOND: u64 = 100_000;
 const CALLS_PER_CPU_SECOND_ON_HOST: u64 = 25_000;
 /// The calls of this much time may come at once.

@@ -53,7 +53,7 @@ impl Releases {
         let name = frames.iter().rev().find(|it| !is_callee(it)).map(|it| &profile.names()[*it]);
         match name.filter(|it| it.kind != NameKind::Address && !it.text.starts_with('[')) {
             Some(name) => (name.text.clone(), cut),
-            None => (profile.call_site(cut, kind), cut),
+            None => (profile.call_site(stack, kind), stack),
         }
     }
 }

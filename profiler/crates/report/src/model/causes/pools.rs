@@ -34,6 +34,9 @@ type Kin = (u32, StackId);
 /// A thread's identity, a site and a stack. An agent's rows mix threads and sites, and have neither.
 type Waiter = ((u32, u64), u32, Kin);
 
+/// The time of its waits, and its place among the pools.
+type TimedPool = (Range<u64>, usize);
+
 pub struct Pools<'a> {
     profile: &'a Profile,
     pub all: Vec<Pool>,
@@ -43,7 +46,7 @@ pub struct Pools<'a> {
     /// By thread and start.
     singles: FxHashMap<((u32, u64), u64), usize>,
     /// In the order of their ends. Those of deadlocks are apart, as they say nothing of any other wait.
-    sums: FxHashMap<(Waiter, bool), Vec<(Range<u64>, usize)>>,
+    sums: FxHashMap<(Waiter, bool), Vec<TimedPool>>,
     /// For one site, and for all.
     of_kin: FxHashMap<(Kin, Option<u32>), usize>,
     /// The time of the polls that recorded threads have ended: in all, and by the peer that had answered.

@@ -220,7 +220,11 @@ impl<'a> WaitGroup<'a> {
     fn cells(&self, profile: &Profile, is_whole: bool, has_awaited: bool) -> Vec<String> {
         let margin_ns = profile.error_of_stalled(&self.waits).margin_ns(profile.site_totals());
         let (cause, ns) = self.cause(profile);
-        let cause = if is_whole { cause } else { shortened(&cause) };
+        let cause = match shortened(&cause).rsplit_once(", ") {
+            _ if is_whole => cause,
+            Some((who, doing)) => format!("{}, {doing}", cut(who, SHORT_WHO_WIDTH)),
+            None => shortened(&cause),
+        };
         let time = with_margin(micros(self.ns), micros(margin_ns));
         let awaited = has_awaited.then(|| self.awaited(profile));
         let is_peer = awaited.as_ref().is_some_and(|it| cause.strip_prefix("peer ") == Some(it));
