@@ -73,21 +73,25 @@ impl Cause {
             }
             End::Label(label) => Some(cause(label.clone(), ending_text(profile, ending?, &label)?)),
             End::Thread(comm, kind) => {
-                let (place, ns) =
-                    place_of(profile, waits, &chains, kind).unwrap_or((String::new(), ns));
+                let found = place_of(profile, waits, &chains, kind);
+                // Where a thread waits for a CPU says little, unless it holds a lock there.
+                let is_anywhere =
+                    kind.is_some_and(WaitKind::wants_cpu) && !waits[0].site.kind.is_lock();
                 let threads = profile.steps(chains[0].0).into_iter().map(|it| it.wait.thread_id());
                 let is_own = threads
                     .chain([waits[0].wait.thread_id()])
                     .all(|it| process_name(profile.thread(it)) == comm);
-                let who =
-                    [&*comm, &place].into_iter().skip(usize::from(is_own && !place.is_empty()));
-                let text = format!("{}, {}", Vec::from_iter(who).join(" ").trim_end(), doing(kind));
-                let place = if place.is_empty() { format!("[{RUNNING}]") } else { place };
+                let (who, ns) = match found.as_ref().filter(|_| !is_anywhere) {
+                    Some((place, ns)) if is_own => (place.clone(), *ns),
+                    Some((place, ns)) => (format!("{comm} {place}"), *ns),
+                    None => (comm.clone(), ns),
+                };
+                let place = found.map_or(format!("[{RUNNING}]"), |it| it.0);
                 Some(Self {
                     comm: Some(comm),
                     kind: Some(kind_name(kind)),
                     wait_us: micros(ns),
-                    ..cause(place, text)
+                    ..cause(place, format!("{who}, {}", doing(kind)))
                 })
             }
         }

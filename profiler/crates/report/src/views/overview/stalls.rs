@@ -61,7 +61,7 @@ pub fn wait_groups<'a>(profile: &Profile, waits: Vec<ClassifiedWait<'a>>) -> Vec
     sorted(groups.into_iter().map(|(key, waits)| WaitGroup::new(key, Vec::new(), waits)).collect())
 }
 
-/// A lock's waiters have one cause, whoever called them.
+/// Callers are not told apart if they wait for a lock, or if all wait for the same work of another thread.
 pub fn split_by_callers<'a>(
     profile: &Profile,
     mut groups: Vec<WaitGroup<'a>>,
@@ -74,9 +74,25 @@ pub fn split_by_callers<'a>(
             continue;
         }
         let parts = callers::split(profile, group.waits).into_iter();
-        rows.extend(
+        let parts = Vec::from_iter(
             parts.map(|(callers, waits)| WaitGroup::new(group.key.clone(), callers, waits)),
         );
+        let thread_cause = |it: &WaitGroup| {
+            it.followed(profile).filter(|it| it.comm.is_some()).map(|it| it.text.clone())
+        };
+        let first = parts
+            .first()
+            .filter(|_| parts.len() > 1 && group.key.peer.is_none())
+            .and_then(thread_cause);
+        if first.is_some() && parts.iter().all(|it| thread_cause(it) == first) {
+            rows.push(WaitGroup::new(
+                group.key,
+                Vec::new(),
+                parts.into_iter().flat_map(|it| it.waits).collect(),
+            ));
+        } else {
+            rows.extend(parts);
+        }
     }
     let with_places = rows.iter().filter(|it| it.key.place.is_some());
     let typical = Vec::from_iter(with_places.filter_map(|it| Some((&it.key, it.typical()?))));
