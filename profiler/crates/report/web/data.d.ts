@@ -108,7 +108,8 @@ export interface Data {
     peer: string | null;
     is_idle: boolean;
     ended_by: string | null;
-    cause: { text: string } | null;
+    wait_us: number;
+    cause: { text: string; wait_us: number } | null;
   })[];
   locks: (WaitStats & {
     name: string;

@@ -151,7 +151,7 @@ function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, head
       waker ? button(waker, "link", () => showStacks(scope, hasCauses ? "causes" : "wakers")) : "",
     ];
   });
-  const notes = isWhole ? [] : ["Count, p99 and max are those of the whole recording."];
+  const notes = isWhole ? [] : ["Count, p99, max and the last column are those of the whole recording."];
   return {
     headings: [">Waited", ">Count", ">p99", ">Max", "Kind", "Process", ...headings],
     rows,
@@ -186,6 +186,13 @@ function groupTable({ tree, showStacks }, labelOf, heading) {
   return { headings: [">Running", ">Runnable", ">Blocked", ">Idle", heading], rows, notes: [] };
 }
 
+/** @param {(typeof data.stalls)[number]} stall */
+function becauseOf({ cause, wait_us, ended_by }) {
+  if (!cause) return ended_by;
+  const percent = Math.round((100 * cause.wait_us) / wait_us);
+  return percent < 100 ? `${cause.text} (${percent}%)` : cause.text;
+}
+
 /** @type {Record<TimeTableName, (selection: Selection) => Table>} */
 export const TABLES = {
   functions: functionTable,
@@ -194,8 +201,7 @@ export const TABLES = {
       selection,
       data.stalls,
       data.rows.stall,
-      (it) =>
-        it.is_idle && !selection.showsIdle ? null : [it.place, it.cause?.text ?? it.ended_by],
+      (it) => (it.is_idle && !selection.showsIdle ? null : [it.place, becauseOf(it)]),
       ["Where", hasCauses ? "Because of" : "Woken by"],
     ),
   locks: (selection) => {
