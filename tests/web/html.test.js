@@ -142,6 +142,14 @@ test("the tables and a frame's details have the margins that the command line gi
   assert.match(await text("range"), /threads ran and [\d.]+ (±[\d.]+ )?stalled/);
 });
 
+test("a cause has the share that the command line gives", async () => {
+  const { click, text } = await open(["causes.hotwait"]);
+  const causes = report("causes.hotwait", "--view", "stalls").match(/\w+, \w+ \(\d+%\)/g);
+  assert.ok(causes.length > 0);
+  await click("Stalls");
+  for (const cause of causes) assert.ok((await text("table")).includes(cause), cause);
+});
+
 test("zoom, search and inversion", async () => {
   const stacks = "app;draw;copy 30\napp;load;copy 50\napp;load;operator() 20\n";
   const { page, click, press, text } = await open([saved(stacks)]);
