@@ -74,7 +74,9 @@ pub fn causes_of_a_crowd(lab: &Lab) {
         );
         let unknown = causes.weight("[unknown~cause*") as f64 / causes.total() as f64;
         judge("  unknown causes", 100.0 * unknown, "%", 3.0);
-        let [seconds, megabytes] = time_report(lab, "--view causes --format folded");
+        // In a virtual machine, the first touch of that much memory can double a run's time.
+        let runs = [(); 7].map(|()| time_report(lab, "--view causes --format folded"));
+        let [seconds, megabytes] = [0, 1].map(|figure| median(runs.map(|it| it[figure])));
         judge("  causes", seconds, "s", 3.0);
         judge("  causes", megabytes, "MB", 500.0);
         show("  overview", time_report(lab, "")[0], "s");
