@@ -151,7 +151,9 @@ function waitTable({ tree, isWhole, showStacks }, groups, ofRows, describe, head
       waker ? button(waker, "link", () => showStacks(scope, hasCauses ? "causes" : "wakers")) : "",
     ];
   });
-  const notes = isWhole ? [] : ["Count, p99, max and the last column are those of the whole recording."];
+  const notes = isWhole
+    ? []
+    : ["Count, p99, max and the last column are those of the whole recording."];
   return {
     headings: [">Waited", ">Count", ">p99", ">Max", "Kind", "Process", ...headings],
     rows,
