@@ -3,6 +3,7 @@
 //! Loopback and veth mostly deliver a packet inside its sender's system call, which names the sender for
 //! nothing. `ksoftirqd` and receive packet steering deliver it elsewhere.
 
+use super::SECOND_NS;
 use super::collector::{Collector, Context, Input, Resolved};
 use crate::bpf::hooks::OnDemand;
 use crate::capture::Delivery;
@@ -10,7 +11,6 @@ use crate::options::Options;
 use anyhow::Result;
 use hotwait_common::handover::wakeup_kind;
 
-const SECOND_NS: u64 = 1_000_000_000;
 /// They are attached once one delivery in this many is deferred.
 const DEFERRED_PART: u64 = 30;
 /// They are detached after this long without a sender, or with too few that needed them.

@@ -21,6 +21,8 @@ pub use threads::has_user_code;
 use crate::options::Options;
 use anyhow::Result;
 
+const SECOND_NS: u64 = 1_000_000_000;
+
 /// Each step calls them in this order. The budget comes before the causes, which go by its stride.
 const ALL: &[Constructor] = &[
     boxed::<samples::SampleCollector>,

@@ -3,6 +3,7 @@
 //! A loop that is never out of work polls without sleeping, which only a probe on every system call of
 //! the host can see. That is attached while there are loops, and while the calls are few.
 
+use super::SECOND_NS;
 use super::collector::{Collector, Context, Input};
 use crate::bpf::hooks::OnDemand;
 use crate::options::Options;
@@ -15,7 +16,6 @@ use hotwait_common::settings::CALLS_IN_A_BATCH;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
-const SECOND_NS: u64 = 1_000_000_000;
 /// The probe adds up to 100 ns to each, so these keep it under 1% and 0.25% of the CPUs.
 const CALLS_PER_CPU_SECOND: u64 = 100_000;
 const CALLS_PER_CPU_SECOND_ON_HOST: u64 = 25_000;

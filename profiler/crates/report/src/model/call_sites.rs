@@ -130,6 +130,11 @@ impl Profile {
         stack
     }
 
+    /// As [`Profile::user_stack`], but a kernel thread keeps its frames.
+    pub(crate) fn own_stack(&self, stack: StackId) -> StackId {
+        Some(self.user_stack(stack)).filter(|it| *it != StackId::EMPTY).unwrap_or(stack)
+    }
+
     /// The innermost function of the program's own that has most of these stacks' weight beneath it, with
     /// that weight. Without one, it is the call site that has the most.
     pub(crate) fn common_place(
@@ -138,8 +143,7 @@ impl Profile {
     ) -> (String, u64) {
         let mut weights = FxHashMap::<_, u64>::default();
         for (stack, kind, ns) in stacks {
-            let user_stack = Some(self.user_stack(stack)).filter(|it| *it != StackId::EMPTY);
-            add_to(weights.entry((user_stack.unwrap_or(stack), kind)).or_default(), ns);
+            add_to(weights.entry((self.own_stack(stack), kind)).or_default(), ns);
         }
         // Each name's weight, and the sum of its depths by weight.
         let mut names = FxHashMap::<NameId, (u64, f64)>::default();
@@ -157,7 +161,7 @@ impl Profile {
         }
         let mut functions = BTreeMap::<String, (u64, f64, (u64, &str))>::default();
         for (name, (ns, depths)) in names.into_iter().map(|(id, sums)| (&self.names()[id], sums)) {
-            if name.kind != NameKind::Address && !name.text.starts_with('[') {
+            if name.names_function() {
                 let sums = functions.entry(name.of_function()).or_default();
                 *sums = (sums.0.saturating_add(ns), sums.1 + depths, sums.2.max((ns, &name.text)));
             }

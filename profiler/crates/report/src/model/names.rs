@@ -48,6 +48,11 @@ impl Name {
         }
     }
 
+    /// It is neither an address nor a label such as `[Java Interpreter]`.
+    pub fn names_function(&self) -> bool {
+        self.kind != NameKind::Address && !self.text.starts_with('[')
+    }
+
     /// Without the file that follows a script's function.
     pub fn bare(&self) -> &str {
         let function = self.without_line().and_then(|start| start.rsplit_once(" ("));

@@ -5,8 +5,8 @@ use super::names::{NameKind, process_name};
 use super::profile::Profile;
 use super::rules::Rule;
 use super::wait_kind::{Architecture, Evidence, WaitKind, classify};
-use hotwait_capture::StackId;
 use hotwait_capture::schema::Wait;
+use hotwait_capture::{StackId, ThreadId};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -146,6 +146,11 @@ impl Profile {
             self.frames(stack).map(|id| self.names()[id].to_string()).collect();
         frames.reverse();
         frames
+    }
+
+    /// As [`Profile::frame_names`], after the name of the thread's process.
+    pub(crate) fn stack_in_process(&self, thread: ThreadId, stack: StackId) -> Vec<String> {
+        [vec![process_name(self.thread(thread))], self.frame_names(stack)].concat()
     }
 
     fn evidence(&self, wait: &Wait) -> Evidence<'_> {

@@ -87,24 +87,22 @@ impl Profile {
     }
 
     pub(super) fn is_ended_by_signal(&self, wait: &Wait) -> bool {
-        let frames = self.frames(wait.waker_stack()).map(|id| &self.names()[id]);
-        frames
-            .take_while(|name| name.kind == NameKind::Kernel)
-            .any(|name| starts_with_any(&name.text, SIGNAL_FUNCTIONS))
+        self.kernel_functions(wait.waker_stack()).any(|it| starts_with_any(it, SIGNAL_FUNCTIONS))
     }
 
     /// Its process was ending, so its waker had nothing to do with it.
     pub(crate) fn is_ended_by_exit(&self, wait: &Wait) -> bool {
-        self.is_woken_through(wait, SIGNAL_FUNCTIONS[0])
+        self.kernel_functions(wait.waker_stack()).any(|it| it == SIGNAL_FUNCTIONS[0])
     }
 
     pub(super) fn is_ended_by_kernel_thread(&self, wait: &Wait) -> bool {
-        self.is_woken_through(wait, KERNEL_THREAD)
+        self.kernel_functions(wait.waker_stack()).any(|it| it == KERNEL_THREAD)
     }
 
-    fn is_woken_through(&self, wait: &Wait, function: &str) -> bool {
-        let frames = self.frames(wait.waker_stack()).map(|id| &self.names()[id]);
-        frames.take_while(|name| name.kind == NameKind::Kernel).any(|name| name.text == function)
+    /// Leaf first.
+    pub(crate) fn kernel_functions(&self, stack: StackId) -> impl Iterator<Item = &str> {
+        let frames = self.frames(stack).map(|id| &self.names()[id]);
+        frames.take_while(|name| name.kind == NameKind::Kernel).map(|name| &*name.text)
     }
 
     fn has_user_frames(&self, stack: StackId) -> bool {

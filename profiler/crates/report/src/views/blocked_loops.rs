@@ -5,7 +5,7 @@
 
 use super::cause::doing;
 use super::thread_info::ThreadInfo;
-use crate::model::{ClassifiedWait, NameKind, Profile, WaitKind, micros, overlap};
+use crate::model::{ClassifiedWait, Profile, WaitKind, micros, overlap};
 use crate::render::duration_us;
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
 use hotwait_text::printable;
@@ -90,10 +90,9 @@ pub fn find(profile: &Profile) -> Vec<BlockedLoop> {
         return Vec::new();
     }
     for_each_activity(profile, |it| {
-        threads
-            .get_mut(&profile.identity_of(it.thread))
-            .into_iter()
-            .for_each(|all| all.push(Activity { times: it.times.clone(), ..it }))
+        if let Some(all) = threads.get_mut(&profile.identity_of(it.thread)) {
+            all.push(it);
+        }
     });
     let mut gaps = FxHashMap::<_, Vec<Stretch>>::default();
     for gap in &profile.capture.poll_gaps {
@@ -172,11 +171,8 @@ impl Finder<'_> {
             let (is_in_loop, user_stack) =
                 (profile.is_in_event_loop(stack), profile.user_stack(stack));
             let passes_through = |starts: &[&str]| {
-                let mut kernel = profile
-                    .frames(stack)
-                    .map(|id| &profile.names()[id])
-                    .take_while(|it| it.kind == NameKind::Kernel);
-                is_in_loop && kernel.any(|name| starts.iter().any(|it| name.text.starts_with(it)))
+                let mut kernel = profile.kernel_functions(stack);
+                is_in_loop && kernel.any(|name| starts.iter().any(|it| name.starts_with(it)))
             };
             Traits {
                 is_in_loop,

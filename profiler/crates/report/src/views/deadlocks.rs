@@ -1,7 +1,7 @@
 //! The cycles of threads that wait for each other.
 
 use super::thread_info::{ThreadInfo, format_start};
-use crate::model::{ClassifiedWait, Profile, Step, WaitKind, micros, process_name};
+use crate::model::{ClassifiedWait, Profile, Step, WaitKind, micros};
 use hotwait_capture::schema::Wait;
 use hotwait_text::printable;
 use serde::Serialize;
@@ -60,7 +60,7 @@ pub fn find(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<Deadlock> {
 
 impl StuckThread {
     fn of(profile: &Profile, wait: &Wait, kind: WaitKind) -> Self {
-        let (process, stack) = (process_name(profile.thread(wait.thread_id())), wait.stack_id());
+        let stack = wait.stack_id();
         let frames = profile.program_frames(stack, kind).into_iter().rev().take(FRAMES_SHOWN);
         Self {
             thread: ThreadInfo::of(profile, wait.thread_id()),
@@ -71,7 +71,7 @@ impl StuckThread {
                 stack,
                 if kind == WaitKind::KernelLock { WaitKind::Other } else { kind },
             ),
-            stack: [vec![process], profile.frame_names(stack)].concat(),
+            stack: profile.stack_in_process(wait.thread_id(), stack),
             callers: frames.map(|it| profile.names()[it].text.clone()).collect(),
         }
     }

@@ -31,8 +31,7 @@ impl Releases {
         stack: StackId,
         kind: Option<WaitKind>,
     ) -> (String, StackId) {
-        let stack =
-            Some(profile.user_stack(stack)).filter(|it| *it != StackId::EMPTY).unwrap_or(stack);
+        let stack = profile.own_stack(stack);
         let (own, kind) = (root_first(profile, stack), kind.unwrap_or(WaitKind::Runnable));
         let shared = |release: &&Vec<LocationId>| {
             own.iter().zip(*release).take_while(|(a, b)| a == b).count()
@@ -51,7 +50,7 @@ impl Releases {
         };
         let frames = profile.program_frames(cut, kind);
         let name = frames.iter().rev().find(|it| !is_callee(it)).map(|it| &profile.names()[*it]);
-        match name.filter(|it| it.kind != NameKind::Address && !it.text.starts_with('[')) {
+        match name.filter(|it| it.names_function()) {
             Some(name) => (name.text.clone(), cut),
             None => (profile.call_site(stack, kind), stack),
         }

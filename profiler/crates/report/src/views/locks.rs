@@ -155,8 +155,7 @@ fn waiters(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
         waits,
         |it| it.wait.stack_id(),
         |ClassifiedWait { wait, site, .. }| {
-            let process = process_name(profile.thread(wait.thread_id()));
-            (site.call_site.clone(), [vec![process], profile.frame_names(wait.stack_id())].concat())
+            (site.call_site.clone(), profile.stack_in_process(wait.thread_id(), wait.stack_id()))
         },
     ))
 }
@@ -179,9 +178,7 @@ fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
             }
             (Some((thread, stack, kind)), _) => {
                 let (place, stack) = releases.holder(profile, stack, kind);
-                let mut frames =
-                    [vec![process_name(profile.thread(thread))], profile.frame_names(stack)]
-                        .concat();
+                let mut frames = profile.stack_in_process(thread, stack);
                 let at = frames.iter().rposition(|it| {
                     it.strip_prefix(&place)
                         .is_some_and(|rest| rest.is_empty() || rest.starts_with("_["))

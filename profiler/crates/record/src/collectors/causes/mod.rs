@@ -11,6 +11,7 @@ mod quota;
 mod round;
 mod timeline;
 
+use super::SECOND_NS;
 use super::collector::{Collector, Context, Input, Resolved, ResolvedWait, Sweep, SweepKind};
 use super::threads::is_recorded;
 use super::wait_budget::{OPEN_WAIT_NS, stacks_a_second};
@@ -29,7 +30,6 @@ use round::Awaiting;
 use std::rc::Rc;
 use timeline::{Sample, Span, Timeline, Timelines};
 
-const SECOND_NS: u64 = 1_000_000_000;
 const ROUND_NS: u64 = 900_000_000;
 /// A round waits this long for stacks that are not finished.
 const LONGEST_ROUND_NS: u64 = 3 * SECOND_NS;

@@ -3,6 +3,7 @@
 //! A sum's total is measured. Only how it splits among the site's stacks is estimated: by its own thread's
 //! waits of that time if there are any, else by that thread's latest, else by another thread's.
 
+use super::super::SECOND_NS;
 use super::super::threads::ThreadKey;
 use hotwait_capture::schema::Wait;
 use hotwait_capture::{scaled, sum};
@@ -12,7 +13,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-const SECOND_NS: u64 = 1_000_000_000;
 /// After this, another thread's newer wait says more than a thread's own.
 const OWN_NS: u64 = 10 * SECOND_NS;
 /// Longer than the probes can go on thinning a quiet site without taking a stack.

@@ -61,11 +61,10 @@ impl<'a> Pools<'a> {
             .zip(&profile.capture.threads)
             .map(|(nth, it)| *numbers.entry((&it.process_name, it.cgroup)).or_insert(nth))
             .collect();
-        let user_stack = |stack| {
-            Some(profile.user_stack(stack)).filter(|it| *it != StackId::EMPTY).unwrap_or(stack)
-        };
-        let user_stacks =
-            (0..=profile.capture.stack_nodes().len() as u32).map(StackId).map(user_stack).collect();
+
+        let user_stacks = (0..=profile.capture.stack_nodes().len() as u32)
+            .map(|id| profile.own_stack(StackId(id)))
+            .collect();
         let mut pools = Self {
             profile,
             all: Vec::new(),

@@ -22,38 +22,35 @@ pub fn next_command(
     let stalled_us = sum(view.timeline.iter().filter_map(|it| it.stalled_us));
     let is_stalled = stalled_us > sum(view.timeline.iter().map(|it| it.running_us)) / PARTS_OF_NOTE;
     let spike = view.spike.as_ref().zip(view.worst.as_ref());
-    let (time_range, flags) = match (top.filter(|_| is_stalled), spike) {
+    let mut time_range = next.time_range.clone();
+    let flags = match (top.filter(|_| is_stalled), spike) {
         _ if findings.deadlock.is_some() || findings.blocked_loop.is_some() => {
-            (next.time_range.clone(), vec!["--view stalls".into()])
+            vec!["--view stalls".into()]
         }
-        _ if findings.critical_path.is_some() => {
-            (next.time_range.clone(), vec!["--view processes".into()])
-        }
-        (None, _) => (next.time_range.clone(), vec!["-o profile.html".into()]),
+        _ if findings.critical_path.is_some() => vec!["--view processes".into()],
+        (None, _) => vec!["-o profile.html".into()],
         (_, Some((spike, worst))) => {
+            time_range = vec![format!("--from {}", spike.from), format!("--to {}", spike.to)];
             let is_queue = worst.runnable_us > worst.stalled_us.map(|us| us / 2);
-            let view = if profile.lacks_causes() { "wakers" } else { "causes" };
-            (
-                vec![format!("--from {}", spike.from), format!("--to {}", spike.to)],
-                if is_queue {
-                    vec!["--view runqueue".into()]
-                } else {
-                    vec![format!("--view {view}"), "-o spike.html".into()]
-                },
-            )
+            if is_queue {
+                vec!["--view runqueue".into()]
+            } else {
+                let view = if profile.lacks_causes() { "wakers" } else { "causes" };
+                vec![format!("--view {view}"), "-o spike.html".into()]
+            }
         }
-        (Some(top), None) if top.wants_cpu() => {
-            (next.time_range.clone(), vec!["--view runqueue".into()])
-        }
+        (Some(top), None) if top.wants_cpu() => vec!["--view runqueue".into()],
         (Some(top), None) if top.leads_to_thread(profile) => {
             let focus = top.focus().filter(|_| !profile.has_focus());
             let focus =
                 focus.map(|it| format!("--focus {}", quoted(format!("^{}$", regex::escape(&it)))));
-            let flags =
-                ["--view causes".into()].into_iter().chain(focus).chain(["-o causes.html".into()]);
-            (next.time_range.clone(), flags.collect())
+            ["--view causes".into()]
+                .into_iter()
+                .chain(focus)
+                .chain(["-o causes.html".into()])
+                .collect()
         }
-        (Some(_), None) => (next.time_range.clone(), vec!["--view stalls".into()]),
+        (Some(_), None) => vec!["--view stalls".into()],
     };
     command(&[next.words.clone(), time_range, flags].concat(), request.screen)
 }

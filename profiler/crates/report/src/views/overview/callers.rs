@@ -1,6 +1,6 @@
 //! Telling apart the stalls that share a call site, as a server's endpoints share a `query` function.
 
-use crate::model::{ClassifiedWait, NameKind, Profile, add_to};
+use crate::model::{ClassifiedWait, Profile, add_to};
 use crate::views::wait_stats::grouped;
 use hotwait_capture::sum;
 use std::collections::BTreeMap;
@@ -93,9 +93,7 @@ fn callers(profile: &Profile, ClassifiedWait { wait, site, .. }: &ClassifiedWait
         .program_frames(wait.stack_id(), site.kind)
         .into_iter()
         .map(|id| &profile.names()[id]);
-    let mut names = Vec::from_iter(
-        names.filter(|it| it.kind != NameKind::Address && !it.text.starts_with('[')),
-    );
+    let mut names = Vec::from_iter(names.filter(|it| it.names_function()));
     names.truncate(names.iter().rposition(|it| it.text == site.call_site).unwrap_or(names.len()));
     names.into_iter().map(|it| it.bare().to_owned()).collect()
 }

@@ -264,22 +264,21 @@ pub fn choose<'a, 'b>(
     groups: &'b [WaitGroup<'a>],
     rows: usize,
 ) -> Vec<&'b WaitGroup<'a>> {
-    let (mut causes, mut chosen) =
-        (FxHashSet::default(), Vec::from_iter(groups.iter().take(MAX_SPLIT.max(rows))));
-    let is_repeated = |it: &&WaitGroup| {
+    let mut causes = FxHashSet::default();
+    let is_repeated = |it: &WaitGroup| {
         let Some(cause) = it.followed(profile) else { return false };
         let is_new =
             causes.insert((cause.comm.clone().unwrap_or(it.key.comm.clone()), cause.place.clone()));
         !is_new && (it.callers.is_empty() || it.key.peer.is_none()) && cause.ending.is_none()
     };
-    let mut ranks = Vec::from_iter(chosen.iter().map(is_repeated).zip(0..));
+    let mut ranks =
+        Vec::from_iter(groups.iter().take(MAX_SPLIT.max(rows)).map(is_repeated).zip(0..));
     // Nothing slight takes the place of a large one.
     let least_ns = groups.first().map_or(0, |it| it.ns / SLIGHT_PART);
     ranks.sort_unstable_by_key(|(is_repeated, at)| (groups[*at].ns < least_ns, *is_repeated, *at));
     ranks.truncate(rows);
-    let mut nth = 0..;
-    chosen.retain(|_| nth.next().is_some_and(|nth| ranks.iter().any(|it| it.1 == nth)));
-    chosen
+    ranks.sort_unstable_by_key(|(_, at)| *at);
+    ranks.into_iter().map(|(_, at)| &groups[at]).collect()
 }
 
 /// `time` is the first column's heading.

@@ -23,15 +23,16 @@ pub fn walk(
     all: &[ThreadSeries],
     leaders: &Leaders,
 ) -> Vec<(ProcessKey, Range<u64>)> {
+    if !is_of_command(profile) {
+        return Vec::new();
+    }
     let threads = BTreeMap::from_iter(all.iter().map(|it| (profile.identity_of(it.thread), it)));
     let Some(first) =
         all.iter().min_by_key(|it| (it.life().start, profile.thread(it.thread).serial))
     else {
         return Vec::new();
     };
-    if !is_of_command(profile) {
-        return Vec::new();
-    }
+
     let mut wakeups = wakeups(profile);
     let shown = overlap(first.life(), &profile.range);
     let (mut thread, mut time_ns, mut path) = (first, first.life().end, Vec::new());

@@ -168,11 +168,7 @@ fn long_wait(profile: &Profile, classified: &ClassifiedWait) -> LongWait {
         peer: profile.peer_of(wait).map(str::to_owned),
         start_us: micros(wait.start_ns),
         wait_us: micros(wait.length_ns),
-        stack: [
-            vec![process_name(profile.thread(wait.thread_id()))],
-            profile.frame_names(wait.stack_id()),
-        ]
-        .concat(),
+        stack: profile.stack_in_process(wait.thread_id(), wait.stack_id()),
         woken_by: woken_by(profile, classified),
         ended_by: ended_by(profile, classified),
         chain: chain::behind(profile, classified),
