@@ -3,6 +3,7 @@
 //! waits are followed here, about once a second, and the capture gets the sums of their chains.
 
 mod chain;
+mod coincidences;
 mod groups;
 mod instants;
 mod lenders;
@@ -20,6 +21,7 @@ use crate::options::{Options, Threshold};
 use crate::summary::Summary;
 use anyhow::Result;
 use chain::{Follower, traits};
+use coincidences::Coincidences;
 use hotwait_capture::schema::WakerKind;
 use hotwait_common::handover::{Wakeup, wakeup_kind};
 use hotwait_common::message::{BirthMessage, Snapshot, ThinnedWait, ThreadInfo, snapshot, tag};
@@ -44,6 +46,7 @@ const SAMPLES_OF_A_WAIT: usize = 4;
 pub struct CauseCollector {
     timelines: Timelines,
     lenders: Lenders,
+    coincidences: Coincidences,
     instants: WholeInstants,
     instants_kept: u64,
     /// The waits with stacks that have come in this round, by tid.
@@ -68,6 +71,7 @@ impl Collector for CauseCollector {
         Ok(Some(Self {
             timelines: Timelines::default(),
             lenders: Lenders::default(),
+            coincidences: Coincidences::default(),
             instants: WholeInstants::new(super::wait_budget::instant_period_ns(&cx.recording)),
             instants_kept: INSTANTS_KEPT[1],
             new_lenders: Vec::new(),
@@ -235,6 +239,7 @@ impl CauseCollector {
         self.instants.lead_ns = cx.recording.instant_lead_ns;
         self.lend();
         self.awaiting.retain(|it| it.weight_ns != 0);
+        self.coincidences.find(&mut self.awaiting, &mut self.timelines);
         let mut follower = Follower {
             timelines: &self.timelines,
             lenders: &self.lenders,

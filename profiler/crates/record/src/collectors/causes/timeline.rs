@@ -97,6 +97,15 @@ impl Timeline {
         }
     }
 
+    pub fn replace_span(&mut self, span: &Span) {
+        let at = self.spans.partition_point(|it| it.times.start < span.times.start);
+        let mut alike =
+            self.spans[at..].iter_mut().take_while(|it| it.times.start == span.times.start);
+        if let Some(kept) = alike.find(|it| it.times == span.times) {
+            kept.clone_from(span);
+        }
+    }
+
     pub fn add_sample(&mut self, sample: Sample) {
         let later = self.samples.iter().rev().take_while(|it| it.time_ns > sample.time_ns);
         self.samples.insert(self.samples.len() - later.count(), sample);
