@@ -7,7 +7,7 @@
 
 use crate::account::{TimeRange, WaitPhase};
 use crate::frame::mix;
-use crate::instants::Instants;
+use crate::instants::{Instants, PERIOD_NS};
 use bytemuck::{Pod, Zeroable};
 
 pub const BUCKET_BITS: u32 = 11;
@@ -93,7 +93,7 @@ impl Site {
         let level = if is_later { level_of(debt) } else { self.level };
         let is_short = range.length() < instants.threshold_ns;
         let least_ns = if is_short { instants.stride_ns } else { instants.threshold_ns };
-        let stride_ns = (instants.period_ns << (level % 16)).max(least_ns);
+        let stride_ns = (PERIOD_NS << (level % 16)).max(least_ns);
         if !instants.covers(range, stride_ns) {
             return 0;
         }

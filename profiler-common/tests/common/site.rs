@@ -2,16 +2,14 @@
 
 use crate::random_from;
 use hotwait_common::account::TimeRange;
-use hotwait_common::instants::Instants;
+use hotwait_common::instants::{Instants, PERIOD_NS};
 use hotwait_common::site::{BURST, Bucket, site_of};
 use proptest::prelude::*;
 use std::collections::BTreeMap;
 
 const MS: u64 = 1_000_000;
 const INTERVAL_NS: u64 = 500 * MS;
-const PERIOD_NS: u64 = 1_003_009;
-const INSTANTS: Instants =
-    Instants { origin_ns: 0, period_ns: PERIOD_NS, threshold_ns: PERIOD_NS, stride_ns: PERIOD_NS };
+const INSTANTS: Instants = Instants { origin_ns: 0, threshold_ns: PERIOD_NS, stride_ns: PERIOD_NS };
 
 /// In the order in which they end.
 fn pool(threads: u64, length_ns: u64, seconds: u64, seed: u64) -> Vec<TimeRange> {
@@ -78,7 +76,7 @@ fn most_instants_that_a_pool_is_seen_at_show_all_of_it() {
     for wait in pool(40, 5 * MS, 60, 1) {
         let stride_ns = take(&mut bucket, 1, &wait);
         if stride_ns > 10 * MS {
-            *pictures.entry(wait.end_ns / stride_ns * stride_ns).or_default() += 1;
+            *pictures.entry(wait.end_ns / stride_ns).or_default() += 1;
         }
     }
     let whole = pictures.values().filter(|threads| **threads >= 39).count();
@@ -90,7 +88,7 @@ fn a_site_that_has_fallen_quiet_is_rare_again() {
     let mut bucket = Bucket::default();
     pool(1000, 100 * MS, 10, 1).iter().for_each(|it| _ = take(&mut bucket, 1, it));
     let wait = TimeRange { start_ns: 60_001 * MS, end_ns: 60_003 * MS };
-    assert_eq!(take(&mut bucket, 1, &wait), INSTANTS.period_ns);
+    assert_eq!(take(&mut bucket, 1, &wait), PERIOD_NS);
 }
 
 #[test]
@@ -101,8 +99,21 @@ fn a_much_longer_wait_at_the_same_place_is_another_site() {
     assert_ne!(site_of(7, false, &phase(3 * MS)), sites[2]);
 }
 
+/// A wait that counts has its stack taken, which makes its round longer.
 #[test]
-fn instants_are_about_a_millisecond_apart_at_any_rate_of_the_clock() {
-    let periods = [19, 99, 997, 9973].map(|hz| Instants::period_beside(1000 * MS / hz) / 1000);
-    assert_eq!(periods, [835, 1283, 1019, 815]);
+fn a_loop_cannot_fall_in_step_with_the_instants() {
+    const WAIT_NS: u64 = 300_000;
+    const ROUNDS: u64 = 20_000;
+    for round_ns in (PERIOD_NS / 2 - 60_000..PERIOD_NS + 60_000).step_by(10_000) {
+        let (mut start_ns, mut weighed_ns) = (0, 0);
+        for _ in 0..ROUNDS {
+            let wait = TimeRange { start_ns, end_ns: start_ns + WAIT_NS };
+            start_ns += round_ns;
+            if INSTANTS.counts(&wait) {
+                weighed_ns += INSTANTS.weigh(wait).weight_ns;
+                start_ns += 40_000;
+            }
+        }
+        assert!((weighed_ns / ROUNDS).abs_diff(WAIT_NS) < WAIT_NS / 20, "{round_ns}: {weighed_ns}");
+    }
 }

@@ -112,10 +112,10 @@ pub struct Recording {
     /// Whether waits say which sockets they were for.
     #[prost(bool, tag = "18")]
     pub has_sockets: bool,
-    /// Waits were sampled at shared instants, this far apart; 0 if they weren't.
+    /// Waits were sampled at shared instants, one in each period of this length; 0 if they weren't.
     #[prost(uint64, tag = "19")]
     pub instant_period_ns: u64,
-    /// Instant number 0 lies this long before the recording's start.
+    /// The first period begins this long before the recording's start.
     #[prost(uint64, tag = "20")]
     pub instant_lead_ns: u64,
     /// Whether waits were followed to their causes, and local packets have their senders.

@@ -131,7 +131,6 @@ impl Controls {
 
     /// The origin stays as it is.
     pub fn sample_waits(&self, instants: &Instants, site_interval_ns: u64) {
-        self.set(offset_of!(Control, instants.period_ns), instants.period_ns);
         self.set(offset_of!(Control, instants.threshold_ns), instants.threshold_ns);
         self.set(offset_of!(Control, instants.stride_ns), instants.stride_ns);
         self.set(offset_of!(Control, site_interval_ns), site_interval_ns);

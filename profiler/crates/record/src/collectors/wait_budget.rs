@@ -6,9 +6,9 @@
 use super::collector::{Collector, Context, Input, SweepKind};
 use crate::options::{Options, Threshold};
 use anyhow::Result;
-use hotwait_capture::schema::{Health, Recording};
+use hotwait_capture::schema::Health;
 use hotwait_common::counter::Counter;
-use hotwait_common::instants::Instants;
+use hotwait_common::instants::{Instants, PERIOD_NS};
 use hotwait_common::message::{ThinnedWait, tag};
 
 const MS: u64 = 1_000_000;
@@ -48,7 +48,6 @@ pub struct WaitBudget {
 struct Controller {
     /// In stacks a second.
     budget: u64,
-    period_ns: u64,
     /// The threshold, in periods.
     periods: u64,
     /// The stride, in periods.
@@ -71,24 +70,18 @@ pub fn stacks_a_second(options: &Options, cpus: u32) -> u64 {
     }
 }
 
-pub fn instant_period_ns(recording: &Recording) -> u64 {
-    let tick_ns = Some(recording.period_ns).filter(|ns| *ns > 0).unwrap_or(1000 * MS / 997);
-    Instants::period_beside(tick_ns)
-}
-
 impl Collector for WaitBudget {
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
         let budget = stacks_a_second(options, cx.recording.cpus);
         let sites = if options.target.is_focused() { SITES_OF_PROGRAM } else { SITES_OF_HOST };
-        let period_ns = instant_period_ns(&cx.recording);
         let (threshold_ns, auto) = match options.threshold {
-            Some(Threshold::Auto) => (period_ns, Some(Controller::new(budget, sites, period_ns))),
+            Some(Threshold::Auto) => (PERIOD_NS, Some(Controller::new(budget, sites))),
             Some(Threshold::Fixed { ns }) => (ns, None),
             None => (0, None),
         };
-        cx.recording.instant_period_ns = auto.as_ref().map_or(0, |it| it.period_ns);
+        cx.recording.instant_period_ns = if auto.is_some() { PERIOD_NS } else { 0 };
         let discards_short = options.discards_short_waits;
-        let instants = Instants { origin_ns: 0, period_ns, threshold_ns, stride_ns: threshold_ns };
+        let instants = Instants { origin_ns: 0, threshold_ns, stride_ns: threshold_ns };
         let collector = Self { instants, highest_ns: threshold_ns, discards_short, auto };
         collector.tell_probes(cx);
         Ok(Some(collector))
@@ -107,7 +100,7 @@ impl Collector for WaitBudget {
         auto.observe(cx.backend.counters()[Counter::WaitStacks], cx.backend.now_ns());
         self.instants.threshold_ns = auto.threshold_ns(cx.sink.least_wait_threshold_ns());
         let before_ns = self.instants.stride_ns;
-        self.instants.stride_ns = self.instants.threshold_ns.max(auto.period_ns * auto.spacing);
+        self.instants.stride_ns = self.instants.threshold_ns.max(PERIOD_NS * auto.spacing);
         cx.wait_stride_ns = before_ns.max(self.instants.stride_ns);
         self.highest_ns = self.highest_ns.max(self.instants.stride_ns);
         self.tell_probes(cx);
@@ -138,11 +131,10 @@ impl WaitBudget {
 }
 
 impl Controller {
-    fn new(budget: u64, sites: u64, period_ns: u64) -> Self {
+    fn new(budget: u64, sites: u64) -> Self {
         let interval_ns = sites * 1000 * MS / budget;
         Self {
             budget,
-            period_ns,
             periods: 1,
             spacing: 1,
             samples: 0,
@@ -154,7 +146,7 @@ impl Controller {
     }
 
     fn threshold_ns(&self, least_ns: u64) -> u64 {
-        self.period_ns * self.periods.max(least_ns.div_ceil(self.period_ns).next_power_of_two())
+        PERIOD_NS * self.periods.max(least_ns.div_ceil(PERIOD_NS).next_power_of_two())
     }
 
     /// Where they are so many, fewer still leave a small margin.
@@ -211,16 +203,16 @@ mod tests {
 
     #[test]
     fn busy_sites_share_the_budget_and_leave_the_threshold_alone() {
-        let mut controller = Controller::new(2000, SITES_OF_PROGRAM, MS);
+        let mut controller = Controller::new(2000, SITES_OF_PROGRAM);
         for sites in [5000, 20] {
             assert!((1000..=2000).contains(&run(&mut controller, sites, 0, 60)));
-            assert_eq!(controller.threshold_ns(0), MS);
+            assert_eq!(controller.threshold_ns(0), PERIOD_NS);
         }
     }
 
     #[test]
     fn a_flood_of_short_waits_is_sampled_at_fewer_instants_while_it_lasts() {
-        let mut controller = Controller::new(100, SITES_OF_HOST, MS);
+        let mut controller = Controller::new(100, SITES_OF_HOST);
         let spacings = [5000, 1_000_000, 100].map(|rate| {
             for _ in 0..5 {
                 controller.samples = rate / controller.spacing;
@@ -233,10 +225,13 @@ mod tests {
 
     #[test]
     fn a_storm_of_rare_waits_raises_the_threshold_a_little_and_for_a_while() {
-        let mut controller = Controller::new(100, SITES_OF_HOST, MS);
+        let mut controller = Controller::new(100, SITES_OF_HOST);
         run(&mut controller, 0, 100_000, 100);
-        assert_eq!(controller.threshold_ns(0), 16 * MS);
+        assert_eq!(controller.threshold_ns(0), 16 * PERIOD_NS);
         run(&mut controller, 0, 10, 4);
-        assert_eq!([0, 10 * MS].map(|least| controller.threshold_ns(least)), [MS, 16 * MS]);
+        assert_eq!(
+            [0, 10 * MS].map(|least| controller.threshold_ns(least)),
+            [PERIOD_NS, 16 * PERIOD_NS]
+        );
     }
 }

@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_producer_is_followed_and_so_is_a_server_that_calls_out_now_and_then() {
-        assert_eq!(busy_among(&[(OTHER, 6), (OTHER, 4), (OTHER, 5)]), []);
-        assert_eq!(busy_among(&[(SERVER, 1), (SERVER, 1), (SERVER, 6), (SERVER, 1)]), []);
+        assert_eq!(busy_among(&[(OTHER, 6), (OTHER, 4), (OTHER, 5)]), [0; 0]);
+        assert_eq!(busy_among(&[(SERVER, 1), (SERVER, 1), (SERVER, 6), (SERVER, 1)]), [0; 0]);
     }
 }

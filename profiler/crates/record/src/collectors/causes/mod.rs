@@ -72,7 +72,7 @@ impl Collector for CauseCollector {
             timelines: Timelines::default(),
             lenders: Lenders::default(),
             coincidences: Coincidences::default(),
-            instants: WholeInstants::new(super::wait_budget::instant_period_ns(&cx.recording)),
+            instants: WholeInstants::default(),
             instants_kept: INSTANTS_KEPT[1],
             new_lenders: Vec::new(),
             awaiting: Vec::new(),

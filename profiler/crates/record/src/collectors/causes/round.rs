@@ -2,7 +2,7 @@
 
 use super::chain::Follower;
 use super::groups::Groups;
-use super::instants::WholeInstants;
+use super::instants::{Row, WholeInstants};
 use super::quota::Quota;
 use super::timeline::Span;
 use hotwait_capture::schema::Causes;
@@ -42,14 +42,14 @@ pub fn follow_all<'a>(
         random = mix(random, 1);
         (random >> 11) as f64 / (1u64 << 53) as f64
     };
-    let demands = waits.iter().map(|(it, .., (_, _, count))| (it.span.site, *count));
+    let demands = waits.iter().map(|(it, .., row)| (it.span.site, row.count));
     let mut quota = Quota::new(demands, budget, fraction());
     let (mut groups, mut chain) = (Groups::default(), Vec::new());
     for (
         Awaiting { tid, span, times, weight_ns },
         stack,
         is_uniform,
-        (first_ns, stride_ns, count),
+        row @ Row { count, stride_ns, .. },
     ) in waits
     {
         let own = span.wait.as_deref();
@@ -81,7 +81,7 @@ pub fn follow_all<'a>(
             let part = (nth as f64 + fraction()) / moments as f64;
             let time_ns = match count {
                 0 => times.end - (part * (times.end - times.start) as f64) as u64,
-                _ => first_ns + ((part * count as f64) as u64).min(count - 1) * stride_ns,
+                _ => row.nth(((part * count as f64) as u64).min(count - 1)),
             };
             follower.follow(*tid, span, time_ns, &mut chain);
             match (chain.is_empty(), is_single) {
