@@ -34,7 +34,12 @@ NO_FRAME long futex(int operation, int value) { return syscall(SYS_futex, &share
 static void write_answer(void) { put(ends[1]); }
 static void wake_futex(void) { shared->answers = 1; futex(FUTEX_WAKE, 1); }
 static void send_signal(void) { kill(client, SIGUSR1); }
-static void unlock_file(void) { flock(ends[1], LOCK_UN), doze(1000), flock(ends[1], LOCK_EX); }
+
+static void unlock_file(void) {
+    flock(ends[1], LOCK_UN);
+    while (!shared->answers) doze(200);
+    flock(ends[1], LOCK_EX), shared->answers = 0;
+}
 
 #define READER(name) OWN_FRAME static void name(void) { MUST(take(ends[0])); }
 READER(over_pipe)
@@ -54,10 +59,9 @@ OWN_FRAME static void over_signal(void) {
     MUST(sigwaitinfo(&set, NULL) == SIGUSR1);
 }
 
-/* It may come before the server has the lock again. */
 OWN_FRAME static void over_file_lock(void) {
-    for (long before = shared->prepared_us; before == shared->prepared_us;)
-        flock(ends[0], LOCK_EX), flock(ends[0], LOCK_UN);
+    flock(ends[0], LOCK_EX), flock(ends[0], LOCK_UN);
+    shared->answers = 1;
 }
 
 OWN_FRAME static void over_child(void) {
@@ -132,7 +136,12 @@ static void exchange(const char *name, void (*await)(void), void (*answer)(void)
         while (take(requests[1])) answer ? prepare(), answer(), tidy_up() : (void)0;
         _exit(0);
     }
-    for (long round = 0; round < rounds; round++) put(requests[0]), await(), doze(5000);
+    for (long round = 0; round < rounds; round++) {
+        put(requests[0]), await();
+        /* Until the server is ready for the next. */
+        do doze(5000);
+        while (shared->answers);
+    }
     close(requests[0]), wait(NULL);
     measured(name, shared->prepared_us);
 }
@@ -178,7 +187,8 @@ static void short_requests(long rounds) {
         measured("parse_us", parse_us), measured("look_up_us", look_up_us), _exit(0);
     }
     move_to_cpu(0);
-    for (long round = 0; round < rounds; round++) put(requests[0]), over_tcp(), doze(500);
+    /* With equal pauses, some machines' rounds take a millisecond, and fall in step with the CPU samples. */
+    for (long round = 0; round < rounds; round++) put(requests[0]), over_tcp(), doze(450 + random() % 400);
     close(requests[0]), wait(NULL);
 }
 

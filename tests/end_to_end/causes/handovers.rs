@@ -75,7 +75,7 @@ fn so_are_those_that_another_cpu_delivers() {
 #[test]
 fn short_requests_are_split_and_what_lies_between_them_is_not_blamed() {
     let lab = Lab::default();
-    let recorded = lab.record("-- handovers short_requests 6000");
+    let recorded = lab.record("-- handovers short_requests 9000");
     let causes = causes(&recorded, "--focus ^over_tcp$");
     for part in ["parse", "look_up"] {
         let found_us = causes.weight(&format!("-- server .. {part}"));
