@@ -48,6 +48,17 @@ fn assert_names_when_stripped(go: &str) {
 }
 
 #[parallel_test]
+fn a_new_thread_has_none_of_its_creators_frames() {
+    let lab = Lab::default();
+    copy_source(&lab, "threads.go");
+    build(&lab, DEBIANS, "-o app -ldflags='-s -w' threads.go");
+    let starts = lab.record("-F 4999 -- ./app").folded("cpu").only("runtime.clone");
+    let [parent, child] =
+        ["runtime.newosproc .. runtime.clone", "^ app runtime.clone"].map(|it| starts.weight(it));
+    assert!(parent > 0 && child > 0 && (parent + child) * 100 > starts.total() * 99, "{starts}");
+}
+
+#[parallel_test]
 fn a_stack_goes_through_c_and_back() {
     assert_stacks_through_c(DEBIANS);
 }

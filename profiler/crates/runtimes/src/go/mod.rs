@@ -120,6 +120,8 @@ impl Table<'_> {
                 sizes.get(index).map_or(Rule::UNSUPPORTED, |(_, bytes)| rule(*bytes))
             };
             switches::rules(entry.name, &self.instructions(entry), layout, usual)
+        } else if entry.name == switches::STARTS_THREAD {
+            switches::rules_of_new_thread(&self.instructions(entry))
         } else {
             sizes.iter().map(|(addresses, bytes)| (addresses.start, rule(*bytes))).collect()
         };

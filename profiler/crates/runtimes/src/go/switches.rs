@@ -16,6 +16,8 @@ const YIELDS: &[u8] = b"runtime.mcall";
 /// It goes the other way, and has no caller from then on.
 const RESUMES: &[u8] = b"gogo";
 pub const ALL: [&[u8]; 5] = [SYSTEM_STACK, CALLS_C, GROWS_STACK, YIELDS, RESUMES];
+/// It returns in the parent. The child goes on in it on a new stack, with the parent's frame pointer.
+pub const STARTS_THREAD: &[u8] = b"runtime.clone";
 /// None is nearly as long.
 pub const MAX_BYTES: u64 = 4096;
 
@@ -113,6 +115,19 @@ pub fn rules(
         }
     }
     rules
+}
+
+/// The rules of [`STARTS_THREAD`].
+pub fn rules_of_new_thread(code: &[Instruction]) -> Vec<(u64, Rule)> {
+    let first = |mnemonic| code.iter().find(|it| it.mnemonic() == mnemonic);
+    let starts = [
+        (code.first().map(Instruction::ip), RuleKind::Offset),
+        (first(Mnemonic::Syscall).map(Instruction::ip), RuleKind::Clone),
+        (first(Mnemonic::Ret).map(Instruction::next_ip), RuleKind::Root),
+    ];
+    let rules = starts.into_iter().map(|(start, kind)| Some((start?, Rule::of_kind(kind))));
+    let rules = rules.collect::<Option<Vec<_>>>();
+    rules.filter(|it| it.is_sorted_by_key(|(start, _)| *start)).unwrap_or_default()
 }
 
 fn is_move_to(instruction: &Instruction, register: R) -> bool {
