@@ -130,18 +130,19 @@ static int become_server(void) {
     return close(requests[0]), 1;
 }
 
+/* Pauses until it is ready for the next request. */
+NO_FRAME void await_server(long us) {
+    do doze(us);
+    while (shared->answers);
+}
+
 static void exchange(const char *name, void (*await)(void), void (*answer)(void), long rounds) {
     share();
     if (become_server()) {
         while (take(requests[1])) answer ? prepare(), answer(), tidy_up() : (void)0;
         _exit(0);
     }
-    for (long round = 0; round < rounds; round++) {
-        put(requests[0]), await();
-        /* Until the server is ready for the next. */
-        do doze(5000);
-        while (shared->answers);
-    }
+    for (long round = 0; round < rounds; round++) put(requests[0]), await(), await_server(5000);
     close(requests[0]), wait(NULL);
     measured(name, shared->prepared_us);
 }
@@ -183,12 +184,17 @@ static void short_requests(long rounds) {
     if (become_server()) {
         long parse_us = 0, look_up_us = 0;
         move_to_cpu(1);
-        while (take(requests[1])) parse_us += parse(100), look_up_us += look_up(200), write_answer(), compact(400);
+        while (take(requests[1])) {
+            parse_us += parse(100), look_up_us += look_up(200);
+            shared->answers = 1;
+            write_answer(), compact(400);
+            shared->answers = 0;
+        }
         measured("parse_us", parse_us), measured("look_up_us", look_up_us), _exit(0);
     }
     move_to_cpu(0);
     /* With equal pauses, some machines' rounds take a millisecond, and fall in step with the CPU samples. */
-    for (long round = 0; round < rounds; round++) put(requests[0]), over_tcp(), doze(450 + random() % 400);
+    for (long round = 0; round < rounds; round++) put(requests[0]), over_tcp(), await_server(450 + random() % 400);
     close(requests[0]), wait(NULL);
 }
 

@@ -21,9 +21,8 @@ def nap():
     time.sleep(0.1)
 
 
-async def main():
-    with concurrent.futures.ProcessPoolExecutor(1) as pool:
-        await asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.15)
+async def main(pool):
+    await asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.15)
     for blocker in render, run_tool, nap:
         await asyncio.sleep(0.2)
         blocker()
@@ -31,4 +30,6 @@ async def main():
     nap()
 
 
-asyncio.run(main())
+# Making a pool imports much, which would block the loop too. Its worker is forked by its first job.
+with concurrent.futures.ProcessPoolExecutor(1) as workers:
+    asyncio.run(main(workers))
