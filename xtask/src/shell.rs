@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
@@ -92,6 +93,19 @@ pub fn output(command: &mut Command) -> Result<String> {
     let done = done.with_context(|| format!("can't start {command:?}"))?;
     ensure!(done.status.success(), "{command:?} failed: {}", done.status);
     Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
+}
+
+/// Shows what it prints as it comes. Returns whether it succeeded, and that text.
+pub fn tee(command: &mut Command) -> Result<(bool, String)> {
+    let child = command.stdout(Stdio::piped()).spawn();
+    let mut child = child.with_context(|| format!("can't start {:?}", command.get_program()))?;
+    let mut said = String::new();
+    for line in BufReader::new(child.stdout.take().context("it has no stdout")?).lines() {
+        let line = line? + "\n";
+        print!("{line}");
+        said += &line;
+    }
+    Ok((child.wait()?.success(), said))
 }
 
 pub fn succeeds(command: &mut Command) -> bool {

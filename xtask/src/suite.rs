@@ -1,9 +1,9 @@
 //! The tests and the benchmarks on this kernel.
 
 use crate::artifacts::{self, Built};
-use crate::shell::{Need, as_root, both, cpus, install_packages, output, run, timed};
+use crate::shell::{Need, as_root, both, cpus, install_packages, output, run, tee, timed};
 use crate::{ebpf, runtimes, web};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
@@ -94,14 +94,16 @@ fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) 
         }
         timed(title, || {
             // A shell's background job ignores these, and the tests send them.
-            run(as_root("env")
+            let (has_passed, said) = tee(as_root("env")
                 .arg("--default-signal=INT,QUIT")
                 .arg(OsString::from_iter([OsStr::new("HOTWAIT_RUNTIMES="), runtimes.as_os_str()]))
                 .arg(&built.end_to_end)
                 .args([&format!("--test-threads={threads}"), "--exact"])
-                .args(names))
-            // The command line would fill the screen.
-            .map_err(|_| anyhow!("some of {title} failed"))
+                .args(names))?;
+            // Later passes push the reasons out of sight, so the error repeats them.
+            let reasons = said.split_once("\nfailures:\n").unwrap_or_default().1;
+            ensure!(has_passed, "some of {title} failed\n{reasons}");
+            Ok(())
         })
     };
     // Many of the first sleep.

@@ -80,15 +80,16 @@ fn old_captures_go_and_other_files_stay() {
 #[parallel_test]
 fn an_orphan_is_followed_into_the_next_file_and_does_not_keep_the_agent() {
     let lab = Lab::default();
-    let script = "(busy callback 100000 &); until test -e enough; do sleep 0.1; done";
-    std::fs::write(lab.path("script"), script).unwrap();
+    // The script waits without running, so that every sample is the orphan's.
+    std::fs::write(lab.path("script"), "(busy callback 100000 &); read line <enough").unwrap();
     let run = lab.isolated(&format!(
-        "{AGENT} {NO_CPU_BUDGET} --retain 16s -- sh script 2>log & recorder=$!
-        has_third() {{ test $(ls kept | wc -l) -ge 3; }}
-        await has_third 2>/dev/null; sleep 1; touch enough; wait $recorder"
+        "mkfifo enough
+        {AGENT} {NO_CPU_BUDGET} -F 99 --retain 16s -- sh script 2>log & recorder=$!
+        third_is_whole() {{ test $(ls kept | wc -l) -ge 4; }}
+        await third_is_whole 2>/dev/null; echo >enough; wait $recorder"
     ));
     let (third, _) = captures(&lab).remove(2);
-    lab.recorded(run).folded(&format!("cpu kept/{third}")).assert_share(80, "main callback");
+    lab.recorded(run).folded(&format!("cpu kept/{third}")).assert_share(90, "main callback");
 }
 
 #[pinned_test]
