@@ -60,6 +60,15 @@ OWN_FRAME void in_stubs(long ms) {
     FOR_CPU_MS(ms) for (int i = 0; i < 50000; i++) {
         extern int through_stub(int) __asm__("toascii");
         through_stub(i);
+#ifdef __x86_64__
+        /* A CPU that retires a call and its stub together takes no interrupt between them. One that comes
+           while the call waits for memory is taken right after it, in the stub. */
+        static _Alignas(64) int (*stub)(int);
+        if (i % 128) continue;
+        __asm__("lea toascii@PLT(%%rip), %0" : "=r"(stub));
+        __asm__ volatile("clflush %0; mfence" : "+m"(stub));
+        stub(i);
+#endif
     }
 }
 
