@@ -32,6 +32,17 @@ pub fn site_of(place: u64, is_blocked: bool, phase: &WaitPhase) -> u32 {
     (mix(place, class << 56) >> 34) as u32 | 1 << (30 + u32::from(is_blocked))
 }
 
+/// Forked processes and the threads of a pool share it, as their code and their stacks lie alike in
+/// their pages.
+#[inline(always)]
+pub fn place_of_sleep(code: u64, sp: u64, call: i32, task_state: u32) -> u64 {
+    // `TASK_INTERRUPTIBLE` and `TASK_FREEZABLE`. They are gone when a wake-up is noticed late, and a
+    // loop that seemed to have slept elsewhere would be in the middle of a request.
+    const ORDINARY_SLEEP: u32 = 0x2001;
+    let state = u64::from(task_state & 0xffff & !ORDINARY_SLEEP);
+    mix(code, (sp % 4096) << 48 | state << 32 | u64::from(call as u32))
+}
+
 pub const fn is_of_blocked(site: u32) -> bool {
     site >> 31 != 0
 }

@@ -3,7 +3,7 @@
 use crate::random_from;
 use hotwait_common::account::TimeRange;
 use hotwait_common::instants::{Instants, PERIOD_NS};
-use hotwait_common::site::{BURST, Bucket, site_of};
+use hotwait_common::site::{BURST, Bucket, place_of_sleep, site_of};
 use proptest::prelude::*;
 use std::collections::BTreeMap;
 
@@ -97,6 +97,14 @@ fn a_much_longer_wait_at_the_same_place_is_another_site() {
     let sites = [100_000, 900_000, 3 * MS, 100 * MS].map(|ns| site_of(7, true, &phase(ns)));
     assert!(sites[0] == sites[1] && sites[1] != sites[2] && sites[2] != sites[3]);
     assert_ne!(site_of(7, false, &phase(3 * MS)), sites[2]);
+}
+
+#[test]
+fn a_sleep_keeps_its_place_once_woken_and_one_for_a_disk_has_another() {
+    let [running, interruptible, freezable, uninterruptible] =
+        [0, 1, 0x2001, 2].map(|state| place_of_sleep(0x40_1000, 0x7ff8, 232, state));
+    assert_eq!([interruptible, freezable], [running; 2]);
+    assert_ne!(uninterruptible, running);
 }
 
 /// A wait that counts has its stack taken, which makes its round longer.

@@ -15,10 +15,11 @@ use aya_ebpf::maps::Array;
 use core::mem::offset_of;
 use hotwait_common::account::{EndedWait, WaitPhase};
 use hotwait_common::counter::Counter;
-use hotwait_common::frame::mix;
 use hotwait_common::message::{ThinnedWait, tag};
 use hotwait_common::settings::Control;
-use hotwait_common::site::{BUCKET_BITS, Bucket, LONG_WAIT_NS, is_of_blocked, site_of};
+use hotwait_common::site::{
+    BUCKET_BITS, Bucket, LONG_WAIT_NS, is_of_blocked, place_of_sleep, site_of,
+};
 
 #[map]
 static SITES: Array<Bucket> = Array::with_max_entries(1 << BUCKET_BITS, 0);
@@ -121,13 +122,11 @@ fn send_thinned(slot: &AccountSlot, phase: &WaitPhase) {
     }
 }
 
-/// Forked processes and the threads of a pool share it, as their code and their stacks lie alike in
-/// their pages. Kernel threads have no such registers.
+/// Kernel threads have no such registers.
 #[inline(always)]
 pub fn blocked_place(task: BtfTask, &KernelEntry { call, pc, sp, .. }: &KernelEntry) -> u64 {
-    let state = task.load::<u32>(offset!(task_state));
     let code = if pc == 0 { task.global_pid() } else { pc };
-    mix(code, (sp % 4096) << 48 | u64::from(state & 0xffff) << 32 | u64::from(call as u32))
+    place_of_sleep(code, sp, call, task.load(offset!(task_state)))
 }
 
 /// A wait for a CPU can begin at any instruction. Forked processes have their stacks at one address.
