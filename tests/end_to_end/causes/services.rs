@@ -45,3 +45,19 @@ fn each_client_of_a_proxy_is_led_to_its_own_upstream() {
         assert_under(&causes, 3, "[unknown~cause*");
     }
 }
+
+/// Its timer wakes Redis a hundred times during each wait.
+#[test]
+fn a_consumer_of_a_queue_in_redis_is_led_to_the_producer() {
+    let lab = Lab::default();
+    let script = r#"redis-server --port 0 --unixsocket socket --save '' --hz 500 >/dev/null &
+        until test -S socket; do sleep 0.01; done
+        ln -s "$(command -v redis-cli)" consumer
+        ./consumer -s socket -r 10 blpop jobs 0 >/dev/null & consumer=$!
+        for job in $(seq 10); do sleep 0.2; echo lpush jobs $job; done | redis-cli -s socket >/dev/null
+        wait $consumer; redis-cli -s socket shutdown"#;
+    std::fs::write(lab.path("script"), script).unwrap();
+    let causes = causes(&lab.record("-- sh -e script"), "--comm consumer --wait net");
+    causes.assert_share(60, "-- redis-server .. -- redis-cli .. -- sleep .. [wait:sleep]");
+    assert_under(&causes, 3, "[unknown~cause*");
+}
