@@ -47,7 +47,7 @@ fn without_the_environment_one_line_names_the_flag() {
     copy_source(&lab, "shop.cjs");
     let done = leaving_nothing(
         &lab,
-        "hotwait record --no-jit-env --jit-attach -- sh -c 'node shop.cjs 300; env'
+        "hotwait record --no-jit-env --jit-attach -- sh -c 'node shop.cjs 1500; env'
         node shop.cjs 60000 >out & await grep -q ready out; hotwait doctor -p $!; kill $!",
     );
     assert!(
