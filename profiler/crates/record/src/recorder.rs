@@ -157,9 +157,9 @@ impl Recorder {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         recording.start_unix_ns = since_epoch.as_nanos() as u64;
         self.monitor.start(&mut **backend);
-        capture.window = Window { start_ns: backend.now_ns(), stop_ns: u64::MAX };
-        recording.instant_lead_ns = capture.window.start_ns - origin_ns;
-        backend.control(|it| it.start_at(capture.window.start_ns));
+        let start_ns = backend.control(|it| it.open_window()).unwrap_or_else(|| backend.now_ns());
+        capture.window = Window { start_ns, stop_ns: u64::MAX };
+        recording.instant_lead_ns = start_ns - origin_ns;
         // This gives each thread's usage its baseline.
         self.sweep(SweepKind::Discovery).map(drop)
     }
@@ -266,9 +266,9 @@ impl Recorder {
 
     /// Closes the window, and writes all that is left but for the names. Call [`Self::symbolize`] next.
     pub async fn stop(&mut self) -> Result<Summary> {
-        let stop_ns = self.cx.backend.now_ns();
-        self.cx.capture.window.stop_ns = stop_ns;
-        self.cx.backend.control(|it| it.stop_at(stop_ns));
+        let Context { backend, capture, .. } = &mut self.cx;
+        let stop_ns = backend.control(|it| it.close_window()).unwrap_or_else(|| backend.now_ns());
+        capture.window.stop_ns = stop_ns;
         self.cx.backend.live().map_or(Ok(()), |live| live.set_sampling(false))?;
         self.each(|it, cx| it.stop(cx));
         self.monitor.stop();

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 /// A descriptor's memory, mapped. The mapping keeps the kernel's object alive.
 pub(super) struct Mmap {
@@ -111,18 +112,30 @@ pub struct Controls(Mmap);
 impl Controls {
     pub(super) fn new(map: BorrowedFd) -> io::Result<Self> {
         let controls = Self(Mmap::new(map, size_of::<Control>())?);
-        controls.start_at(Window::NOT_STARTED.start_ns);
-        controls.stop_at(Window::NOT_STARTED.stop_ns);
+        controls.set(offset_of!(Control, window.start_ns), Window::NOT_STARTED.start_ns);
+        controls.set(offset_of!(Control, window.stop_ns), Window::NOT_STARTED.stop_ns);
         controls.announce_waits_over(u64::MAX);
         Ok(controls)
     }
 
-    pub fn start_at(&self, time_ns: u64) {
-        self.set(offset_of!(Control, window.start_ns), time_ns);
+    /// Returns the time at which it has opened.
+    pub fn open_window(&self) -> u64 {
+        self.pass_edge(offset_of!(Control, window.start_ns))
     }
 
-    pub fn stop_at(&self, time_ns: u64) {
-        self.set(offset_of!(Control, window.stop_ns), time_ns);
+    /// Returns the time at which it has closed.
+    pub fn close_window(&self) -> u64 {
+        self.pass_edge(offset_of!(Control, window.stop_ns))
+    }
+
+    /// The probes must know of an edge before it comes. Otherwise a thread that changes state in between
+    /// has times that don't add up to the window's. The notice outlasts an interrupt of this thread.
+    fn pass_edge(&self, offset: usize) -> u64 {
+        const NOTICE: Duration = Duration::from_micros(500);
+        let time_ns = hotwait_sys::clock::now_ns() + NOTICE.as_nanos() as u64;
+        self.set(offset, time_ns);
+        std::thread::sleep(NOTICE);
+        time_ns
     }
 
     pub fn count_instants_from(&self, time_ns: u64) {
