@@ -12,7 +12,7 @@ fn each_linker_and_each_way_of_placing_the_code() {
     for name in ["busy-lld", "busy-mold", "busy-no-pie", "busy-static-pie"] {
         let cpu = lab
             .recorded(lab.shell(&format!(
-                "hotwait record -- sh -c '{name} in_stubs 300; {name} in_vdso 100'"
+                "hotwait record -- sh -c '{name} in_stubs 500; {name} in_vdso 200'"
             )))
             .folded("cpu");
         cpu.assert_share(95, "^ busy-* _start __libc_start_main* .. main");

@@ -48,7 +48,7 @@ fn a_library_in_the_place_of_one_that_was_closed() {
 #[pinned_test]
 fn one_pid_for_many_processes() {
     let lab = Lab::default();
-    let recorded = lab.recorded(lab.isolated("hotwait record -- lives reuse_pid 800"));
+    let recorded = lab.recorded(lab.isolated("hotwait record -- lives reuse_pid 1600"));
     let cpu = recorded.folded("cpu --pid 900");
     cpu.assert_share(43, &format!("^ lives {ROOT} reuse_pid without_exec leaf"));
     cpu.assert_share(43, &format!("^ busy-no-pie {ROOT} plain leaf"));

@@ -324,7 +324,7 @@ fn a_worker_that_passes_its_memory_limit_costs_one_files_lines() {
     fs::write(lab.path("large"), bytes).unwrap();
     let recorded =
         lab.recorded(lab.shell(
-            "cp large app; hotwait record -- sh -c './app inlining 200; busy-fp inlining 200'",
+            "cp large app; hotwait record -- sh -c './app inlining 500; busy-fp inlining 500'",
         ));
     recorded.run.assert(0, &["/app has no lines", "ran out of memory"]);
     assert_eq!(recorded.run.warnings(), 1, "{:#?}", recorded.run);

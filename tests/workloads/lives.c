@@ -49,16 +49,16 @@ OWN_FRAME void become_another(long ms) {
     MUST(0);
 }
 
-OWN_FRAME void without_exec(void) { leaf(20); }
+OWN_FRAME void without_exec(void) { leaf(40); }
 
 /* One pid, in turn for a fork of this program and for another at the same addresses. */
 OWN_FRAME void reuse_pid(long ms) {
     char *other = sibling("busy-no-pie");
     pid_t wanted = 900;
-    for (long round = 0; round < ms / 20; round++) {
+    for (long round = 0; round < ms / 40; round++) {
         struct clone_args how = {.exit_signal = SIGCHLD, .set_tid = (long)&wanted, .set_tid_size = 1};
         pid_t child = syscall(SYS_clone3, &how, sizeof how);
-        if (child == 0 && round % 2) execl(other, "busy-no-pie", "plain", "20", NULL);
+        if (child == 0 && round % 2) execl(other, "busy-no-pie", "plain", "40", NULL);
         if (child == 0) without_exec(), _exit(0);
         reap(child);
     }
