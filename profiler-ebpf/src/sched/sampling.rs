@@ -81,8 +81,9 @@ fn weigh_by_threshold(
 #[inline(always)]
 fn thin(task: Task, slot: &mut AccountSlot, ended: &EndedWait, control: &Control) -> bool {
     let mut phase = control.instants.weigh(ended.range);
-    let place = match ended.is_blocked {
-        true => blocked_place(task.btf(), &task.btf().kernel_entry()),
+    let entry = task.btf().kernel_entry();
+    let place = match ended.is_blocked || entry.call >= 0 {
+        true => blocked_place(task.btf(), &entry),
         false => program(task.btf()),
     };
     phase.site = site_of(place, ended.is_blocked, &phase);
@@ -129,7 +130,8 @@ pub fn blocked_place(task: BtfTask, &KernelEntry { call, pc, sp, .. }: &KernelEn
     place_of_sleep(code, sp, call, task.load(offset!(task_state)))
 }
 
-/// A wait for a CPU can begin at any instruction. Forked processes have their stacks at one address.
+/// Outside a system call, a wait for a CPU can begin at any instruction. Forked processes have their
+/// stacks at one address.
 #[inline(always)]
 fn program(task: BtfTask) -> u64 {
     match task.stack_start() {
