@@ -67,6 +67,8 @@ pub struct Frame(pub u64);
 pub enum FrameKind {
     Native(ModuleId, CodeOffset),
     Jit(ProcessAddress),
+    /// The key of a [`crate::managed::ManagedFrame`].
+    Managed,
     Kernel(u64),
     /// With the number of its instruction. These follow all native frames.
     Interpreted(CodeId, u32),
@@ -82,6 +84,7 @@ impl Frame {
     const ENTRY_FRAME: u64 = 4;
     const ENTRY_HOLDING: u64 = 5;
     const CUT: u64 = 6;
+    const MANAGED: u64 = 7;
     const INSTRUCTION_BITS: u32 = 20;
     /// Stands for this instruction and all later ones.
     pub const LAST_INSTRUCTION: u32 = (1 << Self::INSTRUCTION_BITS) - 1;
@@ -93,6 +96,10 @@ impl Frame {
 
     pub const fn jit(address: ProcessAddress) -> Self {
         Self(Self::JIT << Self::TAG_SHIFT | address.0 & Self::PAYLOAD)
+    }
+
+    pub const fn managed(hash: u64) -> Self {
+        Self(Self::MANAGED << Self::TAG_SHIFT | hash & Self::PAYLOAD)
     }
 
     pub fn interpreted(code: CodeId, instruction: u64) -> Self {
@@ -120,6 +127,7 @@ impl Frame {
                 FrameKind::Native(ModuleId((payload >> 32) as u32), CodeOffset(payload as u32))
             }
             Self::JIT => FrameKind::Jit(ProcessAddress(payload)),
+            Self::MANAGED => FrameKind::Managed,
             Self::INTERPRETED => FrameKind::Interpreted(
                 CodeId(payload >> Self::INSTRUCTION_BITS),
                 payload as u32 & Self::LAST_INSTRUCTION,
@@ -214,6 +222,11 @@ impl StackKey {
     /// No stack's, so that one set can hold both the stacks and the code that have been sent.
     pub const fn of_code(code: CodeId) -> Self {
         Self(code.0 << 1)
+    }
+
+    /// Nor is this any stack's or any code's.
+    pub const fn of_managed(frame: Frame) -> Self {
+        Self(frame.0 & !Self::COPY)
     }
 
     pub const fn is_copy(self) -> bool {

@@ -3,29 +3,6 @@
 use crate::frame::CodeId;
 use bytemuck::{Pod, Zeroable};
 
-/// Enough for the largest interpreter's layout. It is copied for each stack that is taken.
-pub const LAYOUT_WORDS: usize = 12;
-
-/// A process's interpreter, as the probes are told of it.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-pub struct InterpreterInfo {
-    /// One of [`crate::runtimes::kind`]; 0 in a process that has none.
-    pub kind: u64,
-    /// Addresses and offsets, in a struct that only this kind's own code knows.
-    pub layout: [u64; LAYOUT_WORDS],
-}
-
-impl InterpreterInfo {
-    pub fn new<Layout: Pod>(kind: u32, layout: &Layout) -> Self {
-        const { assert!(size_of::<Layout>() <= 8 * LAYOUT_WORDS, "raise LAYOUT_WORDS") };
-        let mut info = Self { kind: kind.into(), ..Self::default() };
-        bytemuck::bytes_of_mut(&mut info.layout)[..size_of::<Layout>()]
-            .copy_from_slice(bytemuck::bytes_of(layout));
-        info
-    }
-}
-
 /// An object in the interpreter's heap, of which the first `bytes` could be copied.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -18,6 +18,7 @@ pub mod futex;
 pub mod handover;
 pub mod instants;
 pub mod interpreter;
+pub mod managed;
 mod memory;
 pub mod message;
 pub mod quota;

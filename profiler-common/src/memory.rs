@@ -5,6 +5,24 @@ use crate::frame::Incomplete;
 pub trait Memory {
     fn word(&self, address: u64) -> Result<u64, Incomplete>;
 
+    /// A word of the stack; 0 where it can't be read.
+    #[inline(always)]
+    fn slot(&self, address: u64) -> u64 {
+        self.word(address).unwrap_or(0)
+    }
+
+    /// The same for a word that lies elsewhere, and so is in no copy of the stack.
+    #[inline(always)]
+    fn peek(&self, address: u64) -> u64 {
+        self.slot(address)
+    }
+
+    /// The same, with a field that is smaller than a word in the low bits.
+    #[inline(always)]
+    fn field(&self, base: u64, offset: u16) -> u64 {
+        self.peek(base.wrapping_add(offset.into()))
+    }
+
     /// The bytes at an instruction; 0 where they are not to be had.
     #[inline(always)]
     fn code(&self, address: u64) -> u64 {

@@ -27,6 +27,7 @@ pub mod tag {
     pub const POLL_GAP: u32 = 15;
     /// Alone: a CPU has made another batch of system calls.
     pub const CALLS: u32 = 16;
+    pub const MANAGED: u32 = 17;
 }
 
 /// A task's name: up to 15 bytes, and a NUL.

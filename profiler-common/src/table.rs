@@ -5,7 +5,7 @@
 
 use crate::arch::{self, Register};
 use crate::frame::{CodeOffset, ModuleId, ProcessAddress};
-use crate::interpreter::InterpreterInfo;
+use crate::runtimes::RuntimeInfo;
 use bytemuck::{NoUninit, Pod, Zeroable};
 
 /// Bisection is bounded by these, for the verifier.
@@ -62,7 +62,8 @@ pub struct AddressSpace {
     /// Not 0 where code that no file backs may lie anywhere between the mappings. A JIT's ranges are
     /// too many to list here, so the recorder checks such frames.
     pub has_anonymous_code: u64,
-    pub interpreter: InterpreterInfo,
+    pub interpreter: RuntimeInfo,
+    pub virtual_machine: RuntimeInfo,
 }
 
 /// How a frame's CFA (the caller's stack pointer) and return address are found.

@@ -121,6 +121,49 @@ impl Cursor {
         self.sp
     }
 
+    pub const fn pc(&self) -> u64 {
+        self.pc
+    }
+
+    /// Whether this frame has stopped at any instruction, and not in a call.
+    pub const fn is_interrupted(&self) -> bool {
+        self.reached <= reached::BY_SIGNAL
+    }
+
+    /// 0 where it is not known.
+    #[inline(always)]
+    pub(crate) fn frame_pointer(&self, memory: &impl Memory) -> u64 {
+        if self.fp.meaning == Saved::VALUE { self.fp.word } else { memory.slot(self.fp.word) }
+    }
+
+    /// The callee's, if the last step went by that from a frame with this stack pointer; or else 0.
+    #[inline(always)]
+    pub(crate) const fn followed_frame_pointer(&self, callee_sp: u64) -> u64 {
+        let is_followed = self.reached == reached::BY_FRAME_POINTER
+            && self.sp != callee_sp
+            && self.fp.word == self.sp.wrapping_sub(16);
+        if is_followed { self.fp.word } else { 0 }
+    }
+
+    /// Only for a frame that [is interrupted](Self::is_interrupted).
+    #[inline(always)]
+    pub(crate) fn interrupted_register(&self, register: Register, memory: &impl Memory) -> u64 {
+        match self.signal_registers {
+            0 => self.first.general.get(usize::from(register.0)).copied().unwrap_or(0),
+            saved => memory.slot(saved.wrapping_add(signal_frame::place(register))),
+        }
+    }
+
+    /// Moves to a caller that a runtime has found. `fp_at` is 0 where the frame pointer is unchanged.
+    #[inline(always)]
+    pub(crate) const fn move_to(&mut self, pc: u64, sp: u64, fp_at: u64) {
+        if fp_at != 0 {
+            self.fp = Saved::at(fp_at);
+        }
+        self.return_to(pc);
+        (self.sp, self.rbx, self.reached) = (sp, Saved::UNKNOWN, reached::BY_RULE);
+    }
+
     /// An address inside the instruction that this frame is running. A return address, like the
     /// one after a system call, may lie in the next line or function already.
     #[inline(always)]
@@ -330,7 +373,7 @@ impl Cursor {
 
     #[inline(always)]
     fn follow_frame_pointer(&mut self, memory: &impl Memory) -> Result<Step, Incomplete> {
-        let code = if self.reached <= reached::BY_SIGNAL { memory.code(self.pc) } else { 0 };
+        let code = if self.is_interrupted() { memory.code(self.pc) } else { 0 };
         if let Some(bytes) = arch::frameless_bytes(code) {
             let sp = self.sp.wrapping_add(bytes);
             self.return_to(match arch::LINK {
@@ -341,10 +384,7 @@ impl Cursor {
             self.reached = reached::BY_FRAME_POINTER;
             return Ok(Step::Caller);
         }
-        let mut frame = self.fp.read(memory)?;
-        if frame == self.sp {
-            frame = frame.wrapping_add(arch::frame_pointer_shortfall(code));
-        }
+        let frame = self.fp.read(memory)?;
         // A zero ends a chain of frame pointers. Anywhere else it is just a register's value.
         if frame == 0 && self.reached == reached::BY_FRAME_POINTER {
             return Ok(Step::Root);

@@ -119,8 +119,3 @@ pub fn frameless_bytes(code: u64) -> Option<u64> {
         _ => None,
     }
 }
-
-#[inline(always)]
-pub fn frame_pointer_shortfall(_code: u64) -> u64 {
-    0
-}

@@ -1,9 +1,16 @@
-//! What the probes and the recorder both know of each language's runtime, one file for each.
+//! What the probes and the recorder both know of each language's runtime, one file or folder for each.
 
 pub mod go;
+pub mod hotspot;
+mod info;
 pub mod python;
+pub mod v8;
 
-/// The interpreters that the probes can walk. 0 stands for none.
+pub use info::RuntimeInfo;
+
+/// The runtimes that the probes can walk. 0 stands for none.
 pub mod kind {
     pub const PYTHON: u32 = 1;
+    pub const HOTSPOT: u32 = 2;
+    pub const V8: u32 = 3;
 }

@@ -32,10 +32,16 @@ pub fn send_often<T>(message: &T, bytes: usize, now_ns: u64) -> bool {
     output(message, bytes, (now_ns >> 10).is_multiple_of(32) && is_filling())
 }
 
-/// Sends a message that is only a tag, and can't wait.
+/// Sends a message that can't wait.
+#[inline(always)]
+pub fn send_at_once<T>(message: &T) -> bool {
+    output(message, size_of::<T>(), true)
+}
+
+/// The same for one that is only a tag.
 #[inline(never)]
 pub fn wake_recorder(tag: u32) {
-    output(&tag, size_of::<u32>(), true);
+    send_at_once(&tag);
 }
 
 #[inline(always)]

@@ -10,11 +10,12 @@ use bytemuck::Pod;
 use hotwait_common::event::EventMessage;
 use hotwait_common::frame::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use hotwait_common::interpreter::CodeMessage;
+use hotwait_common::managed::{Callee, ManagedMessage};
 use hotwait_common::message::{RunMessage, SampleMessage, Snapshot, StackHeader, WaitMessage};
 use hotwait_common::settings::{SCRATCH_SLOTS, SPARE_UPROBE_SLOTS};
 use hotwait_common::socket::SocketState;
 use hotwait_common::table::AddressSpace;
-use hotwait_common::unwind::Cursor;
+use hotwait_common::unwind::{Cursor, Step};
 
 #[map]
 static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
@@ -89,8 +90,6 @@ pub struct InterpreterScratch {
     /// The places of the native user frames in the stack.
     pub first_native: u32,
     pub natives_end: u32,
-    /// A code's names found no room in the ring.
-    pub has_lost_code: u32,
     /// An address on the native stack, at which native code has entered the interpreter.
     pub entry: u64,
     pub code: CodeMessage,
@@ -120,6 +119,8 @@ pub struct Scratch {
     pub hash: u64,
     /// Not 0 where the stack has JIT frames.
     pub has_jit_frames: u64,
+    /// Not 0 where what names one of its frames found no room in the ring.
+    pub has_lost_code: u64,
     pub mappings_changed_ns: u64,
     pub space: AddressSpace,
     /// Its number in `MEMOS`. Only the first of a CPU's slots has one.
@@ -127,6 +128,10 @@ pub struct Scratch {
     /// The count of frames at which the stack is too deep.
     pub frames_end: u32,
     pub cursor: Cursor,
+    pub callee: Callee,
+    pub managed: ManagedMessage,
+    /// Not 0 once a step has ended the walk.
+    pub has_ended: u64,
     pub copied: CopiedPages,
     pub sample: SampleMessage,
     pub wait: WaitMessage,
@@ -139,6 +144,22 @@ pub struct Scratch {
     pub stack: StackMessage,
     /// That of each native user frame, by its place in `stack`.
     pub stack_pointers: [u64; STACK_POINTERS],
+}
+
+impl Scratch {
+    #[inline(always)]
+    pub fn end_walk_unless_caller(&mut self, step: Step) {
+        self.stack.header.incomplete = match step {
+            Step::Caller => return,
+            Step::Root => 0,
+            Step::Failed(reason) => reason as u32,
+            Step::NeedsTable => {
+                self.stack.header.is_partial = 1;
+                0
+            }
+        };
+        self.has_ended = 1;
+    }
 }
 
 /// A sweep may sleep, and so has the first slot to itself.

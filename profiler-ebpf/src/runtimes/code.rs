@@ -27,7 +27,7 @@ fn send_names<S: StackSource>(source: S, scratch: &mut Scratch) {
         // A failure only means that the names are sent again.
         let _ = SENT.insert(StackKey::of_code(message.id), 1, 0);
     } else {
-        scratch.interpreter.has_lost_code = 1;
+        scratch.has_lost_code = 1;
     }
 }
 

@@ -3,9 +3,6 @@
 use crate::kernel::source::{Current, StackSource};
 use crate::kernel::task::Task;
 use crate::maps::scratch::Scratch;
-use bytemuck::Pod;
-use hotwait_common::interpreter::LAYOUT_WORDS;
-use hotwait_common::table::AddressSpace;
 
 pub trait Interpreter {
     /// One of [`hotwait_common::runtimes::kind`].
@@ -26,14 +23,6 @@ pub trait Interpreter {
 
     #[inline(always)]
     fn runs_in(scratch: &Scratch) -> bool {
-        scratch.space.interpreter.kind == Self::KIND.into()
+        scratch.space.interpreter.is(Self::KIND)
     }
-}
-
-/// The addresses and offsets that the recorder has published for this process's interpreter.
-#[inline(always)]
-pub fn layout<Layout: Pod>(space: &AddressSpace) -> &Layout {
-    const { assert!(size_of::<Layout>() <= 8 * LAYOUT_WORDS && align_of::<Layout>() <= 8) };
-    // SAFETY: it fits, it is aligned, and any bytes are a valid `Layout`.
-    unsafe { &*space.interpreter.layout.as_ptr().cast() }
 }

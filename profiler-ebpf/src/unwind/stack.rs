@@ -40,7 +40,7 @@ fn take_frames<S: StackSource>(
     scratch: &mut Scratch,
 ) -> StackKey {
     (scratch.stack.header.is_partial, scratch.has_jit_frames) = (0, 0);
-    (scratch.space.interpreter.kind, scratch.interpreter.has_lost_code) = (0, 0);
+    (scratch.space.interpreter.kind, scratch.has_lost_code) = (0, 0);
     scratch.cursor.first.syscall = -1;
     if scratch.stack.header.interrupted == SamplePoint::UserInterrupted as u32 {
         (scratch.stack.header.frames, scratch.stack.header.incomplete) = (0, 0);
@@ -141,7 +141,7 @@ extern "C" fn hash_frames(round: u64, scratch: &mut &mut Scratch) -> u64 {
 /// Sends the frames, unless the recorder has them already.
 #[inline(never)]
 pub fn publish(mut scratch: &mut Scratch) -> StackKey {
-    if scratch.interpreter.has_lost_code != 0 {
+    if scratch.has_lost_code != 0 {
         return StackKey::NONE;
     }
     let StackHeader { incomplete, interrupted, is_partial, frames, pid, .. } = scratch.stack.header;

@@ -3,6 +3,8 @@
 //! A frame that this CPU has met before takes no search and no call: its rule comes from a cache,
 //! and its return address from a window of the stack that was read for several frames at once.
 
+use super::managed;
+use super::memory::UserMemory;
 use crate::kernel::atomic;
 use crate::kernel::constants::setting;
 use crate::kernel::helpers::{BREAK, CONTINUE, repeat};
@@ -19,7 +21,7 @@ use hotwait_common::table::{
     AddressSpace, CompactRule, MAPPING_BITS, Mapping, ROW_BITS, Row, Rule, SEGMENT_BITS, Span,
     bisect,
 };
-use hotwait_common::unwind::{Memory, Step, Tables};
+use hotwait_common::unwind::Tables;
 
 const CACHE_BITS: u32 = 12;
 const WINDOW_WORDS: usize = 128;
@@ -80,17 +82,6 @@ impl UnwindCache {
             && source.read_user(self.window.as_mut_ptr().cast(), bytes as u32, self.window_base);
         self.window_words = if is_read { bytes / 8 } else { 0 };
         is_read
-    }
-}
-
-struct UserStack<S>(S);
-
-impl<S: StackSource> Memory for UserStack<S> {
-    #[inline(always)]
-    fn word(&self, address: u64) -> Result<u64, Incomplete> {
-        let mut word = 0u64;
-        let is_read = self.0.read_user((&raw mut word).cast(), 8, address);
-        if is_read { Ok(word) } else { Err(Incomplete::UnreadableStack) }
     }
 }
 
@@ -161,6 +152,7 @@ struct Walk<'a, S> {
 pub fn walk<S: StackSource>(source: S, scratch: &mut Scratch) {
     // This stands unless a step ends the walk first.
     scratch.stack.header.incomplete = Incomplete::TooDeep as u32;
+    scratch.has_ended = 0;
     scratch.frames_end = scratch.stack.header.frames + MAX_USER_FRAMES as u32;
     if let Some(cache) = UnwindCache::get(scratch.cache) {
         cache.window_words = 0;
@@ -183,7 +175,15 @@ extern "C" fn round<S: StackSource>(_: u64, walk: &mut Walk<S>) -> u64 {
             Halt::NeedsWord(_) | Halt::CacheMiss => {}
         }
     }
-    step(walk)
+    note_stack_pointer(scratch);
+    if scratch.stack.header.frames >= scratch.frames_end {
+        return BREAK;
+    }
+    if !managed::step(walk.source, scratch) {
+        step(walk.source, scratch);
+    }
+    managed::name_last_frame(walk.source, scratch);
+    if scratch.has_ended == 0 { CONTINUE } else { BREAK }
 }
 
 enum Halt {
@@ -218,27 +218,13 @@ fn take_cached_frames(scratch: &mut Scratch, cache: &UnwindCache) -> Halt {
 }
 
 #[inline(never)]
-fn step<S: StackSource>(walk: &mut Walk<S>) -> u64 {
-    note_stack_pointer(walk.scratch);
-    let Scratch { cursor, stack, space, cache, has_jit_frames, frames_end, .. } =
-        &mut *walk.scratch;
-    if stack.header.frames >= *frames_end {
-        return BREAK;
-    }
-    let step = cursor.step(&KernelTables(space, cache), &UserStack(walk.source), |frame| {
-        *has_jit_frames |= u64::from(frame.is_jit());
+fn step<S: StackSource>(source: S, scratch: &mut Scratch) {
+    let Scratch { cursor, stack, space, cache, callee, .. } = scratch;
+    let step = cursor.step(&KernelTables(space, cache), &UserMemory(source), |frame| {
+        callee.is_anonymous = frame.is_jit().into();
         stack.push(frame);
     });
-    stack.header.incomplete = match step {
-        Step::Caller => return CONTINUE,
-        Step::Root => 0,
-        Step::Failed(reason) => reason as u32,
-        Step::NeedsTable => {
-            stack.header.is_partial = 1;
-            0
-        }
-    };
-    BREAK
+    scratch.end_walk_unless_caller(step);
 }
 
 #[inline(always)]

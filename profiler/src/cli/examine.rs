@@ -4,10 +4,12 @@ use anyhow::{Context, Result, bail};
 use hotwait_record::process::{Executable, Executables, Layout};
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::jit::{Compiler, ProcessRoot, SymbolFiles};
+use hotwait_runtimes::managed::{Attachment, RemoteMemory, VirtualMachine};
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::procfs;
 use hotwait_text::{counted, quoted};
 use std::collections::BTreeSet;
+use std::fs::File;
 
 pub struct Mapped {
     pid: u32,
@@ -63,9 +65,27 @@ impl Mapped {
                     interpreter.language(),
                     self.pid
                 )),
+                Engine::VirtualMachine(machine) => self.check_virtual_machine(&**machine),
                 Engine::Unsupported(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),
             })
         })
+    }
+
+    fn check_virtual_machine(&self, machine: &dyn VirtualMachine) -> Result<String> {
+        let subject = format!("{} (pid {})", machine.name(), self.pid);
+        let memory = File::open(format!("/proc/{}/mem", self.pid)).with_context(|| {
+            format!("can't read the memory of {subject}, which takes sudo or CAP_SYS_PTRACE")
+        })?;
+        let load_bias = self.layout.program.virtual_machine.map_or(0, |(_, it)| it);
+        match machine.attach(&RemoteMemory::of(&memory), load_bias) {
+            Attachment::Ready(it) => {
+                Ok(format!("the frames of {subject} can be read ({})", it.version()))
+            }
+            Attachment::NotStarted => Ok(format!("{subject} has not started yet")),
+            Attachment::Unsupported(what) => {
+                bail!("{subject} is {what}, so it has only native frames")
+            }
+        }
     }
 
     fn check_compiler(&self, compiler: &dyn Compiler) -> Result<String> {

@@ -40,9 +40,7 @@ macro_rules! state_and_layout {
     ($scratch:ident) => {
         (
             $scratch.walker.view::<$crate::runtimes::python::state::State>(),
-            $crate::runtimes::interpreter::layout::<hotwait_common::runtimes::python::Layout>(
-                &$scratch.space,
-            ),
+            $scratch.space.interpreter.layout::<hotwait_common::runtimes::python::Layout>(),
         )
     };
 }

@@ -209,6 +209,9 @@ impl Recorder {
             Some(tag @ tag::CODE) => {
                 message.decode(tag).iter().for_each(|code| stacks.interpreted.add_code(code))
             }
+            Some(tag @ tag::MANAGED) => {
+                message.decode(tag).iter().for_each(|frame| tracker.add_managed_frame(frame))
+            }
             Some(tag @ tag::CGROUP) => {
                 message.decode(tag).iter().for_each(|step| capture.threads.cgroups.add(step))
             }
@@ -256,7 +259,7 @@ impl Recorder {
     pub fn write_chunk(&mut self) -> Result<()> {
         let end_ns = self.cx.backend.now_ns();
         self.sweep(SweepKind::Periodic)?;
-        self.cx.stacks.evict(&mut self.cx.capture.interner);
+        self.cx.stacks.evict(&mut self.cx.capture.interner, &mut self.cx.tracker);
         self.poll();
         self.symbolizer
             .symbolize_if_live(&mut self.cx.capture, &self.cx.tracker.processes.executables);

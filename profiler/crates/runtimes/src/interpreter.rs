@@ -3,7 +3,8 @@
 
 use crate::frame::SourceFrame;
 use hotwait_common::frame::Frame;
-use hotwait_common::interpreter::{COPIES, CodeMessage, InterpreterInfo};
+use hotwait_common::interpreter::{COPIES, CodeMessage};
+use hotwait_common::runtimes::RuntimeInfo;
 use std::borrow::Cow;
 
 /// What is known of the file that holds an interpreter.
@@ -12,7 +13,7 @@ pub trait Interpreter: Send + Sync {
     /// Whether this ELF address is in the function that runs frames.
     fn is_evaluator(&self, address: u64) -> bool;
     /// What the probes need for a process that has the file this far from its ELF addresses.
-    fn in_process(&self, load_bias: u64) -> InterpreterInfo;
+    fn in_process(&self, load_bias: u64) -> RuntimeInfo;
 }
 
 /// A function, or another piece of interpreted code. What could not be read is left empty.

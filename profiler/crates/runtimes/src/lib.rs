@@ -8,6 +8,7 @@ mod go;
 mod interpreter;
 pub mod jit;
 mod jvm;
+pub mod managed;
 mod node;
 mod python;
 mod registry;

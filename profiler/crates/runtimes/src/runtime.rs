@@ -1,13 +1,16 @@
 //! What hotwait asks of a language's runtime.
 //!
 //! A [`Runtime`] recognizes its files. What it knows of one file is an [`Engine`] or a [`CodeTable`].
-//! An engine then gives what holds for one process: an interpreter's addresses, or a JIT's symbols.
+//! An engine then gives what holds for one process: an interpreter's addresses, a virtual machine's
+//! layout, or a JIT's symbols.
 
 use crate::frame::SourceFrame;
 use crate::interpreter::{Code, CodeObjects, Interpreter};
 use crate::jit::Compiler;
+use crate::managed::VirtualMachine;
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_binary::unwind::eh_frame::Function;
+use std::sync::Arc;
 
 /// Each runtime has only the parts that it needs.
 pub trait Runtime: Sync {
@@ -58,6 +61,7 @@ pub trait Runtime: Sync {
 pub enum Engine {
     Compiler(&'static dyn Compiler),
     Interpreter(Box<dyn Interpreter>),
+    VirtualMachine(Arc<dyn VirtualMachine>),
     /// An interpreter whose frames can't be read. The text follows the file's name in a warning.
     Unsupported(String),
 }

@@ -1,9 +1,6 @@
 //! Looking a few exported symbols up, one after the other: `object` panics on broken hash tables.
 
 use super::{Elf, Symbols};
-use object::LittleEndian as LE;
-use object::elf::Sym64;
-use object::read::elf::Sym;
 use std::ops::Range;
 
 /// Of the symbols, and of their names. No runtime has nearly as much.
@@ -11,7 +8,7 @@ const MAX_BYTES: u64 = 32 << 20;
 
 pub struct Exports<'a> {
     pub elf: &'a Elf<'a>,
-    symbols: Symbols<'a>,
+    pub symbols: Symbols<'a>,
 }
 
 impl<'a> Exports<'a> {
@@ -20,18 +17,7 @@ impl<'a> Exports<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<Range<u64>> {
-        self.starting_with(&format!("{name}\0")).next()
-    }
-
-    /// The symbols whose names start so. A name ends with a NUL.
-    pub(crate) fn starting_with(&self, prefix: &str) -> impl Iterator<Item = Range<u64>> {
-        let is_one = move |symbol: &&Sym64<LE>| {
-            let name = self.symbols.names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
-            !symbol.is_undefined(LE) && name.starts_with(prefix.as_bytes())
-        };
-        let addresses =
-            |it: &Sym64<LE>| it.st_value(LE)..it.st_value(LE).saturating_add(it.st_size(LE));
-        self.symbols.all.iter().filter(is_one).map(addresses)
+        self.symbols.find(name)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -43,6 +29,7 @@ impl<'a> Exports<'a> {
 mod tests {
     use super::*;
     use crate::elf::Reader;
+    use object::LittleEndian as LE;
     use object::elf::{SHT_DYNSYM, SHT_GNU_HASH, SHT_HASH};
     use object::read::elf::SectionHeader;
     use std::os::unix::fs::FileExt;

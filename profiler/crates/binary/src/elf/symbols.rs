@@ -7,6 +7,7 @@ use object::LittleEndian as LE;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB, Sym64};
 use object::read::elf::{SectionHeader, Sym};
 use std::ffi::CStr;
+use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Symbols<'a> {
@@ -33,6 +34,21 @@ impl<'a> Symbols<'a> {
 
     pub fn name_of(&self, symbol: &Sym64<LE>) -> Option<&'a CStr> {
         string_at(self.names, symbol.st_name(LE).into())
+    }
+
+    /// The addresses of the one with this name.
+    pub fn find(self, name: &str) -> Option<Range<u64>> {
+        self.starting_with(&format!("{name}\0")).next().map(|(_, addresses)| addresses)
+    }
+
+    /// The names and addresses of those whose names start so. A name ends with a NUL.
+    pub fn starting_with(self, prefix: &str) -> impl Iterator<Item = (&'a CStr, Range<u64>)> {
+        self.all.iter().filter_map(move |symbol| {
+            let name = self.names.get(symbol.st_name(LE) as usize..)?;
+            (name.starts_with(prefix.as_bytes()) && !symbol.is_undefined(LE)).then_some(())?;
+            let start = symbol.st_value(LE);
+            Some((self.name_of(symbol)?, start..start.saturating_add(symbol.st_size(LE))))
+        })
     }
 
     fn in_section(elf: &Elf<'a>, kind: u32, max_bytes: u64) -> Result<Option<Self>> {

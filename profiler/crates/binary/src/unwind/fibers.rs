@@ -79,8 +79,11 @@ pub fn roots<'a>(elf: &'a Elf<'a>, described: &[Function]) -> Vec<(Range<u64>, R
     let returned_to = found.into_iter().flat_map(|Range { start, end }| {
         [(start.saturating_sub(1)..start, RuleKind::FiberRoot), (start..end, RuleKind::Root)]
     });
-    let greenlets =
-        exports.iter().filter(|it| it.has(GREENLET.0)).flat_map(|it| it.starting_with(GREENLET.1));
+    let greenlets = exports
+        .iter()
+        .filter(|it| it.has(GREENLET.0))
+        .flat_map(|it| it.symbols.starting_with(GREENLET.1))
+        .map(|(_, addresses)| addresses);
     let all = returned_to.chain(greenlets.map(|addresses| (addresses, RuleKind::Root)));
     all.map(|(addresses, kind)| (addresses, Rule::of_kind(kind))).collect()
 }

@@ -19,6 +19,9 @@ pub struct Symbol {
     /// For code that no ELF file backs. A frame with a file is shown with that, and with its line.
     #[prost(bool, tag = "5")]
     pub is_interpreted: bool,
+    /// Its frames' files and lines are then only for the views of lines.
+    #[prost(bool, tag = "6")]
+    pub is_shown_by_name: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]

@@ -272,6 +272,10 @@ impl Processes {
         Some(self.latest(pid)?.from_ns)
     }
 
+    pub fn mark_changed(&mut self, pid: u32) {
+        self.changed.insert(pid);
+    }
+
     /// The processes that changed since the last call.
     pub fn take_changes(&mut self) -> Vec<(u32, Option<Current>)> {
         let changed = std::mem::take(&mut self.changed);

@@ -2,7 +2,7 @@
 
 use super::executable::Executable;
 use hotwait_common::frame::{ModuleId, ProcessAddress};
-use hotwait_common::interpreter::InterpreterInfo;
+use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_common::table::Mapping;
 use hotwait_runtimes::{Engine, jit};
 use hotwait_sys::region::Region;
@@ -19,9 +19,11 @@ pub struct ExecId {
 pub struct Program {
     pub exec_id: ExecId,
     /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
-    pub interpreter: Option<(ModuleId, InterpreterInfo)>,
+    pub interpreter: Option<(ModuleId, RuntimeInfo)>,
     /// The file of a runtime that compiles code.
     pub compiler: Option<ModuleId>,
+    /// The first that was mapped, and how far that is from its ELF addresses.
+    pub virtual_machine: Option<(ModuleId, u64)>,
     pub jitdump: Option<PathBuf>,
     pub has_anonymous_code: bool,
 }
@@ -35,16 +37,18 @@ impl Program {
     }
 
     pub fn note_file(&mut self, mapping: &Mapping, executable: &Executable) {
+        // The first page may begin before the code does.
+        let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
+        let load_bias = last.0.wrapping_sub(executable.image.address_of(mapping.offset_of(last)));
         match &executable.engine {
             Some(Engine::Compiler(_)) => self.compiler = Some(mapping.module),
             Some(Engine::Interpreter(interpreter))
                 if self.interpreter.is_none_or(|(first, _)| first == mapping.module) =>
             {
-                // The first page may begin before the code does.
-                let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
-                let in_file = executable.image.address_of(mapping.offset_of(last));
-                self.interpreter =
-                    Some((mapping.module, interpreter.in_process(last.0.wrapping_sub(in_file))));
+                self.interpreter = Some((mapping.module, interpreter.in_process(load_bias)));
+            }
+            Some(Engine::VirtualMachine(_)) => {
+                self.virtual_machine.get_or_insert((mapping.module, load_bias));
             }
             _ => {}
         }

@@ -1,8 +1,9 @@
 //! From the probes' stack keys to the capture's stacks, finishing those that came as copies.
 
-use super::copy::{Outcome, SharedPages, StackCopy, Unwound};
+use super::copy::{Machine, Outcome, ProcessTables, SharedPages, StackCopy, Unwound};
 use super::interpreted::{Interpreted, Run, interleave};
 use super::kernel::{ProbeFrames, Running};
+use super::locations::locations;
 use super::tracker::ProcessTracker;
 use crate::backend::Backend;
 use crate::capture::CaptureBuilder;
@@ -12,6 +13,7 @@ use hotwait_capture::{Interner, LocationId, StackId};
 use hotwait_common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackKey};
 use hotwait_common::message::StackHeader;
 use hotwait_runtimes::Engine;
+use hotwait_runtimes::managed::RemoteMemory;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -51,6 +53,39 @@ struct Unfinished {
     layout: Rc<Layout>,
     so_far: MixedStack,
     frames: Vec<Unwound>,
+    has_waited: bool,
+}
+
+impl Unfinished {
+    fn unwind(
+        &mut self,
+        most: usize,
+        capture: &mut CaptureBuilder,
+        tracker: &mut ProcessTracker,
+    ) -> Outcome {
+        let process = self.layout.program.exec_id;
+        let memory = tracker.managed.memory(process).filter(|_| !self.has_waited);
+        let machine =
+            Machine { info: tracker.managed.info(process), memory: memory.map(RemoteMemory::of) };
+        let tables = tracker.tables.of(&self.layout);
+        let outcome = self.copy.unwind(&tables, &machine, &mut self.frames, most);
+        // Code moves and processes end, so read now what the rest of the stack is likely to need.
+        let mut likely = Vec::new();
+        if matches!(outcome, Outcome::Needs(_)) && machine.memory.is_some() {
+            self.copy.unwind(
+                &ProcessTables { guesses: true, ..tables },
+                &machine,
+                &mut likely,
+                most,
+            );
+        }
+        for Unwound { frame, managed, .. } in self.frames.iter().chain(&likely) {
+            managed.iter().for_each(|it| tracker.managed.add_frame(process, *frame, **it));
+        }
+        tracker.managed.read_names(&mut capture.interner);
+        self.has_waited = true;
+        outcome
+    }
 }
 
 #[derive(Default)]
@@ -65,6 +100,8 @@ pub struct StackResolver {
     /// They count as waiting too, or their events would be taken to have lost their stacks.
     retrying: VecDeque<Unfinished>,
     waiting_pages: SharedPages,
+    /// Beside their pages.
+    waiting_bytes: usize,
     max_waiting_bytes: usize,
     has_evicted: bool,
 }
@@ -89,15 +126,16 @@ impl StackResolver {
     }
 
     /// Call this no more than once a second: what the probes have sent must be read in between.
-    pub fn evict(&mut self, interner: &mut Interner) {
+    pub fn evict(&mut self, interner: &mut Interner, tracker: &mut ProcessTracker) {
         if self.known.count() > KEPT_STACKS
             || interner.stacks().recent().max(self.partial_frames) > KEPT_FRAMES
-            || self.interpreted.count() > KEPT_CODES
+            || self.interpreted.count().max(tracker.managed.count()) > KEPT_CODES
         {
             self.known.rotate();
             self.partial.rotate();
             self.partial_frames = 0;
             self.interpreted.rotate();
+            tracker.managed.rotate();
             interner.rotate_stacks();
             self.has_evicted = true;
         }
@@ -139,8 +177,7 @@ impl StackResolver {
         let unmapped = layout.and_then(|layout| tracker.tables.first_unmapped(natives, &layout));
         let natives = unmapped.map_or(natives, |(index, _)| &natives[..index]);
         let incomplete = unmapped.map(|(_, why)| why).or(Incomplete::from_code(header.incomplete));
-        let mut locations =
-            tracker.jit.locations(pid, time_ns, natives, &tracker.processes, capture);
+        let mut locations = locations(pid, time_ns, natives, tracker, capture);
         locations.splice(
             ..0,
             (running == Running::Uprobe).then(|| capture.kernel.uprobe(&mut capture.interner)),
@@ -178,7 +215,7 @@ impl StackResolver {
         match tracker.layout_of(&copy.header, backend).filter(|_| so_far.incomplete.is_none()) {
             Some(layout) => {
                 self.advance(
-                    Unfinished { copy, layout, so_far, frames: Vec::new() },
+                    Unfinished { copy, layout, so_far, frames: Vec::new(), has_waited: false },
                     capture,
                     tracker,
                 );
@@ -192,7 +229,7 @@ impl StackResolver {
 
     /// Call this when a table has arrived, and then [`Self::retry_some`] until it is done.
     pub fn begin_retry(&mut self) {
-        self.waiting_pages = SharedPages::default();
+        (self.waiting_pages, self.waiting_bytes) = Default::default();
         self.retrying.extend(self.waiting.drain(..));
     }
 
@@ -222,36 +259,29 @@ impl StackResolver {
             .filter(|location| !capture.kernel.contains(**location))
             .count();
         let most = MAX_USER_FRAMES.saturating_sub(user_frames);
-        let incomplete =
-            match stack.copy.unwind(&tracker.tables.of(&stack.layout), &mut stack.frames, most) {
-                Outcome::Finished(incomplete) => incomplete,
-                Outcome::Needs(module) => {
-                    tracker.tables.builder.need(module, &mut tracker.processes.executables);
-                    let bytes = self.waiting_pages.bytes() + self.waiting.len() * BYTES_OF_WAITING;
-                    if bytes < self.max_waiting_bytes {
-                        self.waiting_pages.add(&mut stack.copy);
-                        self.waiting.push(stack);
-                        return;
-                    }
-                    Some(Incomplete::TableNotReady)
+        let incomplete = match stack.unwind(most, capture, tracker) {
+            Outcome::Finished(incomplete) => incomplete,
+            Outcome::Needs(module) => {
+                tracker.tables.builder.need(module, &mut tracker.processes.executables);
+                if self.waiting_pages.bytes() + self.waiting_bytes < self.max_waiting_bytes {
+                    self.waiting_pages.add(&mut stack.copy);
+                    self.waiting_bytes += BYTES_OF_WAITING + stack.copy.heap_bytes();
+                    self.waiting.push(stack);
+                    return;
                 }
-            };
+                Some(Incomplete::TableNotReady)
+            }
+        };
         let Unfinished { copy: StackCopy { header, .. }, so_far: mut mixed, frames, .. } = stack;
         for run in &mut mixed.runs {
             if let Entry::Holding(address) = run.entry
-                && let Some(index) = frames.iter().position(|(_, part)| part.contains(&address))
+                && let Some(index) = frames.iter().position(|it| it.stack.contains(&address))
             {
                 run.entry = Entry::Frame((user_frames + index) as u32);
             }
         }
-        let frames: Vec<Frame> = frames.into_iter().map(|(frame, _)| frame).collect();
-        mixed.locations.extend(tracker.jit.locations(
-            header.pid,
-            header.time_ns,
-            &frames,
-            &tracker.processes,
-            capture,
-        ));
+        let frames: Vec<Frame> = frames.into_iter().map(|it| it.frame).collect();
+        mixed.locations.extend(locations(header.pid, header.time_ns, &frames, tracker, capture));
         self.finish(header.id, MixedStack { incomplete, ..mixed }, capture, tracker);
     }
 

@@ -3,6 +3,7 @@
 use crate::bpf::probes::SpaceMaps;
 use crate::process::{Current, Layout};
 use hotwait_common::frame::mix;
+use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_common::table::{AddressSpace, MAPPING_BITS, Span};
 use range_alloc::RangeAllocator;
 use rustc_hash::FxHashMap;
@@ -27,7 +28,7 @@ pub struct Spaces {
     recycled_ns: u64,
     seed: u64,
     /// What found no room, to be tried again when there is more.
-    waiting: FxHashMap<u32, Current>,
+    waiting: FxHashMap<u32, (Current, RuntimeInfo)>,
 }
 
 impl Spaces {
@@ -45,7 +46,7 @@ impl Spaces {
     }
 
     /// Whatever can't be published is withdrawn, so that its samples are copied instead.
-    pub fn publish(&mut self, pid: u32, current: Option<Current>) {
+    pub fn publish(&mut self, pid: u32, current: Option<Current>, virtual_machine: RuntimeInfo) {
         let mut before = self.published.remove(&pid);
         self.waiting.remove(&pid);
         let is_published = current.clone().is_some_and(|(as_of_ns, layout)| {
@@ -58,6 +59,7 @@ impl Spaces {
                 digest,
                 has_anonymous_code: layout.program.has_anonymous_code.into(),
                 interpreter: layout.program.interpreter.map(|(_, it)| it).unwrap_or_default(),
+                virtual_machine,
             };
             self.published.insert(pid, published);
             self.maps.spaces.insert(pid, crate::bpf::probes::Plain(space), 0).is_ok()
@@ -65,7 +67,7 @@ impl Spaces {
         if !is_published {
             // It may never have been there.
             let _ = self.maps.spaces.remove(&pid);
-            self.waiting.extend(current.map(|current| (pid, current)));
+            self.waiting.extend(current.map(|current| (pid, (current, virtual_machine))));
         }
         self.resting[0].extend(before.map(|it| it.range));
     }
@@ -77,8 +79,8 @@ impl Spaces {
         self.recycled_ns = now_ns;
         self.resting[1].drain(..).for_each(|range| self.free.free_range(range));
         self.resting.swap(0, 1);
-        for (pid, current) in std::mem::take(&mut self.waiting) {
-            self.publish(pid, Some(current));
+        for (pid, (current, virtual_machine)) in std::mem::take(&mut self.waiting) {
+            self.publish(pid, Some(current), virtual_machine);
         }
     }
 

@@ -1,7 +1,8 @@
 //! Follows the target's mappings by the side-band and /proc, and passes each change on at once: to
-//! the probes, the unwind tables and the JIT symbols.
+//! the probes, the unwind tables, and whatever names code without a file.
 
 use super::jit::JitSymbols;
+use super::managed::ManagedCode;
 use super::spaces::Spaces;
 use super::unwinding::UnwindTables;
 use crate::backend::Backend;
@@ -9,6 +10,7 @@ use crate::bpf::probes::{SpaceMaps, TableMaps};
 use crate::options::Options;
 use crate::process::{Current, Executables, Layout, Processes, Scope, needed};
 use crate::target::Target;
+use hotwait_common::managed::ManagedMessage;
 use hotwait_common::message::CopyHeader;
 use hotwait_symbolize::KernelCode;
 use hotwait_sys::procfs;
@@ -29,6 +31,7 @@ pub struct ProcessTracker {
     pub processes: Processes,
     pub tables: UnwindTables,
     pub jit: JitSymbols,
+    pub managed: ManagedCode,
     /// Code that the kernel has compiled, for the recorder to take.
     pub kernel_code: Vec<KernelCode>,
     /// The same for the processes whose mappings have changed.
@@ -61,6 +64,7 @@ impl ProcessTracker {
             processes,
             tables,
             jit: JitSymbols::new(options.jit),
+            managed: ManagedCode::default(),
             kernel_code: Vec::new(),
             changes: Vec::new(),
             spaces: None,
@@ -115,6 +119,10 @@ impl ProcessTracker {
         self.processes.prune(started_ns.saturating_sub(HISTORY_NS), is_alive);
         self.spaces.iter_mut().for_each(|it| it.recycle(started_ns));
         self.publish(backend);
+        self.managed.end_sweep(|process| {
+            let layout = self.processes.layout_near(process.pid, u64::MAX);
+            is_alive(process.pid) && layout.is_some_and(|it| it.program.exec_id == process)
+        });
         let mapped = self.processes.mapped_modules(is_alive);
         let gone = self.processes.executables.end_sweep(&mapped, is_alive);
         self.tables.evict(gone, |module| mapped.contains_key(&module));
@@ -158,6 +166,12 @@ impl ProcessTracker {
         layout.filter(|layout| scanned.is_none_or(|scanned| scanned.includes(layout)))
     }
 
+    pub fn add_managed_frame(&mut self, message: &ManagedMessage) {
+        if let Some(layout) = self.processes.layout_near(message.pid, message.time_ns) {
+            self.managed.add_frame(layout.program.exec_id, message.key, message.frame);
+        }
+    }
+
     /// Gives back the maps' memory.
     pub fn into_executables(self) -> Executables {
         self.processes.executables
@@ -169,21 +183,31 @@ impl ProcessTracker {
             .chain(self.tables.warnings())
             .chain(executables.warning_of_interpreters())
             .chain(self.jit.warnings())
+            .chain(self.managed.warnings())
     }
 
     fn publish(&mut self, backend: &dyn Backend) {
-        self.processes.check_moved_code(backend.now_ns());
+        let now_ns = backend.now_ns();
+        self.processes.check_moved_code(now_ns);
         self.changes.extend(self.processes.take_superseded());
+        self.managed.poll(now_ns).into_iter().for_each(|pid| self.processes.mark_changed(pid));
         for (pid, current) in self.processes.take_changes() {
-            if let Some(spaces) = &mut self.spaces {
-                // Meanwhile its stacks come as copies, and each has us check again.
-                let is_stable = !self.processes.may_be_moving_code(pid);
-                spaces.publish(pid, current.clone().filter(|_| is_stable));
-            }
-            if let Some((since_ns, layout)) = current {
+            if let Some((_, layout)) = &current {
                 self.jit.add_process(pid, &layout.program, &self.processes.executables);
-                self.changes.push((pid, (since_ns, layout)));
+                self.managed.add_process(&layout.program, &self.processes.executables, now_ns);
             }
+            if let Some(spaces) = &mut self.spaces {
+                let process = current.as_ref().map(|it| it.1.program.exec_id).unwrap_or_default();
+                // Meanwhile its stacks come as copies, and each has us check again.
+                let is_stable =
+                    !self.processes.may_be_moving_code(pid) && !self.managed.is_starting(process);
+                spaces.publish(
+                    pid,
+                    current.clone().filter(|_| is_stable),
+                    self.managed.info(process),
+                );
+            }
+            self.changes.extend(current.map(|current| (pid, current)));
         }
         self.tables.build_new(&mut self.processes.executables);
     }

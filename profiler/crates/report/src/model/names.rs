@@ -69,9 +69,10 @@ impl Name {
     }
 
     /// Of code that no ELF file backs.
-    fn managed(frame: &SourceFrame, is_interpreted: bool) -> Self {
+    fn managed(frame: &SourceFrame, symbol: &Symbol) -> Self {
         let (SourceFrame { name, line, .. }, path) = (frame, decode(&frame.file));
-        let (text, kind) = match (is_interpreted, hotwait_text::file_name(&path), line) {
+        let file = if symbol.is_shown_by_name { "" } else { hotwait_text::file_name(&path) };
+        let (text, kind) = match (symbol.is_interpreted, file, line) {
             (false, ..) => (name.clone(), NameKind::Jit),
             (true, "", _) => (name.clone(), NameKind::Function),
             (true, file, 0) => (format!("{name} ({file})"), NameKind::Interpreted),
@@ -189,7 +190,10 @@ fn names_of(location: &Location, symbol: Option<&Symbol>, capture: &Capture) -> 
         }
         (LocationKind::Kernel, _) => one(&location.name, NameKind::Kernel),
         (LocationKind::Jit, Some(symbol)) if !symbol.frames.is_empty() => {
-            symbol.frames.iter().map(|frame| Name::managed(frame, symbol.is_interpreted)).collect()
+            let inlined =
+                |it: &SourceFrame| Name { text: it.name.clone(), kind: NameKind::Inlined };
+            let own = Name::managed(&symbol.frames[0], symbol);
+            [own].into_iter().chain(symbol.frames[1..].iter().map(inlined)).collect()
         }
         (LocationKind::Jit, _) => one(ANONYMOUS_CODE, NameKind::Jit),
         (LocationKind::Incomplete, _) => {

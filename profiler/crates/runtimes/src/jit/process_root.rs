@@ -32,7 +32,6 @@ pub struct ProcessRoot {
     root: Arc<File>,
     /// Once a container has ended, its root leads to no other mount.
     tmp: Option<Arc<File>>,
-    pub cwd: Arc<File>,
 }
 
 impl ProcessRoot {
@@ -54,7 +53,6 @@ impl ProcessRoot {
             invocation: Invocation::of(pid)?.into(),
             tmp: files::open_path_in(&root, Path::new(TMP)).ok().map(Arc::new),
             root,
-            cwd: handle("cwd")?,
         })
     }
 

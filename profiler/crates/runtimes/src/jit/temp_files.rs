@@ -6,18 +6,12 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// A folder with more files than this is not searched to its end.
-const MAX_LISTED: usize = 1 << 18;
-const MAX_LOG_BYTES: u64 = 64 << 20;
-
 #[derive(Clone)]
 pub enum TempFile {
     /// Inside the process's root.
     File(PathBuf),
     /// Wherever the process has mapped it from.
     Jitdump,
-    /// In its working folder. One with a line that starts otherwise holds what the user asked for.
-    Log { prefix: &'static str, suffix: String, lines: &'static [&'static str] },
 }
 
 /// They go when this is dropped.
@@ -50,29 +44,8 @@ fn remove(file: &TempFile, jitdump: Option<&Path>, process: &ProcessRoot) -> Opt
     let path = match file {
         TempFile::File(path) => path,
         TempFile::Jitdump => jitdump?,
-        TempFile::Log { prefix, suffix, lines } => {
-            let all = fs::read_dir(files::path_of(&process.cwd)).ok()?;
-            for name in all.take(MAX_LISTED).flatten().map(|entry| entry.file_name()) {
-                let bytes = name.as_encoded_bytes();
-                if bytes.starts_with(prefix.as_bytes())
-                    && bytes.ends_with(suffix.as_bytes())
-                    && is_bare(name.as_ref(), lines, process).unwrap_or(false)
-                {
-                    remove_own(&process.cwd, name.as_ref(), process);
-                }
-            }
-            return Some(());
-        }
     };
     remove_own(&process.handle(path.parent()?).ok()?, path.file_name()?.as_ref(), process)
-}
-
-fn is_bare(name: &Path, starts: &[&str], process: &ProcessRoot) -> std::io::Result<bool> {
-    let log = files::read_at_most(&files::open_path_in(&process.cwd, name)?, MAX_LOG_BYTES)?;
-    let mut lines = log.split_inclusive(|byte| *byte == b'\n').filter(|it| it.ends_with(b"\n"));
-    // A process that still runs may not have flushed anything yet.
-    Ok(!(log.is_empty() && process.is_alive())
-        && lines.all(|line| starts.iter().any(|start| line.starts_with(start.as_bytes()))))
 }
 
 /// The folder is held, so no link that appears meanwhile can lead elsewhere.

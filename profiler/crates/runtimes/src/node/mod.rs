@@ -1,127 +1,142 @@
-//! Node. V8 keeps frame pointers, and appends to its perf map as it compiles. On request each
-//! interpreted function gets its own copy of the interpreter's entry, and so a frame with its name.
+//! Node's V8. The probes follow its frames, of which [`hotwait_common::runtimes::v8`] has a sketch.
 
 mod builtins;
+mod code;
+mod function;
+mod heap;
+mod layout;
+mod positions;
 
-use crate::jit::{Compiler, EnvSetting, Invocation, JitSymbol, Method, SymbolStatus, TempFile};
+use crate::managed::{
+    Attachment, Function, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
+};
 use crate::runtime::{CodeTable, Engine, Runtime};
+use code::{Call, Compiled};
+use function::Scripts;
+use heap::Heap;
 use hotwait_binary::elf::{Elf, Exports};
-use hotwait_text::file_name;
+use hotwait_common::managed::ManagedFrame;
+use hotwait_common::runtimes::v8::{Place, hash_code_at, identify_function};
+use hotwait_common::runtimes::{RuntimeInfo, kind};
+use layout::Offsets;
+use std::sync::Arc;
 
-const FLAGS: &str = "--perf-basic-prof --interpreted-frames-native-stack";
-const VARIABLE: &str = "NODE_OPTIONS";
-/// The order tells ours from those that a script sets on our advice.
-const SETTINGS: &[EnvSetting] =
-    &[EnvSetting::options(VARIABLE, "--interpreted-frames-native-stack --perf-basic-prof")];
-/// The flags make V8 open its log too. Unless more was asked for, its lines start with these.
-const BARE_LOG: &[&str] = &["v8-version,", "v8-platform,", "new,", "delete,", "heap-"];
-const FUNCTION_TAGS: [&str; 6] =
-    ["JS", "Eval", "Script", "Function", "LazyCompile", "InterpretedFunction"];
-const INTERPRETED: char = '~';
-const COMPILED: [char; 3] = ['^', '+', '*'];
+const NAME: &str = "Node";
+const OWN_EXPORT: &str = "node_module_register";
 
 pub struct Node;
 
 impl Runtime for Node {
     fn name(&self) -> &'static str {
-        Compiler::name(self)
+        NAME
     }
 
     fn engine(&self, exports: &Exports) -> Option<Engine> {
-        exports.has("node_module_register").then_some(Engine::Compiler(&Self))
-    }
-
-    fn compiler(&self) -> Option<&'static dyn Compiler> {
-        Some(&Self)
+        exports.find(OWN_EXPORT)?;
+        Some(Engine::VirtualMachine(Arc::new(Build(Offsets::of(exports).map(Arc::new)))))
     }
 
     fn code_table<'a>(&self, elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
-        self.engine(&Exports::of(elf)?)?;
+        Exports::of(elf)?.find(OWN_EXPORT)?;
         Some(Box::new(builtins::Builtins(elf)))
     }
 }
 
-impl Compiler for Node {
+/// One `node` or `libnode` file, or what it is instead of a known one.
+struct Build(Result<Arc<Offsets>, String>);
+
+impl VirtualMachine for Build {
     fn name(&self) -> &'static str {
-        "Node"
+        NAME
     }
 
-    fn settings(&self) -> &'static [EnvSetting] {
-        SETTINGS
+    fn language(&self) -> &'static str {
+        "JavaScript"
     }
 
-    fn publishes(&self, invocation: &Invocation) -> bool {
-        has_flag(invocation, "--perf-basic-prof")
-    }
-
-    fn temp_files(&self, pid: u32) -> Vec<TempFile> {
-        let suffix = format!("-{pid}-v8.log");
-        vec![
-            TempFile::File(format!("/tmp/perf-{pid}.map").into()),
-            TempFile::Log { prefix: "isolate-", suffix, lines: BARE_LOG },
-        ]
-    }
-
-    /// A function's entry reads `JS:*name /path/file.js:LINE:COLUMN`.
-    fn method(&self, symbol: &JitSymbol) -> Option<Method> {
-        let raw_name = &*symbol.name;
-        let function = raw_name.split_once(':').filter(|(tag, _)| FUNCTION_TAGS.contains(tag));
-        let Some((tag, rest)) = function else { return Some(Method::compiled(raw_name)) };
-        let is_interpreted = rest.starts_with(INTERPRETED) || tag == "InterpretedFunction";
-        // Newer versions mark code for on-stack replacement before its tier.
-        let rest = rest.strip_prefix('o').filter(|it| it.starts_with(COMPILED)).unwrap_or(rest);
-        let rest = rest.strip_prefix(INTERPRETED).or(rest.strip_prefix(COMPILED)).unwrap_or(rest);
-        // After the tier, they mark code that is specialized for its context.
-        let (name, place) = split(rest.trim_start_matches('\''));
-        let name = if name.is_empty() { "(anonymous)" } else { name };
-        let name = match place.rsplit_once(':') {
-            Some((place, _column)) if place.starts_with("node:") => format!("{name} ({place})"),
-            Some((place, _column)) => format!("{name} ({})", file_name(place)),
-            None => name.to_owned(),
-        };
-        Some(Method { is_interpreted, ..Method::compiled(name) })
-    }
-
-    fn advice(&self, invocation: &Invocation, names: SymbolStatus) -> Option<String> {
-        let lacks = match names {
-            SymbolStatus::None => "has no names for its JavaScript",
-            _ if has_flag(invocation, "--interpreted-frames-native-stack") => return None,
-            _ => "has no names for its interpreted functions",
-        };
-        Some(format!("{lacks}: start it with {FLAGS}"))
-    }
-}
-
-fn has_flag(invocation: &Invocation, flag: &str) -> bool {
-    let is_it = |word: &&[u8]| hotwait_text::decode(word).replace('_', "-").starts_with(flag);
-    invocation.options(&[VARIABLE], &[]).iter().any(is_it)
-}
-
-/// A name, as in `get size`, and a path can both hold spaces.
-fn split(entry: &str) -> (&str, &str) {
-    let path = [" /", " file:", " node:"].iter().filter_map(|start| entry.find(start)).min();
-    path.or(entry.rfind(' ')).map_or((entry, ""), |space| (&entry[..space], &entry[space + 1..]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::jit::symbol_named;
-
-    #[test]
-    fn a_function_has_one_name_in_every_tier() {
-        for (raw_name, name, is_interpreted) in [
-            ("JS:*parse /srv/my app/a.js:12:3", "parse (a.js:12)", false),
-            ("JS:o*'parse file:///srv/a.js:12:3", "parse (a.js:12)", false),
-            ("LazyCompile:^get size /srv/a.js:1:1", "get size (a.js:1)", false),
-            ("JS:~ node:internal/main/run:1:1", "(anonymous) (node:internal/main/run:1)", true),
-            ("Eval:~ [eval]:1:1", "(anonymous) ([eval]:1)", true),
-            ("RegExp:a b:c", "RegExp:a b:c", false),
-        ] {
-            assert_eq!(
-                Node.method(&symbol_named(raw_name)),
-                Some(Method { is_interpreted, ..Method::compiled(name) })
-            );
+    fn attach(&self, _: &RemoteMemory, _: u64) -> Attachment {
+        match self.0.clone() {
+            Ok(offsets) => Attachment::Ready(Box::new(V8 {
+                offsets,
+                scripts: Scripts::default(),
+                code_map: 0,
+            })),
+            Err(what) => Attachment::Unsupported(what),
         }
+    }
+}
+
+struct V8 {
+    offsets: Arc<Offsets>,
+    scripts: Scripts,
+    /// The map that each piece of compiled code begins with; 0 until one has been seen.
+    code_map: u64,
+}
+
+impl Inspector for V8 {
+    fn version(&self) -> &str {
+        &self.offsets.version
+    }
+
+    fn info(&self) -> RuntimeInfo {
+        RuntimeInfo::new(kind::V8, &self.offsets.layout)
+    }
+
+    fn resolve(&mut self, memory: &RemoteMemory, frame: &ManagedFrame) -> Option<Resolution> {
+        let heap = Heap { offsets: &self.offsets, memory };
+        let (shared, place): (u64, Place) = (frame.function[0], bytemuck::cast(frame.place));
+        let is_interrupted = place.is_interrupted != 0;
+        // A return address lies after its call.
+        let pc = place.pc.wrapping_sub((!is_interrupted).into());
+        let compiled = (place.pc != 0)
+            .then(|| code::find(heap, pc, shared != 0, &mut self.code_map))
+            .flatten();
+        let is_intact =
+            place.pc == 0 || hash_code_at(&memory.afresh(), place.pc) == place.code_hash;
+        let mut named = |calls: &[Call], is_interpreted| {
+            let frames = calls.iter().map(|it| self.scripts.frame(heap, it.shared, it.position));
+            Some(Function { frames: frames.collect::<Option<_>>()?, is_interpreted })
+        };
+        let (mut functions, mut position) = (Vec::new(), None);
+        let mut is_interpreted = false;
+        match compiled.filter(|_| is_intact) {
+            Some(Compiled::RegExp) if shared == 0 => {
+                return Some(Resolution::stub("[RegExp]", false));
+            }
+            Some(Compiled::Optimized(calls)) if calls.first()?.shared == shared => {
+                return Some(Resolution::Functions(vec![named(&calls, false)?]));
+            }
+            // Until a function has its frame, and after it, the frame is its caller's.
+            Some(Compiled::Optimized(calls)) if is_interrupted => {
+                functions.push(named(&calls, false)?);
+                is_interpreted = place.bytecode_offset != 0;
+            }
+            Some(Compiled::Optimized(_)) => return Some(Resolution::Inconsistent),
+            Some(Compiled::Baseline(array, found)) if array == place.bytecode_array => {
+                position = found
+            }
+            _ if shared == 0 => return Some(Resolution::Address(place.pc)),
+            // Code that has been replaced may have been optimized, with an interpreted frame's leftovers.
+            _ => is_interpreted = place.bytecode_offset != 0 && is_intact,
+        }
+        if is_interpreted {
+            if !function::has_bytecode(heap, shared, place.bytecode_array)? {
+                return Some(Resolution::Inconsistent);
+            }
+            let offset = i64::from(place.bytecode_offset) + 1 - i64::from(heap.offsets.bytecodes);
+            position = positions::of_bytecode(heap, place.bytecode_array, offset);
+        }
+        if shared != 0 {
+            functions.push(named(&[Call { shared, position }], is_interpreted)?);
+        }
+        Some(Resolution::Functions(functions))
+    }
+
+    fn is_current(&self, memory: &RemoteMemory, frame: &ManagedFrame) -> bool {
+        let mut now = [frame.function[0], 0, 0, 0];
+        now[0] == 0
+            || identify_function(&self.offsets.layout, memory, &mut now)
+                && is_same_function(&frame.function, &now)
+                && frame.function[2] == now[2]
     }
 }

@@ -9,7 +9,7 @@ use crate::runtime::{Engine, Runtime};
 use code::LANGUAGE;
 use hotwait_binary::bytes::at;
 use hotwait_binary::elf::Exports;
-use hotwait_common::interpreter::InterpreterInfo;
+use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_common::runtimes::kind;
 use hotwait_common::runtimes::python::Layout;
 use std::ops::Range;
@@ -82,7 +82,7 @@ impl Interpreter for Build {
         self.evaluator.contains(&address)
     }
 
-    fn in_process(&self, load_bias: u64) -> InterpreterInfo {
+    fn in_process(&self, load_bias: u64) -> RuntimeInfo {
         let Layout { interpreters, code_type, gil, is_gil_in_interpreter, .. } = self.layout;
         let layout = Layout {
             interpreters: interpreters.wrapping_add(load_bias),
@@ -90,6 +90,6 @@ impl Interpreter for Build {
             gil: if is_gil_in_interpreter == 0 { gil.wrapping_add(load_bias) } else { gil },
             ..self.layout
         };
-        InterpreterInfo::new(kind::PYTHON, &layout)
+        RuntimeInfo::new(kind::PYTHON, &layout)
     }
 }

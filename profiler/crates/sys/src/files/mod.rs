@@ -8,4 +8,4 @@ mod timeout;
 pub use new::{NewFile, OutputLock};
 pub use open::{in_memory, open_path, open_path_in, open_regular, path_of, read_at_most};
 pub use status::{FileVersion, is_deleted, is_same};
-pub use timeout::{TIMEOUT, with_timeout};
+pub use timeout::{TIMEOUT, TimeoutThread, with_timeout};

@@ -4,7 +4,7 @@ use super::blocks::Blocks;
 use crate::capture::CaptureBuilder;
 use crate::options::JitPermissions;
 use crate::process::{ExecId, Executables, Program};
-use crate::stacks::{ProcessTracker, frame_of};
+use crate::stacks::{self, ProcessTracker, frame_of};
 use hotwait_capture::schema::{Allocation, Collection};
 use hotwait_common::frame::{Frame, ProcessAddress};
 use hotwait_common::message::ThreadInfo;
@@ -172,11 +172,11 @@ impl ManagedHeaps {
                         vec![capture.interner.function(frame_of(format!("new {kind}")), true)];
                     // One at a time, as the runtime's own walk hides no caller.
                     for address in frames.into_iter().take(hotwait_common::frame::MAX_USER_FRAMES) {
-                        locations.extend(tracker.jit.locations(
+                        locations.extend(stacks::locations(
                             pid,
                             raw_ns,
                             &[Frame::jit(ProcessAddress(address.wrapping_sub(1)))],
-                            &tracker.processes,
+                            tracker,
                             capture,
                         ));
                     }

@@ -3,26 +3,23 @@
 mod process;
 mod requests;
 
-use crate::capture::CaptureBuilder;
+use super::warnings::ProcessWarnings;
 use crate::options::JitPermissions;
 use crate::process::{ExecId, Executables, Processes, Program};
-use hotwait_capture::{Interner, LocationId};
-use hotwait_common::frame::{Frame, FrameKind, ProcessAddress};
+use hotwait_capture::Interner;
+use hotwait_common::frame::ProcessAddress;
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::jit::{Caller, ProcessRoot, TempFiles};
 use hotwait_sys::descriptors;
 use hotwait_sys::files;
-pub use process::frame_of;
-use process::{JitLocation, JitProcess, nameless};
+use process::JitProcess;
+pub use process::{JitLocation, frame_of, nameless};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::{BTreeMap, BTreeSet};
 
-/// Each holds five descriptors at most.
+/// Each holds four descriptors at most.
 const MAX_PROCESSES: u64 = 4096;
 /// Copies of its stacks may still be waiting for tables when a process has ended.
 const SWEEPS_AFTER_END: u32 = 2;
-const MAX_WARNINGS: usize = 5;
-const HIDDEN_CALLER: &str = "[hidden caller]";
 
 pub struct JitSymbols {
     may_attach: bool,
@@ -32,8 +29,7 @@ pub struct JitSymbols {
     hung: FxHashSet<u32>,
     capacity: usize,
     is_over_capacity: bool,
-    /// By runtime and text: the pids that each warning is about.
-    warnings: BTreeMap<(&'static str, String), BTreeSet<u32>>,
+    warnings: ProcessWarnings,
 }
 
 impl JitSymbols {
@@ -45,7 +41,7 @@ impl JitSymbols {
             hung: FxHashSet::default(),
             capacity: (descriptors::limit() / 16).min(MAX_PROCESSES) as usize,
             is_over_capacity: false,
-            warnings: BTreeMap::new(),
+            warnings: ProcessWarnings::default(),
         }
     }
 
@@ -87,52 +83,16 @@ impl JitSymbols {
         }
     }
 
-    /// Those of a process's frames, leaf first, as they were at one time. Frames that are no JIT's are
-    /// among them, as a JIT frame may hide its caller.
-    pub fn locations(
+    pub fn named(
         &mut self,
         pid: u32,
-        time_ns: u64,
-        frames: &[Frame],
-        processes: &Processes,
-        capture: &mut CaptureBuilder,
-    ) -> Vec<LocationId> {
-        let exec_id = frames.iter().any(|frame| frame.is_jit()).then(|| {
-            let layout = processes.layout_near(pid, time_ns);
-            layout.map_or_else(|| self.last_exec(pid), |it| it.program.exec_id)
-        });
-        let process = (pid, exec_id.unwrap_or_default());
-        let CaptureBuilder { interner, files, kernel, .. } = capture;
-        let (mut locations, mut callee) = (Vec::with_capacity(frames.len()), None::<JitLocation>);
-        for frame in frames {
-            let plain = |location| JitLocation { location, caller: Caller::Shown };
-            let named = match frame.kind() {
-                FrameKind::Jit(address) => self.named(process, address, time_ns, interner),
-                FrameKind::Kernel(address) => plain(kernel.code(address, interner)),
-                FrameKind::Native(module, offset) => {
-                    let found = files.code(module, offset, &processes.executables, interner);
-                    plain(found.unwrap_or_else(|| nameless(interner)))
-                }
-                _ => plain(nameless(interner)),
-            };
-            let is_itself = callee.is_some_and(|it| it.location == named.location);
-            let is_replaced = is_itself && callee.is_some_and(|it| it.caller == Caller::Replaced);
-            if is_replaced || callee.is_some_and(|it| it.caller == Caller::Skipped) {
-                locations.push(interner.function(frame_of(HIDDEN_CALLER.into()), false));
-            }
-            locations.extend((!is_replaced).then_some(named.location));
-            callee = Some(named);
-        }
-        locations
-    }
-
-    fn named(
-        &mut self,
-        (pid, exec_id): (u32, ExecId),
         address: ProcessAddress,
         time_ns: u64,
+        processes: &Processes,
         interner: &mut Interner,
     ) -> JitLocation {
+        let layout = processes.layout_near(pid, time_ns);
+        let exec_id = layout.map_or_else(|| self.last_exec(pid), |it| it.program.exec_id);
         let lineage = [(pid, exec_id), (exec_id.pid, exec_id)];
         for key in &lineage[..1 + usize::from(exec_id.pid != pid)] {
             let process = self.processes.get_mut(key);
@@ -186,30 +146,19 @@ impl JitSymbols {
 
     fn close(&mut self, mut process: JitProcess, interner: &mut Interner) -> Option<TempFiles> {
         process.resolve_remaining(interner);
-        if let Some(warning) = process.warning()
-            && (self.warnings.len() < MAX_WARNINGS || self.warnings.contains_key(&warning))
-        {
-            self.warnings.entry(warning).or_default().insert(process.pid());
+        if let Some((runtime, what)) = process.warning() {
+            self.warnings.add(runtime, what, process.pid());
         }
         process.temp_files.take()
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let line = |((runtime, what), pids): (&(&str, String), &BTreeSet<u32>)| {
-            let first = pids.first().copied().unwrap_or_default();
-            let more = if pids.len() > 1 {
-                format!(" and {} more", pids.len() - 1)
-            } else {
-                String::new()
-            };
-            format!("{runtime} (pid {first}{more}) {what}")
-        };
         let overflow = self.is_over_capacity.then(|| {
             format!(
                 "over {} processes had JIT code at once, and the others' has no names: raise `ulimit -Hn`",
                 self.capacity
             )
         });
-        self.warnings.iter().map(line).chain(overflow).collect()
+        self.warnings.lines().chain(overflow).collect()
     }
 }

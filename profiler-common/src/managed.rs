@@ -1,0 +1,91 @@
+//! Frames that a virtual machine keeps on the native stack, whether it interprets or has compiled them.
+//!
+//! The unwinder notes which code each runs, and enough about that code to tell it from any that takes
+//! its place later. The recorder reads the names from the process, and checks them against that note.
+
+use crate::frame::{Frame, mix};
+use crate::memory::Memory;
+use crate::runtimes::{RuntimeInfo, hotspot, kind, v8};
+use crate::unwind::{Cursor, Step};
+use bytemuck::{Pod, Zeroable};
+
+/// A word that could not be read is 0.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct ManagedFrame {
+    /// Each runtime numbers its own kinds of frame from 1. 0 for a native one.
+    pub kind: u64,
+    /// The same wherever in a function the frame is.
+    pub function: [u64; 4],
+    pub place: [u64; 4],
+}
+
+impl ManagedFrame {
+    /// Stands for it in stacks.
+    #[inline(always)]
+    pub fn key(&self, seed: u64, pid: u32) -> Frame {
+        let words = self.function.iter().chain(&self.place);
+        let start = mix(seed, u64::from(pid) << 32 | self.kind);
+        Frame::managed(words.fold(start, |hash, word| mix(hash, *word)))
+    }
+}
+
+/// Comes before the first stack that has the key.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ManagedMessage {
+    pub tag: u32,
+    pub pid: u32,
+    pub time_ns: u64,
+    pub key: Frame,
+    pub frame: ManagedFrame,
+}
+
+/// The frame that the cursor was at before its last step.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Callee {
+    pub pc: u64,
+    pub sp: u64,
+    pub is_interrupted: u32,
+    /// Not 0 where no file backs its code.
+    pub is_anonymous: u32,
+}
+
+impl Callee {
+    #[inline(always)]
+    pub fn at(cursor: &Cursor) -> Self {
+        let is_interrupted = cursor.is_interrupted().into();
+        Self { pc: cursor.pc(), sp: cursor.stack_pointer(), is_interrupted, ..Self::default() }
+    }
+}
+
+/// Comes before each [`Cursor::step`], and takes its place unless it gives `None`. It may describe the
+/// frame in either case.
+#[inline(always)]
+pub fn step(
+    runtime: &RuntimeInfo,
+    cursor: &mut Cursor,
+    memory: &impl Memory,
+    found: &mut ManagedFrame,
+) -> Option<Step> {
+    found.kind = 0;
+    if runtime.is(kind::HOTSPOT) {
+        return hotspot::step(runtime.layout(), cursor, memory, found);
+    }
+    None
+}
+
+/// Comes after each [`Cursor::step`], for runtimes whose frames that can leave without help.
+#[inline(always)]
+pub fn identify(
+    runtime: &RuntimeInfo,
+    callee: &Callee,
+    cursor: &Cursor,
+    memory: &impl Memory,
+    found: &mut ManagedFrame,
+) {
+    if runtime.is(kind::V8) {
+        v8::identify(runtime.layout(), callee, cursor, memory, found);
+    }
+}

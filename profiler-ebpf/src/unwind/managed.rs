@@ -1,0 +1,62 @@
+//! A virtual machine's part in each step of the walk. See [`hotwait_common::managed`].
+
+use super::memory::UserMemory;
+use crate::kernel::helpers::now_ns;
+use crate::kernel::source::StackSource;
+use crate::maps::control::hash_seed;
+use crate::maps::ring::{SENT, send_at_once};
+use crate::maps::scratch::Scratch;
+use hotwait_common::frame::{Frame, StackKey};
+use hotwait_common::managed::{self, Callee};
+use hotwait_common::message::tag;
+
+/// Returns whether it has taken the step.
+#[inline(never)]
+pub fn step<S: StackSource>(source: S, scratch: &mut Scratch) -> bool {
+    let Scratch { space, cursor, callee, managed, .. } = scratch;
+    *callee = Callee::at(cursor);
+    let step =
+        managed::step(&space.virtual_machine, cursor, &UserMemory(source), &mut managed.frame);
+    let Some(step) = step else { return false };
+    scratch.stack.push(Frame(0));
+    scratch.end_walk_unless_caller(step);
+    true
+}
+
+/// Puts a key in the place of the frame that the step has added, if that is a virtual machine's.
+#[inline(always)]
+pub fn name_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
+    identify(source, scratch);
+    if scratch.managed.frame.kind == 0 {
+        scratch.has_jit_frames |= u64::from(scratch.callee.is_anonymous);
+    } else {
+        replace_last_frame(scratch);
+    }
+}
+
+#[inline(never)]
+fn identify<S: StackSource>(source: S, scratch: &mut Scratch) {
+    let Scratch { space, cursor, callee, managed, .. } = scratch;
+    let memory = UserMemory(source);
+    managed::identify(&space.virtual_machine, callee, cursor, &memory, &mut managed.frame);
+}
+
+#[inline(never)]
+fn replace_last_frame(scratch: &mut Scratch) {
+    let message = &mut scratch.managed;
+    (message.tag, message.pid) = (tag::MANAGED, scratch.stack.header.pid);
+    message.key = message.frame.key(hash_seed(), message.pid);
+    scratch.stack.header.frames = scratch.stack.header.frames.wrapping_sub(1);
+    scratch.stack.push(message.key);
+    if SENT.get_ptr(StackKey::of_managed(message.key)).is_some() {
+        return;
+    }
+    message.time_ns = now_ns();
+    // The recorder must look before the code is freed or the process ends.
+    if send_at_once(message) {
+        // A failure only means that it is sent again.
+        let _ = SENT.insert(StackKey::of_managed(message.key), 1, 0);
+    } else {
+        scratch.has_lost_code = 1;
+    }
+}

@@ -1,0 +1,22 @@
+//! The process's memory, as the unwinder's steps read it.
+
+use crate::kernel::source::StackSource;
+use hotwait_common::frame::Incomplete;
+use hotwait_common::unwind::Memory;
+
+pub struct UserMemory<S>(pub S);
+
+impl<S: StackSource> Memory for UserMemory<S> {
+    #[inline(always)]
+    fn word(&self, address: u64) -> Result<u64, Incomplete> {
+        let mut word = 0u64;
+        let is_read = self.0.read_user((&raw mut word).cast(), 8, address);
+        if is_read { Ok(word) } else { Err(Incomplete::UnreadableStack) }
+    }
+
+    /// With no branch for the verifier to follow.
+    #[inline(always)]
+    fn slot(&self, address: u64) -> u64 {
+        self.0.word(address, 0)
+    }
+}

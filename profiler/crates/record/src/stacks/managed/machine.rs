@@ -1,0 +1,154 @@
+//! One process's virtual machine. Its memory may be a file's on a file system that hangs, so another
+//! thread reads it.
+
+use hotwait_common::managed::ManagedFrame;
+use hotwait_common::runtimes::RuntimeInfo;
+use hotwait_runtimes::managed::{
+    AddressSpace, Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, resolve_all,
+};
+use hotwait_sys::files::TimeoutThread;
+use std::cell::Cell;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// A machine that has made room for code is about to run some, within this time.
+const START_NS: u64 = 2_000_000_000;
+/// After that it is only a library that some program has loaded, and is looked at this seldom.
+const RETRY_NS: u64 = 2_000_000_000;
+/// A machine fails its checks when so many frames in a row have no names, while it lives.
+const MAX_FAILURES: u32 = 256;
+
+enum State {
+    NotStarted {
+        since_ns: u64,
+        tried_ns: u64,
+    },
+    Ready(Box<dyn Inspector>),
+    /// The rest of a sentence about the process.
+    Unreadable(String),
+    Ended,
+}
+
+pub struct Machine {
+    pub kind: Arc<dyn VirtualMachine>,
+    pub memory: GuardedMemory,
+    load_bias: u64,
+    state: State,
+    failures: u32,
+    pub sweeps_missed: u32,
+}
+
+pub struct GuardedMemory {
+    file: Option<Arc<File>>,
+    reader: Rc<TimeoutThread>,
+    has_hung: Cell<bool>,
+}
+
+impl GuardedMemory {
+    fn with<T: Send + 'static>(&self, work: impl FnOnce(&File) -> T + Send + 'static) -> Option<T> {
+        let file = self.file.clone().filter(|_| !self.has_hung.get())?;
+        let done = self.reader.run(move || work(&file));
+        self.has_hung.set(done.is_none());
+        done
+    }
+
+    /// Nothing can be read from a process that has ended, but there is no error either.
+    fn is_alive(&self) -> bool {
+        use std::os::unix::fs::FileExt;
+        self.file.as_ref().is_some_and(|file| file.read_at(&mut [0], 0).is_err())
+    }
+}
+
+impl AddressSpace for GuardedMemory {
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        let mut bytes = vec![0; into.len()];
+        let read = self.with(move |file| file.read(address, &mut bytes).then_some(bytes));
+        read.flatten().map(|bytes| into.copy_from_slice(&bytes)).is_some()
+    }
+}
+
+impl Machine {
+    pub fn new(
+        pid: u32,
+        (kind, load_bias): (Arc<dyn VirtualMachine>, u64),
+        reader: Rc<TimeoutThread>,
+        now_ns: u64,
+    ) -> Self {
+        let file = File::open(format!("/proc/{pid}/mem"));
+        let state = match &file {
+            Ok(_) => State::NotStarted { since_ns: now_ns, tried_ns: 0 },
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => State::Unreadable(
+                "has only native frames, as its memory may not be read: run with sudo, or with \
+                 CAP_SYS_PTRACE"
+                    .into(),
+            ),
+            Err(_) => State::Ended,
+        };
+        let memory =
+            GuardedMemory { file: file.ok().map(Arc::new), reader, has_hung: false.into() };
+        Self { kind, memory, load_bias, state, failures: 0, sweeps_missed: 0 }
+    }
+
+    /// Returns whether it has tried.
+    pub fn attach_if_due(&mut self, now_ns: u64) -> bool {
+        let State::NotStarted { since_ns, tried_ns } = self.state else { return false };
+        if tried_ns >= since_ns + START_NS && now_ns < tried_ns + RETRY_NS {
+            return false;
+        }
+        let (kind, load_bias) = (Arc::clone(&self.kind), self.load_bias);
+        self.state =
+            match self.memory.with(move |file| kind.attach(&RemoteMemory::of(file), load_bias)) {
+                _ if !self.memory.is_alive() => State::Ended,
+                Some(Attachment::Ready(inspector)) => State::Ready(inspector),
+                Some(Attachment::NotStarted) => State::NotStarted { since_ns, tried_ns: now_ns },
+                Some(Attachment::Unsupported(what)) => {
+                    State::Unreadable(format!("is {what}, so it has only native frames"))
+                }
+                None => hung(),
+            };
+        true
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(self.state, State::NotStarted { since_ns, tried_ns } if tried_ns < since_ns + START_NS)
+    }
+
+    pub fn info(&self) -> Option<RuntimeInfo> {
+        if let State::Ready(inspector) = &self.state { Some(inspector.info()) } else { None }
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        if let State::Unreadable(what) = &self.state { Some(what) } else { None }
+    }
+
+    /// Gives none at all once it can't be read.
+    pub fn resolve(&mut self, frames: Vec<ManagedFrame>) -> Vec<Option<Resolution>> {
+        let mut inspector = match std::mem::replace(&mut self.state, hung()) {
+            State::Ready(inspector) => inspector,
+            other => {
+                self.state = other;
+                return Vec::new();
+            }
+        };
+        let work = move |file: &File| (resolve_all(&mut *inspector, file, &frames), inspector);
+        let Some((found, inspector)) = self.memory.with(work) else { return Vec::new() };
+        for it in &found {
+            self.failures = if it.is_some() { 0 } else { self.failures.saturating_add(1) };
+        }
+        self.state = if self.failures >= MAX_FAILURES && self.memory.is_alive() {
+            State::Unreadable(format!(
+                "has only native frames, as its memory is not laid out as that of {} should be",
+                inspector.version()
+            ))
+        } else {
+            State::Ready(inspector)
+        };
+        found
+    }
+}
+
+fn hung() -> State {
+    State::Unreadable("has only native frames, as its memory could not be read in time".into())
+}

@@ -1,0 +1,147 @@
+//! Managed frames: the processes that have a virtual machine, and the names that are read from them.
+
+mod machine;
+mod names;
+
+use super::warnings::ProcessWarnings;
+use crate::process::{ExecId, Executables, Program};
+use hotwait_capture::Interner;
+use hotwait_common::frame::Frame;
+use hotwait_common::managed::ManagedFrame;
+use hotwait_common::runtimes::RuntimeInfo;
+use hotwait_runtimes::Engine;
+use hotwait_runtimes::managed::AddressSpace;
+use hotwait_sys::descriptors;
+use hotwait_sys::files::TimeoutThread;
+use machine::Machine;
+pub use names::Named;
+use names::Names;
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// Each holds one descriptor.
+const MAX_PROCESSES: u64 = 4096;
+/// Copies of its stacks may still be waiting for tables when a process has ended.
+const SWEEPS_AFTER_END: u32 = 2;
+
+#[derive(Default)]
+pub struct ManagedCode {
+    /// A fork only execs, and its frames until then are its parent's.
+    machines: FxHashMap<ExecId, Machine>,
+    reader: Rc<TimeoutThread>,
+    /// They are read together, when a stack needs them.
+    unread: Vec<(ExecId, Frame, ManagedFrame)>,
+    names: Names,
+    /// The processes of which the probes must be told again.
+    changed: Vec<u32>,
+    is_over_capacity: bool,
+    warnings: ProcessWarnings,
+}
+
+impl ManagedCode {
+    /// Call this whenever a process's mappings change.
+    pub fn add_process(&mut self, program: &Program, executables: &Executables, now_ns: u64) {
+        let key = program.exec_id;
+        // Before it has room for code, its library's constructors may not have run.
+        let Some((module, load_bias)) =
+            program.virtual_machine.filter(|_| program.has_anonymous_code)
+        else {
+            return;
+        };
+        let Some(Engine::VirtualMachine(kind)) = &executables[module].engine else { return };
+        if self.machines.contains_key(&key) {
+            return;
+        }
+        if self.machines.len() as u64 >= capacity() {
+            self.is_over_capacity = true;
+            return;
+        }
+        let kind = (Arc::clone(kind), load_bias);
+        let mut machine = Machine::new(key.pid, kind, Rc::clone(&self.reader), now_ns);
+        machine.attach_if_due(now_ns);
+        self.machines.insert(key, machine);
+    }
+
+    /// Attaches to the machines that have started. Returns the processes whose [`Self::info`] has changed.
+    pub fn poll(&mut self, now_ns: u64) -> Vec<u32> {
+        for (key, machine) in &mut self.machines {
+            if machine.attach_if_due(now_ns) && !machine.is_starting() {
+                self.changed.push(key.pid);
+            }
+        }
+        std::mem::take(&mut self.changed)
+    }
+
+    /// Whether its machine may run code at any moment, and the probes can't be told of it yet.
+    pub fn is_starting(&self, process: ExecId) -> bool {
+        self.machines.get(&process).is_some_and(Machine::is_starting)
+    }
+
+    pub fn info(&self, process: ExecId) -> RuntimeInfo {
+        self.machines.get(&process).and_then(Machine::info).unwrap_or_default()
+    }
+
+    pub fn memory(&self, process: ExecId) -> Option<&dyn AddressSpace> {
+        Some(&self.machines.get(&process)?.memory)
+    }
+
+    /// Call [`Self::read_names`] before its key is used.
+    pub fn add_frame(&mut self, process: ExecId, key: Frame, frame: ManagedFrame) {
+        if self.names.frames.renew(&key).is_none() {
+            self.unread.push((process, key, frame));
+        }
+    }
+
+    pub fn read_names(&mut self, interner: &mut Interner) {
+        for of_one in std::mem::take(&mut self.unread).chunk_by(|a, b| a.0 == b.0) {
+            let process = of_one[0].0;
+            let Some(machine) = self.machines.get_mut(&process) else { continue };
+            let had_problem = machine.problem().is_some();
+            let mut found = machine.resolve(of_one.iter().map(|it| it.2).collect()).into_iter();
+            self.changed
+                .extend((machine.problem().is_some() != had_problem).then_some(process.pid));
+            for (_, key, frame) in of_one {
+                let (found, language) = (found.next().flatten(), machine.kind.language());
+                self.names.add((process, *key, frame), found, language, interner);
+            }
+        }
+    }
+
+    pub fn named(&mut self, key: Frame, interner: &mut Interner) -> Named {
+        self.names.frames.get(&key).unwrap_or_else(|| self.names.unknown(interner))
+    }
+
+    /// Of the keys that have come since the last rotation.
+    pub fn count(&self) -> usize {
+        self.names.frames.count()
+    }
+
+    pub fn rotate(&mut self) {
+        self.names.frames.rotate();
+    }
+
+    pub fn end_sweep(&mut self, is_running: impl Fn(ExecId) -> bool) {
+        self.machines.retain(|key, machine| {
+            if let Some(problem) = machine.problem() {
+                self.warnings.add(machine.kind.name(), problem.into(), key.pid);
+            }
+            machine.sweeps_missed = if is_running(*key) { 0 } else { machine.sweeps_missed + 1 };
+            machine.sweeps_missed <= SWEEPS_AFTER_END
+        });
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.lines().chain(self.is_over_capacity.then(|| {
+            format!(
+                "over {} processes had a virtual machine at once, and the others have only native \
+                 frames: raise `ulimit -Hn`",
+                capacity()
+            )
+        }))
+    }
+}
+
+fn capacity() -> u64 {
+    (descriptors::limit() / 16).min(MAX_PROCESSES)
+}
