@@ -7,7 +7,8 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-pub const TARGETS: [&str; 6] = ["capture", "folded", "unwind_table", "symbols", "btf", "jit"];
+pub const TARGETS: [&str; 7] =
+    ["capture", "folded", "unwind_table", "symbols", "btf", "jit", "managed"];
 
 pub fn fuzz(targets: &[String], seconds: u32) -> Result<()> {
     if find_program("cargo-fuzz").is_none() {
@@ -53,6 +54,9 @@ fn seed(target: &str, corpus: &Path) -> Result<()> {
         }
         "jit" => {
             r#"printf '10 8 JS:*f /a.js:1:1\n18 8 int [a] b::c()[d]\n' >"$0/map"; printf 'DTiJ\1\0\0\0(%031d' 0 | tr 0 '\0' >"$0/dump""#
+        }
+        "managed" => {
+            r#"printf '\1\0\0\0\0\0\0\0%.0s' $(seq 32) >"$0/seed"; printf 'nmethod\0()V' >>"$0/seed""#
         }
         "btf" => {
             r#"gcc -O2 -gbtf -c fuzz/seed.c -o "$0/seed"; objcopy --dump-section .BTF="$0/types" "$0/seed"; rm "$0/seed""#

@@ -17,8 +17,23 @@ pub const PACKAGES: &[Need] = &[
 /// conda-forge's packages. Each gets a folder of its name, with `-` for `=`.
 pub const USUAL: &[&str] = &["dotnet-sdk=10", "python=3.10", "python=3.11", "python=3.15"];
 /// For the tests in modules named `other_versions`.
-pub const OTHER_VERSIONS: &[&str] =
-    &["dotnet-sdk=8", "go-nocgo=1.26", "python=3.11", "python=3.12", "python=3.13", "python=3.14"];
+pub const OTHER_VERSIONS: &[&str] = &[
+    "dotnet-sdk=8",
+    "go-nocgo=1.26",
+    "nodejs=18",
+    "nodejs=22",
+    "nodejs=24",
+    "nodejs=25",
+    "nodejs=26",
+    "openjdk=8",
+    "openjdk=11",
+    "openjdk=21",
+    "openjdk=25",
+    "python=3.11",
+    "python=3.12",
+    "python=3.13",
+    "python=3.14",
+];
 
 /// Returns the folder that holds conda-forge's.
 pub fn install(from_conda: &[&str]) -> Result<PathBuf> {

@@ -72,6 +72,7 @@ pub struct UserRegisters {
 }
 
 pub const FIRST_ARGUMENT_AT: usize = core::mem::offset_of!(UserRegisters, first_argument);
+pub const SYSCALL_FLAGS_AT: usize = 8 * 3;
 pub const ARGUMENTS: [usize; 4] = [0, 1, 2, 3];
 
 pub const fn is_user_mode(mode: u64) -> bool {

@@ -13,3 +13,6 @@ pub use syscalls::FileCall;
 pub use arm64::*;
 #[cfg(not(any(target_arch = "aarch64", bpf_target_arch = "aarch64")))]
 pub use x86_64::*;
+
+/// The same on both.
+pub const MAP_ANONYMOUS: u64 = 0x20;

@@ -81,6 +81,8 @@ pub struct UserRegisters {
 
 /// Where a system call's first argument stays while the call lasts.
 pub const FIRST_ARGUMENT_AT: usize = 8 * ARGUMENTS[0];
+/// The same for its fourth, which are the flags of `mmap`.
+pub const SYSCALL_FLAGS_AT: usize = 8 * 7;
 /// The places of a function's first arguments, and a system call's first three.
 pub const ARGUMENTS: [usize; 4] = [14, 13, 12, 11];
 
@@ -125,18 +127,11 @@ pub mod signal_frame {
 /// frame pointer from there would miss its caller. Gives the distance to the caller's stack pointer.
 #[inline(always)]
 pub fn frameless_bytes(code: u64) -> Option<u64> {
-    return_address_offset(code).map(|offset| offset + 8)
-}
-
-/// How many bytes above the stack pointer the return address lies. `code` holds the bytes of the
-/// next instruction, and of those after it.
-#[inline(always)]
-pub fn return_address_offset(code: u64) -> Option<u64> {
     match code.to_le_bytes() {
         // push rbp; ret; jmp [rip+N]
-        [0x55 | 0xc3 | 0xc2, ..] | [0xff, 0x25, ..] => Some(0),
+        [0x55 | 0xc3 | 0xc2, ..] | [0xff, 0x25, ..] => Some(8),
         // mov rbp, rsp
-        [0x48, 0x89, 0xe5, ..] | [0x48, 0x8b, 0xec, ..] => Some(8),
+        [0x48, 0x89, 0xe5, ..] | [0x48, 0x8b, 0xec, ..] => Some(16),
         _ => None,
     }
 }

@@ -46,34 +46,22 @@ impl Tables for Machine {
 
 #[test]
 fn its_caller_is_found_at_every_instruction() {
-    let usual: &[Instruction] = &[
-        (&[0x89, 0x84, 0x24, 0, 0xc0, 0xfe, 0xff], 0, CALLERS_FRAME),
+    let function: &[Instruction] = &[
         (&[0x55], 0, CALLERS_FRAME),
         (&[0x48, 0x8b, 0xec], 8, CALLERS_FRAME),
         (&[0x5d], 8, ENTRY - 8),
-        (&[0x49, 0x3b, 0xa7, 0x40, 3, 0, 0], 0, CALLERS_FRAME),
-        (&[0x0f, 0x87, 1, 0, 0, 0], 0, CALLERS_FRAME),
         (&[0xc3], 0, CALLERS_FRAME),
     ];
-    let hotspot_leaf: &[Instruction] = &[
-        (&[0x48, 0x89, 0x6c, 0x24, 16], 24, CALLERS_FRAME),
-        (&[0x48, 0x8b, 0xec], 24, CALLERS_FRAME),
-        (&[0x48, 0x83, 0xc5, 16], 24, ENTRY - 24),
-        (&[0x90], 24, ENTRY - 8),
-    ];
-    for function in [usual, hotspot_leaf] {
-        let machine =
-            Machine(function.iter().flat_map(|it| it.0).chain(&[0; 8]).copied().collect());
-        let mut cursor = Cursor::zeroed();
-        (cursor.first.pc, cursor.first.syscall) = (CODE, -1);
-        for (bytes, depth, rbp) in function {
-            cursor.first.sp = ENTRY - depth;
-            cursor.first.general[usize::from(Register::RBP.0)] = *rbp;
-            cursor.rewind();
-            assert_eq!(cursor.step(&machine, &machine, drop), Step::Caller);
-            let found = (cursor.address().0 + 1, cursor.stack_pointer());
-            assert_eq!(found, (RETURN_ADDRESS, ENTRY + 8), "at {bytes:x?}");
-            cursor.first.pc += bytes.len() as u64;
-        }
+    let machine = Machine(function.iter().flat_map(|it| it.0).chain(&[0; 8]).copied().collect());
+    let mut cursor = Cursor::zeroed();
+    (cursor.first.pc, cursor.first.syscall) = (CODE, -1);
+    for (bytes, depth, rbp) in function {
+        cursor.first.sp = ENTRY - depth;
+        cursor.first.general[usize::from(Register::RBP.0)] = *rbp;
+        cursor.rewind();
+        assert_eq!(cursor.step(&machine, &machine, drop), Step::Caller);
+        let found = (cursor.address().0 + 1, cursor.stack_pointer());
+        assert_eq!(found, (RETURN_ADDRESS, ENTRY + 8), "at {bytes:x?}");
+        cursor.first.pc += bytes.len() as u64;
     }
 }

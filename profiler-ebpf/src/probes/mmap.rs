@@ -7,12 +7,13 @@
 use crate::kernel::constants::offset;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::task::{Task, field};
+use crate::maps::tables::SPACES;
 use crate::maps::threads::Thread;
 use aya_ebpf::helpers::bpf_task_pt_regs;
 use aya_ebpf::macros::{btf_tracepoint, fentry};
 use aya_ebpf::programs::{BtfTracePointContext, FEntryContext};
 use core::mem::offset_of;
-use hotwait_common::arch::{ARGUMENTS, SYSCALLS, UserRegisters};
+use hotwait_common::arch::{ARGUMENTS, MAP_ANONYMOUS, SYSCALL_FLAGS_AT, SYSCALLS, UserRegisters};
 
 /// `VM_EXEC` and `PROT_EXEC` alike.
 const EXECUTABLE: u64 = 4;
@@ -53,7 +54,23 @@ pub fn mappings_locked(context: BtfTracePointContext) -> u32 {
 
 #[inline(always)]
 fn mark_stale(task: Task) {
-    if let Some(leader) = Thread::entry(task.leader()) {
+    if let Some(leader) = Thread::entry(task.leader())
+        && !is_room_for_virtual_machine(task, leader.pid)
+    {
         leader.mappings_changed_ns = now_ns();
     }
+}
+
+/// Its code is not among the published mappings, and some protect it anew for each function.
+#[inline(never)]
+fn is_room_for_virtual_machine(task: Task, pid: u32) -> bool {
+    // SAFETY: the verifier checks the task.
+    let registers = unsafe { bpf_task_pt_regs(task.as_ptr()) } as u64;
+    let call: i32 = field(registers, offset_of!(UserRegisters, syscall) as u32);
+    let is_anonymous = field::<u64>(registers, SYSCALL_FLAGS_AT as u32) & MAP_ANONYMOUS != 0;
+    let is_room = call == SYSCALLS.mprotect
+        || call == SYSCALLS.pkey_mprotect
+        || call == SYSCALLS.mmap && is_anonymous;
+    // SAFETY: an entry that is replaced meanwhile stays readable until the program ends.
+    is_room && unsafe { SPACES.get(pid) }.is_some_and(|space| space.virtual_machine.kind != 0)
 }

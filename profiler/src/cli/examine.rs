@@ -5,7 +5,6 @@ use hotwait_record::process::{Executable, Executables, Layout};
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::jit::{Compiler, ProcessRoot, SymbolFiles};
 use hotwait_runtimes::managed::{Attachment, RemoteMemory, VirtualMachine};
-use hotwait_sys::clock::now_ns;
 use hotwait_sys::procfs;
 use hotwait_text::{counted, quoted};
 use std::collections::BTreeSet;
@@ -95,9 +94,7 @@ impl Mapped {
         let mut symbols = SymbolFiles::of(&process);
         self.layout.program.jitdump.iter().for_each(|path| symbols.add_jitdump(path));
         symbols.poll(&process);
-        match symbols
-            .problem()
-            .or_else(|| compiler.advice(&process.invocation, symbols.names_since(now_ns())))
+        match symbols.problem().or_else(|| (!symbols.has_names()).then(|| compiler.advice().into()))
         {
             Some(what) => bail!("{subject} {what}"),
             None => Ok(format!("{subject} has published the names of its code")),

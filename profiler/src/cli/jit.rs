@@ -4,12 +4,12 @@ use hotwait_record::{JitPermissions, Target};
 use std::ffi::OsString;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = ".NET, Java and Node")]
+#[command(next_help_heading = ".NET")]
 pub struct JitFlags {
-    /// Leave a command's environment as it is, though its compiled code then has no names
+    /// Leave a command's environment as it is, though .NET's compiled code then has no names
     #[arg(long)]
     no_jit_env: bool,
-    /// Ask a running .NET or JVM for the names of its code, through its own diagnostics socket
+    /// Ask a running .NET process for the names of its code, through its own diagnostics socket
     #[arg(long)]
     jit_attach: bool,
 }

@@ -1,72 +1,149 @@
-use super::{assert_no_advice, copy_source, lab, leaving_nothing};
+use super::managed::{assert_line, assert_own_names, assert_pauses, attach};
+use super::{copy_source, lab, leaving_nothing, line_of};
 use hotwait_test_macros::{parallel_test, pinned_test};
-use hotwait_tests::{Folded, Lab};
+use hotwait_tests::{Lab, list, runtime, source};
 
-const JAVA: &str = "java -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Shop::* -cp .";
+/// Debian's.
+const USUAL: &str = "";
+const OPTIONS: &str = "-XX:-UsePerfData -XX:+DisableAttachMechanism -XX:CompileCommand=quiet \
+    -XX:CompileCommand=dontinline,Shop::addUp -XX:CompileCommand=dontinline,Shop::checkOut -cp .";
+const CALLS: &str = "Shop.checkOut(int[])_[j] Shop.withTax(int[])_[i] Shop.addUp(int[])_[j]";
 
-fn compiled() -> Lab {
-    let lab = lab();
-    copy_source(&lab, "Shop.java");
-    lab.run("javac -J-XX:TieredStopAtLevel=1 Shop.java").ok();
-    lab
+/// `bin` is the folder of a JDK's programs, with its slash. Returns the source.
+fn compile(lab: &Lab, bin: &str, file: &str) -> String {
+    let text = copy_source(lab, file);
+    lab.run(&format!("{bin}javac -J-XX:TieredStopAtLevel=1 {file}")).ok();
+    text
 }
 
-#[track_caller]
-fn assert_whole_chains(cpu: &Folded) {
-    let chain = "^ java .. start_thread .. [Java~Interpreter] .. Shop.checkOut(int[])_[j] Shop.addUp(int[])_[j]";
-    cpu.only("Shop.addUp*").assert_share(90, chain);
-    cpu.only("*_[j]").assert_share(80, "Shop.addUp*");
+fn assert_tiers(bin: &str) {
+    let lab = lab();
+    let text = compile(&lab, bin, "Shop.java");
+    let interpreted = "Shop.checkOut(int[]) Shop.withTax(int[]) Shop.addUp(int[])";
+    for (tier, calls) in [
+        ("-Xint", interpreted),
+        ("-Xbatch -XX:TieredStopAtLevel=1", CALLS),
+        ("-Xbatch -XX:-TieredCompilation -XX:CompileThreshold=500", CALLS),
+    ] {
+        let recorded = attach(&lab, &format!("{bin}java {tier} {OPTIONS} Shop 60000"), "-d 0.6");
+        let main =
+            "start_thread .. JavaCalls::call_helper* call_stub_[j] Shop.main(java.lang.String[])*";
+        let cpu = recorded.folded("cpu");
+        cpu.assert_share(80, "Shop.addUp*");
+        cpu.only("Shop.addUp*").assert_share(98, &format!("{main} Shop.serve* {calls}"));
+        let line = |comment| ("Shop.java", line_of(&text, comment));
+        assert_line(&recorded, "Shop.checkOut", line("// calls withTax"), 90);
+        assert_line(&recorded, "Shop.withTax", line("// calls addUp"), 90);
+        if tier == "-Xint" {
+            assert_line(&recorded, "Shop.addUp", line("// adds"), 90);
+        }
+        let naps = recorded.folded("off-cpu").only("JVM_Sleep*");
+        naps.assert_share(
+            95,
+            &format!("{main} Shop.serve* Shop.nap()* .. JVM_Sleep* .. schedule_[k]"),
+        );
+    }
+}
+
+fn assert_churn(bin: &str) {
+    let lab = lab();
+    compile(&lab, bin, "Churn.java");
+    let command =
+        format!("{bin}java -Xmx16m -Xbatch -XX:ReservedCodeCacheSize=8m -cp . Churn 60000");
+    assert_own_names(&attach(&lab, &command, "-d 2"), "Churn.left*", "Churn.right*");
+}
+
+fn assert_collections(bin: &str) {
+    let lab = lab();
+    compile(&lab, bin, "Garbage.java");
+    for collector in ["G1", "Serial"] {
+        let command = format!("{bin}java -Xms512m -XX:+Use{collector}GC -cp . Garbage");
+        let view = assert_pauses(&lab, &command).json("stalls");
+        let mut stalls = list(&view["stalls"]).iter();
+        let asker =
+            stalls.find(|it| it["place"].as_str().unwrap().starts_with("java.lang.Runtime.gc"));
+        assert_eq!(asker.unwrap()["caused_by"], "[garbage collection]", "{view:#}");
+    }
+}
+
+fn assert_compiler(bin: &str) {
+    let lab = lab();
+    let programs = source("tests/end_to_end");
+    let files =
+        format!("{0}/runtimes/programs/*.java {0}/servers/programs/Locks.java", programs.display());
+    let script = format!("hotwait record -- {bin}javac -J-XX:-UsePerfData -d . {files}");
+    let cpu = lab.recorded(lab.shell(&script).ok()).folded("cpu");
+    cpu.assert_share(20, "start_thread .. com.sun.tools.javac.Main.main*");
+    let faulty = ["[incomplete:*", "[unknown~*", "[anonymous~*"].map(|it| cpu.weight(it));
+    assert!(100 * faulty.iter().sum::<u64>() <= 2 * cpu.total(), "{faulty:?} of {}", cpu.total());
 }
 
 #[pinned_test]
-fn a_launched_program_has_whole_chains_and_keeps_its_own_options() {
-    let lab = compiled();
-    let script = format!("JAVA_TOOL_OPTIONS=-Down=kept hotwait record -- {JAVA} Shop 700");
-    let recorded = lab.recorded(leaving_nothing(&lab, &script));
-    assert_eq!(recorded.run.stdout, "ready kept\n");
-    assert_no_advice(&recorded.run);
-    assert_whole_chains(&recorded.folded("cpu"));
-    let naps = recorded.folded("off-cpu").only("JVM_Sleep*");
-    naps.assert_share(95, "start_thread .. [Java~Interpreter] .. JVM_Sleep* .. schedule_[k]");
-
-    // It outlasts the recording, and writes its map only then.
-    let script = format!("hotwait record -d 0.8 -- {JAVA} Shop 1500");
-    assert_whole_chains(&lab.recorded(leaving_nothing(&lab, &script)).folded("cpu"));
+fn a_running_program_has_whole_stacks_with_inlined_methods_and_lines_in_each_tier() {
+    assert_tiers(USUAL);
 }
 
-#[test]
-fn a_running_one_is_asked_only_on_request() {
-    let lab = compiled();
-    let done = leaving_nothing(
-        &lab,
-        &format!(
-            "{JAVA} -XX:+PreserveFramePointer Shop 60000 >out & java=$!; await grep -q ready out
-            hotwait doctor -p $java; hotwait record -p $java -d 0.3; test ! -e /tmp/.java_pid$java
-            hotwait record -p $java -d 0.7 --jit-attach; jcmd $java Compiler.perfmap; sleep 0.1
-            hotwait record -p $java -d 0.2 -o old 2>&1 | grep -q 'an old perf map'; rm /tmp/perf-$java.map
-            kill $java; wait $java || true; cat out"
-        ),
-    );
-    for said in [&done.stdout, &done.stderr] {
-        assert_eq!(said.matches("record with --jit-attach").count(), 1, "{done:#?}");
-    }
-    assert!(!done.stdout.contains("thread dump"), "{done:#?}");
-    assert_whole_chains(&lab.recorded(done).folded("cpu"));
+#[pinned_test]
+fn no_method_gets_the_name_of_one_that_had_its_place() {
+    assert_churn(USUAL);
+}
+
+#[pinned_test]
+fn collections_have_their_total_and_longest_and_are_the_cause_of_waits() {
+    assert_collections(USUAL);
+}
+
+#[pinned_test]
+fn the_stacks_of_a_launched_compiler_reach_their_roots() {
+    assert_compiler(USUAL);
 }
 
 #[parallel_test]
-fn one_that_cannot_be_asked_runs_on_and_the_reason_is_given() {
-    let lab = compiled();
-    let done = leaving_nothing(
-        &lab,
-        &format!(
-            "{JAVA} -XX:+DisableAttachMechanism Shop 60000 >out & java=$!; await grep -q ready out
-            hotwait doctor -p $java; hotwait record -p $java -d 0.3 --jit-attach
-            kill $java; wait $java || true; cat out"
-        ),
-    );
-    done.assert(0, &["could not be asked", "-XX:+DisableAttachMechanism"]);
-    assert!(
-        done.stdout.contains("-XX:+PreserveFramePointer") && !done.stdout.contains("thread dump")
-    );
+fn a_host_has_the_frames_of_a_container_with_its_own_users_and_so_do_stack_copies() {
+    let lab = lab();
+    compile(&lab, USUAL, "Shop.java");
+    for flags in ["", "--unwind user -F 199"] {
+        let done = leaving_nothing(
+            &lab,
+            &format!(
+                "unshare -Urpfm --kill-child java -Xbatch {OPTIONS} Shop 60000 >out & await grep -q ready out
+                hotwait doctor -p $(cat /proc/$!/task/$!/children); hotwait record -d 0.7 {flags}; kill -9 $!; rm out"
+            ),
+        );
+        assert!(done.stdout.contains("can be read (HotSpot "), "{done:#?}");
+        let cpu = lab.recorded(done).folded("cpu").only("Shop.addUp*");
+        cpu.assert_share(95, &format!("start_thread .. Shop.main* Shop.serve* {CALLS}"));
+    }
+}
+
+/// `cargo xtask matrix runtimes` runs these.
+mod other_versions {
+    use super::*;
+
+    fn each(check: fn(&str)) {
+        for version in [8, 11, 21, 25] {
+            println!("JDK {version}");
+            check(&format!("{}/bin/", runtime(&format!("openjdk-{version}")).display()));
+        }
+    }
+
+    #[pinned_test]
+    fn a_running_program_has_whole_stacks_with_inlined_methods_and_lines_in_each_tier() {
+        each(assert_tiers);
+    }
+
+    #[pinned_test]
+    fn no_method_gets_the_name_of_one_that_had_its_place() {
+        each(assert_churn);
+    }
+
+    #[pinned_test]
+    fn collections_have_their_total_and_longest_and_are_the_cause_of_waits() {
+        each(assert_collections);
+    }
+
+    #[pinned_test]
+    fn the_stacks_of_a_launched_compiler_reach_their_roots() {
+        each(assert_compiler);
+    }
 }

@@ -5,6 +5,7 @@ mod fortran;
 mod go;
 mod jit;
 mod jvm;
+mod managed;
 mod node;
 mod python;
 

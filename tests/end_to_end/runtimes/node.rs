@@ -1,60 +1,104 @@
-use super::{assert_no_advice, copy_source, lab, leaving_nothing, with_own_tmp};
+use super::managed::{assert_line, assert_own_names, assert_pauses, attach};
+use super::{copy_source, lab, leaving_nothing, line_of};
 use hotwait_test_macros::{parallel_test, pinned_test};
+use hotwait_tests::runtime;
 
-const NO_LOG: &str = "find . -name 'isolate*' | sed s/^/left:/";
+const USUAL: &str = "node";
+/// Otherwise it may be in any tier when the recording starts.
+const OPTIMIZED: &str = "--no-concurrent-recompilation";
 
-#[pinned_test]
-fn compiled_and_interpreted_functions_have_their_names() {
+fn assert_tiers(node: &str) {
     let lab = lab();
-    copy_source(&lab, "shop.cjs");
-    let script = format!(
-        "NODE_OPTIONS=--title=kept hotwait record -- node --no-turbo-inlining shop.cjs 800; {NO_LOG}"
-    );
-    let recorded = lab.recorded(leaving_nothing(&lab, &script));
-    assert_eq!(recorded.run.stdout, "ready kept\n");
-    assert_no_advice(&recorded.run);
-    let chain = "_start .. node::Start* .. serve~(shop.cjs:17)* checkOut~(shop.cjs:9)* addUp~(shop.cjs:3)_[j]";
-    recorded.folded("cpu").only("addUp*").assert_share(85, chain);
-    let naps = recorded.folded("off-cpu").only("nap~(*");
-    naps.assert_share(99, "node::Start* .. serve~(* nap~(shop.cjs:13)* .. schedule_[k]");
-
-    let script = "hotwait record -- node --no-opt --no-sparkplug --no-maglev shop.cjs 500";
-    let cpu = lab.recorded(leaving_nothing(&lab, script)).folded("cpu").only("serve~(*");
-    cpu.assert_share(
-        90,
-        "node::Start* .. serve~(shop.cjs:17) checkOut~(shop.cjs:9) addUp~(shop.cjs:3)",
-    );
-}
-
-#[parallel_test]
-fn the_files_that_the_user_asked_for_stay() {
-    let lab = lab();
-    copy_source(&lab, "shop.cjs");
-    for script in [
-        "hotwait record -- node --prof shop.cjs 50; rm isolate-*.log; test ! -e /tmp/perf-*.map",
-        "hotwait record -- node --perf-basic-prof shop.cjs 50; rm /tmp/perf-*.map",
-        "hotwait record -- env NODE_OPTIONS='--perf-basic-prof --interpreted-frames-native-stack' \
-            node shop.cjs 50; rm /tmp/perf-*.map",
-        "NODE_OPTIONS=--perf-basic-prof hotwait record -- node shop.cjs 50; rm /tmp/perf-*.map",
+    let text = copy_source(&lab, "shop.cjs");
+    for (tier, calls) in [
+        ("--no-opt --no-maglev --no-sparkplug", "checkOut~(shop.cjs:8) addUp~(shop.cjs:3)"),
+        (
+            "--no-opt --no-maglev --always-sparkplug",
+            "checkOut~(shop.cjs:8)_[j] addUp~(shop.cjs:3)_[j]",
+        ),
+        (OPTIMIZED, "checkOut~(shop.cjs:8)_[* addUp~(shop.cjs:3)_[i]"),
     ] {
-        with_own_tmp(&lab, script).ok();
+        let recorded = attach(&lab, &format!("{node} {tier} shop.cjs 60000"), "-d 0.6");
+        let (cpu, main) =
+            (recorded.folded("cpu"), "_start .. node::Start* .. serve~(shop.cjs:20)*");
+        cpu.assert_share(70, "addUp*");
+        cpu.only("addUp*")
+            .assert_share(95, &format!("{main} {calls} .. v8::internal::Builtin_JsonParse*"));
+        let line = |comment| ("/shop.cjs", line_of(&text, comment));
+        assert_line(&recorded, "checkOut", line("// calls addUp"), 90);
+        assert_line(&recorded, "addUp", line("// parses"), 90);
+        let naps = recorded.folded("off-cpu").only("nap~(*");
+        naps.assert_share(99, &format!("{main} nap~(shop.cjs:16)* .. schedule_[k]"));
     }
+    let cpu = attach(&lab, &format!("{node} shop.cjs 60000 worker"), "-d 0.5").folded("cpu");
+    cpu.assert_share(
+        50,
+        "start_thread .. node::worker::Worker::Run* .. checkOut~(shop.cjs:8)* addUp~(*",
+    );
+}
+
+fn assert_churn(node: &str) {
+    let lab = lab();
+    copy_source(&lab, "churn.cjs");
+    let command =
+        format!("{node} --expose-gc --compact-on-every-full-gc {OPTIMIZED} churn.cjs 60000");
+    assert_own_names(&attach(&lab, &command, "-d 2"), "left~(*", "right~(*");
+}
+
+fn assert_collections(node: &str) {
+    let lab = lab();
+    copy_source(&lab, "garbage.cjs");
+    assert_pauses(&lab, &format!("{node} --expose-gc garbage.cjs"));
 }
 
 #[pinned_test]
-fn without_the_environment_one_line_names_the_flag() {
+fn a_running_program_has_whole_stacks_with_inlined_functions_and_lines_in_each_tier() {
+    assert_tiers(USUAL);
+}
+
+#[pinned_test]
+fn no_function_gets_the_name_of_one_that_had_its_place() {
+    assert_churn(USUAL);
+}
+
+#[pinned_test]
+fn collections_have_their_total_and_longest() {
+    assert_collections(USUAL);
+}
+
+/// Its unwind table is not there when it starts, and may not be when it has ended.
+#[parallel_test]
+fn a_short_program_that_a_script_starts_has_its_names() {
     let lab = lab();
     copy_source(&lab, "shop.cjs");
-    let done = leaving_nothing(
-        &lab,
-        "hotwait record --no-jit-env --jit-attach -- sh -c 'node shop.cjs 1500; env'
-        node shop.cjs 60000 >out & await grep -q ready out; hotwait doctor -p $!; kill $!",
-    );
-    assert!(
-        !["NODE_OPTIONS", "JAVA_TOOL", "DOTNET_Perf"].iter().any(|it| done.stdout.contains(it))
-    );
-    for said in [&done.stdout, &done.stderr] {
-        assert_eq!(said.matches("start it with --perf-basic-prof").count(), 1, "{done:#?}");
+    let done = leaving_nothing(&lab, "hotwait record -F 299 -- sh -c 'node shop.cjs 100; true'");
+    let cpu = lab.recorded(done).folded("cpu").only("v8::internal::Builtin_JsonParse*");
+    cpu.assert_share(80, "node::Start* .. serve~(shop.cjs:20)* checkOut~(shop.cjs:8)* addUp~(*");
+}
+
+/// `cargo xtask matrix runtimes` runs these.
+mod other_versions {
+    use super::*;
+
+    fn each(check: fn(&str)) {
+        for version in [18, 22, 24, 25, 26] {
+            println!("Node {version}");
+            check(&format!("{}/bin/node", runtime(&format!("nodejs-{version}")).display()));
+        }
     }
-    lab.recorded(done).folded("cpu").assert_share(30, "node::Start* .. [anonymous~code]_[j]");
+
+    #[pinned_test]
+    fn a_running_program_has_whole_stacks_with_inlined_functions_and_lines_in_each_tier() {
+        each(assert_tiers);
+    }
+
+    #[pinned_test]
+    fn no_function_gets_the_name_of_one_that_had_its_place() {
+        each(assert_churn);
+    }
+
+    #[pinned_test]
+    fn collections_have_their_total_and_longest() {
+        each(assert_collections);
+    }
 }

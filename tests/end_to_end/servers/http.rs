@@ -106,8 +106,7 @@ fn a_jvm_stalls_on_its_backend_and_not_in_its_own_threads() {
     let lab = Lab::default();
     copy_source(&lab, "Server.java");
     lab.run("javac -J-XX:TieredStopAtLevel=1 Server.java").ok();
-    let server =
-        Server::start(&lab, "java -XX:-UsePerfData -XX:+PreserveFramePointer -cp . Server");
+    let server = Server::start(&lab, "java -XX:-UsePerfData -cp . Server");
     server.assert_stall("/rates", &["net"], true);
     server.assert_idle();
 }

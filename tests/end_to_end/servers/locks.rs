@@ -40,18 +40,13 @@ fn javas_monitors_and_locks_are_mutexes_interpreted_or_compiled() {
     copy_source(&lab, "Locks.java");
     lab.run("javac -J-XX:TieredStopAtLevel=1 Locks.java").ok();
     let record = |flags| lab.record(&format!("--no-clock -- java {flags} -cp . Locks"));
-    let interpreted = record("-Xint");
-    assert_lock(&interpreted, "InterpreterRuntime::monitorenter");
-    // No frame names the ReentrantLock, but its waiters wake each other.
-    let is_shown = stalls(&interpreted).iter().any(|it| text(it, "reason").contains("each other"));
-    assert!(is_shown, "{}", interpreted.report("--view stalls").stdout);
-
-    let compiled = record(
-        "-Xcomp -XX:TieredStopAtLevel=1 -XX:-Inline -XX:CompileCommand=compileonly,Locks::* \
-        -XX:CompileCommand=compileonly,*.ReentrantLock::*",
-    );
-    assert_lock(&compiled, "Locks.postEntry");
-    assert_lock(&compiled, "Locks.appendLine");
+    let compiled = "-Xcomp -XX:TieredStopAtLevel=1 -XX:CompileCommand=compileonly,Locks::* \
+        -XX:CompileCommand=compileonly,*.ReentrantLock::*";
+    for flags in ["-Xint", compiled] {
+        let recorded = record(flags);
+        assert_lock(&recorded, "Locks.postEntry");
+        assert_lock(&recorded, "Locks.appendLine");
+    }
 }
 
 #[parallel_test]

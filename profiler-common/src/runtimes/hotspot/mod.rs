@@ -208,7 +208,8 @@ fn leave_blob(
     found.place[1] = cursor.is_interrupted().into();
     let words = memory.field(blob, layout.blob_frame_words) as i32;
     if words <= 0 {
-        return cursor.is_interrupted() && leaf::leave_stub(layout, cursor, memory, found, caller);
+        return cursor.is_interrupted() && leaf::leave_stub(layout, cursor, memory, found, caller)
+            || leave_unusual_stub(cursor, memory, code, words < 0, caller);
     }
     caller.sp = sp.wrapping_add(8 * words as u64);
     caller.fp_at = caller.sp.wrapping_sub(16);
@@ -225,6 +226,31 @@ fn leave_blob(
         found.place[0] = memory.slot(sp.wrapping_add(slot.into())).wrapping_sub(code);
     }
     true
+}
+
+/// Returns false for a stub whose frame is as any other with a frame pointer.
+#[inline(always)]
+fn leave_unusual_stub(
+    cursor: &Cursor,
+    memory: &impl Memory,
+    code: u64,
+    may_lack_frame: bool,
+    caller: &mut Caller,
+) -> bool {
+    const CALL: u8 = 0xe8;
+    let fp = cursor.frame_pointer(memory);
+    let pc = memory.slot(fp.wrapping_add(8));
+    // The barrier at an nmethod's entry pushes this before its frame.
+    if pc == u64::MAX {
+        *caller =
+            Caller { pc: memory.slot(fp.wrapping_add(16)), sp: fp.wrapping_add(24), fp_at: fp };
+        return true;
+    }
+    // Some of C1's stubs leave the frame pointer alone, and it may then be that of any outer frame.
+    let call = memory.peek(pc.wrapping_sub(5));
+    let is_own = call as u8 == CALL && pc.wrapping_add((call >> 8) as i32 as u64) == code;
+    caller.pc = 0;
+    may_lack_frame && !is_own && crate::arch::LINK.is_none()
 }
 
 /// 0 where there is none.

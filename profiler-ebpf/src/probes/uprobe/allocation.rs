@@ -9,13 +9,13 @@ use crate::maps::threads::{AllocatorCall, Thread};
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use hotwait_common::arch::MAP_ANONYMOUS;
 use hotwait_common::arch::{ARGUMENTS, LINK, RESULT};
 use hotwait_common::event::{Block, BlockKey, Site, role, source};
 use hotwait_common::frame::StackKey;
 
 /// A call that seems to have lasted longer was left by an exception or a jump.
 const LONGEST_CALL_NS: u64 = 1_000_000_000;
-const MAP_ANONYMOUS: u64 = 0x20;
 
 /// The sampled blocks that have not been freed.
 #[map]

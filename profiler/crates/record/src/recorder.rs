@@ -289,7 +289,7 @@ impl Recorder {
         {
             self.add_table(table);
         }
-        self.cx.tracker.jit.send_last_requests();
+        self.cx.tracker.jit.wait_for_responses();
         self.poll();
         self.each(|it, cx| it.flush(cx));
 

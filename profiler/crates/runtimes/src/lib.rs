@@ -17,10 +17,10 @@ mod runtime;
 pub use frame::SourceFrame;
 pub use interpreter::{Code, Interpreter};
 pub use jit::heap;
-#[cfg(fuzzing)]
-pub use registry::fuzz;
 pub use registry::{
     code_table, decode_code, demangle, engine_in, jit_environment, moves_stacks, runtime_code,
     unseen_heap, unwind_sections,
 };
+#[cfg(fuzzing)]
+pub use registry::{fuzz, fuzz_managed};
 pub use runtime::{CodeTable, Engine};

@@ -84,3 +84,9 @@ pub fn fuzz(bytes: &[u8]) {
     ALL.iter().for_each(|runtime| runtime.fuzz(bytes));
     crate::jit::fuzz(bytes, |symbol| compilers().for_each(|compiler| _ = compiler.method(symbol)));
 }
+
+#[cfg(fuzzing)]
+pub fn fuzz_managed(bytes: &[u8]) {
+    crate::managed::fuzz::fuzz(bytes, crate::jvm::arbitrary);
+    crate::managed::fuzz::fuzz(bytes, crate::node::arbitrary);
+}

@@ -1,26 +1,33 @@
-// Usage: shop.cjs MILLISECONDS
+// Usage: shop.cjs MILLISECONDS [worker]
 
-function addUp(prices) {
-  let sum = 0;
-  for (let at = 0; at < prices.length; at++) sum = (sum * 31 + prices[at]) | 0;
-  return sum;
+function addUp(text) {
+  const unit = 1;
+  return JSON.parse(text).length * unit; // parses
 }
 
-function checkOut(prices) {
-  return addUp(prices) + 1;
+function checkOut(text) {
+  let sum = 0;
+  for (let round = 0; round < 100; round++) {
+    sum += addUp(text); // calls addUp
+  }
+  return sum;
 }
 
 function nap() {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
 }
 
-function serve(until) {
-  const prices = new Array(500_000).fill(1);
-  while (Date.now() < until) {
-    checkOut(prices);
-    nap();
-  }
+function serve(rounds) {
+  const text = JSON.stringify(new Array(300).fill(1));
+  for (let round = 0; round < rounds; round++) checkOut(text);
+  nap();
 }
 
-console.log(`ready ${process.title}`);
-serve(Date.now() + Number(process.argv[2]));
+const { Worker, isMainThread } = require("node:worker_threads");
+if (isMainThread && process.argv[3] === "worker") {
+  new Worker(__filename, { argv: [process.argv[2]] });
+} else {
+  serve(300);
+  require("node:fs").writeSync(1, "ready\n");
+  for (const until = Date.now() + Number(process.argv[2]); Date.now() < until; ) serve(20);
+}

@@ -39,7 +39,10 @@ const SCHEDULER_FUNCTIONS: &[&str] = &[
 
 /// What the rules say of each location's frames, asked once.
 #[derive(Default)]
-pub struct FrameCache(OnceCell<Vec<OnceCell<Box<[Frame]>>>>);
+pub struct FrameCache {
+    by_location: OnceCell<Vec<OnceCell<Box<[Frame]>>>>,
+    has_pauses: OnceCell<bool>,
+}
 
 /// One that is neither the kernel's nor the C library's.
 #[derive(Clone, Copy)]
@@ -51,6 +54,7 @@ struct Frame {
     in_library: Kinds,
     /// Whether an event loop runs beneath it, if it says so.
     has_loop: Option<bool>,
+    is_pause: bool,
 }
 
 impl Frame {
@@ -100,7 +104,7 @@ impl Profile {
         call_site.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
     }
 
-    /// The program's own frames, root first. A label such as `[Java Interpreter]` counts, as it
+    /// The program's own frames, root first. A label such as `[unknown Java code]` counts, as it
     /// stands for a method whose name is unknown.
     pub(crate) fn program_frames(&self, stack: StackId, kind: WaitKind) -> Vec<NameId> {
         let has_managed = self.user_frames(stack).any(|it| it.is_managed);
@@ -115,6 +119,23 @@ impl Profile {
 
     pub(crate) fn is_in_event_loop(&self, stack: StackId) -> bool {
         self.user_frames(stack).find_map(|it| it.has_loop) == Some(true)
+    }
+
+    /// Whether its thread has stopped the program to collect garbage.
+    pub(crate) fn is_in_pause(&self, stack: StackId) -> bool {
+        self.has_pauses() && self.user_frames(stack).any(|it| it.is_pause)
+    }
+
+    /// Whether any stack may be in one.
+    pub(crate) fn has_pauses(&self) -> bool {
+        *self
+            .frame_cache
+            .has_pauses
+            .get_or_init(|| self.names().all().iter().any(|it| self.is_pause(it)))
+    }
+
+    fn is_pause(&self, name: &Name) -> bool {
+        !self.rules.kinds_for(Action::Pause, name.text.as_bytes()).is_empty()
     }
 
     /// The stack without its kernel frames.
@@ -182,7 +203,10 @@ impl Profile {
 
     /// Leaf first.
     fn user_frames(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
-        let cache = self.frame_cache.0.get_or_init(|| vec![OnceCell::new(); self.location_count()]);
+        let cache = self
+            .frame_cache
+            .by_location
+            .get_or_init(|| vec![OnceCell::new(); self.location_count()]);
         self.stack(stack).flat_map(move |location| {
             cache[location.index()].get_or_init(|| self.user_frames_at(location)).iter().rev()
         })
@@ -210,6 +234,7 @@ impl Profile {
                     .into_iter()
                     .find(|it| self.rules.kinds_for(it.0, text).contains(WaitKind::Poll))
                     .map(|it| it.1),
+                is_pause: self.is_pause(&self.names()[*name]),
                 skipped: self.rules.kinds_for(Action::Skip, text),
                 in_library: if file.is_empty() {
                     library(text)

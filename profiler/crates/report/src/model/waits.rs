@@ -38,6 +38,12 @@ impl ClassifiedWait<'_> {
         self.wait.times()
     }
 
+    /// Whether it stands for waits that lie anywhere in its times.
+    pub fn is_sum(&self) -> bool {
+        let Wait { span_ns, length_ns, borrowed_ns, .. } = *self.wait;
+        span_ns > length_ns || span_ns != 0 && borrowed_ns == 0
+    }
+
     /// How many waits it stands for.
     pub fn count(&self) -> f64 {
         if self.wait.sampled_weight_ns == 0 {

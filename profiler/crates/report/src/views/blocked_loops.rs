@@ -152,7 +152,7 @@ fn for_each_activity(profile: &Profile, mut take: impl FnMut(Activity)) {
             ns: it.weight_ns,
             stack: wait.stack_id(),
             kind: Some(it.site.kind),
-            is_sum: wait.span_ns > wait.length_ns || wait.span_ns != 0 && wait.borrowed_ns == 0,
+            is_sum: it.is_sum(),
             is_idle: it.site.is_idle,
         });
     }

@@ -13,6 +13,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub const RUNNING: &str = "running";
+const GARBAGE_COLLECTION: &str = "garbage collection";
 
 #[derive(Serialize)]
 pub struct Cause {
@@ -34,6 +35,8 @@ enum End {
     OwnWait,
     Thread(String, Option<WaitKind>),
     Label(String),
+    /// Whatever else it leads to, it passes through a pause of this process.
+    Pause(String),
 }
 
 impl Cause {
@@ -44,11 +47,17 @@ impl Cause {
         chains: &[(ChainId, u64)],
     ) -> Option<Self> {
         let mut by_last = FxHashMap::<_, Vec<_>>::default();
+        let mut ends = BTreeMap::<End, Vec<(ChainId, u64)>>::new();
+        let own_pause = waits.iter().all(|it| profile.is_in_pause(it.wait.stack_id()));
         for it @ (chain, _) in chains {
+            let own = own_pause.then(|| waits[0].wait.thread_id());
+            if let Some(thread) = own.or_else(|| profile.pausing_thread(*chain)) {
+                ends.entry(End::Pause(process_name(profile.thread(thread)))).or_default().push(*it);
+                continue;
+            }
             let last = profile.last_step(*chain).map(|it| (it.wait.thread_id(), it.kind));
             by_last.entry((profile.ending(*chain), last)).or_default().push(*it);
         }
-        let mut ends = BTreeMap::<End, Vec<(ChainId, u64)>>::new();
         for ((ending, last), chains) in by_last {
             let end = match (ending, last) {
                 (Some(ending), _) => End::Label(profile.ending_label(ending)),
@@ -72,6 +81,18 @@ impl Cause {
                 Some(cause(waits[0].site.call_site.clone(), text))
             }
             End::Label(label) => Some(cause(label.clone(), ending_text(profile, ending?, &label)?)),
+            End::Pause(comm) => {
+                let is_own = process_name(profile.thread(waits[0].wait.thread_id())) == comm;
+                let whose = if is_own { String::new() } else { format!(" in {comm}") };
+                Some(Self {
+                    comm: Some(comm),
+                    ending: None,
+                    ..cause(
+                        format!("[{GARBAGE_COLLECTION}]"),
+                        format!("{GARBAGE_COLLECTION}{whose}"),
+                    )
+                })
+            }
             End::Thread(comm, kind) => {
                 let found = place_of(profile, waits, &chains, kind);
                 // Where a thread waits for a CPU says little, unless it holds a lock there.

@@ -14,6 +14,7 @@ mod lines;
 pub mod locks;
 mod modules;
 pub mod overview;
+mod pauses;
 mod processes;
 mod request;
 mod runqueue;

@@ -8,8 +8,7 @@ mod nettrace;
 
 use crate::jit::heap::Heap;
 use crate::jit::{
-    AttachMode, Caller, Compiler, EnvSetting, Invocation, JitSymbol, Method, ProcessRoot,
-    SymbolStatus, TempFile,
+    Caller, Compiler, EnvSetting, Invocation, JitSymbol, Method, ProcessRoot, TempFile,
 };
 use crate::runtime::{Engine, Runtime};
 use anyhow::{Result, ensure};
@@ -100,17 +99,12 @@ impl Compiler for DotNet {
         Some(Method { caller, ..Method::compiled(PREFIXES.replace_all(&name, "")) })
     }
 
-    fn advice(&self, _: &Invocation, names: SymbolStatus) -> Option<String> {
-        const NAMES: &str = "has no names for its methods: record with --jit-attach (.NET 8 and \
-            later), or start it with DOTNET_PerfMapEnabled=1";
-        (names == SymbolStatus::None).then(|| NAMES.into())
+    fn advice(&self) -> &'static str {
+        "has no names for its methods: record with --jit-attach (.NET 8 and later), or start it with \
+         DOTNET_PerfMapEnabled=1"
     }
 
-    fn channel(&self) -> AttachMode {
-        AttachMode::Stream
-    }
-
-    fn request_symbols(&self, process: &ProcessRoot, _: bool) -> Result<()> {
+    fn request_symbols(&self, process: &ProcessRoot) -> Result<()> {
         let answer = diagnostics::command(
             &mut diagnostics::connect(process)?,
             ENABLE_PERF_MAP,

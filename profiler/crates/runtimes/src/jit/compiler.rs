@@ -5,12 +5,11 @@ use super::heap::Heap;
 use super::invocation::{EnvSetting, Invocation};
 use super::process_root::ProcessRoot;
 use super::temp_files::TempFile;
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Method {
     pub name: String,
-    pub is_interpreted: bool,
     pub caller: Caller,
 }
 
@@ -26,27 +25,8 @@ pub enum Caller {
 
 impl Method {
     pub fn compiled(name: impl Into<String>) -> Self {
-        Self { name: name.into(), is_interpreted: false, caller: Caller::Shown }
+        Self { name: name.into(), caller: Caller::Shown }
     }
-}
-
-/// What a process has published.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SymbolStatus {
-    None,
-    /// All of them before hotwait began to look.
-    Earlier,
-    Recent,
-}
-
-/// What a running process can be asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum AttachMode {
-    None,
-    /// To publish its code from now on, until it is released.
-    Stream,
-    /// For the code that it has at this moment.
-    Snapshots,
 }
 
 pub trait Compiler: Sync {
@@ -59,19 +39,11 @@ pub trait Compiler: Sync {
     fn temp_files(&self, pid: u32) -> Vec<TempFile>;
     /// One function has one name, however it was compiled. `None` for an entry that is no code.
     fn method(&self, symbol: &JitSymbol) -> Option<Method>;
-    /// What the user must do for complete, named stacks, as the rest of a sentence about the process.
-    fn advice(&self, invocation: &Invocation, names: SymbolStatus) -> Option<String>;
-
-    fn channel(&self) -> AttachMode {
-        AttachMode::None
-    }
-
-    /// Without `may_signal`, only a channel that is open already is used.
-    fn request_symbols(&self, _process: &ProcessRoot, _may_signal: bool) -> Result<()> {
-        bail!("its runtime can't be attached to")
-    }
-
-    fn release(&self, _process: &ProcessRoot) {}
+    /// For a process that has published nothing, as the rest of a sentence about it.
+    fn advice(&self) -> &'static str;
+    /// Asks a running process to publish its code from now on, until it is released.
+    fn request_symbols(&self, process: &ProcessRoot) -> Result<()>;
+    fn release(&self, process: &ProcessRoot);
 
     /// For one that tells of its own allocations.
     fn heap(&self) -> Option<&'static dyn Heap> {

@@ -11,40 +11,23 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct EnvSetting {
     pub variable: &'static str,
     pub value: &'static str,
-    pub merge: Merge,
-}
-
-/// What becomes of the user's own value.
-pub enum Merge {
-    /// It follows ours, and so has the last word.
-    Options,
-    /// It stays, under this name or the other.
-    YieldsTo(&'static str),
+    /// The user's own value stays, under this name too.
+    pub alias: &'static str,
 }
 
 impl EnvSetting {
-    pub const fn options(variable: &'static str, value: &'static str) -> Self {
-        Self { variable, value, merge: Merge::Options }
-    }
-
     pub(crate) const fn unless_set(
         variable: &'static str,
-        or: &'static str,
+        alias: &'static str,
         value: &'static str,
     ) -> Self {
-        Self { variable, value, merge: Merge::YieldsTo(or) }
+        Self { variable, value, alias }
     }
 
     /// The variable's new value, if it gets one.
     pub fn applied(&self, value_of: impl Fn(&str) -> Option<OsString>) -> Option<OsString> {
-        let own = |name| value_of(name).filter(|value| !value.is_empty());
-        match (&self.merge, own(self.variable)) {
-            (Merge::Options, Some(own)) => Some([self.value.as_ref(), &*own].join(" ".as_ref())),
-            (Merge::Options, None) => Some(self.value.into()),
-            (Merge::YieldsTo(other), set) => {
-                set.or(own(other)).is_none().then(|| self.value.into())
-            }
-        }
+        let is_set = |name| value_of(name).is_some_and(|value| !value.is_empty());
+        (!is_set(self.variable) && !is_set(self.alias)).then(|| self.value.into())
     }
 }
 
@@ -75,15 +58,6 @@ impl Invocation {
         self.variables.iter().map(Vec::as_slice).find_map(value).map(OsStr::from_bytes)
     }
 
-    /// The words of the first variables, the arguments, and the words of the last variables.
-    pub fn options(&self, first: &[&str], last: &[&str]) -> Vec<&[u8]> {
-        let words = |names: &[&str]| -> Vec<&[u8]> {
-            let values = names.iter().filter_map(|name| self.variable(name));
-            values.flat_map(|value| value.as_bytes().split(u8::is_ascii_whitespace)).collect()
-        };
-        [words(first), self.arguments.iter().map(Vec::as_slice).collect(), words(last)].concat()
-    }
-
     /// As it would have been without these.
     pub fn without(&self, settings: &[EnvSetting]) -> Self {
         let undo = |entry: &Vec<u8>| {
@@ -110,8 +84,6 @@ mod tests {
     fn the_users_own_values_have_the_last_word() {
         let users = |name: &str| (name == "OWN").then(|| OsString::from("--theirs"));
         let applied = |setting: EnvSetting| setting.applied(users);
-        assert_eq!(applied(EnvSetting::options("OWN", "--ours")).unwrap(), "--ours --theirs");
-        assert_eq!(applied(EnvSetting::options("NEW", "--ours")).unwrap(), "--ours");
         assert_eq!(applied(EnvSetting::unless_set("NEW", "OTHER", "2")).unwrap(), "2");
         assert_eq!(applied(EnvSetting::unless_set("NEW", "OWN", "2")), None);
         assert_eq!(applied(EnvSetting::unless_set("OWN", "OTHER", "2")), None);

@@ -11,7 +11,7 @@ mod symbol_files;
 mod temp_files;
 
 pub use code_map::JitSymbol;
-pub use compiler::{AttachMode, Caller, Compiler, Method, SymbolStatus};
+pub use compiler::{Caller, Compiler, Method};
 pub use invocation::{EnvSetting, Invocation};
 pub use process_root::ProcessRoot;
 pub use symbol_files::SymbolFiles;

@@ -1,9 +1,9 @@
 //! Following a process's perf map and jitdump as they grow, or are written anew.
 
+use super::ProcessRoot;
 use super::code_map::{CodeMap, JitSymbol};
 use super::jitdump::Jitdump;
 use super::perf_map;
-use super::{ProcessRoot, SymbolStatus};
 use anyhow::{Result, ensure};
 use hotwait_sys::clock::{now_ns, time_of};
 use hotwait_sys::files;
@@ -98,14 +98,6 @@ impl SymbolFiles {
 
     pub fn has_names(&self) -> bool {
         self.files.iter().any(|it| it.reading.map.count() + it.outdated.0.count() > 0)
-    }
-
-    pub fn names_since(&self, time_ns: u64) -> SymbolStatus {
-        match self.files.iter().any(|it| time_of(it.version.modified_ns) >= time_ns) {
-            _ if !self.has_names() => SymbolStatus::None,
-            true => SymbolStatus::Recent,
-            false => SymbolStatus::Earlier,
-        }
     }
 
     pub fn at(&self, address: u64, time_ns: u64) -> Option<&JitSymbol> {

@@ -58,9 +58,16 @@ fn static_word(structs: &VmStructs, memory: &RemoteMemory, name: &'static str) -
     memory.get(structs.get(name)?, 0u64).filter(|it| *it != 0).ok_or(name)
 }
 
-/// The code cache is made first, and then these. The first program loads classes with them.
+/// The code cache is made first, and then these.
 pub fn has_started(structs: &VmStructs, memory: &RemoteMemory) -> bool {
     [CALL_STUB, INTERPRETER].into_iter().all(|name| static_word(structs, memory, name).is_ok())
+}
+
+/// From JDK 10 on, the interpreter gives the rest of its room to other code once it is generated.
+pub fn is_interpreter_whole(structs: &VmStructs, major: u32, memory: &RemoteMemory) -> bool {
+    let queue = static_word(structs, memory, INTERPRETER).unwrap_or(0);
+    let field = |name| memory.get::<u32>(queue, structs.offset(name).ok()?);
+    major < 10 || field("StubQueue::_queue_end") == field("StubQueue::_buffer_limit")
 }
 
 /// That of the JDK, and HotSpot's own in full.

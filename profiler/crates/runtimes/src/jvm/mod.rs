@@ -1,5 +1,7 @@
 //! HotSpot. The probes walk its frames, of which [`hotwait_common::runtimes::hotspot`] has a sketch.
 
+#[cfg(any(test, fuzzing))]
+mod arbitrary;
 mod layout;
 mod method;
 mod nmethod;
@@ -10,6 +12,8 @@ use crate::managed::{
     Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
 };
 use crate::runtime::{Engine, Runtime};
+#[cfg(any(test, fuzzing))]
+pub use arbitrary::arbitrary;
 use hotwait_binary::elf::Exports;
 use hotwait_common::managed::ManagedFrame;
 use hotwait_common::runtimes::hotspot::{NO_BYTECODE, frame, identify_blob, identify_method};
@@ -58,6 +62,9 @@ impl VirtualMachine for Library {
             return Attachment::Unsupported(format!(
                 "HotSpot {version}, and hotwait knows JDK {first} to {last}"
             ));
+        }
+        if !layout::is_interpreter_whole(&structs, major, memory) {
+            return Attachment::NotStarted;
         }
         match Offsets::of(&structs, major, memory) {
             Ok(offsets) => Attachment::Ready(Box::new(HotSpot {

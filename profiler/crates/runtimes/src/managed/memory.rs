@@ -28,14 +28,6 @@ impl AddressSpace for File {
     }
 }
 
-/// From address 0 on.
-impl AddressSpace for Vec<u8> {
-    fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        let found = self.get(address as usize..).and_then(|rest| rest.get(..into.len()));
-        found.map(|found| into.copy_from_slice(found)).is_some()
-    }
-}
-
 /// It keeps the pages that it has read, so make one for each short job.
 pub struct RemoteMemory<'a> {
     space: &'a dyn AddressSpace,

@@ -1,6 +1,8 @@
 //! Virtual machines that are read from outside. The probes note each of their frames as a
 //! [`ManagedFrame`]; this side tells the probes where to look, and finds the names in the process.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod memory;
 
 use crate::frame::SourceFrame;

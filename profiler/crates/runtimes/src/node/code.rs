@@ -16,6 +16,7 @@ const HEAP_PAGE_BYTES: u64 = 256 << 10;
 const MAX_CODE_BYTES: u64 = 4 << 20;
 const STREAM_CODE: u16 = 8;
 const KIND_MASK: u32 = 15;
+const REGEXP_KIND: u32 = 3;
 /// A position, and the index of its function among the literals.
 const INLINING_BYTES: usize = 16;
 const MAX_INLINED: usize = 256;
@@ -45,7 +46,7 @@ pub fn find(heap: Heap, pc: u64, may_be_large: bool, map: &mut u64) -> Option<Co
         }
     };
     (start.wrapping_sub(header) <= 128).then_some(())?;
-    if heap.get::<u32>(code, offsets.code_flags)? & KIND_MASK == offsets.regexp_kind {
+    if heap.get::<u32>(code, offsets.code_flags)? & KIND_MASK == REGEXP_KIND {
         return Some(Compiled::RegExp);
     }
     let [data, table]: [u64; 2] = heap.get(code, offsets.code_deopt_data)?;

@@ -35,7 +35,6 @@ pub struct Offsets {
     pub code_flags: u16,
     /// A pointer in the `Code`, or without a stream the instructions themselves.
     pub code_instructions: u16,
-    pub regexp_kind: u32,
     /// Indexes in deoptimization data. Inlining positions, and then the exits' start, follow the function.
     pub deopt_literals: u16,
     pub deopt_function: u16,
@@ -131,7 +130,6 @@ impl Offsets {
             code_deopt_data: if release < (11, 4) { 16 } else { 8 },
             code_flags: get("class_Code__flags").unwrap_or(48),
             code_instructions: get("class_Code__instruction_start").unwrap_or(40),
-            regexp_kind: 3,
             deopt_literals: get("DeoptimizationDataLiteralArrayIndex").unwrap_or(2),
             deopt_function: inlining.wrapping_sub(1),
             has_position_flags: release >= (14, 0),

@@ -1,5 +1,7 @@
 //! Node's V8. The probes follow its frames, of which [`hotwait_common::runtimes::v8`] has a sketch.
 
+#[cfg(any(test, fuzzing))]
+mod arbitrary;
 mod builtins;
 mod code;
 mod function;
@@ -11,6 +13,8 @@ use crate::managed::{
     Attachment, Function, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
 };
 use crate::runtime::{CodeTable, Engine, Runtime};
+#[cfg(any(test, fuzzing))]
+pub use arbitrary::arbitrary;
 use code::{Call, Compiled};
 use function::Scripts;
 use heap::Heap;

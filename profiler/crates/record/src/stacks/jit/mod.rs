@@ -114,7 +114,7 @@ impl JitSymbols {
         births.max_by_key(|exec_id| exec_id.time_ns).unwrap_or_default()
     }
 
-    /// Asks runtimes, and names what they have published late.
+    /// Names what runtimes have published late.
     pub fn poll(&mut self, interner: &mut Interner) {
         self.processes.values_mut().for_each(|process| process.poll(interner));
     }
@@ -131,8 +131,7 @@ impl JitSymbols {
     }
 
     /// An answer may bring a jitdump, so apply the side-band between this and [`Self::finish`].
-    pub fn send_last_requests(&mut self) {
-        self.processes.values_mut().for_each(JitProcess::send_last_request);
+    pub fn wait_for_responses(&mut self) {
         self.processes.values_mut().for_each(JitProcess::wait_for_response);
     }
 

@@ -1,12 +1,11 @@
 //! One process's JIT code. An address that has no name yet gets a location of its own, which is
 //! named when the runtime has published it.
 
-use super::requests::SymbolRequests;
+use super::requests::SymbolRequest;
 use hotwait_capture::schema::{Location, LocationKind, SourceFrame, Symbol};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_runtimes::jit::{
-    AttachMode, Caller, Compiler, Invocation, JitSymbol, Method, ProcessRoot, SymbolFiles,
-    SymbolStatus, TempFiles,
+    Caller, Compiler, Invocation, JitSymbol, Method, ProcessRoot, SymbolFiles, TempFiles,
 };
 use hotwait_sys::clock::now_ns;
 use hotwait_sys::files;
@@ -34,9 +33,8 @@ pub struct JitProcess {
     /// By address: its location, and when it was first seen.
     unnamed: FxHashMap<u64, (LocationId, u64)>,
     has_frames: bool,
-    requests: Option<SymbolRequests>,
+    request: Option<SymbolRequest>,
     pub temp_files: Option<TempFiles>,
-    added_ns: u64,
     may_attach: bool,
     pub sweeps_missed: u32,
 }
@@ -50,9 +48,8 @@ impl JitProcess {
             named: FxHashMap::default(),
             unnamed: FxHashMap::default(),
             has_frames: false,
-            requests: None,
+            request: None,
             temp_files: None,
-            added_ns: now_ns(),
             may_attach,
             sweeps_missed: 0,
         }
@@ -79,8 +76,6 @@ impl JitProcess {
                 if !is_users(&launched.invocation) && !is_users(invocation) {
                     self.clean_up_later(compiler);
                 }
-                let takes_snapshots = compiler.channel() == AttachMode::Snapshots;
-                self.requests = takes_snapshots.then(|| SymbolRequests::launched(compiler));
             }
         }
         if let Some(path) = jitdump {
@@ -107,16 +102,15 @@ impl JitProcess {
         if self.published.as_ref()?.may_lack(time_ns) {
             self.read_symbols(interner);
         }
-        if is_first && self.may_attach && self.requests.is_none() {
+        if is_first && self.may_attach {
             self.attach();
         }
-        self.requests.iter_mut().for_each(SymbolRequests::mark_wanted);
         let listing = self.published.as_ref()?.at(address, time_ns)?;
         if let Some(known) = self.named.get(listing) {
             return *known;
         }
         let named = method(self.compiler, listing).map(|it| JitLocation {
-            location: interner.function(frame_of(it.name), it.is_interpreted),
+            location: interner.function(frame_of(it.name), false),
             caller: it.caller,
         });
         self.named.insert(listing.clone(), named);
@@ -136,20 +130,15 @@ impl JitProcess {
     /// A runtime that has run compiled code is ready to be asked.
     fn attach(&mut self) {
         let Some(compiler) = self.compiler else { return };
-        let is_publishing = self.has_names() || compiler.publishes(&self.root.invocation);
-        match compiler.channel() {
-            AttachMode::None => return,
-            AttachMode::Stream if is_publishing => return,
-            _ if is_publishing => {}
-            _ => self.clean_up_later(compiler),
+        if !self.has_names() && !compiler.publishes(&self.root.invocation) {
+            self.clean_up_later(compiler);
+            self.published = Some(SymbolFiles::of(&self.root));
+            self.request = Some(SymbolRequest::send(compiler, &self.root));
         }
-        // An old snapshot may have other code at any address.
-        self.published = Some(SymbolFiles::of(&self.root));
-        self.requests.insert(SymbolRequests::attached(compiler)).send_now(&self.root);
     }
 
     pub fn poll(&mut self, interner: &mut Interner) {
-        let has_answer = self.requests.as_mut().is_some_and(|requests| requests.poll(&self.root));
+        let has_answer = self.request.as_mut().is_some_and(SymbolRequest::poll);
         let may_have_news = |it: &SymbolFiles| it.is_behind() || it.may_lack(now_ns());
         if has_answer
             || !self.unnamed.is_empty() && self.published.as_ref().is_some_and(may_have_news)
@@ -158,14 +147,8 @@ impl JitProcess {
         }
     }
 
-    pub fn send_last_request(&mut self) {
-        if let Some(requests) = self.requests.as_mut().filter(|_| !self.unnamed.is_empty()) {
-            requests.send_now(&self.root);
-        }
-    }
-
     pub fn wait_for_response(&mut self) {
-        self.requests.iter_mut().for_each(SymbolRequests::wait);
+        self.request.iter_mut().for_each(SymbolRequest::wait);
     }
 
     /// Names all that can still be named.
@@ -180,8 +163,8 @@ impl JitProcess {
     }
 
     fn read_symbols(&mut self, interner: &mut Interner) {
-        // A snapshot that is half written would lack much.
-        if self.requests.as_ref().is_some_and(SymbolRequests::is_busy) {
+        // Until it has answered, its files lack much of the code that it has.
+        if self.request.as_ref().is_some_and(SymbolRequest::is_pending) {
             return;
         }
         let (Some(mut published), root) = (self.published.take(), self.root.clone()) else {
@@ -194,9 +177,9 @@ impl JitProcess {
         let Some(published) = self.published.as_ref().filter(|it| it.has_names()) else { return };
         self.unnamed.retain(|address, (location, time_ns)| {
             let found = published.at(*address, *time_ns).and_then(|it| method(self.compiler, it));
-            let Some(Method { name, is_interpreted, .. }) = found else { return true };
+            let Some(Method { name, .. }) = found else { return true };
             let frames = vec![frame_of(name)];
-            interner.set_symbol(*location, Symbol { frames, is_interpreted, ..Symbol::default() });
+            interner.set_symbol(*location, Symbol { frames, ..Symbol::default() });
             false
         });
     }
@@ -211,13 +194,11 @@ impl JitProcess {
             || "has no names for its compiled code, as its file system gave no answer".into();
         let problem = self.published.as_ref().map_or_else(|| Some(hung()), SymbolFiles::problem);
         let refusal = || {
-            let why = self.requests.as_ref()?.refusal(self.has_names())?;
+            let why = self.request.as_ref()?.refusal.as_ref()?;
             Some(format!("could not be asked for the names of its code: {why}"))
         };
-        let names =
-            self.published.as_ref().map_or(SymbolStatus::None, |it| it.names_since(self.added_ns));
-        let advice = || self.compiler?.advice(&self.root.invocation, names);
-        let advice = || advice().filter(|_| !self.root.is_guessed());
+        let advice = || Some(self.compiler?.advice().to_owned());
+        let advice = || advice().filter(|_| !self.has_names() && !self.root.is_guessed());
         let what = problem.or_else(refusal).or_else(advice).filter(|_| self.has_frames)?;
         Some((self.compiler.map_or("a process", Compiler::name), what))
     }
@@ -226,7 +207,7 @@ impl JitProcess {
 /// Whatever ends the recording, a runtime that was attached to goes on as before.
 impl Drop for JitProcess {
     fn drop(&mut self) {
-        self.requests.take().into_iter().for_each(|requests| requests.release(&self.root));
+        self.request.take().into_iter().for_each(|request| request.release(&self.root));
     }
 }
 

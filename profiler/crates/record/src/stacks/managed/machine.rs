@@ -10,8 +10,10 @@ use hotwait_sys::files::TimeoutThread;
 use std::cell::Cell;
 use std::fs::File;
 use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// A machine that has made room for code is about to run some, within this time.
 const START_NS: u64 = 2_000_000_000;
@@ -19,6 +21,10 @@ const START_NS: u64 = 2_000_000_000;
 const RETRY_NS: u64 = 2_000_000_000;
 /// A machine fails its checks when so many frames in a row have no names, while it lives.
 const MAX_FAILURES: u32 = 256;
+/// Only a huge script takes this long. Such reads may hold up the recording for the first time here, and
+/// then for one part of it in the second.
+const SLOW_READ: Duration = Duration::from_millis(100);
+const SLOW_READS: (Duration, u32) = (Duration::from_secs(10), 10);
 
 enum State {
     NotStarted {
@@ -43,20 +49,26 @@ pub struct Machine {
 pub struct GuardedMemory {
     file: Option<Arc<File>>,
     reader: Rc<TimeoutThread>,
+    opened: Instant,
+    slow_reads: Cell<Duration>,
     has_hung: Cell<bool>,
 }
 
 impl GuardedMemory {
     fn with<T: Send + 'static>(&self, work: impl FnOnce(&File) -> T + Send + 'static) -> Option<T> {
         let file = self.file.clone().filter(|_| !self.has_hung.get())?;
-        let done = self.reader.run(move || work(&file));
-        self.has_hung.set(done.is_none());
+        let (started, done) = (Instant::now(), self.reader.run(move || work(&file)));
+        if started.elapsed() > SLOW_READ {
+            self.slow_reads.set(self.slow_reads.get() + started.elapsed());
+        }
+        let (first, part) = SLOW_READS;
+        self.has_hung
+            .set(done.is_none() || self.slow_reads.get() > first + self.opened.elapsed() / part);
         done
     }
 
     /// Nothing can be read from a process that has ended, but there is no error either.
     fn is_alive(&self) -> bool {
-        use std::os::unix::fs::FileExt;
         self.file.as_ref().is_some_and(|file| file.read_at(&mut [0], 0).is_err())
     }
 }
@@ -86,8 +98,13 @@ impl Machine {
             ),
             Err(_) => State::Ended,
         };
-        let memory =
-            GuardedMemory { file: file.ok().map(Arc::new), reader, has_hung: false.into() };
+        let memory = GuardedMemory {
+            file: file.ok().map(Arc::new),
+            reader,
+            opened: Instant::now(),
+            slow_reads: Cell::default(),
+            has_hung: false.into(),
+        };
         Self { kind, memory, load_bias, state, failures: 0, sweeps_missed: 0 }
     }
 

@@ -126,6 +126,12 @@ impl Profile {
         self.causes().chains.steps(chain).next()
     }
 
+    /// The thread on it that has stopped its program to collect garbage.
+    pub(crate) fn pausing_thread(&self, chain: ChainId) -> Option<ThreadId> {
+        let mut steps = self.causes().chains.steps(chain).take_while(|_| self.has_pauses());
+        steps.find(|it| self.is_in_pause(it.wait.stack_id())).map(|it| it.wait.thread_id())
+    }
+
     /// The steps of the deadlock that it ends in, each of which waits for the next.
     pub(crate) fn cycle(&self, chain: ChainId) -> Option<Vec<&Step>> {
         let Ending::Deadlock(first) = self.ending(chain)? else { return None };

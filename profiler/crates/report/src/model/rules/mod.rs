@@ -29,7 +29,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("linux.rules", include_str!("linux.rules")),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip, library, loop or noloop";
+const ACTIONS: &str = "idle, stall, lock, unsure, infer, skip, library, loop, noloop or pause";
 const FORM: &str = "A rule reads `VERDICT KIND|* REGEX`, as in `idle mutex ;next_job;`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -50,6 +50,8 @@ pub enum Action {
     Loop,
     /// One beneath which the thread has handed its loop to another.
     Noloop,
+    /// One beneath which a garbage collector has stopped the program.
+    Pause,
 }
 
 pub struct Rule {
@@ -78,6 +80,10 @@ pub struct Kinds(u32);
 impl Kinds {
     pub fn contains(self, kind: WaitKind) -> bool {
         self.0 >> kind as u32 & 1 == 1
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     pub fn or(self, other: Self) -> Self {
@@ -110,7 +116,11 @@ impl Rules {
                 rule.is_built_in == is_built_in
                     && !matches!(
                         rule.action,
-                        Action::Skip | Action::Library | Action::Loop | Action::Noloop
+                        Action::Skip
+                            | Action::Library
+                            | Action::Loop
+                            | Action::Noloop
+                            | Action::Pause
                     )
                     && (rule.is_for(kind) || rule.is_for(shown_kind))
                     && rule.matches(stack.as_bytes())

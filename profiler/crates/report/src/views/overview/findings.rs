@@ -1,16 +1,17 @@
-//! A line each for a deadlock, a blocked event loop, and a command's critical path.
+//! A line each for a deadlock, a blocked event loop, garbage collection, and a command's critical path.
 
 use crate::model::{ClassifiedWait, Profile};
 use crate::render::Screen;
-use crate::views::{blocked_loops, deadlocks, processes};
+use crate::views::{blocked_loops, deadlocks, pauses, processes};
 use hotwait_text::counted;
 
-/// A shorter block is listed only in `stalls`.
+/// A shorter block, or less time in pauses, is listed only in `stalls`.
 const BLOCK_OF_NOTE_US: u64 = 50_000;
 
 pub struct Findings {
     pub deadlock: Option<String>,
     pub blocked_loop: Option<String>,
+    pub pauses: Option<String>,
     pub critical_path: Option<String>,
 }
 
@@ -18,16 +19,21 @@ impl Findings {
     pub fn of(profile: &Profile, stalled: &[ClassifiedWait]) -> Self {
         let mut blocks = blocked_loops::find(profile);
         blocks.retain(|it| it.length_us >= BLOCK_OF_NOTE_US);
+        let mut pauses = pauses::find(profile);
+        pauses.retain(|it| it.total_us >= BLOCK_OF_NOTE_US);
         let deadlocks = deadlocks::find(profile, stalled);
         Self {
             deadlock: deadlocks.first().map(|it| with_more(it.sentence(), deadlocks.len())),
             blocked_loop: blocks.first().map(|it| with_more(it.sentence(), blocks.len())),
+            pauses: pauses.first().map(|it| with_more(it.sentence(), pauses.len())),
             critical_path: processes::critical_path_sentence(profile),
         }
     }
 
     pub fn lines(&self, screen: Screen) -> Vec<String> {
-        let found = [&self.deadlock, &self.blocked_loop, &self.critical_path].into_iter().flatten();
+        let found = [&self.deadlock, &self.blocked_loop, &self.pauses, &self.critical_path]
+            .into_iter()
+            .flatten();
         found.flat_map(|it| screen.wrap(std::slice::from_ref(it), " ")).collect()
     }
 }

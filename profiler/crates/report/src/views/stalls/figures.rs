@@ -6,6 +6,7 @@ use crate::views::blocked_loops::{self, BlockedLoop};
 use crate::views::cause::{Cause, unrecorded_advice};
 use crate::views::deadlocks::{self, Deadlock};
 use crate::views::heading::{missing_causes, missing_peers};
+use crate::views::pauses::{self, Pauses};
 use crate::views::thread_info::ThreadInfo;
 use crate::views::wait_stats::{WaitStats, falls_anywhere, grouped, heaviest};
 use hotwait_capture::StackId;
@@ -25,6 +26,7 @@ pub struct Stalls {
     pub longest: Vec<LongWait>,
     pub runs: Vec<LongRun>,
     pub blocked_loops: Vec<BlockedLoop>,
+    pub gc_pauses: Vec<Pauses>,
     pub deadlocks: Vec<Deadlock>,
     pub notes: Vec<String>,
 }
@@ -106,6 +108,7 @@ impl Stalls {
             longest,
             runs: long_runs(profile),
             blocked_loops: blocked_loops::find(profile),
+            gc_pauses: pauses::find(profile),
             deadlocks,
             notes,
         }

@@ -2,10 +2,10 @@
 
 use super::figures::{LongWait, StallGroup, Stalls};
 use crate::render::{Screen, Table, duration_us};
-use crate::views::deadlocks;
 use crate::views::thread_info::format_start;
 use crate::views::view::TableData;
 use crate::views::wait_stats::{FIGURE_COLUMNS, figure_cells, share};
+use crate::views::{deadlocks, pauses};
 use hotwait_text::printable;
 use std::io::{self, Write};
 
@@ -90,6 +90,11 @@ impl TableData for Stalls {
         loops.write("Event loops that did not return to their poll", out)?;
         if self.blocked_loops.iter().take(MAX_IDLE_ROWS).any(|it| !it.is_confirmed) {
             writeln!(out, "  ≤ The loop may have polled in between, without sleeping.")?;
+        }
+        pauses::table(&self.gc_pauses, MAX_IDLE_ROWS)
+            .write("Pauses for garbage collection", out)?;
+        if !self.gc_pauses.is_empty() {
+            writeln!(out, "  {}", pauses::NOTE)?;
         }
         let mut runs = Table::new(&[">RAN", ">FROM", "THREAD", "LAST SEEN IN"]);
         let rows = self.runs.iter().map(|run| {
