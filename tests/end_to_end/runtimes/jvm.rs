@@ -71,7 +71,8 @@ fn assert_compiler(bin: &str) {
     let programs = source("tests/end_to_end");
     let files =
         format!("{0}/runtimes/programs/*.java {0}/servers/programs/Locks.java", programs.display());
-    let script = format!("hotwait record -- {bin}javac -J-XX:-UsePerfData -d . {files}");
+    let script =
+        format!("hotwait record -- sh -c 'for round in 1 2; do {bin}javac -d . {files}; done'");
     let cpu = lab.recorded(lab.shell(&script).ok()).folded("cpu");
     cpu.assert_share(20, "start_thread .. com.sun.tools.javac.Main.main*");
     let faulty = ["[incomplete:*", "[unknown~*", "[anonymous~*"].map(|it| cpu.weight(it));

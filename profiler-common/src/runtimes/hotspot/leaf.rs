@@ -1,7 +1,7 @@
 //! A frame that was interrupted on its way in or out, when it is not what its blob describes. HotSpot
 //! says nothing of these moments, so this goes by the few instruction sequences that it has for them.
 
-use super::{Caller, Layout, MAX_EXTENSION, identify_method};
+use super::{Caller, Layout, identify_method};
 use crate::arch::{self, Register};
 use crate::managed::ManagedFrame;
 use crate::memory::Memory;
@@ -11,6 +11,8 @@ use crate::unwind::Cursor;
 const BYTECODE: Register = Register(if arch::LINK.is_some() { 22 } else { 2 });
 /// While a method is entered, its `Method*`. While it returns, its caller's stack pointer.
 const METHOD: Register = Register(if arch::LINK.is_some() { 12 } else { 5 });
+/// The most by which a usual method or an adapter extends its caller's frame.
+const MAX_EXTENSION: u64 = 4096;
 /// From the instruction that makes room for a frame to the end of its prologue.
 const PROLOGUE_WORDS: u64 = 5;
 
@@ -18,6 +20,16 @@ const PROLOGUE_WORDS: u64 = 5;
 #[inline(always)]
 pub fn bytecode_register(cursor: &Cursor, memory: &impl Memory) -> u64 {
     if cursor.is_interrupted() { cursor.interrupted_register(BYTECODE, memory) } else { 0 }
+}
+
+/// That of an interpreted frame, which stores it a few instructions after it has its frame pointer.
+#[inline(always)]
+pub fn method_of(cursor: &Cursor, memory: &impl Memory, fp: u64) -> u64 {
+    let slot = fp.wrapping_sub(24);
+    match cursor.is_interrupted() && slot < cursor.stack_pointer() {
+        true => cursor.interrupted_register(METHOD, memory),
+        false => memory.slot(slot),
+    }
 }
 
 #[inline(always)]
@@ -49,9 +61,12 @@ pub fn leave_unfinished(
         } else {
             Caller { pc: if layout.is_code(top) { top } else { rax }, sp: r13, fp_at: 0 }
         };
-        found.function[0] = rbx;
-        identify_method(layout, memory, &mut found.function);
-        return true;
+        // A compiled callee that has just returned may have left both registers as they were.
+        if layout.is_code(caller.pc) {
+            found.function[0] = rbx;
+            identify_method(layout, memory, &mut found.function);
+            return true;
+        }
     }
     // After `leave` it pops the return address into r13. It also calls parts of itself.
     let is_on_top = layout.is_code(top) && !layout.is_interpreter(top);
@@ -77,9 +92,9 @@ pub fn leave_stub(
     }
     *caller = Caller { pc: memory.slot(sp), sp: sp.wrapping_add(8), fp_at: 0 };
     if memory.peek(found.function[1]) as u32 == ADAPTERS {
-        // It keeps the stack pointer in r13 while it makes room for up to 255 arguments.
+        // It keeps the stack pointer in r13 while it makes room for arguments.
         let r13 = cursor.interrupted_register(BYTECODE, memory);
-        if r13.wrapping_sub(sp) <= 8 * 256 {
+        if is_just_above(r13, sp) {
             caller.sp = r13;
         }
         if !layout.is_code(caller.pc) {

@@ -38,8 +38,6 @@ pub const MAX_HEAPS: usize = 4;
 /// Each hop goes back by up to 32 KiB.
 const MAX_HOPS: u32 = 64;
 const FREE_SEGMENT: u8 = 0xff;
-/// The most by which an interpreted method, or an adapter, extends its caller's frame.
-const MAX_EXTENSION: u64 = 1 << 19;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -152,7 +150,7 @@ fn leave_interpreted(
         sp: memory.slot(fp.wrapping_sub(8)),
         fp_at: fp,
     };
-    found.function[0] = memory.slot(fp.wrapping_sub(24));
+    found.function[0] = leaf::method_of(cursor, memory, fp);
     identify_method(layout, memory, &mut found.function);
     let constants = memory.field(found.function[0], layout.method_const);
     let first = constants.wrapping_add(layout.const_bytes.into());

@@ -27,6 +27,9 @@ use std::time::{Duration, SystemTime};
 
 /// Messages read in one go, so that a ring which never empties can't hold up all else.
 const MESSAGES_AT_ONCE: usize = 1 << 16;
+const BATCH: usize = 64;
+/// Only a stack's copy needs more.
+const KEPT_BUFFER_BYTES: usize = 16 << 10;
 
 /// What a recorder is built on.
 pub struct Setup {
@@ -63,7 +66,7 @@ pub struct Recorder {
     has_seen_threads: bool,
     /// The processes that the last sweep found.
     alive: FxHashSet<u32>,
-    buffer: Vec<u8>,
+    buffers: Vec<Vec<u8>>,
 }
 
 impl Recorder {
@@ -94,7 +97,7 @@ impl Recorder {
             needs_adoption: true,
             has_seen_threads: false,
             alive: FxHashSet::default(),
-            buffer: Vec::new(),
+            buffers: vec![Vec::new(); BATCH],
         };
         recorder.adopt_if_needed()?;
         while let Some(table) = recorder.next_table().await {
@@ -177,15 +180,13 @@ impl Recorder {
         let mut had_work = self.cx.tracker.update(&mut *self.cx.backend);
         self.send_mapping_changes();
         self.cx.tracker.kernel_code.drain(..).for_each(|it| self.cx.capture.kernel.add_code(it));
-        let mut buffer = std::mem::take(&mut self.buffer);
-        for _ in 0..MESSAGES_AT_ONCE {
-            if !self.cx.backend.read_message(&mut buffer) {
+        for _ in 0..MESSAGES_AT_ONCE / BATCH {
+            let count = self.dispatch_batch();
+            had_work |= count > 0;
+            if count < BATCH {
                 break;
             }
-            had_work = true;
-            self.dispatch(Message(&buffer));
         }
-        self.buffer = buffer;
         self.each(|it, cx| it.resolve(cx));
         std::mem::take(&mut self.cx.resolved).iter().for_each(|it| self.send(Input::Resolved(it)));
         self.send_mapping_changes();
@@ -194,6 +195,25 @@ impl Recorder {
             self.cx.backend.control(|it| it.forget_stacks());
         }
         had_work
+    }
+
+    /// Returns how many there were. Managed frames go first, so that one look at a process names them all.
+    fn dispatch_batch(&mut self) -> usize {
+        let mut buffers = std::mem::take(&mut self.buffers);
+        let Context { backend, tracker, .. } = &mut self.cx;
+        let count =
+            buffers.iter_mut().map_while(|it| backend.read_message(it).then_some(())).count();
+        let frames = buffers[..count].iter().filter_map(|it| Message(it).decode(tag::MANAGED));
+        frames.for_each(|frame| tracker.add_managed_frame(&frame));
+        for buffer in &mut buffers[..count] {
+            self.dispatch(Message(buffer));
+            if buffer.capacity() > KEPT_BUFFER_BYTES {
+                *buffer = Vec::new();
+            }
+        }
+        self.cx.tracker.managed.read_names(&mut self.cx.capture.interner);
+        self.buffers = buffers;
+        count
     }
 
     /// The messages that define what others refer to are handled here, and the rest by collectors.
@@ -209,9 +229,7 @@ impl Recorder {
             Some(tag @ tag::CODE) => {
                 message.decode(tag).iter().for_each(|code| stacks.interpreted.add_code(code))
             }
-            Some(tag @ tag::MANAGED) => {
-                message.decode(tag).iter().for_each(|frame| tracker.add_managed_frame(frame))
-            }
+            Some(tag::MANAGED) => {}
             Some(tag @ tag::CGROUP) => {
                 message.decode(tag).iter().for_each(|step| capture.threads.cgroups.add(step))
             }

@@ -25,7 +25,7 @@ public class Garbage {
             total += us;
             longest = Math.max(longest, us);
         }
-        System.out.println("total_us=" + total + " longest_us=" + longest);
+        System.out.println("total_us=" + total + "\nlongest_us=" + longest);
         work(100);
     }
 }

@@ -16,7 +16,7 @@ process.stdin.once("data", () => {
     gc();
     return Number((process.hrtime.bigint() - start) / 1000n);
   });
-  console.log(`total_us=${pauses.reduce((a, b) => a + b)} longest_us=${Math.max(...pauses)}`);
+  console.log(`total_us=${pauses.reduce((a, b) => a + b)}\nlongest_us=${Math.max(...pauses)}`);
   work(100);
   process.exit();
 });

@@ -11,6 +11,7 @@ mod spaces;
 mod store;
 mod tables;
 mod tracker;
+mod unfinished;
 mod unwinding;
 mod warnings;
 

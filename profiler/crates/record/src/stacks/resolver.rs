@@ -1,19 +1,18 @@
 //! From the probes' stack keys to the capture's stacks, finishing those that came as copies.
 
-use super::copy::{Machine, Outcome, ProcessTables, SharedPages, StackCopy, Unwound};
+use super::copy::{SharedPages, StackCopy};
 use super::interpreted::{Interpreted, Run, interleave};
 use super::kernel::{ProbeFrames, Running};
 use super::locations::locations;
 use super::tracker::ProcessTracker;
+use super::unfinished::{Outcome, Unfinished};
 use crate::backend::Backend;
 use crate::capture::CaptureBuilder;
 use crate::generational::GenerationalMap;
-use crate::process::Layout;
 use hotwait_capture::{Interner, LocationId, StackId};
 use hotwait_common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackKey};
 use hotwait_common::message::StackHeader;
 use hotwait_runtimes::Engine;
-use hotwait_runtimes::managed::RemoteMemory;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -48,46 +47,6 @@ struct MixedStack {
     incomplete: Option<Incomplete>,
 }
 
-struct Unfinished {
-    copy: StackCopy,
-    layout: Rc<Layout>,
-    so_far: MixedStack,
-    frames: Vec<Unwound>,
-    has_waited: bool,
-}
-
-impl Unfinished {
-    fn unwind(
-        &mut self,
-        most: usize,
-        capture: &mut CaptureBuilder,
-        tracker: &mut ProcessTracker,
-    ) -> Outcome {
-        let process = self.layout.program.exec_id;
-        let memory = tracker.managed.memory(process).filter(|_| !self.has_waited);
-        let machine =
-            Machine { info: tracker.managed.info(process), memory: memory.map(RemoteMemory::of) };
-        let tables = tracker.tables.of(&self.layout);
-        let outcome = self.copy.unwind(&tables, &machine, &mut self.frames, most);
-        // Code moves and processes end, so read now what the rest of the stack is likely to need.
-        let mut likely = Vec::new();
-        if matches!(outcome, Outcome::Needs(_)) && machine.memory.is_some() {
-            self.copy.unwind(
-                &ProcessTables { guesses: true, ..tables },
-                &machine,
-                &mut likely,
-                most,
-            );
-        }
-        for Unwound { frame, managed, .. } in self.frames.iter().chain(&likely) {
-            managed.iter().for_each(|it| tracker.managed.add_frame(process, *frame, **it));
-        }
-        tracker.managed.read_names(&mut capture.interner);
-        self.has_waited = true;
-        outcome
-    }
-}
-
 #[derive(Default)]
 pub struct StackResolver {
     pub interpreted: Interpreted,
@@ -96,9 +55,9 @@ pub struct StackResolver {
     /// Those that copies go on from.
     partial: GenerationalMap<StackKey, Rc<MixedStack>>,
     partial_frames: usize,
-    waiting: Vec<Unfinished>,
+    waiting: Vec<(Unfinished, MixedStack)>,
     /// They count as waiting too, or their events would be taken to have lost their stacks.
-    retrying: VecDeque<Unfinished>,
+    retrying: VecDeque<(Unfinished, MixedStack)>,
     waiting_pages: SharedPages,
     /// Beside their pages.
     waiting_bytes: usize,
@@ -213,13 +172,7 @@ impl StackResolver {
         let Some(so_far) = self.partial.get(&copy.header.so_far) else { return };
         let mut so_far = MixedStack::clone(&so_far);
         match tracker.layout_of(&copy.header, backend).filter(|_| so_far.incomplete.is_none()) {
-            Some(layout) => {
-                self.advance(
-                    Unfinished { copy, layout, so_far, frames: Vec::new(), has_waited: false },
-                    capture,
-                    tracker,
-                );
-            }
+            Some(layout) => self.advance((Unfinished::new(copy, layout), so_far), capture, tracker),
             None => {
                 so_far.incomplete.get_or_insert(Incomplete::MappingsLost);
                 self.finish(copy.header.id, so_far, capture, tracker);
@@ -248,39 +201,35 @@ impl StackResolver {
 
     fn advance(
         &mut self,
-        mut stack: Unfinished,
+        (mut stack, mut mixed): (Unfinished, MixedStack),
         capture: &mut CaptureBuilder,
         tracker: &mut ProcessTracker,
     ) {
-        let user_frames = stack
-            .so_far
-            .locations
-            .iter()
-            .filter(|location| !capture.kernel.contains(**location))
-            .count();
+        let user_frames =
+            mixed.locations.iter().filter(|it| !capture.kernel.contains(**it)).count();
         let most = MAX_USER_FRAMES.saturating_sub(user_frames);
-        let incomplete = match stack.unwind(most, capture, tracker) {
+        let incomplete = match stack.unwind(most, tracker) {
             Outcome::Finished(incomplete) => incomplete,
             Outcome::Needs(module) => {
                 tracker.tables.builder.need(module, &mut tracker.processes.executables);
                 if self.waiting_pages.bytes() + self.waiting_bytes < self.max_waiting_bytes {
                     self.waiting_pages.add(&mut stack.copy);
-                    self.waiting_bytes += BYTES_OF_WAITING + stack.copy.heap_bytes();
-                    self.waiting.push(stack);
+                    self.waiting_bytes += BYTES_OF_WAITING + stack.heap_bytes();
+                    self.waiting.push((stack, mixed));
                     return;
                 }
                 Some(Incomplete::TableNotReady)
             }
         };
-        let Unfinished { copy: StackCopy { header, .. }, so_far: mut mixed, frames, .. } = stack;
+        let Unfinished { copy: StackCopy { header, .. }, frames, .. } = stack;
         for run in &mut mixed.runs {
             if let Entry::Holding(address) = run.entry
-                && let Some(index) = frames.iter().position(|it| it.stack.contains(&address))
+                && let Some(index) = frames.iter().position(|(_, part)| part.contains(&address))
             {
                 run.entry = Entry::Frame((user_frames + index) as u32);
             }
         }
-        let frames: Vec<Frame> = frames.into_iter().map(|it| it.frame).collect();
+        let frames: Vec<Frame> = frames.into_iter().map(|(frame, _)| frame).collect();
         mixed.locations.extend(locations(header.pid, header.time_ns, &frames, tracker, capture));
         self.finish(header.id, MixedStack { incomplete, ..mixed }, capture, tracker);
     }

@@ -53,7 +53,7 @@ impl UnwindTables {
     }
 
     pub fn of<'a>(&'a self, layout: &'a Layout) -> ProcessTables<'a> {
-        ProcessTables { layout, store: self.eager_bytes.map(|_| &self.store), guesses: false }
+        ProcessTables { layout, store: self.eager_bytes.map(|_| &self.store) }
     }
 
     /// The probes take any address between a JIT's files for its code. Finds the first frame that was

@@ -4,7 +4,7 @@
 use hotwait_common::managed::ManagedFrame;
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_runtimes::managed::{
-    AddressSpace, Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, resolve_all,
+    Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, resolve_all,
 };
 use hotwait_sys::files::TimeoutThread;
 use std::cell::Cell;
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 /// A machine that has made room for code is about to run some, within this time.
 const START_NS: u64 = 2_000_000_000;
-/// After that it is only a library that some program has loaded, and is looked at this seldom.
+/// Otherwise it may be only a library that some program has loaded, and is looked at this seldom.
 const RETRY_NS: u64 = 2_000_000_000;
 /// A machine fails its checks when so many frames in a row have no names, while it lives.
 const MAX_FAILURES: u32 = 256;
@@ -27,9 +27,10 @@ const SLOW_READ: Duration = Duration::from_millis(100);
 const SLOW_READS: (Duration, u32) = (Duration::from_secs(10), 10);
 
 enum State {
+    /// With the end of its start, once that has begun.
     NotStarted {
-        since_ns: u64,
-        tried_ns: u64,
+        tried_ns: Option<u64>,
+        starts_by_ns: Option<u64>,
     },
     Ready(Box<dyn Inspector>),
     /// The rest of a sentence about the process.
@@ -55,7 +56,10 @@ pub struct GuardedMemory {
 }
 
 impl GuardedMemory {
-    fn with<T: Send + 'static>(&self, work: impl FnOnce(&File) -> T + Send + 'static) -> Option<T> {
+    pub fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&File) -> T + Send + 'static,
+    ) -> Option<T> {
         let file = self.file.clone().filter(|_| !self.has_hung.get())?;
         let (started, done) = (Instant::now(), self.reader.run(move || work(&file)));
         if started.elapsed() > SLOW_READ {
@@ -73,24 +77,15 @@ impl GuardedMemory {
     }
 }
 
-impl AddressSpace for GuardedMemory {
-    fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        let mut bytes = vec![0; into.len()];
-        let read = self.with(move |file| file.read(address, &mut bytes).then_some(bytes));
-        read.flatten().map(|bytes| into.copy_from_slice(&bytes)).is_some()
-    }
-}
-
 impl Machine {
     pub fn new(
         pid: u32,
         (kind, load_bias): (Arc<dyn VirtualMachine>, u64),
         reader: Rc<TimeoutThread>,
-        now_ns: u64,
     ) -> Self {
         let file = File::open(format!("/proc/{pid}/mem"));
         let state = match &file {
-            Ok(_) => State::NotStarted { since_ns: now_ns, tried_ns: 0 },
+            Ok(_) => State::NotStarted { tried_ns: None, starts_by_ns: None },
             Err(error) if error.kind() == ErrorKind::PermissionDenied => State::Unreadable(
                 "has only native frames, as its memory may not be read: run with sudo, or with \
                  CAP_SYS_PTRACE"
@@ -108,10 +103,17 @@ impl Machine {
         Self { kind, memory, load_bias, state, failures: 0, sweeps_missed: 0 }
     }
 
+    /// Call this when it has room for code.
+    pub fn expect_start(&mut self, now_ns: u64) {
+        if let State::NotStarted { starts_by_ns, .. } = &mut self.state {
+            starts_by_ns.get_or_insert(now_ns + START_NS);
+        }
+    }
+
     /// Returns whether it has tried.
     pub fn attach_if_due(&mut self, now_ns: u64) -> bool {
-        let State::NotStarted { since_ns, tried_ns } = self.state else { return false };
-        if tried_ns >= since_ns + START_NS && now_ns < tried_ns + RETRY_NS {
+        let State::NotStarted { tried_ns, starts_by_ns } = self.state else { return false };
+        if !self.is_starting() && tried_ns.is_some_and(|it| now_ns < it + RETRY_NS) {
             return false;
         }
         let (kind, load_bias) = (Arc::clone(&self.kind), self.load_bias);
@@ -119,7 +121,9 @@ impl Machine {
             match self.memory.with(move |file| kind.attach(&RemoteMemory::of(file), load_bias)) {
                 _ if !self.memory.is_alive() => State::Ended,
                 Some(Attachment::Ready(inspector)) => State::Ready(inspector),
-                Some(Attachment::NotStarted) => State::NotStarted { since_ns, tried_ns: now_ns },
+                Some(Attachment::NotStarted) => {
+                    State::NotStarted { tried_ns: Some(now_ns), starts_by_ns }
+                }
                 Some(Attachment::Unsupported(what)) => {
                     State::Unreadable(format!("is {what}, so it has only native frames"))
                 }
@@ -129,7 +133,7 @@ impl Machine {
     }
 
     pub fn is_starting(&self) -> bool {
-        matches!(self.state, State::NotStarted { since_ns, tried_ns } if tried_ns < since_ns + START_NS)
+        matches!(self.state, State::NotStarted { tried_ns, starts_by_ns } if tried_ns < starts_by_ns)
     }
 
     pub fn info(&self) -> Option<RuntimeInfo> {

@@ -1,22 +1,26 @@
 //! Managed frames: the processes that have a virtual machine, and the names that are read from them.
 
+pub mod copies;
 mod machine;
 mod names;
 
+use super::copy::StackCopy;
 use super::warnings::ProcessWarnings;
-use crate::process::{ExecId, Executables, Program};
+use crate::process::{ExecId, Executables, Layout, Program};
+use copies::{FramePointers, HeapWords};
 use hotwait_capture::Interner;
 use hotwait_common::frame::Frame;
 use hotwait_common::managed::ManagedFrame;
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_runtimes::Engine;
-use hotwait_runtimes::managed::AddressSpace;
+use hotwait_runtimes::managed::RemoteMemory;
 use hotwait_sys::descriptors;
 use hotwait_sys::files::TimeoutThread;
 use machine::Machine;
 pub use names::Named;
 use names::Names;
 use rustc_hash::FxHashMap;
+use std::fs::File;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -30,7 +34,7 @@ pub struct ManagedCode {
     /// A fork only execs, and its frames until then are its parent's.
     machines: FxHashMap<ExecId, Machine>,
     reader: Rc<TimeoutThread>,
-    /// They are read together, when a stack needs them.
+    /// They are read together, as each read waits for another thread to get a CPU.
     unread: Vec<(ExecId, Frame, ManagedFrame)>,
     names: Names,
     /// The processes of which the probes must be told again.
@@ -43,24 +47,19 @@ impl ManagedCode {
     /// Call this whenever a process's mappings change.
     pub fn add_process(&mut self, program: &Program, executables: &Executables, now_ns: u64) {
         let key = program.exec_id;
-        // Before it has room for code, its library's constructors may not have run.
-        let Some((module, load_bias)) =
-            program.virtual_machine.filter(|_| program.has_anonymous_code)
-        else {
-            return;
-        };
+        let Some((module, load_bias)) = program.virtual_machine else { return };
         let Some(Engine::VirtualMachine(kind)) = &executables[module].engine else { return };
-        if self.machines.contains_key(&key) {
-            return;
-        }
-        if self.machines.len() as u64 >= capacity() {
+        if !self.machines.contains_key(&key) && self.machines.len() as u64 >= capacity() {
             self.is_over_capacity = true;
             return;
         }
-        let kind = (Arc::clone(kind), load_bias);
-        let mut machine = Machine::new(key.pid, kind, Rc::clone(&self.reader), now_ns);
+        let machine = self.machines.entry(key).or_insert_with(|| {
+            Machine::new(key.pid, (Arc::clone(kind), load_bias), Rc::clone(&self.reader))
+        });
+        if program.has_anonymous_code {
+            machine.expect_start(now_ns);
+        }
         machine.attach_if_due(now_ns);
-        self.machines.insert(key, machine);
     }
 
     /// Attaches to the machines that have started. Returns the processes whose [`Self::info`] has changed.
@@ -82,8 +81,18 @@ impl ManagedCode {
         self.machines.get(&process).and_then(Machine::info).unwrap_or_default()
     }
 
-    pub fn memory(&self, process: ExecId) -> Option<&dyn AddressSpace> {
-        Some(&self.machines.get(&process)?.memory)
+    /// Reads what the rest of a copy's frames are likely to need, from its cursor on.
+    pub fn look_ahead(&mut self, copy: &StackCopy, layout: &Layout) -> HeapWords {
+        let (process, copy) = (layout.program.exec_id, copy.clone());
+        let (info, tables) =
+            (self.info(process), FramePointers(layout.mappings().copied().collect()));
+        let work = move |file: &File| {
+            copies::look_ahead(copy.header.cursor, &copy, &tables, &info, &RemoteMemory::of(file))
+        };
+        let (words, frames) =
+            self.machines.get(&process).and_then(|it| it.memory.with(work)).unwrap_or_default();
+        frames.into_iter().for_each(|(key, frame)| self.add_frame(process, key, frame));
+        words
     }
 
     /// Call [`Self::read_names`] before its key is used.
@@ -94,7 +103,10 @@ impl ManagedCode {
     }
 
     pub fn read_names(&mut self, interner: &mut Interner) {
-        for of_one in std::mem::take(&mut self.unread).chunk_by(|a, b| a.0 == b.0) {
+        let mut unread = std::mem::take(&mut self.unread);
+        unread.sort_unstable_by_key(|(process, key, _)| (process.pid, key.0));
+        unread.dedup_by_key(|it| it.1);
+        for of_one in unread.chunk_by(|a, b| a.0 == b.0) {
             let process = of_one[0].0;
             let Some(machine) = self.machines.get_mut(&process) else { continue };
             let had_problem = machine.problem().is_some();
