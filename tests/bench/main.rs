@@ -1,6 +1,7 @@
 //! What hotwait costs, beside its peers in the same run or against a budget. `cargo xtask bench`
 //! runs this as root. docs/performance.md has the figures and says what each means.
 
+mod managed;
 mod memory;
 mod overhead;
 mod servers;
@@ -11,7 +12,7 @@ use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 10] = [
+const ALL: [(&str, Benchmark); 13] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -21,6 +22,9 @@ const ALL: [(&str, Benchmark); 10] = [
     ("memory", memory::memory),
     ("report", turnaround::large_report),
     ("causes", turnaround::causes_of_a_crowd),
+    ("managed", managed::throughput),
+    ("churn", managed::memory_under_churn),
+    ("agreement", managed::agreement),
     (BY_NAME_ONLY, soak::soak),
 ];
 /// It takes 20 minutes.

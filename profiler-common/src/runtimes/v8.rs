@@ -8,7 +8,8 @@
 //! ```
 //!
 //! A pointer to an object has its lowest bit set, and a small integer lies in a word's upper half. An
-//! object begins with its map, which gives its type.
+//! object begins with its map, which gives its type. When the collector has copied it, it begins with
+//! the address of the copy, and is otherwise as it was.
 
 use crate::arch::{self, Register};
 use crate::frame::mix;
@@ -58,7 +59,11 @@ impl Layout {
     /// That of a string where it is no object.
     #[inline(always)]
     pub fn type_of(&self, memory: &impl Memory, object: u64) -> u16 {
-        field(memory, field(memory, object, 0), self.map_type) as u16
+        let mut map = field(memory, object, 0);
+        if map & 1 == 0 {
+            map = memory.peek(map);
+        }
+        field(memory, map, self.map_type) as u16
     }
 }
 
@@ -66,6 +71,14 @@ impl Layout {
 pub fn field(memory: &impl Memory, object: u64, offset: u16) -> u64 {
     // Anything but a tagged pointer becomes an address that can't be read.
     memory.field((object ^ 1) | !object << 63, offset)
+}
+
+/// The collector's copy of an object, or else that itself.
+#[inline(always)]
+pub fn newest(memory: &impl Memory, object: u64) -> u64 {
+    let map = field(memory, object, 0);
+    let is_copied = (map & 1).wrapping_sub(1);
+    (map | 1) & is_copied | object & !is_copied
 }
 
 /// Adds to a `SharedFunctionInfo` its script's number and its own in that script, as the collector may
@@ -122,7 +135,7 @@ fn find_function(
     if words < 2 || slot(1) & 1 == 0 {
         return false;
     }
-    found.function[0] = field(memory, slot(2), layout.function_shared);
+    found.function[0] = newest(memory, field(memory, slot(2), layout.function_shared));
     if !identify_function(layout, memory, &mut found.function) {
         return false;
     }
@@ -132,7 +145,7 @@ fn find_function(
         return true;
     }
     let place: &mut Place = bytemuck::cast_mut(&mut found.place);
-    place.bytecode_array = array;
+    place.bytecode_array = newest(memory, array);
     if words >= 5 && offset & 1 == 0 {
         place.bytecode_offset = (offset >> 32) as u32;
         // A bytecode's handler is running, with no frame of its own.

@@ -31,7 +31,9 @@ pub fn assert_line(recorded: &Recorded, function: &str, (file, line): (&str, usi
 #[track_caller]
 pub fn assert_own_names(recorded: &Recorded, left: &str, right: &str) {
     let cpu = recorded.folded("cpu");
-    for (driver, own, other) in [(left, "Left", "Rite"), (right, "Rite", "Left")] {
+    let unnamed = cpu.weight("[unknown~*") + cpu.weight("[anonymous~*");
+    assert!(10 * unnamed <= cpu.total(), "{unnamed} of {} lack a name", cpu.total());
+    for (driver, own, other) in [(left, "LEFT", "RITE"), (right, "RITE", "LEFT")] {
         let under = cpu.only(driver);
         under.assert_share(80, &format!("*{own}*"));
         under.assert_none(&format!("*{other}*"));

@@ -11,13 +11,14 @@ fn assert_tiers(node: &str) {
     let lab = lab();
     let text = copy_source(&lab, "shop.cjs");
     for (tier, calls) in [
-        ("--no-opt --no-maglev --no-sparkplug", "checkOut~(shop.cjs:8) addUp~(shop.cjs:3)"),
-        (
-            "--no-opt --no-maglev --always-sparkplug",
-            "checkOut~(shop.cjs:8)_[j] addUp~(shop.cjs:3)_[j]",
-        ),
+        ("--no-opt --no-sparkplug", "checkOut~(shop.cjs:8) addUp~(shop.cjs:3)"),
+        ("--no-opt --always-sparkplug", "checkOut~(shop.cjs:8)_[j] addUp~(shop.cjs:3)_[j]"),
         (OPTIMIZED, "checkOut~(shop.cjs:8)_[* addUp~(shop.cjs:3)_[i]"),
     ] {
+        // Node 18 knows no such tier.
+        let has_maglev = lab.run(&format!("{node} --no-maglev -e 0")).status == 0;
+        let tier =
+            format!("{tier} {}", if has_maglev && tier != OPTIMIZED { "--no-maglev" } else { "" });
         let recorded = attach(&lab, &format!("{node} {tier} shop.cjs 60000"), "-d 0.6");
         let (cpu, main) =
             (recorded.folded("cpu"), "_start .. node::Start* .. serve~(shop.cjs:20)*");

@@ -6,7 +6,7 @@ import java.nio.file.Paths;
  * Usage: Churn MILLISECONDS
  *
  * Loads, compiles and drops classes that differ only in their names. Those that `left` runs are all
- * called Left, and those that `right` runs Rite.
+ * called LEFT, and those that `right` runs RITE.
  */
 public class Churn extends ClassLoader {
     static String template;
@@ -46,9 +46,9 @@ public class Churn extends ClassLoader {
         System.out.println("ready");
         long until = System.currentTimeMillis() + Long.parseLong(arguments[0]);
         for (int number = 1; System.currentTimeMillis() < until; number++) {
-            left(load("Left", number));
+            left(load("LEFT", number));
             System.gc();
-            right(load("Rite", number));
+            right(load("RITE", number));
             System.gc();
         }
     }

@@ -1,7 +1,7 @@
 // Usage: node --expose-gc churn.cjs MILLISECONDS
 //
 // Makes, compiles, deoptimizes and drops functions that differ only in their names. Those that `left`
-// runs are all called Left, and those that `right` runs Rite.
+// runs are all called LEFT, and those that `right` runs RITE.
 
 function make(name) {
   return new Function(`
@@ -23,8 +23,8 @@ function right(task) {
 
 console.log("ready");
 for (let number = 1e6, until = Date.now() + Number(process.argv[2]); Date.now() < until; number++) {
-  left(make(`Left${number}`));
+  left(make(`LEFT${number}`));
   gc();
-  right(make(`Rite${number}`));
+  right(make(`RITE${number}`));
   gc();
 }

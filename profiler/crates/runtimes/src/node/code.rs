@@ -60,7 +60,7 @@ pub fn find(heap: Heap, pc: u64, may_be_large: bool, map: &mut u64) -> Option<Co
         let bytecode = positions::bytecode_of(&heap.bytes(table)?, &bytecodes, sizes, offset)?;
         positions::of_bytecode(heap, data, bytecode)
     };
-    Some(Compiled::Baseline(data, position()))
+    Some(Compiled::Baseline(heap.newest(data), position()))
 }
 
 fn header_before(heap: Heap, pc: u64, may_be_large: bool, map: &mut u64) -> Option<u64> {
@@ -90,7 +90,9 @@ fn header_before(heap: Heap, pc: u64, may_be_large: bool, map: &mut u64) -> Opti
 fn calls_at(heap: Heap, data: u64, table: u64, offset: u64) -> Option<Vec<Call>> {
     let offsets = heap.offsets;
     let unwrapped = |function: u64| match heap.type_of(function) {
-        found if found == offsets.shared_wrapper_type => heap.get(function, 8u16),
+        found if found == offsets.shared_wrapper_type => {
+            Some(heap.newest(heap.get(function, 8u16)?))
+        }
         _ => heap.checked(function, offsets.layout.shared_type),
     };
     let element = |index: u16| heap.element(data, index.into());

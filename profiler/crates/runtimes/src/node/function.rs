@@ -120,8 +120,9 @@ impl Script {
 /// Whether the function runs this array, which it may hold through its baseline code or a wrapper.
 pub fn has_bytecode(heap: Heap, shared: u64, array: u64) -> Option<bool> {
     let data: u64 = heap.get(shared, SHARED_DATA)?;
-    let holds = |offset: u16| heap.get(data, offset) == Some(array);
-    Some(data == array || holds(8) || holds(heap.offsets.code_deopt_data))
+    let is_array = |it: u64| heap.newest(it) == heap.newest(array);
+    let holds = |offset: u16| heap.get(data, offset).is_some_and(is_array);
+    Some(is_array(data) || holds(8) || holds(heap.offsets.code_deopt_data))
 }
 
 /// A script that was made from a string has no name, and a module's is a URL.

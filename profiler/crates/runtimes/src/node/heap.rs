@@ -3,6 +3,7 @@
 use super::layout::Offsets;
 use crate::managed::RemoteMemory;
 use bytemuck::Pod;
+use hotwait_common::runtimes::v8;
 
 /// An array's elements, and a string's characters or parts, follow its map and its length.
 const CONTENT: u16 = 16;
@@ -41,13 +42,17 @@ impl Heap<'_> {
         self.get::<u64>(object, offset).filter(|it| *it as u32 == 0).map(|it| (it >> 32) as i32)
     }
 
+    pub fn newest(self, object: u64) -> u64 {
+        v8::newest(self.memory, object)
+    }
+
     pub fn type_of(self, object: u64) -> Option<u16> {
-        self.get(self.get(object, 0u16)?, self.offsets.layout.map_type)
+        self.get(self.get(self.newest(object), 0u16)?, self.offsets.layout.map_type)
     }
 
     /// The object, if it has this type.
     pub fn checked(self, object: u64, wanted: u16) -> Option<u64> {
-        (self.type_of(object)? == wanted).then_some(object)
+        (self.type_of(object)? == wanted).then(|| self.newest(object))
     }
 
     pub fn length(self, array: u64) -> Option<u32> {

@@ -89,6 +89,7 @@ impl Inspector for V8 {
     fn resolve(&mut self, memory: &RemoteMemory, frame: &ManagedFrame) -> Option<Resolution> {
         let heap = Heap { offsets: &self.offsets, memory };
         let (shared, place): (u64, Place) = (frame.function[0], bytemuck::cast(frame.place));
+        let shared = if shared == 0 { 0 } else { heap.newest(shared) };
         let is_interrupted = place.is_interrupted != 0;
         // A return address lies after its call.
         let pc = place.pc.wrapping_sub((!is_interrupted).into());
@@ -116,7 +117,9 @@ impl Inspector for V8 {
                 is_interpreted = place.bytecode_offset != 0;
             }
             Some(Compiled::Optimized(_)) => return Some(Resolution::Inconsistent),
-            Some(Compiled::Baseline(array, found)) if array == place.bytecode_array => {
+            Some(Compiled::Baseline(array, found))
+                if array == heap.newest(place.bytecode_array) =>
+            {
                 position = found
             }
             _ if shared == 0 => return Some(Resolution::Address(place.pc)),

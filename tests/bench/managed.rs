@@ -1,0 +1,137 @@
+//! What it costs to read the JVM and Node from outside, and whether their own profilers agree.
+
+use crate::{judge, median, show};
+use hotwait_tests::{Lab, memory_with_maps, source};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const PAIRS: usize = 30;
+const TOP_FUNCTIONS: usize = 20;
+
+/// Each compiles the same files again and again, and prints how long each round took.
+fn compilers(lab: &Lab) -> [(&'static str, String); 2] {
+    let root = source("");
+    let root = root.display();
+    lab.run(&format!("javac -d . {root}/tests/bench/programs/Compile.java")).ok();
+    // Later ones are not written in JavaScript.
+    lab.run("npm install --prefix . typescript@5.9.3").ok();
+    [
+        ("javac", format!("java -cp . Compile {root}/tests/end_to_end")),
+        ("tsc", format!("node {root}/tests/bench/programs/compile.cjs")),
+    ]
+}
+
+/// One warm process does rounds with and without the recorder, in turn.
+pub fn throughput(lab: &Lab) {
+    for (name, command) in compilers(lab) {
+        let mut target = lab.start(&command).with_timeout(Duration::from_secs(1200));
+        let (pid, mut done) = (target.pid(), 0);
+        let mut round = || {
+            done += 1;
+            target.send_line();
+            let line = target.await_line(&format!("round {done} "));
+            line.split_whitespace().last().unwrap().parse::<f64>().unwrap()
+        };
+        (0..20).for_each(|_| _ = round());
+        let mut losses = Vec::from_iter((0..PAIRS).map(|_| {
+            let before = round();
+            let recorder = lab.start_recording(&format!("-F 99 -p {pid}"));
+            let recorded = round();
+            recorder.interrupt().ok();
+            100.0 * (1.0 - before.midpoint(round()) / recorded)
+        }));
+        losses.sort_by(f64::total_cmp);
+        judge(&format!("{name}: throughput lost at 99 Hz"), median(losses.clone()), "%", 2.0);
+        show("its first quartile", losses[PAIRS / 4], "%");
+        show("its third quartile", losses[3 * PAIRS / 4], "%");
+    }
+}
+
+/// Beyond what the recorder has at the start, which is mostly unwind tables and the probes' maps.
+pub fn memory_under_churn(lab: &Lab) {
+    let programs = source("tests/end_to_end/runtimes/programs");
+    let programs = programs.display();
+    lab.run(&format!("javac -d . {programs}/Churn.java")).ok();
+    for (name, command) in [
+        ("class loading", "java -Xmx16m -cp . Churn 600000".to_owned()),
+        ("new Function", format!("node --expose-gc {programs}/churn.cjs 600000")),
+    ] {
+        let mut target = lab.start(&command).with_timeout(Duration::from_secs(600));
+        target.await_line("ready");
+        let recorder = lab.start_recording(&format!("-p {}", target.pid()));
+        let after = |seconds| {
+            std::thread::sleep(Duration::from_secs(seconds));
+            memory_with_maps(recorder.pid()) as f64 / 1e6
+        };
+        let [start, half, end] = [0, 60, 60].map(after);
+        show(&format!("{name}: the recorder at the start"), start, "MB");
+        show("more after a minute at 999 Hz", half - start, "MB");
+        judge("more after two", end - start, "MB", 30.0);
+        recorder.with_timeout(Duration::from_secs(600)).interrupt().ok();
+    }
+}
+
+/// The share of the samples in which each function is on the stack.
+type Shares = BTreeMap<String, f64>;
+
+fn shares<'a>(stacks: impl Iterator<Item = (Vec<&'a str>, u64)>, root: &str) -> Shares {
+    let (mut sums, mut total) = (Shares::new(), 0.0);
+    for (mut stack, weight) in stacks.filter(|(stack, _)| stack.iter().any(|it| it.contains(root)))
+    {
+        stack.sort_unstable();
+        stack.dedup();
+        stack.into_iter().for_each(|it| *sums.entry(it.to_owned()).or_default() += weight as f64);
+        total += weight as f64;
+    }
+    sums.into_iter().map(|(name, sum)| (name, 100.0 * sum / total)).collect()
+}
+
+/// Both profile one run. The functions are the peer's heaviest by their own samples.
+pub fn agreement(lab: &Lab) {
+    let [(_, javac), (_, tsc)] = compilers(lab);
+    let flight_recorder = "java -XX:FlightRecorderOptions=stackdepth=1024 \
+        -XX:StartFlightRecording=filename=peer.jfr,jdk.ExecutionSample#period=10ms";
+    let print = "jfr print --events jdk.ExecutionSample --stack-depth 1024 peer.jfr |
+        awk '/stackTrace/ { stack = \"\" } /line:/ { sub(/\\(.*/, \"\"); stack = $1 \";\" stack } /^}/ { print stack, 1 }'";
+    let fold = format!("node {}", source("tests/bench/programs/fold.cjs").display());
+    for (name, command, root, folded_by_peer) in [
+        ("Flight Recorder", javac.replacen("java", flight_recorder, 1), "Compile.round", print),
+        (
+            "--cpu-prof",
+            tsc.replacen("node", "node --cpu-prof --cpu-prof-name peer", 1),
+            "round",
+            &fold,
+        ),
+    ] {
+        let script = format!("seq 25 | hotwait record --no-waits -- {command} >/dev/null");
+        let ours = lab.recorded(lab.shell(&script).ok()).folded("cpu");
+        // Neither peer sees a collection, nor Flight Recorder any work in the JVM itself.
+        let is_seen =
+            |stack: &str| !stack.contains("Heap::CollectGarbage") && !stack.contains("Runtime::");
+        let names = |stack| {
+            Vec::from_iter(str::split(stack, ';').filter_map(|it| it.split(['(', ' ']).next()))
+        };
+        let ours = shares(
+            ours.stacks().filter(|it| is_seen(it.0)).map(|(it, weight)| (names(it), weight)),
+            root,
+        );
+        let peers = hotwait_tests::Folded::parse(&lab.shell(folded_by_peer).ok().stdout);
+        let leaves = peers.stacks().filter_map(|(it, weight)| {
+            Some((vec![root, names(it).into_iter().rfind(|it| !it.is_empty())?], weight))
+        });
+        let mut top = Vec::from_iter(shares(leaves, root).into_iter().filter(|it| it.0 != root));
+        top.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let theirs = shares(peers.stacks().map(|(it, weight)| (names(it), weight)), root);
+        let differences = top.iter().filter_map(|(function, _)| {
+            Some((theirs.get(function)? - ours.get(function).unwrap_or(&0.0)).abs())
+        });
+        let differences = Vec::from_iter(differences.take(TOP_FUNCTIONS));
+        show(&format!("{name}: its samples"), peers.total() as f64, "");
+        show(
+            "median difference in its top 20 functions' totals",
+            median(differences.clone()),
+            "points",
+        );
+        show("largest difference", differences.into_iter().fold(0.0, f64::max), "points");
+    }
+}

@@ -1,0 +1,25 @@
+// For each line of its input, has TypeScript's compiler check the HTML report's scripts.
+
+const { readdirSync } = require("node:fs");
+const { join } = require("node:path");
+const { createInterface } = require("node:readline");
+const typescript = require(join(process.cwd(), "node_modules/typescript"));
+
+const folder = join(__dirname, "../../../profiler/crates/report/web");
+const files = readdirSync(folder).filter((name) => name.endsWith(".js"));
+
+function round() {
+  const options = { checkJs: true, allowJs: true, noEmit: true, skipLibCheck: true, target: "es2022", types: [] };
+  const program = typescript.createProgram(
+    files.map((name) => join(folder, name)),
+    typescript.convertCompilerOptionsFromJson(options).options,
+  );
+  typescript.getPreEmitDiagnostics(program);
+}
+
+let number = 0;
+createInterface({ input: process.stdin }).on("line", () => {
+  const start = process.hrtime.bigint();
+  round();
+  console.log(`round ${++number} ${process.hrtime.bigint() - start}`);
+});
