@@ -39,7 +39,12 @@ pub struct ManagedMessage {
     pub time_ns: u64,
     pub key: Frame,
     pub frame: ManagedFrame,
+    /// Copies of its [`name_objects`], all 0 where there is none. A thread's last wait ends with its
+    /// process, which is gone before the recorder can look.
+    pub names: Names,
 }
+
+pub type Names = [[u8; 256]; 3];
 
 /// The frame that the cursor was at before its last step.
 #[repr(C)]
@@ -87,5 +92,15 @@ pub fn identify(
 ) {
     if runtime.is(kind::V8) {
         v8::identify(runtime.layout(), callee, cursor, memory, found);
+    }
+}
+
+/// The addresses of the objects that name the frame's function, where a few reads lead to them.
+#[inline(always)]
+pub fn name_objects(runtime: &RuntimeInfo, memory: &impl Memory, found: &ManagedFrame) -> [u64; 3] {
+    if runtime.is(kind::HOTSPOT) {
+        hotspot::name_objects(runtime.layout(), memory, found)
+    } else {
+        [0; 3]
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 /// Enough for the largest layout. It is copied for each stack that is taken.
-const LAYOUT_WORDS: usize = 16;
+const LAYOUT_WORDS: usize = 17;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -30,7 +30,7 @@ pub fn name_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
     if scratch.managed.frame.kind == 0 {
         scratch.has_jit_frames |= u64::from(scratch.callee.is_anonymous);
     } else {
-        replace_last_frame(scratch);
+        replace_last_frame(source, scratch);
     }
 }
 
@@ -42,7 +42,7 @@ fn identify<S: StackSource>(source: S, scratch: &mut Scratch) {
 }
 
 #[inline(never)]
-fn replace_last_frame(scratch: &mut Scratch) {
+fn replace_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
     let message = &mut scratch.managed;
     (message.tag, message.pid) = (tag::MANAGED, scratch.stack.header.pid);
     message.key = message.frame.key(hash_seed(), message.pid);
@@ -52,6 +52,12 @@ fn replace_last_frame(scratch: &mut Scratch) {
         return;
     }
     message.time_ns = now_ns();
+    let objects =
+        managed::name_objects(&scratch.space.virtual_machine, &UserMemory(source), &message.frame);
+    for (copy, address) in message.names.iter_mut().zip(objects) {
+        // One that fails leaves zeros.
+        source.read_user(copy.as_mut_ptr().cast(), copy.len() as u32, address);
+    }
     // The recorder must look before the code is freed or the process ends.
     if send_at_once(message) {
         // A failure only means that it is sent again.

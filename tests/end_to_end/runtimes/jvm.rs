@@ -100,6 +100,18 @@ fn the_stacks_of_a_launched_compiler_reach_their_roots() {
 }
 
 #[parallel_test]
+fn waits_that_end_with_the_process_have_their_names() {
+    let lab = lab();
+    compile(&lab, USUAL, "Quitter.java");
+    // A probe can't read those pages of the shared archive that nothing has touched.
+    let waits =
+        lab.record("-- java -Xshare:off -cp . Quitter").folded("off-cpu").only("JVM_Sleep*");
+    let dozed_us =
+        waits.weight("start_thread .. Quitter.run() Quitter.doze() java.lang.Thread.sleep*");
+    assert!(dozed_us > 150_000, "{dozed_us} of {}", waits.total());
+}
+
+#[parallel_test]
 fn a_host_has_the_frames_of_a_container_with_its_own_users_and_so_do_stack_copies() {
     let lab = lab();
     compile(&lab, USUAL, "Shop.java");

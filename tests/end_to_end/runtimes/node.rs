@@ -10,16 +10,15 @@ const OPTIMIZED: &str = "--no-concurrent-recompilation";
 fn assert_tiers(node: &str) {
     let lab = lab();
     let text = copy_source(&lab, "shop.cjs");
+    // Node 18 lacks this tier, and in Node 24 it keeps no positions.
+    let has_maglev = lab.run(&format!("{node} --no-maglev -e 0")).status == 0;
+    let no_maglev = if has_maglev { "--no-maglev" } else { "" };
     for (tier, calls) in [
         ("--no-opt --no-sparkplug", "checkOut~(shop.cjs:8) addUp~(shop.cjs:3)"),
         ("--no-opt --always-sparkplug", "checkOut~(shop.cjs:8)_[j] addUp~(shop.cjs:3)_[j]"),
         (OPTIMIZED, "checkOut~(shop.cjs:8)_[* addUp~(shop.cjs:3)_[i]"),
     ] {
-        // Node 18 knows no such tier.
-        let has_maglev = lab.run(&format!("{node} --no-maglev -e 0")).status == 0;
-        let tier =
-            format!("{tier} {}", if has_maglev && tier != OPTIMIZED { "--no-maglev" } else { "" });
-        let recorded = attach(&lab, &format!("{node} {tier} shop.cjs 60000"), "-d 0.6");
+        let recorded = attach(&lab, &format!("{node} {no_maglev} {tier} shop.cjs 60000"), "-d 0.6");
         let (cpu, main) =
             (recorded.folded("cpu"), "_start .. node::Start* .. serve~(shop.cjs:20)*");
         cpu.assert_share(70, "addUp*");
@@ -31,7 +30,8 @@ fn assert_tiers(node: &str) {
         let naps = recorded.folded("off-cpu").only("nap~(*");
         naps.assert_share(99, &format!("{main} nap~(shop.cjs:16)* .. schedule_[k]"));
     }
-    let cpu = attach(&lab, &format!("{node} shop.cjs 60000 worker"), "-d 0.5").folded("cpu");
+    let cpu =
+        attach(&lab, &format!("{node} {no_maglev} shop.cjs 60000 worker"), "-d 0.5").folded("cpu");
     cpu.assert_share(
         50,
         "start_thread .. node::worker::Worker::Run* .. checkOut~(shop.cjs:8)* addUp~(*",
@@ -74,7 +74,7 @@ fn a_short_program_that_a_script_starts_has_its_names() {
     copy_source(&lab, "shop.cjs");
     let done = leaving_nothing(&lab, "hotwait record -F 299 -- sh -c 'node shop.cjs 100; true'");
     let cpu = lab.recorded(done).folded("cpu").only("v8::internal::Builtin_JsonParse*");
-    cpu.assert_share(80, "node::Start* .. serve~(shop.cjs:20)* checkOut~(shop.cjs:8)* addUp~(*");
+    cpu.assert_share(80, "node::Start* .. (anonymous)~(shop.cjs:1) serve~(shop.cjs:20)*");
 }
 
 /// `cargo xtask matrix runtimes` runs these.

@@ -62,12 +62,14 @@ pub struct Layout {
     pub blob_code: u16,
     pub blob_frame_words: u16,
     pub blob_frame_complete: u16,
+    pub nmethod_method: u16,
     pub nmethod_compile_id: u16,
     pub nmethod_deopt_handlers: [u16; 2],
     pub nmethod_original_pc: u16,
     pub method_const: u16,
     pub const_pool: u16,
     pub const_name_index: u16,
+    pub const_signature_index: u16,
     pub const_code_size: u16,
     /// The bytecodes follow a `ConstMethod`, and the constants their pool.
     pub const_bytes: u16,
@@ -75,6 +77,8 @@ pub struct Layout {
     pub pool_holder: u16,
     pub class_name: u16,
     pub symbol_hash: u16,
+    pub symbol_length: u16,
+    pub symbol_body: u16,
     /// Below the frame pointer.
     pub frame_bytecode: u16,
 }
@@ -175,6 +179,27 @@ pub fn identify_method(layout: &Layout, memory: &impl Memory, function: &mut [u6
     function[1] = memory.field(pool.wrapping_add(8 * name), layout.pool_bytes);
     function[2] = memory.field(memory.field(pool, layout.pool_holder), layout.class_name);
     function[3] = u64::from(memory.field(function[2], layout.symbol_hash) as u16);
+}
+
+/// The symbols of its method's class, name and descriptor. A stub has none, and gives any addresses.
+#[inline(always)]
+pub(crate) fn name_objects(
+    layout: &Layout,
+    memory: &impl Memory,
+    found: &ManagedFrame,
+) -> [u64; 3] {
+    let mut method = found.function[0];
+    if found.kind == frame::IN_BLOB {
+        method = memory.field(method, layout.nmethod_method);
+    }
+    let constants = memory.field(method, layout.method_const);
+    let pool = memory.field(constants, layout.const_pool);
+    let constant = |field: u16| {
+        let index = u64::from(memory.field(constants, field) as u16);
+        memory.field(pool.wrapping_add(8 * index), layout.pool_bytes)
+    };
+    let class = memory.field(memory.field(pool, layout.pool_holder), layout.class_name);
+    [class, constant(layout.const_name_index), constant(layout.const_signature_index)]
 }
 
 /// Adds to a blob its name and the number of its compilation, which no other nmethod has.

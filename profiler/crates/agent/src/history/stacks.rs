@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 enum Function<'a> {
     Kernel(&'a Location),
     Native { module: u32, start: Option<u64>, frames: &'a [SourceFrame] },
+    Managed { is_interpreted: bool, frames: &'a [SourceFrame] },
 }
 
 /// Its ids are its own. Modules keep the recorder's.
@@ -63,7 +64,9 @@ impl Stacks {
     fn add_location(&mut self, mut location: Location, mut symbol: Option<Symbol>) -> LocationId {
         if location.kind() == LocationKind::Kernel {
             location.address = 0;
-        } else if let (LocationKind::Native, Some(symbol)) = (location.kind(), &mut symbol) {
+        } else if let Some(symbol) = &mut symbol
+            && (location.kind() == LocationKind::Native || symbol.is_shown_by_name)
+        {
             symbol.frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (Vec::new(), 0));
             symbol.frames.shrink_to_fit();
             location.address = symbol.function_start.unwrap_or(location.address);
@@ -89,6 +92,10 @@ fn function_of((location, symbol): &(Location, Option<Symbol>)) -> Option<Functi
         {
             Some(Function::Native { module: location.module, start: *function_start, frames })
         }
+        (
+            LocationKind::Jit,
+            Some(Symbol { is_shown_by_name: true, is_interpreted, frames, .. }),
+        ) => Some(Function::Managed { is_interpreted: *is_interpreted, frames }),
         _ => None,
     }
 }

@@ -168,7 +168,7 @@ impl ProcessTracker {
 
     pub fn add_managed_frame(&mut self, message: &ManagedMessage) {
         if let Some(layout) = self.processes.layout_near(message.pid, message.time_ns) {
-            self.managed.add_frame(layout.program.exec_id, message.key, message.frame);
+            self.managed.add_message(layout.program.exec_id, message);
         }
     }
 

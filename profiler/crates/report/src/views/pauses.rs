@@ -6,7 +6,7 @@ use crate::model::{Profile, add_to, micros, overlap, process_name};
 use crate::render::{Table, duration_us};
 use hotwait_capture::{StackId, ThreadId};
 use hotwait_text::printable;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,6 +14,9 @@ use std::ops::Range;
 
 pub const NOTE: &str = "~ From CPU samples and waits. Pauses that follow each other within one \
     period of the clock count as one.";
+
+/// A hypervisor, or code that masks interrupts, can take away this much of a thread's samples.
+const MISSED_TICKS_NS: u64 = 25_000_000;
 
 /// Those of one process. The times are estimates.
 #[derive(Serialize)]
@@ -75,7 +78,13 @@ pub fn find(profile: &Profile) -> Vec<Pauses> {
             true,
         );
     }
+    // Those whose gaps may as well be waits between two pauses.
+    let mut with_unseen_waits = FxHashSet::default();
     for it in profile.all_waits().filter(|it| profile.is_selected(it.wait.thread_id())) {
+        let is_one_of_many = it.is_sum() || it.wait.sampled_weight_ns != 0;
+        if is_one_of_many && it.wait.length_ns > recording.period_ns && !it.site.kind.wants_cpu() {
+            with_unseen_waits.insert(profile.identity_of(it.wait.thread_id()));
+        }
         let times = (!it.is_sum()).then(|| it.times());
         add(
             it.wait.thread_id(),
@@ -86,8 +95,10 @@ pub fn find(profile: &Profile) -> Vec<Pauses> {
         );
     }
     let mut longests = FxHashMap::<_, Vec<Range<u64>>>::default();
-    for (thread, activities) in threads.into_values() {
-        let found = longest(activities, recording.period_ns).filter(|_| !recording.is_summed);
+    for (identity, (thread, activities)) in threads {
+        let missed_ns = if with_unseen_waits.contains(&identity) { 0 } else { MISSED_TICKS_NS };
+        let found = longest(activities, recording.period_ns.max(missed_ns))
+            .filter(|_| !recording.is_summed);
         longests.entry(process(thread)).or_default().extend(found);
     }
     let pauses = |(key, total_ns): ((u32, String), u64)| {

@@ -14,7 +14,6 @@ pub fn arbitrary(next: &mut dyn FnMut() -> u16) -> Box<dyn Inspector> {
         skips_zero_bytes: is_new,
         call_stub_return: next().into(),
         block_is_used: next(),
-        nmethod_method: next(),
         debug_info: DebugInfo {
             base: is_new.then(&mut *next),
             pcs: next(),
@@ -31,10 +30,7 @@ pub fn arbitrary(next: &mut dyn FnMut() -> u16) -> Box<dyn Inspector> {
         pc_desc_scope: next(),
         const_words: next(),
         const_flags: next(),
-        const_signature_index: next(),
         source_file_index: SourceFileIndex::InPool(next()),
-        symbol_length: next(),
-        symbol_body: next(),
     };
     Box::new(HotSpot { version: String::new(), offsets })
 }

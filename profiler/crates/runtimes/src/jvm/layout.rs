@@ -17,17 +17,13 @@ pub struct Offsets {
     pub skips_zero_bytes: bool,
     pub call_stub_return: u64,
     pub block_is_used: u16,
-    pub nmethod_method: u16,
     pub debug_info: DebugInfo,
     pub pc_desc_bytes: u16,
     pub pc_desc_pc: u16,
     pub pc_desc_scope: u16,
     pub const_words: u16,
     pub const_flags: u16,
-    pub const_signature_index: u16,
     pub source_file_index: SourceFileIndex,
-    pub symbol_length: u16,
-    pub symbol_body: u16,
 }
 
 /// The fields that lead to the three tables of an nmethod's debug information.
@@ -87,21 +83,17 @@ impl Offsets {
             skips_zero_bytes: major >= 20,
             call_stub_return: static_word(structs, memory, CALL_STUB)?,
             block_is_used: offset("HeapBlock::Header::_used")?,
-            nmethod_method: offset("nmethod::_method CompiledMethod::_method")?,
             debug_info: debug_info(structs)?,
             pc_desc_bytes: offset("PcDesc")?.max(1),
             pc_desc_pc: offset("PcDesc::_pc_offset")?,
             pc_desc_scope: offset("PcDesc::_scope_decode_offset")?,
             const_words: offset("ConstMethod::_constMethod_size")?,
             const_flags: offset("ConstMethod::_flags ConstMethod::_flags._flags")?,
-            const_signature_index: offset("ConstMethod::_signature_index")?,
             source_file_index: (offset("ConstantPool::_source_file_name_index"))
                 .map(SourceFileIndex::InPool)
                 .or(
                     offset("InstanceKlass::_source_file_name_index").map(SourceFileIndex::InClass)
                 )?,
-            symbol_length: offset("Symbol::_length")?,
-            symbol_body: offset("Symbol::_body")?,
         })
     }
 }
@@ -169,6 +161,10 @@ fn layout(structs: &VmStructs, major: u32, memory: &RemoteMemory) -> Found<Layou
             19.. if cfg!(target_arch = "aarch64") => 9 * 8,
             _ => 8 * 8,
         },
+        nmethod_method: offset("nmethod::_method CompiledMethod::_method")?,
+        const_signature_index: offset("ConstMethod::_signature_index")?,
+        symbol_length: offset("Symbol::_length")?,
+        symbol_body: offset("Symbol::_body")?,
         ..Layout::default()
     };
     add_heaps(structs, memory, &mut layout)?;

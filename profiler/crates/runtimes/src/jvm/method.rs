@@ -12,6 +12,9 @@ use super::layout::{Offsets, SourceFileIndex};
 use super::stream::Stream;
 use crate::frame::SourceFrame;
 use crate::managed::RemoteMemory;
+use hotwait_binary::bytes::at;
+use hotwait_common::managed::Names;
+use hotwait_common::runtimes::hotspot::Layout;
 
 const HAS_LINE_TABLE: u16 = 1;
 const MAX_LINE_TABLE_BYTES: u64 = 1 << 18;
@@ -29,8 +32,9 @@ pub fn frame_at(
     let pool = memory.get(constants, layout.const_pool)?;
     let class = memory.get(pool, layout.pool_holder)?;
     let text = |symbol| {
-        let length = memory.get::<u16>(symbol, offsets.symbol_length)?.min(MAX_NAME_BYTES);
-        let bytes = memory.bytes(symbol.checked_add(offsets.symbol_body.into())?, length.into())?;
+        let length = memory.get::<u16>(symbol, offsets.layout.symbol_length)?.min(MAX_NAME_BYTES);
+        let bytes =
+            memory.bytes(symbol.checked_add(offsets.layout.symbol_body.into())?, length.into())?;
         Some(hotwait_text::decode(&bytes).into_owned())
     };
     let constant = |holder, field: u16| {
@@ -39,17 +43,30 @@ pub fn frame_at(
     };
     let class_name = text(memory.get(class, layout.class_name)?)?;
     let name = constant(constants, layout.const_name_index)?;
-    let parameters = parameters(&constant(constants, offsets.const_signature_index)?)?;
+    let descriptor = constant(constants, layout.const_signature_index)?;
     let file = match offsets.source_file_index {
         SourceFileIndex::InPool(field) => constant(pool, field),
         SourceFileIndex::InClass(field) => constant(class, field),
     };
     let folder = &class_name[..class_name.rfind('/').map_or(0, |slash| slash + 1)];
     Some(SourceFrame {
-        name: format!("{}.{name}({parameters})", source_name(&class_name)),
+        name: full_name(&class_name, &name, &descriptor)?,
         file: file.map_or(Vec::new(), |file| format!("{folder}{file}").into()),
         line: bytecode.and_then(|it| line_at(offsets, memory, constants, it)).unwrap_or(0),
     })
+}
+
+/// From the starts of its three symbols.
+pub fn name_in(layout: &Layout, symbols: &Names) -> Option<String> {
+    let [class, name, descriptor] = symbols.each_ref().map(|symbol| {
+        let length = at::<u16>(symbol, layout.symbol_length.into()).filter(|it| *it != 0)?;
+        Some(hotwait_text::decode(symbol.get(layout.symbol_body.into()..)?.get(..length.into())?))
+    });
+    full_name(&class?, &name?, &descriptor?)
+}
+
+fn full_name(class: &str, name: &str, descriptor: &str) -> Option<String> {
+    Some(format!("{}.{name}({})", source_name(class), parameters(descriptor)?))
 }
 
 /// A hidden class's name ends with its address, which would differ in each run.

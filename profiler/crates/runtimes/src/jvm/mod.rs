@@ -8,14 +8,15 @@ mod nmethod;
 mod stream;
 mod structs;
 
+use crate::frame::SourceFrame;
 use crate::managed::{
-    Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
+    Attachment, Function, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
 };
 use crate::runtime::{Engine, Runtime};
 #[cfg(any(test, fuzzing))]
 pub use arbitrary::arbitrary;
 use hotwait_binary::elf::Exports;
-use hotwait_common::managed::ManagedFrame;
+use hotwait_common::managed::{ManagedFrame, Names};
 use hotwait_common::runtimes::hotspot::{NO_BYTECODE, frame, identify_blob, identify_method};
 use hotwait_common::runtimes::{RuntimeInfo, kind};
 use layout::Offsets;
@@ -104,6 +105,12 @@ impl Inspector for HotSpot {
             Some(found) => Some(Resolution::of(vec![found], true)),
             None => bytecode.is_none().then(|| Resolution::stub(INTERPRETER, true)),
         }
+    }
+
+    fn function_in(&self, frame: &ManagedFrame, names: &Names) -> Option<Function> {
+        let name = method::name_in(&self.offsets.layout, names)?;
+        let frames = vec![SourceFrame { name, ..SourceFrame::default() }];
+        Some(Function { frames, is_interpreted: frame.kind == frame::INTERPRETED })
     }
 
     fn is_current(&self, memory: &RemoteMemory, frame: &ManagedFrame) -> bool {

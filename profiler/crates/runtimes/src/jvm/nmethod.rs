@@ -22,10 +22,15 @@ pub fn resolve(
     let name = memory.c_string(memory.get(blob, offsets.layout.blob_name)?)?;
     if !NMETHODS.contains(&&*name) {
         let code = offsets.layout.part(memory, blob, offsets.layout.blob_code);
-        let is_call_stub = code.wrapping_add(place) == offsets.call_stub_return;
-        return Some(Resolution::stub(if is_call_stub { "call_stub".into() } else { name }, false));
+        let name = match name {
+            _ if code.wrapping_add(place) == offsets.call_stub_return => "call_stub".into(),
+            // A virtual thread gets its frames back a few at a time, as it returns to this stub.
+            _ if name.contains("continuation") && !is_interrupted => "[frames on the heap]".into(),
+            _ => name,
+        };
+        return Some(Resolution::stub(name, false));
     }
-    let own = memory.get(blob, offsets.nmethod_method)?;
+    let own = memory.get(blob, offsets.layout.nmethod_method)?;
     let frames = inlined(offsets, memory, blob, own, (place.try_into().ok()?, is_interrupted));
     let frames = frames.or_else(|| Some(vec![method::frame_at(offsets, memory, own, None)?]))?;
     Some(Resolution::of(frames, false))
@@ -41,7 +46,8 @@ pub fn is_current(
     let block = seen[0].checked_sub(offsets.layout.block_header_bytes.into())?;
     let is_there = memory.get::<u8>(block, offsets.block_is_used)? != 0 && seen[1] == now[1];
     // One whose class is unloaded stays for a while, without its method.
-    let is_same = || seen == now && memory.get(seen[0], offsets.nmethod_method) != Some(0u64);
+    let is_same =
+        || seen == now && memory.get(seen[0], offsets.layout.nmethod_method) != Some(0u64);
     Some(is_there && (!NMETHODS.contains(&&*memory.c_string(seen[1])?) || is_same()))
 }
 

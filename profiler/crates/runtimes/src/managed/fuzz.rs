@@ -2,7 +2,7 @@
 
 use super::{AddressSpace, Inspector, RemoteMemory, resolve_all};
 use bytemuck::Zeroable;
-use hotwait_common::managed::{self, Callee, ManagedFrame};
+use hotwait_common::managed::{self, Callee, ManagedFrame, Names};
 use hotwait_common::unwind::Cursor;
 
 const STEPS: usize = 8;
@@ -40,6 +40,9 @@ pub fn fuzz(bytes: &[u8], inspector: impl Fn(&mut dyn FnMut() -> u16) -> Box<dyn
         managed::step(&info, &mut cursor, &memory, frame);
         managed::identify(&info, &callee, &cursor, &memory, frame);
     }
+    let mut names = Names::zeroed();
+    space.read(0, bytemuck::bytes_of_mut(&mut names));
+    inspector.function_in(&frames[0], &names);
     assert_eq!(resolve_all(&mut *inspector, &space, &frames).len(), STEPS);
 }
 

@@ -6,7 +6,7 @@ pub(crate) mod fuzz;
 mod memory;
 
 use crate::frame::SourceFrame;
-use hotwait_common::managed::ManagedFrame;
+use hotwait_common::managed::{ManagedFrame, Names};
 use hotwait_common::runtimes::RuntimeInfo;
 pub use memory::{AddressSpace, RemoteMemory};
 
@@ -33,6 +33,10 @@ pub trait Inspector: Send {
     fn info(&self) -> RuntimeInfo;
     /// Believe it only if [`Self::is_current`] holds afterwards.
     fn resolve(&mut self, memory: &RemoteMemory, frame: &ManagedFrame) -> Option<Resolution>;
+    /// The function that a probe's copies name, without its file.
+    fn function_in(&self, _frame: &ManagedFrame, _names: &Names) -> Option<Function> {
+        None
+    }
     /// Whether the process still has the code that the probe saw, where it saw it.
     fn is_current(&self, memory: &RemoteMemory, frame: &ManagedFrame) -> bool;
 }

@@ -136,8 +136,12 @@ impl Machine {
         matches!(self.state, State::NotStarted { tried_ns, starts_by_ns } if tried_ns < starts_by_ns)
     }
 
+    pub fn inspector(&self) -> Option<&dyn Inspector> {
+        if let State::Ready(inspector) = &self.state { Some(&**inspector) } else { None }
+    }
+
     pub fn info(&self) -> Option<RuntimeInfo> {
-        if let State::Ready(inspector) = &self.state { Some(inspector.info()) } else { None }
+        Some(self.inspector()?.info())
     }
 
     pub fn problem(&self) -> Option<&str> {

@@ -10,7 +10,7 @@ use crate::process::{ExecId, Executables, Layout, Program};
 use copies::{FramePointers, HeapWords};
 use hotwait_capture::Interner;
 use hotwait_common::frame::Frame;
-use hotwait_common::managed::ManagedFrame;
+use hotwait_common::managed::{self, ManagedFrame, ManagedMessage};
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::managed::RemoteMemory;
@@ -18,7 +18,7 @@ use hotwait_sys::descriptors;
 use hotwait_sys::files::TimeoutThread;
 use machine::Machine;
 pub use names::Named;
-use names::Names;
+use names::{Names, unknown};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::rc::Rc;
@@ -29,13 +29,20 @@ const MAX_PROCESSES: u64 = 4096;
 /// Copies of its stacks may still be waiting for tables when a process has ended.
 const SWEEPS_AFTER_END: u32 = 2;
 
+struct Unread {
+    process: ExecId,
+    key: Frame,
+    frame: ManagedFrame,
+    copies: Option<Box<managed::Names>>,
+}
+
 #[derive(Default)]
 pub struct ManagedCode {
     /// A fork only execs, and its frames until then are its parent's.
     machines: FxHashMap<ExecId, Machine>,
     reader: Rc<TimeoutThread>,
     /// They are read together, as each read waits for another thread to get a CPU.
-    unread: Vec<(ExecId, Frame, ManagedFrame)>,
+    unread: Vec<Unread>,
     names: Names,
     /// The processes of which the probes must be told again.
     changed: Vec<u32>,
@@ -97,25 +104,36 @@ impl ManagedCode {
 
     /// Call [`Self::read_names`] before its key is used.
     pub fn add_frame(&mut self, process: ExecId, key: Frame, frame: ManagedFrame) {
-        if self.names.frames.renew(&key).is_none() {
-            self.unread.push((process, key, frame));
+        self.add(Unread { process, key, frame, copies: None });
+    }
+
+    /// The same for a probe's.
+    pub fn add_message(&mut self, process: ExecId, message: &ManagedMessage) {
+        let ManagedMessage { key, frame, names, .. } = *message;
+        self.add(Unread { process, key, frame, copies: Some(names.into()) });
+    }
+
+    fn add(&mut self, unread: Unread) {
+        if self.names.frames.renew(&unread.key).is_none() {
+            self.unread.push(unread);
         }
     }
 
     pub fn read_names(&mut self, interner: &mut Interner) {
         let mut unread = std::mem::take(&mut self.unread);
-        unread.sort_unstable_by_key(|(process, key, _)| (process.pid, key.0));
-        unread.dedup_by_key(|it| it.1);
-        for of_one in unread.chunk_by(|a, b| a.0 == b.0) {
-            let process = of_one[0].0;
+        unread.sort_unstable_by_key(|it| (it.process.pid, it.key.0));
+        unread.dedup_by_key(|it| it.key);
+        for of_one in unread.chunk_by(|a, b| a.process == b.process) {
+            let process = of_one[0].process;
             let Some(machine) = self.machines.get_mut(&process) else { continue };
             let had_problem = machine.problem().is_some();
-            let mut found = machine.resolve(of_one.iter().map(|it| it.2).collect()).into_iter();
+            let mut found = machine.resolve(of_one.iter().map(|it| it.frame).collect()).into_iter();
             self.changed
                 .extend((machine.problem().is_some() != had_problem).then_some(process.pid));
-            for (_, key, frame) in of_one {
-                let (found, language) = (found.next().flatten(), machine.kind.language());
-                self.names.add((process, *key, frame), found, language, interner);
+            for Unread { key, frame, copies, .. } in of_one {
+                let copied = || machine.inspector()?.function_in(frame, copies.as_ref()?);
+                let otherwise = || copied().unwrap_or_else(|| unknown(machine.kind.language()));
+                self.names.add((process, *key, frame), found.next().flatten(), otherwise, interner);
             }
         }
     }

@@ -38,7 +38,7 @@ impl Names {
         &mut self,
         (process, key, frame): (ExecId, Frame, &ManagedFrame),
         found: Option<Resolution>,
-        language: &str,
+        otherwise: impl FnOnce() -> Function,
         interner: &mut Interner,
     ) {
         let identity = (process, frame.kind, frame.function);
@@ -51,7 +51,7 @@ impl Names {
             }
             _ => {
                 let known = self.functions.get(&identity).filter(|_| found.is_none());
-                let function = known.unwrap_or_else(|| unknown(language).into());
+                let function = known.unwrap_or_else(|| otherwise().into());
                 Named::Locations(self.location(&function, interner), None)
             }
         };
@@ -98,7 +98,7 @@ impl Names {
     }
 }
 
-fn unknown(language: &str) -> Function {
+pub fn unknown(language: &str) -> Function {
     let name = format!("[unknown {language} code]");
     Function { frames: vec![SourceFrame { name, ..SourceFrame::default() }], is_interpreted: true }
 }
