@@ -76,8 +76,7 @@ type Shares = BTreeMap<String, f64>;
 
 fn shares<'a>(stacks: impl Iterator<Item = (Vec<&'a str>, u64)>, root: &str) -> Shares {
     let (mut sums, mut total) = (Shares::new(), 0.0);
-    for (mut stack, weight) in stacks.filter(|(stack, _)| stack.iter().any(|it| it.contains(root)))
-    {
+    for (mut stack, weight) in stacks.filter(|(stack, _)| stack.contains(&root)) {
         stack.sort_unstable();
         stack.dedup();
         stack.into_iter().for_each(|it| *sums.entry(it.to_owned()).or_default() += weight as f64);
