@@ -24,9 +24,14 @@ impl ManagedFrame {
     /// Stands for it in stacks.
     #[inline(always)]
     pub fn key(&self, seed: u64, pid: u32) -> Frame {
-        let words = self.function.iter().chain(&self.place);
+        Frame::managed(self.place.into_iter().fold(self.function_key(seed, pid).0, mix))
+    }
+
+    /// The same for every place in its function.
+    #[inline(always)]
+    pub fn function_key(&self, seed: u64, pid: u32) -> Frame {
         let start = mix(seed, u64::from(pid) << 32 | self.kind);
-        Frame::managed(words.fold(start, |hash, word| mix(hash, *word)))
+        Frame::managed(self.function.into_iter().fold(start, mix))
     }
 }
 

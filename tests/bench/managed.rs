@@ -5,7 +5,8 @@ use hotwait_tests::{Lab, memory_with_maps, source};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const PAIRS: usize = 30;
+const PAIRS: usize = 16;
+const ROUNDS: usize = 9;
 const TOP_FUNCTIONS: usize = 20;
 
 /// Each compiles the same files again and again, and prints how long each round took.
@@ -29,16 +30,18 @@ pub fn throughput(lab: &Lab) {
         let mut round = || {
             done += 1;
             target.send_line();
-            let line = target.await_line(&format!("round {done} "));
-            line.split_whitespace().last().unwrap().parse::<f64>().unwrap()
+            target.await_line(&format!("round {done} ")).parse::<f64>().unwrap()
         };
-        (0..20).for_each(|_| _ = round());
+        // The first of each is left out: the recorder's start and end leave the process idle and cold.
+        let mut rounds = |count| median((0..=count).map(|_| round()).skip(1));
+        rounds(40);
+        let mut before = rounds(ROUNDS);
         let mut losses = Vec::from_iter((0..PAIRS).map(|_| {
-            let before = round();
             let recorder = lab.start_recording(&format!("-F 99 -p {pid}"));
-            let recorded = round();
+            let recorded = rounds(ROUNDS);
             recorder.interrupt().ok();
-            100.0 * (1.0 - before.midpoint(round()) / recorded)
+            let after = rounds(ROUNDS);
+            100.0 * (1.0 - std::mem::replace(&mut before, after).midpoint(after) / recorded)
         }));
         losses.sort_by(f64::total_cmp);
         judge(&format!("{name}: throughput lost at 99 Hz"), median(losses.clone()), "%", 2.0);

@@ -32,16 +32,16 @@ pub fn send_often<T>(message: &T, bytes: usize, now_ns: u64) -> bool {
     output(message, bytes, (now_ns >> 10).is_multiple_of(32) && is_filling())
 }
 
-/// Sends a message that can't wait.
+/// For a message that can't always wait.
 #[inline(always)]
-pub fn send_at_once<T>(message: &T) -> bool {
-    output(message, size_of::<T>(), true)
+pub fn send_and_wake_if<T>(message: &T, is_urgent: bool) -> bool {
+    output(message, size_of::<T>(), is_urgent | is_filling())
 }
 
-/// The same for one that is only a tag.
+/// Sends a message that is only a tag, and can't wait.
 #[inline(never)]
 pub fn wake_recorder(tag: u32) {
-    send_at_once(&tag);
+    output(&tag, size_of::<u32>(), true);
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use super::memory::UserMemory;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::StackSource;
 use crate::maps::control::hash_seed;
-use crate::maps::ring::{SENT, send_at_once};
+use crate::maps::ring::{SENT, send_and_wake_if};
 use crate::maps::scratch::Scratch;
 use hotwait_common::frame::{Frame, StackKey};
 use hotwait_common::managed::{self, Callee};
@@ -58,11 +58,15 @@ fn replace_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
         // One that fails leaves zeros.
         source.read_user(copy.as_mut_ptr().cast(), copy.len() as u32, address);
     }
-    // The recorder must look before the code is freed or the process ends.
-    if send_at_once(message) {
-        // A failure only means that it is sent again.
-        let _ = SENT.insert(StackKey::of_managed(message.key), 1, 0);
-    } else {
+    let function = StackKey::of_managed(message.frame.function_key(hash_seed(), message.pid));
+    // The recorder must name a function before it is freed. Waking it for each new place as well would
+    // preempt threads at yet more places.
+    let is_new_function = SENT.get_ptr(function).is_none();
+    if !send_and_wake_if(message, is_new_function) {
         scratch.has_lost_code = 1;
+        return;
     }
+    // A failure only means that it is sent again.
+    let _ = SENT.insert(StackKey::of_managed(message.key), 1, 0);
+    let _ = SENT.insert(function, 1, 0);
 }

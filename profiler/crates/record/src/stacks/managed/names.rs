@@ -12,7 +12,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
 const KEPT_FUNCTIONS: usize = 1 << 13;
-const KEPT_LOCATIONS: usize = 1 << 16;
+const KEPT_LOCATIONS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub enum Named {
