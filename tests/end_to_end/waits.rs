@@ -134,10 +134,12 @@ fn a_timer_is_not_blamed_on_the_thread_that_it_interrupts() {
     std::fs::write(lab.path("script"), "busy plain 1500 & busy plain 1500 & idle rounds 15; wait")
         .unwrap();
     let recorded = lab.record("-F 99 -- sh script");
-    recorded
-        .folded("wakers")
-        .only("long_sleep")
-        .assert_share(100, "-- .. hrtimer_wakeup_[k] .. asm_sysvec_* [irq] $");
+    let sleeps = recorded.folded("wakers").only("long_sleep");
+    let by_timer = "-- .. hrtimer_wakeup_[k] .. asm_sysvec_* [irq] $";
+    sleeps.assert_share(70, by_timer);
+    // Some kernels run no probe while certain tasks have the CPU, and a timer may interrupt those too.
+    let unseen = sleeps.weight("-- [unknown~waker] $");
+    assert_eq!(sleeps.weight(by_timer) + unseen, sleeps.total(), "a thread is blamed");
 }
 
 #[pinned_test]
