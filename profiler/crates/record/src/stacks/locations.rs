@@ -28,11 +28,7 @@ pub fn locations(
             FrameKind::Jit(address) => jit.named(pid, address, time_ns, processes, interner),
             FrameKind::Managed => match managed.named(*frame, interner) {
                 Named::Address(address) => jit.named(pid, address, time_ns, processes, interner),
-                Named::Locations(function, None) => plain(function),
-                Named::Locations(function, Some(caller)) => {
-                    locations.push(function);
-                    plain(caller)
-                }
+                Named::Location(location) => plain(location),
             },
             FrameKind::Kernel(address) => plain(kernel.code(address, interner)),
             FrameKind::Native(module, offset) => {

@@ -33,7 +33,7 @@ pub struct Pauses {
 enum Shows {
     Pause,
     OtherWork,
-    /// A wait for a CPU, which may have its stack from another.
+    /// A wait for a CPU that has its stack from another.
     Nothing,
 }
 
@@ -91,7 +91,7 @@ pub fn find(profile: &Profile) -> Vec<Pauses> {
             it.wait.stack_id(),
             it.weight_ns,
             times,
-            !it.site.kind.wants_cpu(),
+            !it.site.kind.wants_cpu() || it.wait.borrowed_ns == 0,
         );
     }
     let mut longests = FxHashMap::<_, Vec<Range<u64>>>::default();

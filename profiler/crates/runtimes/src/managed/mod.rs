@@ -43,8 +43,7 @@ pub trait Inspector: Send {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Resolution {
-    /// Leaf first. There are two where a function was interrupted before it had a frame of its own.
-    Functions(Vec<Function>),
+    Function(Function),
     /// Code that is no function's. A perf map may know it.
     Address(u64),
     /// The frame and its code name different functions.
@@ -60,7 +59,7 @@ pub struct Function {
 
 impl Resolution {
     pub(crate) fn of(frames: Vec<SourceFrame>, is_interpreted: bool) -> Self {
-        Self::Functions(vec![Function { frames, is_interpreted }])
+        Self::Function(Function { frames, is_interpreted })
     }
 
     pub(crate) fn stub(name: impl Into<String>, is_interpreted: bool) -> Self {

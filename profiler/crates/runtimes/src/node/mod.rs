@@ -10,7 +10,7 @@ mod layout;
 mod positions;
 
 use crate::managed::{
-    Attachment, Function, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
+    Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
 };
 use crate::runtime::{CodeTable, Engine, Runtime};
 #[cfg(any(test, fuzzing))]
@@ -26,6 +26,7 @@ use layout::Offsets;
 use std::sync::Arc;
 
 const NAME: &str = "Node";
+const BETWEEN_FRAMES: &str = "[JavaScript call or return]";
 const OWN_EXPORT: &str = "node_module_register";
 
 pub struct Node;
@@ -98,45 +99,36 @@ impl Inspector for V8 {
             .flatten();
         let is_intact =
             place.pc == 0 || hash_code_at(&memory.afresh(), place.pc) == place.code_hash;
-        let mut named = |calls: &[Call], is_interpreted| {
-            let frames = calls.iter().map(|it| self.scripts.frame(heap, it.shared, it.position));
-            Some(Function { frames: frames.collect::<Option<_>>()?, is_interpreted })
-        };
-        let (mut functions, mut position) = (Vec::new(), None);
-        let mut is_interpreted = false;
-        match compiled.filter(|_| is_intact) {
+        let own = |position| vec![Call { shared, position }];
+        let (calls, is_interpreted) = match compiled.filter(|_| is_intact) {
             Some(Compiled::RegExp) if shared == 0 => {
                 return Some(Resolution::stub("[RegExp]", false));
             }
-            Some(Compiled::Optimized(calls)) if calls.first()?.shared == shared => {
-                return Some(Resolution::Functions(vec![named(&calls, false)?]));
-            }
+            // Only a frame vouches for a name: another function's code may be there by now, byte for byte.
+            Some(_) if shared == 0 => return Some(Resolution::stub(BETWEEN_FRAMES, false)),
+            None if shared == 0 => return Some(Resolution::Address(place.pc)),
+            Some(Compiled::Optimized(calls)) if calls.first()?.shared == shared => (calls, false),
             // Until a function has its frame, and after it, the frame is its caller's.
-            Some(Compiled::Optimized(calls)) if is_interrupted => {
-                functions.push(named(&calls, false)?);
-                is_interpreted = place.bytecode_offset != 0;
-            }
+            Some(Compiled::Optimized(_)) if is_interrupted => (own(None), false),
             Some(Compiled::Optimized(_)) => return Some(Resolution::Inconsistent),
-            Some(Compiled::Baseline(array, found))
+            Some(Compiled::Baseline(array, position))
                 if array == heap.newest(place.bytecode_array) =>
             {
-                position = found
+                (own(position), false)
             }
-            _ if shared == 0 => return Some(Resolution::Address(place.pc)),
             // Code that has been replaced may have been optimized, with an interpreted frame's leftovers.
-            _ => is_interpreted = place.bytecode_offset != 0 && is_intact,
-        }
-        if is_interpreted {
-            if !function::has_bytecode(heap, shared, place.bytecode_array)? {
+            _ if place.bytecode_offset == 0 || !is_intact => (own(None), false),
+            _ if !function::has_bytecode(heap, shared, place.bytecode_array)? => {
                 return Some(Resolution::Inconsistent);
             }
-            let offset = i64::from(place.bytecode_offset) + 1 - i64::from(heap.offsets.bytecodes);
-            position = positions::of_bytecode(heap, place.bytecode_array, offset);
-        }
-        if shared != 0 {
-            functions.push(named(&[Call { shared, position }], is_interpreted)?);
-        }
-        Some(Resolution::Functions(functions))
+            _ => {
+                let offset =
+                    i64::from(place.bytecode_offset) + 1 - i64::from(heap.offsets.bytecodes);
+                (own(positions::of_bytecode(heap, place.bytecode_array, offset)), true)
+            }
+        };
+        let frames = calls.iter().map(|it| self.scripts.frame(heap, it.shared, it.position));
+        Some(Resolution::of(frames.collect::<Option<_>>()?, is_interpreted))
     }
 
     fn is_current(&self, memory: &RemoteMemory, frame: &ManagedFrame) -> bool {

@@ -16,8 +16,7 @@ const KEPT_LOCATIONS: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub enum Named {
-    /// A function, and its caller where that has the frame.
-    Locations(LocationId, Option<LocationId>),
+    Location(LocationId),
     /// As a JIT frame would be.
     Address(ProcessAddress),
 }
@@ -44,15 +43,14 @@ impl Names {
         let identity = (process, frame.kind, frame.function);
         let named = match found {
             Some(Resolution::Address(address)) => Named::Address(ProcessAddress(address)),
-            Some(Resolution::Functions(functions)) if !functions.is_empty() => {
-                self.remember(identity, &functions);
-                let caller = functions.get(1).map(|it| self.location(it, interner));
-                Named::Locations(self.location(&functions[0], interner), caller)
+            Some(Resolution::Function(function)) => {
+                self.remember(identity, &function);
+                Named::Location(self.location(&function, interner))
             }
             _ => {
                 let known = self.functions.get(&identity).filter(|_| found.is_none());
                 let function = known.unwrap_or_else(|| otherwise().into());
-                Named::Locations(self.location(&function, interner), None)
+                Named::Location(self.location(&function, interner))
             }
         };
         self.frames.insert(key, named);
@@ -60,17 +58,17 @@ impl Names {
 
     /// For a key whose frame never arrived.
     pub fn unknown(&mut self, interner: &mut Interner) -> Named {
-        Named::Locations(self.location(&unknown("managed"), interner), None)
+        Named::Location(self.location(&unknown("managed"), interner))
     }
 
-    fn remember(&mut self, identity: (ExecId, u64, [u64; 4]), functions: &[Function]) {
+    fn remember(&mut self, identity: (ExecId, u64, [u64; 4]), function: &Function) {
         if identity.2[0] == 0 || self.functions.renew(&identity).is_some() {
             return;
         }
         if self.functions.count() >= KEPT_FUNCTIONS {
             self.functions.rotate();
         }
-        let Some(Function { frames, is_interpreted }) = functions.last() else { return };
+        let Function { frames, is_interpreted } = function;
         let frames =
             frames.iter().take(1).map(|it| SourceFrame { line: 0, ..it.clone() }).collect();
         self.functions
