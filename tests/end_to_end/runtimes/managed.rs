@@ -57,6 +57,7 @@ pub fn assert_pauses<'a>(lab: &'a Lab, command: &str) -> Recorded<'a> {
     target.send_line();
     let truth = target.finish().ok();
     let recorded = lab.recorded(recorder.finish().ok());
+    println!("{:#?}\n{}", recorded.run, recorded.report("--view stalls").stdout);
     let pauses = &recorded.json("stalls")["gc_pauses"][0];
     for figure in ["total_us", "longest_us"] {
         assert_near(figure, number(&pauses[figure]), truth.measured(figure), 15);

@@ -33,7 +33,7 @@ pub struct Pauses {
 enum Shows {
     Pause,
     OtherWork,
-    /// A wait for a CPU that has its stack from another.
+    /// A stack that is cut short, or a wait for a CPU that has its stack from another.
     Nothing,
 }
 
@@ -62,6 +62,8 @@ pub fn find(profile: &Profile) -> Vec<Pauses> {
         let shows = match (is_telling, is_pause) {
             (false, _) => Shows::Nothing,
             (true, true) => Shows::Pause,
+            (true, false) if profile.capture.why_incomplete(stack).is_some() => Shows::Nothing,
+            (true, false) if profile.user_stack(stack) == StackId::EMPTY => Shows::Nothing,
             (true, false) => Shows::OtherWork,
         };
         let all = &mut threads.entry(profile.identity_of(thread)).or_insert((thread, Vec::new())).1;
