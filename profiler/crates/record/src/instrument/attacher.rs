@@ -394,6 +394,8 @@ impl Attacher {
             _ => None,
         };
         if let Some(cause) = obstacle {
+            // Its tracer may have left already, and the time until then keeps its own cause.
+            process.report_gaps(pid, |cause| cause == GapCause::Traced, &self.notices);
             for (_, state) in process.files.iter_mut().filter(|it| is_due(it)) {
                 if let State::Missing(since_ns, _) = *state {
                     *state = State::Missing(since_ns.or(Some(0)), cause);
