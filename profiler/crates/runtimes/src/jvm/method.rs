@@ -20,7 +20,7 @@ const HAS_LINE_TABLE: u16 = 1;
 const MAX_LINE_TABLE_BYTES: u64 = 1 << 18;
 const MAX_NAME_BYTES: u16 = 4096;
 
-/// Without a bytecode's index it has no line.
+/// Without a bytecode's index it has a line only if that is its only one.
 pub fn frame_at(
     offsets: &Offsets,
     memory: &RemoteMemory,
@@ -52,7 +52,7 @@ pub fn frame_at(
     Some(SourceFrame {
         name: full_name(&class_name, &name, &descriptor)?,
         file: file.map_or(Vec::new(), |file| format!("{folder}{file}").into()),
-        line: bytecode.and_then(|it| line_at(offsets, memory, constants, it)).unwrap_or(0),
+        line: line_at(offsets, memory, constants, bytecode).unwrap_or(0),
     })
 }
 
@@ -100,7 +100,12 @@ fn parameters(descriptor: &str) -> Option<String> {
     Some(types.join(", "))
 }
 
-fn line_at(offsets: &Offsets, memory: &RemoteMemory, constants: u64, bytecode: u32) -> Option<u32> {
+fn line_at(
+    offsets: &Offsets,
+    memory: &RemoteMemory,
+    constants: u64,
+    bytecode: Option<u32>,
+) -> Option<u32> {
     memory.get::<u16>(constants, offsets.const_flags).filter(|it| it & HAS_LINE_TABLE != 0)?;
     let code_bytes: u16 = memory.get(constants, offsets.layout.const_code_size)?;
     let start = u64::from(offsets.layout.const_bytes) + u64::from(code_bytes);
@@ -111,7 +116,7 @@ fn line_at(offsets: &Offsets, memory: &RemoteMemory, constants: u64, bytecode: u
 }
 
 /// Each entry moves the bytecode's index and the line, in one byte if it can. They are in no order.
-fn find_line(mut table: Stream, bytecode: u32) -> Option<u32> {
+fn find_line(mut table: Stream, bytecode: Option<u32>) -> Option<u32> {
     const LONG_ENTRY: u8 = 0xff;
     let (mut start, mut line, mut best) = (0u32, 0u32, None);
     loop {
@@ -121,7 +126,11 @@ fn find_line(mut table: Stream, bytecode: u32) -> Option<u32> {
             both => (i32::from(both >> 3), i32::from(both & 7)),
         };
         (start, line) = (start.wrapping_add_signed(forward), line.wrapping_add_signed(down));
-        if start <= bytecode && best.is_none_or(|(nearest, _)| start > nearest) {
+        if bytecode.is_none() && best.is_some_and(|(_, other)| other != line) {
+            return None;
+        }
+        if start <= bytecode.unwrap_or(u32::MAX) && best.is_none_or(|(nearest, _)| start > nearest)
+        {
             best = Some((start, line));
         }
     }
@@ -144,7 +153,9 @@ mod tests {
     fn a_bytecode_has_the_line_that_starts_last_before_it() {
         // From 0 on line 20, from 4 on line 21, from 30 on line 19.
         let bytes = &[0xff, 0, 40, 4 << 3 | 1, 0xff, 52, 3, 0];
-        let line = |at| find_line(Stream { bytes, skips_zero_bytes: false }, at).unwrap();
+        let line = |at| find_line(Stream { bytes, skips_zero_bytes: false }, Some(at)).unwrap();
         assert_eq!([0, 3, 4, 29, 30].map(line), [20, 20, 21, 21, 19]);
+        let only = |bytes| find_line(Stream { bytes, skips_zero_bytes: false }, None);
+        assert_eq!([only(bytes), only(&[0xff, 0, 40, 4 << 3, 0])], [None, Some(20)]);
     }
 }
