@@ -89,6 +89,9 @@ impl Frame {
     /// Stands for this instruction and all later ones.
     pub const LAST_INSTRUCTION: u32 = (1 << Self::INSTRUCTION_BITS) - 1;
 
+    /// Comes first among the user frames of a thread that [leads a pause](crate::managed::leads_pause).
+    pub const PAUSE: Self = Self::managed(0);
+
     pub const fn native(module: ModuleId, offset: CodeOffset) -> Self {
         let payload = (module.0 as u64) << 32 | offset.0 as u64;
         Self(Self::NATIVE << Self::TAG_SHIFT | payload & Self::PAYLOAD)

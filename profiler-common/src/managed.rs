@@ -3,10 +3,12 @@
 //! The unwinder notes which code each runs, and enough about that code to tell it from any that takes
 //! its place later. The recorder reads the names from the process, and checks them against that note.
 
-use crate::frame::{Frame, mix};
+use crate::arch;
+use crate::frame::{Frame, ModuleId, mix};
 use crate::memory::Memory;
-use crate::runtimes::{RuntimeInfo, hotspot, kind, v8};
-use crate::unwind::{Cursor, Step};
+use crate::runtimes::{RuntimeInfo, clr, hotspot, kind, v8};
+use crate::table::CompactRule;
+use crate::unwind::{Cursor, Step, Tables};
 use bytemuck::{Pod, Zeroable};
 
 /// A word that could not be read is 0.
@@ -71,11 +73,12 @@ impl Callee {
 }
 
 /// Comes before each [`Cursor::step`], and takes its place unless it gives `None`. It may describe the
-/// frame in either case.
+/// frame in either case. [`Step::NeedsTable`] asks for the recorder, which can read more than a probe.
 #[inline(always)]
 pub fn step(
     runtime: &RuntimeInfo,
     cursor: &mut Cursor,
+    tables: &impl Tables,
     memory: &impl Memory,
     found: &mut ManagedFrame,
 ) -> Option<Step> {
@@ -83,7 +86,38 @@ pub fn step(
     if runtime.is(kind::HOTSPOT) {
         return hotspot::step(runtime.layout(), cursor, memory, found);
     }
+    if is_clr(runtime) && is_anonymous(cursor, tables) {
+        return clr::step(runtime.layout(), cursor, memory, found);
+    }
     None
+}
+
+/// Its unwind codes are known only for x86-64.
+#[inline(always)]
+const fn is_clr(runtime: &RuntimeInfo) -> bool {
+    arch::LINK.is_none() && runtime.is(kind::CLR)
+}
+
+#[inline(always)]
+fn is_anonymous(cursor: &Cursor, tables: &impl Tables) -> bool {
+    let address = cursor.address();
+    let is_in_file = tables.mapping_near(address).is_some_and(|it| {
+        it.start <= address && address < it.end && it.module != ModuleId::ANONYMOUS
+    });
+    !is_in_file && tables.may_be_anonymous_code(address)
+}
+
+/// The rule that has left this frame, if its address will always have the same frame and rule.
+#[inline(always)]
+pub fn lasting_rule(runtime: &RuntimeInfo, found: &ManagedFrame) -> Option<CompactRule> {
+    if is_clr(runtime) { clr::lasting_rule(found) } else { None }
+}
+
+/// For a runtime that has no symbols to show it: whether this thread keeps the others paused for garbage
+/// collection. `tid` is in the process's own PID namespace.
+#[inline(always)]
+pub fn leads_pause(runtime: &RuntimeInfo, memory: &impl Memory, tid: impl Fn() -> u32) -> bool {
+    is_clr(runtime) && clr::leads_pause(runtime.layout(), memory, tid)
 }
 
 /// Comes after each [`Cursor::step`], for runtimes whose frames that can leave without help.

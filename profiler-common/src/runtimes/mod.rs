@@ -1,5 +1,6 @@
 //! What the probes and the recorder both know of each language's runtime, one file or folder for each.
 
+pub mod clr;
 pub mod go;
 pub mod hotspot;
 mod info;
@@ -13,4 +14,5 @@ pub mod kind {
     pub const PYTHON: u32 = 1;
     pub const HOTSPOT: u32 = 2;
     pub const V8: u32 = 3;
+    pub const CLR: u32 = 4;
 }

@@ -1,6 +1,8 @@
 //! A virtual machine's part in each step of the walk. See [`hotwait_common::managed`].
 
+use super::cache::cache_frame;
 use super::memory::UserMemory;
+use super::tables::KernelTables;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::StackSource;
 use crate::maps::control::hash_seed;
@@ -9,16 +11,19 @@ use crate::maps::scratch::Scratch;
 use hotwait_common::frame::{Frame, StackKey};
 use hotwait_common::managed::{self, Callee};
 use hotwait_common::message::tag;
+use hotwait_common::unwind::Step;
 
 /// Returns whether it has taken the step.
 #[inline(never)]
 pub fn step<S: StackSource>(source: S, scratch: &mut Scratch) -> bool {
-    let Scratch { space, cursor, callee, managed, .. } = scratch;
+    let Scratch { space, cursor, callee, managed, cache, .. } = scratch;
     *callee = Callee::at(cursor);
-    let step =
-        managed::step(&space.virtual_machine, cursor, &UserMemory(source), &mut managed.frame);
+    let (tables, memory) = (KernelTables(space, cache), UserMemory(source));
+    let step = managed::step(&space.virtual_machine, cursor, &tables, &memory, &mut managed.frame);
     let Some(step) = step else { return false };
-    scratch.stack.push(Frame(0));
+    if step != Step::NeedsTable {
+        scratch.stack.push(Frame(0));
+    }
     scratch.end_walk_unless_caller(step);
     true
 }
@@ -31,6 +36,25 @@ pub fn name_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
         scratch.has_jit_frames |= u64::from(scratch.callee.is_anonymous);
     } else {
         replace_last_frame(source, scratch);
+        cache_if_lasting(scratch);
+    }
+}
+
+#[inline(never)]
+fn cache_if_lasting(scratch: &Scratch) {
+    let Scratch { space, callee, managed, .. } = scratch;
+    let rule = managed::lasting_rule(&space.virtual_machine, &managed.frame);
+    if let Some(rule) = rule.filter(|_| scratch.has_lost_code == 0) {
+        let address = callee.pc.wrapping_sub((callee.is_interrupted ^ 1).into());
+        cache_frame(scratch.cache, address ^ space.digest, managed.key, rule);
+    }
+}
+
+#[inline(never)]
+pub fn mark_pause<S: StackSource>(source: S, scratch: &mut Scratch) {
+    let tid = || source.task().inner_tid();
+    if managed::leads_pause(&scratch.space.virtual_machine, &UserMemory(source), tid) {
+        scratch.stack.push(Frame::PAUSE);
     }
 }
 

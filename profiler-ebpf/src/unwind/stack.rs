@@ -1,6 +1,6 @@
 //! Taking a stack: the kernel's frames from its own unwinder, the process's from ours.
 
-use super::{copy, trap, walk};
+use super::{copy, managed, trap, walk};
 use crate::kernel::constants::{offset, setting};
 use crate::kernel::helpers::{BREAK, CONTINUE, now_ns, repeat};
 use crate::kernel::source::{SamplePoint, StackSource};
@@ -41,7 +41,7 @@ fn take_frames<S: StackSource>(
 ) -> StackKey {
     (scratch.stack.header.is_partial, scratch.has_jit_frames) = (0, 0);
     (scratch.space.interpreter.kind, scratch.has_lost_code) = (0, 0);
-    scratch.cursor.first.syscall = -1;
+    (scratch.space.virtual_machine.kind, scratch.cursor.first.syscall) = (0, -1);
     if scratch.stack.header.interrupted == SamplePoint::UserInterrupted as u32 {
         (scratch.stack.header.frames, scratch.stack.header.incomplete) = (0, 0);
     } else {
@@ -98,8 +98,10 @@ fn take_user_frames<S: StackSource>(source: S, thread: &Thread, scratch: &mut Sc
     scratch.cursor.thread_pointer = field(task.0, offset!(task_thread_pointer));
     scratch.cursor.rewind();
     scratch.stack.header.pid = thread.pid;
+    let is_fresh = find_fresh_mappings(task, thread, scratch);
+    managed::mark_pause(source, scratch);
     scratch.interpreter.first_native = scratch.stack.header.frames;
-    if find_fresh_mappings(task, thread, scratch) && setting!(always_copies) == 0 {
+    if is_fresh && setting!(always_copies) == 0 {
         walk::walk(source, scratch);
     } else {
         scratch.stack.header.is_partial = 1;
@@ -116,6 +118,8 @@ fn find_fresh_mappings(task: Task, thread: &Thread, scratch: &mut Scratch) -> bo
         scratch.mappings_changed_ns = leader.mappings_changed_ns;
     }
     if load_space(thread.pid, scratch) {
+        // A managed frame that is cached must be sent again as well.
+        scratch.space.digest ^= hash_seed();
         return scratch.space.as_of_ns >= scratch.mappings_changed_ns;
     }
     // A process that was just forked has its parent's interpreter. Elsewhere none will be found there.

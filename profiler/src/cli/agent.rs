@@ -155,7 +155,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     };
     requirements::check_all()?;
     hotwait_sys::memory::use_one_arena();
-    let (target, barrier) = arguments.target.start(Streams::Inherited, &arguments.jit)?;
+    let (target, barrier) = arguments.target.start(Streams::Inherited)?;
     let child = target.command();
     Loader::new()?;
     let runtime = hotwait_record::runtime()?;
@@ -173,7 +173,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     })?;
     let agent = Rc::new(RefCell::new(agent));
     let options = Options {
-        jit: arguments.jit.permissions(&target),
+        may_ask_runtimes: arguments.jit.may_ask(&target),
         target,
         follows_children: !arguments.target.no_children,
         duration: None,
@@ -202,7 +202,7 @@ async fn keep_recording(
     agent: &Rc<RefCell<Agent>>,
     signals: &Signals,
 ) -> Result<()> {
-    let (mut last_error, mut temp_files) = (None, Vec::new());
+    let mut last_error = None;
     loop {
         let (level, is_first) = (agent.borrow().level(), !agent.borrow().has_recorded());
         (options.frequency, options.threshold) =
@@ -227,12 +227,9 @@ async fn keep_recording(
         )
         .await
         {
-            Ok(mut summary) => {
+            Ok(summary) => {
                 last_error = None;
                 summary.warnings.iter().for_each(|warning| warn(printable(warning)));
-                // A runtime goes on writing its names for the next recording.
-                temp_files.append(&mut summary.temp_files);
-                temp_files.retain(|it| it.process.is_alive());
                 if summary.ending != Ending::Unwanted {
                     return Ok(());
                 }

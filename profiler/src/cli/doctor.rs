@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hotwait_record::Writer;
 use hotwait_record::bpf::probes::Unwinding;
 use hotwait_record::bpf::requirements;
-use hotwait_record::{JitPermissions, Options, Summary, Target, Threshold};
+use hotwait_record::{Options, Summary, Target, Threshold};
 use hotwait_symbolize::KernelSymbols;
 use hotwait_sys::clock::{own_cpu_ns, process_cpu_ns};
 use hotwait_sys::files::NewFile;
@@ -107,7 +107,6 @@ fn trial() -> Result<Summary> {
         &[program.clone(), "doctor".into(), "--trial-workload".into()],
         None,
         launch::Streams::Inherited,
-        Vec::new(),
     )?;
     let options = Options {
         target: Target::Command { pid, program, is_child: true },
@@ -118,7 +117,7 @@ fn trial() -> Result<Summary> {
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
-        jit: JitPermissions::default(),
+        may_ask_runtimes: false,
         events: Default::default(),
         chunk_length: hotwait_record::USUAL_CHUNK,
         is_live: false,

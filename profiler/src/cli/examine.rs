@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, bail};
 use hotwait_record::process::{Executable, Executables, Layout};
 use hotwait_runtimes::Engine;
-use hotwait_runtimes::jit::{Compiler, ProcessRoot, SymbolFiles};
-use hotwait_runtimes::managed::{Attachment, RemoteMemory, VirtualMachine};
+use hotwait_runtimes::managed::{Attachment, Loaded, RemoteMemory, VirtualMachine};
 use hotwait_sys::procfs;
 use hotwait_text::{counted, quoted};
 use std::collections::BTreeSet;
@@ -58,7 +57,6 @@ impl Mapped {
     pub fn check_runtimes(&self) -> impl Iterator<Item = Result<String>> {
         self.files().filter_map(|file| {
             Some(match file.engine.as_ref()? {
-                Engine::Compiler(compiler) => self.check_compiler(*compiler),
                 Engine::Interpreter(interpreter) => Ok(format!(
                     "the {} frames of process {} can be read",
                     interpreter.language(),
@@ -76,7 +74,7 @@ impl Mapped {
             format!("can't read the memory of {subject}, which takes sudo or CAP_SYS_PTRACE")
         })?;
         let load_bias = self.layout.program.virtual_machine.map_or(0, |(_, it)| it);
-        match machine.attach(&RemoteMemory::of(&memory), load_bias) {
+        match machine.attach(&RemoteMemory::of(&memory), Loaded { pid: self.pid, load_bias }) {
             Attachment::Ready(it) => {
                 Ok(format!("the frames of {subject} can be read ({})", it.version()))
             }
@@ -84,20 +82,6 @@ impl Mapped {
             Attachment::Unsupported(what) => {
                 bail!("{subject} is {what}, so it has only native frames")
             }
-        }
-    }
-
-    fn check_compiler(&self, compiler: &dyn Compiler) -> Result<String> {
-        let subject = format!("{} (pid {})", compiler.name(), self.pid);
-        let process =
-            ProcessRoot::of(self.pid).with_context(|| format!("can't look at {subject}"))?;
-        let mut symbols = SymbolFiles::of(&process);
-        self.layout.program.jitdump.iter().for_each(|path| symbols.add_jitdump(path));
-        symbols.poll(&process);
-        match symbols.problem().or_else(|| (!symbols.has_names()).then(|| compiler.advice().into()))
-        {
-            Some(what) => bail!("{subject} {what}"),
-            None => Ok(format!("{subject} has published the names of its code")),
         }
     }
 }

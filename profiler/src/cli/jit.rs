@@ -1,30 +1,20 @@
-//! The flags that say how runtimes are asked for the names of their compiled code.
+//! The flags that say whether a runtime may be asked for its allocations.
 
-use hotwait_record::{JitPermissions, Target};
-use std::ffi::OsString;
+use hotwait_record::Target;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = ".NET")]
 pub struct JitFlags {
-    /// Leave a command's environment as it is, though .NET's compiled code then has no names
+    /// With --alloc, don't ask a command's .NET processes for their objects
     #[arg(long)]
     no_jit_env: bool,
-    /// Ask a running .NET process for the names of its code, through its own diagnostics socket
+    /// With --alloc, ask a running .NET process for its objects, through its own diagnostics socket
     #[arg(long)]
     jit_attach: bool,
 }
 
 impl JitFlags {
-    /// The variables that a launched command gets.
-    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
-        if self.no_jit_env { Vec::new() } else { hotwait_runtimes::jit_environment() }
-    }
-
-    pub fn permissions(&self, target: &Target) -> JitPermissions {
-        let launched = match target {
-            Target::Command { pid, .. } if !self.no_jit_env => Some(*pid),
-            _ => None,
-        };
-        JitPermissions { launched, may_attach: self.jit_attach }
+    pub fn may_ask(&self, target: &Target) -> bool {
+        self.jit_attach || matches!(target, Target::Command { .. }) && !self.no_jit_env
     }
 }

@@ -91,7 +91,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         ));
     }
     if arguments.sudo && sudo::is_needed() {
-        return sudo::record(&arguments.target.command, arguments.as_root, &arguments.jit);
+        return sudo::record(&arguments.target.command, arguments.as_root);
     }
     requirements::check_all()?;
     let events = arguments.events.config()?;
@@ -112,9 +112,8 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let announce = || say(summary::opening(&options));
     let recorded =
         runtime.block_on(hotwait_record::record(&options, barrier, output, &signals, announce));
-    let (mut is_command_running, mut temp_files) = (false, Vec::new());
-    let reported = recorded.and_then(|mut summary| {
-        temp_files.append(&mut summary.temp_files);
+    let mut is_command_running = false;
+    let reported = recorded.and_then(|summary| {
         is_command_running = summary.ending == Ending::TimeIsUp;
         let capture = lock.current_path()?;
         summary::print(&summary, &capture);
@@ -133,27 +132,13 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             }
             launch::reap(pid)
         }
-        Target::Command { pid, .. } if !temp_files.is_empty() => {
-            runtime.block_on(wait_for_exit(pid, &signals));
-            Ok(0)
-        }
         _ => Ok(0),
     };
-    drop(temp_files);
     runtime.shutdown_background();
     reported.and(status)
 }
 
 /// Waits for a command that is another's child, or for a signal.
-async fn wait_for_exit(pid: u32, signals: &Signals) {
-    if let Ok(exit) = hotwait_sys::fd::pidfd(pid) {
-        tokio::select! {
-            _ = exit.readable() => {}
-            () = signals.end() => {}
-        }
-    }
-}
-
 /// The capture's path, and the format of the report that `-o` names, if it names one.
 fn destinations(arguments: &Arguments) -> Result<(PathBuf, Option<Format>)> {
     let output = &arguments.output;
@@ -175,7 +160,6 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<ExecBarrier>)> {
             &arguments.target.command,
             users::sudo_user().filter(|_| !arguments.as_root),
             Streams::Inherited,
-            arguments.jit.environment(),
         )?,
     };
     Ok((Target::Command { pid, program, is_child: arguments.held.is_none() }, Some(barrier)))
@@ -184,7 +168,7 @@ fn find_target(arguments: &Arguments) -> Result<(Target, Option<ExecBarrier>)> {
 fn options(arguments: &Arguments, target: Target, events: EventConfig) -> Options {
     let usual_hz = values::usual_hz(&target);
     Options {
-        jit: arguments.jit.permissions(&target),
+        may_ask_runtimes: arguments.jit.may_ask(&target),
         target,
         follows_children: !arguments.target.no_children,
         duration: arguments.duration,

@@ -2,7 +2,6 @@
 //! with all of the user's environment, groups and descriptors.
 
 use super::command::end_command;
-use super::jit::JitFlags;
 use anyhow::{Context, Result, anyhow, bail};
 use hotwait_record::bpf::requirements;
 use hotwait_record::process::needed::find_program;
@@ -22,12 +21,12 @@ pub fn is_needed() -> bool {
 }
 
 /// `command` is empty where the target is running already. With `as_root`, the hotwait under sudo starts it.
-pub fn record(command: &[OsString], as_root: bool, jit: &JitFlags) -> Result<u8> {
+pub fn record(command: &[OsString], as_root: bool) -> Result<u8> {
     let mut sudo = same_invocation(command)?;
     if command.is_empty() || as_root {
         return Err(replace_with(sudo, command));
     }
-    let (pid, barrier) = launch::fork_paused(command, None, Streams::Inherited, jit.environment())?;
+    let (pid, barrier) = launch::fork_paused(command, None, Streams::Inherited)?;
     sudo.arg(format!("--held={pid}")).stdin(barrier.exec_error).stdout(barrier.release);
     let recorder = spawn(sudo, command)?;
     let _signals = Signals::take_over(Role::Parent(pid), Terminal::Commands)?;
@@ -36,12 +35,12 @@ pub fn record(command: &[OsString], as_root: bool, jit: &JitFlags) -> Result<u8>
 }
 
 /// The hotwait under sudo needs its standard streams for the terminal, so it finds the gate in /proc.
-pub fn top(command: &[OsString], jit: &JitFlags) -> Result<u8> {
+pub fn top(command: &[OsString]) -> Result<u8> {
     let mut sudo = same_invocation(command)?;
     if command.is_empty() {
         return Err(replace_with(sudo, command));
     }
-    let (pid, barrier) = launch::fork_paused(command, None, Streams::Null, jit.environment())?;
+    let (pid, barrier) = launch::fork_paused(command, None, Streams::Null)?;
     sudo.arg(format!("--held={pid}")).args(barrier.paths().map(|path| format!("--gate={path}")));
     let recorder = spawn(sudo, command)?;
     let signals = Signals::take_over(Role::Parent(pid), Terminal::Ours)?;

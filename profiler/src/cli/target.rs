@@ -1,6 +1,5 @@
 //! The flags that say what is recorded.
 
-use super::jit::JitFlags;
 use anyhow::{Result, bail};
 use hotwait_record::Target;
 use hotwait_record::bpf::requirements;
@@ -66,12 +65,11 @@ impl TargetFlags {
     }
 
     /// A command is forked, and held at the gate.
-    pub fn start(&self, streams: Streams, jit: &JitFlags) -> Result<(Target, Option<ExecBarrier>)> {
+    pub fn start(&self, streams: Streams) -> Result<(Target, Option<ExecBarrier>)> {
         let Some(program) = self.command.first().cloned() else {
             return Ok((self.running()?, None));
         };
-        let (pid, gate) =
-            launch::fork_paused(&self.command, users::sudo_user(), streams, jit.environment())?;
+        let (pid, gate) = launch::fork_paused(&self.command, users::sudo_user(), streams)?;
         Ok((Target::Command { pid, program, is_child: true }, Some(gate)))
     }
 

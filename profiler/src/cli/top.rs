@@ -70,7 +70,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     }
     let rules = Rules::load(arguments.idle_rules.as_deref())?;
     if arguments.sudo && sudo::is_needed() {
-        return sudo::top(&flags.command, &arguments.jit);
+        return sudo::top(&flags.command);
     }
     requirements::check_all()?;
     let (target, mut gate) = match (arguments.held, &arguments.gate[..], flags.command.first()) {
@@ -78,13 +78,13 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             Target::Command { pid, program: program.clone(), is_child: false },
             Some(ExecBarrier::from_paths(release, verdict)?),
         ),
-        _ => flags.start(Streams::Null, &arguments.jit)?,
+        _ => flags.start(Streams::Null)?,
     };
     let role = role(&target);
     let signals = Signals::take_over(role, Terminal::Ours)?;
     let mut options = Options {
         frequency: Some(arguments.freq.unwrap_or(values::usual_hz(&target))),
-        jit: arguments.jit.permissions(&target),
+        may_ask_runtimes: arguments.jit.may_ask(&target),
         target,
         follows_children: !flags.no_children,
         duration: None,
@@ -98,16 +98,14 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     };
     let runtime = hotwait_record::runtime()?;
     let display = Display::start(arguments.window, rules)?;
-    let mut temp_files = Vec::new();
     let recorded = loop {
-        let mut recorded = runtime.block_on(hotwait_record::record(
+        let recorded = runtime.block_on(hotwait_record::record(
             &options,
             gate.take(),
             display.feed(),
             &signals,
             || (),
         ));
-        recorded.iter_mut().for_each(|summary| temp_files.append(&mut summary.temp_files));
         if !recorded.as_ref().is_ok_and(|it| it.ending == Ending::Unwanted) || !display.is_open() {
             break recorded;
         }
@@ -117,7 +115,6 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     if let Role::Parent(pid) = role {
         end_command(pid, &signals)?;
     }
-    drop(temp_files);
     runtime.shutdown_background();
     let summary = recorded?;
     summary.warnings.iter().for_each(|warning| warn(printable(warning)));

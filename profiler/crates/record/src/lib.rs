@@ -34,7 +34,7 @@ mod symbols;
 mod target;
 
 pub use event_loop::{record, runtime};
-pub use options::{EventConfig, JitPermissions, Options, Threshold, USUAL_CHUNK};
+pub use options::{EventConfig, Options, Threshold, USUAL_CHUNK};
 pub use sink::{Sink, Writer};
 pub use summary::{Ending, EventCounts, Summary};
 pub use target::Target;

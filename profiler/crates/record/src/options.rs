@@ -20,7 +20,8 @@ pub struct Options {
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
     pub events: EventConfig,
-    pub jit: JitPermissions,
+    /// For their allocations.
+    pub may_ask_runtimes: bool,
     /// The threads are swept once in each.
     pub chunk_length: Duration,
     /// Each chunk comes with the names of its frames, from symbol tables alone.
@@ -42,14 +43,6 @@ pub struct EventConfig {
     pub faults: bool,
     pub allocation_period: Option<u64>,
     pub timed: Vec<Pattern>,
-}
-
-/// What hotwait may do to runtimes that have a JIT compiler.
-#[derive(Clone, Copy, Default)]
-pub struct JitPermissions {
-    /// The command that was launched with their settings.
-    pub launched: Option<u32>,
-    pub may_attach: bool,
 }
 
 impl Options {

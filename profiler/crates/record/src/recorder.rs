@@ -307,14 +307,13 @@ impl Recorder {
         {
             self.add_table(table);
         }
-        self.cx.tracker.jit.wait_for_responses();
         self.poll();
         self.each(|it, cx| it.flush(cx));
 
         let Context { capture, tracker, recording, .. } = &mut self.cx;
+        tracker.jit.finish(&mut capture.interner);
         let mut summary = Summary {
             recording: recording.clone(),
-            temp_files: tracker.jit.finish(&mut capture.interner),
             survivors: Vec::from_iter(self.alive.drain()),
             ..Summary::default()
         };

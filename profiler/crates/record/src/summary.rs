@@ -1,7 +1,6 @@
 //! The outcome of a recording.
 
 use hotwait_capture::schema::{Health, Recording};
-use hotwait_runtimes::jit::TempFiles;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -21,8 +20,6 @@ pub struct Summary {
     pub ending: Ending,
     /// The target's processes that still ran at the end.
     pub survivors: Vec<u32>,
-    /// Of runtimes that still run. Keep these until the command has ended.
-    pub temp_files: Vec<TempFiles>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

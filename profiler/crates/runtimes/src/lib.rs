@@ -10,15 +10,16 @@ pub mod jit;
 mod jvm;
 pub mod managed;
 mod node;
+mod process_root;
 mod python;
 mod registry;
 mod runtime;
 
 pub use frame::SourceFrame;
 pub use interpreter::{Code, Interpreter};
-pub use jit::heap;
+pub use process_root::ProcessRoot;
 pub use registry::{
-    code_table, decode_code, demangle, engine_in, jit_environment, moves_stacks, runtime_code,
+    code_table, decode_code, demangle, engine_in, jit_name, moves_stacks, runtime_code,
     unseen_heap, unwind_sections,
 };
 #[cfg(fuzzing)]

@@ -1,12 +1,10 @@
 //! The list of runtimes, and the questions that are put to all of them.
 
 use crate::interpreter::{Code, CodeObjects, ReadMemory};
-use crate::jit::Compiler;
 use crate::runtime::{CodeTable, Engine, Runtime};
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_binary::unwind::table::RuntimeCode;
 use hotwait_common::interpreter::CodeMessage;
-use std::ffi::OsString;
 
 const ALL: &[&dyn Runtime] = &[
     &crate::dotnet::DotNet,
@@ -29,7 +27,7 @@ fn recognize<'a>(elf: &'a Elf<'a>) -> Option<(&'static dyn Runtime, Engine)> {
 /// The name of this file's runtime, if that keeps objects on a heap of its own and doesn't report them.
 pub fn unseen_heap<'a>(elf: &'a Elf<'a>) -> Option<&'static str> {
     match recognize(elf) {
-        Some((_, Engine::Compiler(compiler))) if compiler.heap().is_some() => None,
+        Some((_, Engine::VirtualMachine(machine))) if machine.heap().is_some() => None,
         Some((runtime, _)) => Some(runtime.name()),
         None => ALL.iter().find(|runtime| runtime.moves_stacks(elf)).map(|it| it.name()),
     }
@@ -67,26 +65,20 @@ pub fn decode_code(message: &CodeMessage, read: ReadMemory) -> Code {
         .unwrap_or_else(|| Code::unknown(None))
 }
 
-fn compilers() -> impl Iterator<Item = &'static dyn Compiler> {
-    ALL.iter().filter_map(|runtime| runtime.compiler())
-}
-
-/// The variables that a launched command gets in place of this process's, so that JITs publish symbols.
-pub fn jit_environment() -> Vec<(&'static str, OsString)> {
-    let settings = compilers().flat_map(|compiler| compiler.settings());
-    settings
-        .filter_map(|it| Some((it.variable, it.applied(|name| std::env::var_os(name))?)))
-        .collect()
+/// For an entry of a perf map or a jitdump.
+pub fn jit_name(listed: &str) -> String {
+    ALL.iter().find_map(|runtime| runtime.jit_name(listed)).unwrap_or_else(|| listed.into())
 }
 
 #[cfg(fuzzing)]
 pub fn fuzz(bytes: &[u8]) {
     ALL.iter().for_each(|runtime| runtime.fuzz(bytes));
-    crate::jit::fuzz(bytes, |symbol| compilers().for_each(|compiler| _ = compiler.method(symbol)));
+    crate::jit::fuzz(bytes, |symbol| _ = jit_name(symbol));
 }
 
 #[cfg(fuzzing)]
 pub fn fuzz_managed(bytes: &[u8]) {
     crate::managed::fuzz::fuzz(bytes, crate::jvm::arbitrary);
     crate::managed::fuzz::fuzz(bytes, crate::node::arbitrary);
+    crate::managed::fuzz::fuzz(bytes, crate::dotnet::fuzz::arbitrary);
 }

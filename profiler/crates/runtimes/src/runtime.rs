@@ -1,12 +1,11 @@
 //! What hotwait asks of a language's runtime.
 //!
 //! A [`Runtime`] recognizes its files. What it knows of one file is an [`Engine`] or a [`CodeTable`].
-//! An engine then gives what holds for one process: an interpreter's addresses, a virtual machine's
-//! layout, or a JIT's symbols.
+//! An engine then gives what holds for one process: an interpreter's addresses, or a virtual
+//! machine's layout.
 
 use crate::frame::SourceFrame;
 use crate::interpreter::{Code, CodeObjects, Interpreter};
-use crate::jit::Compiler;
 use crate::managed::VirtualMachine;
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_binary::unwind::eh_frame::Function;
@@ -22,8 +21,8 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// For one that compiles code as it runs.
-    fn compiler(&self) -> Option<&'static dyn Compiler> {
+    /// What it calls a function that it lists so in a perf map or a jitdump. `None` for another's.
+    fn jit_name(&self, _listed: &str) -> Option<String> {
         None
     }
 
@@ -59,7 +58,6 @@ pub trait Runtime: Sync {
 }
 
 pub enum Engine {
-    Compiler(&'static dyn Compiler),
     Interpreter(Box<dyn Interpreter>),
     VirtualMachine(Arc<dyn VirtualMachine>),
     /// An interpreter whose frames can't be read. The text follows the file's name in a warning.

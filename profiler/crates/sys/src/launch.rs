@@ -85,7 +85,6 @@ pub fn fork_paused(
     arguments: &[OsString],
     user: Option<User>,
     streams: Streams,
-    environment: Vec<(&str, OsString)>,
 ) -> Result<(u32, ExecBarrier)> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;
     let (mut wait_here, release) = io::pipe()?;
@@ -102,7 +101,7 @@ pub fn fork_paused(
     }
     drop((release, exec_error));
     let mut command = Command::new(program);
-    command.args(arguments).envs(environment);
+    command.args(arguments);
     inherited::restore_for(&mut command);
     match streams {
         Streams::Inherited => inherited::restore_closed_streams(),

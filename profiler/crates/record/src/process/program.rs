@@ -20,8 +20,6 @@ pub struct Program {
     pub exec_id: ExecId,
     /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
     pub interpreter: Option<(ModuleId, RuntimeInfo)>,
-    /// The file of a runtime that compiles code.
-    pub compiler: Option<ModuleId>,
     /// The first that was mapped, and how far that is from its ELF addresses.
     pub virtual_machine: Option<(ModuleId, u64)>,
     pub jitdump: Option<PathBuf>,
@@ -41,7 +39,6 @@ impl Program {
         let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
         let load_bias = last.0.wrapping_sub(executable.image.address_of(mapping.offset_of(last)));
         match &executable.engine {
-            Some(Engine::Compiler(_)) => self.compiler = Some(mapping.module),
             Some(Engine::Interpreter(interpreter))
                 if self.interpreter.is_none_or(|(first, _)| first == mapping.module) =>
             {

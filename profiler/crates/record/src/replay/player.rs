@@ -3,7 +3,7 @@
 use crate::backend::{Backend, Live};
 use crate::bpf::probes::{ProbeCounters, Unwinding};
 use crate::bpf::sideband::{Batch, Record};
-use crate::options::{EventConfig, JitPermissions, Options, Threshold, USUAL_CHUNK};
+use crate::options::{EventConfig, Options, Threshold, USUAL_CHUNK};
 use crate::recorder::{Recorder, Setup};
 use crate::sink::Sink;
 use crate::stacks::ProcessTracker;
@@ -64,7 +64,7 @@ pub fn options(pid: u32, program: &Path) -> Options {
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         events: EventConfig::default(),
-        jit: JitPermissions::default(),
+        may_ask_runtimes: false,
         chunk_length: USUAL_CHUNK,
         is_live: false,
     }

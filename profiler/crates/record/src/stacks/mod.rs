@@ -17,7 +17,6 @@ mod warnings;
 
 pub use copy::StackCopy;
 pub use jit::frame_of;
-pub use locations::locations;
 pub use resolver::{Stack, StackResolver};
 pub use tables::BuiltTable;
 pub use tracker::ProcessTracker;

@@ -3,7 +3,7 @@
 use super::copy::{SharedPages, StackCopy};
 use super::interpreted::{Interpreted, Run, interleave};
 use super::kernel::{ProbeFrames, Running};
-use super::locations::locations;
+use super::locations::{locations, mark_pause};
 use super::tracker::ProcessTracker;
 use super::unfinished::{Outcome, Unfinished};
 use crate::backend::Backend;
@@ -43,6 +43,7 @@ struct MixedStack {
     locations: Vec<LocationId>,
     runs: Vec<Run>,
     is_own: bool,
+    leads_pause: bool,
     /// Why the native ones end too soon.
     incomplete: Option<Incomplete>,
 }
@@ -124,6 +125,8 @@ impl StackResolver {
         let running =
             self.probe_frames.trim(&mut frames, header.interrupted != 0, &mut capture.kernel);
         let is_own = running == Running::Probe;
+        let pause = frames.iter().position(|it| *it == Frame::PAUSE);
+        let leads_pause = pause.map(|index| frames.remove(index)).is_some();
         let is_native = |frame: &&Frame| {
             !matches!(frame.kind(), FrameKind::Interpreted(..) | FrameKind::Entry(_))
         };
@@ -153,7 +156,7 @@ impl StackResolver {
             }
         };
         let runs = self.interpreted.runs(interpreted, &language, &mut capture.interner);
-        let mixed = MixedStack { locations, runs, is_own, incomplete };
+        let mixed = MixedStack { locations, runs, is_own, leads_pause, incomplete };
         if header.is_partial == 0 {
             self.finish(header.id, mixed, capture, tracker);
         } else {
@@ -237,7 +240,7 @@ impl StackResolver {
     fn finish(
         &mut self,
         key: StackKey,
-        MixedStack { mut locations, runs, is_own, mut incomplete }: MixedStack,
+        MixedStack { mut locations, runs, is_own, leads_pause, mut incomplete }: MixedStack,
         capture: &mut CaptureBuilder,
         tracker: &ProcessTracker,
     ) {
@@ -253,6 +256,9 @@ impl StackResolver {
             let (interleaved, cut) = interleave(&locations[in_kernel..], &runs, is_evaluator);
             locations.splice(in_kernel.., interleaved);
             incomplete = cut.or(incomplete);
+        }
+        if leads_pause {
+            mark_pause(&mut locations, capture);
         }
         let id = capture.stack(&locations, incomplete);
         self.known.insert(key, Stack { id, is_incomplete: incomplete.is_some(), is_own });

@@ -1,7 +1,7 @@
 //! Publishing each process's mappings to the probes.
 
 use crate::bpf::probes::SpaceMaps;
-use crate::process::{Current, Layout};
+use crate::process::{Current, Layout, Program};
 use hotwait_common::frame::mix;
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_common::table::{AddressSpace, MAPPING_BITS, Span};
@@ -90,7 +90,11 @@ impl Spaces {
         let range = self.free.allocate_range(count as u32).ok()?;
         let mappings: Vec<_> = layout.mappings().copied().collect();
         self.maps.mappings.write(range.start, &mappings);
-        let digest = bytemuck::cast_slice(&mappings).iter().copied().fold(self.seed, mix);
+        // A virtual machine's frames mean something else in each process.
+        let Program { exec_id, virtual_machine, .. } = layout.program;
+        let process = virtual_machine.map_or([0; 2], |_| [exec_id.pid.into(), exec_id.time_ns]);
+        let words = bytemuck::cast_slice(&mappings).iter().copied().chain(process);
+        let digest = words.fold(self.seed, mix);
         Some(Published { layout: Rc::clone(layout), range, digest })
     }
 }

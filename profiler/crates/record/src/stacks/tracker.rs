@@ -53,7 +53,9 @@ impl ProcessTracker {
         });
         processes.executables.open_files.sweep_length = options.chunk_length;
         let mut tables = UnwindTables::new(options);
+        let mut launched = None;
         if let Target::Command { pid, program, .. } = &options.target {
+            launched = Some(*pid);
             processes.expect(*pid);
             for path in needed::files_of(program) {
                 processes.executables.expect(&path);
@@ -63,7 +65,7 @@ impl ProcessTracker {
         Self {
             processes,
             tables,
-            jit: JitSymbols::new(options.jit),
+            jit: JitSymbols::new(launched),
             managed: ManagedCode::default(),
             kernel_code: Vec::new(),
             changes: Vec::new(),
@@ -193,7 +195,7 @@ impl ProcessTracker {
         self.managed.poll(now_ns).into_iter().for_each(|pid| self.processes.mark_changed(pid));
         for (pid, current) in self.processes.take_changes() {
             if let Some((_, layout)) = &current {
-                self.jit.add_process(pid, &layout.program, &self.processes.executables);
+                self.jit.add_process(pid, &layout.program);
                 self.managed.add_process(&layout.program, &self.processes.executables, now_ns);
             }
             if let Some(spaces) = &mut self.spaces {

@@ -1,7 +1,7 @@
 //! The runtime's diagnostics socket. A message is a magic word, its whole length, a set of commands
 //! and one of it, two zeros, and a payload.
 
-use crate::jit::ProcessRoot;
+use crate::process_root::ProcessRoot;
 use anyhow::{Context, Result};
 use hotwait_binary::bytes::at;
 use std::io::{Read, Write};
@@ -13,9 +13,9 @@ const HEADER_BYTES: usize = MAGIC.len() + 6;
 const SUCCESS: [u8; 2] = [0xff, 0];
 
 pub fn connect(process: &ProcessRoot) -> Result<UnixStream> {
-    let folder = process.invocation.variable("TMPDIR").filter(|it| !it.is_empty());
+    let folder = process.variable("TMPDIR").filter(|it| !it.is_empty());
     let name = format!("dotnet-diagnostic-{}-{}-socket", process.inner_pid, process.start_ticks);
-    process.connect(&folder.map_or(Path::new("/tmp"), Path::new).join(name))
+    process.connect(&Path::new(&folder.unwrap_or("/tmp".into())).join(name))
 }
 
 /// The answer's payload; `None` for a refusal.

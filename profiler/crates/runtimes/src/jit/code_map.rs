@@ -12,13 +12,8 @@ const MAX_VERSIONS: usize = 64;
 /// The history of any further code that one entry replaces is dropped.
 const MAX_REPLACED: usize = 16;
 
-/// What a file says of a piece of code.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct JitSymbol {
-    pub name: Arc<str>,
-    /// Where the file has the code: it doesn't start by pushing the frame pointer.
-    pub seems_frameless: bool,
-}
+/// What a file calls a piece of code.
+pub type JitSymbol = Arc<str>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -32,8 +27,7 @@ impl Entry {
     pub fn new(start: u64, bytes: u64, name: &[u8], time_ns: Option<u64>) -> Option<Self> {
         let name = hotwait_text::decode(&name[..name.len().min(MAX_NAME_BYTES)]);
         let addresses = start..start.checked_add(bytes)?;
-        let symbol = JitSymbol { name: name.into(), seems_frameless: false };
-        (bytes > 0 && !symbol.name.is_empty()).then_some(Self { addresses, symbol, time_ns })
+        (bytes > 0 && !name.is_empty()).then(|| Self { addresses, symbol: name.into(), time_ns })
     }
 }
 
@@ -84,7 +78,7 @@ mod tests {
         map.insert(Entry::new(100, 50, b"first", Some(10)).unwrap(), 0);
         map.insert(Entry::new(120, 50, b"second", None).unwrap(), 20);
         map.insert(Entry::new(130, 5, b"third", None).unwrap(), 30);
-        let name = |(address, time_ns)| map.at(address, time_ns).map_or("", |it| &it.name);
+        let name = |(address, time_ns)| map.at(address, time_ns).map_or("", |it| it);
         assert_eq!(
             [(130, 15), (130, 20), (110, 15), (160, 15), (170, 25), (130, 30)].map(name),
             ["first", "second", "first", "second", "", "third"]

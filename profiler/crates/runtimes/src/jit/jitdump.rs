@@ -14,8 +14,6 @@ const HAS_CPU_TIMESTAMPS: u64 = 1;
 const MAX_READ_BYTES: usize = JitCodeLoadRecord::NAME_OFFSET_FROM_RECORD_START + MAX_NAME_BYTES;
 /// In the body of a load record.
 const CODE_SIZE_AT: usize = 24;
-const PUSH_RBP: u8 = 0x55;
-const RET: u8 = 0xc3;
 
 #[derive(Default)]
 pub struct Jitdump {
@@ -68,16 +66,8 @@ impl Jitdump {
             u64::from_ne_bytes(std::mem::take(body.get_mut(CODE_SIZE_AT..)?.first_chunk_mut()?));
         let load = JitCodeLoadRecord::parse(Endianness::NATIVE, body[..].into()).ok()?;
         let name = &*load.function_name.as_slice();
-        let code =
-            record.get(load.code_bytes_offset_from_record_header_start()..).unwrap_or_default();
         let time_ns = (self.has_our_clock == Some(true)).then_some(time_ns);
-        let mut entry = Entry::new(load.code_addr, bytes, name, time_ns)?;
-        entry.symbol.seems_frameless = code.first().is_some_and(|first| *first != PUSH_RBP);
-        // At a return the unwinder needs no frame.
-        let returns =
-            entry.symbol.seems_frameless && code.len() as u64 == bytes && code.ends_with(&[RET]);
-        let last = returns.then(|| Entry::new(entry.addresses.end - 1, 1, name, time_ns)).flatten();
-        entries.extend([entry].into_iter().chain(last));
+        entries.push(Entry::new(load.code_addr, bytes, name, time_ns)?);
         Some(())
     }
 }
@@ -89,7 +79,7 @@ mod tests {
     fn record(kind: u32, time_ns: u64, start: u64, name: &str) -> Vec<u8> {
         let length = (JitCodeLoadRecord::NAME_OFFSET_FROM_RECORD_START + name.len() + 1 + 4) as u64;
         let words = [length << 32 | u64::from(kind), time_ns, 0, start, start, 4, 0];
-        [bytemuck::cast_slice(&words), name.as_bytes(), &[0, PUSH_RBP, 0x90, 0x5d, RET]].concat()
+        [bytemuck::cast_slice(&words), name.as_bytes(), &[0], b"code"].concat()
     }
 
     fn file_of(records: &[Vec<u8>]) -> Vec<u8> {

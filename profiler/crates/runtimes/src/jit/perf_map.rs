@@ -36,8 +36,7 @@ mod tests {
             "10 8 a b\n0x20 0x0008\tc\r\nnonsense\n30 0 empty\nffffffffffffffff 2 wraps\n40 8\n";
         let mut found = Vec::new();
         let done = parse(format!("{whole}50 8 hal").as_bytes(), true, &mut found);
-        let found: Vec<_> =
-            found.iter().map(|it| (it.addresses.clone(), &*it.symbol.name)).collect();
+        let found: Vec<_> = found.iter().map(|it| (it.addresses.clone(), &*it.symbol)).collect();
         assert_eq!((found, done), (vec![(0x10..0x18, "a b"), (0x20..0x28, "c")], whole.len()));
     }
 }

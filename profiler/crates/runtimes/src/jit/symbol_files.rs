@@ -1,9 +1,9 @@
 //! Following a process's perf map and jitdump as they grow, or are written anew.
 
-use super::ProcessRoot;
 use super::code_map::{CodeMap, JitSymbol};
 use super::jitdump::Jitdump;
 use super::perf_map;
+use crate::process_root::ProcessRoot;
 use anyhow::{Result, ensure};
 use hotwait_sys::clock::{now_ns, time_of};
 use hotwait_sys::files;

@@ -10,7 +10,8 @@ mod structs;
 
 use crate::frame::SourceFrame;
 use crate::managed::{
-    Attachment, Function, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
+    Attachment, Function, Inspector, Loaded, RemoteMemory, Resolution, VirtualMachine,
+    is_same_function,
 };
 use crate::runtime::{Engine, Runtime};
 #[cfg(any(test, fuzzing))]
@@ -52,8 +53,8 @@ impl VirtualMachine for Library {
         "Java"
     }
 
-    fn attach(&self, memory: &RemoteMemory, load_bias: u64) -> Attachment {
-        let structs = VmStructs::read(&self.0, memory, load_bias);
+    fn attach(&self, memory: &RemoteMemory, loaded: Loaded) -> Attachment {
+        let structs = VmStructs::read(&self.0, memory, loaded.load_bias);
         let Some(structs) = structs.filter(|it| layout::has_started(it, memory)) else {
             return Attachment::NotStarted;
         };

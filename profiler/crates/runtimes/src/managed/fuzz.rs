@@ -2,13 +2,15 @@
 
 use super::{AddressSpace, Inspector, RemoteMemory, resolve_all};
 use bytemuck::Zeroable;
+use hotwait_common::frame::{CodeOffset, ModuleId, ProcessAddress};
 use hotwait_common::managed::{self, Callee, ManagedFrame, Names};
-use hotwait_common::unwind::Cursor;
+use hotwait_common::table::{Mapping, Rule};
+use hotwait_common::unwind::{Cursor, Tables};
 
 const STEPS: usize = 8;
 
 /// The bytes again and again, so that every pointer leads somewhere, and most in circles.
-struct Repeated<'a>(&'a [u8]);
+pub struct Repeated<'a>(pub &'a [u8]);
 
 impl AddressSpace for Repeated<'_> {
     fn read(&self, address: u64, mut into: &mut [u8]) -> bool {
@@ -20,6 +22,22 @@ impl AddressSpace for Repeated<'_> {
             from = self.0;
         }
         true
+    }
+}
+
+struct NoFiles;
+
+impl Tables for NoFiles {
+    fn mapping_near(&self, _: ProcessAddress) -> Option<&Mapping> {
+        None
+    }
+
+    fn may_be_anonymous_code(&self, _: ProcessAddress) -> bool {
+        true
+    }
+
+    fn rule(&self, _: ModuleId, _: CodeOffset) -> Option<&Rule> {
+        None
     }
 }
 
@@ -37,7 +55,7 @@ pub fn fuzz(bytes: &[u8], inspector: impl Fn(&mut dyn FnMut() -> u16) -> Box<dyn
     let (memory, info) = (RemoteMemory::of(&space), inspector.info());
     for frame in &mut frames[STEPS / 2..] {
         let callee = Callee { is_anonymous: 1, sp: 0, ..Callee::at(&cursor) };
-        managed::step(&info, &mut cursor, &memory, frame);
+        managed::step(&info, &mut cursor, &NoFiles, &memory, frame);
         managed::identify(&info, &callee, &cursor, &memory, frame);
     }
     let mut names = Names::zeroed();
@@ -58,6 +76,8 @@ mod tests {
         ) {
             super::fuzz(&bytes, crate::jvm::arbitrary);
             super::fuzz(&bytes, crate::node::arbitrary);
+            super::fuzz(&bytes, crate::dotnet::fuzz::arbitrary);
+            crate::dotnet::fuzz::parsers(&bytes);
         }
     }
 }

@@ -14,6 +14,7 @@ const PAGE: u64 = PAGE_BYTES as u64;
 const BUDGET_BYTES: usize = 256 << 20;
 /// A read counts as at least this much.
 const LEAST_BYTES: usize = 256;
+const MAX_STRING_BYTES: usize = 4096;
 const MAX_CACHED_PAGES: usize = 256;
 
 pub trait AddressSpace {
@@ -62,12 +63,15 @@ impl<'a> RemoteMemory<'a> {
         Some(bytes)
     }
 
-    /// One that ends with a NUL.
-    pub(crate) fn c_string(&self, address: u64) -> Option<String> {
-        const MAX_BYTES: u64 = 256;
-        let rest_of_page = PAGE - address % PAGE;
-        let bytes = (self.bytes(address, MAX_BYTES as usize))
-            .or_else(|| self.bytes(address, rest_of_page.min(MAX_BYTES) as usize))?;
+    /// One that ends with a NUL. A long one is cut.
+    pub(crate) fn c_string(&self, mut address: u64) -> Option<String> {
+        let mut bytes = Vec::new();
+        while bytes.len() < MAX_STRING_BYTES && !bytes.contains(&0) {
+            // No piece reaches into the next page.
+            let count = LEAST_BYTES as u64 - address % LEAST_BYTES as u64;
+            bytes.extend(self.bytes(address, count as usize)?);
+            address = address.checked_add(count)?;
+        }
         Some(hotwait_text::decode(bytes.split(|byte| *byte == 0).next()?).into_owned())
     }
 

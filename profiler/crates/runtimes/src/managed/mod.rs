@@ -3,6 +3,7 @@
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+pub mod heap;
 mod memory;
 
 use crate::frame::SourceFrame;
@@ -15,8 +16,18 @@ pub trait VirtualMachine: Send + Sync {
     /// As a sentence would name it.
     fn name(&self) -> &'static str;
     fn language(&self) -> &'static str;
-    /// For a process that has the file this far from its ELF addresses.
-    fn attach(&self, memory: &RemoteMemory, load_bias: u64) -> Attachment;
+    fn attach(&self, memory: &RemoteMemory, loaded: Loaded) -> Attachment;
+    /// For one that tells of its own allocations.
+    fn heap(&self) -> Option<Box<dyn heap::Heap>> {
+        None
+    }
+}
+
+/// A process that has a virtual machine's file, this far from its ELF addresses.
+#[derive(Clone, Copy, Default)]
+pub struct Loaded {
+    pub pid: u32,
+    pub load_bias: u64,
 }
 
 pub enum Attachment {

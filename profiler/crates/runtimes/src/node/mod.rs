@@ -10,7 +10,7 @@ mod layout;
 mod positions;
 
 use crate::managed::{
-    Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, is_same_function,
+    Attachment, Inspector, Loaded, RemoteMemory, Resolution, VirtualMachine, is_same_function,
 };
 use crate::runtime::{CodeTable, Engine, Runtime};
 #[cfg(any(test, fuzzing))]
@@ -59,7 +59,7 @@ impl VirtualMachine for Build {
         "JavaScript"
     }
 
-    fn attach(&self, _: &RemoteMemory, _: u64) -> Attachment {
+    fn attach(&self, _: &RemoteMemory, _: Loaded) -> Attachment {
         match self.0.clone() {
             Ok(offsets) => Attachment::Ready(Box::new(V8 {
                 offsets,

@@ -30,7 +30,7 @@ impl Allocations {
         Self {
             period: period.unwrap_or(0),
             blocks: Blocks::default(),
-            managed: period.map(|_| ManagedHeaps::new(options.jit)),
+            managed: period.map(|_| ManagedHeaps::new(options.may_ask_runtimes)),
             sweeps_missed: FxHashMap::default(),
         }
     }

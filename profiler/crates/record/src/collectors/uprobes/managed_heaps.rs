@@ -2,15 +2,12 @@
 
 use super::blocks::Blocks;
 use crate::capture::CaptureBuilder;
-use crate::options::JitPermissions;
 use crate::process::{ExecId, Executables, Program};
-use crate::stacks::{self, ProcessTracker, frame_of};
+use crate::stacks::{ProcessTracker, frame_of};
 use hotwait_capture::schema::{Allocation, Collection};
-use hotwait_common::frame::{Frame, ProcessAddress};
 use hotwait_common::message::ThreadInfo;
-use hotwait_runtimes::Engine;
-use hotwait_runtimes::heap::HeapEvent;
-use hotwait_runtimes::jit::ProcessRoot;
+use hotwait_runtimes::managed::heap::HeapEvent;
+use hotwait_runtimes::{Engine, ProcessRoot};
 use hotwait_sys::files;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
@@ -30,7 +27,7 @@ enum Report {
 }
 
 pub struct ManagedHeaps {
-    permissions: JitPermissions,
+    may_ask: bool,
     /// With whether its threads have the ids that we know them by.
     watched: FxHashMap<u32, (ExecId, bool)>,
     threads: FxHashMap<(u32, u32), ThreadInfo>,
@@ -44,11 +41,11 @@ pub struct ManagedHeaps {
 }
 
 impl ManagedHeaps {
-    pub fn new(permissions: JitPermissions) -> Self {
+    pub fn new(may_ask: bool) -> Self {
         let (sender, inbox) = mpsc::sync_channel(MAX_WAITING);
         let (watched, threads, waiting, stops, warnings) = Default::default();
         Self {
-            permissions,
+            may_ask,
             watched,
             threads,
             sender: Some(sender),
@@ -61,21 +58,18 @@ impl ManagedHeaps {
     }
 
     pub fn add_process(&mut self, pid: u32, program: &Program, executables: &Executables) {
-        let Some(Some(Engine::Compiler(compiler))) =
-            program.compiler.map(|it| &executables[it].engine)
-        else {
-            return;
-        };
+        let Some((module, load_bias)) = program.virtual_machine else { return };
+        let Some(Engine::VirtualMachine(machine)) = &executables[module].engine else { return };
         let is_known =
             self.watched.get(&pid).is_some_and(|(exec_id, _)| *exec_id == program.exec_id);
         // A runtime's child only execs.
         let (Some(heap), Some(sender), false) =
-            (compiler.heap(), self.sender.clone(), is_known || program.exec_id.pid != pid)
+            (machine.heap(), self.sender.clone(), is_known || program.exec_id.pid != pid)
         else {
             return;
         };
-        let name = compiler.name();
-        if self.permissions.launched.is_none() && !self.permissions.may_attach {
+        let name = machine.name();
+        if !self.may_ask {
             self.warnings.insert(format!(
                 "--alloc sees the objects on {name}'s own heap only with --jit-attach"
             ));
@@ -94,7 +88,7 @@ impl ManagedHeaps {
         self.watched.insert(pid, (program.exec_id, root.inner_pid == pid));
         let stops = Arc::clone(&self.stops);
         let watch = move || {
-            let outcome = heap.watch(&root, &stops, &mut |time_ns, event| {
+            let outcome = heap.watch(&root, load_bias, &stops, &mut |time_ns, event| {
                 _ = sender.send(Report::Event(pid, time_ns, event))
             });
             if let Err(error) = outcome {
@@ -170,16 +164,9 @@ impl ManagedHeaps {
                 HeapEvent::Allocated { kind, weight, frames, .. } => {
                     let mut locations =
                         vec![capture.interner.function(frame_of(format!("new {kind}")), true)];
-                    // One at a time, as the runtime's own walk hides no caller.
-                    for address in frames.into_iter().take(hotwait_common::frame::MAX_USER_FRAMES) {
-                        locations.extend(stacks::locations(
-                            pid,
-                            raw_ns,
-                            &[Frame::jit(ProcessAddress(address.wrapping_sub(1)))],
-                            tracker,
-                            capture,
-                        ));
-                    }
+                    let location =
+                        |it: &Arc<_>| tracker.managed.location(it, &mut capture.interner);
+                    locations.extend(frames.iter().map(location));
                     let stack = capture.stack(&locations, None).0;
                     let sample = Allocation {
                         thread,

@@ -1,19 +1,16 @@
 //! JIT frames: the processes that have any, and the names that each has published.
 
 mod process;
-mod requests;
 
 use super::warnings::ProcessWarnings;
-use crate::options::JitPermissions;
-use crate::process::{ExecId, Executables, Processes, Program};
-use hotwait_capture::Interner;
+use crate::process::{ExecId, Processes, Program};
+use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::ProcessAddress;
-use hotwait_runtimes::Engine;
-use hotwait_runtimes::jit::{Caller, ProcessRoot, TempFiles};
+use hotwait_runtimes::ProcessRoot;
 use hotwait_sys::descriptors;
 use hotwait_sys::files;
 use process::JitProcess;
-pub use process::{JitLocation, frame_of, nameless};
+pub use process::{frame_of, nameless};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Each holds four descriptors at most.
@@ -22,7 +19,6 @@ const MAX_PROCESSES: u64 = 4096;
 const SWEEPS_AFTER_END: u32 = 2;
 
 pub struct JitSymbols {
-    may_attach: bool,
     launched: Option<ProcessRoot>,
     processes: FxHashMap<(u32, ExecId), JitProcess>,
     /// Those whose files did not open in time.
@@ -33,9 +29,8 @@ pub struct JitSymbols {
 }
 
 impl JitSymbols {
-    pub fn new(JitPermissions { launched, may_attach }: JitPermissions) -> Self {
+    pub fn new(launched: Option<u32>) -> Self {
         Self {
-            may_attach,
             launched: launched.and_then(|pid| ProcessRoot::of(pid).ok()),
             processes: FxHashMap::default(),
             hung: FxHashSet::default(),
@@ -46,41 +41,25 @@ impl JitSymbols {
     }
 
     /// Call this whenever a process's mappings change: it may be gone by its first stack.
-    pub fn add_process(&mut self, pid: u32, program: &Program, executables: &Executables) {
-        let compiler = program.compiler.and_then(|module| match executables[module].engine {
-            Some(Engine::Compiler(compiler)) => Some(compiler),
-            _ => None,
-        });
-        // A runtime's child only execs, and its frames until then are its parent's.
-        let is_wanted = if compiler.is_some() {
-            program.exec_id.pid == pid
-        } else {
-            program.has_anonymous_code
-        };
+    pub fn add_process(&mut self, pid: u32, program: &Program) {
         let key = (pid, program.exec_id);
-        if is_wanted && !self.processes.contains_key(&key) {
+        if program.has_anonymous_code && !self.processes.contains_key(&key) {
             if self.processes.len() >= self.capacity {
                 self.is_over_capacity = true;
             } else if let Some(root) = self.root_of(pid) {
-                self.processes.insert(key, JitProcess::new(root, self.may_attach));
+                self.processes.insert(key, JitProcess::new(root));
             }
         }
-        if let Some(process) = self.processes.get_mut(&key) {
-            process.update(compiler, program.jitdump.as_deref(), self.launched.as_ref());
+        if let Some((process, path)) = self.processes.get_mut(&key).zip(program.jitdump.as_ref()) {
+            process.add_jitdump(path);
         }
     }
 
-    /// `None` in the midst of its `exec`, after which it maps more.
     fn root_of(&mut self, pid: u32) -> Option<ProcessRoot> {
         let open = || files::with_timeout(files::TIMEOUT, move || ProcessRoot::of(pid));
         let found = (!self.hung.contains(&pid)).then(open).flatten();
         self.hung.extend(found.is_none().then_some(pid));
-        match found? {
-            Ok(root) => Some(root).filter(|root| !root.invocation.is_empty()),
-            // A guess could undo what was seen of it, and remove files that its user had asked for.
-            Err(_) if self.processes.keys().any(|(known, _)| *known == pid) => None,
-            Err(_) => Some(self.launched.as_ref()?.for_descendant(pid)),
-        }
+        found?.ok().or_else(|| Some(self.launched.as_ref()?.for_descendant(pid)))
     }
 
     pub fn named(
@@ -90,7 +69,7 @@ impl JitSymbols {
         time_ns: u64,
         processes: &Processes,
         interner: &mut Interner,
-    ) -> JitLocation {
+    ) -> LocationId {
         let layout = processes.layout_near(pid, time_ns);
         let exec_id = layout.map_or_else(|| self.last_exec(pid), |it| it.program.exec_id);
         let lineage = [(pid, exec_id), (exec_id.pid, exec_id)];
@@ -101,11 +80,10 @@ impl JitSymbols {
             }
         }
         let key = lineage.into_iter().find(|key| self.processes.contains_key(key));
-        let location = match key.and_then(|key| self.processes.get_mut(&key)) {
+        match key.and_then(|key| self.processes.get_mut(&key)) {
             Some(process) => process.unnamed(address.0, time_ns, interner),
             None => nameless(interner),
-        };
-        JitLocation { location, caller: Caller::Shown }
+        }
     }
 
     /// For a process whose mappings are forgotten already.
@@ -130,25 +108,17 @@ impl JitSymbols {
         }
     }
 
-    /// An answer may bring a jitdump, so apply the side-band between this and [`Self::finish`].
-    pub fn wait_for_responses(&mut self) {
-        self.processes.values_mut().for_each(JitProcess::wait_for_response);
-    }
-
-    /// Returns the files of the processes that still run, which they may write again as they end.
-    pub fn finish(&mut self, interner: &mut Interner) -> Vec<TempFiles> {
-        let all = std::mem::take(&mut self.processes).into_values();
-        all.filter_map(|process| self.close(process, interner))
-            .filter(|it| it.process.is_alive())
-            .collect()
-    }
-
-    fn close(&mut self, mut process: JitProcess, interner: &mut Interner) -> Option<TempFiles> {
-        process.resolve_remaining(interner);
-        if let Some((runtime, what)) = process.warning() {
-            self.warnings.add(runtime, what, process.pid());
+    pub fn finish(&mut self, interner: &mut Interner) {
+        for process in std::mem::take(&mut self.processes).into_values() {
+            self.close(process, interner);
         }
-        process.temp_files.take()
+    }
+
+    fn close(&mut self, mut process: JitProcess, interner: &mut Interner) {
+        process.resolve_remaining(interner);
+        if let Some(what) = process.warning() {
+            self.warnings.add("a process", what, process.pid());
+        }
     }
 
     pub fn warnings(&self) -> Vec<String> {

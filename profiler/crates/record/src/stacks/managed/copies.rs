@@ -51,7 +51,7 @@ pub fn step(
 ) -> Stepped {
     let memory = CopyAndHeap { copy, heap, error: None.into() };
     let (mut callee, mut found, mut frame) = (Callee::at(cursor), ManagedFrame::default(), None);
-    let step = match managed::step(info, cursor, &memory, &mut found) {
+    let step = match managed::step(info, cursor, tables, &memory, &mut found) {
         // It has no frame, as other code may have taken the place of that which ran.
         Some(Step::Failed(reason)) => {
             return Stepped {
@@ -60,8 +60,8 @@ pub fn step(
                 managed: None,
             };
         }
-        Some(step) => step,
-        None => cursor.step(tables, copy, |it| frame = Some(it)),
+        Some(step) if step != Step::NeedsTable => step,
+        _ => cursor.step(tables, copy, |it| frame = Some(it)),
     };
     callee.is_anonymous = frame.is_some_and(Frame::is_jit).into();
     managed::identify(info, &callee, cursor, &memory, &mut found);

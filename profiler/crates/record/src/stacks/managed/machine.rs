@@ -4,7 +4,7 @@
 use hotwait_common::managed::ManagedFrame;
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_runtimes::managed::{
-    Attachment, Inspector, RemoteMemory, Resolution, VirtualMachine, resolve_all,
+    Attachment, Inspector, Loaded, RemoteMemory, Resolution, VirtualMachine, resolve_all,
 };
 use hotwait_sys::files::TimeoutThread;
 use std::cell::Cell;
@@ -41,7 +41,7 @@ enum State {
 pub struct Machine {
     pub kind: Arc<dyn VirtualMachine>,
     pub memory: GuardedMemory,
-    load_bias: u64,
+    loaded: Loaded,
     state: State,
     failures: u32,
     pub sweeps_missed: u32,
@@ -100,7 +100,14 @@ impl Machine {
             slow_reads: Cell::default(),
             has_hung: false.into(),
         };
-        Self { kind, memory, load_bias, state, failures: 0, sweeps_missed: 0 }
+        Self {
+            kind,
+            memory,
+            loaded: Loaded { pid, load_bias },
+            state,
+            failures: 0,
+            sweeps_missed: 0,
+        }
     }
 
     /// Call this when it has room for code.
@@ -116,9 +123,9 @@ impl Machine {
         if !self.is_starting() && tried_ns.is_some_and(|it| now_ns < it + RETRY_NS) {
             return false;
         }
-        let (kind, load_bias) = (Arc::clone(&self.kind), self.load_bias);
+        let (kind, loaded) = (Arc::clone(&self.kind), self.loaded);
         self.state =
-            match self.memory.with(move |file| kind.attach(&RemoteMemory::of(file), load_bias)) {
+            match self.memory.with(move |file| kind.attach(&RemoteMemory::of(file), loaded)) {
                 _ if !self.memory.is_alive() => State::Ended,
                 Some(Attachment::Ready(inspector)) => State::Ready(inspector),
                 Some(Attachment::NotStarted) => {

@@ -8,12 +8,12 @@ use super::copy::StackCopy;
 use super::warnings::ProcessWarnings;
 use crate::process::{ExecId, Executables, Layout, Program};
 use copies::{FramePointers, HeapWords};
-use hotwait_capture::Interner;
+use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::Frame;
 use hotwait_common::managed::{self, ManagedFrame, ManagedMessage};
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_runtimes::Engine;
-use hotwait_runtimes::managed::RemoteMemory;
+use hotwait_runtimes::managed::{Function, RemoteMemory};
 use hotwait_sys::descriptors;
 use hotwait_sys::files::TimeoutThread;
 use machine::Machine;
@@ -140,6 +140,11 @@ impl ManagedCode {
 
     pub fn named(&mut self, key: Frame, interner: &mut Interner) -> Named {
         self.names.frames.get(&key).unwrap_or_else(|| self.names.unknown(interner))
+    }
+
+    /// For one that a runtime has reported itself.
+    pub fn location(&mut self, function: &Function, interner: &mut Interner) -> LocationId {
+        self.names.location(function, interner)
     }
 
     /// Of the keys that have come since the last rotation.

@@ -75,7 +75,7 @@ impl Names {
             .insert(identity, Function { frames, is_interpreted: *is_interpreted }.into());
     }
 
-    fn location(&mut self, function: &Function, interner: &mut Interner) -> LocationId {
+    pub fn location(&mut self, function: &Function, interner: &mut Interner) -> LocationId {
         let hash = self.hasher.hash_one(function);
         self.locations.renew(&hash).unwrap_or_else(|| {
             let kind = LocationKind::Jit.into();

@@ -1,7 +1,9 @@
 //! A collected heap, whose objects never pass through malloc.
 
-use super::process_root::ProcessRoot;
+use super::Function;
+use crate::process_root::ProcessRoot;
 use anyhow::Result;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -13,8 +15,8 @@ pub enum HeapEvent {
         kind: String,
         /// The bytes that it stands for.
         weight: u64,
-        /// Return addresses, leaf first.
-        frames: Vec<u64>,
+        /// Leaf first.
+        frames: Vec<Arc<Function>>,
     },
     /// A collection has looked at this generation, and at the younger ones.
     Collected { generation: u32, survived_bytes: [u64; 3] },
@@ -22,11 +24,12 @@ pub enum HeapEvent {
     Lost(u64),
 }
 
-pub trait Heap: Sync {
+pub trait Heap: Send {
     /// Gives each event with its time, until the process ends or `stops` is set.
     fn watch(
         &self,
         process: &ProcessRoot,
+        load_bias: u64,
         stops: &AtomicBool,
         take: &mut dyn FnMut(u64, HeapEvent),
     ) -> Result<()>;

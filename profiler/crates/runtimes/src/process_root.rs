@@ -1,13 +1,14 @@
 //! A process's own view of the machine: its root, its pid and its user. Its files and sockets are
 //! reached only through that, and believed only if they are its own.
 
-use super::Invocation;
 use anyhow::{Context, Result, ensure};
 use hotwait_sys::clock::time_of;
 use hotwait_sys::files;
 use hotwait_sys::procfs;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 /// A process's start and a file's change are both noted by coarse clocks.
 const CLOCKS_DIFFER_NS: u64 = 30_000_000;
+const MAX_ENVIRONMENT_BYTES: u64 = 1 << 20;
 const TMP: &str = "/tmp";
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,7 +30,6 @@ pub struct ProcessRoot {
     /// Since boot, as /proc has it.
     pub start_ticks: u64,
     start_ns: u64,
-    pub invocation: Arc<Invocation>,
     root: Arc<File>,
     /// Once a container has ended, its root leads to no other mount.
     tmp: Option<Arc<File>>,
@@ -50,19 +51,23 @@ impl ProcessRoot {
             user: last_number("Uid")?,
             start_ticks,
             start_ns,
-            invocation: Invocation::of(pid)?.into(),
             tmp: files::open_path_in(&root, Path::new(TMP)).ok().map(Arc::new),
             root,
         })
     }
 
+    /// As it was when the process started. It never reaches a capture.
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+        let file = files::open_path(Path::new(&format!("/proc/{}/environ", self.pid))).ok()?;
+        let all = files::read_at_most(&file, MAX_ENVIRONMENT_BYTES).ok()?;
+        let mut entries = all.split(|byte| *byte == 0);
+        let value = entries.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        value.map(|it| OsStr::from_bytes(it).into())
+    }
+
     /// A guess, for a descendant that ended before it could be looked at.
     pub fn for_descendant(&self, pid: u32) -> Self {
         Self { pid, inner_pid: pid, start_ticks: 0, ..self.clone() }
-    }
-
-    pub fn is_guessed(&self) -> bool {
-        self.start_ticks == 0
     }
 
     pub fn is_alive(&self) -> bool {

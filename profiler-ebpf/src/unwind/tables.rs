@@ -1,0 +1,68 @@
+//! Searching the mappings and the unwind tables that the recorder has published.
+
+use super::cache::cache_frame;
+use crate::kernel::atomic;
+use crate::kernel::constants::setting;
+use crate::maps::tables::{MAPPINGS, MODULES, ROWS, RULES};
+use hotwait_common::frame::{CodeOffset, Frame, ModuleId, ProcessAddress};
+use hotwait_common::table::{
+    AddressSpace, CompactRule, MAPPING_BITS, Mapping, ROW_BITS, Row, Rule, SEGMENT_BITS, Span,
+    bisect,
+};
+use hotwait_common::unwind::Tables;
+
+/// The shared arrays, seen through one process's mappings; and the number of the cache that they fill.
+pub struct KernelTables<'a>(pub &'a AddressSpace, pub &'a u32);
+
+impl Tables for KernelTables<'_> {
+    #[inline(always)]
+    fn mapping_near(&self, address: ProcessAddress) -> Option<&Mapping> {
+        MAPPINGS.get(mapping_index(self.0.mappings.first, self.0.mappings.count, address))
+    }
+
+    #[inline(always)]
+    fn may_be_anonymous_code(&self, _: ProcessAddress) -> bool {
+        self.0.has_anonymous_code != 0
+    }
+
+    #[inline(always)]
+    fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {
+        if setting!(frame_pointers_only) != 0 {
+            return Some(&Rule::FRAME_POINTER);
+        }
+        RULES.get(row(row_index(module, offset))?.rule)
+    }
+
+    #[inline(always)]
+    fn note(&self, address: ProcessAddress, frame: Frame, rule: &Rule) {
+        cache_if_compact(*self.1, address.0 ^ self.0.digest, frame, rule);
+    }
+}
+
+#[inline(never)]
+fn cache_if_compact(cache: u32, key: u64, frame: Frame, rule: &Rule) {
+    if let Some(rule) = CompactRule::of(rule) {
+        cache_frame(cache, key, frame, rule);
+    }
+}
+
+#[inline(always)]
+fn row(index: u32) -> Option<&'static Row> {
+    ROWS.get_value(index >> SEGMENT_BITS, &(index % (1 << SEGMENT_BITS))).map(bytemuck::cast_ref)
+}
+
+/// The searches are functions of their own, so that their many exits meet again for the verifier.
+#[inline(never)]
+fn mapping_index(first: u32, count: u32, address: ProcessAddress) -> u32 {
+    let is_before = |index| Some(MAPPINGS.get(index)?.start <= address);
+    bisect(Span { first, count }, MAPPING_BITS, is_before).unwrap_or(u32::MAX)
+}
+
+#[inline(never)]
+fn row_index(module: ModuleId, offset: CodeOffset) -> u32 {
+    let Some(rows) = MODULES.get(module.0) else { return u32::MAX };
+    // One load: the recorder may be publishing this very table.
+    // SAFETY: a `Span` is eight aligned bytes of plain data.
+    let rows = bytemuck::cast(atomic::load(unsafe { &*core::ptr::from_ref(rows).cast() }));
+    bisect(rows, ROW_BITS, |index| Some(row(index)?.start <= offset)).unwrap_or(u32::MAX)
+}
