@@ -1,7 +1,7 @@
-//! What it costs to read the JVM and Node from outside, and whether their own profilers agree.
+//! What it costs to read the JVM, Node and .NET from outside, and whether their own profilers agree.
 
 use crate::{judge, median, show};
-use hotwait_tests::{Lab, memory_with_maps, source};
+use hotwait_tests::{ASSEMBLIES, DotNet, Lab, memory_with_maps, source};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -10,15 +10,27 @@ const ROUNDS: usize = 9;
 const TOP_FUNCTIONS: usize = 20;
 
 /// Each compiles the same files again and again, and prints how long each round took.
-fn compilers(lab: &Lab) -> [(&'static str, String); 2] {
+fn compilers(lab: &Lab) -> [(&'static str, String); 3] {
     let root = source("");
     let root = root.display();
     lab.run(&format!("javac -d . {root}/tests/bench/programs/Compile.java")).ok();
     // Later ones are not written in JavaScript.
     lab.run("npm install --prefix . typescript@5.9.3").ok();
+    let sdk = DotNet::sdk(10);
+    let libraries = ["Microsoft.CodeAnalysis.dll", "Microsoft.CodeAnalysis.CSharp.dll"];
+    let copy =
+        libraries.map(|it| format!("cp {}/sdk/*/Roslyn/bincore/{it} {ASSEMBLIES}", sdk.root));
+    lab.shell(&format!("mkdir -p {ASSEMBLIES}; {}", copy.join("; "))).ok();
+    let references = libraries.map(|it| format!("-r:{ASSEMBLIES}/{it}")).join(" ");
+    let roslyn = sdk.compile(
+        lab,
+        "Compile",
+        &format!("{references} {root}/tests/bench/programs/Compile.cs"),
+    );
     [
         ("javac", format!("java -cp . Compile {root}/tests/end_to_end")),
         ("tsc", format!("node {root}/tests/bench/programs/compile.cjs")),
+        ("Roslyn", format!("{roslyn} {root}/tests/end_to_end")),
     ]
 }
 
@@ -55,9 +67,11 @@ pub fn memory_under_churn(lab: &Lab) {
     let programs = source("tests/end_to_end/runtimes/programs");
     let programs = programs.display();
     lab.run(&format!("javac -d . {programs}/Churn.java")).ok();
+    let dotnet = DotNet::sdk(10).compile(lab, "Churn", &format!("{programs}/Churn.cs"));
     for (name, command) in [
         ("class loading", "java -Xmx16m -cp . Churn 600000".to_owned()),
         ("new Function", format!("node --expose-gc {programs}/churn.cjs 600000")),
+        ("assembly loading", format!("{dotnet} 600000 assemblies")),
     ] {
         let mut target = lab.start(&command).with_timeout(Duration::from_secs(600));
         target.await_line("ready");
@@ -90,7 +104,7 @@ fn shares<'a>(stacks: impl Iterator<Item = (Vec<&'a str>, u64)>, root: &str) -> 
 
 /// Both profile one run. The functions are the peer's heaviest by their own samples.
 pub fn agreement(lab: &Lab) {
-    let [(_, javac), (_, tsc)] = compilers(lab);
+    let [(_, javac), (_, tsc), _] = compilers(lab);
     let flight_recorder = "java -XX:FlightRecorderOptions=stackdepth=1024 \
         -XX:StartFlightRecording=filename=peer.jfr,jdk.ExecutionSample#period=10ms";
     let print = "jfr print --events jdk.ExecutionSample --stack-depth 1024 peer.jfr |

@@ -3,6 +3,7 @@
 mod agent;
 mod asserts;
 mod cgroup;
+mod dotnet;
 mod exclusion;
 mod finished;
 mod folded;
@@ -14,6 +15,7 @@ mod running;
 pub use agent::{Agent, Metrics};
 pub use asserts::{assert_near, list, number, row};
 pub use cgroup::Cgroup;
+pub use dotnet::{ASSEMBLIES, DotNet};
 pub use finished::Finished;
 pub use folded::Folded;
 pub use lab::{Lab, Recorded};

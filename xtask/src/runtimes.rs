@@ -19,6 +19,7 @@ pub const USUAL: &[&str] = &["dotnet-sdk=10", "python=3.10", "python=3.11", "pyt
 /// For the tests in modules named `other_versions`.
 pub const OTHER_VERSIONS: &[&str] = &[
     "dotnet-sdk=8",
+    "dotnet-sdk=9",
     "go-nocgo=1.26",
     "nodejs=18",
     "nodejs=22",

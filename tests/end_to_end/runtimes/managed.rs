@@ -71,7 +71,12 @@ pub fn assert_pauses<'a>(lab: &'a Lab, command: &str) -> Recorded<'a> {
 fn an_unknown_version_has_native_frames_and_one_warning_that_names_it() {
     let lab = lab();
     copy_source(&lab, "future.c");
-    for (flag, version) in [("-DNODE", "V8 99.1.2"), ("", "HotSpot 99.1.2")] {
+    for (flag, version) in [
+        ("-DNODE", "V8 99.1.2"),
+        ("", "HotSpot 99.1.2"),
+        ("-DDOTNET", ".NET 99.1.2"),
+        ("-DDOTNET -DPATCHED", ".NET 10.1.2"),
+    ] {
         lab.run(&format!("gcc -rdynamic {flag} future.c -o future")).ok();
         let recorded = lab.record("-- ./future");
         recorded.run.assert(0, &[version, "only native frames"]);
@@ -83,7 +88,7 @@ fn an_unknown_version_has_native_frames_and_one_warning_that_names_it() {
 #[parallel_test]
 fn a_launched_program_gets_no_options_and_leaves_no_file() {
     let lab = lab();
-    let script = "mkdir empty; cd empty; run='java -XX:+Typo -version; node -p 6*7; env | grep -E ^JAVA_TOOL\\|^NODE_OP'
+    let script = "mkdir empty; cd empty; run='java -XX:+Typo -version; node -p 6*7; env | grep -E ^JAVA_TOOL\\|^NODE_OP\\|^DOTNET_Perf'
         sh -c \"$run\" >../alone 2>&1 || true
         hotwait record -o ../capture -- sh -c \"($run) >../recorded 2>&1 || true\"
         cd ..; rmdir empty; grep -q 42 alone; cmp alone recorded";

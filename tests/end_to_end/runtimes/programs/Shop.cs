@@ -9,7 +9,7 @@ static class Shop
     static long AddUp(int[] prices)
     {
         long sum = 0;
-        foreach (int price in prices) sum = sum * 31 + price;
+        foreach (int price in prices) sum = sum * 31 + price; // adds
         return sum;
     }
 
@@ -19,7 +19,7 @@ static class Shop
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int Print(double price) => price.ToString("F40").Length;
 
-    // Unlike CheckOut, it keeps its frame however often it is called.
+    // Optimized, it would jump to Sleep and leave no frame.
     [MethodImpl(MethodImplOptions.NoInlining | MethodImplOptions.NoOptimization)]
     static void Nap() => Thread.Sleep(1);
 
@@ -55,7 +55,7 @@ static class Shop
         Console.WriteLine("ready");
         while (Environment.TickCount64 < until)
         {
-            for (int round = 0; round < 1000; round++) Print(CheckOut(prices) / 3.0);
+            for (int round = 0; round < 1000; round++) Print(CheckOut(prices) / 3.0); // checks out
             Nap();
         }
     }

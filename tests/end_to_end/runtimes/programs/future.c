@@ -1,4 +1,5 @@
-// Looks like a release of a virtual machine that nobody knows yet: of Node with -DNODE, or of HotSpot.
+// Looks like a release of a virtual machine that nobody knows yet: of Node with -DNODE, of .NET with
+// -DDOTNET, or of HotSpot. With -DPATCHED as well, it has a known .NET's version and none of its layout.
 #include <stdio.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -6,6 +7,14 @@
 #ifdef NODE
 int _ZN2v88internal7Version6major_E = 99, _ZN2v88internal7Version6minor_E = 1, _ZN2v88internal7Version6build_E = 2;
 void node_module_register(void) {}
+#elif defined DOTNET
+#ifdef PATCHED
+char version[] = "@(#)Version 10.1.2";
+#else
+char version[] = "@(#)Version 99.1.2";
+#endif
+void *g_dacTable[64] = {[0 ... 63] = g_dacTable};
+void coreclr_initialize(void) {}
 #else
 static int major = 99;
 static const char *release = "99.1.2";

@@ -39,12 +39,14 @@ impl Nibbles<'_> {
 }
 
 /// A compiled method's debug information opens with flags, and with the parts that those name.
-pub fn skip_extras(memory: &RemoteMemory, mut address: u64) -> Option<u64> {
+pub fn skip_extras(memory: &RemoteMemory, mut address: u64, patchpoint_locals: u16) -> Option<u64> {
     let flags: u8 = memory.get(address, 0u8).filter(|it| *it <= HAS_PATCHPOINTS | HAS_INLINEES)?;
     address = address.checked_add(1)?;
     if flags & HAS_PATCHPOINTS != 0 {
-        let locals: u32 = memory.get(address, 8u8)?;
-        address = address.checked_add(32 + 4 * u64::from(locals))?;
+        // Their count, five more numbers, and one for each.
+        let locals: u32 = memory.get(address, patchpoint_locals)?;
+        address =
+            address.checked_add(u64::from(patchpoint_locals) + 4 * (6 + u64::from(locals)))?;
     }
     if flags & HAS_INLINEES != 0 {
         address = address.checked_add(4 + u64::from(memory.get::<u32>(address, 0u8)?))?;

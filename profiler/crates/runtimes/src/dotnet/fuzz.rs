@@ -19,7 +19,7 @@ pub fn parsers(bytes: &[u8]) {
     let space = Repeated(&file);
     let memory = RemoteMemory::of(&space);
     for is_packed in [false, true] {
-        bounds::skip_extras(&memory, ROOT.len() as u64)
+        bounds::skip_extras(&memory, ROOT.len() as u64, 8)
             .map(|it| bounds::at(&memory, it, is_packed));
     }
     for (metadata, row) in Metadata::at(&memory, 0).iter().flat_map(|it| [(it, 1), (it, 2)]) {

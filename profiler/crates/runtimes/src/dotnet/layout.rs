@@ -36,6 +36,8 @@ pub struct Offsets {
     pub layout: Layout,
     /// From a `ReadyToRunInfo`.
     pub entry_points: u16,
+    /// From a `PatchpointInfo`.
+    pub patchpoint_locals: u16,
     /// Before .NET 9, an instance of a generic type gives the module that has loaded it as its own.
     pub has_module_override: bool,
     pub has_packed_bounds: bool,
@@ -93,6 +95,7 @@ impl Build {
                 method_name: field("DynamicMethodDesc", "MethodName", [24, 32, 32]),
             },
             entry_points: field("ReadyToRunInfo", "EntryPointToMethodDescMap", [432, 432, 360]),
+            patchpoint_locals: field("PatchpointInfo", "LocalCount", [8, 8, 16]),
             has_module_override: self.major < 9,
             has_packed_bounds: self.major >= 10,
         };

@@ -59,7 +59,8 @@ impl Methods {
     }
 
     pub fn read(&mut self, memory: &RemoteMemory, code: &Code) -> Option<Method> {
-        let Offsets { layout, entry_points, has_packed_bounds, .. } = self.offsets;
+        let Offsets { layout, entry_points, patchpoint_locals, has_packed_bounds, .. } =
+            self.offsets;
         let precompiled = match code.header {
             0 => Some(Precompiled::of(memory, entry_points, code)?),
             _ => None,
@@ -88,9 +89,11 @@ impl Methods {
         };
         let debug_info = match precompiled {
             Some(it) => it.debug_info(memory, code),
-            None => {
-                bounds::skip_extras(memory, memory.field(code.header, offset::HEADER_DEBUG_INFO))
-            }
+            None => bounds::skip_extras(
+                memory,
+                memory.field(code.header, offset::HEADER_DEBUG_INFO),
+                patchpoint_locals,
+            ),
         };
         let bounds = debug_info.and_then(|it| bounds::at(memory, it, has_packed_bounds));
         let lines =

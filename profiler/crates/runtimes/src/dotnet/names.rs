@@ -44,7 +44,7 @@ pub fn of_row(metadata: &Metadata, memory: &RemoteMemory, row: u32) -> Option<St
     name.text.push('.');
     name.cell(METHOD_DEF, row, 3)?;
     let signature = metadata.blob(memory, metadata.cell(memory, METHOD_DEF, row, 4)?)?;
-    if name.parameters(&mut &signature[..], 0).is_none() {
+    if name.parameters(&mut &signature[..]).is_none() {
         name.text.push('…');
     }
     Some(name.text.chars().take(MAX_NAME_CHARS).collect())
@@ -99,14 +99,14 @@ impl Name<'_> {
     }
 
     /// From a method's signature, without the type of its result.
-    fn parameters(&mut self, signature: &mut &[u8], depth: u32) -> Option<()> {
+    fn parameters(&mut self, signature: &mut &[u8]) -> Option<()> {
         if signature.split_off_first()? & IS_GENERIC != 0 {
             compressed(signature)?;
         }
         let (count, before) = (compressed(signature)?, self.text.len());
-        self.type_in(signature, depth)?;
+        self.type_in(signature, 0)?;
         self.text.truncate(before);
-        self.list(["(", ")"], count, signature, depth)
+        self.list(["(", ")"], count, signature, 0)
     }
 
     fn list(
@@ -146,8 +146,11 @@ impl Name<'_> {
                 return self.list(["<", ">"], compressed(signature)?, signature, depth);
             }
             0x1b => {
-                self.push("method *")?;
-                return self.parameters(signature, depth);
+                let is_managed = signature.split_off_first()? & 0x0f == 0;
+                let count = compressed(signature)?;
+                self.push(if is_managed { "method " } else { "method unmanaged " })?;
+                self.type_in(signature, depth)?;
+                return self.list([" *(", ")"], count, signature, depth);
             }
             0x14 => {
                 self.type_in(signature, depth)?;

@@ -1,12 +1,14 @@
-//! What one wait shows by itself: its rule, its kind and its socket.
+//! What one wait shows by itself: its rule, its kind, its socket and its waker.
 
 use super::places::Place;
 use super::verdict::Verdict;
+use crate::model::profile::Profile;
 use crate::model::rules::Action;
 use crate::model::wait_kind::WaitKind;
+use hotwait_capture::StackId;
 use hotwait_capture::schema::{Socket, SocketRole, Wait};
 
-pub fn verdict(wait: &Wait, place: &Place) -> Option<Verdict> {
+pub fn verdict(profile: &Profile, wait: &Wait, place: &Place) -> Option<Verdict> {
     let by_rule = match place.action() {
         Some(Action::Idle) => Some(Verdict::IdleByRule),
         Some(Action::Stall | Action::Lock) => Some(Verdict::StallByRule),
@@ -19,7 +21,11 @@ pub fn verdict(wait: &Wait, place: &Place) -> Option<Verdict> {
     // A runtime's rule knows where its threads park, but not what their sockets await.
     let awaits_peer = by_socket.filter(|it| !it.is_idle() && !it.is_unsure());
     let by_lock_rule = by_rule.filter(|_| place.is_lock_by_rule);
-    by_lock_rule.or(of_kind(place.kind)).or(awaits_peer).or(by_rule).or(by_socket)
+    // Without a runtime's symbols, no rule can tell where it stops its threads.
+    let is_paused = matches!(place.kind, WaitKind::Condvar | WaitKind::Futex)
+        && wait.waker.is_some_and(|it| profile.is_in_pause(StackId(it.stack)));
+    let by_waker = is_paused.then_some(Verdict::Paused);
+    by_lock_rule.or(of_kind(place.kind)).or(awaits_peer).or(by_rule).or(by_socket).or(by_waker)
 }
 
 fn of_kind(kind: WaitKind) -> Option<Verdict> {

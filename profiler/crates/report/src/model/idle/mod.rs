@@ -27,7 +27,7 @@ impl Profile {
     pub(super) fn judge_waits(&self) -> Vec<Rc<WaitSite>> {
         let places = Places::of(self);
         let direct: Vec<Option<Verdict>> =
-            places.waits(self).map(|(wait, id)| direct::verdict(wait, &places[id])).collect();
+            places.waits(self).map(|(wait, id)| direct::verdict(self, wait, &places[id])).collect();
         let behaviours =
             behaviour::of_places(self, &places, &visits::gather(self, &places, &direct));
         let mut verdicts: Vec<Verdict> = (places.waits(self).zip(direct))

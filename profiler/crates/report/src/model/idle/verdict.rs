@@ -12,6 +12,7 @@ pub enum Verdict {
     Asking,
     Full,
     Connected,
+    Paused,
     Pool,
     /// With the place at which the thread waits between jobs.
     InJob(PlaceId),
@@ -59,6 +60,7 @@ impl Verdict {
             Asking => "it has asked its peer, and awaits the answer",
             Full => "its peer doesn't take what it sends",
             Connected => "it waits for a peer that it connected to",
+            Paused => "a garbage collection has stopped it",
             Pool => "the threads that wait here wake each other, as at a pool or a lock",
             InJob(home) => &format!("it is inside a job: between jobs it waits in {}", at(home)),
             InJobOfSibling(home) => {
