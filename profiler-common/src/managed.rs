@@ -116,8 +116,13 @@ pub fn lasting_rule(runtime: &RuntimeInfo, found: &ManagedFrame) -> Option<Compa
 /// For a runtime that has no symbols to show it: whether this thread keeps the others paused for garbage
 /// collection. `tid` is in the process's own PID namespace.
 #[inline(always)]
-pub fn leads_pause(runtime: &RuntimeInfo, memory: &impl Memory, tid: impl Fn() -> u32) -> bool {
-    is_clr(runtime) && clr::leads_pause(runtime.layout(), memory, tid)
+pub fn leads_pause(
+    runtime: &RuntimeInfo,
+    memory: &impl Memory,
+    tid: impl Fn() -> u32,
+    is_waker: bool,
+) -> bool {
+    is_clr(runtime) && clr::leads_pause(runtime.layout(), memory, tid, is_waker)
 }
 
 /// Comes after each [`Cursor::step`], for runtimes whose frames that can leave without help.

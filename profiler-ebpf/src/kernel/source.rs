@@ -12,6 +12,8 @@ pub enum SamplePoint {
     InKernelCall = 0,
     KernelInterrupted,
     UserInterrupted,
+    /// In a kernel call that wakes another thread.
+    Waking,
 }
 
 /// Whose stack is taken, and how it is reached.

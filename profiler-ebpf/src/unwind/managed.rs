@@ -52,8 +52,8 @@ fn cache_if_lasting(scratch: &Scratch) {
 
 #[inline(never)]
 pub fn mark_pause<S: StackSource>(source: S, scratch: &mut Scratch) {
-    let tid = || source.task().inner_tid();
-    if managed::leads_pause(&scratch.space.virtual_machine, &UserMemory(source), tid) {
+    let (tid, memory) = (|| source.task().inner_tid(), UserMemory(source));
+    if managed::leads_pause(&scratch.space.virtual_machine, &memory, tid, scratch.is_waker != 0) {
         scratch.stack.push(Frame::PAUSE);
     }
 }

@@ -29,7 +29,8 @@ pub fn take<S: StackSource>(
     scratch: &mut Scratch,
 ) -> StackKey {
     // In the scratch, the verifier doesn't follow each value of it through all that comes after.
-    scratch.stack.header.interrupted = point as u32;
+    scratch.is_waker = matches!(point, SamplePoint::Waking).into();
+    scratch.stack.header.interrupted = if scratch.is_waker == 0 { point as u32 } else { 0 };
     take_frames(source, thread, scratch)
 }
 

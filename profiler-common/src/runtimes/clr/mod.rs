@@ -212,11 +212,16 @@ pub(crate) fn lasting_rule(found: &ManagedFrame) -> Option<CompactRule> {
 }
 
 /// A thread that starts or ends takes the lock too, but suspends nobody. The server collector's threads
-/// are not on the list, so both words are 0 for them.
+/// are not on the list, so both words are 0 for them. The others are woken when only the lock is still held.
 #[inline(always)]
-pub(crate) fn leads_pause(layout: &Layout, memory: &impl Memory, tid: impl Fn() -> u32) -> bool {
+pub(crate) fn leads_pause(
+    layout: &Layout,
+    memory: &impl Memory,
+    tid: impl Fn() -> u32,
+    is_waker: bool,
+) -> bool {
     let holder = memory.field(layout.lock_holder, 8) as u32;
     holder != 0
         && holder == tid()
-        && memory.peek(layout.lock_holder) == memory.peek(layout.suspender)
+        && (is_waker || memory.peek(layout.lock_holder) == memory.peek(layout.suspender))
 }

@@ -71,7 +71,7 @@ fn take_waker(source: Current, woken: Task, started_ns: u64) {
         && sleeper.handover.wakeup.kind != wakeup_kind::SENT;
     let thread = Thread::of(Task::current()).filter(|_| is_waker);
     sleeper.waker.stack = scratch::with(|scratch| {
-        stack::take(source, thread.as_deref(), SamplePoint::InKernelCall, scratch)
+        stack::take(source, thread.as_deref(), SamplePoint::Waking, scratch)
     })
     .unwrap_or(StackKey::NONE);
     // A probe that this one has interrupted counts the time with its own.

@@ -23,10 +23,11 @@ const MAX_WAITING_BYTES: usize = 48 << 20;
 const BYTES_OF_WAITING: usize = 2 << 10;
 const COPIES_AT_ONCE: usize = 32;
 
-/// Beyond any of these, stacks are forgotten, and the probes send them again.
-const KEPT_STACKS: usize = 1 << 17;
-const KEPT_FRAMES: usize = 1 << 19;
-const KEPT_CODES: usize = 1 << 16;
+/// Beyond any of these, stacks are forgotten, and the probes send them again. The probes remember fewer
+/// still. Each is somewhat below a size at which its hash table would double.
+const KEPT_STACKS: usize = 3 << 14;
+const KEPT_FRAMES: usize = 3 << 17;
+const KEPT_CODES: usize = 3 << 14;
 
 #[derive(Clone, Copy)]
 pub struct Stack {
@@ -87,8 +88,10 @@ impl StackResolver {
 
     /// Call this no more than once a second: what the probes have sent must be read in between.
     pub fn evict(&mut self, interner: &mut Interner, tracker: &mut ProcessTracker) {
-        if self.known.count() > KEPT_STACKS
-            || interner.stacks().recent().max(self.partial_frames) > KEPT_FRAMES
+        let has_many_frames = interner.stacks().recent() > KEPT_FRAMES;
+        if has_many_frames
+            || self.known.count() > KEPT_STACKS
+            || self.partial_frames > KEPT_FRAMES
             || self.interpreted.count().max(tracker.managed.count()) > KEPT_CODES
         {
             self.known.rotate();
@@ -96,7 +99,10 @@ impl StackResolver {
             self.partial_frames = 0;
             self.interpreted.rotate();
             tracker.managed.rotate();
-            interner.rotate_stacks();
+            // Only this makes the capture define a stack again.
+            if has_many_frames {
+                interner.rotate_stacks();
+            }
             self.has_evicted = true;
         }
     }

@@ -21,7 +21,8 @@ const SCOPE_INFO_LOCALS: u16 = 24;
 const MANY_LOCALS: u64 = 75;
 /// Beyond this, the scripts that were read are forgotten. It is also the most for one.
 const KEPT_BYTES: usize = 8 << 20;
-const BYTES_OF_SCRIPT: usize = 128;
+/// With its share of the table, which may be half empty, and of the allocator's.
+const BYTES_OF_SCRIPT: usize = 512;
 
 struct Script {
     /// As frames show it.
