@@ -62,13 +62,15 @@ pub struct Callee {
     pub is_interrupted: u32,
     /// Not 0 where no file backs its code.
     pub is_anonymous: u32,
+    /// It lasts from one frame to the next, but no longer than a walk.
+    pub memo: v8::Memo,
 }
 
 impl Callee {
     #[inline(always)]
-    pub fn at(cursor: &Cursor) -> Self {
-        let is_interrupted = cursor.is_interrupted().into();
-        Self { pc: cursor.pc(), sp: cursor.stack_pointer(), is_interrupted, ..Self::default() }
+    pub fn move_to(&mut self, cursor: &Cursor) {
+        (self.pc, self.sp) = (cursor.pc(), cursor.stack_pointer());
+        (self.is_interrupted, self.is_anonymous) = (cursor.is_interrupted().into(), 0);
     }
 }
 
@@ -129,7 +131,7 @@ pub fn leads_pause(
 #[inline(always)]
 pub fn identify(
     runtime: &RuntimeInfo,
-    callee: &Callee,
+    callee: &mut Callee,
     cursor: &Cursor,
     memory: &impl Memory,
     found: &mut ManagedFrame,
@@ -145,6 +147,7 @@ pub fn name_objects(runtime: &RuntimeInfo, memory: &impl Memory, found: &Managed
     if runtime.is(kind::HOTSPOT) {
         hotspot::name_objects(runtime.layout(), memory, found)
     } else {
-        [0; 3]
+        // A probe's read of this fails at once, while one of 0 takes a page fault.
+        [u64::MAX; 3]
     }
 }

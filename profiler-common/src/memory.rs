@@ -23,6 +23,18 @@ pub trait Memory {
         self.peek(base.wrapping_add(offset.into()))
     }
 
+    /// Several slots in a row. A probe reads them at the cost of one.
+    #[inline(always)]
+    fn slots(&self, address: u64, into: &mut [u64]) {
+        (0..).zip(into).for_each(|(nth, word)| *word = self.slot(address.wrapping_add(8 * nth)));
+    }
+
+    /// The same for words that lie elsewhere.
+    #[inline(always)]
+    fn peek_all(&self, address: u64, into: &mut [u64]) {
+        (0..).zip(into).for_each(|(nth, word)| *word = self.peek(address.wrapping_add(8 * nth)));
+    }
+
     /// The bytes at an instruction; 0 where they are not to be had.
     #[inline(always)]
     fn code(&self, address: u64) -> u64 {

@@ -55,53 +55,109 @@ pub struct Layout {
     pub oddball_type: u16,
 }
 
-impl Layout {
-    /// That of a string where it is no object.
+/// A `SharedFunctionInfo` has all that is needed of it in so many words.
+pub const SHARED_WORDS: usize = 16;
+
+/// Each read costs a probe as much as many steps, so one walk keeps what its frames have in common.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Memo {
+    /// The last objects that have passed their checks; 0 before any.
+    shared_map: u64,
+    array_map: u64,
+    script: u64,
+    script_id: u64,
+    /// Room for the current frame's words, and for its `SharedFunctionInfo`.
+    slots: [u64; 5],
+    shared: [u64; SHARED_WORDS],
+}
+
+impl Memo {
     #[inline(always)]
-    pub fn type_of(&self, memory: &impl Memory, object: u64) -> u16 {
-        let mut map = field(memory, object, 0);
-        if map & 1 == 0 {
-            map = memory.peek(map);
-        }
-        field(memory, map, self.map_type) as u16
+    pub fn forget(&mut self) {
+        (self.shared_map, self.array_map, self.script) = (0, 0, 0);
     }
+}
+
+impl Layout {
+    /// `first` is an object's first word. The type is that of a string where it is no object.
+    #[inline(always)]
+    fn has_type(&self, memory: &impl Memory, first: u64, wanted: u16, known: &mut u64) -> bool {
+        if first == *known {
+            return first != 0;
+        }
+        let map = if first & 1 == 0 { memory.peek(first) } else { first };
+        let has_it = field(memory, map, self.map_type) as u16 == wanted;
+        if has_it {
+            *known = map;
+        }
+        has_it
+    }
+}
+
+/// Anything but a tagged pointer becomes an address that can't be read.
+#[inline(always)]
+const fn untagged(object: u64) -> u64 {
+    (object ^ 1) | !object << 63
 }
 
 #[inline(always)]
 pub fn field(memory: &impl Memory, object: u64, offset: u16) -> u64 {
-    // Anything but a tagged pointer becomes an address that can't be read.
-    memory.field((object ^ 1) | !object << 63, offset)
+    memory.field(untagged(object), offset)
 }
 
 /// The collector's copy of an object, or else that itself.
 #[inline(always)]
 pub fn newest(memory: &impl Memory, object: u64) -> u64 {
-    let map = field(memory, object, 0);
-    let is_copied = (map & 1).wrapping_sub(1);
-    (map | 1) & is_copied | object & !is_copied
+    newest_by(object, field(memory, object, 0))
+}
+
+#[inline(always)]
+const fn newest_by(object: u64, first: u64) -> u64 {
+    let is_copied = (first & 1).wrapping_sub(1);
+    (first | 1) & is_copied | object & !is_copied
 }
 
 /// Adds to a `SharedFunctionInfo` its script's number and its own in that script, as the collector may
 /// put another function where it is. Returns whether it is one, and has a script.
-#[inline(always)]
-pub fn identify_function(layout: &Layout, memory: &impl Memory, function: &mut [u64; 4]) -> bool {
-    let script = field(memory, function[0], layout.shared_script);
-    function[1] = field(memory, script, layout.script_id);
-    function[2] = u64::from(field(memory, function[0], layout.shared_literal_id) as u32);
-    layout.type_of(memory, function[0]) == layout.shared_type
-        && layout.type_of(memory, script) != layout.oddball_type
+#[inline(never)]
+pub fn identify_function(
+    layout: &Layout,
+    memory: &impl Memory,
+    memo: &mut Memo,
+    function: &mut [u64; 4],
+) -> bool {
+    let word_of = |offset: u16| usize::from(offset) / 8 % SHARED_WORDS;
+    let literal = word_of(layout.shared_literal_id);
+    memory.peek_all(untagged(function[0]), &mut memo.shared[..=literal]);
+    let (first, script) = (memo.shared[0], memo.shared[word_of(layout.shared_script)]);
+    function[0] = newest_by(function[0], first);
+    function[2] = memo.shared[literal] >> (layout.shared_literal_id % 8 * 8) & 0xffff_ffff;
+    if !layout.has_type(memory, first, layout.shared_type, &mut memo.shared_map) {
+        return false;
+    }
+    if script != memo.script {
+        if layout.has_type(memory, field(memory, script, 0), layout.oddball_type, &mut 0) {
+            return false;
+        }
+        (memo.script, memo.script_id) = (script, field(memory, script, layout.script_id));
+    }
+    function[1] = memo.script_id;
+    true
 }
 
 /// Tells compiled code from any that takes its place.
 #[inline(always)]
 pub fn hash_code_at(memory: &impl Memory, pc: u64) -> u64 {
-    mix(memory.peek(pc.wrapping_sub(8)), memory.peek(pc).rotate_left(1))
+    let mut words = [0; 2];
+    memory.peek_all(pc.wrapping_sub(8), &mut words);
+    mix(words[0], words[1].rotate_left(1))
 }
 
 #[inline(always)]
 pub(crate) fn identify(
     layout: &Layout,
-    callee: &Callee,
+    callee: &mut Callee,
     cursor: &Cursor,
     memory: &impl Memory,
     found: &mut ManagedFrame,
@@ -123,29 +179,37 @@ pub(crate) fn identify(
 #[inline(never)]
 fn find_function(
     layout: &Layout,
-    callee: &Callee,
+    callee: &mut Callee,
     cursor: &Cursor,
     memory: &impl Memory,
     found: &mut ManagedFrame,
 ) -> bool {
     let fp = cursor.followed_frame_pointer(callee.sp);
-    let slot = |words: u64| memory.slot(fp.wrapping_sub(8 * words));
     // What lies below the stack pointer is left over from another frame.
     let words = fp.saturating_sub(callee.sp) / 8;
-    if words < 2 || slot(1) & 1 == 0 {
+    if words < 2 {
         return false;
     }
-    found.function[0] = newest(memory, field(memory, slot(2), layout.function_shared));
-    if !identify_function(layout, memory, &mut found.function) {
+    let memo = &mut callee.memo;
+    memory.slots(fp.wrapping_sub(size_of_val(&memo.slots) as u64), &mut memo.slots);
+    if memo.slots[4] & 1 == 0 {
+        return false;
+    }
+    found.function[0] = field(memory, memo.slots[3], layout.function_shared);
+    if !identify_function(layout, memory, memo, &mut found.function) {
         return false;
     }
     found.kind = FRAME;
-    let (array, offset) = (slot(4), slot(5));
-    if words < 4 || layout.type_of(memory, array) != layout.bytecode_array_type {
+    let [offset, array, ..] = memo.slots;
+    if words < 4 || array & 1 == 0 {
+        return true;
+    }
+    let first = field(memory, array, 0);
+    if !layout.has_type(memory, first, layout.bytecode_array_type, &mut memo.array_map) {
         return true;
     }
     let place: &mut Place = bytemuck::cast_mut(&mut found.place);
-    place.bytecode_array = newest(memory, array);
+    place.bytecode_array = newest_by(array, first);
     if words >= 5 && offset & 1 == 0 {
         place.bytecode_offset = (offset >> 32) as u32;
         // A bytecode's handler is running, with no frame of its own.

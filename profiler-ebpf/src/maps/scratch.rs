@@ -122,6 +122,8 @@ pub struct Scratch {
     /// Not 0 where what names one of its frames found no room in the ring.
     pub has_lost_code: u64,
     pub is_waker: u64,
+    /// The managed frames that no cache had.
+    pub managed_steps: u64,
     pub mappings_changed_ns: u64,
     pub space: AddressSpace,
     /// Its number in `MEMOS`. Only the first of a CPU's slots has one.

@@ -9,7 +9,7 @@ use crate::maps::control::hash_seed;
 use crate::maps::ring::{SENT, send_and_wake_if};
 use crate::maps::scratch::Scratch;
 use hotwait_common::frame::{Frame, StackKey};
-use hotwait_common::managed::{self, Callee};
+use hotwait_common::managed;
 use hotwait_common::message::tag;
 use hotwait_common::unwind::Step;
 
@@ -17,7 +17,7 @@ use hotwait_common::unwind::Step;
 #[inline(never)]
 pub fn step<S: StackSource>(source: S, scratch: &mut Scratch) -> bool {
     let Scratch { space, cursor, callee, managed, cache, .. } = scratch;
-    *callee = Callee::at(cursor);
+    callee.move_to(cursor);
     let (tables, memory) = (KernelTables(space, cache), UserMemory(source));
     let step = managed::step(&space.virtual_machine, cursor, &tables, &memory, &mut managed.frame);
     let Some(step) = step else { return false };
@@ -67,6 +67,7 @@ fn identify<S: StackSource>(source: S, scratch: &mut Scratch) {
 
 #[inline(never)]
 fn replace_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
+    scratch.managed_steps += 1;
     let message = &mut scratch.managed;
     (message.tag, message.pid) = (tag::MANAGED, scratch.stack.header.pid);
     message.key = message.frame.key(hash_seed(), message.pid);

@@ -19,4 +19,15 @@ impl<S: StackSource> Memory for UserMemory<S> {
     fn slot(&self, address: u64) -> u64 {
         self.0.word(address, 0)
     }
+
+    /// One that fails leaves zeros.
+    #[inline(always)]
+    fn slots(&self, address: u64, into: &mut [u64]) {
+        self.0.read_user(into.as_mut_ptr().cast(), size_of_val(into) as u32, address);
+    }
+
+    #[inline(always)]
+    fn peek_all(&self, address: u64, into: &mut [u64]) {
+        self.slots(address, into);
+    }
 }

@@ -5,17 +5,20 @@ use crate::kernel::constants::{offset, setting};
 use crate::kernel::helpers::{BREAK, CONTINUE, now_ns, repeat};
 use crate::kernel::source::{SamplePoint, StackSource};
 use crate::kernel::task::{Task, field, read_into};
-use crate::maps::control::hash_seed;
+use crate::maps::control::{count, hash_seed};
 use crate::maps::ring::{SENT, send_start_of};
 use crate::maps::scratch::Scratch;
 use crate::maps::tables::SPACES;
 use crate::maps::threads::Thread;
 use crate::runtimes;
 use aya_ebpf::helpers::bpf_task_pt_regs;
+use hotwait_common::counter::Counter;
 use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackKey, mix};
 use hotwait_common::message::{StackHeader, tag};
 
 const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
+/// So many cost as much as a whole native stack, and count as one more in the budget for waits' stacks.
+const MANAGED_STEPS_OF_A_STACK: u64 = 8;
 /// A JIT reuses its addresses, so a stack through its code keeps its id for only 67 ms.
 const JIT_EPOCH_BITS: u32 = 26;
 
@@ -31,7 +34,12 @@ pub fn take<S: StackSource>(
     // In the scratch, the verifier doesn't follow each value of it through all that comes after.
     scratch.is_waker = matches!(point, SamplePoint::Waking).into();
     scratch.stack.header.interrupted = if scratch.is_waker == 0 { point as u32 } else { 0 };
-    take_frames(source, thread, scratch)
+    scratch.managed_steps = 0;
+    let key = take_frames(source, thread, scratch);
+    if matches!(point, SamplePoint::InKernelCall | SamplePoint::Waking) {
+        count(Counter::WaitStacks, scratch.managed_steps / MANAGED_STEPS_OF_A_STACK);
+    }
+    key
 }
 
 #[inline(never)]

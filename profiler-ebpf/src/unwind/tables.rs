@@ -1,13 +1,14 @@
 //! Searching the mappings and the unwind tables that the recorder has published.
 
-use super::cache::cache_frame;
+use super::cache::{UnwindCache, cache_frame};
 use crate::kernel::atomic;
 use crate::kernel::constants::setting;
 use crate::maps::tables::{MAPPINGS, MODULES, ROWS, RULES};
+use bytemuck::Zeroable;
 use hotwait_common::frame::{CodeOffset, Frame, ModuleId, ProcessAddress};
 use hotwait_common::table::{
-    AddressSpace, CompactRule, MAPPING_BITS, Mapping, ROW_BITS, Row, Rule, SEGMENT_BITS, Span,
-    bisect,
+    AddressSpace, CompactRule, MAPPING_BITS, Mapping, ROW_BITS, Row, Rule, RuleKind, SEGMENT_BITS,
+    Span, bisect,
 };
 use hotwait_common::unwind::Tables;
 
@@ -30,20 +31,33 @@ impl Tables for KernelTables<'_> {
         if setting!(frame_pointers_only) != 0 {
             return Some(&Rule::FRAME_POINTER);
         }
+        if has_frame_pointer(self, Frame::native(module, offset)) {
+            return Some(&Rule::FRAME_POINTER);
+        }
         RULES.get(row(row_index(module, offset))?.rule)
     }
 
     #[inline(always)]
     fn note(&self, address: ProcessAddress, frame: Frame, rule: &Rule) {
-        cache_if_compact(*self.1, address.0 ^ self.0.digest, frame, rule);
+        cache_rule(self, address, frame, rule);
     }
 }
 
 #[inline(never)]
-fn cache_if_compact(cache: u32, key: u64, frame: Frame, rule: &Rule) {
+fn cache_rule(tables: &KernelTables, address: ProcessAddress, frame: Frame, rule: &Rule) {
+    let KernelTables(space, cache) = tables;
     if let Some(rule) = CompactRule::of(rule) {
-        cache_frame(cache, key, frame, rule);
+        cache_frame(**cache, address.0 ^ space.digest, frame, rule);
+    } else if rule.kind == RuleKind::FramePointer && space.virtual_machine.kind != 0 {
+        cache_frame(**cache, frame.0 ^ space.digest, frame, CompactRule::zeroed());
     }
+}
+
+/// A virtual machine's interpreter is such code. Its frames take a step each, but need no search.
+#[inline(never)]
+fn has_frame_pointer(KernelTables(space, cache): &KernelTables, frame: Frame) -> bool {
+    let key = frame.0 ^ space.digest;
+    UnwindCache::get(**cache).is_some_and(|it| it.entry(key).key == key)
 }
 
 #[inline(always)]

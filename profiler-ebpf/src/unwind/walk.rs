@@ -29,6 +29,7 @@ pub fn walk<S: StackSource>(source: S, scratch: &mut Scratch) {
     // This stands unless a step ends the walk first.
     scratch.stack.header.incomplete = Incomplete::TooDeep as u32;
     scratch.has_ended = 0;
+    scratch.callee.memo.forget();
     scratch.frames_end = scratch.stack.header.frames + MAX_USER_FRAMES as u32;
     if let Some(cache) = UnwindCache::get(scratch.cache) {
         cache.window_words = 0;

@@ -193,6 +193,7 @@ impl Recorder {
         self.symbolizer.poll(&mut self.cx.capture, &mut self.cx.tracker.processes.executables);
         if self.cx.capture.kernel.take_has_changed() | self.cx.stacks.take_has_evicted() {
             self.cx.backend.control(|it| it.forget_stacks());
+            hotwait_sys::memory::trim_heap();
         }
         had_work
     }

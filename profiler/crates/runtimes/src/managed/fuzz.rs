@@ -54,9 +54,9 @@ pub fn fuzz(bytes: &[u8], inspector: impl Fn(&mut dyn FnMut() -> u16) -> Box<dyn
     frames.iter_mut().for_each(|frame| frame.kind %= 3);
     let (memory, info) = (RemoteMemory::of(&space), inspector.info());
     for frame in &mut frames[STEPS / 2..] {
-        let callee = Callee { is_anonymous: 1, sp: 0, ..Callee::at(&cursor) };
+        let mut callee = Callee { is_anonymous: 1, pc: cursor.pc(), ..Callee::default() };
         managed::step(&info, &mut cursor, &NoFiles, &memory, frame);
-        managed::identify(&info, &callee, &cursor, &memory, frame);
+        managed::identify(&info, &mut callee, &cursor, &memory, frame);
     }
     let mut names = Names::zeroed();
     space.read(0, bytemuck::bytes_of_mut(&mut names));

@@ -3,7 +3,7 @@
 
 use hotwait_binary::bytes::at;
 use hotwait_binary::elf::{Exports, Symbols};
-use hotwait_common::runtimes::v8::Layout;
+use hotwait_common::runtimes::v8::{Layout, SHARED_WORDS};
 use rustc_hash::FxHashMap;
 use std::ffi::CStr;
 use std::ops::RangeInclusive;
@@ -103,15 +103,19 @@ impl Offsets {
         let stream_type = get("type_InstructionStream").ok();
         let first_variable = get("scopeinfo_idx_first_vars")?;
         let inlining = get("DeoptimizationDataInliningPositionsIndex").unwrap_or(7);
+        let shared_script =
+            get("class_SharedFunctionInfo__script class_SharedFunctionInfo__script_or_debug_info")?;
+        let shared_literal_id = get("class_SharedFunctionInfo__flags")?.wrapping_add(4);
+        if !(shared_script..8 * SHARED_WORDS as u16).contains(&shared_literal_id) {
+            return Err("class_SharedFunctionInfo__flags in its usual place");
+        }
         Ok(Self {
             version,
             layout: Layout {
                 map_type: get("class_Map__instance_type")?,
                 function_shared: get("class_JSFunction__shared")?,
-                shared_script: get(
-                    "class_SharedFunctionInfo__script class_SharedFunctionInfo__script_or_debug_info",
-                )?,
-                shared_literal_id: get("class_SharedFunctionInfo__flags")?.wrapping_add(4),
+                shared_script,
+                shared_literal_id,
                 script_id: get("class_Script__line_ends")?.wrapping_add(8),
                 shared_type: get("type_SharedFunctionInfo")?,
                 bytecode_array_type: get("type_BytecodeArray")?,

@@ -20,7 +20,7 @@ use function::Scripts;
 use heap::Heap;
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_common::managed::ManagedFrame;
-use hotwait_common::runtimes::v8::{Place, hash_code_at, identify_function};
+use hotwait_common::runtimes::v8::{Memo, Place, hash_code_at, identify_function};
 use hotwait_common::runtimes::{RuntimeInfo, kind};
 use layout::Offsets;
 use std::sync::Arc;
@@ -134,8 +134,8 @@ impl Inspector for V8 {
     fn is_current(&self, memory: &RemoteMemory, frame: &ManagedFrame) -> bool {
         let mut now = [frame.function[0], 0, 0, 0];
         now[0] == 0
-            || identify_function(&self.offsets.layout, memory, &mut now)
-                && is_same_function(&frame.function, &now)
+            || identify_function(&self.offsets.layout, memory, &mut Memo::default(), &mut now)
+                && is_same_function(&frame.function, &[frame.function[0], now[1], now[2], 0])
                 && frame.function[2] == now[2]
     }
 }

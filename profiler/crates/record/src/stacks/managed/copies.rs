@@ -50,7 +50,8 @@ pub fn step(
     info: &RuntimeInfo,
 ) -> Stepped {
     let memory = CopyAndHeap { copy, heap, error: None.into() };
-    let (mut callee, mut found, mut frame) = (Callee::at(cursor), ManagedFrame::default(), None);
+    let (mut callee, mut found, mut frame) = (Callee::default(), ManagedFrame::default(), None);
+    callee.move_to(cursor);
     let step = match managed::step(info, cursor, tables, &memory, &mut found) {
         // It has no frame, as other code may have taken the place of that which ran.
         Some(Step::Failed(reason)) => {
@@ -64,7 +65,7 @@ pub fn step(
         _ => cursor.step(tables, copy, |it| frame = Some(it)),
     };
     callee.is_anonymous = frame.is_some_and(Frame::is_jit).into();
-    managed::identify(info, &callee, cursor, &memory, &mut found);
+    managed::identify(info, &mut callee, cursor, &memory, &mut found);
     let managed = Some(found).filter(|it| it.kind != 0);
     Stepped { step, frame: managed.map(|it| it.key(SEED, copy.header.pid)).or(frame), managed }
 }
