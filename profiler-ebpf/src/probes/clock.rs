@@ -12,13 +12,13 @@ use crate::maps::threads::Thread;
 use crate::sched::history::SwitchHistory;
 use crate::unwind::stack;
 use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
-use aya_log_ebpf::debug;
 use bytemuck::Zeroable;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
 use hotwait_common::message::{ThreadInfo, tag};
 use hotwait_common::settings::{Control, scope};
 
+/// No probe that walks a stack may log: the verifier then checks the walk nine times over.
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
     count(Counter::Ticks, 1);
@@ -45,14 +45,13 @@ pub fn clock(context: PerfEventContext) -> u32 {
     let stack = scratch::with(|scratch| sample(source, thread.as_deref(), started_ns, scratch));
     match (stack, thread) {
         (None, _) => count(Counter::SamplesLostToNesting, 1),
-        (Some(StackKey::NONE), _) => log_loss(&context),
-        (Some(stack), Some(thread)) => {
+        (Some(stack), Some(thread)) if stack != StackKey::NONE => {
             if !stack.is_copy() {
                 (thread.last_sample, thread.last_sample_ns) = (stack, started_ns);
             }
             atomic::add(&mut thread.probe_ns, now_ns().wrapping_sub(started_ns));
         }
-        (Some(_), None) => {}
+        _ => {}
     }
     0
 }
@@ -87,9 +86,4 @@ fn sample(
     }
     count(Counter::SamplesLostToRing, 1);
     StackKey::NONE
-}
-
-#[inline(never)]
-fn log_loss(context: &PerfEventContext) {
-    debug!(context, "a clock sample was lost: the ring is full");
 }
