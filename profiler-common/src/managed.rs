@@ -64,11 +64,13 @@ pub struct Callee {
     pub is_anonymous: u32,
     /// It lasts from one frame to the next, but no longer than a walk.
     pub memo: v8::Memo,
+    /// A probe's own stack has no room for it.
+    code: clr::Code,
 }
 
 impl Callee {
     #[inline(always)]
-    pub fn move_to(&mut self, cursor: &Cursor) {
+    fn move_to(&mut self, cursor: &Cursor) {
         (self.pc, self.sp) = (cursor.pc(), cursor.stack_pointer());
         (self.is_interrupted, self.is_anonymous) = (cursor.is_interrupted().into(), 0);
     }
@@ -79,17 +81,19 @@ impl Callee {
 #[inline(always)]
 pub fn step(
     runtime: &RuntimeInfo,
+    callee: &mut Callee,
     cursor: &mut Cursor,
     tables: &impl Tables,
     memory: &impl Memory,
     found: &mut ManagedFrame,
 ) -> Option<Step> {
     found.kind = 0;
+    callee.move_to(cursor);
     if runtime.is(kind::HOTSPOT) {
         return hotspot::step(runtime.layout(), cursor, memory, found);
     }
     if is_clr(runtime) && is_anonymous(cursor, tables) {
-        return clr::step(runtime.layout(), cursor, memory, found);
+        return clr::step(runtime.layout(), cursor, memory, &mut callee.code, found);
     }
     None
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 const PAIRS: usize = 16;
 const ROUNDS: usize = 9;
+const CHURN_MINUTES: usize = 8;
 const TOP_FUNCTIONS: usize = 20;
 
 /// Each compiles the same files again and again, and prints how long each round took.
@@ -68,22 +69,30 @@ pub fn memory_under_churn(lab: &Lab) {
     let programs = programs.display();
     lab.run(&format!("javac -d . {programs}/Churn.java")).ok();
     let dotnet = DotNet::sdk(10).compile(lab, "Churn", &format!("{programs}/Churn.cs"));
-    for (name, command) in [
+    let churning = [
         ("class loading", "java -Xmx16m -cp . Churn 600000".to_owned()),
         ("new Function", format!("node --expose-gc {programs}/churn.cjs 600000")),
         ("assembly loading", format!("{dotnet} 600000 assemblies")),
-    ] {
-        let mut target = lab.start(&command).with_timeout(Duration::from_secs(600));
+    ];
+    let start = |(nth, (name, command)): (usize, (&'static str, String))| {
+        let mut target = lab.start(&command).with_timeout(Duration::from_secs(900));
         target.await_line("ready");
-        let recorder = lab.start_recording(&format!("-p {}", target.pid()));
-        let after = |seconds| {
-            std::thread::sleep(Duration::from_secs(seconds));
-            memory_with_maps(recorder.pid()) as f64 / 1e6
-        };
-        let [start, half, end] = [0, 60, 60].map(after);
-        show(&format!("{name}: the recorder at the start"), start, "MB");
-        show("more after a minute at 999 Hz", half - start, "MB");
-        judge("more after two", end - start, "MB", 30.0);
+        let recorder = lab.start_recording(&format!("-o {nth}.hotwait -p {}", target.pid()));
+        let megabytes = vec![memory_with_maps(recorder.pid()) as f64 / 1e6];
+        (name, target, recorder, megabytes)
+    };
+    let mut all = Vec::from_iter(churning.into_iter().enumerate().map(start));
+    for _ in 0..CHURN_MINUTES {
+        std::thread::sleep(Duration::from_secs(60));
+        for (_, _, recorder, megabytes) in &mut all {
+            megabytes.push(memory_with_maps(recorder.pid()) as f64 / 1e6);
+        }
+    }
+    for (name, _target, recorder, megabytes) in all {
+        show(&format!("{name}: the recorder at the start"), megabytes[0], "MB");
+        for (minutes, now) in megabytes.iter().enumerate().skip(1) {
+            judge(&format!("more after {minutes} min at 999 Hz"), now - megabytes[0], "MB", 30.0);
+        }
         recorder.with_timeout(Duration::from_secs(600)).interrupt().ok();
     }
 }

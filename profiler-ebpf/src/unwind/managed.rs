@@ -17,9 +17,9 @@ use hotwait_common::unwind::Step;
 #[inline(never)]
 pub fn step<S: StackSource>(source: S, scratch: &mut Scratch) -> bool {
     let Scratch { space, cursor, callee, managed, cache, .. } = scratch;
-    callee.move_to(cursor);
     let (tables, memory) = (KernelTables(space, cache), UserMemory(source));
-    let step = managed::step(&space.virtual_machine, cursor, &tables, &memory, &mut managed.frame);
+    let step =
+        managed::step(&space.virtual_machine, callee, cursor, &tables, &memory, &mut managed.frame);
     let Some(step) = step else { return false };
     if step != Step::NeedsTable {
         scratch.stack.push(Frame(0));

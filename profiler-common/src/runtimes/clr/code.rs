@@ -2,6 +2,7 @@
 
 use super::{Layout, offset};
 use crate::memory::Memory;
+use bytemuck::{Pod, Zeroable};
 
 /// Its start, its end and its unwind codes, each as 32 bits from its section's start.
 pub const FUNCTION_BYTES: u64 = 12;
@@ -23,7 +24,8 @@ pub enum Search {
     Unreadable,
 }
 
-#[derive(Default)]
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Code {
     /// The start of its section.
     pub base: u64,
@@ -45,8 +47,9 @@ impl Code {
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn find(layout: &Layout, memory: &impl Memory, address: u64, code: &mut Code) -> Search {
+    *code = Code::default();
     let section = section_at(layout, memory, address);
     if section == 0 {
         return Search::Other;

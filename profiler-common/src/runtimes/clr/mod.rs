@@ -120,53 +120,37 @@ impl MethodDesc {
     }
 }
 
-/// For code that no file backs. `None` where it is not the runtime's.
+/// For code that no file backs. `None` where it is not the runtime's. A probe can't read a page that the
+/// process has not touched yet, and then asks for the recorder, whose read brings it in.
 #[inline(always)]
 pub(crate) fn step(
     layout: &Layout,
     cursor: &mut Cursor,
     memory: &impl Memory,
+    code: &mut Code,
     found: &mut ManagedFrame,
 ) -> Option<Step> {
     *found = ManagedFrame::default();
-    if !describe(layout, cursor, memory, found) {
-        found.kind = 0;
-        return Some(Step::NeedsTable);
+    let address = cursor.address().0;
+    let search = find(layout, memory, address, code);
+    let place: &mut Place = bytemuck::cast_mut(&mut found.place);
+    if search == Search::Other {
+        if !cursor.is_interrupted() || !unwind_codes::stub_rule(cursor, memory, &mut place.rule) {
+            return None;
+        }
+        (place.address, found.kind) = (address, frame::STUB);
+    } else {
+        *place = Place::in_method(address, code);
+        if search != Search::Method || !unwind_codes::rule(code, cursor, memory, &mut place.rule) {
+            return Some(Step::NeedsTable);
+        }
+        found.kind = frame::METHOD;
+        identify(layout, memory, code, &mut found.function);
     }
-    if found.kind == 0 {
-        return None;
-    }
-    let place: &Place = bytemuck::cast_ref(&found.place);
     Some(match cursor.apply_compact(place.rule, |at| memory.word(at).ok()) {
         Ok(()) => Step::Caller,
         Err(_) => Step::Failed(Incomplete::UnreadableStack),
     })
-}
-
-/// Returns false where a page that it needs can't be read. A probe can't read one that the process has
-/// not touched yet, but the recorder's read brings it in.
-#[inline(never)]
-fn describe(
-    layout: &Layout,
-    cursor: &Cursor,
-    memory: &impl Memory,
-    found: &mut ManagedFrame,
-) -> bool {
-    let (mut code, address) = (Code::default(), cursor.address().0);
-    let search = find(layout, memory, address, &mut code);
-    let place: &mut Place = bytemuck::cast_mut(&mut found.place);
-    if search == Search::Method {
-        (*place, found.kind) = (Place::in_method(address, &code), frame::METHOD);
-        identify(layout, memory, &code, &mut found.function);
-        return unwind_codes::rule(&code, cursor, memory, &mut place.rule);
-    }
-    if search == Search::Other
-        && cursor.is_interrupted()
-        && unwind_codes::stub_rule(cursor, memory, &mut place.rule)
-    {
-        (place.address, found.kind) = (address, frame::STUB);
-    }
-    search != Search::Unreadable
 }
 
 /// The method's start. For collectible code, also what tells it from a method that takes its place, which

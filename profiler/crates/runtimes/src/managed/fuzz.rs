@@ -54,8 +54,9 @@ pub fn fuzz(bytes: &[u8], inspector: impl Fn(&mut dyn FnMut() -> u16) -> Box<dyn
     frames.iter_mut().for_each(|frame| frame.kind %= 3);
     let (memory, info) = (RemoteMemory::of(&space), inspector.info());
     for frame in &mut frames[STEPS / 2..] {
-        let mut callee = Callee { is_anonymous: 1, pc: cursor.pc(), ..Callee::default() };
-        managed::step(&info, &mut cursor, &NoFiles, &memory, frame);
+        let mut callee = Callee::default();
+        managed::step(&info, &mut callee, &mut cursor, &NoFiles, &memory, frame);
+        (callee.is_anonymous, callee.sp) = (1, 0);
         managed::identify(&info, &mut callee, &cursor, &memory, frame);
     }
     let mut names = Names::zeroed();

@@ -51,8 +51,7 @@ pub fn step(
 ) -> Stepped {
     let memory = CopyAndHeap { copy, heap, error: None.into() };
     let (mut callee, mut found, mut frame) = (Callee::default(), ManagedFrame::default(), None);
-    callee.move_to(cursor);
-    let step = match managed::step(info, cursor, tables, &memory, &mut found) {
+    let step = match managed::step(info, &mut callee, cursor, tables, &memory, &mut found) {
         // It has no frame, as other code may have taken the place of that which ran.
         Some(Step::Failed(reason)) => {
             return Stepped {
