@@ -26,7 +26,7 @@ const COPIES_AT_ONCE: usize = 32;
 /// Beyond any of these, stacks are forgotten, and the probes send them again. The probes remember fewer
 /// still. Each is somewhat below a size at which its hash table would double.
 const KEPT_STACKS: usize = 3 << 14;
-const KEPT_FRAMES: usize = 3 << 17;
+const KEPT_FRAMES: usize = 3 << 16;
 const KEPT_CODES: usize = 3 << 14;
 
 #[derive(Clone, Copy)]

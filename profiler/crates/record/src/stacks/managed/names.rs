@@ -11,8 +11,9 @@ use hotwait_runtimes::managed::{Function, Resolution};
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
-const KEPT_FUNCTIONS: usize = 1 << 13;
-const KEPT_LOCATIONS: usize = 1 << 15;
+/// Each is the most that a hash table holds before it doubles.
+const KEPT_FUNCTIONS: usize = 7 << 9;
+const KEPT_LOCATIONS: usize = 7 << 12;
 
 #[derive(Clone, Copy)]
 pub enum Named {
