@@ -96,7 +96,7 @@ fn end_to_end(built: &Built, runtimes: &Path, is_wanted: impl Fn(&str) -> bool) 
             // A shell's background job ignores these, and the tests send them.
             let (has_passed, said) = tee(as_root("env")
                 .arg("--default-signal=INT,QUIT")
-                .arg(OsString::from_iter([OsStr::new("HOTWAIT_RUNTIMES="), runtimes.as_os_str()]))
+                .arg(runtimes_variable(runtimes))
                 .arg(&built.end_to_end)
                 .args([&format!("--test-threads={threads}"), "--exact"])
                 .args(names))?;
@@ -124,6 +124,12 @@ pub fn test_names(program: &Path) -> Result<Vec<String>> {
 
 pub fn bench(names: &[String]) -> Result<()> {
     install_packages(&[PACKAGES, PEERS].concat())?;
-    let built = Built::get()?;
-    timed("the benchmarks, which want a quiet machine", || run(as_root(&built.bench).args(names)))
+    let (built, runtimes) = both(Built::get, || runtimes::install(runtimes::USUAL))?;
+    timed("the benchmarks, which want a quiet machine", || {
+        run(as_root("env").arg(runtimes_variable(&runtimes)).arg(&built.bench).args(names))
+    })
+}
+
+fn runtimes_variable(folder: &Path) -> OsString {
+    OsString::from_iter([OsStr::new("HOTWAIT_RUNTIMES="), folder.as_os_str()])
 }

@@ -39,7 +39,7 @@ pub fn find(heap: Heap, pc: u64, may_be_large: bool, map: &mut u64) -> Option<Co
     let offsets = heap.offsets;
     let header = header_before(heap, pc, may_be_large, map)?;
     let (code, start) = match offsets.stream_type {
-        None => (header, (header ^ 1) + u64::from(offsets.code_instructions)),
+        None => (header, (header ^ 1).checked_add(offsets.code_instructions.into())?),
         Some(_) => {
             let code = heap.checked(heap.get(header, STREAM_CODE)?, offsets.code_type)?;
             (code, heap.get(code, offsets.code_instructions)?)
