@@ -34,7 +34,7 @@ impl DotNet {
         }});
         let stem = format!("{ASSEMBLIES}/{name}");
         fs::create_dir_all(lab.path(ASSEMBLIES)).unwrap();
-        fs::write(lab.path(&format!("{stem}.runtimeconfig.json")), options.to_string()).unwrap();
+        fs::write(lab.path(format!("{stem}.runtimeconfig.json")), options.to_string()).unwrap();
         lab.shell(&format!("{} -out:{stem}.dll {arguments}", self.compiler())).ok();
         format!("{}/dotnet {stem}.dll", self.root)
     }

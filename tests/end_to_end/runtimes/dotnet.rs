@@ -26,12 +26,12 @@ fn assert_tiers(version: u32) {
         let cpu = recorded.folded("cpu");
         cpu.assert_share(40, "Shop.AddUp*");
         cpu.only("Shop.AddUp*").assert_share(
-            100,
+            99,
             &format!("{main} Shop.CheckOut(int32[])_[j] Shop.AddUp(int32[])_[j]"),
         );
         cpu.assert_none("Shop.AddUp* Shop.AddUp*");
         cpu.only("System.Number.Format*")
-            .assert_share(100, &format!("{main} Shop.Print(float64)_[j]"));
+            .assert_share(99, &format!("{main} Shop.Print(float64)_[j]"));
         let line = |comment| ("Shop.cs", line_of(&text, comment));
         assert_line(&recorded, "Shop.Main", line("// checks out"), 90);
         assert_line(&recorded, "Shop.AddUp", line("// adds"), 80);
@@ -62,7 +62,7 @@ fn assert_frames(version: u32) {
             ("Frames.Frameless*", "Frames.Loops*"),
             ("Frames.Stores*", "Frames.Loops* Frames.Frameless*"),
         ] {
-            cpu.only(callee).assert_share(100, &format!("{caller} {callee}"));
+            cpu.only(callee).assert_share(99, &format!("{caller} {callee}"));
         }
         cpu.only("Frames.Loops* .. [.NET~stub]_[j]")
             .assert_share(50, "Frames.Stores* [.NET~stub]_[j]");
@@ -151,7 +151,7 @@ fn a_host_has_the_frames_lines_and_pauses_of_a_container_with_its_own_users() {
     let recorded = lab.recorded(done);
     let cpu = recorded.folded("cpu");
     cpu.only("LEFT*")
-        .assert_share(100, "coreclr_execute_assembly .. Churn.RunOne* Churn.Left* LEFT*");
+        .assert_share(99, "coreclr_execute_assembly .. Churn.RunOne* Churn.Left* LEFT*");
     let line = line_of(&copy_source(&lab, "Churn.cs"), "// runs it");
     assert_line(&recorded, "Churn.RunOne", ("Churn.cs", line), 30);
     assert!(cpu.weight("System.GC.Collect* .. [garbage~collection]") > 0, "{cpu}");

@@ -126,7 +126,11 @@ impl Profile {
         self.has_pauses() && self.user_frames(stack).any(|it| it.is_pause)
     }
 
-    /// Whether any stack may be in one.
+    pub(crate) fn has_managed_code(&self, stack: StackId) -> bool {
+        self.user_frames(stack).any(|it| it.is_managed && !it.is_pause)
+    }
+
+    /// Whether any stack may be in a pause.
     pub(crate) fn has_pauses(&self) -> bool {
         *self
             .frame_cache

@@ -21,9 +21,11 @@ pub fn verdict(profile: &Profile, wait: &Wait, place: &Place) -> Option<Verdict>
     // A runtime's rule knows where its threads park, but not what their sockets await.
     let awaits_peer = by_socket.filter(|it| !it.is_idle() && !it.is_unsure());
     let by_lock_rule = by_rule.filter(|_| place.is_lock_by_rule);
-    // Without a runtime's symbols, no rule can tell where it stops its threads.
+    // Without a runtime's symbols, no rule can tell where it stops its threads. A pause also wakes
+    // the collector's own, which run no managed code.
     let is_paused = matches!(place.kind, WaitKind::Condvar | WaitKind::Futex)
-        && wait.waker.is_some_and(|it| profile.is_in_pause(StackId(it.stack)));
+        && wait.waker.is_some_and(|it| profile.is_in_pause(StackId(it.stack)))
+        && profile.has_managed_code(wait.stack_id());
     let by_waker = is_paused.then_some(Verdict::Paused);
     by_lock_rule.or(of_kind(place.kind)).or(awaits_peer).or(by_rule).or(by_socket).or(by_waker)
 }
