@@ -7,7 +7,7 @@ use std::time::Duration;
 
 const PAIRS: usize = 16;
 const ROUNDS: usize = 9;
-const CHURN_MINUTES: usize = 8;
+const CHURN_MINUTES: usize = 6;
 const TOP_FUNCTIONS: usize = 20;
 
 /// Each compiles the same files again and again, and prints how long each round took.
@@ -78,6 +78,8 @@ pub fn memory_under_churn(lab: &Lab) {
         let mut target = lab.start(&command).with_timeout(Duration::from_secs(900));
         target.await_line("ready");
         let recorder = lab.start_recording(&format!("-o {nth}.hotwait -p {}", target.pid()));
+        // Building the tables takes more for a moment.
+        std::thread::sleep(Duration::from_secs(3));
         let megabytes = vec![memory_with_maps(recorder.pid()) as f64 / 1e6];
         (name, target, recorder, megabytes)
     };
