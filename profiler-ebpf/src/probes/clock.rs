@@ -18,7 +18,7 @@ use hotwait_common::frame::StackKey;
 use hotwait_common::message::{ThreadInfo, tag};
 use hotwait_common::settings::{Control, scope};
 
-/// No probe that walks a stack may log: the verifier then checks the walk nine times over.
+/// No probe that walks a stack may log: under `-v` the verifier would check the walk nine times over.
 #[perf_event]
 pub fn clock(context: PerfEventContext) -> u32 {
     count(Counter::Ticks, 1);
