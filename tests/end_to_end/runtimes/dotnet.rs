@@ -144,7 +144,7 @@ fn a_host_has_the_frames_lines_and_pauses_of_a_container_with_its_own_users() {
         &lab,
         &format!(
             "unshare -Urpfm --kill-child {churn} 60000 methods >out & await grep -q ready out
-            hotwait doctor -p $(cat /proc/$!/task/$!/children); hotwait record -d 1; kill -9 $!; rm out"
+            hotwait doctor -p $(cat /proc/$!/task/$!/children); hotwait record -F 999 -d 1; kill -9 $!; rm out"
         ),
     );
     assert!(done.stdout.contains("can be read (.NET 10."), "{done:#?}");
