@@ -13,6 +13,7 @@ use hotwait_common::frame::MAX_KERNEL_FRAMES;
 use hotwait_common::settings::{
     Offsets, PROBED_BITS, SCRATCH_SLOTS, SPARE_UPROBE_SLOTS, Settings, scope,
 };
+use hotwait_sys::procfs;
 use hotwait_sys::procfs::sysctl;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::cell::RefCell;
@@ -32,17 +33,24 @@ impl Sizes {
     const BLOCKS: u32 = 1 << 20;
     /// Events come by the thousand as a program starts, when each stack is a copy.
     const RING_BYTES_WITH_EVENTS: u32 = 64 << 20;
+    /// Threads may all wake and end at once, and then leave the recorder no CPU to read with.
+    const RING_BYTES_OF_THREAD: u64 = 2 << 10;
 
     pub fn of(config: &ProbeConfig) -> Result<Self> {
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
         let cpus = cpus.context("can't count the CPUs: mount /sys")? as u32;
         let is_host = !matches!(config.selection, Selection::Roots(_));
+        let roots = if let Selection::Roots(pids) = &config.selection { &pids[..] } else { &[] };
+        let threads = |pid: &u32| procfs::status_field(*pid, "Threads")?.trim().parse::<u64>().ok();
+        let for_threads =
+            roots.iter().filter_map(threads).sum::<u64>() * Self::RING_BYTES_OF_THREAD;
+        let mebibytes = u64::from(cpus).max(for_threads >> 20).next_power_of_two().clamp(8, 64);
         Ok(Self {
             mappings: if is_host { 1 << 18 } else { 1 << 16 },
             ring_bytes: if config.has_counters() || config.has_uprobes() {
                 Self::RING_BYTES_WITH_EVENTS
             } else {
-                cpus.next_power_of_two().clamp(8, 64) << 20
+                (mebibytes as u32) << 20
             },
             cpus,
         })
