@@ -16,7 +16,7 @@ use aya_ebpf::bindings::seq_file;
 use aya_ebpf::helpers::bpf_seq_write;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use hotwait_common::account::{State, WaitPhase};
+use hotwait_common::account::{State, TimeRange, WaitPhase};
 use hotwait_common::arch::SYSCALLS;
 use hotwait_common::barrier::barrier;
 use hotwait_common::counter::Counter;
@@ -126,37 +126,51 @@ fn descends_from_root(task: Task, control: &Control) -> bool {
     false
 }
 
+/// Nothing is kept across the walk, which the verifier would follow again for each value.
 #[inline(always)]
 fn announce_open_wait(task: Task, thread: &mut Thread, control: &Control, scratch: &mut Scratch) {
-    let times = &mut scratch.snapshot.times;
-    let sequence = times.sequence;
-    if times.state() == Some(State::Running) || is_announced(thread) {
+    if !is_due(thread, control, &mut scratch.snapshot) {
         return;
+    }
+    wait::describe(SleepingTask(task), thread, scratch);
+    add_open_part(task, thread, control, scratch);
+    thread.run_queue.explain(task, &mut scratch.wait, control);
+    wait::add_socket(SleepingTask(task), scratch);
+    if !send_if_unchanged(thread, scratch) {
+        scratch.snapshot.flags |= TORN;
+    }
+}
+
+/// Its open wait so far, and whether that is long enough to be announced.
+#[inline(always)]
+fn open_range(snapshot: &Snapshot, control: &Control) -> (TimeRange, bool) {
+    let range = control.window.clip(snapshot.times.since_ns, snapshot.time_ns);
+    (range, range.length() >= control.sweep_waits_over_ns)
+}
+
+#[inline(never)]
+fn is_due(thread: &Thread, control: &Control, snapshot: &mut Snapshot) -> bool {
+    if snapshot.times.state() == Some(State::Running) || is_announced(thread) {
+        return false;
     }
     let is_final = control.window.stop_ns != u64::MAX;
-    let range = control.window.clip(times.since_ns, scratch.snapshot.time_ns);
-    let is_long = range.length() >= control.sweep_waits_over_ns;
+    let (range, is_long) = open_range(snapshot, control);
     if is_final && !is_long {
-        scratch.snapshot.discarded_ns += range.length();
+        snapshot.discarded_ns += range.length();
     }
-    if !(is_long || is_final && thread.due_ns() != 0) {
-        return;
-    }
-    let is_blocked =
-        times.state() == Some(State::Blocked) && has_slept(task, thread, scratch.snapshot.time_ns);
-    wait::describe(SleepingTask(task), thread, scratch);
-    let message = &mut scratch.wait;
+    is_long || is_final && thread.due_ns() != 0
+}
+
+#[inline(never)]
+fn add_open_part(task: Task, thread: &Thread, control: &Control, scratch: &mut Scratch) {
+    let Scratch { snapshot, wait: message, .. } = scratch;
+    let (range, is_long) = open_range(snapshot, control);
     let part = if is_long { WaitPhase::exact(range) } else { WaitPhase::default() };
-    if is_blocked {
+    if snapshot.times.state() == Some(State::Blocked) && has_slept(task, thread, snapshot.time_ns) {
         (message.open, message.blocked) = (open::BLOCKED, part);
         message.waker.context.kind = context_kind::UNKNOWN;
     } else {
         (message.open, message.runnable) = (open::RUNNABLE, part);
-    }
-    thread.run_queue.explain(task, message, control);
-    wait::add_socket(SleepingTask(task), scratch);
-    if !send_if_unchanged(thread, sequence, scratch) {
-        scratch.snapshot.flags |= TORN;
     }
 }
 
@@ -197,8 +211,8 @@ fn has_slept(task: Task, thread: &Thread, now_ns: u64) -> bool {
 
 /// If the thread has moved on, the stack may be wrong, and its own probes will report the wait.
 #[inline(never)]
-fn send_if_unchanged(thread: &mut Thread, sequence: u64, scratch: &mut Scratch) -> bool {
-    let account = &mut thread.slot().account;
+fn send_if_unchanged(thread: &mut Thread, scratch: &mut Scratch) -> bool {
+    let (account, sequence) = (&mut thread.slot().account, scratch.snapshot.times.sequence);
     // First, or a wait that ends in between could be thinned, and so counted twice. Any atomic
     // operation keeps the two in order.
     account.announce(sequence);

@@ -22,6 +22,9 @@ pub struct CachedFrame {
     pub key: u64,
     pub frame: Frame,
     pub rule: CompactRule,
+    /// A managed frame that the recorder has, at any address with this place. Most code has only one,
+    /// and this is at hand where `SENT` would have to be fetched from memory.
+    pub sent: Frame,
 }
 
 #[repr(C)]
@@ -51,6 +54,11 @@ impl UnwindCache {
     }
 
     #[inline(always)]
+    pub fn entry_mut(&mut self, key: u64) -> &mut CachedFrame {
+        &mut self.frames[Self::place_of(key)]
+    }
+
+    #[inline(always)]
     pub fn word(&self, address: u64) -> Option<u64> {
         // An address that is not aligned lands far outside.
         let index = address.wrapping_sub(self.window_base).rotate_right(3);
@@ -74,6 +82,7 @@ impl UnwindCache {
 #[inline(always)]
 pub fn cache_frame(cache: u32, key: u64, frame: Frame, rule: CompactRule) {
     if let Some(cache) = UnwindCache::get(cache) {
-        cache.frames[UnwindCache::place_of(key)] = CachedFrame { key, frame, rule };
+        let entry = cache.entry_mut(key);
+        (entry.key, entry.frame, entry.rule) = (key, frame, rule);
     }
 }

@@ -1,6 +1,6 @@
 //! A virtual machine's part in each step of the walk. See [`hotwait_common::managed`].
 
-use super::cache::cache_frame;
+use super::cache::{UnwindCache, cache_frame};
 use super::memory::UserMemory;
 use super::tables::KernelTables;
 use crate::kernel::helpers::now_ns;
@@ -40,13 +40,32 @@ pub fn name_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
     }
 }
 
+/// Where the frame that the step has left lies in the cache.
+#[inline(always)]
+fn cache_key(Scratch { space, callee, .. }: &Scratch) -> u64 {
+    callee.pc.wrapping_sub((callee.is_interrupted ^ 1).into()) ^ space.digest
+}
+
+#[inline(never)]
+fn is_sent(scratch: &Scratch) -> bool {
+    let key = scratch.managed.key;
+    let entry = UnwindCache::get(scratch.cache).map(|it| it.entry_mut(cache_key(scratch)));
+    if entry.as_ref().is_some_and(|it| it.sent == key) {
+        return true;
+    }
+    let is_sent = SENT.get_ptr(StackKey::of_managed(key)).is_some();
+    if let Some(entry) = entry.filter(|_| is_sent) {
+        entry.sent = key;
+    }
+    is_sent
+}
+
 #[inline(never)]
 fn cache_if_lasting(scratch: &Scratch) {
-    let Scratch { space, callee, managed, .. } = scratch;
+    let Scratch { space, managed, .. } = scratch;
     let rule = managed::lasting_rule(&space.virtual_machine, &managed.frame);
     if let Some(rule) = rule.filter(|_| scratch.has_lost_code == 0) {
-        let address = callee.pc.wrapping_sub((callee.is_interrupted ^ 1).into());
-        cache_frame(scratch.cache, address ^ space.digest, managed.key, rule);
+        cache_frame(scratch.cache, cache_key(scratch), managed.key, rule);
     }
 }
 
@@ -73,9 +92,10 @@ fn replace_last_frame<S: StackSource>(source: S, scratch: &mut Scratch) {
     message.key = message.frame.key(hash_seed(), message.pid);
     scratch.stack.header.frames = scratch.stack.header.frames.wrapping_sub(1);
     scratch.stack.push(message.key);
-    if SENT.get_ptr(StackKey::of_managed(message.key)).is_some() {
+    if is_sent(scratch) {
         return;
     }
+    let message = &mut scratch.managed;
     message.time_ns = now_ns();
     let objects =
         managed::name_objects(&scratch.space.virtual_machine, &UserMemory(source), &message.frame);

@@ -36,8 +36,9 @@ pub fn take<S: StackSource>(
     scratch.stack.header.interrupted = if scratch.is_waker == 0 { point as u32 } else { 0 };
     scratch.managed_steps = 0;
     let key = take_frames(source, thread, scratch);
-    if matches!(point, SamplePoint::InKernelCall | SamplePoint::Waking) {
-        count(Counter::WaitStacks, scratch.managed_steps / MANAGED_STEPS_OF_A_STACK);
+    let more = scratch.managed_steps / MANAGED_STEPS_OF_A_STACK;
+    if matches!(point, SamplePoint::InKernelCall | SamplePoint::Waking) && more != 0 {
+        count(Counter::WaitStacks, more);
     }
     key
 }

@@ -57,7 +57,8 @@ fn cache_rule(tables: &KernelTables, address: ProcessAddress, frame: Frame, rule
 #[inline(never)]
 fn has_frame_pointer(KernelTables(space, cache): &KernelTables, frame: Frame) -> bool {
     let key = frame.0 ^ space.digest;
-    UnwindCache::get(**cache).is_some_and(|it| it.entry(key).key == key)
+    space.virtual_machine.kind != 0
+        && UnwindCache::get(**cache).is_some_and(|it| it.entry(key).key == key)
 }
 
 #[inline(always)]
