@@ -2,20 +2,23 @@
 
 use bytemuck::Pod;
 use hotwait_common::frame::Incomplete;
-use hotwait_common::message::PAGE_BYTES;
 use hotwait_common::unwind::Memory;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-const PAGE: u64 = PAGE_BYTES as u64;
-/// Enough for the source of the largest bundles of JavaScript.
-const BUDGET_BYTES: usize = 256 << 20;
+/// A name's objects are small and far apart. Larger blocks copy more for nothing, and smaller ones take
+/// more reads.
+const BLOCK_BYTES: usize = 2048;
+const BLOCK: u64 = BLOCK_BYTES as u64;
+/// Enough for the source of the largest bundles of JavaScript. A fuzzer's memory is full of cycles, and
+/// each of those uses it up.
+const BUDGET_BYTES: usize = if cfg!(fuzzing) { 256 << 10 } else { 256 << 20 };
 /// A read counts as at least this much.
 const LEAST_BYTES: usize = 256;
 const MAX_STRING_BYTES: usize = 4096;
-const MAX_CACHED_PAGES: usize = 256;
+const MAX_CACHED_BLOCKS: usize = 256;
 
 pub trait AddressSpace {
     /// All or nothing.
@@ -29,16 +32,38 @@ impl AddressSpace for File {
     }
 }
 
-/// It keeps the pages that it has read, so make one for each short job.
+#[derive(Default)]
+struct Blocks {
+    /// Into `bytes`, by their numbers. `None` for those that can't be read.
+    places: FxHashMap<u64, Option<usize>>,
+    bytes: Vec<[u8; BLOCK_BYTES]>,
+}
+
+impl Blocks {
+    fn get(&mut self, space: &dyn AddressSpace, number: u64) -> Option<&[u8; BLOCK_BYTES]> {
+        if self.places.len() >= MAX_CACHED_BLOCKS {
+            self.places.clear();
+            self.bytes.clear();
+        }
+        let place = self.places.entry(number).or_insert_with(|| {
+            self.bytes.push([0; BLOCK_BYTES]);
+            let place = self.bytes.len() - 1;
+            space.read(number * BLOCK, &mut self.bytes[place]).then_some(place)
+        });
+        self.bytes.get((*place)?)
+    }
+}
+
+/// It keeps what it has read, so make one for each short job.
 pub struct RemoteMemory<'a> {
     space: &'a dyn AddressSpace,
-    pages: RefCell<FxHashMap<u64, Option<Vec<u8>>>>,
+    blocks: RefCell<Blocks>,
     budget: Cell<usize>,
 }
 
 impl<'a> RemoteMemory<'a> {
     pub fn of(space: &'a dyn AddressSpace) -> Self {
-        Self { space, pages: RefCell::default(), budget: BUDGET_BYTES.into() }
+        Self { space, blocks: RefCell::default(), budget: BUDGET_BYTES.into() }
     }
 
     pub(crate) fn with_new_budget(&self) -> &Self {
@@ -77,19 +102,12 @@ impl<'a> RemoteMemory<'a> {
 
     fn read(&self, mut address: u64, mut into: &mut [u8]) -> Option<()> {
         self.budget.set(self.budget.get().checked_sub(into.len().max(LEAST_BYTES))?);
-        if into.len() >= PAGE_BYTES {
+        if into.len() >= BLOCK_BYTES {
             return self.space.read(address, into).then_some(());
         }
-        let mut pages = self.pages.borrow_mut();
-        if pages.len() >= MAX_CACHED_PAGES {
-            pages.clear();
-        }
+        let mut blocks = self.blocks.borrow_mut();
         while !into.is_empty() {
-            let page = pages.entry(address / PAGE).or_insert_with_key(|number| {
-                let mut page = vec![0; PAGE_BYTES];
-                self.space.read(number * PAGE, &mut page).then_some(page)
-            });
-            let rest = &page.as_ref()?[(address % PAGE) as usize..];
+            let rest = &blocks.get(self.space, address / BLOCK)?[(address % BLOCK) as usize..];
             let count = rest.len().min(into.len());
             into.split_off_mut(..count)?.copy_from_slice(&rest[..count]);
             address = address.checked_add(count as u64)?;
