@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 const PAIRS: usize = 16;
-const ROUNDS: usize = 9;
+const RECORDED_SECONDS: f64 = 10.0;
+const UNRECORDED_SECONDS: f64 = 7.0;
 const CHURN_MINUTES: usize = 6;
 const TOP_FUNCTIONS: usize = 20;
 
 /// Each compiles the same files again and again, and prints how long each round took.
-fn compilers(lab: &Lab) -> [(&'static str, String); 3] {
+fn compilers(lab: &Lab) -> [(&'static str, String); 4] {
     let root = source("");
     let root = root.display();
     lab.run(&format!("javac -d . {root}/tests/bench/programs/Compile.java")).ok();
@@ -30,7 +31,8 @@ fn compilers(lab: &Lab) -> [(&'static str, String); 3] {
     );
     [
         ("javac", format!("java -cp . Compile {root}/tests/end_to_end")),
-        ("tsc", format!("node {root}/tests/bench/programs/compile.cjs")),
+        ("tsc, checking", format!("node {root}/tests/bench/programs/compile.cjs check")),
+        ("tsc, emitting", format!("node {root}/tests/bench/programs/compile.cjs emit")),
         ("Roslyn", format!("{roslyn} {root}/tests/end_to_end")),
     ]
 }
@@ -43,24 +45,39 @@ pub fn throughput(lab: &Lab) {
         let mut round = || {
             done += 1;
             target.send_line();
-            target.await_line(&format!("round {done} ")).parse::<f64>().unwrap()
+            target.await_line(&format!("round {done} ")).parse::<f64>().unwrap() / 1e9
         };
-        // The first of each is left out: the recorder's start and end leave the process idle and cold.
-        let mut rounds = |count| median((0..=count).map(|_| round()).skip(1));
-        rounds(40);
-        let mut before = rounds(ROUNDS);
-        let mut losses = Vec::from_iter((0..PAIRS).map(|_| {
+        // The first is left out: the recorder's start and end leave the process idle and cold.
+        let mut rounds = |seconds: f64| {
+            let mut times = vec![round()];
+            while times.iter().sum::<f64>() < seconds {
+                times.push(round());
+            }
+            times.split_off(1)
+        };
+        rounds(2.0 * RECORDED_SECONDS);
+        let mut before = mean(&rounds(UNRECORDED_SECONDS));
+        let mut losses = Vec::new();
+        for _ in 0..PAIRS {
             let recorder = lab.start_recording(&format!("-F 99 -p {pid}"));
-            let recorded = rounds(ROUNDS);
+            let recorded = mean(&rounds(RECORDED_SECONDS));
             recorder.interrupt().ok();
-            let after = rounds(ROUNDS);
-            100.0 * (1.0 - std::mem::replace(&mut before, after).midpoint(after) / recorded)
-        }));
-        losses.sort_by(f64::total_cmp);
-        judge(&format!("{name}: throughput lost at 99 Hz"), median(losses.clone()), "%", 2.0);
-        show("its first quartile", losses[PAIRS / 4], "%");
-        show("its third quartile", losses[3 * PAIRS / 4], "%");
+            let after = mean(&rounds(UNRECORDED_SECONDS));
+            let usual = std::mem::replace(&mut before, after).midpoint(after);
+            losses.push(100.0 * (1.0 - usual / recorded));
+        }
+        judge(&format!("{name}: throughput lost at 99 Hz"), mean(&losses), "%", 2.0);
+        show("its standard error", standard_error(&losses), "%");
     }
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn standard_error(values: &[f64]) -> f64 {
+    let squares = Vec::from_iter(values.iter().map(|it| (it - mean(values)).powi(2)));
+    (mean(&squares) / (values.len() - 1) as f64).sqrt()
 }
 
 /// Beyond what the recorder has at the start, which is mostly unwind tables and the probes' maps.
@@ -115,7 +132,7 @@ fn shares<'a>(stacks: impl Iterator<Item = (Vec<&'a str>, u64)>, root: &str) -> 
 
 /// Both profile one run. The functions are the peer's heaviest by their own samples.
 pub fn agreement(lab: &Lab) {
-    let [(_, javac), (_, tsc), _] = compilers(lab);
+    let [(_, javac), (_, tsc), ..] = compilers(lab);
     let flight_recorder = "java -XX:FlightRecorderOptions=stackdepth=1024 \
         -XX:StartFlightRecording=filename=peer.jfr,jdk.ExecutionSample#period=10ms";
     let print = "jfr print --events jdk.ExecutionSample --stack-depth 1024 peer.jfr |
