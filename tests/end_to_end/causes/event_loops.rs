@@ -2,19 +2,22 @@
 
 use super::program;
 use hotwait_tests::{Lab, Recorded, Running, list, number};
+use serde_json::Value;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+fn blocks_of_note(recorded: &Recorded) -> Vec<Value> {
+    let is_of_note = |it: &&Value| number(&it["length_us"]) > 80_000;
+    list(&recorded.json("stalls")["blocked_loops"]).iter().filter(is_of_note).cloned().collect()
+}
+
 /// Asserts that the blocks of note are these, longest first: each in its place, doing that, for at least
 /// that many milliseconds and not for twice as many.
 #[track_caller]
 fn assert_blocks(recorded: &Recorded, expected: &[(&str, &str, u64)]) {
-    let (view, text) = (recorded.json("stalls"), recorded.report("--view stalls").stdout);
-    let found = Vec::from_iter(
-        list(&view["blocked_loops"]).iter().filter(|it| number(&it["length_us"]) > 80_000),
-    );
+    let (found, text) = (blocks_of_note(recorded), recorded.report("--view stalls").stdout);
     assert_eq!(found.len(), expected.len(), "{text}");
     for (found, (place, kind, ms)) in found.into_iter().zip(expected) {
         let is_there = found["place"].as_str().unwrap().contains(place) && found["kind"] == *kind;
@@ -26,13 +29,20 @@ fn assert_blocks(recorded: &Recorded, expected: &[(&str, &str, u64)]) {
     assert!(recorded.report("").stdout.contains("Blocked event loop: "));
 }
 
+/// A burst of system calls by any process of the host pauses the tracing, which the recording then says.
+fn record_traced<'a>(lab: &'a Lab, arguments: &str) -> Recorded<'a> {
+    let was_traced =
+        |recorded: &Recorded| blocks_of_note(recorded).iter().all(|it| it["is_confirmed"] == true);
+    (0..3).map(|_| lab.record(arguments)).find(was_traced).expect("a loop's polls are never traced")
+}
+
 #[test]
 fn asyncio_is_blocked_once_however_often_it_is_preempted() {
     let lab = Lab::default();
     let script =
         format!("busy plain 1500 >/dev/null & exec /usr/bin/python3 {}", program("loop.py"));
     std::fs::write(lab.path("script"), script).unwrap();
-    let recorded = lab.record("-- taskset 1 sh script");
+    let recorded = record_traced(&lab, "-- taskset 1 sh script");
     let naps = ("nap", "sleep", 100);
     assert_blocks(&recorded, &[("render", "running", 500), ("run_tool", "poll", 250), naps, naps]);
 }
@@ -40,7 +50,7 @@ fn asyncio_is_blocked_once_however_often_it_is_preempted() {
 #[test]
 fn node_is_blocked_by_one_long_call_and_not_by_many_short_ones_without_a_pause() {
     let lab = Lab::default();
-    let recorded = lab.record(&format!("-- node {}", program("loop.cjs")));
+    let recorded = record_traced(&lab, &format!("-- node {}", program("loop.cjs")));
     assert_blocks(&recorded, &[("parseAtOnce", "running", 500), ("makeThumbnail", "poll", 200)]);
 }
 
