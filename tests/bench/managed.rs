@@ -48,21 +48,21 @@ pub fn throughput(lab: &Lab) {
             target.await_line(&format!("round {done} ")).parse::<f64>().unwrap() / 1e9
         };
         // The first is left out: the recorder's start and end leave the process idle and cold.
-        let mut rounds = |seconds: f64| {
+        let mut mean_round = |seconds: f64| {
             let mut times = vec![round()];
             while times.iter().sum::<f64>() < seconds {
                 times.push(round());
             }
-            times.split_off(1)
+            mean(&times[1..])
         };
-        rounds(2.0 * RECORDED_SECONDS);
-        let mut before = mean(&rounds(UNRECORDED_SECONDS));
+        mean_round(2.0 * RECORDED_SECONDS);
+        let mut before = mean_round(UNRECORDED_SECONDS);
         let mut losses = Vec::new();
         for _ in 0..PAIRS {
             let recorder = lab.start_recording(&format!("-F 99 -p {pid}"));
-            let recorded = mean(&rounds(RECORDED_SECONDS));
+            let recorded = mean_round(RECORDED_SECONDS);
             recorder.interrupt().ok();
-            let after = mean(&rounds(UNRECORDED_SECONDS));
+            let after = mean_round(UNRECORDED_SECONDS);
             let usual = std::mem::replace(&mut before, after).midpoint(after);
             losses.push(100.0 * (1.0 - usual / recorded));
         }
