@@ -3,11 +3,10 @@
 use super::command::{end_command, role};
 use super::jit::JitFlags;
 use super::report::command_for;
+use super::sending::SendingFlags;
 use super::target::TargetFlags;
 use super::values;
 use anyhow::Result;
-use hotwait_agent::export;
-use hotwait_agent::export::{Label, Receiver};
 use hotwait_agent::{Agent, Settings};
 use hotwait_record::bpf::probes::{Loader, Unwinding};
 use hotwait_record::bpf::requirements;
@@ -52,18 +51,8 @@ pub struct Arguments {
     /// Write and send this often, from 1s to 1m. It is the history's resolution in time
     #[arg(long, value_name = "T", default_value = "10s", value_parser = values::duration, help_heading = "History")]
     interval: Duration,
-    /// Send profiles to this OpenTelemetry receiver, over HTTP
-    #[arg(long, value_name = "URL", help_heading = "Sending")]
-    otlp: Option<String>,
-    /// Send profiles to this Pyroscope server
-    #[arg(long, value_name = "URL", help_heading = "Sending")]
-    pyroscope: Option<String>,
-    /// Add the headers in this file to each request, as NAME: VALUE lines
-    #[arg(long, value_name = "FILE", help_heading = "Sending")]
-    headers: Option<PathBuf>,
-    /// Add this label to each profile; repeatable
-    #[arg(long, value_name = "NAME=VALUE", help_heading = "Sending")]
-    label: Vec<Label>,
+    #[command(flatten)]
+    sending: SendingFlags,
     /// More rules that tell idle waits from stalls
     #[arg(long, value_name = "FILE", help_heading = "Sending")]
     idle_rules: Option<PathBuf>,
@@ -97,15 +86,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         .map_err(|_| "give a port such as 9464, or an address such as 0.0.0.0:9464".to_owned())
 }
 
-/// clap would repeat a URL that it refuses, with its password.
-fn receiver(flag: &str, url: Option<&str>) -> Result<Option<Receiver>> {
-    url.map(str::parse)
-        .transpose()
-        .map_err(|why| wrong_call(format!("{flag} has no usable URL: {why}")))
-}
-
 fn check(arguments: &Arguments) -> Result<()> {
-    let sends = arguments.otlp.is_some() || arguments.pyroscope.is_some();
     let faults = [
         (
             !INTERVALS.contains(&arguments.interval),
@@ -124,10 +105,6 @@ fn check(arguments: &Arguments) -> Result<()> {
             "--max-memory is under 32MiB\n  Give it a unit, as in 256MiB.",
         ),
         (arguments.cpu_budget == 0.0, "--cpu-budget is 0\n  Give one such as 0.5%."),
-        (
-            !sends && (arguments.headers.is_some() || !arguments.label.is_empty()),
-            "--headers and --label are for what is sent\n  Give --otlp or --pyroscope, or leave them out.",
-        ),
     ];
     faults
         .into_iter()
@@ -137,10 +114,7 @@ fn check(arguments: &Arguments) -> Result<()> {
 
 pub fn run(arguments: &Arguments) -> Result<u8> {
     check(arguments)?;
-    let (otlp, pyroscope) = (
-        receiver("--otlp", arguments.otlp.as_deref())?,
-        receiver("--pyroscope", arguments.pyroscope.as_deref())?,
-    );
+    let export = arguments.sending.checked()?;
     let settings = Settings {
         folder: arguments.dir.clone(),
         retain: arguments.retain,
@@ -160,18 +134,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     Loader::new()?;
     let runtime = hotwait_record::runtime()?;
     let signals = Signals::take_over(role(&target), Terminal::Commands)?;
-    let agent = Agent::start(settings, |queue, queue_bytes| {
-        let (headers, labels) = (arguments.headers.clone(), arguments.label.clone());
-        (otlp.is_some() || pyroscope.is_some()).then_some(export::Settings {
-            otlp,
-            pyroscope,
-            headers,
-            labels,
-            queue,
-            queue_bytes,
-        })
-    })?;
-    let agent = Rc::new(RefCell::new(agent));
+    let agent = Rc::new(RefCell::new(Agent::start(settings, export)?));
     let options = Options {
         may_ask_runtimes: arguments.jit.may_ask(&target),
         target,

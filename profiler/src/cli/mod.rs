@@ -13,6 +13,7 @@ mod jit;
 mod manual;
 mod record;
 mod report;
+mod sending;
 mod sudo;
 mod summary;
 mod target;
