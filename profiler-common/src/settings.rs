@@ -238,6 +238,10 @@ pub struct Control {
     pub sweep_adopts: u64,
     /// A sweep reports the open waits that have lasted this long.
     pub sweep_waits_over_ns: u64,
+    /// The scheduler's probes are detached for now, so that the threads' accounts stand still.
+    pub waits_are_paused: u64,
+    /// Whether a sweep starts those accounts anew.
+    pub sweep_resets: u64,
     /// The recorder's PID namespace and its depth. The first sweep fills in these three.
     pub pid_namespace: u64,
     pub pid_level: u64,

@@ -21,6 +21,12 @@ pub fn control() -> Option<&'static mut Control> {
     CONTROL.get_ptr_mut(0).map(|control| unsafe { &mut *control })
 }
 
+/// Whether the scheduler's probes are attached now.
+#[inline(always)]
+pub fn records_waits() -> bool {
+    setting!(records_waits) != 0 && control().is_some_and(|it| it.waits_are_paused == 0)
+}
+
 #[inline(always)]
 pub fn count(counter: Counter, amount: u64) {
     count_at(counter as u32, amount);

@@ -2,6 +2,7 @@
 
 use super::accounts::{AccountSlot, NO_SLOT};
 use crate::kernel::atomic;
+use crate::kernel::helpers::now_ns;
 use crate::kernel::task::{BtfTask, Task};
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
@@ -143,6 +144,18 @@ impl Thread {
         (slot.account, slot.notes, slot.polling) = (Account::default(), 0, 0);
         (slot.account.times.since_ns, slot.account.times.sequence) = (now_ns, state as u64);
         slot.account.note_queue_time(task.past_queue_time_ns());
+    }
+
+    /// For the scheduler's probes, which have been detached and are still so.
+    #[inline(never)]
+    pub fn reset_account(&mut self, task: Task) {
+        let slot = self.slot();
+        (slot.account, slot.notes, slot.polling) = (Account::default(), 0, 0);
+        (slot.account.times.since_ns, slot.account.times.sequence) =
+            (now_ns(), task.state() as u64);
+        slot.account.note_queue_time(task.past_queue_time_ns());
+        self.settle();
+        self.run_queue.clear();
     }
 
     #[inline(never)]

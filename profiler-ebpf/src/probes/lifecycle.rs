@@ -4,7 +4,7 @@ use crate::kernel::constants::{offset, setting};
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::{Current, StackSource};
 use crate::kernel::task::{Task, field};
-use crate::maps::control::{control, count};
+use crate::maps::control::{control, count, records_waits};
 use crate::maps::ring::{send, send_in_place};
 use crate::maps::threads::Thread;
 use crate::sched::{follow, history, snapshot, target};
@@ -37,7 +37,7 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
     if is_target && !is_worker && !follow(child, FORKED, now_ns(), control) {
         count(Counter::ThreadsLost, 1);
     }
-    if setting!(records_waits) != 0 {
+    if records_waits() {
         send_birth(parent, child);
     }
     0
@@ -109,7 +109,7 @@ fn send_command_line(source: Current, thread: &Thread) {
 #[btf_tracepoint(function = "sched_process_exit")]
 pub fn task_exits(_: BtfTracePointContext) -> u32 {
     let task = Task::current();
-    if setting!(records_waits) != 0 {
+    if records_waits() {
         // The `switch` probe sees the thread's very end.
         if let Some(control) = control() {
             history::note_exit(task, control);
@@ -124,7 +124,7 @@ pub fn task_exits(_: BtfTracePointContext) -> u32 {
 #[btf_tracepoint(function = "sched_process_free")]
 pub fn task_is_freed(context: BtfTracePointContext) -> u32 {
     let task = Task(context.arg(0));
-    if setting!(records_waits) == 0
+    if !records_waits()
         && let Some(thread) = Thread::of(task)
     {
         // With the time that it took to exit.

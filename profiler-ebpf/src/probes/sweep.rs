@@ -8,7 +8,7 @@ use crate::kernel::constants::setting;
 use crate::kernel::helpers::now_ns;
 use crate::kernel::source::{SleepingTask, StackSource};
 use crate::kernel::task::{KernelEntry, Task};
-use crate::maps::control::{control, count};
+use crate::maps::control::{control, count, records_waits};
 use crate::maps::scratch::{self, Scratch};
 use crate::maps::threads::Thread;
 use crate::sched::{cgroup, follow, loops, snapshot, target, wait};
@@ -57,10 +57,13 @@ pub fn sweep(iteration: &TaskIteration) -> u32 {
     else {
         return 0;
     };
+    if control.sweep_resets != 0 {
+        thread.reset_account(task);
+    }
     // Its path may have found no room in the ring before.
     thread.cgroup = cgroup::identify(task);
     snapshot::fill(task, thread, &mut scratch.snapshot);
-    if setting!(records_waits) != 0 && scratch.snapshot.flags & (DORMANT | LAST | TORN) == 0 {
+    if records_waits() && scratch.snapshot.flags & (DORMANT | LAST | TORN) == 0 {
         announce_open_wait(task, thread, control, scratch);
         find_awaited(task, thread, &mut scratch.snapshot);
         if control.window.stop_ns != u64::MAX {

@@ -5,7 +5,7 @@ use super::{cgroup, snapshot};
 use crate::kernel::constants::{offset, setting};
 use crate::kernel::helpers::{BREAK, CONTINUE, now_ns, repeat};
 use crate::kernel::task::{Task, field, read_string};
-use crate::maps::control::{control, count};
+use crate::maps::control::{control, count, records_waits};
 use crate::maps::ring::send_in_place;
 use crate::maps::threads::Thread;
 use aya_ebpf::macros::map;
@@ -66,10 +66,7 @@ pub fn leave(task: Task, control: &Control) {
     let Some(thread) = Thread::of(task).filter(|thread| thread.flags & LAST == 0) else { return };
     let account = *thread.account();
     // A wait that goes on will get no stack now.
-    if setting!(records_waits) != 0
-        && account.times.state() != Some(State::Running)
-        && !account.is_announced()
-    {
+    if records_waits() && account.times.state() != Some(State::Running) && !account.is_announced() {
         let open_ns = control.window.clip(account.times.since_ns, now_ns()).length();
         thread.discarded_ns += open_ns + thread.due_ns();
     }

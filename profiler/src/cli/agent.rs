@@ -15,7 +15,7 @@ use hotwait_report::model::Rules;
 use hotwait_sys::launch::{ExecBarrier, Streams};
 use hotwait_sys::signals::{Signals, Terminal};
 use hotwait_text::failure::wrong_call;
-use hotwait_text::{printable, quoted, say, warn};
+use hotwait_text::{quoted, say, warn};
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -140,8 +140,8 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         target,
         follows_children: !arguments.target.no_children,
         duration: None,
-        frequency: None,
-        threshold: None,
+        frequency: Some(arguments.freq),
+        threshold: (!arguments.no_waits).then_some(Threshold::Auto),
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
@@ -158,6 +158,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     status
 }
 
+/// One recording lasts as long as the agent, unless it fails or passes the memory budget.
 async fn keep_recording(
     arguments: &Arguments,
     mut options: Options,
@@ -168,8 +169,6 @@ async fn keep_recording(
     let mut last_error = None;
     loop {
         let (level, is_first) = (agent.borrow().level(), !agent.borrow().has_recorded());
-        (options.frequency, options.threshold) =
-            (Some(level.frequency), level.has_waits.then_some(Threshold::Auto));
         let announce = || {
             if is_first {
                 say(format_args!(
@@ -192,7 +191,6 @@ async fn keep_recording(
         {
             Ok(summary) => {
                 last_error = None;
-                summary.warnings.iter().for_each(|warning| warn(printable(warning)));
                 if summary.ending != Ending::Unwanted {
                     return Ok(());
                 }
@@ -200,7 +198,6 @@ async fn keep_recording(
             }
             Err(error) if !agent.borrow().has_recorded() => return Err(error),
             Err(_) if options.target.has_ended() => return Ok(()),
-            // Such as a full disk.
             Err(error) => {
                 let message = format!("{error:#}");
                 if last_error.replace(message.clone()) != Some(message.clone()) {

@@ -148,6 +148,10 @@ impl InputFlags {
     }
 
     pub fn profile(&self, mut read: ProfileInput, [from, to]: TimeRange) -> Result<Profile> {
+        let search_paths = SearchPaths::new(&self.symbol_dir)?;
+        progress::during("Symbolizing", || {
+            hotwait_symbolize::symbolize_history(&mut read.capture, search_paths)
+        });
         // Each of an agent's files may say the same.
         let mut said = rustc_hash::FxHashSet::default();
         read.capture.warnings.retain(|warning| said.insert(warning.clone()));

@@ -1,5 +1,5 @@
-//! Each recording becomes one capture in a folder. The next begins when that file is old or large, or
-//! when a budget calls for other probes, and so frees all that a recording has piled up in memory.
+//! One recording that goes on for as long as the agent does. Each of its parts becomes a capture in a
+//! folder. The next begins when that file is old or large, or when a budget calls for another detail.
 
 use crate::export::{self, Exporter};
 use crate::history::History;
@@ -7,19 +7,21 @@ use crate::metrics::Status;
 use crate::server::Endpoints;
 use crate::store::{self, Store};
 use crate::throttle::{Level, Throttle};
-use crate::usage::{self, CpuMeter};
+use crate::usage::{self, CpuMeter, SECOND_NS};
+use crate::wall_clock::WallClock;
 use anyhow::{Result, ensure};
-use hotwait_capture::schema::{Chunk, Health, Loss};
+use hotwait_capture::schema::{self, Chunk, Health, Loss};
 use hotwait_capture::sum;
-use hotwait_record::Sink;
+use hotwait_record::bpf::probes::Probes;
+use hotwait_record::{Detail, EndlessSink, InUse, Sink};
 use hotwait_report::model::{Filter, Profile, Rules};
-use hotwait_text::{date, say, size, warn};
+use hotwait_text::{date, printable, say, size, warn};
 use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// It is unhealthy after this many intervals in which nothing was written, and a recording's start.
 const SILENT_INTERVALS: u32 = 3;
@@ -51,16 +53,23 @@ pub struct Agent {
     recording: Recording,
     is_out_of_steps: bool,
     is_out_of_memory: bool,
+    /// What it has done for its budgets since the last chunk.
+    notes: Vec<String>,
+    /// Those of the last file. Only new ones are printed.
+    warnings: Vec<String>,
+    is_failing: bool,
 }
 
 /// The state of the recording that is going on.
 #[derive(Default)]
 struct Recording {
     history: History,
-    meter: CpuMeter,
+    /// Both begin with its first chunk.
+    clocks: Option<(WallClock, CpuMeter)>,
+    file_start_ns: u64,
+    /// Since then.
     health: Health,
     intervals: u32,
-    start_local_ns: u64,
     is_over: bool,
 }
 
@@ -78,6 +87,30 @@ impl Sink for AgentSink {
 
     fn least_wait_threshold_ns(&self) -> u64 {
         self.0.borrow().level().least_threshold_ns
+    }
+
+    fn endless(&mut self) -> Option<&mut dyn EndlessSink> {
+        Some(self)
+    }
+}
+
+impl EndlessSink for AgentSink {
+    fn tick(&mut self, probes: &Probes) {
+        self.0.borrow_mut().enforce_cpu_budget(probes);
+    }
+
+    fn detail(&self) -> Detail {
+        self.0.borrow().level().detail
+    }
+
+    fn ends_part(&mut self, time_ns: u64) -> bool {
+        let Agent { store, recording, .. } = &*self.0.borrow();
+        store.is_due_for_new_file(Duration::from_nanos(time_ns - recording.file_start_ns))
+            || recording.clocks.as_ref().is_some_and(|(wall, _)| wall.has_changed())
+    }
+
+    fn keep_only(&mut self, in_use: &InUse) {
+        self.0.borrow_mut().recording.history.keep_only(in_use);
     }
 }
 
@@ -111,10 +144,13 @@ impl Agent {
             recording: Recording::default(),
             is_out_of_steps: false,
             is_out_of_memory: false,
+            notes: Vec::new(),
+            warnings: Vec::new(),
+            is_failing: false,
         })
     }
 
-    /// For the next recording, which is to be at [`Self::level`].
+    /// For the next recording, which is to load its probes as the settings say.
     pub fn sink(agent: &Rc<RefCell<Self>>) -> Box<dyn Sink> {
         agent.borrow_mut().recording = Recording::default();
         hotwait_sys::memory::trim_heap();
@@ -148,16 +184,13 @@ impl Agent {
     }
 
     fn append(&mut self, mut chunk: Chunk) -> Result<()> {
-        let spent_ns = self.recording.meter.spent_ns(&chunk, self.level().has_waits);
-        let (end_ns, is_first) = (chunk.end_ns, chunk.recording.is_some());
-        if let Some(recording) = &mut chunk.recording {
-            recording.target = self.target.get_or_insert_with(|| recording.target.clone()).clone();
-            self.recording.start_local_ns = recording.start_local_ns();
-            chunk.warnings.extend((self.throttle.step > 0).then(|| {
-                format!("to keep its budgets, the agent recorded at {}", self.level().describe())
-            }));
+        if let Some(recording) = chunk.recording.take() {
+            return self.begin_file(recording, chunk.end_ns);
         }
-        self.update_status(&chunk, if is_first { 0 } else { spent_ns });
+        self.update_status(chunk.health.as_ref());
+        if !chunk.warnings.is_empty() {
+            self.print_new_warnings(&chunk.warnings);
+        }
         let interval = self.recording.history.add(chunk);
         let length = Duration::from_nanos(interval.times.end - interval.times.start);
         if let Some(exporter) = self.exporter.as_ref().filter(|_| !length.is_zero()) {
@@ -170,78 +203,123 @@ impl Agent {
         let mut chunk = self.recording.history.chunk_of(interval, self.store.rows());
         if length >= self.settings.interval / 2 && !self.recording.is_over {
             self.recording.intervals += 1;
-            let note = self.enforce_budgets(spent_ns, length);
-            note.iter().for_each(warn);
-            chunk.warnings.extend(note.map(|note| {
-                format!("at {}, {note}", date(self.recording.start_local_ns + end_ns))
-            }));
-            self.recording.is_over |= self.store.is_due_for_new_file(Duration::from_nanos(end_ns));
+            self.enforce_memory_budget();
         }
-        self.store.append(chunk, length)?;
-        let (mut status, silence) =
-            (self.status(), self.settings.interval * SILENT_INTERVALS + START_TIMEOUT);
-        status.recordings += u64::from(is_first);
-        (status.level, status.step, status.healthy_until) =
-            (self.level(), self.throttle.step, Some(Instant::now() + silence));
-        (status.disk_bytes, status.captures) = (self.store.bytes, self.store.files);
+        chunk.warnings.append(&mut self.notes);
+        self.write(chunk, length)
+    }
+
+    fn begin_file(&mut self, mut recording: schema::Recording, start_ns: u64) -> Result<()> {
+        let state = &mut self.recording;
+        let (wall, _) =
+            state.clocks.get_or_insert_with(|| (WallClock::of(&recording), CpuMeter::start()));
+        wall.date(&mut recording, start_ns);
+        recording.target = self.target.get_or_insert_with(|| recording.target.clone()).clone();
+        recording.boot_id = hotwait_sys::procfs::boot_id();
+        (state.file_start_ns, state.health) = (start_ns, Health::default());
+        let mut chunk = state.history.begin_file(recording);
+        chunk.warnings.extend((self.throttle.step > 0).then(|| {
+            format!("to keep its budgets, the agent recorded at {}", self.level().describe())
+        }));
+        self.write(chunk, Duration::ZERO)
+    }
+
+    /// Only the very first failure ends the recording. After any other, the next interval begins a new file.
+    fn write(&mut self, chunk: Chunk, length: Duration) -> Result<()> {
+        let is_first = chunk.recording.is_some();
+        match self.store.append(chunk, length) {
+            Err(error) if !self.has_recorded() => return Err(error),
+            Err(error) => {
+                if !std::mem::replace(&mut self.is_failing, true) {
+                    warn(format_args!("{error:#}\n  The agent tries again in each interval."));
+                }
+            }
+            Ok(()) if !self.store.is_open() => {}
+            Ok(()) => {
+                self.is_failing &= is_first;
+                let silence = self.settings.interval * SILENT_INTERVALS + START_TIMEOUT;
+                let mut status = self.status();
+                status.recordings += u64::from(is_first);
+                status.healthy_until = Some(Instant::now() + silence);
+                (status.disk_bytes, status.captures) = (self.store.bytes, self.store.files);
+            }
+        }
         Ok(())
     }
 
-    fn update_status(&mut self, chunk: &Chunk, spent_ns: u64) {
-        hotwait_sys::memory::trim_heap();
-        let now = chunk.health.clone().unwrap_or_else(|| self.recording.health.clone());
-        let before = std::mem::replace(&mut self.recording.health, now.clone());
-        let lost = |field: fn(&Health) -> &[Loss]| {
-            [&now, &before].map(|it| sum(field(it).iter().map(|loss| loss.amount)))
-        };
-        let ([samples, samples_before], [waits, waits_before]) =
-            (lost(|it| &it.lost_samples), lost(|it| &it.lost_wait_ns));
-        let usage = usage::memory_and_descriptors();
-        let mut status = self.status();
-        status.samples += now.sampled.saturating_sub(before.sampled);
-        status.lost_samples += samples.saturating_sub(samples_before);
-        status.lost_wait_ns += waits.saturating_sub(waits_before);
-        status.cpu_ns += spent_ns;
-        (status.wait_threshold_ns, (status.memory_bytes, status.descriptors)) =
-            (now.wait_threshold_ns, usage);
+    fn print_new_warnings(&mut self, warnings: &[String]) {
+        let new = warnings.iter().filter(|it| !self.warnings.contains(it));
+        new.for_each(|warning| warn(printable(warning)));
+        self.warnings = warnings.to_vec();
     }
 
-    /// Returns what it has done, if anything.
-    fn enforce_budgets(&mut self, spent_ns: u64, length: Duration) -> Option<String> {
-        let (before, step_before, memory_bytes) =
-            (self.level(), self.throttle.step, self.status().memory_bytes);
-        let share =
-            spent_ns as f64 / length.as_nanos() as f64 / f64::from(hotwait_sys::cpus::count());
-        let cause = if memory_bytes > self.settings.max_memory_bytes {
-            self.recording.is_over = true;
-            let cause = format!("the agent had {}, over --max-memory", size(memory_bytes));
-            // Only a recording that is too large from its start needs more than a new one.
-            if self.recording.intervals > 1 {
-                return Some(format!("{cause}, and started afresh"));
-            }
-            self.is_out_of_memory = self.throttle.is_at_end();
-            self.throttle.step_down();
-            cause
-        } else {
-            let load = share / self.settings.cpu_budget;
-            let was_out_of_steps = std::mem::replace(
-                &mut self.is_out_of_steps,
-                load > 1.0 && self.throttle.is_at_end(),
-            );
-            // The first interval reads every file that has a frame, which no step makes cheaper.
-            self.throttle.observe(if self.recording.intervals > 1 { load } else { load.min(1.0) });
-            let cause = format!(
-                "the agent used {:.2}% of the CPUs, {} --cpu-budget",
-                100.0 * share,
-                if load > 1.0 { "over" } else { "well under" }
-            );
-            if self.is_out_of_steps && !was_out_of_steps {
-                return Some(format!("{cause}, with nothing left to give up"));
-            }
-            cause
+    fn update_status(&mut self, health: Option<&Health>) {
+        hotwait_sys::memory::trim_heap();
+        let now = health.unwrap_or(&self.recording.health).clone();
+        let gain = now.since(&self.recording.health);
+        self.recording.health = now;
+        let lost = |losses: &[Loss]| sum(losses.iter().map(|loss| loss.amount));
+        let usage = usage::memory_and_descriptors();
+        let mut status = self.status();
+        status.samples += gain.sampled;
+        status.lost_samples += lost(&gain.lost_samples);
+        status.lost_wait_ns += lost(&gain.lost_wait_ns);
+        (status.wait_threshold_ns, (status.memory_bytes, status.descriptors)) =
+            (gain.wait_threshold_ns, usage);
+    }
+
+    fn enforce_cpu_budget(&mut self, probes: &Probes) {
+        let (has_waits, step_before) = (self.level().detail.has_waits, self.throttle.step);
+        let meter = self.recording.clocks.as_mut().map(|(_, meter)| meter);
+        let Some((seconds, spent_ns)) = meter.and_then(|it| it.read(probes, has_waits)) else {
+            return;
         };
-        self.recording.is_over |= self.level().needs_restart_after(before);
-        (self.throttle.step != step_before)
-            .then(|| format!("{cause}, and went on at {}", self.level().describe()))
+        self.status().cpu_ns += spent_ns;
+        let all_ns = (seconds * SECOND_NS) as f64 * f64::from(hotwait_sys::cpus::count());
+        let load = spent_ns as f64 / all_ns / self.settings.cpu_budget;
+        (0..seconds).for_each(|_| self.throttle.observe(load));
+        if self.throttle.step > step_before {
+            self.note_step("the agent was about to go over --cpu-budget");
+        } else if self.throttle.step < step_before {
+            self.note_step("the agent was well under --cpu-budget again");
+        }
+        let load = self.throttle.minute.mean();
+        if !std::mem::replace(&mut self.is_out_of_steps, load > 1.0) && load > 1.0 {
+            self.note(format!(
+                "the agent used {:.2}% of the CPUs in a minute, over --cpu-budget, with nothing left to give up",
+                100.0 * load * self.settings.cpu_budget
+            ));
+        }
+    }
+
+    fn enforce_memory_budget(&mut self) {
+        let memory_bytes = self.status().memory_bytes;
+        if memory_bytes <= self.settings.max_memory_bytes {
+            return;
+        }
+        self.recording.is_over = true;
+        let cause = format!("the agent had {}, over --max-memory", size(memory_bytes));
+        // Only a recording that is too large from its start needs more than a new one.
+        if self.recording.intervals > 1 {
+            return self.note(format!("{cause}, and started afresh"));
+        }
+        self.is_out_of_memory = self.throttle.is_at_end();
+        if !self.is_out_of_memory {
+            self.throttle.step_down_for_good();
+            self.note_step(&cause);
+        }
+    }
+
+    fn note_step(&mut self, cause: &str) {
+        self.note(format!("{cause}, and went on at {}", self.level().describe()));
+        let mut status = self.status();
+        (status.level, status.step) = (self.level(), self.throttle.step);
+    }
+
+    fn note(&mut self, note: String) {
+        warn(&note);
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let offset_ns = i64::from(hotwait_sys::clock::utc_offset_seconds()) * SECOND_NS as i64;
+        self.notes.push(format!("at {}, {note}", date(now.saturating_add_signed(offset_ns))));
     }
 }

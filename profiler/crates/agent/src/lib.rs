@@ -4,10 +4,12 @@ mod agent;
 pub mod export;
 mod history;
 mod metrics;
+mod minute;
 mod server;
 mod store;
 mod throttle;
 mod usage;
+mod wall_clock;
 
 pub use agent::{Agent, Settings};
 pub use throttle::Level;

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// The totals run on over all of the agent's recordings.
+/// The totals run on over all of the agent's captures.
 #[derive(Clone, Default)]
 pub struct Status {
     pub level: Level,
@@ -47,7 +47,7 @@ pub fn encode(status: &Status, receivers: &[Counts]) -> String {
 fn register_own(registry: &mut Registry, it: &Status) {
     let seconds = |ns: u64| ns as f64 / 1e9;
     for (name, help, count) in [
-        ("recordings", "Recordings begun: one for each capture", it.recordings),
+        ("recordings", "Captures begun", it.recordings),
         ("samples", "CPU samples that fell on the target", it.samples),
         ("lost_samples", "CPU samples that were lost", it.lost_samples),
     ] {
@@ -68,8 +68,12 @@ fn register_own(registry: &mut Registry, it: &Status) {
             "How many steps it has lowered its detail for its budgets",
             it.step as u64,
         ),
-        ("frequency_hertz", "CPU samples per second", it.level.frequency.into()),
-        ("records_waits", "Whether the scheduler's probes are attached", it.level.has_waits.into()),
+        ("frequency_hertz", "CPU samples per second", it.level.detail.frequency.into()),
+        (
+            "records_waits",
+            "Whether the scheduler's probes are attached",
+            it.level.detail.has_waits.into(),
+        ),
         ("captures", "The captures in its folder", it.captures),
         ("capture_bytes", "The size of the captures in its folder", it.disk_bytes),
     ] {

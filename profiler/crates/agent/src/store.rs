@@ -88,7 +88,7 @@ impl Store {
         self.rows as usize
     }
 
-    /// A chunk that describes a recording starts a file.
+    /// A chunk that describes a recording starts a file. One that could not be written ends it.
     pub fn append(&mut self, chunk: Chunk, length: Duration) -> Result<()> {
         if let Some(recording) = &chunk.recording {
             let started = humantime::format_rfc3339_millis(
@@ -97,19 +97,27 @@ impl Store {
             let path =
                 self.folder.join(format!("{}.hotwait", started.to_string().replace(':', "-")));
             self.open = None;
+            // The disk may be full of captures whose time is up.
+            self.prune().context("can't remove old captures")?;
             self.open = Some((Writer::new(NewFile::create(&path)?), path));
         }
-        let (writer, _) = self.open.as_mut().context("no capture is open")?;
+        // The error has been given, and the next file is due.
+        let Some((writer, _)) = &mut self.open else { return Ok(()) };
         let before = writer.bytes_written();
         let written = writer.append(chunk);
         let bytes = writer.bytes_written() - before;
         self.steer(bytes as f64, length);
+        self.open.take_if(|_| written.is_err());
         written.and(self.prune().context("can't remove old captures"))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
     }
 
     pub fn is_due_for_new_file(&self, age: Duration) -> bool {
         age >= LONGEST_FILE.min(self.retain / FILES)
-            || self.open.as_ref().is_some_and(|(writer, path)| {
+            || self.open.as_ref().is_none_or(|(writer, path)| {
                 writer.bytes_written() >= self.max_bytes / u64::from(FILES) || !path.exists()
             })
     }

@@ -1,7 +1,7 @@
 //! What the agent itself uses.
 
-use hotwait_capture::schema::Chunk;
-use hotwait_sys::clock::own_cpu_ns;
+use hotwait_record::bpf::probes::Probes;
+use hotwait_sys::clock::{now_ns, own_cpu_ns};
 use hotwait_sys::procfs;
 use hotwait_sys::sandbox::{workers_cpu_ns, workers_memory_bytes};
 use rustc_hash::FxHashMap;
@@ -10,29 +10,40 @@ use std::fs;
 /// Without CAP_SYS_ADMIN the kernel doesn't time the probes. These are on the high side of what they take.
 const SWITCH_NS: u64 = 1_000;
 const STACK_NS: u64 = 15_000;
+pub const SECOND_NS: u64 = 1_000_000_000;
 
-/// Of one recording.
-#[derive(Default)]
+/// Of one recording, from its start.
 pub struct CpuMeter {
+    /// All that has been given out reaches up to this time.
+    read_ns: u64,
     own_ns: u64,
     in_probes_ns: u64,
+    stacks: u64,
     switches: u64,
 }
 
 impl CpuMeter {
-    /// The CPU time of all of its threads, workers and probes, since the last chunk.
-    pub fn spent_ns(&mut self, chunk: &Chunk, has_waits: bool) -> u64 {
+    pub fn start() -> Self {
+        let (own_ns, switches) =
+            (own_cpu_ns() + workers_cpu_ns(), procfs::context_switches().unwrap_or(0));
+        Self { read_ns: now_ns(), own_ns, in_probes_ns: 0, stacks: 0, switches }
+    }
+
+    /// The whole seconds that have passed since the last reading, and the CPU time of all of its threads,
+    /// workers and probes in them. `None` if there are none.
+    pub fn read(&mut self, probes: &Probes, has_waits: bool) -> Option<(u64, u64)> {
+        let seconds = Some((now_ns() - self.read_ns) / SECOND_NS).filter(|it| *it > 0)?;
+        self.read_ns += seconds * SECOND_NS;
         let gain = |last: &mut u64, now: u64| now.saturating_sub(std::mem::replace(last, now));
-        let in_probes_ns = match chunk.health.as_ref().and_then(|it| it.bpf_cpu_ns) {
+        let in_probes_ns = match probes.run_ns() {
             Some(ns) => gain(&mut self.in_probes_ns, ns),
             None => {
                 let switches = gain(&mut self.switches, procfs::context_switches().unwrap_or(0));
-                let samples: u64 = chunk.samples.iter().flat_map(|it| &it.counts).sum();
-                (samples + 2 * chunk.waits.len() as u64) * STACK_NS
+                gain(&mut self.stacks, probes.stacks_taken()) * STACK_NS
                     + if has_waits { switches * SWITCH_NS } else { 0 }
             }
         };
-        gain(&mut self.own_ns, own_cpu_ns() + workers_cpu_ns()) + in_probes_ns
+        Some((seconds, gain(&mut self.own_ns, own_cpu_ns() + workers_cpu_ns()) + in_probes_ns))
     }
 }
 

@@ -24,10 +24,8 @@ impl Capture {
         ensure!(cgroups.all(|it| (it as usize) < self.cgroups.len()), "a cgroup is missing");
         self.threads.append(&mut chunk.threads);
         for location in &chunk.locations {
-            let is_in_file =
-                matches!(location.kind(), LocationKind::Native | LocationKind::Variable);
             ensure!(
-                !is_in_file || (location.module as usize) < self.modules.len(),
+                !location.is_in_file() || (location.module as usize) < self.modules.len(),
                 "a module is missing"
             );
         }
@@ -96,6 +94,7 @@ impl Capture {
                     it.sampled_weight_ns,
                     it.span_ns,
                     it.longest_ns,
+                    it.earlier_ns,
                 ])
                 && it
                     .waker
@@ -116,7 +115,9 @@ impl Capture {
         };
         let gap = |it: &PollGap| thread(&it.thread) && times(&[it.start_ns, it.length_ns]);
         let run = |it: &Run| {
-            thread(&it.thread) && stack(&it.stack) && times(&[it.start_ns, it.length_ns])
+            thread(&it.thread)
+                && stack(&it.stack)
+                && times(&[it.start_ns, it.length_ns, it.earlier_ns])
         };
         let totals = |it: &Totals| {
             thread(&it.thread)

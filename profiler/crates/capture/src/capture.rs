@@ -27,6 +27,7 @@ pub struct RecordingSpan {
     /// Where it lies in the merged capture.
     pub times: Range<u64>,
     pub(crate) first_thread: ThreadId,
+    pub(crate) first_location: LocationId,
 }
 
 #[derive(Clone, Default)]
@@ -81,12 +82,20 @@ impl Capture {
         self.spans.partition_point(|span| span.first_thread <= thread) - 1
     }
 
+    /// The recording that was the first to define a location.
+    pub fn span_of_location(&self, location: LocationId) -> &RecordingSpan {
+        &self.spans[self.spans.partition_point(|span| span.first_location <= location) - 1]
+    }
+
     pub fn location(&self, location: LocationId) -> &Location {
         &self.locations[location.index()]
     }
 
     pub fn symbol(&self, location: LocationId) -> Option<&Symbol> {
-        self.symbols.get(&location)
+        self.symbols.get(&location).or_else(|| {
+            let back = self.locations.get(location.index())?.named_back;
+            self.symbols.get(&LocationId(location.0.checked_sub(back)?))
+        })
     }
 
     /// It replaces any earlier one of its location.

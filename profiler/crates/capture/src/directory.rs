@@ -2,16 +2,20 @@
 
 use crate::schema::Recording;
 use crate::time::{DAY_NS, TimeRange, TimeSpec};
-use crate::{Capture, framing};
+use crate::{Capture, framing, sum};
 use anyhow::{Context, Result, ensure};
 use hotwait_text::failure::wrong_call;
-use hotwait_text::{date, duration, quoted, warn};
+use hotwait_text::{counted, date, duration, quoted, warn};
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io::BufReader;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-/// A shorter gap is that between two files of one agent.
-const GAP_WORTH_A_WARNING_NS: u64 = 5_000_000_000;
+/// A time range may well reach a little beyond the history.
+const SHORTEST_OVERHANG_NS: u64 = 1_000_000_000;
+/// Of more gaps, the shorter ones are only summed.
+const MAX_GAPS: usize = 5;
 
 struct CaptureFile {
     path: PathBuf,
@@ -106,26 +110,36 @@ pub fn open(directory: &Path, time_range: TimeRange) -> Result<(Vec<Capture>, Ti
             local(last_ns)
         )));
     }
-    let ends = from.into_iter().chain(captures.iter().map(end_of));
-    let starts = captures
-        .iter()
-        .skip(usize::from(from.is_none()))
-        .map(|it| it.recording.start_unix_ns)
-        .chain(to.map(|it| it.min(last_ns)));
-    for (end_ns, start_ns) in ends
-        .zip(starts)
-        .filter(|(end_ns, start_ns)| start_ns.saturating_sub(*end_ns) > GAP_WORTH_A_WARNING_NS)
-    {
-        warnings.push(format!(
-            "nothing {} for {}, from {}",
-            if damage.iter().any(|(ns, _)| *ns == end_ns) { "can be read" } else { "was recorded" },
-            duration(start_ns - end_ns),
-            local(end_ns)
-        ));
-    }
+    let mut gaps = gaps(&captures, [from, to.map(|it| it.min(last_ns))]);
+    gaps.sort_by_key(|it| Reverse(it.end - it.start));
+    let rest = gaps.split_off(MAX_GAPS.min(gaps.len()));
+    gaps.sort_by_key(|it| it.start);
+    warnings.extend(gaps.iter().map(|gap| {
+        let is_damage = damage.iter().any(|(ns, _)| *ns == gap.start);
+        let what = if is_damage { "can be read" } else { "was recorded" };
+        format!("nothing {what} for {}, from {}", duration(gap.end - gap.start), local(gap.start))
+    }));
+    warnings.extend((!rest.is_empty()).then(|| {
+        let all = duration(sum(rest.iter().map(|it| it.end - it.start)));
+        format!("the history has {}, of {all} in all", counted(rest.len() as u64, "more gap"))
+    }));
     warnings.extend(damage.into_iter().map(|(_, warning)| warning));
     captures[0].warnings.append(&mut warnings);
     Ok((captures, [from, to].map(|it| it.map(|ns| TimeSpec::Unix { ns }))))
+}
+
+/// The times from `from` to `to` that none of the captures covers.
+fn gaps(captures: &[Capture], [from, to]: [Option<u64>; 2]) -> Vec<Range<u64>> {
+    let first_ns = captures[0].recording.start_unix_ns;
+    let early = from.filter(|ns| first_ns.saturating_sub(*ns) >= SHORTEST_OVERHANG_NS);
+    let (mut gaps, mut covered_ns) = (Vec::new(), early.unwrap_or(first_ns));
+    for capture in captures {
+        gaps.push(covered_ns..capture.recording.start_unix_ns);
+        covered_ns = covered_ns.max(end_of(capture));
+    }
+    gaps.extend(to.map(|ns| covered_ns..ns));
+    gaps.retain(|it| !it.is_empty());
+    gaps
 }
 
 /// Its warning must name the file, and be given even if the time range holds only what was lost.

@@ -98,6 +98,12 @@ impl Interner {
         self.stacks.rotate();
     }
 
+    /// Those that are forgotten get new ids if they come again.
+    pub fn retain_locations(&mut self, is_kept: impl Fn(LocationId) -> bool) {
+        self.location_ids.retain(|_, id| is_kept(*id));
+        self.function_ids.retain(|_, id| is_kept(*id));
+    }
+
     pub fn thread_count(&self) -> u32 {
         self.threads
     }

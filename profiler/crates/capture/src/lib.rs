@@ -5,6 +5,7 @@ mod capture;
 pub mod cgroup;
 pub mod directory;
 mod framing;
+mod health;
 mod ids;
 mod interner;
 mod live;
@@ -16,6 +17,7 @@ mod rows;
 pub mod schema;
 mod stack_tree;
 mod time;
+mod totals;
 mod weight;
 
 pub use capture::{Capture, HealthSnapshot, RecordingSpan};

@@ -4,6 +4,7 @@
 
 use crate::ids::{LocationId, StackId};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// A stack's callers, and its leaf.
 type Node = (StackId, LocationId);
@@ -34,6 +35,16 @@ impl StackTree {
     /// Leaf first.
     pub fn locations(&self, stack: StackId) -> impl Iterator<Item = LocationId> {
         std::iter::successors(self.get(stack), |(callers, _)| self.get(*callers)).map(|it| it.1)
+    }
+
+    /// The ids of those that are not forgotten.
+    pub fn kept(&self) -> Range<StackId> {
+        StackId(self.forgotten + 1)..StackId(self.forgotten + self.nodes.len() as u32 + 1)
+    }
+
+    /// The locations in those, with repeats.
+    pub fn leaves(&self) -> impl Iterator<Item = LocationId> {
+        self.nodes.iter().map(|(_, leaf)| *leaf)
     }
 
     /// How many are new since the last rotation.

@@ -58,6 +58,11 @@ impl Live {
         self.probes.overflows.iter().try_for_each(|it| it.run(is_on))
     }
 
+    /// Without the side-band, a process's mappings are read from /proc when a stack needs them.
+    pub fn follow_mappings(&mut self, follows: bool) -> Result<()> {
+        self.side_band.pause(!follows)
+    }
+
     /// Opens perf events on the CPUs that have come online. Returns how many those are.
     pub fn poll_cpus(&mut self) -> Result<usize> {
         let cpus = self.side_band.poll_cpus()?;

@@ -79,7 +79,8 @@ pub async fn record(
                     break Ending::Unwanted;
                 }
                 ticks_in_chunk += 1;
-                if TICK * ticks_in_chunk >= options.chunk_length || has_ended(&recorder) {
+                let is_due = TICK * ticks_in_chunk >= options.chunk_length;
+                if is_due || recorder.has_new_detail() || has_ended(&recorder) {
                     ticks_in_chunk = 0;
                     recorder.write_chunk()?;
                     if has_ended(&recorder) {

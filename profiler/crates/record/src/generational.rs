@@ -40,6 +40,10 @@ impl<K: Eq + Hash, V: Clone> GenerationalMap<K, V> {
         self.current.len()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.current.values().chain(self.previous.values())
+    }
+
     pub fn rotate(&mut self) {
         self.previous = std::mem::take(&mut self.current);
     }

@@ -25,6 +25,8 @@ pub struct HealthMonitor {
     cpu_at_start_ns: u64,
     cpu_at_stop_ns: Option<u64>,
     steal_at_start_ns: u64,
+    /// Of what is only warned of, as it was at the last warnings.
+    counts_before: [u64; 5],
 }
 
 impl HealthMonitor {
@@ -49,7 +51,8 @@ impl HealthMonitor {
         }
     }
 
-    pub fn warnings(&self, health: &Health, backend: &mut dyn Backend) -> Vec<String> {
+    /// Of what has happened since the last call.
+    pub fn take_warnings(&mut self, health: &Health, backend: &mut dyn Backend) -> Vec<String> {
         let counters = backend.counters();
         let probes = backend.probes().map(|it| &*it);
         let mut warnings = Vec::new();
@@ -100,7 +103,11 @@ impl HealthMonitor {
                 "came while the same probe was running, and could not be recorded",
             ),
         ];
-        let happened = counts.into_iter().filter(|(count, ..)| *count > 0);
+        let gains =
+            counts.into_iter().zip(&mut self.counts_before).map(|((count, noun, what), before)| {
+                (count.saturating_sub(std::mem::replace(before, count)), noun, what)
+            });
+        let happened = gains.filter(|(count, ..)| *count > 0);
         warnings
             .extend(happened.map(|(count, noun, what)| format!("{} {what}", counted(count, noun))));
         if probes.is_some_and(|it| !it.sees_interrupts) {

@@ -33,8 +33,9 @@ mod summary;
 mod symbols;
 mod target;
 
+pub use capture::InUse;
 pub use event_loop::{record, runtime};
 pub use options::{EventConfig, Options, Threshold, USUAL_CHUNK};
-pub use sink::{Sink, Writer};
+pub use sink::{Detail, EndlessSink, Sink, Writer};
 pub use summary::{Ending, EventCounts, Summary};
 pub use target::Target;

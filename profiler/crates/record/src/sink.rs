@@ -1,5 +1,7 @@
 //! Where a recording's chunks go: to a capture file, or to `top` or the agent.
 
+use crate::bpf::probes::Probes;
+use crate::capture::InUse;
 use anyhow::{Result, anyhow};
 use hotwait_capture::schema::Chunk;
 use hotwait_capture::{Encoder, header};
@@ -23,6 +25,36 @@ pub trait Sink {
     fn least_wait_threshold_ns(&self) -> u64 {
         0
     }
+
+    fn endless(&mut self) -> Option<&mut dyn EndlessSink> {
+        None
+    }
+}
+
+/// One that takes a recording for weeks, in parts. A part ends with a chunk that `is_last`, and the next
+/// begins with one that has a `recording` and the same `end_ns`. Ids, times and threads' totals run on,
+/// while `health` counts from each part's start.
+pub trait EndlessSink {
+    /// Four times a second.
+    fn tick(&mut self, probes: &Probes);
+
+    /// A change ends the part at once. It is never more than the options ask for.
+    fn detail(&self) -> Detail;
+
+    /// Whether the chunk that is about to end at this time is to be its part's last.
+    fn ends_part(&mut self, time_ns: u64) -> bool;
+
+    /// No later chunk refers to any other id.
+    fn keep_only(&mut self, in_use: &InUse);
+}
+
+/// What can change while the probes stay loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Detail {
+    pub frequency: u32,
+    pub has_waits: bool,
+    /// Otherwise a process's mappings are read only when a stack needs them, by when it may have ended.
+    pub follows_mappings: bool,
 }
 
 pub struct Writer {

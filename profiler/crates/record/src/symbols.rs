@@ -3,6 +3,7 @@
 use crate::capture::CaptureBuilder;
 use crate::process::{Executables, OpenFile};
 use anyhow::Result;
+use hotwait_capture::LocationId;
 use hotwait_capture::schema::{Candidate, Chunk, Search, Symbol, Verdict};
 use hotwait_common::frame::ModuleId;
 use hotwait_symbolize::{Job, MAX_WARNINGS, Origin, Pool, Query, SearchPaths, Symbolized};
@@ -20,7 +21,7 @@ pub struct ModuleSymbolizer {
     pool: Pool,
     /// With each module's number in the capture.
     pending: FxHashMap<ModuleId, (u32, Vec<Query>)>,
-    locations_seen: usize,
+    last_seen: Option<LocationId>,
     has_ended: bool,
     is_live: bool,
     /// For those of one chunk. Names that take longer come with a later one.
@@ -29,7 +30,7 @@ pub struct ModuleSymbolizer {
     /// spare it reading the file again.
     functions: FxHashMap<u32, BTreeMap<u64, (u64, Symbol)>>,
     with_warning: FxHashSet<u32>,
-    pub warnings: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl ModuleSymbolizer {
@@ -38,7 +39,7 @@ impl ModuleSymbolizer {
         Ok(Self {
             pool: Pool::new(SearchPaths::new(&[])?.into()),
             pending,
-            locations_seen: 0,
+            last_seen: None,
             has_ended: false,
             is_live: live_timeout.is_some(),
             live_timeout: live_timeout.unwrap_or_default(),
@@ -50,7 +51,7 @@ impl ModuleSymbolizer {
 
     /// Keeps open the files that have new frames, and symbolizes those that have been closed.
     pub fn poll(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {
-        while let Some(location) = capture.files.nth(self.locations_seen) {
+        while let Some(location) = capture.files.after(self.last_seen) {
             let query = Query::of(location.id.0, location.kind, location.address);
             if let Some(known) = query.and_then(|it| self.known(location.capture_module, it)) {
                 capture.interner.chunk.symbols.push(known);
@@ -60,7 +61,7 @@ impl ModuleSymbolizer {
                 executables.hold(location.module);
                 executables.open_files.touch(location.module, true);
             }
-            self.locations_seen += 1;
+            self.last_seen = Some(location.id);
             self.symbolize_closed(&mut capture.interner.chunk, executables);
         }
         self.symbolize_closed(&mut capture.interner.chunk, executables);
@@ -92,9 +93,23 @@ impl ModuleSymbolizer {
             .collect(0, self.live_timeout)
             .into_iter()
             .for_each(|it| self.keep(it, &mut capture.interner.chunk));
-        self.functions.retain(|module, _| {
-            executables.open_files.get(capture.files.module_at(*module)).is_some()
-        });
+        let open = capture
+            .files
+            .modules()
+            .filter(|(module, _)| executables.open_files.get(*module).is_some());
+        let open = FxHashSet::from_iter(open.map(|(_, number)| number));
+        self.functions.retain(|number, _| open.contains(number));
+    }
+
+    /// Whether some of its frames await their names.
+    pub fn awaits(&self, module: ModuleId) -> bool {
+        self.pending.contains_key(&module)
+    }
+
+    /// Those since the last call.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.with_warning.clear();
+        std::mem::take(&mut self.warnings)
     }
 
     pub fn finish(&mut self, capture: &mut CaptureBuilder, executables: &mut Executables) {

@@ -94,6 +94,8 @@ export interface Data {
   splitsSites: boolean;
   /** 0 where the weights on the CPU are times. */
   sampleNs: number;
+  /** In a history: where each slice begins, and where the last one ends. */
+  dates: string[];
   startNs: number;
   endNs: number;
   stepNs: number;

@@ -87,7 +87,7 @@ export function timeOf(slice) {
  * @param {number} slice
  */
 export function formatTime(slice) {
-  return `${Number((timeOf(slice) / 1e9).toFixed(3))}s`;
+  return data.dates[slice] ?? `${Number((timeOf(slice) / 1e9).toFixed(3))}s`;
 }
 
 /** @param {number} ns */

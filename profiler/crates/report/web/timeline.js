@@ -116,7 +116,8 @@ export class Timeline {
     const stride = [1, 2, 4, 10, 20, 40, 100].find((it) => x(it) >= TICK_WIDTH) ?? sliceCount;
     for (let slice = 0; slice < sliceCount; slice += stride) {
       context.fillRect(x(slice), height - AXIS_HEIGHT, 1, 6);
-      context.fillText(formatTime(slice), x(slice) + 3, height - AXIS_HEIGHT / 2 + 1);
+      const withoutDate = formatTime(slice).replace(/.*T/, "");
+      context.fillText(withoutDate, x(slice) + 3, height - AXIS_HEIGHT / 2 + 1);
     }
     if (this.ends)
       context.strokeRect(x(from) + 0.5, 0.5, x(to) - x(from) - 1, height - AXIS_HEIGHT);

@@ -22,7 +22,7 @@ pub use elf_symbol::ElfSymbol;
 pub use job::{Job, MAX_WARNINGS, Query, Symbolized};
 pub use kernel::{KernelCode, KernelSymbols};
 pub use lookup::Lookup;
-pub use offline::symbolize_capture;
+pub use offline::{symbolize_capture, symbolize_history};
 pub use pattern::Pattern;
 pub use pool::Pool;
 pub use protocol::{InlinedFunction, WORKER_COMMAND};

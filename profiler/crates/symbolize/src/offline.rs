@@ -26,22 +26,37 @@ use std::time::Duration;
 const MAX_WAITING_JOBS: usize = 16;
 
 /// Works in memory. A whole capture is never named from this machine's own debug files, so that it
-/// reads the same on all.
+/// reads the same on all. An agent's is left for [`symbolize_history`].
 pub fn symbolize_capture(capture: &mut Capture, paths: SearchPaths) {
+    if !capture.recording.has_addresses {
+        symbolize(capture, paths, false);
+    }
+}
+
+/// Finds the lines and inlined functions that an agent has no time for. Its files have been merged, so
+/// that each program is read once.
+pub fn symbolize_history(capture: &mut Capture, paths: SearchPaths) {
+    if capture.spans.iter().any(|it| it.recording.has_addresses) {
+        symbolize(capture, paths, true);
+    }
+}
+
+fn symbolize(capture: &mut Capture, paths: SearchPaths, is_history: bool) {
     let paths = Arc::new(paths);
     let has_new_paths = paths.symbol_dirs.is_some() || paths.debuginfod.is_some();
     let mut pool = Pool::new(Arc::clone(&paths));
     let (mut done, earlier_warnings) = (Vec::new(), capture.warnings.len());
-    for (number, locations) in by_module(capture) {
+    for (number, locations) in by_module(capture, is_history) {
         let module = &capture.modules[number as usize];
-        let is_unfinished = !capture.is_whole
+        let is_unfinished = (is_history || !capture.is_whole)
             && locations.iter().any(|it| capture.symbol(LocationId(it.location)).is_none());
         let is_given = paths
             .symbol_dirs
             .as_ref()
             .is_some_and(|it| !it.with_build_id(&module.build_id).is_empty());
-        if !(is_unfinished || is_given || has_new_paths && !has_dwarf(capture, number, &locations))
-        {
+        let may_gain =
+            is_history || is_given || has_new_paths && !has_dwarf(capture, number, &locations);
+        if !(is_unfinished || may_gain) {
             continue;
         }
         let path = Path::new(OsStr::from_bytes(&module.path));
@@ -59,10 +74,10 @@ pub fn symbolize_capture(capture: &mut Capture, paths: SearchPaths) {
             build_id: module.build_id.clone(),
             file: file.ok().map(Arc::new),
             root: None,
-            looks_on_host: is_unfinished,
+            looks_on_host: is_history || is_unfinished,
             asks_servers: true,
-            // Such a capture has one address for each function.
-            reads_dwarf: !capture.recording.is_summed,
+            // An older agent's capture has one address for each function.
+            reads_dwarf: is_history || !capture.recording.is_summed,
             has_offsets: module.is_unread,
             locations,
         });
@@ -84,10 +99,12 @@ pub fn symbolize_capture(capture: &mut Capture, paths: SearchPaths) {
     capture.warnings.extend(why_symbol_dirs_gave_nothing(capture, &paths));
 }
 
-fn by_module(capture: &Capture) -> BTreeMap<u32, Vec<Query>> {
+fn by_module(capture: &Capture, is_history: bool) -> BTreeMap<u32, Vec<Query>> {
     let mut queries = BTreeMap::<u32, Vec<Query>>::new();
     for (number, location) in (0..).zip(&capture.locations) {
-        if let Some(query) = Query::of(number, location.kind(), location.address) {
+        if let Some(query) = Query::of(number, location.kind(), location.address)
+            && capture.span_of_location(LocationId(number)).recording.has_addresses == is_history
+        {
             let function_start =
                 capture.symbol(LocationId(number)).and_then(|symbol| symbol.function_start);
             queries.entry(location.module).or_default().push(Query { function_start, ..query });

@@ -82,6 +82,11 @@ fn waits_in_locks(text: &str) -> Vec<(u32, u32)> {
     text.lines().filter_map(wait).collect()
 }
 
+/// It is the same until the host restarts; empty where it can't be read.
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
 /// Of all CPUs, since boot.
 pub fn context_switches() -> Option<u64> {
     fs::read_to_string("/proc/stat")

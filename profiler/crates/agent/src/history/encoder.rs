@@ -2,27 +2,40 @@
 
 use super::definitions::Definitions;
 use super::ids::IdMap;
+use super::stacks::SymbolKey;
 use hotwait_capture::schema::{Chunk, Location, LocationKind, Thread};
 use hotwait_capture::{Interner, LocationId, StackId, ThreadId};
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 /// Each map leads from the agent's ids to the capture's.
 #[derive(Default)]
 pub struct Encoder {
+    /// All addresses in a native function become its first.
+    has_whole_functions: bool,
     interner: Interner,
-    modules: FxHashMap<u32, u32>,
-    cgroups: FxHashMap<u32, u32>,
-    locations: FxHashMap<LocationId, LocationId>,
-    stacks: FxHashMap<StackId, StackId>,
-    threads: FxHashMap<ThreadId, ThreadId>,
+    modules: BTreeMap<u32, u32>,
+    cgroups: BTreeMap<u32, u32>,
+    locations: BTreeMap<LocationId, LocationId>,
+    /// The first location in each native function, which has the names for all.
+    functions: BTreeMap<SymbolKey, LocationId>,
+    stacks: BTreeMap<StackId, StackId>,
+    threads: BTreeMap<ThreadId, ThreadId>,
 }
 
 impl Encoder {
+    pub fn of_whole_functions() -> Self {
+        Self { has_whole_functions: true, ..Self::default() }
+    }
+
     /// Gives the events the capture's ids, and adds the definitions that are new.
     pub fn encode(&mut self, mut events: Chunk, definitions: &Definitions) -> Chunk {
-        definitions.threads.forgotten.iter().for_each(|id| _ = self.threads.remove(id));
+        self.threads.retain(|id, _| definitions.threads.all.contains_key(id));
         for id in &definitions.stacks.resymbolized {
-            self.copy_symbol(*id, definitions);
+            let key = definitions.stacks.locations.get(id).and_then(|it| it.1);
+            let symbol = key.and_then(|key| definitions.stacks.symbols.get(&key));
+            if let Some((location, symbol)) = self.locations.get(id).zip(symbol) {
+                self.interner.set_symbol(*location, symbol.clone());
+            }
         }
         Copier { encoder: self, definitions }.apply(&mut events);
         // `stacks` has them by a cheaper key.
@@ -40,12 +53,13 @@ impl Encoder {
         }
     }
 
-    /// Only for a location that the capture has.
-    fn copy_symbol(&mut self, id: LocationId, definitions: &Definitions) {
-        let symbol = &definitions.stacks.locations[id.index()].1;
-        if let Some((location, symbol)) = self.locations.get(&id).zip(symbol.as_ref()) {
-            self.interner.set_symbol(*location, symbol.clone());
-        }
+    /// Forgets what they have forgotten.
+    pub fn keep_only(&mut self, Definitions { stacks, threads }: &Definitions) {
+        self.modules.retain(|id, _| stacks.modules.contains_key(id));
+        self.cgroups.retain(|id, _| threads.cgroups.contains_key(id));
+        self.locations.retain(|id, _| stacks.locations.contains_key(id));
+        self.functions.retain(|key, _| stacks.symbols.contains_key(key));
+        self.stacks.retain(|id, _| stacks.nodes.contains_key(id));
     }
 }
 
@@ -55,15 +69,51 @@ struct Copier<'a> {
     definitions: &'a Definitions,
 }
 
+impl Copier<'_> {
+    fn module(&mut self, number: u32) -> u32 {
+        let (Encoder { interner, modules, .. }, from) =
+            (&mut *self.encoder, &self.definitions.stacks);
+        let module = || from.modules.get(&number).cloned().unwrap_or_default();
+        *modules.entry(number).or_insert_with(|| interner.define_module(module()))
+    }
+
+    fn define_location(&mut self, id: LocationId) -> LocationId {
+        let from = &self.definitions.stacks;
+        let nameless = (Location { kind: LocationKind::Jit.into(), ..Location::default() }, None);
+        let (mut location, key) = from.locations.get(&id).cloned().unwrap_or(nameless);
+        if location.is_in_file() {
+            location.module = self.module(location.module);
+        }
+        let Encoder { interner, functions, has_whole_functions, .. } = &mut *self.encoder;
+        let (symbol, next) =
+            (key.and_then(|key| from.symbols.get(&key)), LocationId(interner.location_count()));
+        let is_in_function = location.kind() == LocationKind::Native
+            && symbol.is_some_and(|it| it.function_start.is_some() || !it.frames.is_empty());
+        let first = key
+            .filter(|_| is_in_function)
+            .map_or(next, |key| *functions.entry(key).or_insert(next));
+        if *has_whole_functions && first != next {
+            return first;
+        } else if *has_whole_functions && is_in_function {
+            location.address = symbol.and_then(|it| it.function_start).unwrap_or(location.address);
+        }
+        interner.define_location(Location { named_back: next.0 - first.0, ..location });
+        if let Some(symbol) = symbol.filter(|_| first == next) {
+            interner.set_symbol(next, symbol.clone());
+        }
+        next
+    }
+}
+
 impl IdMap for Copier<'_> {
     fn thread(&mut self, id: ThreadId) -> ThreadId {
         let (Encoder { interner, threads, cgroups, .. }, from) =
             (&mut *self.encoder, &self.definitions.threads);
         *threads.entry(id).or_insert_with(|| {
             let thread = from.all.get(&id).cloned().unwrap_or_default();
-            let cgroup = thread.cgroup.map(|it| {
-                let define = || interner.define_cgroup(from.cgroups[it as usize].clone());
-                *cgroups.entry(it).or_insert_with(define)
+            let cgroup = thread.cgroup.and_then(|it| {
+                let cgroup = from.cgroups.get(&it)?;
+                Some(*cgroups.entry(it).or_insert_with(|| interner.define_cgroup(cgroup.clone())))
             });
             interner.define_thread(Thread { cgroup, ..thread })
         })
@@ -72,10 +122,10 @@ impl IdMap for Copier<'_> {
     fn stack(&mut self, id: StackId) -> StackId {
         let (mut missing, mut known) = (Vec::new(), id);
         while !self.encoder.stacks.contains_key(&known)
-            && let Some((callers, leaf)) = self.definitions.stacks.tree.get(known)
+            && let Some(node) = self.definitions.stacks.nodes.get(&known)
         {
-            missing.push((known, leaf));
-            known = callers;
+            missing.push((known, node.leaf));
+            known = node.callers;
         }
         let mut copy = self.encoder.stacks.get(&known).copied().unwrap_or(StackId::EMPTY);
         for (stack, leaf) in missing.into_iter().rev() {
@@ -87,23 +137,10 @@ impl IdMap for Copier<'_> {
     }
 
     fn location(&mut self, id: LocationId) -> LocationId {
-        let (Encoder { interner, modules, locations, .. }, from) =
-            (&mut *self.encoder, &self.definitions.stacks);
-        if let Some(known) = locations.get(&id) {
-            return *known;
-        }
-        let location = &from.locations[id.index()].0;
-        let module = match location.kind() {
-            LocationKind::Native | LocationKind::Variable => {
-                let module = &from.modules[location.module as usize];
-                let define = || interner.define_module(module.clone());
-                *modules.entry(location.module).or_insert_with(define)
-            }
-            _ => 0,
-        };
-        let copy = interner.define_location(Location { module, ..location.clone() });
-        locations.insert(id, copy);
-        self.encoder.copy_symbol(id, self.definitions);
-        copy
+        self.encoder.locations.get(&id).copied().unwrap_or_else(|| {
+            let copy = self.define_location(id);
+            self.encoder.locations.insert(id, copy);
+            copy
+        })
     }
 }

@@ -1,11 +1,15 @@
-//! One recording, as the agent keeps and sends it: each of its chunks becomes a far smaller one.
+//! One recording, as the agent keeps and sends it: each of its chunks becomes a far smaller one, and each
+//! of its parts a capture that opens alone.
 
 mod causes;
 mod definitions;
 mod encoder;
 mod ids;
+mod open;
 mod samples;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod thin;
 mod threads;
 mod totals;
@@ -16,21 +20,25 @@ use definitions::Definitions;
 use encoder::Encoder;
 use hotwait_capture::Capture;
 use hotwait_capture::schema::{Chunk, Recording};
+use hotwait_record::InUse;
 use ids::IdMap;
+use open::{OpenWaits, Slice};
 use std::ops::Range;
 use totals::TotalsBuffer;
-use waits::{OpenWaits, WeightedWait};
 
 const LONGEST_RUNS: usize = 3;
 
+/// Its times are the recording's, until they are written.
 #[derive(Default)]
 pub struct History {
+    /// The file's.
     recording: Recording,
+    file_start_ns: u64,
+    file: Encoder,
     end_ns: u64,
     definitions: Definitions,
     open: OpenWaits,
     totals: TotalsBuffer,
-    file: Encoder,
     random: fastrand::Rng,
 }
 
@@ -38,17 +46,31 @@ pub struct History {
 pub struct Interval {
     pub times: Range<u64>,
     samples: samples::Rows,
-    waits: Vec<WeightedWait>,
+    waits: Vec<Slice>,
     /// All else.
     chunk: Chunk,
 }
 
 impl History {
-    pub fn add(&mut self, mut chunk: Chunk) -> Interval {
-        if let Some(recording) = &mut chunk.recording {
-            recording.is_summed = true;
-            self.recording = recording.clone();
+    /// The first chunk of a file that begins where the last chunk ended.
+    pub fn begin_file(&mut self, recording: Recording) -> Chunk {
+        self.recording = Recording { is_summed: true, has_addresses: true, ..recording };
+        (self.file_start_ns, self.file) = (self.end_ns, Encoder::default());
+        if !self.recording.has_waits {
+            self.open = OpenWaits::default();
         }
+        self.totals.begin_file(self.end_ns, self.recording.has_waits);
+        let first = Chunk {
+            recording: Some(self.recording.clone()),
+            end_ns: self.end_ns,
+            waits: self.open.begin_file(self.end_ns),
+            totals: self.totals.take(0),
+            ..Chunk::default()
+        };
+        self.encode(first)
+    }
+
+    pub fn add(&mut self, mut chunk: Chunk) -> Interval {
         let times = std::mem::replace(&mut self.end_ns, chunk.end_ns)..chunk.end_ns;
         let definitions = &mut self.definitions;
         definitions.stacks.add(&mut chunk);
@@ -57,25 +79,33 @@ impl History {
         chunk.searches.clear();
         chunk.runs.sort_by_key(|run| std::cmp::Reverse(run.length_ns));
         chunk.runs.truncate(LONGEST_RUNS);
+        // A few are still on their way when the scheduler's probes are detached.
+        if !self.recording.has_waits {
+            (chunk.waits, chunk.causes) = Default::default();
+        }
         let waits = std::mem::take(&mut chunk.waits);
         definitions.apply(&mut chunk);
         let samples = samples::summed(&std::mem::take(&mut chunk.samples));
         let waits = self.open.slice(waits, times.end, definitions);
+        chunk.warnings.extend(definitions.stacks.take_warning());
         Interval { times, samples, waits, chunk }
     }
 
     /// With every sum as it was recorded.
     pub fn capture_of(&self, interval: &Interval) -> Result<Capture> {
         let Range { start, end } = interval.times;
-        let (times, start_unix_ns) = (0..end - start, self.recording.start_unix_ns + start);
+        let start_unix_ns = self.recording.start_unix_ns + (start - self.file_start_ns);
+        let (times, waits) = (0..end - start, interval.waits.iter().filter(|it| it.weight_ns > 0));
         let events = Chunk {
             end_ns: times.end,
             samples: vec![samples::columns(&interval.samples, times.clone())],
-            waits: interval.waits.iter().map(|wait| waits::spread(*wait, &times)).collect(),
+            waits: waits.map(|it| waits::spread(it.wait, it.weight_ns, &times)).collect(),
             ..Chunk::default()
         };
-        let mut capture = Capture::new(Recording { start_unix_ns, ..self.recording.clone() });
-        capture.advance(Encoder::default().encode(events, &self.definitions), u64::MAX)?;
+        let recording = Recording { start_unix_ns, has_addresses: false, ..self.recording.clone() };
+        let mut capture = Capture::new(recording);
+        capture
+            .advance(Encoder::of_whole_functions().encode(events, &self.definitions), u64::MAX)?;
         Ok(capture)
     }
 
@@ -83,65 +113,64 @@ impl History {
     /// each of waits and of their causes.
     pub fn chunk_of(&mut self, interval: Interval, rows: usize) -> Chunk {
         let Interval { times, samples, waits, chunk } = interval;
-        let (threads, random) = (&self.definitions.threads, &mut self.random);
+        let (definitions, random) = (&self.definitions, &mut self.random);
+        let waits::Rows { own, groups } =
+            waits::choose(&waits, rows / 3, self.file_start_ns, definitions);
+        own.iter()
+            .filter(|it| it.1.is_open)
+            .for_each(|(key, row)| self.open.note_row(*key, row.start_ns));
+        let own = Vec::from_iter(own.into_iter().map(|(_, row)| row));
+        let sums = waits::downsample(
+            &groups,
+            (rows / 3).saturating_sub(own.len()).max(rows / 6),
+            times.clone(),
+            definitions,
+            random,
+        );
         let events = Chunk {
             samples: Vec::from_iter(
                 (!samples.is_empty())
-                    .then(|| samples::downsample(samples, rows, times.clone(), threads, random)),
+                    .then(|| samples::downsample(samples, rows, times, definitions, random)),
             ),
-            waits: waits::downsample(&waits, rows / 3, times, threads, random),
-            causes: Vec::from_iter(causes::downsample(&chunk.causes, rows / 3, threads, random)),
+            causes: Vec::from_iter(causes::downsample(
+                &chunk.causes,
+                &own,
+                rows / 3,
+                &definitions.threads,
+                random,
+            )),
+            waits: [sums, own].concat(),
             totals: self.totals.take(if chunk.is_last { usize::MAX } else { rows / 24 }),
             ..chunk
         };
-        self.file.encode(events, &self.definitions)
+        self.encode(events)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use hotwait_capture::schema::{Thread, ThreadState, Totals};
-    use std::collections::BTreeMap;
+    pub fn keep_only(&mut self, in_use: &InUse) {
+        let mut held = InUse::default();
+        self.open.waits().for_each(|wait| held.add_wait(wait));
+        held.threads.extend(self.totals.threads());
+        self.definitions.stacks.keep_only(in_use, &held);
+        self.definitions.threads.keep_only(in_use, &held);
+        self.file.keep_only(&self.definitions);
+    }
 
-    /// Fifty new names come in each interval, and come again in the next and much later.
-    #[test]
-    fn names_that_come_and_go_keep_their_time_and_take_no_more_memory() {
-        let (mut history, mut expected) = (History::default(), BTreeMap::<_, u64>::new());
-        let (mut written, mut last_totals) = (Vec::new(), BTreeMap::new());
-        for interval in 0..60u32 {
-            let start_ns = u64::from(interval) * 1000;
-            let mut chunk =
-                Chunk { end_ns: start_ns + 1000, is_last: interval == 59, ..Chunk::default() };
-            for nth in 0..100 {
-                let (thread, running_ns) = (interval * 100 + nth, u64::from(nth + 1));
-                let process_name = format!("job{}", interval % 30 * 50 + nth).into_bytes();
-                *expected.entry(process_name.clone()).or_default() += running_ns;
-                let (pid, tid) = (thread + 1, thread + 1);
-                chunk.threads.push(Thread { pid, tid, process_name, ..Thread::default() });
-                chunk.totals.push(Totals {
-                    thread,
-                    from_ns: start_ns + 1,
-                    time_ns: start_ns + 500,
-                    running_ns,
-                    state: ThreadState::Ended.into(),
-                    ..Totals::default()
-                });
-            }
-            let interval = history.add(chunk);
-            let chunk = history.chunk_of(interval, 300);
-            written.extend(chunk.threads);
-            last_totals.extend(chunk.totals.iter().map(|it| (it.thread, it.running_ns)));
-            assert!(
-                history.definitions.threads.all.len() < 1000,
-                "{}",
-                history.definitions.threads.all.len()
-            );
+    /// Gives the events the file's times and ids. The totals have its times already.
+    fn encode(&mut self, mut events: Chunk) -> Chunk {
+        let in_file = |ns: u64| ns.saturating_sub(self.file_start_ns);
+        events.end_ns = in_file(events.end_ns);
+        for it in &mut events.samples {
+            (it.start_ns, it.end_ns) = (in_file(it.start_ns), in_file(it.end_ns));
         }
-        let mut found = BTreeMap::<_, u64>::new();
-        for (thread, running_ns) in last_totals {
-            *found.entry(written[thread as usize].process_name.clone()).or_default() += running_ns;
+        events.waits.iter_mut().for_each(|it| it.start_ns = in_file(it.start_ns));
+        for it in events.causes.iter_mut().flat_map(|it| &mut it.groups) {
+            let start_ns = in_file(it.start_ns);
+            (it.start_ns, it.span_ns) = (start_ns, in_file(it.times().end) - start_ns);
         }
-        assert!(found == expected);
+        for it in &mut events.runs {
+            it.earlier_ns = self.file_start_ns.saturating_sub(it.start_ns).min(it.length_ns);
+            (it.start_ns, it.length_ns) = (in_file(it.start_ns), it.length_ns - it.earlier_ns);
+        }
+        self.file.encode(events, &self.definitions)
     }
 }

@@ -1,7 +1,7 @@
 //! An interval's clock samples, summed.
 
+use super::definitions::Definitions;
 use super::thin::thin;
-use super::threads::Threads;
 use hotwait_capture::schema::Samples;
 use hotwait_capture::{StackId, ThreadId};
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ pub fn downsample(
     mut rows: Rows,
     most: usize,
     times: Range<u64>,
-    threads: &Threads,
+    Definitions { threads, stacks }: &Definitions,
     random: &mut fastrand::Rng,
 ) -> Samples {
     if rows.len() > most {
@@ -38,7 +38,10 @@ pub fn downsample(
             .into_iter()
             .map(|((stack, _), (thread, count))| ((stack, thread), count))
             .collect();
-        rows.sort_by_key(|((stack, thread), _)| (threads.program_of(*thread), *stack));
+        // Neighbours keep their sum, so those that differ only in their lines lie together.
+        rows.sort_by_cached_key(|((stack, thread), _)| {
+            (threads.program_of(*thread), stacks.shape_of(*stack), *stack)
+        });
     }
     let sample_weight = thin(&mut rows, most, random);
     Samples { sample_weight, ..columns(&rows, times) }

@@ -1,101 +1,156 @@
-//! A recording's stacks at a coarser resolution: a frame is a whole function, so that many of the
-//! recorder's stacks become one.
+//! A recording's modules, locations and stacks, each once, for as long as they may be needed.
+//!
+//! They keep the ids that the recorder first gave them. These maps are trees, as those take no more
+//! memory than their entries need, however many have come and gone.
 
-use hotwait_capture::schema::{Chunk, Location, LocationKind, Module, SourceFrame, Symbol};
-use hotwait_capture::{LocationId, StackId, StackTree};
-use rustc_hash::FxHashMap;
+use hotwait_capture::schema::{Chunk, Location, LocationKind, Module, Symbol};
+use hotwait_capture::{LocationId, StackId};
+use hotwait_record::InUse;
+use hotwait_text::counted;
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
-#[derive(PartialEq, Hash)]
-enum Function<'a> {
-    Kernel(&'a Location),
-    Native { module: u32, start: Option<u64>, frames: &'a [SourceFrame] },
-    Managed { is_interpreted: bool, frames: &'a [SourceFrame] },
+/// The hash of a symbol and its module, which all addresses in one function share.
+pub type SymbolKey = u64;
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub callers: StackId,
+    pub leaf: LocationId,
+    /// A hash of its functions, whatever their lines.
+    pub shape: u32,
 }
 
-/// Its ids are its own. Modules keep the recorder's.
 #[derive(Default)]
 pub struct Stacks {
-    pub modules: Vec<Module>,
-    pub locations: Vec<(Location, Option<Symbol>)>,
-    pub tree: StackTree,
+    pub modules: BTreeMap<u32, Module>,
+    pub locations: BTreeMap<LocationId, (Location, Option<SymbolKey>)>,
+    pub symbols: BTreeMap<SymbolKey, Symbol>,
+    pub nodes: BTreeMap<StackId, Node>,
     /// The locations whose symbols came late, with the last chunk.
     pub resymbolized: Vec<LocationId>,
-    /// By the recorder's ids.
-    of_locations: Vec<LocationId>,
-    of_stacks: Vec<StackId>,
-    /// By the hash of each, which spares a second copy of its names.
-    functions: FxHashMap<u64, LocationId>,
+    /// The kernel's frames have no lines, so one location stands for a whole function there.
+    kernel_functions: BTreeMap<u64, LocationId>,
+    location_aliases: BTreeMap<LocationId, LocationId>,
+    /// The recorder defines a stack again in each of its generations.
+    stack_ids: BTreeMap<(StackId, LocationId), StackId>,
+    stack_aliases: BTreeMap<StackId, StackId>,
+    modules_defined: u32,
+    locations_defined: u32,
+    stacks_defined: u32,
     hasher: RandomState,
+    missed: u64,
 }
 
 impl Stacks {
-    /// Takes the chunk's modules, locations and stacks.
+    /// Takes the chunk's modules, locations, symbols and stacks.
     pub fn add(&mut self, chunk: &mut Chunk) {
-        self.modules.append(&mut chunk.modules);
-        let mut symbols: FxHashMap<u32, Symbol> =
-            chunk.symbols.drain(..).map(|it| (it.location, it)).collect();
-        for location in chunk.locations.drain(..) {
-            let id = self.add_location(location, symbols.remove(&(self.of_locations.len() as u32)));
-            self.of_locations.push(id);
+        for module in chunk.modules.drain(..) {
+            self.modules.insert(self.modules_defined, module);
+            self.modules_defined += 1;
         }
-        self.resymbolized.clear();
-        for (location, symbol) in symbols {
-            let id = self.location(LocationId(location));
-            self.locations[id.index()].1 = Some(symbol);
-            self.resymbolized.push(id);
-        }
+        let first_new = self.locations_defined;
+        chunk.locations.drain(..).for_each(|location| self.add_location(location));
+        let late = chunk.symbols.iter().filter(|it| it.location < first_new);
+        self.resymbolized = late.map(Symbol::location_id).collect();
+        chunk.symbols.drain(..).for_each(|symbol| self.add_symbol(symbol));
         let parents_back = std::mem::take(&mut chunk.stack_parents_back);
         for (back, leaf) in parents_back.into_iter().zip(chunk.stack_locations.drain(..)) {
-            let callers = self.stack(StackId(self.of_stacks.len() as u32 + 1 - back));
-            let (id, _) = self.tree.insert(callers, self.location(LocationId(leaf)));
-            self.of_stacks.push(id);
+            self.stacks_defined += 1;
+            let callers = self.stack(StackId(self.stacks_defined - back));
+            let leaf = self.location(LocationId(leaf));
+            self.add_stack(StackId(self.stacks_defined), callers, leaf);
         }
     }
 
-    pub fn stack(&self, recorded: StackId) -> StackId {
-        recorded.index().checked_sub(1).map_or(StackId::EMPTY, |index| self.of_stacks[index])
+    pub fn stack(&mut self, recorded: StackId) -> StackId {
+        let id = self.stack_aliases.get(&recorded).copied().unwrap_or(recorded);
+        self.missed += u64::from(id != StackId::EMPTY && !self.nodes.contains_key(&id));
+        id
     }
 
-    pub fn location(&self, recorded: LocationId) -> LocationId {
-        self.of_locations[recorded.index()]
+    pub fn location(&mut self, recorded: LocationId) -> LocationId {
+        let id = self.location_aliases.get(&recorded).copied().unwrap_or(recorded);
+        self.missed += u64::from(!self.locations.contains_key(&id));
+        id
     }
 
-    fn add_location(&mut self, mut location: Location, mut symbol: Option<Symbol>) -> LocationId {
-        if location.kind() == LocationKind::Kernel {
-            location.address = 0;
-        } else if let Some(symbol) = &mut symbol
-            && (location.kind() == LocationKind::Native || symbol.is_shown_by_name)
-        {
-            symbol.frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (Vec::new(), 0));
-            symbol.frames.shrink_to_fit();
-            location.address = symbol.function_start.unwrap_or(location.address);
-        }
-        let (entry, next) = ((location, symbol), LocationId(self.locations.len() as u32));
-        if let Some(function) = function_of(&entry) {
-            let id = *self.functions.entry(self.hasher.hash_one(&function)).or_insert(next);
-            if self.locations.get(id.index()).and_then(function_of) == Some(function) {
-                return id;
+    /// The recorder promises that this never happens.
+    pub fn take_warning(&mut self) -> Option<String> {
+        let missed = Some(std::mem::take(&mut self.missed)).filter(|it| *it > 0)?;
+        Some(format!(
+            "{} had been forgotten and lack their names, which is a bug in hotwait",
+            counted(missed, "frame")
+        ))
+    }
+
+    pub fn shape_of(&self, stack: StackId) -> u32 {
+        self.nodes.get(&stack).map_or(0, |it| it.shape)
+    }
+
+    /// `held` has the agent's own ids.
+    pub fn keep_only(&mut self, in_use: &InUse, held: &InUse) {
+        self.stack_aliases.retain(|id, _| in_use.has_stack(*id));
+        self.location_aliases.retain(|id, _| in_use.locations.contains(id));
+        let mut stacks =
+            FxHashSet::from_iter(self.stack_aliases.values().chain(&held.stacks).copied());
+        let mut locations =
+            FxHashSet::from_iter(self.location_aliases.values().chain(&held.locations).copied());
+        // Callers have the lower ids.
+        for (id, node) in self.nodes.iter().rev() {
+            if in_use.has_stack(*id) || stacks.contains(id) {
+                stacks.extend([*id, node.callers]);
+                locations.insert(node.leaf);
             }
         }
-        self.locations.push(entry);
-        next
+        self.nodes.retain(|id, _| stacks.contains(id));
+        self.stack_ids.retain(|_, id| stacks.contains(id));
+        self.locations.retain(|id, _| locations.contains(id) || in_use.locations.contains(id));
+        self.kernel_functions.retain(|_, id| self.locations.contains_key(id));
+        let symbols = FxHashSet::from_iter(self.locations.values().filter_map(|it| it.1));
+        self.symbols.retain(|key, _| symbols.contains(key));
+        let in_files = self.locations.values().filter(|it| it.0.is_in_file());
+        let modules = FxHashSet::from_iter(in_files.map(|it| it.0.module));
+        self.modules
+            .retain(|number, _| modules.contains(number) || in_use.modules.contains(number));
     }
-}
 
-/// What the locations of one function share; `None` where that function is not known.
-fn function_of((location, symbol): &(Location, Option<Symbol>)) -> Option<Function<'_>> {
-    match (location.kind(), symbol) {
-        (LocationKind::Kernel, _) => Some(Function::Kernel(location)),
-        (LocationKind::Native, Some(Symbol { function_start, frames, .. }))
-            if function_start.is_some() || !frames.is_empty() =>
-        {
-            Some(Function::Native { module: location.module, start: *function_start, frames })
+    fn add_location(&mut self, mut location: Location) {
+        let id = LocationId(self.locations_defined);
+        self.locations_defined += 1;
+        if location.kind() == LocationKind::Kernel {
+            location.address = 0;
+            let first = *self.kernel_functions.entry(self.hasher.hash_one(&location)).or_insert(id);
+            if first != id {
+                self.location_aliases.insert(id, first);
+                return;
+            }
         }
-        (
-            LocationKind::Jit,
-            Some(Symbol { is_shown_by_name: true, is_interpreted, frames, .. }),
-        ) => Some(Function::Managed { is_interpreted: *is_interpreted, frames }),
-        _ => None,
+        self.locations.insert(id, (location, None));
+    }
+
+    fn add_symbol(&mut self, mut symbol: Symbol) {
+        let Some((location, key)) = self.locations.get_mut(&symbol.location_id()) else { return };
+        symbol.location = 0;
+        // The recorder gives the symbol of one address to all in that function.
+        if location.kind() == LocationKind::Native {
+            symbol.frames.iter_mut().for_each(|frame| (frame.file, frame.line) = (Vec::new(), 0));
+        }
+        symbol.frames.shrink_to_fit();
+        let hash = *key.insert(self.hasher.hash_one((location.module, &symbol)));
+        self.symbols.entry(hash).or_insert(symbol);
+    }
+
+    fn add_stack(&mut self, id: StackId, callers: StackId, leaf: LocationId) {
+        let first = *self.stack_ids.entry((callers, leaf)).or_insert(id);
+        if first != id {
+            self.stack_aliases.insert(id, first);
+            return;
+        }
+        let symbol = self.locations.get(&leaf).and_then(|it| self.symbols.get(it.1.as_ref()?));
+        let function = symbol.and_then(|it| it.frames.first()).map(|it| &it.name).ok_or(leaf);
+        let shape = self.hasher.hash_one((self.shape_of(callers), function)) as u32;
+        self.nodes.insert(id, Node { callers, leaf, shape });
     }
 }

@@ -3,11 +3,12 @@
 
 use hotwait_capture::ThreadId;
 use hotwait_capture::schema::{Cgroup, Chunk, Thread, ThreadState};
+use hotwait_record::InUse;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 /// An event can name a thread for this many intervals after its end.
-const INTERVALS_AFTER_END: usize = 2;
+pub const INTERVALS_AFTER_END: usize = 2;
 /// Beyond this many groups, those that have had no new thread for longest are closed.
 const KEPT_GROUPS: usize = 256;
 const SHORT_LIVED: &[u8] = b" [short-lived]";
@@ -20,20 +21,19 @@ type GroupKey = (u32, Vec<u8>, Option<u32>);
 
 #[derive(Default)]
 pub struct Threads {
-    pub cgroups: Vec<Cgroup>,
+    pub cgroups: BTreeMap<u32, Cgroup>,
     /// The recorder's keep their ids, and groups count down from the top.
-    pub all: FxHashMap<ThreadId, Thread>,
-    /// Those that were forgotten with the last chunk.
-    pub forgotten: Vec<ThreadId>,
+    pub all: BTreeMap<ThreadId, Thread>,
     /// The groups that get no more threads, and that are forgotten with the next chunk.
     pub closed: Vec<ThreadId>,
     threads_defined: u32,
+    cgroups_defined: u32,
     /// Each with the last interval in which it got a thread.
     groups: FxHashMap<GroupKey, (ThreadId, u32)>,
     groups_defined: u32,
     intervals: u32,
     /// The group of each thread that is in one.
-    members: FxHashMap<ThreadId, ThreadId>,
+    members: BTreeMap<ThreadId, ThreadId>,
     /// Those that ended in each of the last intervals.
     ended: VecDeque<FxHashSet<ThreadKey>>,
 }
@@ -43,7 +43,11 @@ impl Threads {
     pub fn add(&mut self, chunk: &mut Chunk, start_ns: u64) {
         self.forget_ended();
         self.intervals += 1;
-        self.cgroups.append(&mut chunk.cgroups);
+        let first = self.cgroups_defined;
+        self.cgroups_defined += chunk.cgroups.len() as u32;
+        self.cgroups.extend((first..).zip(chunk.cgroups.drain(..)));
+        // A chunk is written a moment after its end, and has the threads that began in between.
+        let known = FxHashSet::from_iter(self.all.values().map(|it| (it.tid, it.serial)));
         let first = self.threads_defined;
         self.threads_defined += chunk.threads.len() as u32;
         let new = (first..self.threads_defined).map(ThreadId);
@@ -53,6 +57,7 @@ impl Threads {
         let short_lived: FxHashSet<ThreadKey> = endings()
             .filter(|it| it.from_ns > start_ns)
             .map(|it| self.key(it.thread_id()))
+            .filter(|it| !known.contains(it))
             .collect();
         self.ended.push_front(endings().map(|it| self.key(it.thread_id())).collect());
         let tids: FxHashSet<u32> = short_lived.iter().map(|(tid, _)| *tid).collect();
@@ -83,14 +88,23 @@ impl Threads {
         self.all.get(&thread).map(|it| (&it.process_name[..], it.cgroup))
     }
 
+    /// Forgets the names that threads no longer have, and the threads whose ends are not recorded.
+    pub fn keep_only(&mut self, in_use: &InUse, held: &InUse) {
+        self.all.retain(|id, it| {
+            it.is_group || in_use.threads.contains(id) || held.threads.contains(id)
+        });
+        let cgroups = FxHashSet::from_iter(self.all.values().filter_map(|it| it.cgroup));
+        self.cgroups
+            .retain(|number, _| cgroups.contains(number) || in_use.cgroups.contains(number));
+    }
+
     fn forget_ended(&mut self) {
         let gone = self.ended.split_off(INTERVALS_AFTER_END.min(self.ended.len()));
         let is_gone =
             |thread: &Thread| gone.iter().any(|all| all.contains(&(thread.tid, thread.serial)));
-        self.forgotten = self.all.extract_if(|_, it| is_gone(it)).map(|(id, _)| id).collect();
-        self.forgotten.iter().for_each(|id| _ = self.members.remove(id));
-        self.closed.iter().for_each(|id| _ = self.all.remove(id));
-        self.forgotten.append(&mut self.closed);
+        self.all.retain(|_, it| !is_gone(it));
+        self.members.retain(|id, _| self.all.contains_key(id));
+        self.closed.drain(..).for_each(|id| _ = self.all.remove(&id));
     }
 
     fn close_oldest_groups(&mut self) {

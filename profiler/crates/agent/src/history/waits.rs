@@ -1,63 +1,59 @@
 //! An interval's waits. Those that are alike become one row, which has their exact sum, and the thread and
-//! the length of one of them that is drawn by weight. An outlier keeps a row of its own.
+//! the length of one of them that is drawn by weight. A long one keeps a row of its own.
 
 use super::definitions::Definitions;
-use super::ids::IdMap;
+use super::open::{Slice, WaitKey};
 use super::thin::thin;
-use super::threads::{ThreadKey, Threads};
+use super::threads::Threads;
 use hotwait_capture::schema::Wait;
 use hotwait_capture::{scaled, sum};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// A wait is an outlier if it is this long, and this many times as long as is usual for those like it.
 const OUTLIER_NS: u64 = 20_000_000;
 const OUTLIER_FACTOR: u64 = 2;
+/// From this length on, it may have its own row however long the others are.
+const LONG_NS: u64 = 500_000_000;
+/// As many as a report lists of the longest.
+const OWN_ROWS_OF_GROUP: usize = 10;
 /// The rest of a figure's bits would only take room.
 const KEPT_BITS: u32 = 14;
 
-/// A wait, and the time that it stands for in this interval.
-pub type WeightedWait = (Wait, u64);
-
-#[derive(Default)]
-pub struct OpenWaits {
-    /// By thread and start, each with the time up to which it has been given.
-    open: FxHashMap<(ThreadKey, u64), (Wait, u64)>,
+pub struct Rows {
+    /// Each is of one wait.
+    pub own: Vec<(WaitKey, Wait)>,
+    /// What is left to be summed.
+    pub groups: Vec<Vec<Slice>>,
 }
 
-impl OpenWaits {
-    /// The waits of one interval. One that goes on has a share of its time in each.
-    pub fn slice(
-        &mut self,
-        recorded: Vec<Wait>,
-        end_ns: u64,
-        definitions: &mut Definitions,
-    ) -> Vec<WeightedWait> {
-        let mut waits = Vec::new();
-        for mut wait in recorded {
-            let key = (definitions.threads.key(wait.thread_id()), wait.start_ns);
-            definitions.apply_to_wait(&mut wait);
-            if wait.is_open {
-                self.open.entry(key).or_insert((wait, wait.start_ns));
-                continue;
-            }
-            let given_ns =
-                self.open.remove(&key).map_or(0, |(_, until_ns)| until_ns - wait.start_ns);
-            waits.push((wait, wait.weight_ns().saturating_sub(given_ns)));
-        }
-        for (wait, until_ns) in self.open.values_mut().filter(|(_, until_ns)| *until_ns < end_ns) {
-            waits.push((
-                Wait { length_ns: end_ns - wait.start_ns, ..*wait },
-                end_ns - std::mem::replace(until_ns, end_ns),
-            ));
-        }
-        waits.retain(|(_, weight_ns)| *weight_ns > 0);
-        waits
+/// A quarter of the rows can go to single waits. Every group gets its first before any gets a second.
+pub fn choose(waits: &[Slice], most: usize, file_start_ns: u64, definitions: &Definitions) -> Rows {
+    let (with_rows, waits): (Vec<Slice>, Vec<Slice>) =
+        waits.iter().partition(|it| it.row_start_ns.is_some());
+    let ended = with_rows.iter().filter(|it| !it.wait.is_open);
+    let mut own =
+        Vec::from_iter(ended.filter_map(|it| Some((it.key, it.row_from(it.row_start_ns?)))));
+    let mut groups = grouped(&waits, true, &definitions.threads);
+    if groups.len() > most {
+        groups = grouped(&waits, false, &definitions.threads);
     }
+    let mut candidates =
+        Vec::from_iter(groups.iter_mut().flat_map(|it| longest(it, file_start_ns).enumerate()));
+    candidates.sort_by_key(|(rank, it)| (*rank, Reverse(it.wait.length_ns)));
+    for (_, slice) in candidates.into_iter().take(most / 4) {
+        // One that came too late for its own file leaves that part in the sum.
+        let row = slice.row_from((slice.wait.times().end - slice.weight_ns).max(file_start_ns));
+        slice.weight_ns -= row.length_ns;
+        own.push((slice.key, row));
+    }
+    groups.iter_mut().for_each(|group| group.retain(|it| it.weight_ns > 0));
+    Rows { own, groups }
 }
 
 /// As a row whose weight is spread over the interval.
-pub fn spread((wait, weight_ns): WeightedWait, times: &Range<u64>) -> Wait {
+pub fn spread(wait: Wait, weight_ns: u64, times: &Range<u64>) -> Wait {
     Wait {
         start_ns: times.start,
         span_ns: (times.end - times.start).max(1),
@@ -67,53 +63,35 @@ pub fn spread((wait, weight_ns): WeightedWait, times: &Range<u64>) -> Wait {
 }
 
 pub fn downsample(
-    waits: &[WeightedWait],
+    groups: &[Vec<Slice>],
     most: usize,
     times: Range<u64>,
-    threads: &Threads,
+    Definitions { threads, stacks }: &Definitions,
     random: &mut fastrand::Rng,
 ) -> Vec<Wait> {
-    let mut groups = grouped(waits, true, threads);
-    if groups.len() > most {
-        groups = grouped(waits, false, threads);
-    }
-    let mut exact: Vec<(usize, Wait)> =
-        groups.iter().enumerate().filter_map(|(nth, group)| Some((nth, outlier(group)?))).collect();
-    exact.sort_by_key(|(_, wait)| std::cmp::Reverse(wait.length_ns));
-    exact.truncate(most / 4);
-    exact.iter().for_each(|(nth, wait)| {
-        _ = groups[*nth]
-            .iter()
-            .position(|(it, _)| it == wait)
-            .map(|at| groups[*nth].swap_remove(at))
+    let mut rows = Vec::from_iter(groups.iter().filter_map(|group| summed(group, random)));
+    rows.sort_by_cached_key(|(wait, _)| {
+        (threads.program_of(wait.thread_id()), stacks.shape_of(wait.stack_id()), wait.stack)
     });
-    let mut rows: Vec<WeightedWait> =
-        groups.iter().filter_map(|group| summed(group, random)).collect();
-    rows.sort_by_key(|(wait, _)| (threads.program_of(wait.thread_id()), wait.stack));
-    let stride = thin(&mut rows, most - exact.len(), random);
-    let row = |(wait, weight_ns): WeightedWait| {
+    let stride = thin(&mut rows, most, random);
+    let row = |(wait, weight_ns): (Wait, u64)| {
         let sample_weight_ns =
             if weight_ns == stride { Some(stride) } else { wait.sample_weight_ns };
-        spread(
-            (
-                Wait {
-                    length_ns: rounded(wait.length_ns),
-                    longest_ns: rounded(wait.longest_ns),
-                    borrowed_ns: rounded(wait.borrowed_ns),
-                    sample_weight_ns: sample_weight_ns.map(rounded),
-                    ..wait
-                },
-                rounded(weight_ns),
-            ),
-            &times,
-        )
+        let wait = Wait {
+            length_ns: rounded(wait.length_ns),
+            longest_ns: rounded(wait.longest_ns),
+            borrowed_ns: rounded(wait.borrowed_ns),
+            sample_weight_ns: sample_weight_ns.map(rounded),
+            ..wait
+        };
+        spread(wait, rounded(weight_ns), &times)
     };
-    rows.into_iter().map(row).chain(exact.into_iter().map(|(_, wait)| wait)).collect()
+    rows.into_iter().map(row).collect()
 }
 
-fn grouped(waits: &[WeightedWait], by_pid: bool, threads: &Threads) -> Vec<Vec<WeightedWait>> {
-    let mut groups = FxHashMap::<_, Vec<WeightedWait>>::default();
-    for weighted @ (wait, _) in waits {
+fn grouped(waits: &[Slice], by_pid: bool, threads: &Threads) -> Vec<Vec<Slice>> {
+    let mut groups = FxHashMap::<_, Vec<Slice>>::default();
+    for slice @ Slice { wait, .. } in waits {
         let pid = threads.all.get(&wait.thread_id()).filter(|_| by_pid).map(|it| it.pid);
         let cause = (
             wait.is_runnable,
@@ -132,36 +110,39 @@ fn grouped(waits: &[WeightedWait], by_pid: bool, threads: &Threads) -> Vec<Vec<W
         groups
             .entry((pid, threads.program_of(wait.thread_id()), wait.stack, cause, waker, holder))
             .or_default()
-            .push(*weighted);
+            .push(*slice);
     }
     groups.into_values().collect()
 }
 
-fn outlier(group: &[WeightedWait]) -> Option<Wait> {
-    let is_whole = |(wait, weight_ns): &&WeightedWait| {
-        !wait.is_open && wait.sampled_weight_ns == 0 && wait.length_ns == *weight_ns
+/// Those that deserve their own rows, the longest first.
+fn longest(group: &mut [Slice], file_start_ns: u64) -> impl Iterator<Item = &mut Slice> {
+    let (all_ns, others) = (sum(group.iter().map(|it| it.wait.length_ns)), group.len() as u64 - 1);
+    let deserves = move |Slice { wait, .. }: &Slice| {
+        let usual_ns = (all_ns - wait.length_ns) / others.max(1);
+        wait.sampled_weight_ns == 0
+            && wait.times().end > file_start_ns
+            && wait.length_ns >= OUTLIER_NS.max(OUTLIER_FACTOR * usual_ns).min(LONG_NS)
     };
-    let (longest, _) = group.iter().filter(is_whole).max_by_key(|(wait, _)| wait.length_ns)?;
-    let others_ns = sum(group.iter().map(|(wait, _)| wait.length_ns)) - longest.length_ns;
-    let usual_ns = others_ns / (group.len() as u64 - 1).max(1);
-    (longest.length_ns >= OUTLIER_NS.max(OUTLIER_FACTOR * usual_ns)).then_some(*longest)
+    group.sort_unstable_by_key(|it| Reverse(it.wait.length_ns));
+    group.iter_mut().filter(move |it| deserves(it)).take(OWN_ROWS_OF_GROUP)
 }
 
-fn summed(group: &[WeightedWait], random: &mut fastrand::Rng) -> Option<WeightedWait> {
-    let (mut chosen, mut sum_ns) = (group.first()?.0, 0u64);
-    for (wait, weight_ns) in group {
+fn summed(group: &[Slice], random: &mut fastrand::Rng) -> Option<(Wait, u64)> {
+    let (mut chosen, mut sum_ns) = (group.first()?.wait, 0u64);
+    for Slice { wait, weight_ns, .. } in group {
         sum_ns += weight_ns;
         chosen = if random.u64(..sum_ns) < *weight_ns { *wait } else { chosen };
     }
     let mean = |field: fn(&Wait) -> u64| {
-        sum(group.iter().map(|(wait, weight_ns)| scaled(field(wait), *weight_ns, sum_ns)))
+        sum(group.iter().map(|it| scaled(field(&it.wait), it.weight_ns, sum_ns)))
     };
-    let longest_ns = group.iter().map(|(wait, _)| wait.max_length_ns()).max()?;
-    let borrower = group.iter().filter(|(wait, _)| wait.borrowed_ns != 0).max_by_key(|it| it.1);
+    let longest_ns = group.iter().map(|it| it.wait.max_length_ns()).max()?;
+    let borrower = group.iter().filter(|it| it.wait.borrowed_ns != 0).max_by_key(|it| it.weight_ns);
     let row = Wait {
         sample_weight_ns: Some(mean(|it| it.sample_weight_ns.unwrap_or(it.sampled_weight_ns))),
         borrowed_ns: mean(|it| it.borrowed_ns),
-        site: borrower.map_or(0, |(wait, _)| wait.site),
+        site: borrower.map_or(0, |it| it.wait.site),
         longest_ns: if longest_ns > chosen.length_ns { longest_ns } else { 0 },
         ..chosen
     };
@@ -171,55 +152,4 @@ fn summed(group: &[WeightedWait], random: &mut fastrand::Rng) -> Option<Weighted
 fn rounded(ns: u64) -> u64 {
     let step = 1 << (ns.max(1).ilog2() + 1).saturating_sub(KEPT_BITS);
     ns.saturating_add(step / 2) / step * step
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn wait(start_ms: u64, length_ms: u64) -> Wait {
-        Wait { start_ns: start_ms * 1_000_000, length_ns: length_ms * 1_000_000, ..Wait::default() }
-    }
-
-    #[test]
-    fn a_wait_that_goes_on_is_given_once_over_its_intervals() {
-        let (mut open, mut definitions) = (OpenWaits::default(), Definitions::default());
-        let intervals = [
-            (vec![Wait { is_open: true, ..wait(400, 600) }], 1000),
-            (vec![], 2000),
-            (vec![wait(400, 1900)], 3000),
-            (vec![], 4000),
-        ];
-        let given = intervals.map(|(waits, end_ms)| {
-            open.slice(waits, end_ms * 1_000_000, &mut definitions)
-                .iter()
-                .map(|it| it.1 / 1_000_000)
-                .sum::<u64>()
-        });
-        assert_eq!(given, [600, 1000, 300, 0]);
-    }
-
-    #[test]
-    fn like_waits_become_one_row_beside_the_one_that_stands_out() {
-        let waits: Vec<WeightedWait> = (0..100)
-            .map(|nth| wait(nth * 10, 5))
-            .chain([wait(1200, 800)])
-            .map(|it| (it, it.length_ns))
-            .collect();
-        let rows = downsample(
-            &waits,
-            50,
-            0..2_000_000_000,
-            &Threads::default(),
-            &mut fastrand::Rng::with_seed(1),
-        );
-        let figures: Vec<_> = rows
-            .iter()
-            .map(|it| {
-                [it.start_ns, it.span_ns, it.length_ns, it.weight_ns()]
-                    .map(|ns| (ns + 500_000) / 1_000_000)
-            })
-            .collect();
-        assert_eq!(figures, [[0, 2000, 5, 500], [1200, 0, 800, 800]]);
-    }
 }

@@ -106,7 +106,7 @@ pub struct Recording {
     /// What a uprobe was measured to cost, outside its program, on each class of instruction.
     #[prost(uint64, repeated, tag = "16")]
     pub trap_ns: Vec<u64>,
-    /// An agent's: a frame is a whole function, and events that are alike are summed in each chunk.
+    /// An agent's: events that are alike are summed in each chunk.
     #[prost(bool, tag = "17")]
     pub is_summed: bool,
     /// Whether waits say which sockets they were for.
@@ -121,6 +121,12 @@ pub struct Recording {
     /// Whether waits were followed to their causes, and local packets have their senders.
     #[prost(bool, tag = "21")]
     pub has_causes: bool,
+    /// For an agent's: native locations have their own addresses. Otherwise each is a whole function.
+    #[prost(bool, tag = "22")]
+    pub has_addresses: bool,
+    /// For an agent's: the same for as long as the host runs.
+    #[prost(string, tag = "23")]
+    pub boot_id: String,
 }
 
 impl Recording {
@@ -176,9 +182,19 @@ pub struct Location {
     /// For kernel code outside the kernel's own image: its module, or `bpf`.
     #[prost(string, tag = "5")]
     pub kernel_module: String,
+    /// Unless it gets a symbol of its own, it has that of the location this many earlier.
+    #[prost(uint32, tag = "6")]
+    pub named_back: u32,
 }
 
-#[derive(Clone, PartialEq, Message)]
+impl Location {
+    /// Whether it has a `module`.
+    pub fn is_in_file(&self) -> bool {
+        matches!(self.kind(), LocationKind::Native | LocationKind::Variable)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Cgroup {
     /// From its hierarchy's true root.
     #[prost(bytes, tag = "1")]

@@ -3,7 +3,7 @@
 use prost::{Enumeration, Message};
 
 /// What a location outside the kernel is called.
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub struct Symbol {
     #[prost(uint32, tag = "1")]
     pub location: u32,

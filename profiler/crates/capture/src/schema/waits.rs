@@ -57,6 +57,9 @@ pub struct Wait {
     /// For a sum: the longest of its waits, where that is known to be longer than `length_ns`.
     #[prost(uint64, tag = "19")]
     pub longest_ns: u64,
+    /// An agent's: it began this long before `start_ns`, and that part is in sums or in an earlier file.
+    #[prost(uint64, tag = "20")]
+    pub earlier_ns: u64,
 }
 
 impl Wait {
@@ -190,4 +193,7 @@ pub struct Run {
     pub start_ns: u64,
     #[prost(uint64, tag = "4")]
     pub length_ns: u64,
+    /// An agent's: it began this long before the file, and that part is not in `length_ns`.
+    #[prost(uint64, tag = "5")]
+    pub earlier_ns: u64,
 }

@@ -50,6 +50,13 @@ impl Clock {
         Ok(())
     }
 
+    /// Of a clock that is running.
+    pub fn set_frequency(&mut self, frequency: u32) -> Result<()> {
+        self.earlier_ticks = self.ticks_due();
+        self.period_ns = Self::period_ns(frequency);
+        std::mem::take(&mut self.events).into_keys().try_for_each(|cpu| self.open_on(cpu, false))
+    }
+
     pub fn start(&self) -> Result<()> {
         self.events
             .values()

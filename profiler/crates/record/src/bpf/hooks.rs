@@ -9,6 +9,7 @@ use aya::Ebpf;
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Program, ProgramError};
 use hotwait_common::settings::{ABSENT, Offsets};
+use std::any::Any;
 use std::sync::Mutex;
 
 const MAX_LOADING_THREADS: usize = 4;
@@ -70,6 +71,32 @@ const HOOKS: &[Hook] = &[
     (uprobes::PROGRAM, Target::Other, |it| it.config.has_uprobes() && !it.has_multi),
     ("sweep", Target::Iterator("task"), |_| true),
 ];
+
+/// Those that run at each context switch or wake-up.
+const OF_SCHEDULER: [&str; 5] = ["task_migrates", "resume", RESUME_KPROBE, "waking", "switch"];
+
+/// The scheduler's probes can be detached while the others go on.
+#[derive(Default)]
+pub struct Links {
+    of_scheduler: Vec<(&'static str, Option<Link>)>,
+    others: Vec<Link>,
+}
+
+/// Dropping it detaches its probe.
+type Link = Box<dyn Any>;
+
+impl Links {
+    pub(super) fn attach_scheduler(&mut self, bpf: &mut Ebpf) -> Result<()> {
+        for (name, link) in &mut self.of_scheduler {
+            *link = attach(bpf, name)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn detach_scheduler(&mut self) {
+        self.of_scheduler.iter_mut().rev().for_each(|(_, link)| *link = None);
+    }
+}
 
 /// Probes that cost too much to be attached throughout. A kernel may lack their tracepoints.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,7 +171,9 @@ impl Hooks {
         Self { chosen, in_kernel, has_multi: conditions.has_multi }
     }
 
-    pub fn attach(&self, bpf: &mut Ebpf) -> Result<()> {
+    /// They stay attached until the links are dropped.
+    pub fn attach(&self, bpf: &mut Ebpf) -> Result<Links> {
+        let mut links = Links::default();
         let types = aya::Btf::parse(&btf::with_only(self.in_kernel), Default::default())?;
         let mut loaded = self.load_all(bpf, &types);
         for (name, _) in &self.chosen {
@@ -156,20 +185,24 @@ impl Hooks {
                 continue;
             }
             let attached = was_loaded.and_then(|()| attach(bpf, name));
-            match *name {
+            let link = match *name {
                 MMAP_FENTRY if attached.is_err() => {
                     let (name, target) = MMAP_TRACEPOINT;
                     let program = bpf.program_mut(name).context("a probe is missing")?;
-                    load(name, program, target, &types).and_then(|()| attach(bpf, name))?;
+                    load(name, program, target, &types).and_then(|()| attach(bpf, name))?
                 }
                 RESUME_KPROBE => attached.context(
                     "on this kernel, waits need a kprobe on finish_task_switch (CONFIG_KPROBES); \
                      --no-waits records without them",
                 )?,
                 _ => attached?,
+            };
+            match OF_SCHEDULER.contains(name) {
+                true => links.of_scheduler.push((name, link)),
+                false => links.others.extend(link),
             }
         }
-        Ok(())
+        Ok(links)
     }
 
     /// The verifier takes most of a recording's start, so it works on several probes at once.
@@ -220,16 +253,25 @@ fn load(name: &str, program: &mut Program, target: Target, types: &aya::Btf) -> 
     outcome.map_err(|error| explain_program_error(name, error))
 }
 
-fn attach(bpf: &mut Ebpf, name: &str) -> Result<()> {
+/// `None` for one that is attached elsewhere.
+fn attach(bpf: &mut Ebpf, name: &str) -> Result<Option<Link>> {
+    fn boxed(link: impl Any) -> Option<Link> {
+        Some(Box::new(link))
+    }
     let outcome = match bpf.program_mut(name) {
-        Some(Program::BtfTracePoint(probe)) => probe.attach().map(drop),
-        Some(Program::FEntry(probe)) => probe.attach().map(drop),
+        Some(Program::BtfTracePoint(probe)) => {
+            probe.attach().and_then(|id| probe.take_link(id)).map(boxed)
+        }
+        Some(Program::FEntry(probe)) => {
+            probe.attach().and_then(|id| probe.take_link(id)).map(boxed)
+        }
         // The compiler decides what the function is called.
         Some(Program::KProbe(probe)) => {
             let attached = probe.attach("finish_task_switch.isra.0", 0);
-            attached.or_else(|_| probe.attach("finish_task_switch", 0)).map(drop)
+            let attached = attached.or_else(|_| probe.attach("finish_task_switch", 0));
+            attached.and_then(|id| probe.take_link(id)).map(boxed)
         }
-        _ => Ok(()),
+        _ => Ok(None),
     };
     outcome.map_err(|error| explain_program_error(name, error))
 }

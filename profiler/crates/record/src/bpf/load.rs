@@ -2,7 +2,7 @@
 
 use super::config::{ProbeConfig, Selection, Unwinding};
 use super::errors::explain;
-use super::hooks::Hooks;
+use super::hooks::{Hooks, Links};
 use super::kernel::KernelInfo;
 use super::object::OBJECT;
 use super::uprobes::{self, Uprobes};
@@ -144,7 +144,7 @@ impl Loaded {
     }
 
     /// Attaches all but the clock, and loads that and the sweep.
-    pub fn attach(&mut self) -> Result<()> {
+    pub fn attach(&mut self) -> Result<Links> {
         self.hooks.attach(&mut self.bpf)
     }
 }

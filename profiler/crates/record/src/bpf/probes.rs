@@ -2,7 +2,7 @@
 
 use super::clock::Clock;
 pub use super::config::{ProbeConfig, Selection, Unwinding};
-use super::hooks::OnDemand;
+use super::hooks::{Links, OnDemand};
 pub use super::load::Loader;
 use super::load::{Loaded, Sizes};
 use super::rows::Rows;
@@ -90,6 +90,7 @@ pub struct Probes {
     diagnostics: Option<EbpfLogger<&'static dyn log::Log>>,
     statistics: Option<Statistics>,
     demanded: Vec<(OnDemand, Vec<BtfTracePointLink>)>,
+    links: Links,
     bpf: Ebpf,
 }
 
@@ -104,7 +105,7 @@ impl Probes {
         let mut rows = Rows::new(take(&mut loaded.bpf, "ROWS")?.try_into()?);
         // A failure shows again when the first table comes.
         let _ = rows.grow_to(1);
-        loaded.attach()?;
+        let links = loaded.attach()?;
         let uprobes =
             multi.or_else(|| config.has_uprobes().then(|| loaded.uprobes())).transpose()?;
         let Loaded { mut bpf, offsets, .. } = loaded;
@@ -155,6 +156,7 @@ impl Probes {
             diagnostics: is_verbose.then(|| EbpfLogger::init(&mut bpf)).transpose()?,
             statistics: None,
             demanded: Vec::new(),
+            links,
             bpf,
         };
         Ok((probes, tables, spaces))
@@ -167,6 +169,28 @@ impl Probes {
             links.inspect_err(|error| log::debug!("can't attach a probe on demand: {error:#}")).ok()
         });
         links.map(|links| self.demanded.push((probes, links))).is_some()
+    }
+
+    /// Threads' ends are then reported by other probes, so none is missed in between.
+    pub fn pause_waits(&mut self) {
+        self.controls.pause_waits(true);
+        self.links.detach_scheduler();
+    }
+
+    /// A sweep must have reset the threads' accounts.
+    pub fn resume_waits(&mut self) -> Result<()> {
+        self.links.attach_scheduler(&mut self.bpf)?;
+        self.controls.pause_waits(false);
+        Ok(())
+    }
+
+    /// Has the probes send each cgroup's path again.
+    pub fn forget_cgroups(&mut self) -> Result<()> {
+        let map = self.bpf.map_mut("CGROUPS_SENT").context("no map is named CGROUPS_SENT")?;
+        let mut sent: HashMap<_, u64, u8> = map.try_into()?;
+        // The kernel may evict one meanwhile.
+        Vec::from_iter(sent.keys().flatten()).iter().for_each(|id| _ = sent.remove(id));
+        Ok(())
     }
 
     pub fn ring_descriptor(&self) -> BorrowedFd<'_> {
@@ -191,6 +215,12 @@ impl Probes {
             *sum = sum.wrapping_add(word.load(Ordering::Relaxed));
         }
         ProbeCounters(sums)
+    }
+
+    /// For samples, and for waits and their wakers.
+    pub fn stacks_taken(&self) -> u64 {
+        let counters = self.counters();
+        counters[Counter::Samples] + counters[Counter::WaitStacks]
     }
 
     pub fn start_statistics(&mut self) {

@@ -157,6 +157,14 @@ impl Controls {
         self.set(offset_of!(Control, sweep_adopts), adopts.into());
     }
 
+    pub fn let_sweeps_reset(&self, resets: bool) {
+        self.set(offset_of!(Control, sweep_resets), resets.into());
+    }
+
+    pub(super) fn pause_waits(&self, are_paused: bool) {
+        self.set(offset_of!(Control, waits_are_paused), are_paused.into());
+    }
+
     pub fn set_trap_costs(&self, costs_ns: &[u64]) {
         costs_ns
             .iter()

@@ -1,6 +1,7 @@
 //! The capture that is being written: the interner, and the caches in front of it.
 
 use super::files::FileLocations;
+use super::in_use::InUse;
 use super::kernel::KernelLocations;
 use super::threads::Threads;
 use hotwait_capture::schema::{Chunk, Location, LocationKind, Measured};
@@ -63,6 +64,17 @@ impl CaptureBuilder {
 
     pub fn measured(&mut self) -> &mut Measured {
         self.chunk().measured.get_or_insert_default()
+    }
+
+    /// Adds the ids that it holds itself, and forgets the locations that are not among them.
+    pub fn keep_only(&mut self, in_use: &mut InUse) {
+        in_use.stacks_from = self.interner.stacks().kept().start;
+        in_use.locations.extend(self.interner.stacks().leaves());
+        in_use.locations.extend(&self.incomplete_roots);
+        self.threads.keep_recent(in_use);
+        self.files.keep_only(in_use);
+        self.kernel.keep_only(in_use);
+        self.interner.retain_locations(|it| in_use.locations.contains(&it));
     }
 
     pub fn take_chunk(&mut self) -> Chunk {

@@ -1,12 +1,14 @@
 //! From the probes' cgroup ids to the capture's cgroups.
 
+use super::in_use::InUse;
 use crate::container;
+use crate::generational::GenerationalMap;
 use hotwait_capture::Interner;
 use hotwait_capture::schema::Cgroup;
 use hotwait_common::message::{CgroupId, CgroupMessage, MAX_CGROUP_DEPTH};
 use hotwait_sys::files;
-use rustc_hash::FxHashMap;
 
+#[derive(Clone)]
 struct PathComponent {
     /// `None` for a root.
     parent: Option<CgroupId>,
@@ -15,8 +17,8 @@ struct PathComponent {
 
 #[derive(Default)]
 pub struct Cgroups {
-    components: FxHashMap<CgroupId, PathComponent>,
-    by_id: FxHashMap<CgroupId, u32>,
+    components: GenerationalMap<CgroupId, PathComponent>,
+    by_id: GenerationalMap<CgroupId, u32>,
 }
 
 impl Cgroups {
@@ -30,8 +32,8 @@ impl Cgroups {
 
     /// Its number in the capture; `None` while its path has not arrived.
     pub fn intern(&mut self, id: CgroupId, interner: &mut Interner) -> Option<u32> {
-        if let Some(known) = self.by_id.get(&id) {
-            return Some(*known);
+        if let Some(known) = self.by_id.renew(&id) {
+            return Some(known);
         }
         let path = self.path(id)?;
         // A rootless runtime's state is in a home folder, which may hang.
@@ -42,6 +44,13 @@ impl Cgroups {
         Some(number)
     }
 
+    /// The probes must send the paths again after this.
+    pub fn keep_recent(&mut self, in_use: &mut InUse) {
+        self.components.rotate();
+        self.by_id.rotate();
+        in_use.cgroups.extend(self.by_id.values());
+    }
+
     fn path(&self, mut id: CgroupId) -> Option<Vec<u8>> {
         let mut names = Vec::new();
         for _ in 0..=MAX_CGROUP_DEPTH {
@@ -50,7 +59,7 @@ impl Cgroups {
                 names.reverse();
                 return Some([b"/".to_vec(), names.join(&b'/')].concat());
             };
-            names.push(&component.name[..]);
+            names.push(component.name);
             id = parent;
         }
         None

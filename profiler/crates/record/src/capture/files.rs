@@ -1,10 +1,11 @@
 //! The locations that lie in executables, and the capture's modules for those.
 
+use super::in_use::InUse;
 use crate::process::Executables;
 use hotwait_capture::schema::{Location, LocationKind, Module};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{CodeOffset, Frame, ModuleId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy)]
 pub struct FileLocation {
@@ -24,8 +25,6 @@ pub struct FileLocations {
     all: Vec<FileLocation>,
     by_frame: FxHashMap<Frame, LocationId>,
     capture_modules: FxHashMap<ModuleId, u32>,
-    /// In the capture's order.
-    modules: Vec<ModuleId>,
 }
 
 impl FileLocations {
@@ -67,14 +66,26 @@ impl FileLocations {
         self.all.binary_search_by_key(&id, |it| it.id).ok().map(|index| &self.all[index])
     }
 
-    /// In the order in which they were defined.
-    pub fn nth(&self, index: usize) -> Option<FileLocation> {
-        self.all.get(index).copied()
+    /// The first that was defined after this one.
+    pub fn after(&self, id: Option<LocationId>) -> Option<FileLocation> {
+        self.all.get(self.all.partition_point(|it| Some(it.id) <= id)).copied()
     }
 
-    /// The executable that has this number in the capture.
-    pub fn module_at(&self, capture_module: u32) -> ModuleId {
-        self.modules[capture_module as usize]
+    /// Each executable that has a number in the capture, with that.
+    pub fn modules(&self) -> impl Iterator<Item = (ModuleId, u32)> {
+        self.capture_modules.iter().map(|(module, number)| (*module, *number))
+    }
+
+    /// Their ids are about to go to other executables.
+    pub fn forget(&mut self, modules: &FxHashSet<ModuleId>) {
+        self.capture_modules.retain(|module, _| !modules.contains(module));
+        self.all.retain(|it| !modules.contains(&it.module));
+    }
+
+    pub fn keep_only(&mut self, in_use: &mut InUse) {
+        self.all.retain(|it| in_use.locations.contains(&it.id));
+        self.by_frame.retain(|_, id| self.all.binary_search_by_key(id, |it| it.id).is_ok());
+        in_use.modules.extend(self.capture_modules.values());
     }
 
     fn remember(&mut self, id: LocationId, module: ModuleId, location: &Location) {
@@ -95,7 +106,6 @@ impl FileLocations {
     ) -> Location {
         let module = *self.capture_modules.entry(module).or_insert_with(|| {
             let executable = &executables[module];
-            self.modules.push(module);
             interner.define_module(Module {
                 path: executable.path.as_os_str().as_encoded_bytes().to_vec(),
                 build_id: executable.image.build_id.clone(),

@@ -1,5 +1,6 @@
 //! The locations in the kernel. They are named as they are met, since kernel code comes and goes.
 
+use super::in_use::InUse;
 use hotwait_capture::schema::{Location, LocationKind};
 use hotwait_capture::{Interner, LocationId, StackId};
 use hotwait_symbolize::{KernelCode, KernelSymbols};
@@ -99,6 +100,11 @@ impl KernelLocations {
     /// Stands for all that the kernel does for a uprobe.
     pub fn uprobe(&mut self, interner: &mut Interner) -> LocationId {
         self.intern(Location { name: "[uprobe]".to_owned(), ..Location::default() }, interner)
+    }
+
+    pub fn keep_only(&mut self, in_use: &InUse) {
+        self.by_address.retain(|_, id| in_use.locations.contains(id));
+        self.roles.retain(|id, _| in_use.locations.contains(id));
     }
 
     pub fn contains(&self, location: LocationId) -> bool {

@@ -1,6 +1,7 @@
 //! The capture's threads. One that is renamed, or moves to another cgroup, gets a new id.
 
 use super::cgroups::Cgroups;
+use super::in_use::InUse;
 use crate::generational::GenerationalMap;
 use hotwait_capture::schema::Thread;
 use hotwait_capture::{Interner, ThreadId};
@@ -35,6 +36,13 @@ impl Threads {
             self.ids.insert(key, id);
             id
         })
+    }
+
+    /// Forgets those that have not come up since the last call.
+    pub fn keep_recent(&mut self, in_use: &mut InUse) {
+        self.ids.rotate();
+        in_use.threads.extend(self.ids.values());
+        self.cgroups.keep_recent(in_use);
     }
 
     pub fn evict(&mut self, interner: &Interner) {

@@ -1,7 +1,7 @@
 //! What a collector is, and what it is given.
 
 use crate::backend::Backend;
-use crate::capture::{CaptureBuilder, Delivery};
+use crate::capture::{CaptureBuilder, Delivery, InUse};
 use crate::message::Message;
 use crate::options::Options;
 use crate::process::Layout;
@@ -57,6 +57,12 @@ pub trait Collector {
     fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {
         Ok(())
     }
+
+    /// In an agent's recording, between two chunks: `cx.recording.has_waits` has changed.
+    fn switch_waits(&mut self, cx: &mut Context) {}
+
+    /// In an agent's recording, between two chunks: adds the ids that it holds for later ones.
+    fn mark(&self, in_use: &mut InUse) {}
 
     /// The window has just closed. Input from before then is still to come.
     fn stop(&mut self, cx: &mut Context) {}
@@ -135,6 +141,8 @@ pub enum SweepKind {
     Discovery,
     /// Before each chunk.
     Periodic,
+    /// The same, where the chunk is the last of an agent's file.
+    EndOfPart,
     /// After the window has closed. Several may come at once, so they are no measure of time.
     Final,
 }

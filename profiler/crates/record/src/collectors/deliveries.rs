@@ -54,6 +54,11 @@ impl Collector for DeliveryCollector {
         }
     }
 
+    fn switch_waits(&mut self, cx: &mut Context) {
+        cx.backend.probes().into_iter().for_each(|it| _ = it.demand(OnDemand::Packets, false));
+        *self = Self::default();
+    }
+
     fn tick(&mut self, cx: &mut Context) -> Result<()> {
         let now_ns = cx.backend.now_ns();
         if now_ns < self.trial_end_ns {

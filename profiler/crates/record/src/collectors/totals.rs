@@ -2,7 +2,7 @@
 
 use super::collector::{Collector, Context, Input, Sweep};
 use super::threads::{SWEEPS_UNTIL_GONE, ThreadKey, is_recorded};
-use crate::capture::CaptureBuilder;
+use crate::capture::{CaptureBuilder, InUse};
 use crate::options::Options;
 use crate::stacks::StackResolver;
 use crate::summary::Summary;
@@ -23,8 +23,19 @@ struct Activity {
     cgroup: CgroupId,
 }
 
+/// What a thread had when the scheduler's probes were last attached or detached.
+#[derive(Clone, Copy, Default)]
+struct Carried {
+    running_ns: u64,
+    runnable_ns: u64,
+    blocked_ns: u64,
+    /// The kernel's own count.
+    runtime_ns: u64,
+}
+
 struct ThreadTotals {
     baseline: Usage,
+    carried: Carried,
     latest: Totals,
     activity: Activity,
     /// Nothing is written while a thread stays as it is.
@@ -70,6 +81,23 @@ impl Collector for TotalsCollector {
             }
             !is_gone
         });
+    }
+
+    fn switch_waits(&mut self, cx: &mut Context) {
+        self.has_waits = cx.recording.has_waits;
+        for ThreadTotals { carried, latest, activity, .. } in self.threads.values_mut() {
+            *carried = Carried {
+                running_ns: latest.running_ns + latest.probe_ns,
+                runnable_ns: latest.runnable_ns - latest.probe_ns,
+                blocked_ns: latest.blocked_ns,
+                runtime_ns: activity.runtime_ns,
+            };
+            activity.sequence = u64::MAX;
+        }
+    }
+
+    fn mark(&self, in_use: &mut InUse) {
+        in_use.threads.extend(self.threads.values().map(|it| it.latest.thread_id()));
     }
 
     fn flush(&mut self, Context { capture, .. }: &mut Context) {
@@ -126,8 +154,10 @@ impl TotalsCollector {
         }
         let thread = self.threads.entry(key).or_insert_with(|| {
             self.threads_seen += 1;
+            let baseline = if is_born_inside { Usage::default() } else { found.usage };
             ThreadTotals {
-                baseline: if is_born_inside { Usage::default() } else { found.usage },
+                baseline,
+                carried: Carried { runtime_ns: baseline.runtime_ns, ..Carried::default() },
                 latest: Totals::default(),
                 // No thread has this sequence number, so the first snapshot is written.
                 activity: Activity {
@@ -141,7 +171,7 @@ impl TotalsCollector {
                 sweeps_missed: 0,
             }
         });
-        let mut totals = totals_of(found, &thread.baseline, self.has_waits, capture);
+        let mut totals = totals_of(found, thread, self.has_waits, capture);
         let activity = Activity {
             sequence: found.times.sequence,
             runtime_ns: found.usage.runtime_ns,
@@ -219,12 +249,13 @@ fn run_of(message: &RunMessage, stacks: &StackResolver, capture: &mut CaptureBui
             .0,
         start_ns: capture.time(message.range.start_ns),
         length_ns: message.range.length(),
+        earlier_ns: 0,
     }
 }
 
 fn totals_of(
     found: &Snapshot,
-    baseline: &Usage,
+    ThreadTotals { baseline, carried, .. }: &ThreadTotals,
     has_waits: bool,
     capture: &mut CaptureBuilder,
 ) -> Totals {
@@ -240,9 +271,13 @@ fn totals_of(
     let from_ns = capture.time(found.thread.began_ns);
     let time_ns = capture.time(now_ns).max(from_ns);
     if !has_waits {
-        times.running_ns = used(|usage| usage.runtime_ns).min(time_ns - from_ns);
+        times.running_ns =
+            found.usage.runtime_ns.saturating_sub(carried.runtime_ns).min(time_ns - from_ns);
         (times.runnable_ns, times.blocked_ns) = (0, 0);
     }
+    times.running_ns += carried.running_ns;
+    times.runnable_ns += carried.runnable_ns;
+    times.blocked_ns += carried.blocked_ns;
     let probe_ns = found.probe_ns.min(times.running_ns);
     let state = match state {
         _ if is_last => ThreadState::Ended,

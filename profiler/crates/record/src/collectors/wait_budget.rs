@@ -119,6 +119,7 @@ impl Collector for WaitBudget {
         let shortest_open_ns = match kind {
             SweepKind::Discovery => return,
             SweepKind::Periodic => self.instants.threshold_ns.max(OPEN_WAIT_NS),
+            SweepKind::EndOfPart => self.instants.threshold_ns.max(1),
             SweepKind::Final if self.discards_short => self.instants.threshold_ns.max(1),
             SweepKind::Final => 1,
         };

@@ -14,6 +14,7 @@ use hotwait_sys::region::VDSO;
 use hotwait_sys::region::{FileId, Region};
 use hotwait_text::quoted;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -36,12 +37,17 @@ pub struct Executable {
     pub engine: Option<Engine>,
     /// The thread that last mapped it, and how: the way to open it again.
     last_mapping: Option<Box<(u32, Region)>>,
+    /// It has not been mapped since the last [`Executables::forget_unused`].
+    is_unused: bool,
 }
 
 #[derive(Default)]
 pub struct Executables {
     pub open_files: OpenFiles,
     all: Vec<Executable>,
+    /// The probes have room for only so many numbers, so those of forgotten ones are used again.
+    free: BTreeSet<u32>,
+    new: Vec<ModuleId>,
     known: FxHashMap<(FileId, PathBuf), ModuleId>,
     /// Since the last sweep, as an inode may be used again. .NET maps its memfd for each method.
     not_code: FxHashSet<(FileId, PathBuf)>,
@@ -69,14 +75,20 @@ impl Executables {
         self.all.len() as u32
     }
 
+    /// Those since the last call.
+    pub fn take_new(&mut self) -> Vec<ModuleId> {
+        std::mem::take(&mut self.new)
+    }
+
     /// Finds the region's file, through the eyes of the thread that has it mapped.
     pub fn place(&mut self, tid: u32, region: &Region) -> Mapping {
         let (start, end) = (region.addresses.start, region.addresses.end);
         let in_file = region.file_offset..region.file_offset.saturating_add(end - start);
         let placed = self.module_of(tid, region).and_then(|module| {
             self.open_files.touch(module, false);
-            let Executable { unread, image, last_mapping, .. } = &mut self.all[module.0 as usize];
-            *last_mapping = Some((tid, region.clone()).into());
+            let Executable { unread, image, last_mapping, is_unused, .. } =
+                &mut self.all[module.0 as usize];
+            (*last_mapping, *is_unused) = (Some((tid, region.clone()).into()), false);
             let address =
                 if unread.is_none() { image.address_of_mapping(in_file)? } else { in_file.start };
             Some((module, address.wrapping_sub(image.code_base) as u32))
@@ -149,6 +161,23 @@ impl Executables {
         self.known.retain(|_, module| !modules.contains(module));
     }
 
+    /// Frees the numbers of those that were not needed at the last call either. Returns them.
+    pub fn forget_unused(&mut self, is_needed: impl Fn(ModuleId) -> bool) -> FxHashSet<ModuleId> {
+        let mut forgotten = FxHashSet::default();
+        for (number, executable) in (0..).zip(&mut self.all).filter(|it| !self.free.contains(&it.0))
+        {
+            let module = ModuleId(number);
+            let is_unused = !is_needed(module) && self.open_files.get(module).is_none();
+            if std::mem::replace(&mut executable.is_unused, is_unused) && is_unused {
+                *executable = Executable::default();
+                forgotten.insert(module);
+            }
+        }
+        self.free.extend(forgotten.iter().map(|it| it.0));
+        self.known.retain(|_, module| !forgotten.contains(module));
+        forgotten
+    }
+
     pub fn note_unreadable_process(&mut self, pid: u32, error: &io::Error) {
         if error.kind() == io::ErrorKind::PermissionDenied {
             self.unreadable_process.get_or_insert(pid);
@@ -212,9 +241,10 @@ impl Executables {
                     if let FileId::BuildId(id) = &key.0 { id.clone() } else { Vec::new() };
                 let (path, unread) = (region.path.clone(), Some(format!("{error:#}")));
                 let image = Image { build_id, ..Image::default() };
-                self.all.push(Executable { path, unread, image, ..Executable::default() });
-                self.known.insert(key, ModuleId(self.count() - 1));
-                Some(ModuleId(self.count() - 1))
+                let module =
+                    self.number(Executable { path, unread, image, ..Executable::default() });
+                self.known.insert(key, module);
+                Some(module)
             }
         }
     }
@@ -232,6 +262,16 @@ impl Executables {
                 self.hanging.entry(folder).or_insert_with(Instant::now);
                 Err(anyhow!("its file system gave no answer in {} s", files::TIMEOUT.as_secs()))
             })
+    }
+
+    fn number(&mut self, executable: Executable) -> ModuleId {
+        let module = ModuleId(self.free.pop_first().unwrap_or(self.count()));
+        match self.all.get_mut(module.0 as usize) {
+            Some(free) => *free = executable,
+            None => self.all.push(executable),
+        }
+        self.new.push(module);
+        module
     }
 
     fn is_open_and_intact(&self, module: ModuleId) -> bool {
@@ -255,15 +295,14 @@ impl Executables {
                 || self.open_files.get(*module).is_none() && self[*module].version == version
         });
         let module = same.unwrap_or_else(|| {
-            self.all.push(Executable {
+            self.number(Executable {
                 path: path.into(),
                 image,
                 version,
                 unwind_info_bytes,
                 engine,
                 ..Executable::default()
-            });
-            ModuleId(self.count() - 1)
+            })
         });
         if self.open_files.get(module).is_none() {
             self.open_files.insert(module, OpenFile { file: file.into(), root }, tid);

@@ -14,7 +14,7 @@ use std::rc::Rc;
 /// The frames that one native frame runs, leaf first.
 #[derive(Clone)]
 pub struct Run {
-    locations: Vec<LocationId>,
+    pub locations: Vec<LocationId>,
     pub entry: Entry,
     /// The same for those of one interpreter.
     interpreter: u32,
@@ -58,6 +58,10 @@ impl Interpreted {
         self.codes.rotate();
         self.by_address.rotate();
         self.locations.rotate();
+    }
+
+    pub fn held_locations(&self) -> impl Iterator<Item = LocationId> {
+        self.locations.values().flatten().copied()
     }
 
     /// `frames` are those that follow a stack's native ones. `language` is asked only about code

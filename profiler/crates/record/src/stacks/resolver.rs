@@ -87,9 +87,15 @@ impl StackResolver {
     }
 
     /// Call this no more than once a second: what the probes have sent must be read in between.
-    pub fn evict(&mut self, interner: &mut Interner, tracker: &mut ProcessTracker) {
-        let has_many_frames = interner.stacks().recent() > KEPT_FRAMES;
-        if has_many_frames
+    /// Returns whether the capture's stacks have been rotated, as they always are if `is_due`.
+    pub fn evict(
+        &mut self,
+        is_due: bool,
+        interner: &mut Interner,
+        tracker: &mut ProcessTracker,
+    ) -> bool {
+        let rotates_frames = is_due || interner.stacks().recent() > KEPT_FRAMES;
+        if rotates_frames
             || self.known.count() > KEPT_STACKS
             || self.partial_frames > KEPT_FRAMES
             || self.interpreted.count().max(tracker.managed.count()) > KEPT_CODES
@@ -100,11 +106,21 @@ impl StackResolver {
             self.interpreted.rotate();
             tracker.managed.rotate();
             // Only this makes the capture define a stack again.
-            if has_many_frames {
+            if rotates_frames {
                 interner.rotate_stacks();
             }
             self.has_evicted = true;
         }
+        rotates_frames
+    }
+
+    /// Those of the stacks that are not finished, and of interpreters' code.
+    pub fn held_locations(&self) -> impl Iterator<Item = LocationId> {
+        let waiting = self.waiting.iter().chain(&self.retrying).map(|(_, mixed)| mixed);
+        let mixed = self.partial.values().map(|it| &**it).chain(waiting);
+        let of_mixed =
+            mixed.flat_map(|it| it.runs.iter().flat_map(|run| &run.locations).chain(&it.locations));
+        of_mixed.copied().chain(self.interpreted.held_locations())
     }
 
     /// Whether stacks were evicted since the last call, so that the probes must send them again.

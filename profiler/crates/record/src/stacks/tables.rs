@@ -49,6 +49,10 @@ impl TableBuilder {
         self.blanks.remove(&module);
     }
 
+    pub fn is_building(&self, module: ModuleId) -> bool {
+        self.modules.values().any(|it| *it == module)
+    }
+
     /// The next table to be ready; `None` if there is no work left.
     pub async fn next(&mut self, executables: &mut Executables) -> Option<BuiltTable> {
         let done = self.jobs.join_next_with_id().await?;

@@ -10,6 +10,7 @@ use crate::bpf::probes::{SpaceMaps, TableMaps};
 use crate::options::Options;
 use crate::process::{Current, Executables, Layout, Processes, Scope, needed};
 use crate::target::Target;
+use hotwait_common::frame::ModuleId;
 use hotwait_common::managed::ManagedMessage;
 use hotwait_common::message::CopyHeader;
 use hotwait_symbolize::KernelCode;
@@ -128,6 +129,19 @@ impl ProcessTracker {
         let mapped = self.processes.mapped_modules(is_alive);
         let gone = self.processes.executables.end_sweep(&mapped, is_alive);
         self.tables.evict(gone, |module| mapped.contains_key(&module));
+    }
+
+    /// Forgets the executables that nothing has used for a while, and returns them.
+    pub fn forget_executables(
+        &mut self,
+        is_needed: impl Fn(ModuleId) -> bool,
+    ) -> FxHashSet<ModuleId> {
+        let mapped = self.processes.mapped_modules(|_| false);
+        let is_mapped = |module| mapped.contains_key(&module);
+        let is_needed = |it| is_mapped(it) || is_needed(it) || self.tables.builder.is_building(it);
+        let forgotten = self.processes.executables.forget_unused(is_needed);
+        self.tables.evict(Vec::from_iter(forgotten.iter().copied()), is_mapped);
+        forgotten
     }
 
     /// The mappings under which a stack was copied.

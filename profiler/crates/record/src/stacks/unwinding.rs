@@ -19,8 +19,6 @@ pub struct UnwindTables {
     pub store: TableStore,
     /// `None` where no table is ever needed.
     eager_bytes: Option<u64>,
-    /// The executables that have been considered for a table.
-    considered: u32,
 }
 
 impl UnwindTables {
@@ -33,18 +31,16 @@ impl UnwindTables {
             builder: TableBuilder::default(),
             store: TableStore::new(),
             eager_bytes: (options.unwinding != Unwinding::Fp).then_some(eager_bytes),
-            considered: 0,
         }
     }
 
     /// Starts on the tables of the executables that are new since the last call.
     pub fn build_new(&mut self, executables: &mut Executables) {
-        for module in (self.considered..executables.count()).map(ModuleId) {
+        for module in executables.take_new() {
             if self.eager_bytes.is_some_and(|most| executables[module].unwind_info_bytes <= most) {
                 self.builder.expect(module, executables);
             }
         }
-        self.considered = executables.count();
         self.builder.retry_blanks(executables);
     }
 

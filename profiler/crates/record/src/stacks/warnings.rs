@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_WARNINGS: usize = 5;
+const MAX_PIDS: usize = 1000;
 
 /// By runtime and text: the pids that each is about.
 #[derive(Default)]
@@ -13,7 +14,8 @@ impl ProcessWarnings {
     pub fn add(&mut self, runtime: &'static str, what: String, pid: u32) {
         let warning = (runtime, what);
         if self.0.len() < MAX_WARNINGS || self.0.contains_key(&warning) {
-            self.0.entry(warning).or_default().insert(pid);
+            let pids = self.0.entry(warning).or_default();
+            pids.extend((pids.len() <= MAX_PIDS).then_some(pid));
         }
     }
 
@@ -22,6 +24,7 @@ impl ProcessWarnings {
             let first = pids.first().copied().unwrap_or_default();
             match pids.len() {
                 ..=1 => format!("{runtime} (pid {first}) {what}"),
+                all if all > MAX_PIDS => format!("{runtime} (pid {first} and many more) {what}"),
                 all => format!("{runtime} (pid {first} and {} more) {what}", all - 1),
             }
         })

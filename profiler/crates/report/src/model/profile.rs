@@ -1,6 +1,5 @@
 //! The model: what was read, with a name for each location, and the part of it that the filters show.
 
-use super::arithmetic::micros;
 use super::call_sites::FrameCache;
 use super::causes::CauseModel;
 use super::filter::Filter;
@@ -14,8 +13,8 @@ use super::stack_view::StackView;
 use super::unit::{ONE, Quantity, Unit};
 use super::waits::WaitSite;
 use hotwait_capture::schema::{Location, Thread};
-use hotwait_capture::{Capture, LocationId, RecordingSpan, StackId, ThreadId, merged_name};
-use hotwait_text::{date, decode, seconds};
+use hotwait_capture::{Capture, LocationId, StackId, ThreadId, merged_name};
+use hotwait_text::decode;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
@@ -126,17 +125,6 @@ impl Profile {
     /// A stack's frames, leaf first, with the inlined ones.
     pub fn frames(&self, stack: StackId) -> impl Iterator<Item = NameId> {
         self.stack(stack).flat_map(|location| self.names.at(location).iter().rev().copied())
-    }
-
-    /// A time as `--from` takes it back. An agent's history has no start to count from.
-    pub fn format_time(&self, ns: u64) -> String {
-        let spans = &self.capture.spans;
-        match spans.get(spans.partition_point(|it| it.times.start <= ns).saturating_sub(1)) {
-            Some(RecordingSpan { recording, times, .. }) if self.capture.recording.is_summed => {
-                date(recording.start_local_ns().saturating_add(ns.saturating_sub(times.start)))
-            }
-            _ => seconds(micros(ns)),
-        }
     }
 
     /// Whether the filters let a thread through.

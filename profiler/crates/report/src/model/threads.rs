@@ -36,6 +36,8 @@ pub struct ThreadSeries<'a> {
     /// Under its last names, in the last cgroup that passes the filters.
     pub thread: ThreadId,
     pub is_selected: bool,
+    /// Whether its waits were recorded throughout.
+    pub has_waits: bool,
     /// The times that it spent in the cgroups that pass the filters, each under its last names there.
     pub cgroup_spans: Vec<(ThreadId, Range<u64>)>,
     entries: Vec<&'a Totals>,
@@ -150,12 +152,14 @@ impl Profile {
             }
             let thread =
                 cgroup_spans.last().map_or(entries.last()?.thread_id(), |(thread, _)| *thread);
+            let span_of = |entry: &Totals| self.capture.span_of(entry.thread_id());
             Some(ThreadSeries {
                 thread,
+                has_waits: entries.iter().all(|it| span_of(it).recording.has_waits),
+                end_ns: span_of(entries.last()?).times.end,
                 is_selected: !cgroup_spans.is_empty() && self.focus.keeps_thread(identity),
                 cgroup_spans,
                 entries,
-                end_ns: self.capture.span_of(thread).times.end,
                 identity,
                 focus: &self.focus,
             })

@@ -5,7 +5,7 @@
 
 use super::cause::doing;
 use super::thread_info::ThreadInfo;
-use crate::model::{ClassifiedWait, Profile, WaitKind, micros, overlap};
+use crate::model::{ClassifiedWait, Moment, Profile, WaitKind, micros, overlap};
 use crate::render::duration_us;
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
 use hotwait_text::printable;
@@ -31,7 +31,7 @@ const NETWORK_FUNCTIONS: [&str; 3] = ["sock_", "tcp_", "unix_stream_"];
 pub struct BlockedLoop {
     #[serde(flatten)]
     pub thread: ThreadInfo,
-    pub start_us: u64,
+    pub start_us: Moment,
     pub length_us: u64,
     pub place: String,
     /// What it mostly did there: `running`, or a kind of wait.
@@ -125,7 +125,7 @@ pub fn find(profile: &Profile) -> Vec<BlockedLoop> {
         }
         blocks.extend(finder.blocks(&activities, gaps, overlap(series.life(), &profile.range)));
     }
-    blocks.sort_by_key(|it| (Reverse(it.length_us), it.start_us));
+    blocks.sort_by_key(|it| (Reverse(it.length_us), it.start_us.us));
     blocks.truncate(MAX_BLOCKS);
     blocks
 }
@@ -271,7 +271,7 @@ impl Finder<'_> {
             most.iter().map(|it| (it.0.stack, it.0.kind.unwrap_or(WaitKind::Runnable), it.2));
         most.iter().any(|it| self.profile.focus.keeps([it.0.stack])).then(|| BlockedLoop {
             thread: ThreadInfo::of(self.profile, heaviest.thread),
-            start_us: micros(piece.times.start),
+            start_us: self.profile.moment(piece.times.start),
             length_us: micros(length_ns),
             place: self.profile.common_place(stacks).0,
             kind: super::cause::kind_name(heaviest.kind),

@@ -1,7 +1,7 @@
 //! The cycles of threads that wait for each other.
 
-use super::thread_info::{ThreadInfo, format_start};
-use crate::model::{ClassifiedWait, Profile, Step, WaitKind, micros};
+use super::thread_info::ThreadInfo;
+use crate::model::{ClassifiedWait, Moment, Profile, Step, WaitKind};
 use hotwait_capture::schema::Wait;
 use hotwait_text::printable;
 use serde::Serialize;
@@ -13,7 +13,7 @@ const FRAMES_SHOWN: usize = 8;
 
 #[derive(Serialize)]
 pub struct Deadlock {
-    pub start_us: u64,
+    pub start_us: Moment,
     /// Each waits for the next, and the last for the first.
     pub threads: Vec<StuckThread>,
 }
@@ -40,10 +40,10 @@ pub fn find(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<Deadlock> {
         let identity = |it: &&Step| profile.identity_of(it.wait.thread_id());
         let least = (0..cycle.len()).min_by_key(|at| identity(&cycle[*at])).unwrap_or(0);
         cycle.rotate_left(least);
-        let start_us = micros(part.times.start);
+        let start_us = profile.moment(part.times.start);
         let deadlock =
             found.entry(cycle.iter().map(identity).collect()).or_insert_with(|| Deadlock {
-                start_us,
+                start_us: start_us.clone(),
                 threads: cycle
                     .iter()
                     .map(|it| {
@@ -51,10 +51,12 @@ pub fn find(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<Deadlock> {
                     })
                     .collect(),
             });
-        deadlock.start_us = deadlock.start_us.min(start_us);
+        if start_us.us < deadlock.start_us.us {
+            deadlock.start_us = start_us;
+        }
     });
     let mut found = Vec::from_iter(found.into_values());
-    found.sort_by_key(|it| it.start_us);
+    found.sort_by_key(|it| it.start_us.us);
     found
 }
 
@@ -88,7 +90,7 @@ impl Deadlock {
 
 pub fn write(deadlocks: &[Deadlock], out: &mut dyn Write) -> io::Result<()> {
     for Deadlock { start_us, threads } in deadlocks.iter().take(MAX_SHOWN) {
-        writeln!(out, "\n[deadlock] from {}", format_start(*start_us))?;
+        writeln!(out, "\n[deadlock] from {}", start_us.label)?;
         for (it, next) in threads.iter().zip(threads.iter().cycle().skip(1)) {
             let lock = it.lock.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
             let line = format!(

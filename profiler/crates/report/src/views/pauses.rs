@@ -1,8 +1,7 @@
 //! Pauses for garbage collection. One thread of a runtime leads each, and the rules know the functions
 //! in which it does. Its samples and waits there give the total, and those in a row give one pause.
 
-use super::thread_info::format_start;
-use crate::model::{Profile, add_to, micros, overlap, process_name};
+use crate::model::{Moment, Profile, add_to, micros, overlap, process_name};
 use crate::render::{Table, duration_us};
 use hotwait_capture::{StackId, ThreadId};
 use hotwait_text::printable;
@@ -26,7 +25,7 @@ pub struct Pauses {
     pub total_us: u64,
     /// `None` where only sums were kept.
     pub longest_us: Option<u64>,
-    pub longest_start_us: Option<u64>,
+    pub longest_start_us: Option<Moment>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,7 +109,7 @@ pub fn find(profile: &Profile) -> Vec<Pauses> {
             comm: key.1,
             total_us: micros(total_ns),
             longest_us: longest.as_ref().map(|it| micros((it.end - it.start).min(total_ns))),
-            longest_start_us: longest.map(|it| micros(it.start)),
+            longest_start_us: longest.map(|it| profile.moment(it.start)),
         }
     };
     let mut all = Vec::from_iter(totals.into_iter().map(pauses));
@@ -145,8 +144,8 @@ fn longest(mut activities: Vec<Activity>, slack_ns: u64) -> Option<Range<u64>> {
 
 impl Pauses {
     pub fn sentence(&self) -> String {
-        let longest = self.longest_us.zip(self.longest_start_us).map(|(us, start_us)| {
-            format!(", the longest for about {} from {}", duration_us(us), format_start(start_us))
+        let longest = self.longest_us.zip(self.longest_start_us.as_ref()).map(|(us, start_us)| {
+            format!(", the longest for about {} from {}", duration_us(us), start_us.label)
         });
         printable(&format!(
             "Garbage collection paused {} for about {} in all{}.",
@@ -163,7 +162,7 @@ pub fn table(all: &[Pauses], most: usize) -> Table {
         vec![
             about(it.total_us),
             it.longest_us.map(about).unwrap_or_default(),
-            it.longest_start_us.map(format_start).unwrap_or_default(),
+            it.longest_start_us.as_ref().map(|it| it.label.clone()).unwrap_or_default(),
             format!("{} ({})", it.comm, it.pid),
         ]
     };

@@ -1,4 +1,4 @@
-//! A thread and a moment, as the tables of waits name them.
+//! A thread, as the tables of waits name it.
 
 use crate::model::{Profile, thread_name};
 use hotwait_capture::ThreadId;
@@ -20,9 +20,4 @@ impl ThreadInfo {
     pub fn label(&self) -> String {
         format!("{} ({})", self.comm, self.tid)
     }
-}
-
-/// As `--from` takes it.
-pub fn format_start(us: u64) -> String {
-    format!("{:.3}s", us as f64 / 1e6)
 }

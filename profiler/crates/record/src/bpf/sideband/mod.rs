@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use hotwait_symbolize::KernelCode;
 use hotwait_sys::clock::now_ns;
 use linux_perf_data::linux_perf_event_reader::RecordType;
-use perf_event_open_sys::bindings as abi;
+use perf_event_open_sys::{bindings as abi, ioctls};
 use ring::Ring;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -120,6 +120,16 @@ impl SideBand {
             self.cpus.insert(cpu, CpuEvents { event, _kernel_code: kernel_code, ring, ran_ns: 0 });
         }
         Ok(())
+    }
+
+    /// Meanwhile the kernel drops all records, and wakes nobody.
+    pub fn pause(&mut self, is_paused: bool) -> Result<()> {
+        if !is_paused {
+            self.unwatched_after_ns.get_or_insert(now_ns());
+        }
+        let pause =
+            |it: &CpuEvents| perf::control(&it.event, ioctls::PAUSE_OUTPUT, is_paused.into());
+        self.cpus.values().try_for_each(pause).context("can't pause a perf ring")
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

@@ -2,6 +2,7 @@
 //! and a thread that ran too briefly to be sampled borrows from its samples during waits of that kind.
 
 use super::timeline::Span;
+use crate::capture::InUse;
 use hotwait_capture::StackId;
 use hotwait_capture::schema::Wait;
 use hotwait_common::handover::{Wakeup, wakeup_kind};
@@ -153,6 +154,14 @@ impl Lenders {
             }
             _ => wakeup,
         }
+    }
+
+    pub fn mark(&self, in_use: &mut InUse) {
+        self.waits
+            .values()
+            .flat_map(|it| &it.entries)
+            .for_each(|(_, wait)| in_use.add_wait(**wait));
+        in_use.stacks.extend(self.samples.values().flat_map(|it| &it.entries));
     }
 
     pub fn end_round(&mut self) {

@@ -16,7 +16,7 @@ use super::SECOND_NS;
 use super::collector::{Collector, Context, Input, Resolved, ResolvedWait, Sweep, SweepKind};
 use super::threads::is_recorded;
 use super::wait_budget::{OPEN_WAIT_NS, stacks_a_second};
-use crate::capture::CaptureBuilder;
+use crate::capture::{CaptureBuilder, InUse};
 use crate::options::{Options, Threshold};
 use crate::summary::Summary;
 use anyhow::Result;
@@ -83,8 +83,9 @@ impl Collector for CauseCollector {
         }))
     }
 
-    fn receive(&mut self, input: Input, Context { capture, .. }: &mut Context) {
+    fn receive(&mut self, input: Input, Context { capture, recording, .. }: &mut Context) {
         match input {
+            _ if !recording.has_waits => {}
             Input::Message(message) => {
                 if let Some(wait) = message.decode_start(tag::THINNED) {
                     self.add_thinned(&wait, capture);
@@ -130,13 +131,25 @@ impl Collector for CauseCollector {
                 timeline.ended_ns.get_or_insert(swept_ns);
             }
         }
-        if let (Some(from_ns), SweepKind::Periodic) = (self.open_followed_ns, sweep.kind) {
+        if let Some(from_ns) = self.open_followed_ns.filter(|_| sweep.kind != SweepKind::Final) {
             // Younger waits are not known to be open.
             let until_ns = swept_ns.saturating_sub(OPEN_WAIT_NS.max(cx.wait_stride_ns));
             self.add_open_waits(from_ns, until_ns);
             self.open_followed_ns = Some(until_ns);
             self.follow(cx.capture.time(cx.backend.now_ns()), cx);
         }
+    }
+
+    fn switch_waits(&mut self, cx: &mut Context) {
+        cx.recording.has_causes = cx.recording.has_waits;
+        (self.timelines, self.lenders, self.new_lenders, self.awaiting) = Default::default();
+    }
+
+    fn mark(&self, in_use: &mut InUse) {
+        self.timelines.threads.values().for_each(|it| it.mark(in_use));
+        self.lenders.mark(in_use);
+        let recent = self.new_lenders.iter().map(|(_, span)| span);
+        recent.chain(self.awaiting.iter().map(|it| &it.span)).for_each(|it| it.mark(in_use));
     }
 
     fn finish(&mut self, _: &mut Summary, cx: &mut Context) -> Result<()> {

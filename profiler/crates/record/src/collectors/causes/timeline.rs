@@ -1,6 +1,7 @@
 //! What each thread did, for as long as a wait that has not ended may need it. Times are the capture's.
 
 use super::instants::WholeInstants;
+use crate::capture::InUse;
 use hotwait_capture::schema::Wait;
 use hotwait_capture::{StackId, ThreadId};
 use hotwait_common::futex::Awaited;
@@ -47,6 +48,10 @@ impl Span {
     /// As the probes count instants.
     pub fn covers(&self, time_ns: u64) -> bool {
         self.times.start < time_ns && time_ns <= self.times.end
+    }
+
+    pub fn mark(&self, in_use: &mut InUse) {
+        self.wait.iter().for_each(|wait| in_use.add_wait(**wait));
     }
 
     pub fn is_open(&self) -> bool {
@@ -155,6 +160,12 @@ impl Timeline {
         let next = samples.partition_point(|it| it.time_ns < time_ns);
         let around = samples[next.saturating_sub(1)..].iter().take(2);
         around.min_by_key(|it| it.time_ns.abs_diff(time_ns)).copied()
+    }
+
+    pub fn mark(&self, in_use: &mut InUse) {
+        self.spans.iter().chain(&self.open).for_each(|it| it.mark(in_use));
+        in_use.stacks.extend(self.samples.iter().map(|it| it.stack));
+        in_use.threads.extend(self.samples.iter().map(|it| it.thread));
     }
 
     fn thin(&mut self, instants: &WholeInstants) {

@@ -108,6 +108,11 @@ impl Lenders {
         loans
     }
 
+    pub fn waits(&self) -> impl Iterator<Item = &Wait> {
+        let of_sites = self.sites.values().flat_map(|it| &it.latest);
+        self.own.values().flatten().chain(of_sites).flat_map(|it| &it.parts)
+    }
+
     pub fn end_sweep(&mut self, now_ns: u64) {
         self.own.retain(|_, lenders| {
             let best = lenders.iter().rposition(|it| it.odds_ns > 0).unwrap_or(lenders.len() - 1);

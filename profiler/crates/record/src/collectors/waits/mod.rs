@@ -10,7 +10,7 @@ mod thinned;
 
 use super::collector::{Collector, Context, Input, Resolved, ResolvedWait, Sweep};
 use super::threads::ThreadKey;
-use crate::capture::CaptureBuilder;
+use crate::capture::{CaptureBuilder, InUse};
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
 use crate::options::Options;
 use crate::process::Processes;
@@ -125,6 +125,17 @@ impl Collector for WaitCollector {
     fn end_sweep(&mut self, sweep: &Sweep, Context { capture, .. }: &mut Context) {
         self.thinned.end_sweep(sweep, &mut self.tally, capture);
         self.open.end_sweep(&mut self.tally, capture);
+    }
+
+    /// The open waits have ended with the file.
+    fn switch_waits(&mut self, _: &mut Context) {
+        (self.pending, self.thinned, self.open) = Default::default();
+    }
+
+    fn mark(&self, in_use: &mut InUse) {
+        let pending = self.pending.iter().flat_map(|it| it.parts).flatten();
+        pending.chain(self.open.written()).for_each(|wait| in_use.add_wait(wait));
+        self.thinned.mark(in_use);
     }
 
     /// What is still pending counts as lost.

@@ -67,6 +67,10 @@ impl OpenWaits {
         }
     }
 
+    pub fn written(&self) -> impl Iterator<Item = Wait> {
+        self.open.values().filter_map(|it| Some(it.written?.0))
+    }
+
     /// Notes whether the thread's open wait still goes on.
     pub fn update(&mut self, found: &Snapshot, tally: &mut Tally, capture: &mut CaptureBuilder) {
         let thread = ThreadKey::of(&found.thread);

@@ -5,7 +5,7 @@ use super::super::threads::ThreadKey;
 use super::lenders::{Lenders, Loan};
 use super::sums::{Sum, Sums};
 use super::tally::Tally;
-use crate::capture::CaptureBuilder;
+use crate::capture::{CaptureBuilder, InUse};
 use hotwait_capture::schema::Wait;
 use hotwait_capture::{ThreadId, sum};
 use hotwait_common::message::{Snapshot, ThreadInfo, snapshot};
@@ -41,6 +41,11 @@ impl ThinnedWaits {
             tally.without_stack_ns += self.sums.end_sweep();
             self.lenders.end_sweep(self.swept_ns);
         }
+    }
+
+    pub fn mark(&self, in_use: &mut InUse) {
+        in_use.threads.extend(self.closed.iter().map(|(_, thread, _)| thread));
+        self.lenders.waits().for_each(|wait| in_use.add_wait(*wait));
     }
 
     pub fn flush(&mut self, tally: &mut Tally, capture: &mut CaptureBuilder) {

@@ -3,6 +3,7 @@
 mod process;
 
 use super::warnings::ProcessWarnings;
+use crate::capture::InUse;
 use crate::process::{ExecId, Processes, Program};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::ProcessAddress;
@@ -99,6 +100,12 @@ impl JitSymbols {
 
     pub fn end_sweep(&mut self, is_alive: impl Fn(u32) -> bool, interner: &mut Interner) {
         self.hung.retain(|pid| is_alive(*pid));
+        for process in self.processes.values() {
+            process
+                .warning()
+                .into_iter()
+                .for_each(|it| self.warnings.add("a process", it, process.pid()));
+        }
         let ended = self.processes.extract_if(|(pid, _), process| {
             process.sweeps_missed = if is_alive(*pid) { 0 } else { process.sweeps_missed + 1 };
             process.sweeps_missed > SWEEPS_AFTER_END
@@ -106,6 +113,10 @@ impl JitSymbols {
         for (_, process) in ended.collect::<Vec<_>>() {
             self.close(process, interner);
         }
+    }
+
+    pub fn keep_only(&mut self, in_use: &InUse) {
+        self.processes.values_mut().for_each(|process| process.keep_only(in_use));
     }
 
     pub fn finish(&mut self, interner: &mut Interner) {

@@ -1,6 +1,7 @@
 //! One process's JIT code. An address that has no name yet gets a location of its own, which is
 //! named when the runtime has published it.
 
+use crate::capture::InUse;
 use hotwait_capture::schema::{Location, LocationKind, SourceFrame, Symbol};
 use hotwait_capture::{Interner, LocationId};
 use hotwait_runtimes::jit::{JitSymbol, SymbolFiles};
@@ -69,6 +70,11 @@ impl JitProcess {
             .entry(address)
             .or_insert_with(|| (interner.define_location(jit_location(address)), time_ns))
             .0
+    }
+
+    pub fn keep_only(&mut self, in_use: &InUse) {
+        self.named.retain(|_, location| in_use.locations.contains(location));
+        self.unnamed.retain(|_, (location, _)| in_use.locations.contains(location));
     }
 
     pub fn poll(&mut self, interner: &mut Interner) {

@@ -6,6 +6,7 @@ mod names;
 
 use super::copy::StackCopy;
 use super::warnings::ProcessWarnings;
+use crate::capture::InUse;
 use crate::process::{ExecId, Executables, Layout, Program};
 use copies::{FramePointers, HeapWords};
 use hotwait_capture::{Interner, LocationId};
@@ -154,6 +155,10 @@ impl ManagedCode {
 
     pub fn rotate(&mut self) {
         self.names.frames.rotate();
+    }
+
+    pub fn keep_recent(&mut self, in_use: &mut InUse) {
+        self.names.keep_recent(in_use);
     }
 
     pub fn end_sweep(&mut self, is_running: impl Fn(ExecId) -> bool) {

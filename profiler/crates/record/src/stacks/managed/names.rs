@@ -1,5 +1,6 @@
 //! The locations that managed frames' keys stand for.
 
+use crate::capture::InUse;
 use crate::generational::GenerationalMap;
 use crate::process::ExecId;
 use hotwait_capture::schema::{Location, LocationKind, Symbol};
@@ -55,6 +56,16 @@ impl Names {
             }
         };
         self.frames.insert(key, named);
+    }
+
+    /// Forgets the locations that no frame has come to since the last call, and marks the others.
+    pub fn keep_recent(&mut self, in_use: &mut InUse) {
+        self.locations.rotate();
+        in_use.locations.extend(self.locations.values());
+        in_use.locations.extend(self.frames.values().filter_map(|it| match it {
+            Named::Location(location) => Some(location),
+            Named::Address(_) => None,
+        }));
     }
 
     /// For a key whose frame never arrived.

@@ -53,6 +53,8 @@ pub struct HtmlData {
     end_ns: u64,
     step_ns: u64,
     slices: usize,
+    /// In a history: where each slice begins, and where the last one ends.
+    dates: Vec<String>,
     names: Vec<(String, NameKind)>,
     tree: Tree,
     processes: Vec<Process>,
@@ -204,6 +206,13 @@ impl HtmlData {
             end_ns: slicing.range.end,
             step_ns: slicing.step_ns,
             slices: slicing.count(),
+            dates: Vec::from_iter(
+                (0..=slicing.count() as u64).filter(|_| recording.is_summed).map(|nth| {
+                    profile.format_time(
+                        (slicing.range.start + nth * slicing.step_ns).min(slicing.range.end),
+                    )
+                }),
+            ),
             names: Vec::new(),
             tree: Tree::default(),
             processes: Vec::new(),

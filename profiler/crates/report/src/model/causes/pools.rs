@@ -146,7 +146,8 @@ impl<'a> Pools<'a> {
 
     /// For one that has not ended, and whose lock names its owner.
     pub fn find_owned(&self, wait: &Wait) -> Option<usize> {
-        let in_history = || self.sum_at(wait, false).filter(|_| wait.span_ns != 0);
+        let is_summed = self.profile.capture.span_of(wait.thread_id()).recording.is_summed;
+        let in_history = || self.sum_at(wait, false).filter(|_| is_summed || wait.span_ns != 0);
         self.single(wait).or_else(|| self.sum_at(wait, true)).or_else(in_history)
     }
 

@@ -24,7 +24,7 @@ pub struct Lines {
     #[serde(skip)]
     pub exact: (Unit, u64),
     #[serde(skip)]
-    pub is_from_agent: bool,
+    pub has_only_functions: bool,
     /// Only under `--source`.
     #[serde(skip)]
     pub sources: Option<SourceTexts>,
@@ -129,7 +129,11 @@ impl Lines {
         without_lines.sort_by_cached_key(|it| (Reverse(it.ns), it.function.clone()));
         let (total, exact) = (unit.weight(total_ns), (unit, total_ns));
         Lines {
-            is_from_agent: profile.capture.recording.is_summed,
+            has_only_functions: profile
+                .capture
+                .spans
+                .iter()
+                .any(|it| it.recording.is_summed && !it.recording.has_addresses),
             view,
             unit: unit.name(),
             total,

@@ -49,8 +49,8 @@ impl TableData for Lines {
         table.write_on(screen, &format!("Without line information: {share}"), out)?;
         if self.lines.is_empty() && total_ns > 0 {
             writeln!(out)?;
-            let cure = if self.is_from_agent {
-                "An agent keeps only functions: use `hotwait record` for lines"
+            let cure = if self.has_only_functions {
+                "An older agent wrote this history, and kept only functions"
             } else {
                 "Build with -g, or give debug files with --symbol-dir; --view modules shows what was found"
             };

@@ -2,7 +2,8 @@
 
 use super::critical_path;
 use crate::model::{
-    Leaders, ProcessKey, Profile, StepFunction, ThreadSeries, add_to, micros, overlap, process_name,
+    Leaders, Moment, ProcessKey, Profile, StepFunction, ThreadSeries, add_to, micros, overlap,
+    process_name,
 };
 use hotwait_capture::schema::Command;
 use hotwait_capture::{ThreadId, scaled, sum};
@@ -35,7 +36,7 @@ pub struct ProcessNode {
     pub comm: String,
     pub command: Option<String>,
     pub container: Option<String>,
-    pub start_us: u64,
+    pub start_us: Moment,
     pub wall_us: u64,
     pub cpu_us: u64,
     /// With that of its descendants.
@@ -107,7 +108,7 @@ impl ProcessTree {
                 comm: process_name(profile.thread(*thread)),
                 command: commands.get(&key).map(|command| command_line(command)),
                 container: profile.container_of(profile.thread(*thread)),
-                start_us: micros(life.start),
+                start_us: profile.moment(life.start),
                 wall_us: micros(life.end - life.start),
                 cpu_us: micros(*cpu_ns),
                 tree_cpu_us: 0,

@@ -4,7 +4,6 @@ use super::critical_path;
 use super::figures::{ProcessNode, ProcessSlice, ProcessTree};
 use crate::model::{Profile, add_to};
 use crate::render::{Screen, Table, duration_us, sparkline};
-use crate::views::thread_info::format_start;
 use crate::views::view::TableData;
 use hotwait_text::{counted, percent, printable, thousands};
 use std::cmp::Reverse;
@@ -62,7 +61,7 @@ impl TableData for ProcessTree {
         let shown = longest_with_ancestors(processes);
         let row = |it: &ProcessNode| {
             let is_alive = |slice: &ProcessSlice| {
-                it.start_us < slice.end_us && slice.start_us <= it.start_us + it.wall_us
+                it.start_us.us < slice.end_us && slice.start_us <= it.start_us.us + it.wall_us
             };
             let bar =
                 timeline.iter().map(|slice| if is_alive(slice) { '█' } else { '·' }).collect();
@@ -101,13 +100,13 @@ fn write_critical_path(tree: &ProcessTree, out: &mut dyn Write) -> io::Result<()
     let mut steps = Vec::from_iter(tree.processes.iter().filter(|it| it.critical_us > 0));
     steps.sort_by_key(|it| Reverse(it.critical_us));
     let shown = MAX_STEPS.min(steps.len());
-    steps[..shown].sort_by_key(|it| it.start_us);
+    steps[..shown].sort_by_key(|it| it.start_us.us);
     let row = |it: &ProcessNode| {
         let share = percent(it.critical_us, tree.critical_path_us);
         vec![
             share,
             duration_us(it.critical_us),
-            format_start(it.start_us),
+            it.start_us.label.clone(),
             it.pid.to_string(),
             name(it),
         ]
@@ -161,7 +160,7 @@ fn longest_with_ancestors(processes: &[ProcessNode]) -> Vec<bool> {
 fn figures(it: &ProcessNode) -> Vec<String> {
     let wall = format!("{}{}", if it.has_ended { "" } else { "≥ " }, duration_us(it.wall_us));
     vec![
-        format_start(it.start_us),
+        it.start_us.label.clone(),
         wall,
         duration_us(it.cpu_us),
         format!("{:.1}", it.at_once),

@@ -1,7 +1,9 @@
 //! The figures of `stalls`, which are also its JSON.
 
-use super::chain::{self, ChainLink};
-use crate::model::{ClassifiedWait, Ending, Profile, WaitKind, micros, overlap, process_name};
+use super::longest::{self, LongWait};
+use crate::model::{
+    ClassifiedWait, Ending, Moment, Profile, WaitKind, micros, overlap, process_name,
+};
 use crate::views::blocked_loops::{self, BlockedLoop};
 use crate::views::cause::{Cause, unrecorded_advice};
 use crate::views::deadlocks::{self, Deadlock};
@@ -52,26 +54,10 @@ pub struct StallGroup {
 }
 
 #[derive(Serialize)]
-pub struct LongWait {
-    #[serde(flatten)]
-    pub thread: ThreadInfo,
-    pub kind: String,
-    pub place: String,
-    pub peer: Option<String>,
-    pub start_us: u64,
-    pub wait_us: u64,
-    pub stack: Vec<String>,
-    pub woken_by: Option<String>,
-    pub ended_by: Option<String>,
-    /// The thread that it waited for, then the one that this waited for, and so on.
-    pub chain: Vec<ChainLink>,
-}
-
-#[derive(Serialize)]
 pub struct LongRun {
     #[serde(flatten)]
     pub thread: ThreadInfo,
-    pub start_us: u64,
+    pub start_us: Moment,
     pub run_us: u64,
     /// Of its last clock sample.
     pub place: Option<String>,
@@ -81,17 +67,8 @@ impl Stalls {
     pub fn of(profile: &Profile) -> Self {
         let (idle, stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
         let asked_for_idle = idle.iter().filter(|_| profile.shows_idle());
-        let mut longest: Vec<&ClassifiedWait> = stalled.iter().chain(asked_for_idle).collect();
-        // These have their stacks and wakers from other waits.
-        longest.retain(|it| it.wait.borrowed_ns == 0);
-        longest.sort_by_key(|classified| Reverse(classified.wait.length_ns));
-        // An agent has a row of a long wait in each of its intervals.
-        let mut summed = FxHashSet::default();
-        longest.retain(|it| {
-            it.wait.span_ns == 0 || summed.insert((it.wait.thread_id(), it.wait.stack_id()))
-        });
         let longest =
-            longest.into_iter().take(MAX_LONGEST).map(|it| long_wait(profile, it)).collect();
+            longest::find(profile, stalled.iter().chain(asked_for_idle).collect(), MAX_LONGEST);
         let deadlocks = deadlocks::find(profile, &[&stalled[..], &idle].concat());
         let stalls = groups(profile, stalled);
         let mut notes =
@@ -115,11 +92,17 @@ impl Stalls {
     }
 }
 
-fn woken_by(profile: &Profile, ClassifiedWait { wait, .. }: &ClassifiedWait) -> Option<String> {
+pub(super) fn woken_by(
+    profile: &Profile,
+    ClassifiedWait { wait, .. }: &ClassifiedWait,
+) -> Option<String> {
     (!wait.is_runnable).then(|| profile.waker_call_site(wait))
 }
 
-fn ended_by(profile: &Profile, ClassifiedWait { wait, .. }: &ClassifiedWait) -> Option<String> {
+pub(super) fn ended_by(
+    profile: &Profile,
+    ClassifiedWait { wait, .. }: &ClassifiedWait,
+) -> Option<String> {
     (!wait.is_runnable).then(|| profile.ended_by(wait))
 }
 
@@ -162,22 +145,6 @@ fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
     groups
 }
 
-fn long_wait(profile: &Profile, classified: &ClassifiedWait) -> LongWait {
-    let ClassifiedWait { wait, site, .. } = classified;
-    LongWait {
-        thread: ThreadInfo::of(profile, wait.thread_id()),
-        kind: site.kind.name(),
-        place: site.call_site.clone(),
-        peer: profile.peer_of(wait).map(str::to_owned),
-        start_us: micros(wait.start_ns),
-        wait_us: micros(wait.length_ns),
-        stack: profile.stack_in_process(wait.thread_id(), wait.stack_id()),
-        woken_by: woken_by(profile, classified),
-        ended_by: ended_by(profile, classified),
-        chain: chain::behind(profile, classified),
-    }
-}
-
 fn long_runs(profile: &Profile) -> Vec<LongRun> {
     let runs = profile.capture.runs.iter().filter(|run| {
         profile.is_selected(run.thread_id())
@@ -188,7 +155,7 @@ fn long_runs(profile: &Profile) -> Vec<LongRun> {
     runs.sort_by_key(|run| Reverse(run.length_ns));
     let rows = runs.into_iter().take(MAX_LONGEST).map(|run| LongRun {
         thread: ThreadInfo::of(profile, run.thread_id()),
-        start_us: micros(run.start_ns),
+        start_us: profile.moment(run.start_ns),
         run_us: micros(run.length_ns),
         place: (run.stack_id() != StackId::EMPTY)
             .then(|| profile.call_site(run.stack_id(), WaitKind::Runnable)),

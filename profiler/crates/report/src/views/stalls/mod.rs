@@ -2,6 +2,7 @@
 
 mod chain;
 mod figures;
+mod longest;
 mod text;
 
 pub use figures::{OTHER_PLACES, StallGroup, Stalls};

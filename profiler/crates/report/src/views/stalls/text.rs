@@ -1,8 +1,8 @@
 //! `stalls` as text.
 
-use super::figures::{LongWait, StallGroup, Stalls};
+use super::figures::{StallGroup, Stalls};
+use super::longest::LongWait;
 use crate::render::{Screen, Table, duration_us};
-use crate::views::thread_info::format_start;
 use crate::views::view::TableData;
 use crate::views::wait_stats::{FIGURE_COLUMNS, figure_cells, share};
 use crate::views::{deadlocks, pauses};
@@ -81,7 +81,7 @@ impl TableData for Stalls {
         let rows = self.blocked_loops.iter().map(|it| {
             vec![
                 it.length(),
-                format_start(it.start_us),
+                it.start_us.label.clone(),
                 it.thread.label(),
                 format!("{}, {}", it.place, it.doing),
             ]
@@ -100,7 +100,7 @@ impl TableData for Stalls {
         let rows = self.runs.iter().map(|run| {
             vec![
                 duration_us(run.run_us),
-                format_start(run.start_us),
+                run.start_us.label.clone(),
                 run.thread.label(),
                 run.place.clone().unwrap_or_default(),
             ]
@@ -127,8 +127,15 @@ fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
     writeln!(
         out,
         "  {:>8} from {}  {}",
-        duration_us(long_wait.wait_us),
-        format_start(long_wait.start_us),
+        format!(
+            "{}{}",
+            if long_wait.began_earlier { "≥ " } else { "" },
+            duration_us(long_wait.wait_us)
+        ),
+        match long_wait.start_margin_us {
+            0 => long_wait.start_us.label.clone(),
+            us => format!("{} ±{}", long_wait.start_us.label, duration_us(us)),
+        },
         printable(&line)
     )?;
     for (nth, link) in (1..).zip(chain) {

@@ -179,15 +179,14 @@ fn thread_row(profile: &Profile, series: &ThreadSeries) -> Option<ThreadRow> {
     // Rounding the running sums keeps the parts adding up to the whole.
     let [running, runnable, blocked] = [0, used.runnable_ns, used.runnable_ns + used.blocked_ns]
         .map(|ns| micros(used.running_ns + ns));
-    let has_waits = profile.capture.span_of(series.thread).recording.has_waits;
     (used.observed_ns > 0).then(|| ThreadRow {
         pid: thread.pid,
         tid: thread.tid,
         comm: thread_name(thread),
         observed_us: micros(used.observed_ns),
         cpu_us: running,
-        runnable_us: has_waits.then_some(runnable - running),
-        blocked_us: has_waits.then_some(blocked - runnable),
+        runnable_us: series.has_waits.then_some(runnable - running),
+        blocked_us: series.has_waits.then_some(blocked - runnable),
         probe_us: micros(used.probe_ns),
     })
 }

@@ -1,5 +1,8 @@
 //! The steps of a recording. Each reads the backend, resolves stacks, and calls every collector.
 
+mod forgetting;
+mod parts;
+
 use crate::backend::{Backend, Live};
 use crate::bpf::clock::Clock;
 use crate::bpf::probes::{Loader, Probes};
@@ -17,10 +20,11 @@ use crate::summary::Summary;
 use crate::symbols::ModuleSymbolizer;
 use crate::target::Target;
 use anyhow::Result;
-use hotwait_capture::schema::{Chunk, Recording};
+use hotwait_capture::schema::{Chunk, Health, Recording};
 use hotwait_common::account::Window;
 use hotwait_common::message::{Snapshot, snapshot, tag};
 use hotwait_symbolize::KernelSymbols;
+use parts::Part;
 use rustc_hash::FxHashSet;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, SystemTime};
@@ -67,6 +71,8 @@ pub struct Recorder {
     /// The processes that the last sweep found.
     alive: FxHashSet<u32>,
     buffers: Vec<Vec<u8>>,
+    part: Part,
+    chunks_in_generation: u32,
 }
 
 impl Recorder {
@@ -98,6 +104,8 @@ impl Recorder {
             has_seen_threads: false,
             alive: FxHashSet::default(),
             buffers: vec![Vec::new(); BATCH],
+            part: Part::first(options),
+            chunks_in_generation: 0,
         };
         recorder.adopt_if_needed()?;
         while let Some(table) = recorder.next_table().await {
@@ -170,8 +178,7 @@ impl Recorder {
     pub fn write_first_chunk(&mut self) -> Result<()> {
         self.poll();
         hotwait_sys::memory::trim_heap();
-        let recording = Some(self.cx.recording.clone());
-        self.cx.sink.append(Chunk { recording, ..Chunk::default() })
+        self.begin_part(0)
     }
 
     /// Takes in all that the kernel has sent. Returns whether any of it concerned the target.
@@ -260,14 +267,17 @@ impl Recorder {
     }
 
     pub fn tick(&mut self) -> Result<()> {
-        self.cx.backend.probes().into_iter().for_each(Probes::tick_statistics);
+        if let Some(probes) = self.cx.backend.probes() {
+            probes.tick_statistics();
+            self.cx.sink.endless().into_iter().for_each(|it| it.tick(probes));
+        }
         self.poll();
         self.cx.tracker.jit.poll(&mut self.cx.capture.interner);
         self.try_each(|it, cx| it.tick(cx))
     }
 
     pub fn is_wanted(&self) -> bool {
-        self.cx.sink.wants_more()
+        self.cx.sink.wants_more() && self.has_ids_left()
     }
 
     /// Whether any thread that was seen has not ended.
@@ -277,13 +287,22 @@ impl Recorder {
 
     pub fn write_chunk(&mut self) -> Result<()> {
         let end_ns = self.cx.backend.now_ns();
+        let time_ns = self.cx.capture.time(end_ns);
+        if self.has_new_detail() || self.cx.sink.endless().is_some_and(|it| it.ends_part(time_ns)) {
+            return self.write_last_of_part();
+        }
         self.sweep(SweepKind::Periodic)?;
-        self.cx.stacks.evict(&mut self.cx.capture.interner, &mut self.cx.tracker);
+        let has_rotated = self.evict_stacks();
+        self.poll_and_symbolize();
+        let chunk = self.close_chunk(end_ns)?;
+        self.cx.sink.append(chunk)?;
+        if has_rotated { self.forget_unused() } else { Ok(()) }
+    }
+
+    fn poll_and_symbolize(&mut self) {
         self.poll();
         self.symbolizer
             .symbolize_if_live(&mut self.cx.capture, &self.cx.tracker.processes.executables);
-        let chunk = self.close_chunk(end_ns)?;
-        self.cx.sink.append(chunk)
     }
 
     /// Closes the window, and writes all that is left but for the names. Call [`Self::symbolize`] next.
@@ -325,9 +344,7 @@ impl Recorder {
         let mut chunk = self.close_chunk(stop_ns)?;
         (summary.elapsed_ns, summary.health) =
             (chunk.end_ns, chunk.health.clone().unwrap_or_default());
-        chunk.warnings = self.monitor.warnings(&summary.health, &mut *self.cx.backend);
-        chunk.warnings.extend(self.cx.capture.kernel.warning().map(str::to_owned));
-        chunk.warnings.extend(self.cx.tracker.warnings().chain(summary.warnings));
+        chunk.warnings = [self.take_warnings(&summary.health), summary.warnings].concat();
         summary.warnings = chunk.warnings.clone();
         self.cx.sink.append(chunk)?;
         Ok(summary)
@@ -342,10 +359,11 @@ impl Recorder {
         } = self;
         drop(backend);
         symbolizer.finish(&mut capture, &mut tracker.into_executables());
-        summary.warnings.extend_from_slice(&symbolizer.warnings);
+        let warnings = symbolizer.take_warnings();
+        summary.warnings.extend_from_slice(&warnings);
         sink.append(Chunk {
             end_ns: summary.elapsed_ns,
-            warnings: symbolizer.warnings,
+            warnings,
             is_last: true,
             ..capture.take_chunk()
         })?;
@@ -355,8 +373,15 @@ impl Recorder {
     fn close_chunk(&mut self, end_ns: u64) -> Result<Chunk> {
         let mut health = self.monitor.cost(&mut *self.cx.backend);
         self.try_each(|it, cx| it.end_chunk(&mut health, cx))?;
-        let capture = &mut self.cx.capture;
-        Ok(Chunk { end_ns: capture.time(end_ns), health: Some(health), ..capture.take_chunk() })
+        let (capture, health) = (&mut self.cx.capture, Some(self.part.own_health(health)));
+        Ok(Chunk { end_ns: capture.time(end_ns), health, ..capture.take_chunk() })
+    }
+
+    fn take_warnings(&mut self, health: &Health) -> Vec<String> {
+        let mut warnings = self.monitor.take_warnings(health, &mut *self.cx.backend);
+        warnings.extend(self.cx.capture.kernel.warning().map(str::to_owned));
+        warnings.extend(self.cx.tracker.warnings());
+        warnings
     }
 
     /// Returns whether every thread held still while it was read.
