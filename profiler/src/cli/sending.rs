@@ -1,13 +1,13 @@
 //! The flags that say where the agent sends its profiles.
 
 use anyhow::Result;
-use hotwait_agent::export::{self, Label, Receiver};
+use hotwait_agent::export::{self, Label, OtelVariables, Receiver};
 use hotwait_text::failure::wrong_call;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct SendingFlags {
-    /// Send profiles to this OpenTelemetry receiver, over HTTP
+    /// Send profiles to this OpenTelemetry receiver, over HTTP, in place of OTEL_EXPORTER_OTLP_ENDPOINT
     #[arg(long, value_name = "URL", help_heading = "Sending")]
     otlp: Option<String>,
     /// Send profiles to this Pyroscope server
@@ -26,7 +26,9 @@ impl SendingFlags {
     pub fn checked(&self) -> Result<impl FnOnce(PathBuf, u64) -> Option<export::Settings> + use<>> {
         let otlp = receiver("--otlp", self.otlp.as_deref())?;
         let pyroscope = receiver("--pyroscope", self.pyroscope.as_deref())?;
-        let sends = otlp.is_some() || pyroscope.is_some();
+        let variables =
+            OtelVariables::read(otlp.is_some(), &self.label, |name| std::env::var_os(name))?;
+        let sends = otlp.is_some() || variables.has_endpoint() || pyroscope.is_some();
         if !sends && (self.headers.is_some() || !self.label.is_empty()) {
             return Err(wrong_call(
                 "--headers and --label are for what is sent\n  Give --otlp or --pyroscope, or leave them out.",
@@ -39,6 +41,7 @@ impl SendingFlags {
                 pyroscope,
                 headers,
                 labels,
+                variables,
                 queue,
                 queue_bytes,
             })

@@ -144,6 +144,13 @@ impl Batch {
     }
 }
 
+impl Series {
+    /// Pyroscope takes profiles with the same labels and millisecond for copies of one another.
+    pub fn start_unix_ns(&self, tables: &schema::Profile) -> i64 {
+        tables.start_unix_ns.saturating_add(i64::from(self.part) * 1_000_000)
+    }
+}
+
 impl Pair {
     pub fn new(name: &str, value: &str) -> Self {
         Self { name: name.to_owned(), value: value.to_owned() }

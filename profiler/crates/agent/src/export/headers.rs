@@ -4,10 +4,10 @@ use super::protocol::Protocol;
 use anyhow::{Context, Result, anyhow, ensure};
 use hotwait_text::FileText;
 use hotwait_text::quoted;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
 const FORM: &str =
@@ -46,10 +46,12 @@ impl Headers {
                     )
                 })?);
             } else if !line.is_empty() && !line.starts_with('#') {
-                let (name, value) =
-                    parse_header(line).map_err(|why| anyhow!("line {number} {why}\n  {FORM}"))?;
+                let parts = line.split_once(':').ok_or("has no colon");
+                let (name, value) = parts
+                    .and_then(|(name, value)| parse(name, value))
+                    .map_err(|why| anyhow!("line {number} {why}\n  {FORM}"))?;
                 ensure!(
-                    !RESERVED.contains(&name.as_str()),
+                    !is_reserved(&name),
                     "line {number} sets a header that hotwait must set itself\n  Remove the line."
                 );
                 headers.push((section, name, value));
@@ -58,15 +60,23 @@ impl Headers {
         Ok(Self(headers))
     }
 
+    /// Those outside any section then go to this protocol's receiver alone.
+    pub fn confine_shared_to(&mut self, protocol: Protocol) {
+        self.0.iter_mut().for_each(|(only, ..)| *only = only.or(Some(protocol)));
+    }
+
     pub fn of(&self, protocol: Protocol) -> HeaderMap {
         let headers = self.0.iter().filter(|(only, ..)| only.is_none_or(|only| only == protocol));
         headers.map(|(_, name, value)| (name.clone(), value.clone())).collect()
     }
 }
 
-fn parse_header(line: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
-    let (name, value) = line.split_once(':').ok_or("has no colon")?;
-    let name = name.trim().parse().map_err(|_| "has no header's name before its colon")?;
+pub fn is_reserved(name: &HeaderName) -> bool {
+    RESERVED.contains(&name.as_str())
+}
+
+pub fn parse(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
+    let name = name.trim().parse().map_err(|_| "doesn't start with a header's name")?;
     let value = Some(value.trim()).filter(|it| !it.is_empty()).ok_or("has no value")?;
     let value = HeaderValue::from_str(value).ok().filter(|_| value.is_ascii());
     let mut value = value.ok_or("has a value that is not printable ASCII")?;

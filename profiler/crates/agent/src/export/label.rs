@@ -14,7 +14,8 @@ pub const UNIT: &str = "unit";
 pub const WAIT: &str = "wait";
 pub const IDLE: &str = "idle";
 /// One value for all would make nonsense of these.
-const RESERVED: [&str; 8] = [PROCESS, CONTAINER, CONTAINER_ID, NAMESPACE, POD, UNIT, WAIT, IDLE];
+pub const RESERVED: [&str; 8] =
+    [PROCESS, CONTAINER, CONTAINER_ID, NAMESPACE, POD, UNIT, WAIT, IDLE];
 
 const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_VALUE_BYTES: usize = 2048;

@@ -2,7 +2,7 @@
 
 pub struct Body {
     pub bytes: Vec<u8>,
-    /// Before compression, which is how receivers measure.
+    /// With nothing in it compressed, which is how receivers measure.
     pub plain_bytes: usize,
 }
 

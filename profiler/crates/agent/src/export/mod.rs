@@ -14,22 +14,25 @@ mod protocol;
 mod pyroscope;
 mod queue;
 mod receiver;
+mod refusal;
 mod secrets;
 mod sender;
 mod series;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 pub use label::Label;
 pub use outbox::Counts;
 pub use receiver::Receiver;
+pub use variables::OtelVariables;
 
 use anyhow::{Context, Result};
-use client::Client;
+use client::{Client, Config};
 use headers::Headers;
 use hotwait_report::model::Profile;
-use hotwait_text::{counted, quoted, warn};
+use hotwait_text::{counted, quoted, say, warn};
 use outbox::Outbox;
 use protocol::Protocol;
 use queue::Queue;
@@ -43,6 +46,7 @@ pub struct Settings {
     pub pyroscope: Option<Receiver>,
     pub headers: Option<PathBuf>,
     pub labels: Vec<Label>,
+    pub variables: OtelVariables,
     /// A folder that no other exporter is using.
     pub queue: PathBuf,
     /// For all receivers together.
@@ -60,13 +64,21 @@ impl Exporter {
     }
 
     fn start_with(settings: Settings, timing: Timing) -> Result<Self> {
-        let Settings { otlp, pyroscope, headers, labels, queue, queue_bytes } = settings;
+        let Settings { otlp, pyroscope, headers, labels, variables, queue, queue_bytes } = settings;
         label::check_together(&labels)?;
-        let headers = headers.as_deref().map(Headers::read).transpose()?.unwrap_or_default();
-        let receivers = [(Protocol::Otlp, otlp), (Protocol::Pyroscope, pyroscope)];
-        let sharers = receivers.iter().filter(|(_, receiver)| receiver.is_some()).count();
+        let mut headers = headers.as_deref().map(Headers::read).transpose()?.unwrap_or_default();
+        if otlp.is_none() && pyroscope.is_some() {
+            // The file was written for the flags' receivers, not for one that a variable adds.
+            headers.confine_shared_to(Protocol::Pyroscope);
+        }
+        let otlp = otlp.or_else(|| variables.endpoint.clone());
+        let receivers = [
+            (Protocol::Otlp, otlp, variables),
+            (Protocol::Pyroscope, pyroscope, OtelVariables::default()),
+        ];
+        let sharers = receivers.iter().filter(|(_, receiver, _)| receiver.is_some()).count();
         let mut exporter = Self { labels, outboxes: Vec::new() };
-        for (protocol, receiver) in receivers {
+        for (protocol, receiver, variables) in receivers {
             let folder = queue.join(protocol.name());
             let Some(receiver) = receiver else {
                 // Left there, they would take room that the bound has given to the other queue.
@@ -79,13 +91,7 @@ impl Exporter {
             let queue = Queue::open(&folder, queue_bytes / sharers as u64).with_context(|| {
                 format!("can't keep a queue in {}; choose another --dir", quoted(&folder))
             })?;
-            let outbox = Arc::new(Outbox::new(protocol, &receiver, queue));
-            let client = Client::new(protocol, &receiver, &headers, timing.request);
-            let sender = Sender::new(protocol, client, Arc::clone(&outbox), timing);
-            std::thread::Builder::new()
-                .name(protocol.name().to_owned())
-                .spawn(|| sender.run())
-                .context("can't start a thread to send profiles")?;
+            let outbox = start_sender(protocol, &receiver, &headers, variables, queue, timing)?;
             exporter.outboxes.push(outbox);
         }
         Ok(exporter)
@@ -117,6 +123,39 @@ impl Exporter {
             outbox.say_totals();
         }
     }
+}
+
+fn start_sender(
+    protocol: Protocol,
+    receiver: &Receiver,
+    headers: &Headers,
+    variables: OtelVariables,
+    queue: Queue,
+    timing: Timing,
+) -> Result<Arc<Outbox>> {
+    let mut config = Config {
+        headers: variables.headers,
+        timeout: variables.timeout.unwrap_or(timing.request),
+        // Pyroscope's requests hold profiles that are compressed already.
+        compresses: protocol == Protocol::Otlp && !variables.is_uncompressed,
+        tls: variables.tls,
+    };
+    config.headers.extend(headers.of(protocol));
+    let name = protocol.name();
+    let client = Client::new(protocol, receiver, config)
+        .with_context(|| format!("can't send to {name} at {receiver}"))?;
+    let using = if variables.names.is_empty() { "" } else { ", using " };
+    say(format_args!(
+        "Sending profiles to {name} at {receiver}{using}{}.",
+        variables.names.join(", ")
+    ));
+    let outbox = Arc::new(Outbox::new(protocol, receiver, queue));
+    let sender = Sender::new(protocol, client, variables.attributes, Arc::clone(&outbox), timing);
+    std::thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(|| sender.run())
+        .context("can't start a thread to send profiles")?;
+    Ok(outbox)
 }
 
 /// The threads are not joined: one may be waiting for a receiver that never answers.

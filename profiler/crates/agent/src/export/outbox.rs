@@ -33,11 +33,14 @@ pub enum DropCause {
     Unwritable,
     Damaged,
     TooLarge,
+    OverQuota,
+    RateLimited,
     Refused,
 }
 
 /// In the order of [`DropCause`].
-const CAUSES: [&str; 5] = ["queue_full", "unwritable", "damaged", "too_large", "refused"];
+const CAUSES: [&str; 7] =
+    ["queue_full", "unwritable", "damaged", "too_large", "over_quota", "rate_limited", "refused"];
 
 /// What becomes of a batch that the sender took.
 pub enum Outcome {
@@ -58,6 +61,7 @@ pub enum Health {
     Unreachable,
     Failing {
         status: u16,
+        drops: bool,
     },
 }
 

@@ -1,6 +1,6 @@
 //! What differs between the two protocols.
 
-use super::batch::Batch;
+use super::batch::{Batch, Pair};
 use super::message::{Body, Feedback};
 use super::{otlp, pyroscope};
 
@@ -28,24 +28,19 @@ impl Protocol {
         }
     }
 
-    pub fn headers(self) -> [(&'static str, &'static str); 2] {
+    pub fn headers(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Otlp => otlp::HEADERS,
             Self::Pyroscope => pyroscope::HEADERS,
         }
     }
 
-    pub fn encode(self, batch: &Batch) -> Body {
+    /// `attributes` are OTLP's, for each resource.
+    pub fn encode(self, batch: &Batch, attributes: &[Pair]) -> Body {
         match self {
-            Self::Otlp => otlp::encode(batch),
+            Self::Otlp => otlp::encode(batch, attributes),
             Self::Pyroscope => pyroscope::encode(batch),
         }
-    }
-
-    /// Whether a status that doesn't mean "busy" may still go away in another try. OTLP forbids
-    /// all; Grafana's own client repeats timeouts, conflicts and internal errors.
-    pub fn is_retryable(self, status: u16) -> bool {
-        self == Self::Pyroscope && matches!(status, 408 | 409 | 500)
     }
 
     pub fn feedback_on_success(self, answer: &[u8]) -> Feedback {

@@ -7,8 +7,8 @@ use hotwait_report::formats::pprof::schema::{Label, OneSample, Profile, Sample, 
 use prost::Message;
 
 pub const PATH: &str = "/push.v1.PusherService/Push";
-pub const HEADERS: [(&str, &str); 2] =
-    [("content-type", "application/proto"), ("connect-protocol-version", "1")];
+pub const HEADERS: &[(&str, &str)] =
+    &[("content-type", "application/proto"), ("connect-protocol-version", "1")];
 
 #[derive(Clone, PartialEq, Message)]
 struct PushRequest {
@@ -60,8 +60,7 @@ fn pprof_of(tables: &Profile, series: &Series) -> Vec<u8> {
         sample_types: vec![time],
         period_type: Some(time),
         period,
-        // Pyroscope takes profiles with the same labels and millisecond for copies of one another.
-        start_unix_ns: tables.start_unix_ns.saturating_add(i64::from(series.part) * 1_000_000),
+        start_unix_ns: series.start_unix_ns(&tables),
         strings: strings.into_table(),
         ..tables
     };

@@ -1,17 +1,20 @@
 //! A receiver's URL, with its secret parts kept apart.
 
+use hyper::Uri;
 use percent_encoding::percent_decode_str;
+use reqwest::Url;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
-use ureq::http::Uri;
 
 const FORM: &str = "write an http or https URL, as in https://profiles.example.com:4318";
 
 #[derive(Clone)]
 pub struct Receiver {
-    /// The scheme, host, port and path, with no slash at the end.
+    /// The scheme, host, port and path.
     place: String,
+    /// No protocol's path is added.
+    is_exact: bool,
     /// `USER:PASSWORD`, decoded.
     pub(super) login: Option<Vec<u8>>,
     pub(super) query: Option<String>,
@@ -21,19 +24,15 @@ pub struct Receiver {
 impl Receiver {
     /// Adds a protocol's path, unless it is there already.
     pub(super) fn url_of(&self, path: &str) -> String {
-        let base = self.place.strip_suffix(path).unwrap_or(&self.place);
+        let path = if self.is_exact || self.place.ends_with(path) { "" } else { path };
         match &self.query {
-            Some(query) => format!("{base}{path}?{query}"),
-            None => format!("{base}{path}"),
+            Some(query) => format!("{}{path}?{query}", self.place),
+            None => format!("{}{path}", self.place),
         }
     }
-}
 
-/// No error repeats any of the text.
-impl FromStr for Receiver {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
+    /// A URL that is used as it is. No error repeats any of the text.
+    pub(super) fn exact(text: &str) -> Result<Self, String> {
         let (scheme, rest) = text.trim().split_once("://").ok_or(FORM)?;
         let scheme = scheme.to_ascii_lowercase();
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -51,15 +50,26 @@ impl FromStr for Receiver {
         if host != address && uri.port_u16().is_none_or(|port| port == 0) {
             return Err("a port is a number from 1 to 65535".to_owned());
         }
+        Url::parse(&uri.to_string()).map_err(|_| FORM)?;
         let ending = if login.contains(':') { "" } else { ":" };
         Ok(Self {
-            place: format!("{scheme}://{address}{}", path.trim_end_matches('/')),
+            place: format!("{scheme}://{address}{path}"),
+            is_exact: true,
             login: (!login.is_empty())
                 .then(|| percent_decode_str(login).chain(ending.bytes()).collect()),
             query: (!query.is_empty()).then(|| query.to_owned()),
             is_loopback: host.eq_ignore_ascii_case("localhost")
                 || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback()),
         })
+    }
+}
+
+impl FromStr for Receiver {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let exact = Self::exact(text)?;
+        Ok(Self { place: exact.place.trim_end_matches('/').to_owned(), is_exact: false, ..exact })
     }
 }
 

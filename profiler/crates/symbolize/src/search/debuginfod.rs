@@ -1,13 +1,17 @@
 //! Fetching debug files by build id, from the servers in `DEBUGINFOD_URLS`.
 
 use super::ima::{self, Keys};
-use anyhow::{Context, Result, bail};
-use hotwait_sys::{http, users};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hotwait_sys::http::{self, Proxies, Tls};
+use hotwait_sys::users;
 use hotwait_text::{hex, quoted};
+use reqwest::StatusCode;
+use reqwest::blocking::{Client, ClientBuilder};
 use std::fs::{self, DirBuilder, File};
+use std::io::Read;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, Once, OnceLock};
 use std::time::Duration;
 use std::{env, io};
 
@@ -24,6 +28,16 @@ const KEEP_TIME: Duration = Duration::from_secs(30 * 86_400);
 const UNREACHABLE: &str = "it can't be reached";
 const NO_KEYS: &str =
     "ima:enforcing asks for signatures, and DEBUGINFOD_IMA_CERT_PATH names no folder with a key";
+
+/// It is never dropped, as that would wait for a name lookup that has timed out.
+static CLIENT: LazyLock<Result<Client>> = LazyLock::new(|| {
+    let builder = http::builder(Tls::default(), &Proxies::from_environment()?)?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(DOWNLOAD_TIMEOUT);
+    // A blocking client's timeout is for each wait, and the one above for all together.
+    let silence = Duration::from_secs(number_in("DEBUGINFOD_TIMEOUT").unwrap_or(ANSWER_SECONDS));
+    Ok(ClientBuilder::from(builder).timeout(silence).build()?)
+});
 
 /// Whether a file's refusal is its whole server's, which has one warning of its own.
 pub fn is_servers_failure(why: &str) -> bool {
@@ -59,6 +73,10 @@ impl Server {
             .map(|why| format!("debuginfod at {} gave no names, as {why}", quoted(self.shown())))
     }
 
+    fn give_up(&self, why: &str) -> anyhow::Error {
+        anyhow!("{}", self.failure.get_or_init(|| format!("{UNREACHABLE} ({why})")))
+    }
+
     /// Without a user's name and password, which must not reach a capture.
     pub fn shown(&self) -> String {
         let (scheme, rest) = self.url.split_once("://").unwrap_or(("", &self.url));
@@ -69,7 +87,7 @@ impl Server {
 pub struct Debuginfod {
     pub servers: Vec<Server>,
     folder: PathBuf,
-    agent: OnceLock<ureq::Agent>,
+    cleanup: Once,
     keys: OnceLock<Keys>,
 }
 
@@ -86,7 +104,7 @@ impl Debuginfod {
         (!servers.is_empty()).then(|| Self {
             servers,
             folder,
-            agent: OnceLock::new(),
+            cleanup: Once::new(),
             keys: OnceLock::new(),
         })
     }
@@ -127,36 +145,33 @@ impl Debuginfod {
         let mut download =
             tempfile::NamedTempFile::new_in(&self.folder).with_context(unwritable)?;
         let url = format!("{}/buildid/{}/debuginfo", server.url, hex(build_id));
-        match self.agent.get_or_init(|| self.start()).get(url).call() {
-            Ok(mut response) => {
-                let most = number_in("DEBUGINFOD_MAXSIZE").unwrap_or(MAX_BYTES);
-                let mut body = response.body_mut().with_config().limit(most).reader();
-                io::copy(&mut body, &mut download).context("its download failed")?;
-                drop(body);
-                let signature = response.headers().get(ima::HEADER).and_then(|it| it.to_str().ok());
-                keys.map_or(Ok(()), |keys| keys.check(download.as_file(), signature))
-                    .context("ima:enforcing asks for a valid signature")?;
-            }
-            Err(ureq::Error::StatusCode(404)) => {
-                // Without the note it is only asked again.
-                let _ = download.persist(miss);
-                return Ok(None);
-            }
-            Err(ureq::Error::StatusCode(status)) => {
-                bail!("the server answered with status {status}")
-            }
-            Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
-                bail!("it is no http or https URL")
-            }
-            Err(error) => {
-                bail!("{}", server.failure.get_or_init(|| format!("{UNREACHABLE} ({error})")))
-            }
+        self.cleanup.call_once(|| self.remove_unused_files());
+        let response = match CLIENT.as_ref().map(|client| client.get(url).send()) {
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) if error.is_builder() => bail!("it is no http or https URL"),
+            Ok(Err(error)) => return Err(server.give_up(&http::reason(&error))),
+            Err(error) => return Err(server.give_up(&format!("{error:#}"))),
+        };
+        let status = response.status();
+        if status == StatusCode::NOT_FOUND {
+            // Without the note it is only asked again.
+            let _ = download.persist(miss);
+            return Ok(None);
         }
+        ensure!(status.is_success(), "the server answered with status {}", status.as_u16());
+        let signature = response.headers().get(ima::HEADER).cloned();
+        let most = number_in("DEBUGINFOD_MAXSIZE").unwrap_or(MAX_BYTES);
+        let bytes =
+            io::copy(&mut response.take(most + 1), &mut download).context("its download failed")?;
+        ensure!(bytes <= most, "it is over the {most} bytes of DEBUGINFOD_MAXSIZE");
+        let signature = signature.as_ref().and_then(|it| it.to_str().ok());
+        keys.map_or(Ok(()), |keys| keys.check(download.as_file(), signature))
+            .context("ima:enforcing asks for a valid signature")?;
         check(download.as_file())?;
         download.persist(self.cache_path(build_id)).map(Some).with_context(unwritable)
     }
 
-    fn start(&self) -> ureq::Agent {
+    fn remove_unused_files(&self) {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let is_ours =
                 entry.path().extension().is_some_and(|it| it == "debug" || it == "missing");
@@ -164,16 +179,6 @@ impl Debuginfod {
                 let _ = fs::remove_file(entry.path());
             }
         }
-        ureq::Agent::config_builder()
-            .tls_config(http::tls())
-            .user_agent(http::USER_AGENT)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_recv_response(Some(Duration::from_secs(
-                number_in("DEBUGINFOD_TIMEOUT").unwrap_or(ANSWER_SECONDS),
-            )))
-            .timeout_global(Some(DOWNLOAD_TIMEOUT))
-            .build()
-            .into()
     }
 }
 

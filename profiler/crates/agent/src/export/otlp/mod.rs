@@ -2,18 +2,17 @@
 
 mod schema;
 
-use super::batch::{Batch, Pair, Series, gzip};
+use super::batch::{Batch, Pair, Series};
 use super::label;
 use super::message::{Body, Feedback};
 use super::tables::{Strings, id_in};
 use hotwait_report::formats::pprof::schema as pprof;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 use schema::*;
 
 pub const PATH: &str = "/v1development/profiles";
-pub const HEADERS: [(&str, &str); 2] =
-    [("content-type", "application/x-protobuf"), ("content-encoding", "gzip")];
+pub const HEADERS: &[(&str, &str)] = &[("content-type", "application/x-protobuf")];
 
 /// The labels that go by another name here.
 const ATTRIBUTES: [(&str, &str); 8] = [
@@ -28,7 +27,8 @@ const ATTRIBUTES: [(&str, &str); 8] = [
 ];
 const BUILD_ID: &str = "process.executable.build_id.gnu";
 
-pub fn encode(batch: &Batch) -> Body {
+/// `shared` are attributes for each resource, which replace the labels of the same meaning.
+pub fn encode(batch: &Batch, shared: &[Pair]) -> Body {
     let (tables, (attributes, stacks)) = (&batch.tables, Default::default());
     let mut builder =
         Builder { tables, strings: Strings::new(&tables.strings), attributes, stacks };
@@ -36,13 +36,13 @@ pub fn encode(batch: &Batch) -> Body {
         let scope = Scope { name: "hotwait".into(), version: env!("CARGO_PKG_VERSION").into() };
         let profiles = series.iter().map(|series| builder.profile(series)).collect();
         ResourceProfiles {
-            resource: Resource { attributes: series[0].labels.iter().map(key_value).collect() },
+            resource: resource(&series[0].labels, shared),
             scopes: vec![ScopeProfiles { scope, profiles }],
         }
     });
     let resources = resources.collect();
-    let plain = Request { resources, dictionary: builder.into_dictionary() }.encode_to_vec();
-    Body { bytes: gzip(&plain), plain_bytes: plain.len() }
+    let bytes = Request { resources, dictionary: builder.into_dictionary() }.encode_to_vec();
+    Body { plain_bytes: bytes.len(), bytes }
 }
 
 pub fn partial_success(answer: &[u8]) -> Option<Feedback> {
@@ -55,9 +55,30 @@ pub fn error_message(answer: &[u8]) -> Option<String> {
     Some(Status::decode(answer).ok()?.message).filter(|message| !message.is_empty())
 }
 
-fn key_value(Pair { name, value }: &Pair) -> KeyValue {
-    let key = ATTRIBUTES.iter().find(|(label, _)| label == name).map_or(name.as_str(), |it| it.1);
-    KeyValue { key: key.to_owned(), value: AnyValue { text: Some(value.clone()) } }
+pub fn attribute_key(label: &str) -> &str {
+    ATTRIBUTES.iter().find(|(name, _)| *name == label).map_or(label, |(_, key)| key)
+}
+
+fn resource(labels: &[Pair], shared: &[Pair]) -> Resource {
+    let own = labels.iter().map(|it| (attribute_key(&it.name), &it.value));
+    let all: IndexMap<_, _> = own.chain(shared.iter().map(|it| (&*it.name, &it.value))).collect();
+    let attributes = all.into_iter().map(|(key, text)| KeyValue {
+        key: key.to_owned(),
+        value: AnyValue { text: Some(text.clone()) },
+    });
+    Resource { attributes: attributes.collect() }
+}
+
+/// The sampling period, or the longest fraction of it that divides every sample's time. A time range
+/// that cuts through samples leaves fractions, and a count times the period must still be the time.
+fn common_period(period: i64, series: &Series) -> i64 {
+    let greatest_divisor = |mut one: i64, mut other: i64| {
+        while other > 0 {
+            (one, other) = (other, one % other);
+        }
+        one
+    };
+    series.samples.iter().map(|sample| sample.ns).fold(period, greatest_divisor).max(1)
 }
 
 /// pprof's ids count from 1, so they serve as indexes behind each table's empty entry.
@@ -69,25 +90,37 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
+    /// In the forms of OpenTelemetry's own profiler, which are the only ones that Pyroscope files
+    /// under `process_cpu` and `off_cpu`.
     fn profile(&mut self, series: &'a Series) -> Profile {
+        let (sample_type, period_type, period) = if series.is_off_cpu {
+            (self.value_type("off_cpu", "nanoseconds"), None, 0)
+        } else {
+            let period = common_period(self.tables.period, series);
+            (
+                self.value_type("samples", "count"),
+                Some(self.value_type("cpu", "nanoseconds")),
+                period,
+            )
+        };
         let samples = series.samples.iter().map(|sample| Sample {
             stack: id_in(&mut self.stacks, &sample.locations) as i32,
             attributes: sample.labels().map(|it| id_in(&mut self.attributes, it) as i32).collect(),
-            values: vec![sample.ns],
+            values: vec![if series.is_off_cpu { sample.ns } else { sample.ns / period }],
         });
-        let time = ValueType {
-            name: self.strings.index(if series.is_off_cpu { "off_cpu" } else { "cpu" }) as i32,
-            unit: self.strings.index("nanoseconds") as i32,
-        };
         Profile {
+            sample_type,
             samples: samples.collect(),
-            start_unix_ns: self.tables.start_unix_ns as u64,
+            start_unix_ns: series.start_unix_ns(self.tables) as u64,
             duration_ns: self.tables.duration_ns as u64,
-            period_type: (!series.is_off_cpu).then(|| time.clone()),
-            period: if series.is_off_cpu { 0 } else { self.tables.period },
-            sample_type: time,
+            period_type,
+            period,
             id: series.id.clone(),
         }
+    }
+
+    fn value_type(&mut self, name: &str, unit: &str) -> ValueType {
+        ValueType { name: self.strings.index(name) as i32, unit: self.strings.index(unit) as i32 }
     }
 
     fn into_dictionary(self) -> Dictionary {
@@ -111,7 +144,7 @@ impl<'a> Builder<'a> {
                 name: it.name as i32,
                 file: it.file as i32,
             }),
-            links: vec![Link {}],
+            links: vec![Link { trace_id: vec![0; 16], span_id: vec![0; 8] }],
             attributes: table(attributes, |(key, text)| Attribute {
                 key: strings.index(key) as i32,
                 value: Some(AnyValue { text: Some(text.to_owned()) }),

@@ -1,4 +1,4 @@
-//! The parts of opentelemetry-proto 1.10.0's `profiles.v1development` that are used. Each `i32` is
+//! The parts of opentelemetry-proto 1.11.0's `profiles.v1development` that are used. Each `i32` is
 //! an index into one of the dictionary's tables.
 
 use prost::Message;
@@ -179,9 +179,14 @@ pub struct Function {
     pub file: i32,
 }
 
-/// To a trace's span. None is sent but the empty one.
+/// To a trace's span. None is sent but the first, whose ids are all zeros.
 #[derive(Clone, PartialEq, Message)]
-pub struct Link {}
+pub struct Link {
+    #[prost(bytes, tag = "1")]
+    pub trace_id: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub span_id: Vec<u8>,
+}
 
 /// `KeyValueAndUnit`
 #[derive(Clone, PartialEq, Message)]

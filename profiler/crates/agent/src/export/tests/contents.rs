@@ -1,20 +1,18 @@
 //! What arrives, as the protocols' own decoders read it.
 
-use super::mock::{Mock, Request, gunzip, status};
+use super::mock::{Mock, Request, status};
+use super::servers::{Collector, Labels, Limits, PushedSeries, Pyroscope, pushed, text};
 use super::{capture, dropped, export, finished, profile, profile_of, settings};
 use crate::export::sender::MAX_REQUEST_BYTES;
-use crate::export::{Exporter, Settings, batch, series};
+use crate::export::{Exporter, Settings, series};
 use hotwait_capture::Capture;
 use hotwait_capture::schema::{Cgroup, Chunk, Container, Location, LocationKind, Samples, Thread};
-use hotwait_report::formats::pprof;
 use hotwait_report::model::{Profile, StackView, process_name};
 use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceRequest;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, any_value};
 use prost::Message;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-type Labels = BTreeMap<String, String>;
 /// Nanoseconds, by `TYPE PROCESS WAIT IDLE LEAF;…;ROOT`.
 type Totals = BTreeMap<String, u64>;
 
@@ -24,7 +22,7 @@ fn add(totals: &mut Totals, kind: &str, process: &str, own: &Labels, frames: &[S
         ns;
 }
 
-fn expected(profile: &Profile) -> Totals {
+pub fn expected(profile: &Profile) -> Totals {
     let mut totals = Totals::new();
     for (view, kind) in [(StackView::Cpu, "cpu"), (StackView::OffCpu, "off_cpu")] {
         profile.for_each_event(view, |event| {
@@ -42,19 +40,12 @@ fn expected(profile: &Profile) -> Totals {
     totals
 }
 
-fn text(value: &Option<AnyValue>) -> String {
-    match value.as_ref().and_then(|it| it.value.clone()) {
-        Some(any_value::Value::StringValue(text)) => text,
-        other => panic!("{other:?} is no string"),
-    }
-}
-
 pub fn decode_otlp(request: &Request) -> ExportProfilesServiceRequest {
     ExportProfilesServiceRequest::decode(&request.body[..]).unwrap()
 }
 
 /// With the attributes of each resource.
-fn read_otlp(requests: &[Request]) -> (Totals, Vec<Labels>) {
+pub fn read_otlp(requests: &[Request]) -> (Totals, Vec<Labels>) {
     let (mut totals, mut resources) = (Totals::new(), Vec::new());
     for request in requests.iter().map(decode_otlp) {
         let tables = request.dictionary.unwrap();
@@ -64,8 +55,13 @@ fn read_otlp(requests: &[Request]) -> (Totals, Vec<Labels>) {
             let labels: Labels =
                 attributes.iter().map(|it| (it.key.clone(), text(&it.value))).collect();
             for profile in &resource.scope_profiles[0].profiles {
-                let kind = profile.sample_type.unwrap();
-                assert_eq!(string(kind.unit_strindex), "nanoseconds");
+                let types = profile.sample_type.iter().chain(&profile.period_type);
+                let types = types.flat_map(|it| [it.type_strindex, it.unit_strindex]).map(string);
+                let (kind, unit_ns) = match &*types.collect::<Vec<_>>().join(" ") {
+                    "samples count cpu nanoseconds" => ("cpu", profile.period),
+                    "off_cpu nanoseconds" => ("off_cpu", 1),
+                    other => panic!("{other} is no known type"),
+                };
                 for sample in &profile.samples {
                     let own = sample
                         .attribute_indices
@@ -79,40 +75,14 @@ fn read_otlp(requests: &[Request]) -> (Totals, Vec<Labels>) {
                         lines.map(|it| tables.function_table[it.function_index as usize]);
                     let frames: Vec<_> = functions.map(|it| string(it.name_strindex)).collect();
                     let (process, ns) =
-                        (&labels["process.executable.name"], sample.values[0] as u64);
-                    add(&mut totals, &string(kind.type_strindex), process, &own, &frames, ns);
+                        (&labels["process.executable.name"], (sample.values[0] * unit_ns) as u64);
+                    add(&mut totals, kind, process, &own, &frames, ns);
                 }
             }
             resources.push(labels);
         }
     }
     (totals, resources)
-}
-
-/// `push.v1.PushRequest`, apart from the exporter's own definition.
-#[derive(Message)]
-struct Push {
-    #[prost(message, repeated, tag = "1")]
-    series: Vec<PushedSeries>,
-}
-
-#[derive(Message)]
-struct PushedSeries {
-    /// A map's entries are encoded as a `LabelPair` is.
-    #[prost(btree_map = "string, string", tag = "1")]
-    labels: Labels,
-    #[prost(message, required, tag = "2")]
-    sample: PushedSample,
-}
-
-#[derive(Message)]
-struct PushedSample {
-    #[prost(bytes, tag = "1")]
-    pprof: Vec<u8>,
-}
-
-fn pushed(requests: &[Request]) -> Vec<PushedSeries> {
-    requests.iter().flat_map(|it| Push::decode(&it.body[..]).unwrap().series).collect()
 }
 
 fn read_with_pprof(series: &PushedSeries, totals: &mut Totals) {
@@ -150,7 +120,7 @@ fn labels(text: &str) -> Labels {
 fn otlp_carries_every_stack_of_the_range() {
     let mut profile = profile();
     profile.range = 100_000_000..profile.range.end;
-    let mock = Mock::scripted(Vec::new());
+    let mock = Collector::default().listen();
     assert_eq!(export("otlp", &mock.url, &profile).sent, 1);
     let requests = mock.requests();
     assert_eq!(requests[0].line, "POST /v1development/profiles");
@@ -176,14 +146,15 @@ fn otlp_tables_start_empty_and_repeat_nothing() {
         assert_eq!(table[0].encoded_len(), 0);
         assert_eq!(table.iter().map(T::encode_to_vec).collect::<BTreeSet<_>>().len(), table.len());
     }
-    let (mock, profile) = (Mock::scripted(Vec::new()), profile());
+    let (mock, profile) = (Collector::default().listen(), profile());
     export("otlp", &mock.url, &profile);
     assert_eq!(read_otlp(&mock.requests()).0, expected(&profile));
     let tables = decode_otlp(&mock.requests()[0]).dictionary.unwrap();
     check(&tables.mapping_table);
     check(&tables.location_table);
     check(&tables.function_table);
-    check(&tables.link_table);
+    let links = tables.link_table.iter().map(|it| (&it.trace_id[..], &it.span_id[..]));
+    assert_eq!(links.collect::<Vec<_>>(), [(&[0; 16][..], &[0; 8][..])]);
     check(&tables.string_table);
     check(&tables.attribute_table);
     check(&tables.stack_table);
@@ -227,7 +198,8 @@ fn both_receivers_get_containers_pods_units_and_the_users_labels() {
         },
     ];
     capture.threads.iter_mut().for_each(|it| it.cgroup = Some((it.process_name == b"idle").into()));
-    let [otlp, pyroscope] = [(); 2].map(|()| Mock::scripted(Vec::new()));
+    let (otlp, pyroscope) =
+        (Collector::default().listen(), Pyroscope::listen(Limits::default()).mock);
     let folder = tempfile::tempdir().unwrap();
     let exporter = Exporter::start(Settings {
         pyroscope: pyroscope.url.parse().ok(),
@@ -272,7 +244,11 @@ fn status_413_halves_a_request_until_it_fits() {
 }
 
 /// One thread's samples in this many kernel functions, whose names have this length.
-fn wide_profile(functions: u32, name_bytes: usize) -> Profile {
+pub fn wide_profile(functions: u32, name_bytes: usize) -> Profile {
+    sampled_every(capture().recording.period_ns, functions, name_bytes)
+}
+
+pub fn sampled_every(period_ns: u64, functions: u32, name_bytes: usize) -> Profile {
     let chunk = Chunk {
         end_ns: 1_000_000_000,
         threads: vec![Thread { pid: 7, tid: 7, serial: 1, ..Default::default() }],
@@ -295,35 +271,31 @@ fn wide_profile(functions: u32, name_bytes: usize) -> Profile {
         }],
         ..Default::default()
     };
-    let mut wide = Capture::new(capture().recording);
+    let mut recording = capture().recording;
+    recording.period_ns = period_ns;
+    let mut wide = Capture::new(recording);
     wide.advance(chunk, u64::MAX).unwrap();
     profile_of(wide)
 }
 
 #[test]
 fn no_request_is_over_the_limit_of_bytes() {
-    let (mock, profile) = (Mock::scripted(Vec::new()), wide_profile(600, 2000));
+    let (mock, profile) = (Collector::default().listen(), wide_profile(600, 2000));
     assert_eq!(export("otlp", &mock.url, &profile).sent, 2);
     assert!(mock.requests().iter().all(|it| it.body.len() <= MAX_REQUEST_BYTES));
     assert_eq!(read_otlp(&mock.requests()).0, expected(&profile));
 }
 
 #[test]
-fn the_parts_of_a_long_series_differ_in_their_millisecond() {
-    #[derive(Message)]
-    struct AllSamples {
-        #[prost(message, repeated, tag = "2")]
-        samples: Vec<pprof::schema::Sample>,
+fn otlp_counts_cpu_samples_at_each_profiles_own_period() {
+    for period_ns in [10_101_010, 52_631_578] {
+        let (mock, profile) = (Collector::default().listen(), sampled_every(period_ns, 3, 5));
+        export("otlp", &mock.url, &profile);
+        let request = decode_otlp(&mock.requests()[0]);
+        let sent = &request.resource_profiles[0].scope_profiles[0].profiles[0];
+        let counts: Vec<_> = sent.samples.iter().flat_map(|it| it.values.clone()).collect();
+        assert_eq!((sent.period as u64, counts), (period_ns, vec![1; 3]));
     }
-    let (mock, functions) = (Mock::scripted(Vec::new()), batch::MAX_SAMPLES + 1);
-    export("pyroscope", &mock.url, &wide_profile(functions as u32, 5));
-    let parts: Vec<_> =
-        pushed(&mock.requests()).iter().map(|it| gunzip(&it.sample.pprof)).collect();
-    let samples = parts.iter().map(|it| AllSamples::decode(&it[..]).unwrap().samples.len());
-    assert_eq!(samples.collect::<Vec<_>>(), [4000, 4001]);
-    let starts =
-        parts.iter().map(|it| pprof::schema::Profile::decode(&it[..]).unwrap().start_unix_ns);
-    assert_eq!(starts.map(|ns| ns / 1_000_000).collect::<BTreeSet<_>>().len(), parts.len());
 }
 
 #[test]

@@ -9,8 +9,8 @@ use opentelemetry_proto::tonic::collector::profiles::v1development::{
     ExportProfilesPartialSuccess, ExportProfilesServiceResponse,
 };
 use prost::Message;
+use reqwest::header::HeaderMap;
 use std::time::Duration;
-use ureq::http::HeaderMap;
 
 #[test]
 fn a_busy_or_silent_receiver_gets_the_same_request_again() {
@@ -46,6 +46,12 @@ fn pyroscopes_internal_errors_are_tried_again_but_not_for_ever() {
     let mock = Mock::new(|_, _| status(500));
     assert_eq!(dropped(&export("pyroscope", &mock.url, &profile())), [("refused", 1)]);
     assert_eq!(mock.requests().len(), MAX_TRIES as usize);
+}
+
+#[test]
+fn a_receiver_that_is_down_is_waited_for_beyond_the_limit_of_tries() {
+    let mock = Mock::scripted(vec![status(503); 2 * MAX_TRIES as usize]);
+    assert_eq!(export("otlp", &mock.url, &profile()).sent, 1);
 }
 
 #[test]

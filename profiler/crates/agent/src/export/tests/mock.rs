@@ -3,7 +3,7 @@
 use flate2::read::GzDecoder;
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -15,6 +15,18 @@ pub struct Request {
     /// Decompressed.
     pub body: Vec<u8>,
     pub time: Instant,
+}
+
+impl Request {
+    /// Empty if it is missing.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
+    }
+
+    /// The line without its query.
+    pub fn route(&self) -> &str {
+        self.line.split_once('?').map_or(&self.line, |(route, _)| route)
+    }
 }
 
 /// Empty to hang up without a word.
@@ -41,6 +53,7 @@ pub fn gunzip(packed: &[u8]) -> Vec<u8> {
 
 pub struct Mock {
     pub url: String,
+    pub address: SocketAddr,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
@@ -61,7 +74,8 @@ impl Mock {
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let address = listener.local_addr().unwrap();
+        let url = format!("{scheme}://{address}");
         let requests = Arc::new(Mutex::new(Vec::new()));
         let noted = Arc::clone(&requests);
         let note_and_answer = Arc::new(move |request: Request| {
@@ -83,7 +97,7 @@ impl Mock {
                 });
             }
         });
-        Self { url, requests }
+        Self { url, address, requests }
     }
 
     pub fn requests(&self) -> Vec<Request> {

@@ -1,14 +1,20 @@
 //! The exporter against mock receivers on loopback.
 
+mod certificates;
 mod contents;
 mod delivery;
 mod input;
+mod limits;
 mod mock;
 mod process;
+mod proxies;
+mod proxy;
 mod queueing;
+mod servers;
+mod variables;
 
 use super::sender::Timing;
-use super::{Counts, Exporter, Settings};
+use super::{Counts, Exporter, OtelVariables, Settings};
 use hotwait_capture::Capture;
 use hotwait_report::model::{Filter, Profile, Rules};
 use std::path::{Path, PathBuf};
@@ -43,6 +49,7 @@ fn settings(protocol: &str, url: &str, folder: &Path) -> Settings {
         pyroscope: receiver("pyroscope"),
         headers: None,
         labels: Vec::new(),
+        variables: OtelVariables::default(),
         queue: folder.join("queue"),
         queue_bytes: 64 << 20,
     }

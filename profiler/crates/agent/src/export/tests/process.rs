@@ -1,12 +1,11 @@
 //! What needs a process of its own: the messages on stderr, `SSL_CERT_FILE`, and SIGKILL.
 
 use super::mock::{Mock, gunzip, reply, status};
-use super::{LONG, finished, profile, queued_files, settings, start, wait_until};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use super::servers::{Collector, Limits, Pyroscope};
+use super::{LONG, certificates, finished, profile, queued_files, settings, start, wait_until};
+use crate::export::OtelVariables;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -14,21 +13,23 @@ const JOB: &str = "HOTWAIT_TEST_EXPORT";
 
 /// Runs the calling test again, in `folder`, where [`ran_as_child`] exports two profiles.
 /// `until` is `sent` or `failing`.
-fn child(folder: &Path, protocol: &str, url: &str, until: &str) -> Command {
+pub fn child(folder: &Path, protocol: &str, url: &str, until: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command
         .args(["--exact", std::thread::current().name().unwrap()])
         .current_dir(folder)
-        .env(JOB, format!("{protocol} {url} {until}"))
-        .env_remove("SSL_CERT_DIR");
+        .env_clear()
+        .env(JOB, format!("{protocol} {url} {until}"));
     command
 }
 
-fn ran_as_child() -> bool {
+pub fn ran_as_child() -> bool {
     let Ok(job) = env::var(JOB) else { return false };
     let [protocol, url, until] = job.split(' ').collect::<Vec<_>>().try_into().unwrap();
     let mut settings = settings(protocol, url, Path::new("."));
     settings.headers = Some("headers".into()).filter(|_| Path::new("headers").exists());
+    settings.variables =
+        OtelVariables::read(protocol == "otlp", &[], |it| env::var_os(it)).unwrap();
     let exporter = start(settings);
     (0..2).for_each(|_| exporter.send(&profile()));
     fs::write("queued", "").unwrap();
@@ -39,7 +40,7 @@ fn ran_as_child() -> bool {
     true
 }
 
-fn stderr_of(command: &mut Command) -> String {
+pub fn stderr_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
@@ -50,17 +51,61 @@ fn each_change_of_state_is_told_once() {
     if ran_as_child() {
         return;
     }
-    // A `google.rpc.Status`.
-    let busy = reply(503, &[], b"\x08\x0e\x12\x08too busy");
-    let (folder, mock) = (tempfile::tempdir().unwrap(), Mock::scripted(vec![busy; 5]));
+    let pipeline_errors = vec![(Collector::UNAVAILABLE, "too busy"); 5];
+    let mock = Collector { pipeline_errors, ..Collector::default() }.listen();
+    let folder = tempfile::tempdir().unwrap();
     let told = stderr_of(&mut child(folder.path(), "otlp", &mock.url, "sent"));
     let expected = [
+        "Sending profiles to otlp at URL.",
         "warning: otlp at URL answers with status 503 (too busy), so profiles wait on disk",
         "  The receiver's log may say why.",
         "otlp at URL takes profiles again",
         "otlp at URL: 2 requests sent",
     ];
     assert_eq!(told.replace(&mock.url, "URL").lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_quota_is_told_once_in_the_servers_words() {
+    if ran_as_child() {
+        return;
+    }
+    let mock = Pyroscope::listen(Limits { over_quota: Some("idle"), ..Limits::default() }).mock;
+    let folder = tempfile::tempdir().unwrap();
+    let told = stderr_of(&mut child(folder.path(), "pyroscope", &mock.url, "sent"));
+    let expected = [
+        "Sending profiles to pyroscope at URL.",
+        "warning: pyroscope at URL answers with status 429 (limit of 128 MiB/hour reached for usage \
+         group idle, next reset at 2026-03-03T11:00:00Z), so the profiles over that limit are lost",
+        "  Raise the receiver's limits if this goes on.",
+        "pyroscope at URL: 0 requests sent, 2 dropped (over_quota)",
+    ];
+    assert_eq!(told.replace(&mock.url, "URL").lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_variables_in_use_are_named_without_their_secrets() {
+    if ran_as_child() {
+        return;
+    }
+    let mock = Mock::new(|_, request| {
+        let echo = format!("bad key {}", request.header("x-key"));
+        reply(401, &["Content-Type: text/plain"], echo.as_bytes())
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let told = stderr_of(
+        child(folder.path(), "neither", "", "sent")
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", mock.url.replace("://", "://quixote:hunter2@"))
+            .env("OTEL_EXPORTER_OTLP_HEADERS", " x-key = sword%66ish "),
+    );
+    let expected = [
+        "Sending profiles to otlp at URL, using OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_HEADERS.",
+        "warning: otlp at URL answers with status 401 (bad key [hidden]), so profiles are dropped",
+        "  Check the credentials in the headers or in the URL.",
+        "otlp at URL: 0 requests sent, 2 dropped (refused)",
+    ];
+    assert_eq!(told.replace(&mock.url, "URL").lines().collect::<Vec<_>>(), expected);
+    assert_eq!(mock.requests()[0].header("x-key"), "swordfish");
 }
 
 #[test]
@@ -112,7 +157,7 @@ fn the_queue_survives_sigkill() {
     wait_until("queued", || folder.path().join("queued").exists() && !down.requests().is_empty());
     running.kill().unwrap();
     running.wait().unwrap();
-    let up = Mock::scripted(Vec::new());
+    let up = Collector::default().listen();
     assert_eq!(finished(&start(settings("otlp", &up.url, folder.path()))).sent, 2);
     assert_eq!(up.requests()[0].body, down.requests()[0].body);
 }
@@ -123,32 +168,14 @@ fn tls_needs_the_certificates_root() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let signed = "-CA root.pem -CAkey root.key -addext subjectAltName=IP:127.0.0.1 \
-                  -addext basicConstraints=CA:FALSE";
-    for (name, more) in [("root", ""), ("other", ""), ("server", signed)] {
-        let arguments = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} \
-             -keyout {name}.key -out {name}.pem {more}"
-        );
-        stderr_of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(&folder));
-    }
-    #[allow(deprecated, reason = "it is the one provider that is built")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ServerConfig::builder_with_provider(provider);
-    let config = config
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(
-            vec![CertificateDer::from_pem_file(folder.path().join("server.pem")).unwrap()],
-            PrivateKeyDer::from_pem_file(folder.path().join("server.key")).unwrap(),
-        );
-    let mock = Mock::with_tls(Some(Arc::new(config.unwrap())), |_, _| status(200));
+    certificates::make(folder.path());
+    let mock = Collector::default().listen_with_tls(certificates::server(folder.path(), false));
     let told = |root, until| {
         stderr_of(child(folder.path(), "otlp", &mock.url, until).env("SSL_CERT_FILE", root))
     };
     let refused = told("other.pem", "failing");
     assert!(refused.contains("certificate") && refused.contains("SSL_CERT_FILE"), "{refused}");
     assert!(mock.requests().is_empty());
-    assert_eq!(told("root.pem", "sent"), format!("otlp at {}: 4 requests sent\n", mock.url));
+    let accepted = told("root.pem", "sent").replace(&mock.url, "URL");
+    assert_eq!(accepted, "Sending profiles to otlp at URL.\notlp at URL: 4 requests sent\n");
 }

@@ -2,6 +2,7 @@
 
 use super::contents::decode_otlp;
 use super::mock::{Mock, status};
+use super::servers::Collector;
 use super::{dropped, finished, profile, queued_files, settings, start, wait_until};
 use crate::export::queue::Queue;
 use crate::export::{Exporter, Settings};
@@ -76,7 +77,7 @@ fn the_next_start_carries_on_in_order_without_the_torn_files() {
     let foreign = files[0].with_file_name("notes.batch");
     fs::write(&foreign, "not hotwait's").unwrap();
 
-    let mock = Mock::scripted(Vec::new());
+    let mock = Collector::default().listen();
     let exporter = start(settings("otlp", &mock.url, folder.path()));
     send_numbered(&exporter, 5..6);
     assert_eq!(dropped(&finished(&exporter)), [("damaged", 3)]);
@@ -86,7 +87,7 @@ fn the_next_start_carries_on_in_order_without_the_torn_files() {
 
 #[test]
 fn a_lowered_bound_holds_from_the_start_for_all_receivers_together() {
-    let (folder, mock) = (tempfile::tempdir().unwrap(), Mock::scripted(Vec::new()));
+    let (folder, mock) = (tempfile::tempdir().unwrap(), Collector::default().listen());
     let queue_bytes = 4 * leave_queued(folder.path(), 5);
     let (pyroscope, otlp) = (mock.url.parse().ok(), settings("otlp", &mock.url, folder.path()));
     let exporter = start(Settings { queue_bytes, pyroscope, ..otlp });
@@ -96,7 +97,7 @@ fn a_lowered_bound_holds_from_the_start_for_all_receivers_together() {
 
 #[test]
 fn the_queue_of_a_receiver_that_is_no_longer_given_is_emptied() {
-    let (folder, mock) = (tempfile::tempdir().unwrap(), Mock::scripted(Vec::new()));
+    let (folder, mock) = (tempfile::tempdir().unwrap(), Collector::default().listen());
     leave_queued(folder.path(), 2);
     start(settings("pyroscope", &mock.url, folder.path()));
     assert!(queued_files(folder.path()).is_empty());
@@ -116,7 +117,7 @@ fn a_halving_that_was_cut_short_is_undone() {
 
 #[test]
 fn a_queue_that_cannot_be_written_counts_its_losses_and_recovers() {
-    let (folder, mock) = (tempfile::tempdir().unwrap(), Mock::scripted(Vec::new()));
+    let (folder, mock) = (tempfile::tempdir().unwrap(), Collector::default().listen());
     let exporter = start(settings("otlp", &mock.url, folder.path()));
     let queue = folder.path().join("queue/otlp");
     fs::remove_dir(&queue).unwrap();
