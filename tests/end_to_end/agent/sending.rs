@@ -1,6 +1,6 @@
 //! Sending, from the probes to a receiver. The `export` module's own tests cover the protocols.
 
-use super::{NO_CPU_BUDGET, start};
+use super::{AGENT, NO_CPU_BUDGET, start};
 use hotwait_test_macros::parallel_test;
 use hotwait_tests::Lab;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -84,5 +84,38 @@ fn what_a_receiver_missed_arrives_once_it_is_back() {
     ] {
         let text = bytes.escape_ascii().to_string();
         assert!(words.iter().all(|word| text.contains(word)), "not all of {words:?} in {text:?}");
+    }
+}
+
+#[parallel_test]
+fn opentelemetrys_variables_add_a_receiver_and_keep_their_headers_to_it() {
+    let (lab, receiver) = (Lab::default(), Arc::new(Receiver::default()));
+    receiver.is_up.store(true, Ordering::SeqCst);
+    let url = receiver.listen();
+    let variables = format!(
+        "env OTEL_EXPORTER_OTLP_ENDPOINT={url} OTEL_EXPORTER_OTLP_HEADERS=x-key=opensesame \
+         OTEL_EXPORTER_OTLP_COMPRESSION=none OTEL_SERVICE_NAME=checkout"
+    );
+    let refused = lab.run(&format!("{variables} OTEL_EXPORTER_OTLP_PROTOCOL=grpc {AGENT} -- true"));
+    refused.assert(2, &["OTEL_EXPORTER_OTLP_PROTOCOL asks for grpc", "4318"]);
+    assert!(!lab.path("kept").exists());
+
+    let run = lab
+        .run(&format!("{variables} {AGENT} {NO_CPU_BUDGET} --pyroscope {url} -- busy plain 700"));
+    run.assert(
+        0,
+        &[&format!("Sending profiles to otlp at {url}, using OTEL_EXPORTER_OTLP_ENDPOINT")],
+    );
+    assert!(!run.stderr.contains("opensesame"));
+    let taken = receiver.taken.lock().unwrap();
+    for (path, is_otlp) in
+        [("/v1development/profiles", true), ("/push.v1.pusherservice/push", false)]
+    {
+        let mut requests = taken.iter().filter(|(head, _)| head.contains(path)).peekable();
+        assert!(requests.peek().is_some(), "nothing came to {path}");
+        for (head, body) in requests {
+            assert_eq!(head.contains("x-key: opensesame"), is_otlp, "{head}");
+            assert_eq!(body.escape_ascii().to_string().contains("checkout"), is_otlp);
+        }
     }
 }
