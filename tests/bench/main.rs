@@ -12,7 +12,7 @@ use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 13] = [
+const ALL: [(&str, Benchmark); 14] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -25,9 +25,10 @@ const ALL: [(&str, Benchmark); 13] = [
     ("managed", managed::throughput),
     ("churn", managed::memory_under_churn),
     ("agreement", managed::agreement),
+    ("budget", soak::budget),
     (BY_NAME_ONLY, soak::soak),
 ];
-/// It takes 20 minutes.
+/// It takes 70 minutes.
 const BY_NAME_ONLY: &str = "soak";
 
 fn main() {

@@ -1,11 +1,13 @@
-//! The agent over a PID namespace in which processes and files never stop coming and going. It has no CPU
-//! budget, so that it records in full to the end.
+//! The agent over a PID namespace in which processes and files never stop coming and going.
 
 use crate::{judge, median, show};
 use hotwait_tests::{Agent, Lab, memory_with_maps};
 use std::time::{Duration, Instant};
 
-const MINUTES: usize = 20;
+/// An hour after the first ten.
+const MINUTES: usize = 70;
+const READINGS_IN_MINUTE: u64 = 12;
+const SECONDS_BESIDE_LOAD: usize = 300;
 /// Each round runs a file that is new, so nothing that is kept by file or by process gets a rest.
 const SCRIPT: &str = r#"
     for worker in $(seq 100); do loads tick 0 >/dev/null & done
@@ -15,19 +17,49 @@ const SCRIPT: &str = r#"
         for brief in 1 2 3 4 5 6 7 8 9 10; do /bin/true; done
         perl -e 'my %seen; $seen{$_ * $_} = $_ for 1..20000'; sleep 0.4
     done >/dev/null &
-    exec hotwait agent --dir kept --metrics 0 --cpu-budget 100%"#;
+    "#;
 
+fn start(lab: &Lab, more_load: &str, flags: &str) -> Agent {
+    let script = format!("{SCRIPT}{more_load}\nexec hotwait agent --dir kept --metrics 0 {flags}");
+    std::fs::write(lab.path("script"), script).unwrap();
+    Agent::watch(lab.start("unshare -pf --kill-child --mount-proc sh script"))
+}
+
+/// Every CPU is busy, and from the second minute to the third two threads also wake each other without pause.
+pub fn budget(lab: &Lab) {
+    let load = "for cpu in $(seq $(nproc)); do busy many_paths 1000000 & done
+        (sleep 60; timeout 60 loads switches 1000000000) >/dev/null &";
+    let agent = start(lab, load, "");
+    let started = Instant::now();
+    let readings = Vec::from_iter((0..=SECONDS_BESIDE_LOAD as u64).map(|second| {
+        std::thread::sleep(Duration::from_secs(second).saturating_sub(started.elapsed()));
+        let metrics = agent.metrics();
+        [metrics.get("cpu_seconds_total"), metrics.get("budget_steps")]
+    }));
+    let cpus = std::thread::available_parallelism().unwrap().get() as f64;
+    let share = |minute: &[[f64; 2]]| 100.0 * (minute[60][0] - minute[0][0]) / 60.0 / cpus;
+    for (nth, minute) in readings.windows(61).step_by(60).enumerate() {
+        let steps = minute.iter().map(|it| it[1]).fold(0.0, f64::max);
+        show(&format!("minute {}, at up to step {steps}", nth + 1), share(minute), "%");
+    }
+    let highest = readings.windows(61).map(share).fold(0.0, f64::max);
+    judge("the worst of all minutes, of the machine's CPU", highest, "%", 1.0);
+}
+
+/// It has no CPU budget, so that it records in full to the end.
 pub fn soak(lab: &Lab) {
-    std::fs::write(lab.path("script"), SCRIPT).unwrap();
-    let agent = Agent::watch(lab.start("unshare -pf --kill-child --mount-proc sh script"));
+    let agent = start(lab, "", "--cpu-budget 100%");
     let children = format!("/proc/{0}/task/{0}/children", agent.running.pid());
     let pid: u32 = std::fs::read_to_string(children).unwrap().trim().parse().unwrap();
     let started = Instant::now();
     println!("  minute  memory MB  descriptors  captures kB  budget steps");
     let minutes: Vec<[f64; 3]> = (1..=MINUTES)
         .map(|minute| {
-            std::thread::sleep(Duration::from_secs(60));
-            let (metrics, memory) = (agent.metrics(), memory_with_maps(pid) as f64 / 1e6);
+            let memory = median((0..READINGS_IN_MINUTE).map(|_| {
+                std::thread::sleep(Duration::from_secs(60 / READINGS_IN_MINUTE));
+                memory_with_maps(pid) as f64 / 1e6
+            }));
+            let metrics = agent.metrics();
             let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as f64;
             let (bytes, steps) = (metrics.get("capture_bytes"), metrics.get("budget_steps"));
             println!(
@@ -38,10 +70,10 @@ pub fn soak(lab: &Lab) {
         })
         .collect();
     let (metrics, seconds) = (agent.metrics(), started.elapsed().as_secs_f64());
-    for (nth, what) in ["memory with maps", "descriptors"].into_iter().enumerate() {
+    for (nth, what, most) in [(0, "memory with maps", 1.02), (1, "descriptors", 1.1)] {
         let [early, late] =
-            [2..7, MINUTES - 5..MINUTES].map(|it| median(minutes[it].iter().map(|it| it[nth])));
-        judge(&format!("{what}, minutes 16 to 20 over 3 to 7"), late / early, "", 1.1);
+            [7..10, MINUTES - 3..MINUTES].map(|it| median(minutes[it].iter().map(|it| it[nth])));
+        judge(&format!("{what}, minutes 68 to 70 over 8 to 10"), late / early, "", most);
     }
     let cpus = std::thread::available_parallelism().unwrap().get() as f64;
     judge(
@@ -57,7 +89,7 @@ pub fn soak(lab: &Lab) {
         200.0,
     );
     show("samples lost", metrics.get("lost_samples_total"), "");
-    show("recordings", metrics.get("recordings_total"), "");
+    show("files", metrics.get("recordings_total"), "");
     let last_pid =
         lab.run(&format!("nsenter -t {pid} -p sh -c echo${{IFS}}pid=$$")).ok().measured("pid");
     show("processes started", last_pid as f64, "");

@@ -1,5 +1,6 @@
 //! A running `hotwait agent`, watched through its metrics.
 
+use crate::memory::bpf_objects;
 use crate::running::Running;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -13,6 +14,10 @@ pub struct Agent {
 pub struct Metrics(String);
 
 impl Metrics {
+    pub fn at(address: &str) -> Self {
+        Self(get(address, "/metrics"))
+    }
+
     /// `name` has its labels, and lacks `hotwait_`.
     #[track_caller]
     pub fn get(&self, name: &str) -> f64 {
@@ -36,11 +41,16 @@ impl Agent {
     }
 
     pub fn metrics(&self) -> Metrics {
-        Metrics(self.get("/metrics"))
+        Metrics::at(&self.address)
+    }
+
+    /// The ids of its BPF programs.
+    pub fn probes(&self) -> Vec<String> {
+        bpf_objects(self.running.pid()).into_keys().filter(|it| it.starts_with("prog")).collect()
     }
 
     pub fn until(&mut self, holds: impl Fn(&Metrics) -> bool) -> Metrics {
-        self.running.poll(|_| Some(Metrics(get(&self.address, "/metrics"))).filter(&holds))
+        self.running.poll(|_| Some(Metrics::at(&self.address)).filter(&holds))
     }
 }
 

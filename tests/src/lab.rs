@@ -61,6 +61,12 @@ impl Lab {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env("PATH", path.unwrap()).stdin(Stdio::null());
         command.env_remove("SUDO_UID").env_remove("SUDO_GID").env_remove("DEBUGINFOD_URLS");
+        // Or an agent would send its profiles to the developer's own collector.
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_"))
+        {
+            command.env_remove(name);
+        }
         command
     }
 

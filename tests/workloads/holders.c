@@ -35,6 +35,23 @@ static void convoy(long rounds) {
     measured("waited_us", waited_us);
 }
 
+OWN_FRAME static void lead_in(void) { doze(1200000); }
+OWN_FRAME static long hold_for_long(long ms) { return doze(ms * 1000); }
+
+OWN_FRAME static void *slow_reader(void *unused) {
+    while (!is_over) peek(), doze(50000);
+    return unused;
+}
+
+/* Two readers stand still for once, with calm before and after. */
+static void outage(long ms) {
+    pthread_t readers[] = {start(slow_reader, NULL), start(slow_reader, NULL)};
+    lead_in(), compute(200), pthread_mutex_lock(&cache_lock);
+    measured("held_us", hold_for_long(ms));
+    pthread_mutex_unlock(&cache_lock), compute(200), doze(1200000), is_over = 1;
+    for (int nth = 0; nth < 2; nth++) pthread_join(readers[nth], NULL);
+}
+
 static pthread_mutex_t left_lock, right_lock;
 static pthread_barrier_t both;
 
@@ -82,4 +99,5 @@ static void no_cycle(long seconds) {
     start(keep_for_ever, NULL), pthread_barrier_wait(&both), peek();
 }
 
-MAIN(SCENARIO(convoy), SCENARIO(mutex_cycle), SCENARIO(inheriting_cycle), SCENARIO(file_cycle), SCENARIO(no_cycle))
+MAIN(SCENARIO(convoy), SCENARIO(outage), SCENARIO(mutex_cycle), SCENARIO(inheriting_cycle),
+     SCENARIO(file_cycle), SCENARIO(no_cycle))

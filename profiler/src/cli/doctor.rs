@@ -2,12 +2,10 @@
 
 use super::examine::Mapped;
 use super::target::check_process;
-use super::values::HIGH_HZ;
 use anyhow::{Context, Result, bail, ensure};
-use hotwait_record::Writer;
 use hotwait_record::bpf::probes::Unwinding;
 use hotwait_record::bpf::requirements;
-use hotwait_record::{Options, Summary, Target, Threshold};
+use hotwait_record::{HIGH_HZ, Options, Summary, Target, Threshold, Writer};
 use hotwait_symbolize::KernelSymbols;
 use hotwait_sys::clock::{own_cpu_ns, process_cpu_ns};
 use hotwait_sys::files::NewFile;

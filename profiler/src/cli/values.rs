@@ -1,12 +1,11 @@
 //! The values that flags take.
 
 use hotwait_capture::{DAY_NS, TimeRange, TimeSpec};
-use hotwait_record::{Target, Threshold};
+use hotwait_record::{HIGH_HZ, Target, Threshold};
 use std::time::{Duration, SystemTime};
 
 pub const LOW_HZ: u32 = 9;
 pub const NORMAL_HZ: u32 = 99;
-pub const HIGH_HZ: u32 = 997;
 /// Above this the clock leaves a CPU little time for anything else.
 const MAX_HZ: u32 = 25_000;
 const MAX_DURATION: Duration = Duration::from_secs(365 * 86_400);

@@ -1,28 +1,63 @@
 //! What it gives up for its budgets, and what it says of itself.
 
-use super::{AGENT, NO_CPU_BUDGET, start};
-use hotwait_test_macros::parallel_test;
-use hotwait_tests::Lab;
+use super::{AGENT, NO_CPU_BUDGET, assert_no_gap, captures, start};
+use hotwait_test_macros::{parallel_test, pinned_test};
+use hotwait_tests::{Lab, Metrics, assert_near, list, number};
+use std::time::{Duration, Instant};
 
-#[parallel_test]
-fn a_cpu_budget_takes_the_threshold_then_the_rate_then_the_waits() {
+#[pinned_test]
+fn a_cpu_budget_that_nothing_can_keep_leaves_whole_stacks_and_no_gap() {
     let lab = Lab::default();
-    let mut agent = start(&lab, "--cpu-budget 0.00001% -- idle rounds 10000");
-    let last = agent.until(|it| it.get("records_waits") == 0.0);
-    assert_eq!([last.get("frequency_hertz"), last.get("budget_steps")], [4.0, 6.0]);
-    agent.until(|it| it.get("recordings_total") > last.get("recordings_total"));
+    let mut agent = start(&lab, "--cpu-budget 0.00001% -F 396 -- busy plain 100000");
+    let last = agent.until(|it| it.get("budget_steps") == 7.0);
+    assert_eq!([last.get("frequency_hertz"), last.get("records_waits")], [99.0, 0.0]);
+    agent.until(|it| it.get("samples_total") > last.get("samples_total") + 600.0);
     let said = [agent.running.interrupt().stderr, lab.run("hotwait report kept").ok().stderr];
     for said in said {
-        let steps = [
-            "threshold of 3.00 ms",
-            "threshold of 48.0 ms",
-            "at 9 Hz",
-            "4 Hz, without the scheduler's probes",
-        ];
-        let positions =
-            steps.map(|step| said.find(step).unwrap_or_else(|| panic!("no {step} in {said}")));
-        assert!(positions.is_sorted() && said.contains("over --cpu-budget"), "{said}");
+        let parts = ["over --cpu-budget", "99 Hz, without the scheduler's probes", "nothing left"];
+        assert!(parts.iter().all(|part| said.contains(part)), "{said}");
     }
+    assert_no_gap(&lab);
+    let (name, _) = captures(&lab).pop().unwrap();
+    let recorded = lab.recorded(lab.run("hotwait report kept"));
+    let cpu = recorded.folded(&format!("cpu kept/{name}"));
+    cpu.assert_share(95, "^ busy _start .. main plain leaf");
+    let ran_us = number(&recorded.json(&format!("summary kept/{name}"))["threads"][0]["cpu_us"]);
+    assert_near("the samples", cpu.total() * 1_000_000 / 99, ran_us, 10);
+    assert_eq!(list(&recorded.json("processes kept")["processes"]).len(), 1);
+}
+
+/// Requests for its metrics are a load that no step lessens, and that can be ended at will.
+#[parallel_test]
+fn waits_come_back_after_a_storm_with_the_same_probes() {
+    let lab = Lab::default();
+    let budget = 5.0 / std::thread::available_parallelism().unwrap().get() as f64;
+    let mut agent = start(&lab, &format!("--cpu-budget {budget}% -- holders outage 1000000"));
+    let (first, began) = (agent.probes(), Instant::now());
+    while agent.metrics().get("budget_steps") < 7.0 {
+        assert!(began.elapsed() < Duration::from_secs(120), "{:?}", agent.metrics());
+    }
+    agent.running.poll(|_| {
+        std::thread::sleep(Duration::from_secs(1));
+        (Metrics::at(&agent.address).get("budget_steps") == 0.0).then_some(())
+    });
+    std::thread::sleep(Duration::from_secs(4));
+    assert_eq!(agent.probes(), first);
+    let said = agent.running.interrupt().stderr;
+    assert!(said.contains("under --cpu-budget again, and went on at 19 Hz, with waits"), "{said}");
+
+    assert_no_gap(&lab);
+    let (name, _) = captures(&lab).pop().unwrap();
+    let recorded = lab.recorded(lab.run("hotwait report kept"));
+    let summary = recorded.json(&format!("summary kept/{name}"));
+    let elapsed_us = number(&summary["recording"]["elapsed_us"]);
+    assert_eq!(list(&summary["threads"]).len(), 3);
+    for thread in list(&summary["threads"]) {
+        assert_near("a thread's wait", number(&thread["blocked_us"]), elapsed_us, 1);
+    }
+    let waits = recorded.folded(&format!("off-cpu kept/{name}"));
+    assert_near("the readers' waits", waits.weight("peek .. [wait:mutex]"), 2 * elapsed_us, 10);
+    assert_eq!(list(&recorded.json("summary kept")["threads"]).len(), 3);
 }
 
 #[parallel_test]

@@ -102,7 +102,7 @@ fn an_agents_history_names_a_cause_that_ended_many_intervals_before_the_wait_did
     lab.shell("cp /bin/sleep early; echo '(./early 1.5; sleep 4; :); :' >script").ok();
     let agent = "hotwait agent --dir kept --interval 1s --cpu-budget 100% -- sh script";
     let causes = causes(&lab.recorded(lab.run(agent)), "kept --comm sh");
-    causes.assert_share(15, "-- sh .. -- early .. [wait:sleep] $");
+    assert_near("early", causes.weight("-- sh .. -- early .. [wait:sleep] $"), 1_500_000, 15);
     causes.assert_none("[ended]");
 }
 

@@ -35,7 +35,7 @@ mod target;
 
 pub use capture::InUse;
 pub use event_loop::{record, runtime};
-pub use options::{EventConfig, Options, Threshold, USUAL_CHUNK};
+pub use options::{EventConfig, HIGH_HZ, Options, Threshold, USUAL_CHUNK};
 pub use sink::{Detail, EndlessSink, Sink, Writer};
 pub use summary::{Ending, EventCounts, Summary};
 pub use target::Target;

@@ -6,6 +6,8 @@ use crate::instrument::Pattern;
 use crate::target::Target;
 use std::time::Duration;
 
+/// The frequency for a command or a pid, unless another is asked for.
+pub const HIGH_HZ: u32 = 997;
 pub const USUAL_CHUNK: Duration = Duration::from_secs(1);
 
 pub struct Options {

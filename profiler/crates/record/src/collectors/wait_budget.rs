@@ -4,7 +4,7 @@
 //! a storm of short processes.
 
 use super::collector::{Collector, Context, Input, SweepKind};
-use crate::options::{Options, Threshold};
+use crate::options::{HIGH_HZ, Options, Threshold};
 use anyhow::Result;
 use hotwait_capture::schema::Health;
 use hotwait_common::counter::Counter;
@@ -18,7 +18,7 @@ const STACKS_PER_CPU_SECOND: u64 = 250;
 /// There, small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
 const FEWEST_CPUS: u32 = 8;
 /// Whoever samples less often than this wants a lighter recording, and the budget falls in proportion.
-const FULL_BUDGET_HZ: u64 = 997;
+const FULL_BUDGET_HZ: u64 = HIGH_HZ as u64;
 /// For the targets that are left running, such as a whole host. No budget is lower.
 const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
 /// Short waits that are sampled without a stack, for each stack. One costs a few percent as much.

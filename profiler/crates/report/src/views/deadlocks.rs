@@ -33,7 +33,10 @@ pub struct StuckThread {
 
 /// Those that these waits lead into, the earliest first.
 pub fn find(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<Deadlock> {
-    let open = Vec::from_iter(waits.iter().filter(|it| it.wait.is_open).cloned());
+    // A history also has those that are over.
+    let may_be_in_one =
+        |it: &&ClassifiedWait| it.wait.is_open || profile.capture.recording.is_summed;
+    let open = Vec::from_iter(waits.iter().filter(may_be_in_one).cloned());
     let mut found = BTreeMap::<Vec<(u32, u64)>, Deadlock>::new();
     profile.split_by_cause(&open, |_, part| {
         let Some(mut cycle) = profile.cycle(part.chain) else { return };

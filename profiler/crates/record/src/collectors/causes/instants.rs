@@ -6,6 +6,7 @@ use std::ops::Range;
 
 /// Far beyond a year, at a period of a millisecond.
 const LEVELS: usize = 36;
+const KEPT_IF_OLD: u64 = 6;
 
 pub struct WholeInstants {
     /// The origin lies this long before the capture's start.
@@ -43,11 +44,13 @@ impl WholeInstants {
         self.coarse_until_ns.iter_mut().take(level + 1).for_each(|it| *it = until_ns.max(*it));
     }
 
-    /// Leaves about `kept`, or up to twice as many, in any time that reaches up to now.
-    pub fn forget(&mut self, now_ns: u64, kept: u64) {
+    /// Leaves about `kept`, or up to twice as many, in any time that reaches up to now. In one that reaches
+    /// back further than `recent_ns`, it leaves only a few.
+    pub fn forget(&mut self, now_ns: u64, kept: u64, recent_ns: u64) {
         for level in 1..LEVELS {
             let stride_ns = PERIOD_NS << level;
-            self.coarsen(stride_ns, now_ns.saturating_sub(stride_ns.saturating_mul(kept)));
+            let age_ns = stride_ns.saturating_mul(kept).min(recent_ns.max(stride_ns * KEPT_IF_OLD));
+            self.coarsen(stride_ns, now_ns.saturating_sub(age_ns));
         }
     }
 
@@ -87,6 +90,16 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    #[test]
+    fn a_wait_that_began_long_ago_keeps_a_few_instants() {
+        const SECOND_NS: u64 = 1_000_000_000;
+        let (mut instants, now_ns) = (WholeInstants::default(), 100_000 * SECOND_NS);
+        instants.forget(now_ns, 64, 120 * SECOND_NS);
+        let count = |seconds| instants.within(&(now_ns - seconds * SECOND_NS..now_ns)).count;
+        assert!([1, 100].into_iter().all(|it| count(it) >= 63));
+        assert!([130, 3600, 86_400].into_iter().all(|it| (5..=13).contains(&count(it))));
+    }
+
     proptest! {
         #[test]
         fn a_wait_up_to_now_has_enough_instants_and_what_covers_one_is_kept(
@@ -96,7 +109,7 @@ mod tests {
             nth: u64,
         ) {
             let mut instants = WholeInstants { lead_ns, ..WholeInstants::default() };
-            instants.forget(start_ns + length_ns, 16);
+            instants.forget(start_ns + length_ns, 16, u64::MAX);
             let row = instants.within(&(start_ns..start_ns + length_ns));
             prop_assert!((15..=33).contains(&row.count), "{}", row.count);
             let time_ns = row.nth(nth % row.count);

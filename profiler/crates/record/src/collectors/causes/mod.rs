@@ -39,6 +39,8 @@ const LONGEST_ROUND_NS: u64 = 3 * SECOND_NS;
 const MOMENTS_PER_STACK: u64 = 5;
 /// The instants that are kept for a long wait. They are fewer where the timelines would hold too much.
 const INSTANTS_KEPT: [u64; 2] = [4, 64];
+/// In a recording that is left running, only waits up to this long keep so many, or memory would grow for hours.
+const RECENT_IF_LIVE_NS: u64 = 120 * SECOND_NS;
 const MOST_ENTRIES: usize = 1 << 16;
 /// A wait gives no more of its waker's samples to its like.
 const SAMPLES_OF_A_WAIT: usize = 4;
@@ -268,8 +270,9 @@ impl CauseCollector {
         self.awaiting.clear();
         self.lenders.end_round();
         // A wait that has ended is sent when its thread runs again, and then awaits its stack.
-        self.instants
-            .forget(self.followed_ns.max(now_ns.saturating_sub(SECOND_NS / 4)), self.instants_kept);
+        let whole_ns = self.followed_ns.max(now_ns.saturating_sub(SECOND_NS / 4));
+        let recent_ns = self.open_followed_ns.map_or(u64::MAX, |_| RECENT_IF_LIVE_NS);
+        self.instants.forget(whole_ns, self.instants_kept, recent_ns);
         let entries = self.timelines.thin(&self.instants, now_ns.saturating_sub(LONGEST_ROUND_NS));
         self.instants_kept = match entries {
             MOST_ENTRIES.. => self.instants_kept / 2,

@@ -6,6 +6,7 @@
 use super::super::threads::{SWEEPS_UNTIL_GONE, ThreadKey};
 use super::tally::Tally;
 use crate::capture::CaptureBuilder;
+use crate::generational::GenerationalMap;
 use hotwait_capture::schema::Wait;
 use hotwait_common::message::{Snapshot, snapshot};
 use rustc_hash::FxHashMap;
@@ -23,7 +24,7 @@ struct OpenWait {
 #[derive(Default)]
 pub struct OpenWaits {
     /// Both a sweep and the thread's own probe may report a wait: the first one counts.
-    closed_until_ns: FxHashMap<ThreadKey, u64>,
+    closed_until_ns: GenerationalMap<ThreadKey, u64>,
     open: FxHashMap<ThreadKey, OpenWait>,
 }
 
@@ -36,13 +37,12 @@ impl OpenWaits {
         tally: &mut Tally,
         capture: &mut CaptureBuilder,
     ) -> bool {
-        let closed_until_ns = self.closed_until_ns.entry(thread).or_default();
-        if start_ns < *closed_until_ns {
+        let closed_until_ns = self.closed_until_ns.get(&thread).unwrap_or(0);
+        if start_ns < closed_until_ns {
             return false;
         }
-        if !is_open {
-            *closed_until_ns = start_ns + length_ns;
-        }
+        self.closed_until_ns
+            .insert(thread, if is_open { closed_until_ns } else { start_ns + length_ns });
         if let Some(earlier) = self.open.remove(&thread).filter(|open| open.start_ns != start_ns) {
             earlier.close_unreported(tally, capture);
         }
@@ -76,6 +76,8 @@ impl OpenWaits {
         let thread = ThreadKey::of(&found.thread);
         if found.flags & snapshot::LAST != 0 {
             self.closed_until_ns.remove(&thread);
+        } else {
+            self.closed_until_ns.renew(&thread);
         }
         if let Some(open) = self.open.get_mut(&thread)
             && capture.time(found.times.since_ns) == open.start_ns
@@ -97,11 +99,14 @@ impl OpenWaits {
             open.sweeps_missed > SWEEPS_UNTIL_GONE
         });
         for (thread, open) in missed {
-            if let Some(closed_ns) = self.closed_until_ns.get_mut(&thread) {
-                *closed_ns = (open.start_ns + open.length_ns).max(*closed_ns);
+            if let Some(closed_ns) = self.closed_until_ns.get(&thread) {
+                self.closed_until_ns
+                    .insert(thread, (open.start_ns + open.length_ns).max(closed_ns));
             }
             open.close_unreported(tally, capture);
         }
+        // A thread's end may go unreported too.
+        self.closed_until_ns.rotate();
     }
 
     /// Those that lasted to the recording's end stay open.

@@ -75,7 +75,11 @@ impl CauseModel {
             let lead = *leads
                 .entry(key)
                 .or_insert_with(|| endings::lead(profile, wait, site.kind, site.is_idle));
-            let owned = (is_open && !is_runnable).then(|| pools.find_owned(wait)).flatten();
+            let owned = match (is_runnable, is_open) {
+                (true, _) => None,
+                (_, true) => pools.find_owned(wait),
+                (_, false) => pools.find_past_deadlock(wait),
+            };
             let (pool, ending) = match lead {
                 Lead::Thread if has_causes => (pools.find(wait), Some(NOT_SAMPLED)),
                 Lead::Thread => (None, Some(Ending::OlderCapture)),

@@ -14,6 +14,8 @@ const OPEN_FACTOR: u64 = 2;
 /// Behind a busy event loop, the chains that could be followed stand for the others if they are at least
 /// one in this many.
 const CLEAR_PART: u64 = 10;
+/// A sweep follows the open waits up to this long before it.
+const SWEEP_LAG_NS: u64 = 500_000_000;
 
 #[derive(Default)]
 pub struct Pool {
@@ -149,6 +151,17 @@ impl<'a> Pools<'a> {
         let is_summed = self.profile.capture.span_of(wait.thread_id()).recording.is_summed;
         let in_history = || self.sum_at(wait, false).filter(|_| is_summed || wait.span_ns != 0);
         self.single(wait).or_else(|| self.sum_at(wait, true)).or_else(in_history)
+    }
+
+    /// For one in a history that has ended, such as by its process being killed: the deadlock that a sweep
+    /// had found it in.
+    pub fn find_past_deadlock(&self, wait: &Wait) -> Option<usize> {
+        let is_summed = self.profile.capture.span_of(wait.thread_id()).recording.is_summed;
+        let sums = (is_summed && (wait.span_ns == 0 || wait.earlier_ns != 0)).then(|| {
+            self.sums.get(&(self.waiter(wait.thread_id(), wait.site, wait.stack_id()), true))
+        })??;
+        let (times, at) = sums.get(sums.partition_point(|it| it.0.end <= wait.start_ns))?;
+        (times.end + SWEEP_LAG_NS <= wait.times().end).then_some(*at)
     }
 
     /// For any other that has not ended.

@@ -1,8 +1,8 @@
 //! The figures of `summary`, which are also its JSON.
 
 use crate::model::{
-    Leaders, ProcessKey, Profile, SumError, ThreadSeries, Usage, add_to, micros, process_name,
-    thread_name,
+    Leaders, Moment, ProcessKey, Profile, SumError, ThreadSeries, Usage, add_to, micros,
+    process_name, thread_name,
 };
 use hotwait_capture::schema::{Health, Loss};
 use hotwait_capture::{StackId, ThreadId, scaled, sum};
@@ -69,7 +69,7 @@ pub struct ProcessRow {
 #[derive(Serialize)]
 pub struct Interval {
     pub start_us: u64,
-    pub end_us: u64,
+    pub end_us: Moment,
     pub steal_us: Option<u64>,
     /// Those that did anything.
     pub processes: Vec<ProcessRow>,
@@ -267,7 +267,7 @@ fn intervals(profile: &Profile, series: &[(ProcessKey, &ThreadSeries)]) -> Vec<I
         sums.retain(|_, sum| sum.used.running_ns > 0);
         Interval {
             start_us: micros(times.start),
-            end_us: micros(times.end),
+            end_us: profile.moment(times.end),
             steal_us,
             processes: process_rows(profile, sums),
         }

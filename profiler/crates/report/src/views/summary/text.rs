@@ -54,7 +54,7 @@ impl TableData for Summary {
 
         let mut intervals = Table::new(&[&[">UNTIL", ">STEAL"], &PROCESS_COLUMNS[..]].concat());
         for interval in &self.intervals {
-            let times = [duration_us(interval.end_us), maybe(interval.steal_us)];
+            let times = [interval.end_us.label.clone(), maybe(interval.steal_us)];
             intervals.add_some(
                 interval.processes.iter().map(|it| [times.to_vec(), process_cells(it)].concat()),
                 MAX_IN_INTERVAL,
