@@ -17,5 +17,7 @@ pub mod region;
 mod relay;
 pub mod sandbox;
 pub mod signals;
+#[cfg(test)]
+mod testing;
 pub mod users;
 pub mod vdso;

@@ -1,15 +1,14 @@
 //! Opening a path that someone else controls: first with `O_PATH`, and for reading only once it has
 //! proved to be a regular file.
 
-use rustix::fs::{MemfdFlags, Mode, OFlags, ResolveFlags, memfd_create, open, openat2};
-use rustix::io::Errno;
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create, open};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-const PATH_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+pub(super) const PATH_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// A path that leads to an open file, even after it was deleted or replaced.
 pub fn path_of(file: impl AsFd) -> PathBuf {
@@ -24,15 +23,6 @@ pub fn open_path(path: &Path) -> io::Result<File> {
 /// As [`open_path`], but of a final symbolic link itself.
 pub(super) fn open_path_nofollow(path: &Path) -> io::Result<File> {
     Ok(open(path, PATH_ONLY | OFlags::NOFOLLOW, Mode::empty())?.into())
-}
-
-/// As [`open_path`], for a process whose root this is: no link leads out of it.
-pub fn open_path_in(root: &File, path: &Path) -> io::Result<File> {
-    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-    // A mount or a rename anywhere on the host makes the kernel unsure of a `..`.
-    let tries = std::iter::repeat_with(|| openat2(root, path, PATH_ONLY, Mode::empty(), resolve));
-    let opened = tries.take(8).find(|opened| !matches!(opened, Err(Errno::AGAIN)));
-    Ok(opened.unwrap_or(Err(Errno::AGAIN))?.into())
 }
 
 pub fn read_at_most(path_fd: &File, bytes: u64) -> io::Result<Vec<u8>> {
