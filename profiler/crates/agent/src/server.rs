@@ -9,7 +9,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ impl Endpoints {
     /// On a thread of its own, so that a recording that hangs is seen to be unhealthy. Returns the
     /// address that it listens on.
     pub fn serve(self, address: SocketAddr) -> Result<SocketAddr> {
-        let listener = TcpListener::bind(address)
+        let listener = hotwait_sys::net::listen(address)
             .with_context(|| format!("can't listen on {address}; give --metrics another port"))?;
         listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

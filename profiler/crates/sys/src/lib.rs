@@ -12,6 +12,7 @@ pub mod http;
 pub mod inherited;
 pub mod launch;
 pub mod memory;
+pub mod net;
 pub mod procfs;
 pub mod region;
 mod relay;
