@@ -83,14 +83,23 @@ impl Host {
         let chosen =
             self.json("/etc/docker/daemon.json").map(|settings| text(&settings["data-root"]));
         let rootless = home.map(|home| format!("{home}/.local/share/docker"));
-        let mut roots = rootless.into_iter().chain(chosen).chain(DOCKER_ROOTS.map(String::from));
-        let state =
-            roots.find_map(|root| self.json(&format!("{root}/containers/{id}/config.v2.json")))?;
+        let roots = rootless.into_iter().chain(chosen).chain(DOCKER_ROOTS.map(String::from));
+        let state = roots
+            .flat_map(|root| self.with_remapped_roots(root))
+            .find_map(|root| self.json(&format!("{root}/containers/{id}/config.v2.json")))?;
         let name = text(&state["Name"]).trim_start_matches('/').to_owned();
         Some(
             in_pod(DOCKER, &state["Config"]["Labels"], KUBELET_KEYS)
                 .unwrap_or(Container { name, ..of(DOCKER) }),
         )
+    }
+
+    /// With `userns-remap`, Docker moves its state into `UID.GID`, the ids of its containers' root.
+    fn with_remapped_roots(&self, root: String) -> Vec<String> {
+        let is_id = |text: &str| text.parse::<u32>().is_ok();
+        let remapped = (self.names_in(&root).into_iter())
+            .filter(|name| name.split_once('.').is_some_and(|(uid, gid)| is_id(uid) && is_id(gid)));
+        remapped.map(|name| format!("{root}/{name}")).chain([root.clone()]).collect()
     }
 
     fn containerd(&self, id: &str) -> Option<Container> {

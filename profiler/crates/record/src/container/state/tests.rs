@@ -73,6 +73,24 @@ fn docker() {
 }
 
 #[test]
+fn docker_with_remapped_users() {
+    let state = json!({"Name": "/web"}).to_string();
+    let paths = ["/system.slice/docker-ID.scope", "/docker/ID"];
+    let usual = [
+        ("var/lib/docker/100000.100000/containers/other/config.v2.json", "{}".to_owned()),
+        ("var/lib/docker/165536.231072/containers/ID/config.v2.json", state.clone()),
+    ];
+    assert_all(&usual, &paths, DOCKER, "web");
+    let moved = [
+        ("etc/docker/daemon.json", json!({"data-root": "/big"}).to_string()),
+        ("big/165536.165536/containers/ID/config.v2.json", state.clone()),
+    ];
+    assert_all(&moved, &paths, DOCKER, "web");
+    let backup = [("var/lib/docker/copy.1/containers/ID/config.v2.json", state)];
+    assert_all(&backup, &paths, DOCKER, "5f1e01234567");
+}
+
+#[test]
 fn containerd() {
     let mut notes = json!({"io.kubernetes.cri.sandbox-namespace": "shop", "io.kubernetes.cri.sandbox-name": "cart-0"});
     let bundle =
