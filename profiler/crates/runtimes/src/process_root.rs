@@ -1,7 +1,7 @@
 //! A process's own view of the machine: its root, its pid and its user. Its files and sockets are
 //! reached only through that, and believed only if they are its own.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hotwait_sys::clock::time_of;
 use hotwait_sys::files;
 use hotwait_sys::procfs;
@@ -97,7 +97,13 @@ impl ProcessRoot {
         let cannot = || format!("can't connect to its {}", hotwait_text::quoted(path));
         let socket = self.handle(path).with_context(cannot)?;
         ensure!(self.may_own(&socket.metadata()?), "its socket is another user's");
-        let stream = UnixStream::connect(files::path_of(&socket)).with_context(cannot)?;
+        let stream = match UnixStream::connect(files::path_of(&socket)) {
+            // Connecting counts as writing, which the capabilities for reading don't allow.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                bail!("{}: {error}; another user's socket takes CAP_DAC_OVERRIDE", cannot())
+            }
+            outcome => outcome.with_context(cannot)?,
+        };
         let listener = hotwait_sys::fd::peer_pid(&stream)?;
         ensure!(listener == self.pid, "another process listens on its socket");
         stream.set_read_timeout(Some(SOCKET_TIMEOUT))?;
