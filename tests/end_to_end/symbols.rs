@@ -68,6 +68,19 @@ fn behind_a_debuglink_or_a_build_id() {
     }
 }
 
+/// As under systemd's `PrivateTmp`: the root folder is the same, and the mounts are not.
+#[parallel_test]
+fn in_a_folder_that_the_process_sees_and_hotwait_does_not() {
+    let lab = Lab::default();
+    lab.shell(&format!("{SPLIT}; {LINK}; mkdir hidden; mv app app.debug hidden")).ok();
+    let app = lab.start("hidden/app inlining 60000");
+    let recorded = lab.recorded(lab.shell_with_own_mounts(&format!(
+        "mount -t tmpfs none hidden; hotwait record -F 499 -p {} -d 1s",
+        app.pid()
+    )));
+    assert_named(&recorded, IN_FULL);
+}
+
 #[parallel_test]
 fn without_a_build_id_the_debuglinks_checksum_decides() {
     let lab = Lab::default();

@@ -5,8 +5,14 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
+/// The same file, reached through the same mount. A sandboxed service has the host's root folder, but
+/// in a mount namespace of its own, where a path such as /tmp leads elsewhere.
 pub fn is_same(first: &File, second: &File) -> bool {
-    let identity = |file: &File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let identity = |file: &File| {
+        let wanted = StatxFlags::INO | StatxFlags::MNT_ID;
+        let found = statx(file, c"", AtFlags::EMPTY_PATH, wanted).ok()?;
+        Some((found.stx_mnt_id, found.stx_dev_major, found.stx_dev_minor, found.stx_ino))
+    };
     identity(first).is_some_and(|first| Some(first) == identity(second))
 }
 
