@@ -26,8 +26,8 @@ spec:
           args:
             - agent
             - --dir=/var/lib/hotwait
-            # The kubelet's probes come to the pod's own address.
-            - --metrics=0.0.0.0:9464
+            # The kubelet's probes come to the pod's own address, which may be IPv4 or IPv6.
+            - "--metrics=[::]:9464"
             - --max-memory=512MiB
             # To send profiles, add these. Without the label, the host would be named as the pod is.
             # - --otlp=http://COLLECTOR:4318
