@@ -32,6 +32,7 @@ spec:
             - PERFMON # the probes and the clock
             - SYS_PTRACE # other processes' mappings and roots
             - DAC_READ_SEARCH # their files, whoever owns them
+            - DAC_OVERRIDE # only for --alloc --jit-attach: another user's .NET diagnostics socket
             - CHECKPOINT_RESTORE # programs that were deleted while they ran
             - SYSLOG # kernel names
       volumeMounts:
