@@ -1,11 +1,15 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t hotwait .
-FROM rust:1.95-bookworm AS build
+# To pull no image, run `cargo xtask dist --image`, and add --build-context files=target/image.
+FROM docker.io/library/rust:1.95-bookworm AS build
 COPY . /src
-RUN cargo install --locked --path /src/profiler --root /installed
+WORKDIR /src
+RUN cargo xtask dist --image
 
-FROM debian:bookworm-slim
-# For debuginfod servers behind https.
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /installed/bin/hotwait /usr/local/bin/
+FROM scratch AS files
+COPY --from=build /src/target/image /
+
+FROM scratch
+COPY --from=files / /
+ENV PATH=/usr/local/bin:/bin
 WORKDIR /out
 ENTRYPOINT ["hotwait"]

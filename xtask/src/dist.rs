@@ -15,11 +15,13 @@ const PACKAGES: &[Need] = &[("dpkg-deb", "dpkg"), ("gcc", "gcc"), ("gzip", "gzip
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub const UNIT: &str = "usr/lib/systemd/system/hotwait.service";
+pub const DROP_IN: &str = "usr/lib/systemd/system/hotwait.service.d/sys-admin.conf";
 const NOTICES: &str = "NOTICES";
 const CONFFILE: &str = "etc/default/hotwait";
 /// Where each is in the checkout, and in the package.
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 6] = [
     ("deploy/hotwait.service", UNIT),
+    ("deploy/debian/sys-admin.conf", DROP_IN),
     ("deploy/debian/default", CONFFILE),
     ("docs/install.md", "usr/share/doc/hotwait/install.md"),
     ("LICENSE-MIT", "usr/share/doc/hotwait/LICENSE-MIT"),
@@ -31,8 +33,13 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "usr/share/zsh/vendor-completions/_hotwait"),
 ];
 
-/// Returns the package's path.
-pub fn build() -> Result<PathBuf> {
+pub struct Dist {
+    pub binary: PathBuf,
+    pub deb: PathBuf,
+    pub notices: PathBuf,
+}
+
+pub fn build() -> Result<Dist> {
     install_packages(PACKAGES)?;
     let folder = target_dir().join("dist");
     if folder.exists() {
@@ -56,7 +63,7 @@ pub fn build() -> Result<PathBuf> {
     )?;
     fs::write(folder.join("SHA256SUMS"), sums + "\n")?;
     say(format!("wrote {}", folder.display()));
-    Ok(folder.join(deb))
+    Ok(Dist { binary: folder.join(binary), deb: folder.join(deb), notices: folder.join(NOTICES) })
 }
 
 /// Only the last step differs from a release build's, so the two share all that is compiled.
@@ -72,6 +79,10 @@ fn link_statically(binary: &Path) -> Result<()> {
         .arg(joined("-Clink-arg=", &workspace().join("deploy/static-nss.c")))
         // Otherwise it would take the place of the hotwait that the tests run.
         .arg(joined("--emit=link=", binary)))?;
+    ensure_static(binary)
+}
+
+pub fn ensure_static(binary: &Path) -> Result<()> {
     let bytes = fs::read(binary)?;
     let elf = ElfFile64::<Endianness>::parse(&*bytes)?;
     ensure!(

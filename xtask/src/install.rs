@@ -32,7 +32,7 @@ int main(void) { for (int zero = open("/dev/zero", O_RDONLY);; doze()) compute()
 
 pub fn check(only_deb: bool) -> Result<()> {
     install_packages(PACKAGES)?;
-    let deb = dist::build()?;
+    let deb = dist::build()?.deb;
     run(as_root("unshare")
         .args(["--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=private"])
         .arg(env::current_exe()?)
@@ -205,10 +205,8 @@ fn service(unit: &str) -> Result<Command> {
 
     let mut held = setting(unit, "AmbientCapabilities")?.to_owned();
     if fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")?.trim().parse::<i32>()? > 2 {
-        say(
-            "adding CAP_SYS_ADMIN, as docs/install.md says to where perf_event_paranoid is above 2",
-        );
-        held += " CAP_SYS_ADMIN";
+        let drop_in = fs::read_to_string(Path::new("/").join(dist::DROP_IN))?;
+        held = format!("{held} {}", setting(&drop_in, "AmbientCapabilities")?);
     }
     let held = held.replace("CAP_", "+").replace(' ', ",").to_lowercase();
     let flags = setting(unit, "EnvironmentFile")?.trim_start_matches('-');

@@ -3,9 +3,11 @@
 #![allow(clippy::disallowed_methods, reason = "tools' output is only shown or searched")]
 
 mod artifacts;
+mod deploy;
 mod dist;
 mod ebpf;
 mod fuzz;
+mod image;
 mod install;
 mod layers;
 mod lint;
@@ -78,7 +80,14 @@ enum Task {
         targets: Vec<String>,
     },
     /// Write a static binary, a Debian package, the unit and the DaemonSet into target/dist
-    Dist,
+    Dist {
+        /// Also write the container image's files into target/image
+        #[arg(long)]
+        image: bool,
+    },
+    /// Deploy the package under systemd, the image under podman and Docker, and the manifests to
+    /// Kubernetes' API server: all of them, or some
+    CheckDeploy { ways: Vec<deploy::Way> },
     /// Install hotwait from its Debian package, from git and from `cargo package`'s output, outside
     /// the checkout, and run it
     CheckInstall {
@@ -108,7 +117,9 @@ fn main() -> Result<()> {
         Task::Arm64 { kernel, filter } => vm::arm64::test(&kernel, filter.as_deref()),
         Task::Bench { names } => suite::bench(&names),
         Task::Fuzz { targets, seconds } => fuzz::fuzz(&targets, seconds),
-        Task::Dist => dist::build().map(drop),
+        Task::Dist { image: false } => dist::build().map(drop),
+        Task::Dist { image: true } => image::write_files(&dist::build()?).map(drop),
+        Task::CheckDeploy { ways } => deploy::check(&ways),
         Task::CheckInstall { only_deb } => install::check(only_deb),
         Task::CheckDeb { deb } => install::check_deb(&deb),
     }

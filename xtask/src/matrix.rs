@@ -2,7 +2,7 @@
 
 use crate::shell::{say, timed};
 use crate::vm::selection::Selection;
-use crate::{install, suite, vm};
+use crate::{deploy, install, suite, vm};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
@@ -16,6 +16,8 @@ pub enum Area {
     Arm64,
     /// Installing from the Debian package, from git and from `cargo package`
     Install,
+    /// The package under systemd, the image, and the Kubernetes manifests
+    Deploy,
 }
 
 impl Area {
@@ -28,6 +30,7 @@ impl Area {
             }
             Self::Arm64 => vm::arm64::test(vm::OLDEST, None),
             Self::Install => install::check(false),
+            Self::Deploy => deploy::check(&[]),
         }
     }
 

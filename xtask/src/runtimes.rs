@@ -39,8 +39,17 @@ pub const OTHER_VERSIONS: &[&str] = &[
 /// Returns the folder that holds conda-forge's.
 pub fn install(from_conda: &[&str]) -> Result<PathBuf> {
     install_packages(PACKAGES)?;
+    install_from_conda(from_conda)
+}
+
+/// Returns the folder of one of conda-forge's packages.
+pub fn conda_package(package: &str) -> Result<PathBuf> {
+    Ok(install_from_conda(&[package])?.join(package.replace('=', "-")))
+}
+
+fn install_from_conda(packages: &[&str]) -> Result<PathBuf> {
     let (all, _lock) = (cache()?.join("runtimes"), lock("runtimes")?);
-    for package in from_conda {
+    for package in packages {
         let folder = all.join(package.replace('=', "-"));
         let stamp = folder.join("installed");
         if stamp.exists() {

@@ -75,7 +75,7 @@ pub fn fetch_from(
 }
 
 /// The one that the host's apt uses.
-fn mirror() -> Result<String> {
+pub fn mirror() -> Result<String> {
     let query = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
     let all = output(Command::new("apt-get").args(query))?;
     let found = all.lines().find(|it| it.trim_end_matches('/').ends_with("/debian"));

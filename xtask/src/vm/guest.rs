@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const PASSED: &str = "every guest test passed";
+pub const PASSED: &str = "every guest test passed";
 const DEADLINE_SECONDS: &str = "1800";
 
 /// What becomes a guest's files.
@@ -75,8 +75,6 @@ poweroff -f
     }
 }
 
-/// `machine` is QEMU and its own flags. The guest's clock counts its instructions, so that a busy host
-/// can't disturb the tests.
 pub fn boot(
     label: &str,
     machine: &str,
@@ -84,24 +82,33 @@ pub fn boot(
     kernel: &Path,
     initramfs: &Path,
 ) -> Result<()> {
-    let mut qemu = Command::new("timeout")
-        .arg(DEADLINE_SECONDS)
+    run_to_end(label, &mut emulator(machine, parameters, kernel, initramfs))
+}
+
+/// `machine` is QEMU and its own flags. The guest's clock counts its instructions, so that a busy host
+/// can't disturb the tests.
+pub fn emulator(machine: &str, parameters: &str, kernel: &Path, initramfs: &Path) -> Command {
+    let mut qemu = Command::new("timeout");
+    qemu.arg(DEADLINE_SECONDS)
         .args(machine.split(' '))
         .args(["-m", "2048", "-accel", "tcg,thread=single", "-icount", "shift=1,sleep=off"])
         .args(["-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"])
         .args(["-append", &format!("quiet panic=-1 {parameters}"), "-kernel"])
         .arg(kernel)
         .arg("-initrd")
-        .arg(initramfs)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .spawn()?;
+        .arg(initramfs);
+    qemu
+}
+
+/// Fails unless the guest prints [`PASSED`].
+pub fn run_to_end(label: &str, emulator: &mut Command) -> Result<()> {
+    let mut qemu = emulator.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let mut passed = false;
     for line in BufReader::new(qemu.stdout.take().context("no output")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         passed |= line == PASSED;
         println!("{label:>6}: {line}");
     }
-    ensure!(qemu.wait()?.success() && passed, "the tests failed on Linux {label}");
+    ensure!(qemu.wait()?.success() && passed, "the tests failed in the guest {label}");
     Ok(())
 }

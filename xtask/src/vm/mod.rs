@@ -1,9 +1,10 @@
-//! The end-to-end tests on other kernels: Debian's, booted under QEMU from an initramfs.
+//! Guests under QEMU: Debian's kernels with an initramfs for the end-to-end tests, and a whole Debian.
 
 pub mod arm64;
 mod debian;
 mod guest;
 pub mod selection;
+pub mod systemd;
 pub mod too_old;
 pub mod x86_64;
 
