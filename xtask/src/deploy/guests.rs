@@ -59,7 +59,7 @@ fn files_for(script: &str) -> Result<TempDir> {
     Ok(files)
 }
 
-/// With no network, and with buildah's state in memory, so that nothing is pulled or left behind.
+/// With no network, and with buildah's storage in memory, so that no image is pulled or left behind.
 fn build_image(root: &Path, archive: &Path) -> Result<()> {
     install_packages(&[("buildah", "buildah")])?;
     let state = tempfile::tempdir()?;
