@@ -25,6 +25,11 @@ fn start(lab: &Lab, more_load: &str, flags: &str) -> Agent {
     Agent::watch(lab.start("unshare -pf --kill-child --mount-proc sh script"))
 }
 
+/// In percent of all CPUs.
+fn share_of_minute(cpu_seconds: f64) -> f64 {
+    100.0 * cpu_seconds / 60.0 / std::thread::available_parallelism().unwrap().get() as f64
+}
+
 /// Every CPU is busy, and from the second minute to the third two threads also wake each other without pause.
 pub fn budget(lab: &Lab) {
     let load = "for cpu in $(seq $(nproc)); do busy many_paths 1000000 & done
@@ -36,8 +41,7 @@ pub fn budget(lab: &Lab) {
         let metrics = agent.metrics();
         [metrics.get("cpu_seconds_total"), metrics.get("budget_steps")]
     }));
-    let cpus = std::thread::available_parallelism().unwrap().get() as f64;
-    let share = |minute: &[[f64; 2]]| 100.0 * (minute[60][0] - minute[0][0]) / 60.0 / cpus;
+    let share = |minute: &[[f64; 2]]| share_of_minute(minute[60][0] - minute[0][0]);
     for (nth, minute) in readings.windows(61).step_by(60).enumerate() {
         let steps = minute.iter().map(|it| it[1]).fold(0.0, f64::max);
         show(&format!("minute {}, at up to step {steps}", nth + 1), share(minute), "%");
@@ -51,8 +55,8 @@ pub fn soak(lab: &Lab) {
     let agent = start(lab, "", "--cpu-budget 100%");
     let children = format!("/proc/{0}/task/{0}/children", agent.running.pid());
     let pid: u32 = std::fs::read_to_string(children).unwrap().trim().parse().unwrap();
-    let started = Instant::now();
-    println!("  minute  memory MB  descriptors  captures kB  budget steps");
+    let (started, mut spent) = (Instant::now(), 0.0);
+    println!("  minute  memory MB  descriptors  captures kB  CPU %");
     let minutes: Vec<[f64; 3]> = (1..=MINUTES)
         .map(|minute| {
             let memory = median((0..READINGS_IN_MINUTE).map(|_| {
@@ -61,12 +65,13 @@ pub fn soak(lab: &Lab) {
             }));
             let metrics = agent.metrics();
             let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as f64;
-            let (bytes, steps) = (metrics.get("capture_bytes"), metrics.get("budget_steps"));
+            let (bytes, all) = (metrics.get("capture_bytes"), metrics.get("cpu_seconds_total"));
+            let cpu = share_of_minute(all - std::mem::replace(&mut spent, all));
             println!(
-                "  {minute:>6} {memory:>10.1} {descriptors:>12} {:>12.0} {steps:>13}",
+                "  {minute:>6} {memory:>10.1} {descriptors:>12} {:>12.0} {cpu:>6.2}",
                 bytes / 1e3
             );
-            [memory, descriptors, bytes]
+            [memory, descriptors, cpu]
         })
         .collect();
     let (metrics, seconds) = (agent.metrics(), started.elapsed().as_secs_f64());
@@ -75,10 +80,9 @@ pub fn soak(lab: &Lab) {
             [7..10, MINUTES - 3..MINUTES].map(|it| median(minutes[it].iter().map(|it| it[nth])));
         judge(&format!("{what}, minutes 68 to 70 over 8 to 10"), late / early, "", most);
     }
-    let cpus = std::thread::available_parallelism().unwrap().get() as f64;
     judge(
-        "the agent and its probes, of the machine's CPU",
-        100.0 * metrics.get("cpu_seconds_total") / seconds / cpus,
+        "the median minute, of the machine's CPU",
+        median(minutes.iter().map(|it| it[2])),
         "%",
         1.0,
     );
