@@ -59,6 +59,8 @@ pub fn sweep(iteration: &TaskIteration) -> u32 {
     };
     if control.sweep_resets != 0 {
         thread.reset_account(task);
+    } else if control.sweep_adopts != 0 {
+        thread.read_state(task);
     }
     // Its path may have found no room in the ring before.
     thread.cgroup = cgroup::identify(task);
@@ -103,11 +105,8 @@ fn adopt(task: Task, control: &mut Control) {
     if !follow(task, flags, now_ns(), control) {
         count(Counter::ThreadsLost, 1);
     }
-    if let Some(thread) = Thread::entry(task) {
-        if thread.flags & LEFT != 0 && flags == 0 {
-            thread.restart(task, task.tid(control), now_ns());
-        }
-        thread.read_state(task);
+    if let Some(thread) = Thread::entry(task).filter(|it| it.flags & LEFT != 0 && flags == 0) {
+        thread.restart(task, task.tid(control), now_ns());
     }
 }
 

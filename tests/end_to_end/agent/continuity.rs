@@ -10,7 +10,7 @@ use serde_json::Value;
 fn a_history_answers_as_a_recording_beside_it() {
     let lab = Lab::default();
     let recorded = lab.recorded(lab.isolated(&format!(
-        "{AGENT} {NO_CPU_BUDGET} -F 99 --retain 24s --comm holders 2>said & agent=$!
+        "{AGENT} {NO_CPU_BUDGET} -F 99 --retain 16s --comm holders 2>said & agent=$!
         record -F 99 --comm holders; await grep -qs ^Recording said
         holders outage 4000; kill $agent; wait $agent; stop"
     )));
@@ -90,7 +90,7 @@ fn a_historys_times_are_those_of_the_day_and_from_takes_them() {
     let began = line.split_whitespace().find(is_time_of_day).unwrap();
     let later = recorded.folded(&format!("off-cpu kept --from {began}"));
     assert_near("the sleep", later.weight("hold_for_long"), recorded.measured("held_us"), 5);
-    later.assert_none("lead_in");
+    later.assert_none("lead_in .. [wait:sleep]");
 }
 
 #[parallel_test]
@@ -100,7 +100,7 @@ fn lines_and_inlined_functions_are_found_where_the_program_is_at_hand() {
     let recorded =
         lab.recorded(lab.run(&format!("{AGENT} {NO_CPU_BUDGET} -F 199 -- ./job inlining 1500")));
     let has_lines = |flags: &str| {
-        recorded.report(&format!("kept --view lines {flags}")).stdout.contains("busy.c:")
+        recorded.report(&format!("kept --view lines {flags}")).stdout.contains("common.h:")
     };
     let frames = |flags: &str| {
         let cpu = recorded.folded(&format!("cpu kept {flags}"));

@@ -211,6 +211,7 @@ impl Agent {
 
     fn begin_file(&mut self, mut recording: schema::Recording, start_ns: u64) -> Result<()> {
         let state = &mut self.recording;
+        recording.is_continued = state.clocks.is_some();
         let (wall, _) =
             state.clocks.get_or_insert_with(|| (WallClock::of(&recording), CpuMeter::start()));
         wall.date(&mut recording, start_ns);
@@ -303,9 +304,8 @@ impl Agent {
         if self.recording.intervals > 1 {
             return self.note(format!("{cause}, and started afresh"));
         }
-        self.is_out_of_memory = self.throttle.is_at_end();
+        self.is_out_of_memory = !self.throttle.step_down_for_good();
         if !self.is_out_of_memory {
-            self.throttle.step_down_for_good();
             self.note_step(&cause);
         }
     }

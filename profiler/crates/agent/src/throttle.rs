@@ -85,7 +85,7 @@ impl Throttle {
         self.levels[self.step]
     }
 
-    pub fn is_at_end(&self) -> bool {
+    fn is_at_end(&self) -> bool {
         self.step + 1 == self.levels.len()
     }
 
@@ -109,9 +109,12 @@ impl Throttle {
         }
     }
 
-    pub fn step_down_for_good(&mut self) {
-        self.go_down_to(self.step + 1);
-        self.first_step = self.step;
+    /// Returns whether there was a step left.
+    pub fn step_down_for_good(&mut self) -> bool {
+        let has_step = self.first_step + 1 < self.levels.len();
+        self.first_step += usize::from(has_step);
+        self.step = self.step.max(self.first_step);
+        has_step
     }
 
     fn go_down_to(&mut self, step: usize) {

@@ -75,7 +75,9 @@ pub fn open(directory: &Path, time_range: TimeRange) -> Result<(Vec<Capture>, Ti
     newest.warnings.pop_if(|_| is_growing);
 
     let first_ns = all.first().map_or(&newest.recording, |it| &it.recording).start_unix_ns;
-    let [from, to] = resolved(time_range, first_ns, &newest);
+    let recordings =
+        Vec::from_iter(all.iter().map(|it| it.recording.clone()).chain([newest.recording.clone()]));
+    let [from, to] = resolved(time_range, &recordings, end_of(&newest));
     let (from_ns, to_ns) = (from.unwrap_or(0), to.unwrap_or(u64::MAX));
     let next_starts = all
         .iter()
@@ -88,8 +90,8 @@ pub fn open(directory: &Path, time_range: TimeRange) -> Result<(Vec<Capture>, Ti
     };
     let mut captures: Vec<Capture> =
         all.iter().zip(next_starts).filter(may_reach).filter_map(|(it, _)| read(it)).collect();
-    let offset_ns = newest.recording.start_local_ns().wrapping_sub(newest.recording.start_unix_ns);
-    let (local, last_ns) = (|unix_ns: u64| date(unix_ns.wrapping_add(offset_ns)), end_of(&newest));
+    let local = |unix_ns: u64| date(unix_ns.wrapping_add(offset_at(&recordings, unix_ns)));
+    let last_ns = end_of(&newest);
     for cut in captures.iter_mut().filter(|it| it.is_cut()) {
         cut.warnings.pop();
         cut.warnings.push(format!(
@@ -162,12 +164,20 @@ fn end_of(capture: &Capture) -> u64 {
     capture.recording.start_unix_ns.saturating_add(capture.end_ns)
 }
 
+/// How far the host's clock was ahead of UTC. `recordings` are in order, and not empty.
+fn offset_at(recordings: &[Recording], unix_ns: u64) -> u64 {
+    let it =
+        &recordings[recordings.partition_point(|it| it.start_unix_ns <= unix_ns).saturating_sub(1)];
+    it.start_local_ns().wrapping_sub(it.start_unix_ns)
+}
+
 /// A time of day is its last occurrence; but as the end of a time range, the first after its start.
-fn resolved([from, to]: TimeRange, first_ns: u64, newest: &Capture) -> [Option<u64>; 2] {
-    let (last_ns, offset_ns) = (
-        end_of(newest),
-        newest.recording.start_local_ns().wrapping_sub(newest.recording.start_unix_ns),
-    );
+fn resolved(
+    range @ [from, to]: TimeRange,
+    recordings: &[Recording],
+    last_ns: u64,
+) -> [Option<u64>; 2] {
+    let (first_ns, offset_ns) = (recordings[0].start_unix_ns, offset_at(recordings, last_ns));
     let since = |time_of_day_ns: u64, unix_ns: u64| {
         (unix_ns.wrapping_add(offset_ns) % DAY_NS + DAY_NS - time_of_day_ns) % DAY_NS
     };
@@ -182,7 +192,18 @@ fn resolved([from, to]: TimeRange, first_ns: u64, newest: &Capture) -> [Option<u
         }
     };
     let from = from.map(|it| resolve(it, None));
-    [from, to.map(|it| resolve(it, from))]
+    let times = [from, to.map(|it| resolve(it, from))];
+    // Daylight saving time may have begun or ended since.
+    let by_its_own_offset = |unix_ns: u64| {
+        let local_ns = unix_ns.wrapping_add(offset_ns);
+        let offsets = recordings.iter().rev().map(|it| offset_at(recordings, it.start_unix_ns));
+        let mut times = offsets.map(|offset_ns| local_ns.wrapping_sub(offset_ns));
+        times.find(|ns| ns.wrapping_add(offset_at(recordings, *ns)) == local_ns).unwrap_or(unix_ns)
+    };
+    std::array::from_fn(|end| match range[end]? {
+        TimeSpec::Date { .. } | TimeSpec::TimeOfDay { .. } => times[end].map(by_its_own_offset),
+        _ => times[end],
+    })
 }
 
 #[cfg(test)]
@@ -194,20 +215,28 @@ mod tests {
     #[test]
     fn a_time_of_day_is_its_last_occurrence_on_the_hosts_own_clock() {
         // It ends at 04:00 on its tenth day, two hours ahead of UTC.
-        let mut newest = Capture::new(Recording {
-            start_unix_ns: 10 * DAY_NS,
-            utc_offset_seconds: 7200,
+        let recordings = [from_hour(240, 2)];
+        let found = [[3, 5], [23, 1], [5, 6]].map(|it| hours(it, &recordings, 242));
+        assert_eq!(found, [[241, 243], [237, 239], [219, 220]]);
+    }
+
+    #[test]
+    fn a_time_of_day_before_a_change_of_daylight_saving_is_by_the_clock_of_then() {
+        // At 02:00 on the tenth day, the clock goes to 03:00.
+        let recordings = [from_hour(230, 1), from_hour(241, 2)];
+        assert_eq!(hours([1, 4], &recordings, 246), [240, 242]);
+    }
+
+    fn from_hour(hour: u64, ahead: i32) -> Recording {
+        Recording {
+            start_unix_ns: hour * HOUR_NS,
+            utc_offset_seconds: ahead * 3600,
             ..Recording::default()
-        });
-        newest.end_ns = 2 * HOUR_NS;
-        let hours = |from, to| {
-            resolved(
-                [from, to].map(|it| Some(TimeSpec::TimeOfDay { ns: it * HOUR_NS })),
-                0,
-                &newest,
-            )
-            .map(|it| it.unwrap() / HOUR_NS)
-        };
-        assert_eq!([hours(3, 5), hours(23, 1), hours(5, 6)], [[241, 243], [237, 239], [219, 220]]);
+        }
+    }
+
+    fn hours(range: [u64; 2], recordings: &[Recording], last: u64) -> [u64; 2] {
+        let range = range.map(|it| Some(TimeSpec::TimeOfDay { ns: it * HOUR_NS }));
+        resolved(range, recordings, last * HOUR_NS).map(|it| it.unwrap() / HOUR_NS)
     }
 }

@@ -6,12 +6,13 @@ impl Totals {
     /// As they are at a later time, if the thread stays in its state.
     pub fn at(mut self, time_ns: u64) -> Self {
         let since_ns = time_ns.saturating_sub(self.time_ns);
-        match self.state() {
-            ThreadState::Running => self.running_ns += since_ns,
-            ThreadState::Runnable => self.runnable_ns += since_ns,
-            ThreadState::Blocked => self.blocked_ns += since_ns,
+        let spent_ns = match self.state() {
+            ThreadState::Running => &mut self.running_ns,
+            ThreadState::Runnable => &mut self.runnable_ns,
+            ThreadState::Blocked => &mut self.blocked_ns,
             ThreadState::Ended => return self,
-        }
+        };
+        *spent_ns = spent_ns.saturating_add(since_ns);
         Self { time_ns: self.time_ns + since_ns, ..self }
     }
 

@@ -40,6 +40,12 @@ impl<K: Eq + Hash, V: Clone> GenerationalMap<K, V> {
         self.current.len()
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(&K) -> bool) {
+        [&mut self.current, &mut self.previous]
+            .into_iter()
+            .for_each(|it| it.retain(|key, _| is_kept(key)));
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &V> {
         self.current.values().chain(self.previous.values())
     }

@@ -48,8 +48,12 @@ fn symbolize(capture: &mut Capture, paths: SearchPaths, is_history: bool) {
     let (mut done, earlier_warnings) = (Vec::new(), capture.warnings.len());
     for (number, locations) in by_module(capture, is_history) {
         let module = &capture.modules[number as usize];
-        let is_unfinished = (is_history || !capture.is_whole)
-            && locations.iter().any(|it| capture.symbol(LocationId(it.location)).is_none());
+        let lacks_symbol = |it: &Query| capture.symbol(LocationId(it.location)).is_none();
+        let is_unfinished = match is_history {
+            // The agent has warned of those that it could not read.
+            true => !module.is_unread && locations.iter().all(lacks_symbol),
+            false => !capture.is_whole && locations.iter().any(lacks_symbol),
+        };
         let is_given = paths
             .symbol_dirs
             .as_ref()

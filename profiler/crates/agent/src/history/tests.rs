@@ -149,3 +149,27 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_clock_that_is_set_between_two_files_leaves_a_wait_whole() {
+    for step_ms in [-700, 300_000] {
+        let open = Wait { is_open: true, ..wait(0, 400, 600) };
+        let blocked =
+            Totals { time_ns: 1000 * MS, state: ThreadState::Blocked.into(), ..Totals::default() };
+        let mut files = files_of(
+            vec![
+                Chunk {
+                    waits: vec![open],
+                    totals: vec![blocked],
+                    is_last: true,
+                    ..Chunk::default()
+                },
+                Chunk { waits: vec![wait(0, 400, 900)], ..Chunk::default() },
+            ],
+            300,
+        );
+        let next = &mut files[1].recording;
+        (next.start_unix_ns, next.is_continued) = (((1000 + step_ms) * MS as i64) as u64, true);
+        assert_eq!(figures(&Capture::merged(files)), [[400, 0, 900, 900]]);
+    }
+}

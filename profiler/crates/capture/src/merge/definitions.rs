@@ -8,12 +8,13 @@ use crate::ids::{LocationId, StackId};
 use crate::schema::{Cgroup, Location, Module, SourceFrame, Symbol};
 use rustc_hash::FxHashMap;
 
+type ModuleKey = (Vec<u8>, Vec<u8>, u64, i64, bool);
 /// With whether its address is exact, and with the names of code that no file backs.
 type LocationKey = (Location, bool, Option<(Vec<SourceFrame>, bool)>);
 
 #[derive(Default)]
 pub struct Definitions {
-    modules: FxHashMap<(Vec<u8>, Vec<u8>, u64, i64, bool), u32>,
+    modules: FxHashMap<ModuleKey, u32>,
     locations: FxHashMap<LocationKey, u32>,
     stacks: FxHashMap<(StackId, LocationId), u32>,
     /// By host.

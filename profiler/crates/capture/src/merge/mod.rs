@@ -41,6 +41,13 @@ impl Capture {
         let (mut snapshots, mut latest_unix_ns) = (Vec::new(), 0u64);
         for (index, mut capture) in captures.into_iter().enumerate() {
             let start_unix_ns = capture.recording.start_unix_ns;
+            let follows = |it: &RecordingSpan| {
+                it.recording.agent() == capture.recording.agent() && it.times.end == whole.end_ns
+            };
+            // Any overlap is then only of a clock that was set back.
+            if capture.recording.is_continued && whole.spans.last().is_some_and(follows) {
+                latest_unix_ns = start_unix_ns;
+            }
             let overlap_ns = latest_unix_ns.saturating_sub(start_unix_ns);
             let time_ns = whole.end_ns.saturating_sub(overlap_ns);
             latest_unix_ns = latest_unix_ns.max(start_unix_ns.saturating_add(capture.end_ns));

@@ -32,9 +32,10 @@ impl Threads {
     /// Moves the threads and their totals into `whole`, where the capture begins at `start_ns`.
     pub fn take(&mut self, other: &mut Capture, start_ns: u64, whole: &mut Capture) {
         let (first_thread, recording) = (whole.threads.len() as u32, &other.recording);
-        let agent = [&recording.host, &recording.boot_id, &recording.target].map(String::clone);
+        let agent = recording.agent().map(String::clone);
         let goes_on = |it: &Ending| {
-            it.time_ns == start_ns && recording.start_unix_ns.abs_diff(it.unix_ns) < LONGEST_GAP_NS
+            let is_near = recording.start_unix_ns.abs_diff(it.unix_ns) < LONGEST_GAP_NS;
+            it.time_ns == start_ns && (recording.is_continued || is_near)
         };
         let before = recording.is_summed.then(|| self.0.remove(&agent)).flatten();
         let mut survivors = before.filter(goes_on).unwrap_or_default().threads;

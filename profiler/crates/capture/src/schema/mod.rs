@@ -127,9 +127,17 @@ pub struct Recording {
     /// For an agent's: the same for as long as the host runs.
     #[prost(string, tag = "23")]
     pub boot_id: String,
+    /// For an agent's: it begins where its file before ended, even if the clock was set in between.
+    #[prost(bool, tag = "24")]
+    pub is_continued: bool,
 }
 
 impl Recording {
+    /// The same for all files of one agent.
+    pub(crate) fn agent(&self) -> [&String; 3] {
+        [&self.host, &self.boot_id, &self.target]
+    }
+
     /// Its start on the recording machine's clock on the wall, as if that were UTC.
     pub fn start_local_ns(&self) -> u64 {
         self.start_unix_ns.saturating_add_signed(i64::from(self.utc_offset_seconds) * 1_000_000_000)

@@ -71,7 +71,7 @@ impl CaptureBuilder {
         in_use.stacks_from = self.interner.stacks().kept().start;
         in_use.locations.extend(self.interner.stacks().leaves());
         in_use.locations.extend(&self.incomplete_roots);
-        self.threads.keep_recent(in_use);
+        self.threads.keep_recent(in_use, &mut self.interner);
         self.files.keep_only(in_use);
         self.kernel.keep_only(in_use);
         self.interner.retain_locations(|it| in_use.locations.contains(&it));

@@ -7,6 +7,7 @@ use hotwait_capture::Interner;
 use hotwait_capture::schema::Cgroup;
 use hotwait_common::message::{CgroupId, CgroupMessage, MAX_CGROUP_DEPTH};
 use hotwait_sys::files;
+use rustc_hash::FxHashMap;
 
 #[derive(Clone)]
 struct PathComponent {
@@ -19,6 +20,8 @@ struct PathComponent {
 pub struct Cgroups {
     components: GenerationalMap<CgroupId, PathComponent>,
     by_id: GenerationalMap<CgroupId, u32>,
+    /// The paths of those whose runtimes did not answer in time, or had no name for them yet.
+    unnamed: FxHashMap<CgroupId, Vec<u8>>,
 }
 
 impl Cgroups {
@@ -35,13 +38,34 @@ impl Cgroups {
         if let Some(known) = self.by_id.renew(&id) {
             return Some(known);
         }
-        let path = self.path(id)?;
-        // A rootless runtime's state is in a home folder, which may hang.
-        let asked = path.clone();
-        let found = files::with_timeout(files::TIMEOUT, move || container::identify(asked));
-        let number = interner.define_cgroup(found.unwrap_or(Cgroup { path, ..Cgroup::default() }));
+        let (cgroup, is_named) = identify(self.path(id)?);
+        Some(self.define(id, cgroup, is_named, interner))
+    }
+
+    /// Returns those of the unnamed ones that have got their names, and so new numbers.
+    pub fn identify_again(&mut self, interner: &mut Interner) -> Vec<CgroupId> {
+        self.unnamed.retain(|id, _| self.by_id.get(id).is_some());
+        let found = self.unnamed.iter().map(|(id, path)| (*id, identify(path.clone())));
+        let named = Vec::from_iter(found.filter(|(_, (_, is_named))| *is_named));
+        let define = |(id, (cgroup, _))| {
+            self.unnamed.remove(&id);
+            self.define(id, cgroup, true, interner);
+            id
+        };
+        named.into_iter().map(define).collect()
+    }
+
+    fn define(
+        &mut self,
+        id: CgroupId,
+        cgroup: Cgroup,
+        is_named: bool,
+        interner: &mut Interner,
+    ) -> u32 {
+        self.unnamed.extend((!is_named).then(|| (id, cgroup.path.clone())));
+        let number = interner.define_cgroup(cgroup);
         self.by_id.insert(id, number);
-        Some(number)
+        number
     }
 
     /// The probes must send the paths again after this.
@@ -63,5 +87,18 @@ impl Cgroups {
             id = parent;
         }
         None
+    }
+}
+
+/// With whether there is nothing more to learn of it.
+fn identify(path: Vec<u8>) -> (Cgroup, bool) {
+    // A rootless runtime's state is in a home folder, which may hang.
+    let asked = path.clone();
+    match files::with_timeout(files::TIMEOUT, move || container::identify(asked)) {
+        Some(found) => {
+            let is_named = found.container.as_ref().is_none_or(|it| !it.name.is_empty());
+            (found, is_named)
+        }
+        None => (Cgroup { path, ..Cgroup::default() }, false),
     }
 }

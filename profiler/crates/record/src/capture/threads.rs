@@ -39,10 +39,12 @@ impl Threads {
     }
 
     /// Forgets those that have not come up since the last call.
-    pub fn keep_recent(&mut self, in_use: &mut InUse) {
+    pub fn keep_recent(&mut self, in_use: &mut InUse, interner: &mut Interner) {
         self.ids.rotate();
         in_use.threads.extend(self.ids.values());
         self.cgroups.keep_recent(in_use);
+        let named = self.cgroups.identify_again(interner);
+        self.ids.retain(|thread| !named.contains(&thread.cgroup));
     }
 
     pub fn evict(&mut self, interner: &Interner) {

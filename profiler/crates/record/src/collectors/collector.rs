@@ -135,6 +135,13 @@ pub struct Sweep {
     pub alive: FxHashSet<u32>,
 }
 
+impl Sweep {
+    /// Whether a chunk's time has passed since the last such one.
+    pub fn is_periodic(&self) -> bool {
+        matches!(self.kind, SweepKind::Periodic | SweepKind::EndOfPart)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SweepKind {
     /// To find threads and their baselines: at the start, and when some join the target.

@@ -22,6 +22,8 @@ use crate::options::Options;
 use anyhow::Result;
 
 const SECOND_NS: u64 = 1_000_000_000;
+/// An event whose stack has not come by this many sweeps that awaited no table will never get it.
+const SWEEPS_FOR_STACK: u32 = 3;
 
 /// Each step calls them in this order. The budget comes before the causes, which go by its stride.
 const ALL: &[Constructor] = &[

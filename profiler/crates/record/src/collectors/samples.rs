@@ -1,6 +1,7 @@
 //! The CPU samples.
 
-use super::collector::{Collector, Context, Input, Resolved};
+use super::SWEEPS_FOR_STACK;
+use super::collector::{Collector, Context, Input, Resolved, Sweep};
 use crate::capture::CaptureBuilder;
 use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
 use crate::options::Options;
@@ -13,8 +14,8 @@ use hotwait_common::message::{SampleMessage, tag};
 
 #[derive(Default)]
 pub struct SampleCollector {
-    /// Those whose stacks have not been finished.
-    pending: Vec<SampleMessage>,
+    /// Those whose stacks have not been finished, each with the sweeps that it has waited.
+    pending: Vec<(SampleMessage, u32)>,
     /// This chunk's, each with its time in microseconds.
     rows: Vec<(u64, ThreadId, StackId)>,
     in_kernel: u64,
@@ -31,12 +32,12 @@ impl Collector for SampleCollector {
 
     fn receive(&mut self, input: Input, _: &mut Context) {
         if let Input::Message(message) = input {
-            self.pending.extend(message.decode::<SampleMessage>(tag::SAMPLE));
+            self.pending.extend(message.decode::<SampleMessage>(tag::SAMPLE).map(|it| (it, 0)));
         }
     }
 
     fn resolve(&mut self, Context { stacks, capture, resolved, .. }: &mut Context) {
-        self.pending.retain(|sample| {
+        self.pending.retain(|(sample, _)| {
             let Some(stack) = stacks.take(sample.stack) else { return true };
             if stack.is_own {
                 self.own += 1;
@@ -51,6 +52,14 @@ impl Collector for SampleCollector {
             resolved.push(Resolved::Sample { thread, time_ns, stack: stack.id });
             false
         });
+    }
+
+    fn end_sweep(&mut self, sweep: &Sweep, cx: &mut Context) {
+        if sweep.is_periodic() && !cx.stacks.awaits_tables() {
+            self.pending.iter_mut().for_each(|(_, sweeps)| *sweeps += 1);
+            self.without_stack +=
+                self.pending.extract_if(.., |it| it.1 >= SWEEPS_FOR_STACK).count() as u64;
+        }
     }
 
     fn end_chunk(&mut self, health: &mut Health, cx: &mut Context) -> Result<()> {

@@ -184,8 +184,8 @@ impl Executables {
         }
     }
 
-    pub fn warning(&self) -> Option<String> {
-        self.unreadable_process.map(|pid| {
+    pub fn take_warning(&mut self) -> Option<String> {
+        self.unreadable_process.take().map(|pid| {
             format!(
                 "the mappings of some processes may not be read (first pid {pid}), so they have no \
                  user stacks: run with sudo, or with CAP_SYS_PTRACE"

@@ -380,7 +380,7 @@ impl Recorder {
     fn take_warnings(&mut self, health: &Health) -> Vec<String> {
         let mut warnings = self.monitor.take_warnings(health, &mut *self.cx.backend);
         warnings.extend(self.cx.capture.kernel.warning().map(str::to_owned));
-        warnings.extend(self.cx.tracker.warnings());
+        warnings.extend(self.cx.tracker.take_warnings());
         warnings
     }
 

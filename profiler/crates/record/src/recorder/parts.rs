@@ -36,12 +36,13 @@ impl Recorder {
 
     /// It ends after its sweep, so that every thread's totals and open wait are known up to there.
     pub(super) fn write_last_of_part(&mut self) -> Result<()> {
-        // Most names come now, and so don't lie between the sweep and the change.
-        self.poll_and_symbolize();
         self.sweep(SweepKind::EndOfPart)?;
+        let end_ns = self.cx.backend.now_ns();
+        // Naming may take a while, and the samples meanwhile are the next part's.
+        self.change_frequency()?;
         let has_rotated = self.evict_stacks();
         self.poll_and_symbolize();
-        let mut chunk = self.close_chunk(self.cx.backend.now_ns())?;
+        let mut chunk = self.close_chunk(end_ns)?;
         chunk.warnings = self.take_warnings(&chunk.health.clone().unwrap_or_default());
         chunk.warnings.extend(self.symbolizer.take_warnings());
         let end_ns = chunk.end_ns;
@@ -61,14 +62,20 @@ impl Recorder {
         self.cx.sink.append(Chunk { recording, end_ns: start_ns, ..Chunk::default() })
     }
 
+    fn change_frequency(&mut self) -> Result<()> {
+        let Some(frequency) = self.cx.sink.endless().map(|it| it.detail().frequency) else {
+            return Ok(());
+        };
+        self.cx.recording.period_ns = Clock::period_ns(frequency);
+        let clock = self.cx.backend.probes().and_then(|it| it.clock.as_mut());
+        clock
+            .filter(|it| it.period_ns != Clock::period_ns(frequency))
+            .map_or(Ok(()), |it| it.set_frequency(frequency))
+    }
+
     fn change_detail(&mut self, detail: Detail) -> Result<()> {
         let before = std::mem::replace(&mut self.part.detail, detail);
-        if let Some(clock) = self.cx.backend.probes().and_then(|it| it.clock.as_mut())
-            && detail.frequency != before.frequency
-        {
-            clock.set_frequency(detail.frequency)?;
-            self.cx.recording.period_ns = Clock::period_ns(detail.frequency);
-        }
+        self.change_frequency()?;
         if let Some(live) = self.cx.backend.live()
             && detail.follows_mappings != before.follows_mappings
         {

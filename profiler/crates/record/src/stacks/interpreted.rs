@@ -1,5 +1,6 @@
 //! An interpreter's frames: naming them, and interleaving them with the native ones.
 
+use super::AFTER_FAILURE;
 use crate::generational::GenerationalMap;
 use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{CodeId, Entry, Frame, FrameKind, Incomplete};
@@ -10,6 +11,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+use std::time::Instant;
 
 /// The frames that one native frame runs, leaf first.
 #[derive(Clone)]
@@ -27,8 +29,8 @@ pub struct Interpreted {
     by_address: GenerationalMap<(u32, [u64; 3]), Option<Rc<Code>>>,
     /// `None` for the interpreter's own code.
     locations: GenerationalMap<Frame, Option<LocationId>>,
-    /// A process's memory did not come in time, so none is read again.
-    has_hung: Cell<bool>,
+    /// When a process's memory did not come in time. None is read for a while after that.
+    hung: Cell<Option<Instant>>,
 }
 
 impl Interpreted {
@@ -118,8 +120,9 @@ impl Interpreted {
                 .ok()?;
             Some(content)
         };
-        let answer = (!self.has_hung.get()).then(|| files::with_timeout(files::TIMEOUT, read))?;
-        self.has_hung.set(answer.is_none());
+        let may_read = self.hung.get().is_none_or(|since| since.elapsed() >= AFTER_FAILURE);
+        let answer = may_read.then(|| files::with_timeout(files::TIMEOUT, read))?;
+        self.hung.set(answer.is_none().then(Instant::now));
         answer?
     }
 }

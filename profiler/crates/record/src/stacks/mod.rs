@@ -20,3 +20,6 @@ pub use jit::frame_of;
 pub use resolver::{Stack, StackResolver};
 pub use tables::BuiltTable;
 pub use tracker::ProcessTracker;
+
+/// A process whose memory could not be read is left alone for this long.
+const AFTER_FAILURE: std::time::Duration = std::time::Duration::from_secs(300);

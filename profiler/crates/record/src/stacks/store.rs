@@ -113,12 +113,12 @@ impl TableStore {
         self.rules.get(row.rule as usize)
     }
 
-    pub fn warning(&self) -> Option<String> {
-        (self.left_out > 0).then(|| {
+    pub fn take_warning(&mut self) -> Option<String> {
+        let left_out = std::mem::take(&mut self.left_out);
+        (left_out > 0).then(|| {
             format!(
-                "{} of the unwind tables did not fit in the kernel, so stacks through them were \
-                 copied, which costs more: record fewer processes",
-                self.left_out
+                "{left_out} of the unwind tables did not fit in the kernel, so stacks through them were \
+                 copied, which costs more: record fewer processes"
             )
         })
     }

@@ -73,8 +73,9 @@ impl TableBuilder {
         }
     }
 
-    pub fn warning(&self) -> Option<String> {
-        (self.failures > 0).then(|| format!("the unwind data of {} of the executables could not be read in {} s, so their frames may end a stack", self.failures, DEADLINE.as_secs()))
+    pub fn take_warning(&mut self) -> Option<String> {
+        let failures = std::mem::take(&mut self.failures);
+        (failures > 0).then(|| format!("the unwind data of {failures} of the executables could not be read in {} s, so their frames may end a stack", DEADLINE.as_secs()))
     }
 
     fn start_jobs(&mut self, executables: &mut Executables) {

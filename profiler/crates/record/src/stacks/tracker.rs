@@ -193,13 +193,15 @@ impl ProcessTracker {
         self.processes.executables
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let executables = &self.processes.executables;
-        (executables.warning().into_iter())
-            .chain(self.tables.warnings())
+    /// Of what has happened since the last call, or still holds.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let executables = &mut self.processes.executables;
+        (executables.take_warning().into_iter())
+            .chain(self.tables.take_warnings())
             .chain(executables.warning_of_interpreters())
-            .chain(self.jit.warnings())
-            .chain(self.managed.warnings())
+            .chain(self.jit.take_warnings())
+            .chain(self.managed.take_warnings())
+            .collect()
     }
 
     fn publish(&mut self, backend: &dyn Backend) {

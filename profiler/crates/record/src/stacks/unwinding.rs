@@ -70,7 +70,7 @@ impl UnwindTables {
         ))
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.store.warning().into_iter().chain(self.builder.warning())
+    pub fn take_warnings(&mut self) -> impl Iterator<Item = String> + use<> {
+        self.store.take_warning().into_iter().chain(self.builder.take_warning())
     }
 }

@@ -19,8 +19,8 @@ impl ProcessWarnings {
         }
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|((runtime, what), pids)| {
+    pub fn take_lines(&mut self) -> impl Iterator<Item = String> + use<> {
+        std::mem::take(&mut self.0).into_iter().map(|((runtime, what), pids)| {
             let first = pids.first().copied().unwrap_or_default();
             match pids.len() {
                 ..=1 => format!("{runtime} (pid {first}) {what}"),

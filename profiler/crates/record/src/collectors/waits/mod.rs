@@ -8,6 +8,7 @@ mod sums;
 mod tally;
 mod thinned;
 
+use super::SWEEPS_FOR_STACK;
 use super::collector::{Collector, Context, Input, Resolved, ResolvedWait, Sweep};
 use super::threads::ThreadKey;
 use crate::capture::{CaptureBuilder, InUse};
@@ -40,6 +41,9 @@ struct PendingWait {
     parts: [Option<Wait>; 3],
     /// Of the blocked part, and of the other two.
     strides_ns: [u64; 2],
+    /// The stack with which a sweep had found it open. Without its end, it would stay so for ever.
+    stack_when_open: Option<StackId>,
+    sweeps_waited: u32,
 }
 
 #[derive(Default)]
@@ -122,7 +126,10 @@ impl Collector for WaitCollector {
         }
     }
 
-    fn end_sweep(&mut self, sweep: &Sweep, Context { capture, .. }: &mut Context) {
+    fn end_sweep(&mut self, sweep: &Sweep, Context { capture, stacks, .. }: &mut Context) {
+        if sweep.is_periodic() && !stacks.awaits_tables() {
+            self.give_up_on_stacks(capture);
+        }
         self.thinned.end_sweep(sweep, &mut self.tally, capture);
         self.open.end_sweep(&mut self.tally, capture);
     }
@@ -135,6 +142,7 @@ impl Collector for WaitCollector {
     fn mark(&self, in_use: &mut InUse) {
         let pending = self.pending.iter().flat_map(|it| it.parts).flatten();
         pending.chain(self.open.written()).for_each(|wait| in_use.add_wait(wait));
+        in_use.stacks.extend(self.pending.iter().filter_map(|it| it.stack_when_open));
         self.thinned.mark(in_use);
     }
 
@@ -164,8 +172,27 @@ impl Collector for WaitCollector {
 }
 
 impl WaitCollector {
+    fn give_up_on_stacks(&mut self, capture: &mut CaptureBuilder) {
+        self.pending.iter_mut().for_each(|it| it.sweeps_waited += 1);
+        for pending in self.pending.extract_if(.., |it| it.sweeps_waited >= SWEEPS_FOR_STACK) {
+            for wait in pending.parts.into_iter().flatten() {
+                match pending.stack_when_open.filter(|_| !wait.is_open) {
+                    Some(stack) => {
+                        self.tally.write(Wait { stack: stack.0, ..wait }, false, capture)
+                    }
+                    None => self.tally.without_stack_ns += wait.weight_ns(),
+                }
+            }
+        }
+    }
+
     fn add(&mut self, message: &WaitMessage, capture: &mut CaptureBuilder, processes: &Processes) {
         let thread = ThreadKey::of(&message.thread);
+        let when_open = self.open.written_of(thread).filter(|it| {
+            [message.blocked, message.runnable]
+                .iter()
+                .any(|part| capture.time(part.range.start_ns) == it.start_ns)
+        });
         let common = Wait {
             thread: capture.thread(&message.thread).0,
             syscall: message.syscall.try_into().ok(),
@@ -208,6 +235,8 @@ impl WaitCollector {
             waker_stack,
             parts: [blocked, throttled, runnable],
             strides_ns: [message.blocked.stride_ns, message.runnable.stride_ns],
+            stack_when_open: when_open.map(|it| it.stack_id()),
+            sweeps_waited: 0,
         });
     }
 

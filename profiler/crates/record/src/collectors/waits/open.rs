@@ -67,6 +67,10 @@ impl OpenWaits {
         }
     }
 
+    pub fn written_of(&self, thread: ThreadKey) -> Option<Wait> {
+        Some(self.open.get(&thread)?.written?.0)
+    }
+
     pub fn written(&self) -> impl Iterator<Item = Wait> {
         self.open.values().filter_map(|it| Some(it.written?.0))
     }

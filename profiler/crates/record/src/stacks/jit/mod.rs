@@ -100,12 +100,6 @@ impl JitSymbols {
 
     pub fn end_sweep(&mut self, is_alive: impl Fn(u32) -> bool, interner: &mut Interner) {
         self.hung.retain(|pid| is_alive(*pid));
-        for process in self.processes.values() {
-            process
-                .warning()
-                .into_iter()
-                .for_each(|it| self.warnings.add("a process", it, process.pid()));
-        }
         let ended = self.processes.extract_if(|(pid, _), process| {
             process.sweeps_missed = if is_alive(*pid) { 0 } else { process.sweeps_missed + 1 };
             process.sweeps_missed > SWEEPS_AFTER_END
@@ -132,13 +126,19 @@ impl JitSymbols {
         }
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        let overflow = self.is_over_capacity.then(|| {
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        for process in self.processes.values() {
+            process
+                .warning()
+                .into_iter()
+                .for_each(|it| self.warnings.add("a process", it, process.pid()));
+        }
+        let overflow = std::mem::take(&mut self.is_over_capacity).then(|| {
             format!(
                 "over {} processes had JIT code at once, and the others' has no names: raise `ulimit -Hn`",
                 self.capacity
             )
         });
-        self.warnings.lines().chain(overflow).collect()
+        self.warnings.take_lines().chain(overflow).collect()
     }
 }

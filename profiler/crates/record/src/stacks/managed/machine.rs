@@ -1,6 +1,7 @@
 //! One process's virtual machine. Its memory may be a file's on a file system that hangs, so another
 //! thread reads it.
 
+use crate::stacks::AFTER_FAILURE;
 use hotwait_common::managed::ManagedFrame;
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_runtimes::managed::{
@@ -35,6 +36,8 @@ enum State {
     Ready(Box<dyn Inspector>),
     /// The rest of a sentence about the process.
     Unreadable(String),
+    /// The same, for what may pass; and since when.
+    Failed(String, Instant),
     Ended,
 }
 
@@ -152,7 +155,19 @@ impl Machine {
     }
 
     pub fn problem(&self) -> Option<&str> {
-        if let State::Unreadable(what) = &self.state { Some(what) } else { None }
+        match &self.state {
+            State::Unreadable(what) | State::Failed(what, _) => Some(what),
+            _ => None,
+        }
+    }
+
+    /// A process may only have been stalled, as in swap.
+    pub fn try_again_if_due(&mut self) {
+        if matches!(self.state, State::Failed(_, since) if since.elapsed() >= AFTER_FAILURE) {
+            (self.state, self.failures) =
+                (State::NotStarted { tried_ns: Some(0), starts_by_ns: None }, 0);
+            self.memory.has_hung.set(false);
+        }
     }
 
     /// Gives none at all once it can't be read.
@@ -170,10 +185,11 @@ impl Machine {
             self.failures = if it.is_some() { 0 } else { self.failures.saturating_add(1) };
         }
         self.state = if self.failures >= MAX_FAILURES && self.memory.is_alive() {
-            State::Unreadable(format!(
+            let what = format!(
                 "has only native frames, as its memory is not laid out as that of {} should be",
                 inspector.version()
-            ))
+            );
+            State::Failed(what, Instant::now())
         } else {
             State::Ready(inspector)
         };
@@ -182,5 +198,8 @@ impl Machine {
 }
 
 fn hung() -> State {
-    State::Unreadable("has only native frames, as its memory could not be read in time".into())
+    State::Failed(
+        "has only native frames, as its memory could not be read in time".into(),
+        Instant::now(),
+    )
 }

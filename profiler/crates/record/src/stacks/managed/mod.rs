@@ -166,13 +166,14 @@ impl ManagedCode {
             if let Some(problem) = machine.problem() {
                 self.warnings.add(machine.kind.name(), problem.into(), key.pid);
             }
+            machine.try_again_if_due();
             machine.sweeps_missed = if is_running(*key) { 0 } else { machine.sweeps_missed + 1 };
             machine.sweeps_missed <= SWEEPS_AFTER_END
         });
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.warnings.lines().chain(self.is_over_capacity.then(|| {
+    pub fn take_warnings(&mut self) -> impl Iterator<Item = String> + use<> {
+        self.warnings.take_lines().chain(std::mem::take(&mut self.is_over_capacity).then(|| {
             format!(
                 "over {} processes had a virtual machine at once, and the others have only native \
                  frames: raise `ulimit -Hn`",

@@ -160,7 +160,9 @@ impl<'a> Pools<'a> {
         let sums = (is_summed && (wait.span_ns == 0 || wait.earlier_ns != 0)).then(|| {
             self.sums.get(&(self.waiter(wait.thread_id(), wait.site, wait.stack_id()), true))
         })??;
-        let (times, at) = sums.get(sums.partition_point(|it| it.0.end <= wait.start_ns))?;
+        let mut later = sums[sums.partition_point(|it| it.0.end <= wait.start_ns)..].iter().take(3);
+        let (times, at) =
+            later.find(|it| wait.start_ns.saturating_sub(wait.earlier_ns) <= it.0.start)?;
         (times.end + SWEEP_LAG_NS <= wait.times().end).then_some(*at)
     }
 
