@@ -84,6 +84,36 @@ fn those_of_the_other_collectors_of_arm64_of_the_agent_and_of_sites_open_whole()
     }
 }
 
+/// In each, a thread holds a lock for three seconds, across the end of the first file. The older agent
+/// recorded nothing for a moment there, and kept no wait's own start.
+#[test]
+fn an_agents_folder_opens_whole_and_as_one_recording() {
+    for (folder, waits_us, cpu_us, longest_us, warning) in [
+        ("v1-history-with-gaps", 15_744_799, 401_123, 1_871_839, "nothing was recorded for 421 ms"),
+        ("v1-history", 17_018_584, 401_114, 3_000_081, ""),
+    ] {
+        let report = |view: &str| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_hotwait"));
+            command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/captures"));
+            let done = command
+                .args(["report", folder, "--format", "json", "--view", view])
+                .output()
+                .unwrap();
+            let said = text(&done.stderr);
+            assert!(said.contains(warning) && said.is_empty() == warning.is_empty(), "{said}");
+            serde_json::from_slice::<Value>(&done.stdout).unwrap()
+        };
+        let (summary, stalls) = (report("summary"), report("stalls"));
+        let lengths = ["processes", "threads"].map(|it| summary[it].as_array().unwrap().len());
+        assert_eq!(lengths, [1, 3]);
+        let longest = &stalls["longest"][0];
+        let figures =
+            [&summary["waits"]["total_us"], &summary["threads"][0]["cpu_us"], &longest["wait_us"]];
+        assert_eq!(figures, [waits_us, cpu_us, longest_us]);
+        assert_eq!(longest["place"], "hold_for_long");
+    }
+}
+
 #[test]
 fn a_cut_capture_gives_its_whole_chunks_and_a_warning() {
     let done = report(&V1[..V1.len() - 1], "--format folded");

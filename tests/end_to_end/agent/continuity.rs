@@ -61,7 +61,7 @@ fn a_history_answers_as_a_recording_beside_it() {
         assert!(list(&wait["chain"]).iter().all(is_inside), "{wait}");
     }
     let [kept, beside] = stalls.each_ref().map(|it| row(&it["stalls"], "place", "peek"));
-    assert_eq!([&kept["caused_by"], &beside["caused_by"]], ["hold_for_long"; 2]);
+    assert_eq!([&kept["caused_by"], &beside["caused_by"]], ["outage"; 2]);
 
     let in_files = captures(&lab)
         .into_iter()

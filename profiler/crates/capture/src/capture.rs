@@ -92,10 +92,7 @@ impl Capture {
     }
 
     pub fn symbol(&self, location: LocationId) -> Option<&Symbol> {
-        self.symbols.get(&location).or_else(|| {
-            let back = self.locations.get(location.index())?.named_back;
-            self.symbols.get(&LocationId(location.0.checked_sub(back)?))
-        })
+        self.symbols.get(&location)
     }
 
     /// It replaces any earlier one of its location.

@@ -10,21 +10,19 @@ use std::collections::BTreeMap;
 /// Each map leads from the agent's ids to the capture's.
 #[derive(Default)]
 pub struct Encoder {
-    /// All addresses in a native function become its first.
-    has_whole_functions: bool,
+    /// `Some` where all addresses in a native function become one location.
+    functions: Option<BTreeMap<SymbolKey, LocationId>>,
     interner: Interner,
     modules: BTreeMap<u32, u32>,
     cgroups: BTreeMap<u32, u32>,
     locations: BTreeMap<LocationId, LocationId>,
-    /// The first location in each native function, which has the names for all.
-    functions: BTreeMap<SymbolKey, LocationId>,
     stacks: BTreeMap<StackId, StackId>,
     threads: BTreeMap<ThreadId, ThreadId>,
 }
 
 impl Encoder {
     pub fn of_whole_functions() -> Self {
-        Self { has_whole_functions: true, ..Self::default() }
+        Self { functions: Some(BTreeMap::new()), ..Self::default() }
     }
 
     /// Gives the events the capture's ids, and adds the definitions that are new.
@@ -58,7 +56,6 @@ impl Encoder {
         self.modules.retain(|id, _| stacks.modules.contains_key(id));
         self.cgroups.retain(|id, _| threads.cgroups.contains_key(id));
         self.locations.retain(|id, _| stacks.locations.contains_key(id));
-        self.functions.retain(|key, _| stacks.symbols.contains_key(key));
         self.stacks.retain(|id, _| stacks.nodes.contains_key(id));
     }
 }
@@ -84,24 +81,24 @@ impl Copier<'_> {
         if location.is_in_file() {
             location.module = self.module(location.module);
         }
-        let Encoder { interner, functions, has_whole_functions, .. } = &mut *self.encoder;
-        let (symbol, next) =
-            (key.and_then(|key| from.symbols.get(&key)), LocationId(interner.location_count()));
-        let is_in_function = location.kind() == LocationKind::Native
-            && symbol.is_some_and(|it| it.function_start.is_some() || !it.frames.is_empty());
-        let first = key
-            .filter(|_| is_in_function)
-            .map_or(next, |key| *functions.entry(key).or_insert(next));
-        if *has_whole_functions && first != next {
-            return first;
-        } else if *has_whole_functions && is_in_function {
-            location.address = symbol.and_then(|it| it.function_start).unwrap_or(location.address);
+        let Encoder { interner, functions, .. } = &mut *self.encoder;
+        let symbol = key.and_then(|key| from.symbols.get(&key));
+        let mut define = |location| {
+            let id = interner.define_location(location);
+            symbol.into_iter().for_each(|it| interner.set_symbol(id, it.clone()));
+            id
+        };
+        let function = symbol.filter(|it| {
+            location.kind() == LocationKind::Native
+                && (it.function_start.is_some() || !it.frames.is_empty())
+        });
+        match (functions, key.zip(function)) {
+            (Some(functions), Some((key, function))) => {
+                let address = function.function_start.unwrap_or(location.address);
+                *functions.entry(key).or_insert_with(|| define(Location { address, ..location }))
+            }
+            _ => define(location),
         }
-        interner.define_location(Location { named_back: next.0 - first.0, ..location });
-        if let Some(symbol) = symbol.filter(|_| first == next) {
-            interner.set_symbol(next, symbol.clone());
-        }
-        next
     }
 }
 

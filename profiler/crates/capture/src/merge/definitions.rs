@@ -79,7 +79,7 @@ impl Definitions {
     ) -> Vec<u32> {
         let number = |(id, location): (u32, &Location)| {
             let (symbol, next) = (other.symbol(LocationId(id)), whole.locations.len() as u32);
-            let mut location = Location { named_back: 0, ..location.clone() };
+            let mut location = location.clone();
             let is_in_file = location.is_in_file();
             if is_in_file {
                 location.module = modules[location.module as usize];

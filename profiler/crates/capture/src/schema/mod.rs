@@ -190,9 +190,6 @@ pub struct Location {
     /// For kernel code outside the kernel's own image: its module, or `bpf`.
     #[prost(string, tag = "5")]
     pub kernel_module: String,
-    /// Unless it gets a symbol of its own, it has that of the location this many earlier.
-    #[prost(uint32, tag = "6")]
-    pub named_back: u32,
 }
 
 impl Location {
