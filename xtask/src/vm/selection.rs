@@ -20,6 +20,7 @@ const SHORT: &[&str] = &[
 
 /// The long list adds these, and the rest of tests/guest_only.rs.
 const LONG: &[&str] = &[
+    "agent::budgets::waits_come_back_after_a_storm_with_the_same_probes",
     "allocations::operator_new_counts_once_and_may_throw",
     "causes::handovers::loopback_names_its_sender",
     "causes::locks::a_cycle_of_file_locks_is_a_deadlock",

@@ -73,6 +73,10 @@ fn wait(thread: u32, start_ms: u64, length_ms: u64) -> Wait {
     Wait { thread, start_ns: start_ms * MS, length_ns: length_ms * MS, ..Wait::default() }
 }
 
+fn blocked() -> Totals {
+    Totals { time_ns: 1000 * MS, state: ThreadState::Blocked.into(), ..Totals::default() }
+}
+
 fn figures(capture: &Capture) -> Vec<[u64; 4]> {
     let figures = |it: &Wait| [it.start_ns, it.span_ns, it.length_ns, it.weight_ns()];
     capture.waits.iter().map(|it| figures(it).map(|ns| (ns + MS / 2) / MS)).collect()
@@ -90,7 +94,7 @@ fn a_wait_across_files_has_its_part_in_each_and_is_one_in_all() {
     let with = |waits, is_last| Chunk { waits, is_last, ..Chunk::default() };
     let open = Wait { is_open: true, ..wait(0, 400, 600) };
     let chunks = vec![
-        with(vec![open], true),
+        Chunk { totals: vec![blocked()], ..with(vec![open], true) },
         with(vec![], false),
         with(vec![], true),
         with(vec![wait(0, 400, 2900)], false),
@@ -154,13 +158,11 @@ proptest! {
 fn a_clock_that_is_set_between_two_files_leaves_a_wait_whole() {
     for step_ms in [-700, 300_000] {
         let open = Wait { is_open: true, ..wait(0, 400, 600) };
-        let blocked =
-            Totals { time_ns: 1000 * MS, state: ThreadState::Blocked.into(), ..Totals::default() };
         let mut files = files_of(
             vec![
                 Chunk {
                     waits: vec![open],
-                    totals: vec![blocked],
+                    totals: vec![blocked()],
                     is_last: true,
                     ..Chunk::default()
                 },
