@@ -54,7 +54,8 @@ def serve(until: float) -> None:
 
 
 def gil(until: float) -> None:
-    threading.Thread(target=hog, args=[until]).start()
+    # It outlasts the server, or the last wait would be for a thread that has left hog().
+    threading.Thread(target=hog, args=[until + 60], daemon=True).start()
     serve(until)
 
 
