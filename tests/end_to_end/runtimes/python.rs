@@ -61,7 +61,16 @@ fn assert_gil_waits(pythons: &[String]) {
         let late = waits.weight("[wait:gil]") + waits.weight("[runnable]");
         assert_near("the time behind the GIL", late, recorded.measured("late"), 15);
         let wakers = recorded.folded("wakers --wait gil").only("serve~(* .. --");
-        wakers.assert_share(95, "-- .. hog~(shop.py:*) Thread.run~(threading.py:*) .. python* $");
+        // The holder's stack has native frames too where its own signal ended the wait, which grows
+        // long if another process takes the CPU just then.
+        let by_signal = wakers
+            .weight("-- .. pthread_cond_signal .. hog~(shop.py:*) * .. Thread.run~(* .. python* $");
+        let by_timer =
+            wakers.weight("-- .. hog~(shop.py:*) Thread.run~(threading.py:*) .. python* $");
+        assert!(
+            by_timer > by_signal && (by_timer + by_signal) * 100 >= wakers.total() * 95,
+            "{wakers}"
+        );
         let lock = &recorded.json("locks")["locks"][0];
         assert_eq!((&lock["name"], &lock["kind"]), (&"GIL".into(), &"gil".into()));
         assert!(lock["releasers"][0]["place"].as_str().unwrap().contains("add_up"), "{lock}");
