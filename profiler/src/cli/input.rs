@@ -11,8 +11,10 @@ use hotwait_text::failure::wrong_call;
 use hotwait_text::progress;
 use hotwait_text::{printable, quoted};
 use regex::Regex;
+use std::cell::OnceCell;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Idle {
@@ -30,6 +32,9 @@ pub struct InputFlags {
     symbol_dir: Vec<PathBuf>,
     #[command(flatten, next_help_heading = "Filters")]
     filters: Filters,
+    /// Reading the folders of `--symbol-dir` takes a while, so all inputs share one index.
+    #[arg(skip)]
+    search_paths: OnceCell<Arc<SearchPaths>>,
 }
 
 #[derive(Default, clap::Args)]
@@ -122,7 +127,7 @@ impl InputFlags {
                 self.check_fit_for_text(path, time_range)?;
                 continue;
             };
-            let search_paths = SearchPaths::new(&self.symbol_dir)?;
+            let search_paths = self.search_paths()?;
             progress::during("Symbolizing", || {
                 hotwait_symbolize::symbolize_capture(capture, search_paths)
             });
@@ -148,10 +153,12 @@ impl InputFlags {
     }
 
     pub fn profile(&self, mut read: ProfileInput, [from, to]: TimeRange) -> Result<Profile> {
-        let search_paths = SearchPaths::new(&self.symbol_dir)?;
-        progress::during("Symbolizing", || {
-            hotwait_symbolize::symbolize_history(&mut read.capture, search_paths)
-        });
+        if read.capture.spans.iter().any(|it| it.recording.has_addresses) {
+            let search_paths = self.search_paths()?;
+            progress::during("Symbolizing", || {
+                hotwait_symbolize::symbolize_history(&mut read.capture, search_paths)
+            });
+        }
         // Each of an agent's files may say the same.
         let mut said = rustc_hash::FxHashSet::default();
         read.capture.warnings.retain(|warning| said.insert(warning.clone()));
@@ -201,6 +208,14 @@ impl InputFlags {
             all("idle-rules", &it.idle_rules, text),
         ]
         .concat()
+    }
+
+    fn search_paths(&self) -> Result<Arc<SearchPaths>> {
+        if let Some(known) = self.search_paths.get() {
+            return Ok(Arc::clone(known));
+        }
+        let read = Arc::new(SearchPaths::new(&self.symbol_dir)?);
+        Ok(Arc::clone(self.search_paths.get_or_init(|| read)))
     }
 
     fn check_fit_for_text(&self, path: &Path, time_range: TimeRange) -> Result<()> {

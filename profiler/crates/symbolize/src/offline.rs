@@ -27,7 +27,7 @@ const MAX_WAITING_JOBS: usize = 16;
 
 /// Works in memory. A whole capture is never named from this machine's own debug files, so that it
 /// reads the same on all. An agent's is left for [`symbolize_history`].
-pub fn symbolize_capture(capture: &mut Capture, paths: SearchPaths) {
+pub fn symbolize_capture(capture: &mut Capture, paths: Arc<SearchPaths>) {
     if !capture.recording.has_addresses {
         symbolize(capture, paths, false);
     }
@@ -35,14 +35,11 @@ pub fn symbolize_capture(capture: &mut Capture, paths: SearchPaths) {
 
 /// Finds the lines and inlined functions that an agent has no time for. Its files have been merged, so
 /// that each program is read once.
-pub fn symbolize_history(capture: &mut Capture, paths: SearchPaths) {
-    if capture.spans.iter().any(|it| it.recording.has_addresses) {
-        symbolize(capture, paths, true);
-    }
+pub fn symbolize_history(capture: &mut Capture, paths: Arc<SearchPaths>) {
+    symbolize(capture, paths, true);
 }
 
-fn symbolize(capture: &mut Capture, paths: SearchPaths, is_history: bool) {
-    let paths = Arc::new(paths);
+fn symbolize(capture: &mut Capture, paths: Arc<SearchPaths>, is_history: bool) {
     let has_new_paths = paths.symbol_dirs.is_some() || paths.debuginfod.is_some();
     let mut pool = Pool::new(Arc::clone(&paths));
     let (mut done, earlier_warnings) = (Vec::new(), capture.warnings.len());
