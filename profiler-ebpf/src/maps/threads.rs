@@ -140,6 +140,11 @@ impl Thread {
     #[inline(never)]
     pub fn open_account(&mut self, task: Task, state: State, now_ns: u64) {
         self.home = AccountSlot::claim(task);
+        self.clear_account(task, state, now_ns);
+    }
+
+    #[inline(always)]
+    fn clear_account(&mut self, task: Task, state: State, now_ns: u64) {
         let slot = self.slot();
         (slot.account, slot.notes, slot.polling) = (Account::default(), 0, 0);
         (slot.account.times.since_ns, slot.account.times.sequence) = (now_ns, state as u64);
@@ -149,11 +154,7 @@ impl Thread {
     /// For the scheduler's probes, which have been detached and are still so.
     #[inline(never)]
     pub fn reset_account(&mut self, task: Task) {
-        let slot = self.slot();
-        (slot.account, slot.notes, slot.polling) = (Account::default(), 0, 0);
-        (slot.account.times.since_ns, slot.account.times.sequence) =
-            (now_ns(), task.state() as u64);
-        slot.account.note_queue_time(task.past_queue_time_ns());
+        self.clear_account(task, task.state(), now_ns());
         self.settle();
         self.run_queue.clear();
     }

@@ -66,8 +66,7 @@ struct Recording {
     history: History,
     /// Both begin with its first chunk.
     clocks: Option<(WallClock, CpuMeter)>,
-    file_start_ns: u64,
-    /// Since then.
+    /// Since the file's start.
     health: Health,
     intervals: u32,
     is_over: bool,
@@ -105,7 +104,7 @@ impl EndlessSink for AgentSink {
 
     fn ends_part(&mut self, time_ns: u64) -> bool {
         let Agent { store, recording, .. } = &*self.0.borrow();
-        store.is_due_for_new_file(Duration::from_nanos(time_ns - recording.file_start_ns))
+        store.is_due_for_new_file(Duration::from_nanos(time_ns - recording.history.file_start_ns))
             || recording.clocks.as_ref().is_some_and(|(wall, _)| wall.has_changed())
     }
 
@@ -217,7 +216,7 @@ impl Agent {
         wall.date(&mut recording, start_ns);
         recording.target = self.target.get_or_insert_with(|| recording.target.clone()).clone();
         recording.boot_id = hotwait_sys::procfs::boot_id();
-        (state.file_start_ns, state.health) = (start_ns, Health::default());
+        state.health = Health::default();
         let mut chunk = state.history.begin_file(recording);
         chunk.warnings.extend((self.throttle.step > 0).then(|| {
             format!("to keep its budgets, the agent recorded at {}", self.level().describe())

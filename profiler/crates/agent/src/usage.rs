@@ -1,9 +1,9 @@
 //! What the agent itself uses.
 
 use hotwait_record::bpf::probes::Probes;
-use hotwait_sys::clock::{now_ns, own_cpu_ns};
+use hotwait_sys::clock::now_ns;
 use hotwait_sys::procfs;
-use hotwait_sys::sandbox::{workers_cpu_ns, workers_memory_bytes};
+use hotwait_sys::sandbox::{cpu_with_workers_ns, workers_memory_bytes};
 use rustc_hash::FxHashMap;
 use std::fs;
 
@@ -24,8 +24,7 @@ pub struct CpuMeter {
 
 impl CpuMeter {
     pub fn start() -> Self {
-        let (own_ns, switches) =
-            (own_cpu_ns() + workers_cpu_ns(), procfs::context_switches().unwrap_or(0));
+        let (own_ns, switches) = (cpu_with_workers_ns(), procfs::context_switches().unwrap_or(0));
         Self { read_ns: now_ns(), own_ns, in_probes_ns: 0, stacks: 0, switches }
     }
 
@@ -43,7 +42,7 @@ impl CpuMeter {
                     + if has_waits { switches * SWITCH_NS } else { 0 }
             }
         };
-        Some((seconds, gain(&mut self.own_ns, own_cpu_ns() + workers_cpu_ns()) + in_probes_ns))
+        Some((seconds, gain(&mut self.own_ns, cpu_with_workers_ns()) + in_probes_ns))
     }
 }
 

@@ -4,7 +4,8 @@ use crate::backend::Backend;
 use crate::bpf::probes::Probes;
 use hotwait_capture::schema::{Health, Loss};
 use hotwait_common::counter::Counter;
-use hotwait_sys::{clock, procfs, sandbox};
+use hotwait_sys::procfs;
+use hotwait_sys::sandbox::cpu_with_workers_ns;
 use hotwait_text::{counted, duration, percent, thousands};
 
 pub const RING_FULL: &str = "ring full";
@@ -33,16 +34,16 @@ impl HealthMonitor {
     pub fn start(&mut self, backend: &mut dyn Backend) {
         backend.probes().into_iter().for_each(Probes::start_statistics);
         self.steal_at_start_ns = procfs::steal_ns().unwrap_or(0);
-        self.cpu_at_start_ns = own_cpu_ns();
+        self.cpu_at_start_ns = cpu_with_workers_ns();
     }
 
     pub fn stop(&mut self) {
-        self.cpu_at_stop_ns = Some(own_cpu_ns());
+        self.cpu_at_stop_ns = Some(cpu_with_workers_ns());
     }
 
     /// Collectors add their own counts to this.
     pub fn cost(&self, backend: &mut dyn Backend) -> Health {
-        let own_ns = self.cpu_at_stop_ns.unwrap_or_else(own_cpu_ns);
+        let own_ns = self.cpu_at_stop_ns.unwrap_or_else(cpu_with_workers_ns);
         Health {
             recorder_cpu_ns: own_ns.saturating_sub(self.cpu_at_start_ns),
             bpf_cpu_ns: backend.probes().and_then(|it| it.run_ns()),
@@ -128,9 +129,4 @@ impl HealthMonitor {
         }
         warnings
     }
-}
-
-/// With that of the symbolizer's workers.
-fn own_cpu_ns() -> u64 {
-    clock::own_cpu_ns() + sandbox::workers_cpu_ns()
 }

@@ -33,7 +33,7 @@ const LONGEST_RUNS: usize = 3;
 pub struct History {
     /// The file's.
     recording: Recording,
-    file_start_ns: u64,
+    pub file_start_ns: u64,
     file: Encoder,
     end_ns: u64,
     definitions: Definitions,

@@ -107,7 +107,7 @@ impl ThreadSeries<'_> {
     fn up_to(&self, time_ns: u64) -> Usage {
         let time_ns = time_ns.min(self.end_ns);
         let index = self.entries.partition_point(|entry| entry.time_ns <= time_ns);
-        let (before_ns, mut used) = match index.checked_sub(1) {
+        let (before_ns, used) = match index.checked_sub(1) {
             Some(before) => (self.entries[before].time_ns, Usage::of(self.entries[before])),
             None if time_ns <= self.entries[0].from_ns => return Usage::default(),
             None => (self.entries[0].from_ns, Usage::default()),
@@ -120,14 +120,7 @@ impl ThreadSeries<'_> {
                 None => from - part(from - to),
             });
         }
-        match self.entries[index - 1].state() {
-            ThreadState::Ended => return used,
-            ThreadState::Running => used.running_ns += since_ns,
-            ThreadState::Runnable => used.runnable_ns += since_ns,
-            ThreadState::Blocked => used.blocked_ns += since_ns,
-        }
-        used.observed_ns += since_ns;
-        used
+        Usage::of(&self.entries[index - 1].at(time_ns))
     }
 }
 

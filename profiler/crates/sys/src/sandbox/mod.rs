@@ -11,7 +11,7 @@ mod worker;
 
 pub use channel::Channel;
 pub use confine::{MEMORY_BYTES, enter};
-pub use worker::{Worker, workers_cpu_ns, workers_memory_bytes};
+pub use worker::{Worker, cpu_with_workers_ns, workers_cpu_ns, workers_memory_bytes};
 
 #[cfg(test)]
 mod tests;

@@ -33,6 +33,11 @@ pub fn workers_cpu_ns() -> u64 {
     usage.cpu_of_ended_ns + usage.running.iter().filter_map(|pid| process_cpu_ns(*pid)).sum::<u64>()
 }
 
+/// The same, with this process's own.
+pub fn cpu_with_workers_ns() -> u64 {
+    crate::clock::own_cpu_ns() + workers_cpu_ns()
+}
+
 /// The anonymous memory of those that are running.
 pub fn workers_memory_bytes() -> u64 {
     usage().running.iter().filter_map(|pid| procfs::status_bytes(pid, "RssAnon")).sum()
