@@ -1,6 +1,7 @@
 //! What hotwait costs, beside its peers in the same run or against a budget. `cargo xtask bench`
 //! runs this as root. docs/performance.md has the figures and says what each means.
 
+mod html;
 mod managed;
 mod memory;
 mod overhead;
@@ -12,7 +13,7 @@ use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 14] = [
+const ALL: [(&str, Benchmark); 15] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -22,6 +23,7 @@ const ALL: [(&str, Benchmark); 14] = [
     ("memory", memory::memory),
     ("report", turnaround::large_report),
     ("causes", turnaround::causes_of_a_crowd),
+    ("html", html::busy_host),
     ("managed", managed::throughput),
     ("churn", managed::memory_under_churn),
     ("agreement", managed::agreement),

@@ -1,27 +1,41 @@
-// A directory in which to run the hotwait that $HOTWAIT names, with captures of `idle shop 2`,
-// `measured heap 50`, `idle storm 1500` and `holders convoy 4` in it.
+// A directory in which to run the hotwait that $HOTWAIT names, with the stored captures in it.
 
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
 
 export const directory = mkdtempSync(join(tmpdir(), "hotwait-"));
 after(() => rmSync(directory, { recursive: true }));
-const kept = (name) => new URL(`../../profiler/tests/captures/${name}.hotwait`, import.meta.url);
-copyFileSync(kept("v1"), join(directory, "profile.hotwait"));
-copyFileSync(kept("v1-measured"), join(directory, "measured.hotwait"));
-copyFileSync(kept("v1-sites"), join(directory, "sites.hotwait"));
-copyFileSync(kept("v1-causes"), join(directory, "causes.hotwait"));
+cpSync(new URL("../../profiler/tests/captures", import.meta.url), directory, { recursive: true });
+cpSync(join(directory, "v1.hotwait"), join(directory, "profile.hotwait"));
 
-export function report(...flags) {
+export function hotwait(...words) {
   if (!process.env.HOTWAIT) throw new Error("HOTWAIT is not set: run `cargo xtask test`");
-  const options = { cwd: directory, encoding: "utf8", stdio: "pipe" };
-  return execFileSync(process.env.HOTWAIT, ["report", ...flags], options);
+  // An overview has as many rows as fit.
+  const env = { ...process.env, COLUMNS: "2000", LINES: "200" };
+  const options = { cwd: directory, encoding: "utf8", stdio: "pipe", env, maxBuffer: 1 << 30 };
+  return execFileSync(process.env.HOTWAIT, words, options);
 }
 
-export function saved(text) {
-  writeFileSync(join(directory, "saved.folded"), text);
-  return "saved.folded";
+export function report(...flags) {
+  return hotwait("report", ...flags);
+}
+
+export function saved(text, name = "saved.folded") {
+  writeFileSync(join(directory, name), text);
+  return name;
+}
+
+/** Numbers from 0 to 1, the same in each run unless $SEED says otherwise. */
+export function seeded(seed = Number(process.env.SEED ?? 1)) {
+  let state = seed;
+  const next = () => {
+    state = (state * 48271) % 2147483647;
+    return state / 2147483647;
+  };
+  next();
+  next.pick = (items) => items[Math.floor(next() * items.length)];
+  return next;
 }

@@ -12,7 +12,7 @@ pub fn install() -> Result<()> {
         let packages = [
             artifacts::PACKAGES,
             suite::PACKAGES,
-            web::BROWSER,
+            web::BROWSERS,
             runtimes::PACKAGES,
             vm::x86_64::PACKAGES,
         ];

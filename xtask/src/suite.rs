@@ -55,7 +55,7 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     ebpf::check()?;
     install_packages(artifacts::PACKAGES)?;
     let install = || {
-        install_packages(&[PACKAGES, web::BROWSER].concat())?;
+        install_packages(&[PACKAGES, web::BROWSERS].concat())?;
         web::install()?;
         runtimes::install(runtimes::USUAL)
     };
@@ -123,7 +123,8 @@ pub fn test_names(program: &Path) -> Result<Vec<String>> {
 }
 
 pub fn bench(names: &[String]) -> Result<()> {
-    install_packages(&[PACKAGES, PEERS].concat())?;
+    install_packages(&[PACKAGES, PEERS, web::BROWSERS].concat())?;
+    web::install()?;
     let (built, runtimes) = both(Built::get, || runtimes::install(runtimes::USUAL))?;
     timed("the benchmarks, which want a quiet machine", || {
         run(as_root("env").arg(runtimes_variable(&runtimes)).arg(&built.bench).args(names))

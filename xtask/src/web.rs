@@ -8,7 +8,8 @@ use std::path::Path;
 use std::process::Command;
 
 pub const NPM: &[Need] = &[("npm", "npm")];
-pub const BROWSER: &[Need] = &[("/usr/bin/chromium", "chromium")];
+pub const BROWSERS: &[Need] =
+    &[("/usr/bin/chromium", "chromium"), ("/usr/bin/firefox-esr", "firefox-esr")];
 const LOCK: &str = "package-lock.json";
 const INSTALLED_LOCK: &str = "node_modules/.installed-lock";
 
@@ -31,12 +32,15 @@ pub fn lint() -> Result<()> {
 }
 
 pub fn test(hotwait: &Path) -> Result<()> {
-    timed("the HTML report in Chromium, and speedscope's schema", || {
-        // Other tests print meanwhile, so this is shown in one piece.
-        let done =
-            Command::new("npm").args(["test", "--silent"]).env("HOTWAIT", hotwait).output()?;
-        io::stdout().write_all(&[done.stdout, done.stderr].concat())?;
-        ensure!(done.status.success(), "some of the tests in tests/web failed");
-        Ok(())
+    ["chromium", "firefox"].into_iter().try_for_each(|browser| {
+        timed(&format!("the HTML report in {browser}, and speedscope's schema"), || {
+            let mut command = Command::new("npm");
+            command.args(["test", "--silent"]).env("HOTWAIT", hotwait).env("BROWSER", browser);
+            // Other tests print meanwhile, so this is shown in one piece.
+            let done = command.output()?;
+            io::stdout().write_all(&[done.stdout, done.stderr].concat())?;
+            ensure!(done.status.success(), "some of the tests in tests/web failed in {browser}");
+            Ok(())
+        })
     })
 }

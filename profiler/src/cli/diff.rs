@@ -99,8 +99,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         ));
     }
     warnings.iter().for_each(|warning| warn(printable(warning)));
+    let (flags, screen) = (&input.words(), destination.screen());
     let request =
-        DiffRequest { comparison: &comparison, warnings: &warnings, screen: destination.screen() };
+        DiffRequest { comparison: &comparison, profiles, flags, warnings: &warnings, screen };
     destination.write(|out| write(&request, out))?;
     let Some(part) = arguments.fail_above else { return Ok(0) };
     // A gate that sees nothing, as after a function is renamed, must not pass for ever.

@@ -61,7 +61,7 @@ fn the_gate_trips_only_on_growth_beyond_both_its_limit_and_the_noise() {
         ("before after --fail-above 10% --normalize", 3, "parse grew"),
         ("before after --fail-above 1% --focus renamed", 125, "nothing to judge"),
         ("before after --fail-above much", 2, "--fail-above"),
-        ("before after -o change.html", 2, "text, json, folded or svg"),
+        ("before after -o change.pb.gz", 2, "text, json, folded, svg or html"),
     ] {
         workdir.assert_says(&format!("diff {arguments}"), status, words);
     }

@@ -29,8 +29,8 @@ fn each_view_is_written_as_itself_or_refused() {
             workdir.text(&format!("{call} -o out"));
             let output = std::fs::read(workdir.0.path().join("out")).unwrap();
             assert!(output.len() > 100, "{call}");
-            // `functions` is the table of `cpu`, and the HTML report opens `timeline` with it.
-            let is_shared = name == "functions" && ["text", "html"].contains(&format.name);
+            // `functions` is the table of `cpu`.
+            let is_shared = name == "functions" && format.name == "text";
             assert!(is_shared || outputs.insert(output), "`{call}` gives another view's output");
         }
     }
@@ -58,6 +58,10 @@ fn each_format_writes_a_diff_or_is_refused() {
     for format in FORMATS {
         let call = format!("diff before after --format {}", format.name);
         match format.diff {
+            // Its names are compressed, and `tests/web` reads them.
+            Some(_) if format.name == "html" => {
+                assert!(workdir.text(&call).starts_with("<!doctype"))
+            }
             Some(_) => assert!(workdir.text(&call).contains("parse"), "{call}"),
             None => workdir.assert_says(&call, 2, "can't be written in that format"),
         }

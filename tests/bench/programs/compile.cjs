@@ -6,7 +6,7 @@ const { createInterface } = require("node:readline");
 const typescript = require(join(process.cwd(), "node_modules/typescript"));
 
 const folder = join(__dirname, "../../../profiler/crates/report/web");
-const files = readdirSync(folder).filter((name) => name.endsWith(".js"));
+const files = readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".js"));
 
 function check() {
   const options = { checkJs: true, allowJs: true, noEmit: true, skipLibCheck: true, target: "es2022", types: [] };

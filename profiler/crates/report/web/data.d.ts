@@ -1,144 +1,173 @@
-// What `src/formats/html/data.rs` writes into the report. Times are in nanoseconds, except
-// in the tables that `hotwait report --format json` gives too.
+// What `src/formats/html` writes into a page, where each column is described. A table has an array for
+// each of its columns. Times are in nanoseconds, and other weights in thousandths.
 
-/** `cpu`, `off-cpu`, `wall`, `wakers`, `causes`, or one of `measured`. */
-export type View = string;
-export type Kind = "function" | "address" | "inlined" | "kernel" | "jit" | "interpreted" | "label";
-export type TimeTableName = "functions" | "stalls" | "locks" | "processes" | "containers";
-export type MeasuredTableName = "address space" | "lifetimes" | "timers";
-export type TableName = TimeTableName | MeasuredTableName;
+/** A number in `texts`. */
+type Text = number;
+/** A row's number in another table. */
+type Id = number;
+type Table<Row> = { [Column in keyof Row]: Row[Column][] };
 
-export interface Lengths {
-  p50_ns: number | null;
-  p99_ns: number | null;
-  max_ns: number | null;
+export type NameKind =
+  "function" | "address" | "inlined" | "kernel" | "jit" | "interpreted" | "label";
+export type Quantity = "samples" | "time" | "events" | "bytes";
+export type Range = [from: number, to: number];
+
+export interface Page {
+  header: { title: string; facts: string[]; warnings: string[] };
+  texts: string[];
+  names: Table<{ text: Text; kind: NameKind; function: Text; bare: Text; isIdle: boolean }>;
 }
 
-export interface Calls extends Lengths {
+export interface View {
   name: string;
-  calls: number;
-  unfinished_calls: number;
-  total_us: number;
-  cpu_us: number | null;
-  probe_us: number;
-}
-
-export interface Segment {
-  name: string;
-  pid: number;
-  comm: string;
-  start: string;
-  bytes: number;
-  faults: number;
-  major_faults: number;
-  place: string;
-  spread: number[];
-}
-
-export interface AllocationSite extends Lengths {
-  place: string;
-  comm: string;
-  bytes: number;
-  blocks: number;
-  unfreed_bytes: number;
-  unknown_bytes: number;
-  is_estimate: boolean;
-}
-
-export interface CollectedHeap {
-  comm: string;
-  allocated_bytes: number;
-  generations: { collections: number; survived_bytes: number }[];
-}
-
-export interface WaitStats {
-  count: number;
-  p99_us: number;
-  max_us: number;
-  is_estimate: boolean;
-  kind: string;
-  comm: string;
-}
-
-/** Null where nothing is known to be missing. */
-export type PartialFigures = { explanation: string } | null;
-
-export interface Data {
   title: string;
-  quality: string[];
-  warnings: string[];
+  quantity: Quantity;
+  unit: number;
+  partial: string | null;
+}
+
+export interface Source {
+  name: string;
+  views: string[];
+  events: Table<{
+    thread: Id;
+    path: Id;
+    start: number;
+    span: number;
+    weight: number;
+    sampleWeight: number;
+    scale: number;
+  }>;
+}
+
+export interface Report extends Page {
+  flags: string[];
+  findings: string[];
+  noteOnLocks: string;
   views: View[];
-  /** In the order of their rows' states. Events and bytes are in thousandths. */
-  measured: {
-    view: View;
-    title: string;
-    quantity: "time" | "events" | "bytes";
-    partial: PartialFigures;
-  }[];
-  addressSpace: { segments: Segment[] } | null;
-  lifetimes: {
-    sites: AllocationSite[];
-    collected_heaps: CollectedHeap[];
-    partial: PartialFigures;
-  } | null;
-  timers: {
-    functions: (Calls & { callers: Calls[] })[];
-    untimed: { name: string; explanation: string }[];
-    partial: PartialFigures;
-  } | null;
-  firstView: View;
-  firstTable: TableName | null;
+  firstView: string | null;
+  firstTable: string | null;
+  showsIdle: boolean | null;
   isFolded: boolean;
-  showsIdle: boolean;
-  /** Whether the filters may have kept some of a site's stacks and not others. */
+  hasWaits: boolean;
+  picksWaits: boolean;
+  hasPatterns: boolean;
   splitsSites: boolean;
-  /** 0 where the weights on the CPU are times. */
-  sampleNs: number;
-  /** In a history: where each slice begins, and where the last one ends. */
-  dates: string[];
-  startNs: number;
-  endNs: number;
-  stepNs: number;
-  /** The last one reaches to the end. */
-  slices: number;
-  names: [string, Kind][];
-  /** Node 1 comes first. Its parent is `back` nodes earlier, and 0 is the root. */
-  tree: { back: number[]; name: number[] };
-  processes: { pid: number; comm: string; container: string }[];
-  stalls: (WaitStats & {
-    place: string;
-    peer: string | null;
-    is_idle: boolean;
-    ended_by: string | null;
-    wait_us: number;
-    cause: { text: string; wait_us: number } | null;
-  })[];
-  locks: (WaitStats & {
+  period: number;
+  range: Range;
+  clock: [start: number, localMicroseconds: number][];
+  kinds: {
     name: string;
-    holders: { place: string }[];
-    releasers: { place: string }[];
-  })[];
-  notes: string[];
-  rows: {
-    process: number[];
-    state: number[];
-    /** Nodes of the tree: the stack with its kind of wait, and the frames from `--` on. */
-    path: number[];
-    waker: number[];
-    /** -1 for none. */
-    stall: number[];
-    lock: number[];
-    /** How many triples of `weights` each row has: a first slice, a count, and the weight of each. */
-    runs: number[];
-    weights: number[];
-  };
-  estimates: {
-    /** The waits that are not exact, with the means of their figures. */
-    rows: [
-      row: number,
-      site: number | null,
-      [sampleNs: number, lengthNs: number, spanNs: number, borrowedNs: number],
-    ][];
-    sites: [ns: number, borrowedNs: number][];
-  };
+    wantsCpu: boolean;
+    isLock: boolean;
+    fallsAnywhere: boolean;
+    awaited: string;
+    doing: string;
+  }[];
+  separator: Id;
+  sources: Source[];
+
+  lines: Table<{
+    file: Text;
+    number: number;
+    function: Text;
+    text: Text | null;
+    note: Text | null;
+  }>;
+  frames: Table<{ name: Id; line: Id | null; isManaged: boolean; ownKinds: number }>;
+  locations: Table<{ frames: number }>;
+  stacks: Table<{ back: number; location: Id }>;
+  roots: Table<{ names: Id[] }>;
+  paths: Table<{ root: Id; stack: Id; label: Id | null }>;
+
+  threads: Table<{
+    pid: number;
+    tid: number;
+    name: Text;
+    comm: Text;
+    identity: Id;
+    process: Id;
+    command: Text | null;
+    container: Text | null;
+    enclosing: Text[];
+    isSummed: boolean;
+  }>;
+  lives: Table<{ thread: Id; start: number; end: number; hasEnded: boolean }>;
+  usage: Table<{ life: Id; span: number; running: number; off: number }>;
+
+  waits: Table<{
+    thread: Id;
+    context: Id;
+    start: number;
+    length: number;
+    span: number;
+    sampledWeight: number;
+    sampleWeight: number;
+    borrowed: number;
+    longest: number;
+    source: number;
+    scale: number;
+  }>;
+  contexts: Table<{
+    isShown: boolean;
+    isWoken: boolean;
+    path: Id;
+    kind: Id;
+    isIdle: boolean;
+    isInPause: boolean;
+    comm: Text;
+    place: Text;
+    peer: Text | null;
+    reason: Text;
+    waker: Id;
+    lock: Id | null;
+    lockName: Text | null;
+    variable: Text | null;
+    holder: [comm: Text, container: Text | null] | null;
+    site: Id | null;
+  }>;
+  wakers: Table<{ stack: Id; name: Id; place: Text; endedBy: Text }>;
+
+  steps: Table<{ thread: Id; root: Id; stack: Id; kind: Id | null; label: Id | null; place: Text }>;
+  endings: Table<{ names: Id[]; text: Text | null; advice: Text | null; isOlderCapture: boolean }>;
+  chains: Table<{ steps: Id[]; ending: Id | null; pausedBy: Text | null; alike: Id }>;
+  pools: Table<{ shares: number; samples: number; isSingle: boolean }>;
+  shares: Table<{ chain: Id; weight: number }>;
+
+  segments: Table<{ name: Text; first: number; end: number; pageBytes: number }>;
+  faults: Table<{ segment: Id; page: number; isMajor: boolean; place: Text }>;
+  allocations: Table<{ bytes: number; isFollowed: boolean; place: Text }>;
+  releases: Table<{ allocation: Id; time: number; bytes: number; isUnseen: boolean }>;
+  collections: Table<{ thread: Id; time: number; survived: number }>;
+  timers: Table<{ name: Text; file: Text }>;
+  calls: Table<{
+    timer: Id;
+    caller: Text;
+    calls: number;
+    own: number;
+    cpu: number | null;
+    longest: number;
+    cost: number;
+    isUnfinished: boolean;
+  }>;
+  untimed: string[];
+}
+
+export type Change = [before: number, after: number, isNoise: boolean];
+
+export interface Diff extends Page {
+  quantity: Quantity;
+  unit: number;
+  nodes: Table<{ parent: Id; name: Id }>;
+  changes: Table<{ node: Id; change: Change }>;
+  functions: Table<{ name: Text; own: Change; total: Change }>;
+  callSites: Table<{
+    comm: Text;
+    kind: Text;
+    place: Text;
+    isIdle: boolean;
+    total: Change;
+    counts: [number, number];
+    typical: Change;
+  }>;
 }

@@ -36,7 +36,7 @@ pub struct Arguments {
     /// The stack view that `functions` or `lines` summarizes [default: cpu]
     #[arg(long, value_name = "VIEW", value_parser = OrCounter(StackView::Counter), help_heading = "What to show")]
     of: Option<StackView>,
-    /// Show `lines` as annotated source code
+    /// Show `lines` as annotated source code, or put the hot lines' text into the HTML report
     #[arg(long, help_heading = "What to show")]
     source: bool,
     /// Look for that source in this directory too; repeatable
@@ -76,7 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (output, format) = Destination::choose(arguments.output.as_deref(), arguments.format);
     let view = arguments.view.unwrap_or(format.default_view(StackView::Cpu));
     let write = writer(format, view)?;
-    check_view_flags(arguments, view)?;
+    check_view_flags(arguments, view, format)?;
     let destination = Destination::for_report(output, format, files)?;
 
     let stack_view = view.stacks().or(*of);
@@ -126,14 +126,16 @@ fn writer(format: Format, view: View) -> Result<Writer> {
     })
 }
 
-fn check_view_flags(arguments: &Arguments, view: View) -> Result<()> {
+fn check_view_flags(arguments: &Arguments, view: View, format: Format) -> Result<()> {
     for (is_given, name, flag) in [
         (arguments.of.is_some(), "--of", ViewFlag::Of),
         (arguments.source, "--source", ViewFlag::Source),
         (!arguments.source_dir.is_empty(), "--source-dir", ViewFlag::Source),
         (arguments.step.is_some(), "--step", ViewFlag::Step),
     ] {
-        if is_given && !matches!(view, View::Table(table) if table.flags.contains(&flag)) {
+        let is_taken = matches!(view, View::Table(table) if table.flags.contains(&flag))
+            || flag == ViewFlag::Source && format.quotes_source;
+        if is_given && !is_taken {
             let views = TABLE_VIEWS.iter().filter(|it| it.flags.contains(&flag));
             let views: Vec<String> = views.map(|it| format!("--view {}", it.name)).collect();
             return Err(wrong_call(format!(

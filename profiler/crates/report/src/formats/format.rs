@@ -1,6 +1,6 @@
 //! What a format is, and which of its writers a view gets.
 
-use crate::model::StackView;
+use crate::model::{Profile, StackView};
 use crate::render::Screen;
 use crate::views::diff::Comparison;
 use crate::views::{Request, TableData, TableView, View};
@@ -17,6 +17,8 @@ pub struct Format {
     pub is_binary: bool,
     /// Whether `record -o` takes its extension to ask for a report beside the capture.
     pub follows_recording: bool,
+    /// Whether it takes `--source` with any view.
+    pub quotes_source: bool,
     pub(super) stacks: WriteStacks,
     pub(super) overview: Option<WriteOverview>,
     pub(super) tables: Tables,
@@ -40,6 +42,9 @@ pub(super) enum Tables {
 
 pub struct DiffRequest<'a> {
     pub comparison: &'a Comparison,
+    pub profiles: [&'a Profile; 2],
+    /// Those that say how both were read, each with its value.
+    pub flags: &'a [String],
     pub warnings: &'a [String],
     pub screen: Screen,
 }
@@ -52,6 +57,7 @@ impl Format {
             extension: None,
             is_binary: false,
             follows_recording: false,
+            quotes_source: false,
             stacks,
             overview: None,
             tables: Tables::None,

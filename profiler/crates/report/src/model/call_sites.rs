@@ -5,6 +5,7 @@ use super::names::{ANONYMOUS_CODE, Name, NameId, NameKind, module_file_name};
 use super::profile::Profile;
 use super::rules::{Action, Kinds};
 use super::wait_kind::{KERNEL_LOCKS, WaitKind, starts_with_any};
+use clap::ValueEnum;
 use hotwait_capture::schema::LocationKind;
 use hotwait_capture::{LocationId, StackId, sum};
 use hotwait_text::decode;
@@ -108,13 +109,27 @@ impl Profile {
     /// stands for a method whose name is unknown.
     pub(crate) fn program_frames(&self, stack: StackId, kind: WaitKind) -> Vec<NameId> {
         let has_managed = self.user_frames(stack).any(|it| it.is_managed);
-        let frames = self.user_frames(stack).filter(|it| {
-            it.is_managed == has_managed
-                && (it.is_own(kind) || self.names()[it.name].text.starts_with('['))
-        });
+        let frames = self
+            .user_frames(stack)
+            .filter(|it| it.is_managed == has_managed && self.is_in_program(it, kind));
         let mut frames: Vec<NameId> = frames.map(|it| it.name).collect();
         frames.reverse();
         frames
+    }
+
+    fn is_in_program(&self, frame: &Frame, kind: WaitKind) -> bool {
+        frame.is_own(kind) || self.names()[frame.name].text.starts_with('[')
+    }
+
+    /// For each of a location's frames, unless it is the kernel's or the C library's: whether it is
+    /// managed code, and a bit for each kind of wait in which it is the program's own.
+    pub(crate) fn ownership_at(&self, location: LocationId) -> Vec<(bool, u32)> {
+        let kinds = |frame: &Frame| {
+            let own =
+                WaitKind::value_variants().iter().filter(|it| self.is_in_program(frame, **it));
+            own.map(|kind| 1 << *kind as u32).sum()
+        };
+        self.user_frames_at(location).iter().map(|it| (it.is_managed, kinds(it))).collect()
     }
 
     pub(crate) fn is_in_event_loop(&self, stack: StackId) -> bool {

@@ -157,7 +157,7 @@ impl Profile {
         self.unfocused_samples().filter(|sample| self.focus.keeps([sample.stack]))
     }
 
-    fn folded_lines(&self) -> impl Iterator<Item = Event<'_>> {
+    pub(crate) fn folded_lines(&self) -> impl Iterator<Item = Event<'_>> {
         let lines = self.folded.lines.iter();
         lines
             .filter(|it| it.ns > 0 && self.is_selected(it.thread) && self.focus.keeps([it.stack]))
@@ -203,34 +203,41 @@ impl Profile {
                 classified: Some(classified.clone()),
             });
         });
-        if view != StackView::Wakers && self.focus.keeps([StackId::EMPTY]) {
+        if view != StackView::Wakers {
             self.time_without_stacks(view.has_clock(), take);
         }
     }
 
+    /// One of no length, if it passes the filters.
+    pub(crate) fn point(
+        &self,
+        (thread, stack, time_ns): (ThreadId, StackId, u64),
+        ns: u64,
+        sample_weight_ns: u64,
+    ) -> Option<Event<'_>> {
+        let shown_ns = time_ns.min(self.range.end);
+        self.is_shown(thread, stack, time_ns)
+            .then(|| Event::plain(thread, stack, shown_ns..shown_ns, ns, sample_weight_ns))
+    }
+
+    /// The samples of the counter that a view is of.
+    pub(crate) fn overflows(&self, view: StackView) -> impl Iterator<Item = Event<'_>> {
+        self.capture.measured.overflows.iter().filter_map(move |it| {
+            let counters = &self.capture.span_of(it.thread_id()).recording.counters;
+            counters.get(it.counter as usize).and_then(view_of).filter(|its| *its == view)?;
+            let period = if it.count == it.samples { 0 } else { it.count / it.samples.max(1) };
+            let at = (it.thread_id(), it.stack_id(), it.time_ns);
+            self.point(at, it.count * ONE, period * ONE).filter(|it| it.ns > 0)
+        })
+    }
+
     fn for_each_measured<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
+        self.overflows(view).for_each(&mut take);
         let mut give = |thread, stack, time_ns: u64, ns: u64, sample_weight_ns| {
-            if ns > 0 && self.is_shown(thread, stack, time_ns) {
-                let time_ns = time_ns.min(self.range.end);
-                take(Event::plain(thread, stack, time_ns..time_ns, ns, sample_weight_ns));
-            }
+            let event = self.point((thread, stack, time_ns), ns, sample_weight_ns);
+            event.into_iter().filter(|it| it.ns > 0).for_each(&mut take)
         };
         let measured = &self.capture.measured;
-        if matches!(view, StackView::Counter(_) | StackView::Faults) {
-            for it in &measured.overflows {
-                let counter = self
-                    .capture
-                    .span_of(it.thread_id())
-                    .recording
-                    .counters
-                    .get(it.counter as usize);
-                if counter.and_then(view_of) == Some(view) {
-                    let period =
-                        if it.count == it.samples { 0 } else { it.count / it.samples.max(1) };
-                    give(it.thread_id(), it.stack_id(), it.time_ns, it.count * ONE, period * ONE);
-                }
-            }
-        }
         let mut give_bytes = |it: &Allocation, bytes: u64| {
             let ns = bytes.saturating_mul(ONE);
             give(it.thread_id(), it.stack_id(), it.time_ns, ns, if it.is_sampled { ns } else { 0 });
@@ -256,7 +263,15 @@ impl Profile {
         }
     }
 
-    fn time_without_stacks<'a>(&'a self, with_running: bool, mut take: impl FnMut(Event<'a>)) {
+    /// The waits that were too short to keep, and the time on the CPU where there is no clock.
+    pub(crate) fn time_without_stacks<'a>(
+        &'a self,
+        with_running: bool,
+        mut take: impl FnMut(Event<'a>),
+    ) {
+        if !self.focus.keeps([StackId::EMPTY]) {
+            return;
+        }
         let with_short = self.filter.wait_kinds.is_empty() && self.filter.min_wait_ns == 0;
         for series in self.thread_series() {
             let lacks_clock = self.capture.span_of(series.thread).recording.period_ns == 0;

@@ -65,7 +65,7 @@ impl Focus {
             || stacks.iter().fold(0, |marks, it| marks | self.marks[it.index()]) == self.wanted
     }
 
-    pub(super) fn has_patterns(&self) -> bool {
+    pub fn has_patterns(&self) -> bool {
         !self.marks.is_empty()
     }
 

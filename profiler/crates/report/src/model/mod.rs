@@ -54,12 +54,13 @@ pub use why_empty::why_few_samples;
 
 pub(crate) use arithmetic::{add_to, micros, overlap, percentiles};
 pub(crate) use call_chains::{CallGraph, FunctionWeight, OncePerPath};
-pub(crate) use causes::{Ending, Step};
-pub(crate) use events::StackKey;
+pub(crate) use causes::{CauseSource, Ending, Step};
+pub(crate) use events::{StackKey, WOKEN_BY};
 pub(crate) use focus::name_matches;
-pub(crate) use margin::{Sampling, SiteId, SumError, noise};
+pub(crate) use margin::{SiteId, SumError, noise};
 pub(crate) use measured::view_of;
 pub(crate) use names::{ANONYMOUS_CODE, thread_name};
+pub(crate) use placement::has_known_times;
 pub(crate) use step_function::StepFunction;
 pub(crate) use threads::{Leaders, ProcessKey, ThreadSeries};
 pub(crate) use unit::ONE;

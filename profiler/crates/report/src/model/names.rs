@@ -13,9 +13,10 @@ pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 const SUFFIXES: [(NameKind, &str); 3] =
     [(NameKind::Inlined, "_[i]"), (NameKind::Kernel, "_[k]"), (NameKind::Jit, "_[j]")];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NameKind {
+    #[default]
     Function,
     /// `libfoo.so+0x1a2b`
     Address,
@@ -82,7 +83,7 @@ impl Name {
     }
 
     /// From a frame of folded text.
-    fn parse(frame: &str) -> Self {
+    pub fn parse(frame: &str) -> Self {
         const LABELS: [&str; 6] =
             ["-", "--", "[runnable]", "[throttled]", "[short waits]", "[running]"];
         if LABELS.contains(&frame)

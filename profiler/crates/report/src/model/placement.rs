@@ -43,7 +43,7 @@ impl Placement<'_> {
 }
 
 /// A sum of just one wait spans that wait and no more.
-fn has_known_times(wait: &Wait) -> bool {
+pub fn has_known_times(wait: &Wait) -> bool {
     wait.span_ns == 0 || wait.span_ns == wait.length_ns
 }
 

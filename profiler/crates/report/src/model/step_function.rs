@@ -31,6 +31,10 @@ impl StepFunction {
         (self.area(times) / (times.end - times.start).max(1) as f64 * 100.0).round() / 100.0
     }
 
+    pub fn times(&self) -> impl Iterator<Item = u64> {
+        self.steps.iter().map(|step| step.0)
+    }
+
     pub fn highest(&self) -> f64 {
         self.steps.iter().map(|step| step.1).fold(0.0, f64::max)
     }

@@ -3,6 +3,7 @@
 use super::arithmetic::overlap;
 use super::focus::Focus;
 use super::profile::Profile;
+use super::step_function::StepFunction;
 use super::usage::Usage;
 use hotwait_capture::schema::{Thread, ThreadState, Totals};
 use hotwait_capture::{ThreadId, scaled};
@@ -59,6 +60,12 @@ impl ThreadSeries<'_> {
         let whole =
             parts.fold(Usage::default(), |sum, part| sum.combine(part, u64::saturating_add));
         self.focus.narrow(self.identity, &times, whole)
+    }
+
+    /// The times between which [`ThreadSeries::shown_between`] grows evenly, in no order.
+    pub fn breakpoints(&self) -> impl Iterator<Item = u64> {
+        let narrowed = self.focus.times.get(&self.identity).into_iter().flatten();
+        self.intervals().map(|it| it.end).chain(narrowed.flat_map(StepFunction::times))
     }
 
     /// The time range in which it did anything.

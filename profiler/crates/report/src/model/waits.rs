@@ -27,7 +27,7 @@ pub struct WaitSite {
 pub struct ClassifiedWait<'a> {
     pub wait: &'a Wait,
     /// Its place among the capture's.
-    pub(super) index: usize,
+    pub(crate) index: usize,
     pub site: Rc<WaitSite>,
     /// The time that it stands for inside the range.
     pub weight_ns: u64,
@@ -83,7 +83,13 @@ impl Profile {
         self.passes_unfocused(classified) && self.focus.keeps([classified.wait.stack_id()])
     }
 
-    pub(super) fn passes_unfocused(
+    pub(super) fn passes_unfocused(&self, classified: &ClassifiedWait) -> bool {
+        self.passes_idle_or_not(classified)
+            && !(classified.site.is_idle && self.filter.shows_idle == Some(false))
+    }
+
+    /// The filters of threads, kinds and lengths.
+    pub(crate) fn passes_idle_or_not(
         &self,
         ClassifiedWait { wait, site, .. }: &ClassifiedWait,
     ) -> bool {
@@ -91,7 +97,6 @@ impl Profile {
         self.is_selected(wait.thread_id())
             && wait.length_ns >= filter.min_wait_ns
             && (filter.wait_kinds.is_empty() || filter.wait_kinds.contains(&site.kind))
-            && !(site.is_idle && filter.shows_idle == Some(false))
     }
 
     /// As the system call and the C library show it, before any rule.

@@ -99,6 +99,16 @@ impl AddressSpace {
     }
 }
 
+pub fn kind_and_name(segment: &Segment) -> (&'static str, String) {
+    match segment.kind() {
+        SegmentKind::Unknown => ("unknown", "[mappings were changing]".to_owned()),
+        SegmentKind::Anonymous => ("anonymous", "[anonymous]".to_owned()),
+        SegmentKind::Heap => ("heap", "[heap]".to_owned()),
+        SegmentKind::Stack => ("stack", "[stack]".to_owned()),
+        SegmentKind::File => ("file", decode(&segment.name).into_owned()),
+    }
+}
+
 fn segment_row(
     profile: &Profile,
     first: &Segment,
@@ -108,13 +118,7 @@ fn segment_row(
     let info = profile.thread(faults[0].thread_id());
     let page_bytes =
         u64::from(profile.capture.span_of(faults[0].thread_id()).recording.fault_page_bytes).max(1);
-    let (kind, name) = match first.kind() {
-        SegmentKind::Unknown => ("unknown", "[mappings were changing]".to_owned()),
-        SegmentKind::Anonymous => ("anonymous", "[anonymous]".to_owned()),
-        SegmentKind::Heap => ("heap", "[heap]".to_owned()),
-        SegmentKind::Stack => ("stack", "[stack]".to_owned()),
-        SegmentKind::File => ("file", decode(&first.name).into_owned()),
-    };
+    let (kind, name) = kind_and_name(first);
     let mut by_stack = FxHashMap::<StackId, u64>::default();
     faults.iter().for_each(|it| add_to(by_stack.entry(it.stack_id()).or_default(), it.pages));
     let mut by_call_site = BTreeMap::<String, u64>::new();

@@ -123,6 +123,29 @@ pub fn kind_name(kind: Option<WaitKind>) -> String {
     kind.map_or(RUNNING.to_owned(), WaitKind::name)
 }
 
+/// What a wait is for, where nothing has a name.
+pub fn awaited(kind: WaitKind) -> &'static str {
+    match kind {
+        WaitKind::Mutex | WaitKind::Rwlock => "a lock",
+        WaitKind::Runnable | WaitKind::Throttled => "a CPU",
+        WaitKind::Condvar => "a condition",
+        WaitKind::Semaphore => "a semaphore",
+        WaitKind::Barrier => "a barrier",
+        WaitKind::Join => "a thread's end",
+        WaitKind::Futex => "a futex",
+        WaitKind::Gil => "the GIL",
+        WaitKind::KernelLock => "a kernel lock",
+        WaitKind::Sleep => "a timer",
+        WaitKind::Poll => "an event",
+        WaitKind::Net => "a socket",
+        WaitKind::Pipe => "a pipe",
+        WaitKind::Disk => "a disk",
+        WaitKind::PageFault => "a page",
+        WaitKind::Child => "a child process",
+        WaitKind::Other => "the kernel",
+    }
+}
+
 pub fn doing(kind: Option<WaitKind>) -> &'static str {
     match kind {
         None => RUNNING,
@@ -134,7 +157,7 @@ pub fn doing(kind: Option<WaitKind>) -> &'static str {
     }
 }
 
-fn ending_text(profile: &Profile, ending: Ending, label: &str) -> Option<String> {
+pub fn ending_text(profile: &Profile, ending: Ending, label: &str) -> Option<String> {
     Some(match ending {
         Ending::OlderCapture => return None,
         Ending::Unknown(_) if profile.lacks_causes() => return None,
@@ -174,13 +197,13 @@ fn place_of(
 /// The process that most of these chains lead to first, unless that is the waiter's own.
 pub fn first_awaited(
     profile: &Profile,
-    waiter: ThreadId,
+    waiter_pid: u32,
     chains: &[(ChainId, u64)],
 ) -> Option<String> {
     let mut names = BTreeMap::<Option<&[u8]>, (u64, Option<ThreadId>)>::new();
     for (chain, ns) in chains {
         let first = profile.steps(*chain).first().map(|it: &&Step| it.wait.thread_id());
-        let first = first.filter(|it| profile.thread(*it).pid != profile.thread(waiter).pid);
+        let first = first.filter(|it| profile.thread(*it).pid != waiter_pid);
         add_to(
             &mut names
                 .entry(first.map(|it| &profile.thread(it).process_name[..]))

@@ -17,7 +17,7 @@ use std::io::{self, Write};
 
 /// The stacks that are listed for each lock, on each side.
 const MAX_STACKS: usize = 20;
-const NOT_SHOWN: &str = "Locks that suspend a task without blocking its thread, such as Go's and \
+pub const NOT_SHOWN: &str = "Locks that suspend a task without blocking its thread, such as Go's and \
     tokio's, are not shown. Nor are spinlocks.";
 const MAX_ROWS: usize = 20;
 const LOCKS_IN_DETAIL: usize = 5;
@@ -64,7 +64,7 @@ pub struct StackShare {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum LockId {
+pub enum LockId {
     /// A futex: its process and address.
     Futex(u32, u64),
     /// A kernel lock or a runtime's, known only by where it is taken.
@@ -73,11 +73,6 @@ enum LockId {
 
 impl Locks {
     pub fn of(profile: &Profile) -> Self {
-        Self::with_waits(profile).0
-    }
-
-    /// With each lock's waits.
-    pub fn with_waits(profile: &Profile) -> (Self, Vec<Vec<ClassifiedWait<'_>>>) {
         let (contended, others): (Vec<_>, Vec<_>) =
             profile.waits().partition(|it| it.site.kind.is_lock());
         let deadlocks = deadlocks::find(profile, &contended);
@@ -88,24 +83,17 @@ impl Locks {
             let process = process_name(profile.thread(waits[0].wait.thread_id()));
             named.entry((lock_name(profile, &waits), kind, process)).or_default().extend(waits);
         }
-        let lock = |((name, kind, comm), waits): ((_, WaitKind, _), Vec<_>)| {
-            let (waiters, releasers) = (waiters(profile, &waits), releasers(profile, &waits));
-            (
-                Lock {
-                    name,
-                    kind: kind.name(),
-                    comm,
-                    figures: WaitStats::of(profile, &waits),
-                    waiters,
-                    holders: holders(profile, &waits),
-                    releasers,
-                },
-                waits,
-            )
+        let lock = |((name, kind, comm), waits): ((_, WaitKind, _), Vec<_>)| Lock {
+            name,
+            kind: kind.name(),
+            comm,
+            figures: WaitStats::of(profile, &waits),
+            waiters: waiters(profile, &waits),
+            holders: holders(profile, &waits),
+            releasers: releasers(profile, &waits),
         };
         let mut locks: Vec<_> = named.into_iter().map(lock).collect();
-        locks.sort_by_cached_key(|(lock, _)| (Reverse(lock.figures.wait_us), lock.name.clone()));
-        let (locks, waits) = locks.into_iter().unzip();
+        locks.sort_by_cached_key(|lock| (Reverse(lock.figures.wait_us), lock.name.clone()));
         let mut notes = vec![NOT_SHOWN.to_owned()];
         if others.iter().any(|it| {
             matches!(it.site.kind, WaitKind::Futex | WaitKind::Semaphore | WaitKind::Condvar)
@@ -114,11 +102,11 @@ impl Locks {
             notes.push("A program's own locks may be among the futex, semaphore and condvar waits of --view stalls.".to_owned());
         }
         notes.extend(missing_causes(profile));
-        (Locks { locks, deadlocks, notes }, waits)
+        Locks { locks, deadlocks, notes }
     }
 }
 
-fn lock_id(profile: &Profile, ClassifiedWait { wait, site, .. }: &ClassifiedWait) -> LockId {
+pub fn lock_id(profile: &Profile, ClassifiedWait { wait, site, .. }: &ClassifiedWait) -> LockId {
     match (site.kind, wait.futex.filter(|_| !site.is_lock_by_rule)) {
         (WaitKind::Mutex, Some(futex)) => {
             LockId::Futex(profile.thread(wait.thread_id()).pid, futex.address)
@@ -132,22 +120,23 @@ fn lock_id(profile: &Profile, ClassifiedWait { wait, site, .. }: &ClassifiedWait
     }
 }
 
+/// `None` for a lock that is named after its heaviest call site.
+pub fn own_name<'a>(
+    profile: &'a Profile,
+    ClassifiedWait { wait, site, .. }: &ClassifiedWait,
+) -> Option<&'a str> {
+    match site.kind {
+        WaitKind::Gil => Some("GIL"),
+        WaitKind::KernelLock => None,
+        _ => profile.lock_variable(wait).filter(|_| !site.is_lock_by_rule),
+    }
+}
+
 fn lock_name(profile: &Profile, waits: &[ClassifiedWait]) -> String {
-    if waits[0].site.kind == WaitKind::Gil {
-        return "GIL".to_owned();
-    }
-    let ClassifiedWait { wait, site, .. } = &waits[0];
-    match profile
-        .lock_variable(wait)
-        .filter(|_| site.kind != WaitKind::KernelLock && !site.is_lock_by_rule)
-    {
-        Some(name) => name.to_owned(),
-        _ => {
-            heaviest(waits, |it| it.wait.stack_id(), |it| it.site.call_site.clone())
-                .swap_remove(0)
-                .0
-        }
-    }
+    let call_site = || {
+        heaviest(waits, |it| it.wait.stack_id(), |it| it.site.call_site.clone()).swap_remove(0).0
+    };
+    own_name(profile, &waits[0]).map_or_else(call_site, str::to_owned)
 }
 
 fn waiters(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {

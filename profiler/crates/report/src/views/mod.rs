@@ -1,30 +1,30 @@
 //! The views. The stack views are the model's; each table is one file or folder here, with its
 //! figures, its JSON and its text.
 
-pub mod address_space;
+pub(crate) mod address_space;
 mod blocked_loops;
-mod cause;
+pub(crate) mod cause;
 mod deadlocks;
 pub mod diff;
 pub mod functions;
 pub mod heading;
 mod holders;
-pub mod lifetimes;
-mod lines;
+pub(crate) mod lifetimes;
+pub(crate) mod lines;
 pub mod locks;
 mod modules;
 pub mod overview;
 mod pauses;
-mod processes;
+pub(crate) mod processes;
 mod request;
-mod runqueue;
+pub(crate) mod runqueue;
 pub mod stalls;
 pub mod summary;
 mod thread_info;
 mod timeline;
-pub mod timers;
+pub(crate) mod timers;
 mod view;
-mod wait_stats;
+pub(crate) mod wait_stats;
 
 pub use request::{NextCommand, ReadSource, Request, SourceFile};
 pub use view::{TableData, TableView, View, ViewFlag};

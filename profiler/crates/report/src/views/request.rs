@@ -41,6 +41,12 @@ pub struct NextCommand {
     pub time_range: Vec<String>,
 }
 
+impl NextCommand {
+    pub fn all_words(&self) -> Vec<String> {
+        [&self.words[..], &self.time_range].concat()
+    }
+}
+
 impl<'a> Request<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self {

@@ -97,6 +97,17 @@ fn group_of(profile: &Profile, thread: ThreadId) -> ProcessGroup {
     ProcessGroup { comm: process_name(thread), container: profile.container_of(thread) }
 }
 
+/// With its pid, if it is a process.
+pub fn holder_group(profile: &Profile, holder: Option<Holder>) -> (ProcessGroup, Option<u32>) {
+    let label = |text: &str| (ProcessGroup { comm: text.to_owned(), container: None }, None);
+    match holder.map(|it| (it.thread_id(), it.kind())) {
+        Some((Some(thread), _)) => (group_of(profile, thread), Some(profile.thread(thread).pid)),
+        Some((_, HolderKind::Idle)) => label(IDLE),
+        Some((_, HolderKind::Outside)) => label(OUTSIDE),
+        _ => label(UNKNOWN),
+    }
+}
+
 pub(super) fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<HolderRow> {
     let mut by_holder = FxHashMap::<Option<Holder>, u64>::default();
     for classified in waits.iter().filter(|it| !it.wait.is_throttled) {
@@ -104,15 +115,7 @@ pub(super) fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<Holder
     }
     let mut by_group = FxHashMap::<ProcessGroup, (Option<u32>, u64)>::default();
     for (holder, ns) in by_holder {
-        let label = |text: &str| (ProcessGroup { comm: text.to_owned(), container: None }, None);
-        let (group, pid) = match holder.map(|it| (it.thread_id(), it.kind())) {
-            Some((Some(thread), _)) => {
-                (group_of(profile, thread), Some(profile.thread(thread).pid))
-            }
-            Some((_, HolderKind::Idle)) => label(IDLE),
-            Some((_, HolderKind::Outside)) => label(OUTSIDE),
-            _ => label(UNKNOWN),
-        };
+        let (group, pid) = holder_group(profile, holder);
         let (only_pid, total_ns) = by_group.entry(group).or_insert((pid, 0));
         *only_pid = pid.filter(|_| *only_pid == pid);
         add_to(total_ns, ns);

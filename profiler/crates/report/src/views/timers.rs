@@ -5,7 +5,7 @@ use super::view::{TableData, TableView};
 use crate::model::{Partial, Profile, StackView, micros, percentiles};
 use crate::render::{Screen, Table, duration_us, or_dash};
 use hotwait_capture::schema::{Calls, Timer, Untimed, UntimedReason};
-use hotwait_capture::sum;
+use hotwait_capture::{StackId, sum};
 use hotwait_text::{counted, decode, duration, printable, thousands};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -108,26 +108,25 @@ impl Timers {
         };
         let mut functions: Vec<Timed> = groups.into_iter().map(timed).collect();
         functions.sort_by_key(|it| Reverse((it.figures.total_us, it.figures.calls)));
-        let mut seen = BTreeSet::new();
-        let untimed = measured
-            .untimed
-            .iter()
-            .filter(|it| seen.insert((&it.name, &it.file)))
-            .map(not_timed)
-            .collect();
+        let untimed = untimed(profile);
         let costs = || profile.capture.recording.trap_ns.iter().copied();
         let trap_ns = costs().min().into_iter().chain(costs().max()).collect();
         Timers { functions, untimed, trap_ns, partial: profile.partial(StackView::Timers) }
     }
 }
 
+/// `stack` is that of a call.
+pub fn caller_name(profile: &Profile, stack: StackId) -> String {
+    let caller = profile
+        .leaf_function(profile.callers_of(stack))
+        .or_else(|| profile.capture.why_incomplete(stack).map(|it| format!("[{it}]")));
+    caller.unwrap_or("[no caller]".to_owned())
+}
+
 fn by_caller(profile: &Profile, rows: &[&Calls]) -> Vec<CallFigures> {
     let mut groups = BTreeMap::<String, Vec<&Calls>>::new();
     for row in rows {
-        let caller = profile
-            .leaf_function(profile.callers_of(row.stack_id()))
-            .or_else(|| profile.capture.why_incomplete(row.stack_id()).map(|it| format!("[{it}]")));
-        groups.entry(caller.unwrap_or("[no caller]".to_owned())).or_default().push(row);
+        groups.entry(caller_name(profile, row.stack_id())).or_default().push(row);
     }
     let mut callers: Vec<_> =
         groups.into_iter().map(|(name, rows)| figures(profile, name, &rows)).collect();
@@ -155,6 +154,11 @@ fn figures(profile: &Profile, name: String, rows: &[&Calls]) -> CallFigures {
         max_ns: finished().map(|it| it.longest_ns).max(),
         probe_us: micros(total(|it| it.cost_ns)),
     }
+}
+
+pub fn untimed(profile: &Profile) -> Vec<NotTimed> {
+    let (all, mut seen) = (profile.capture.measured.untimed.iter(), BTreeSet::new());
+    all.filter(|it| seen.insert((&it.name, &it.file))).map(not_timed).collect()
 }
 
 fn not_timed(it: &Untimed) -> NotTimed {

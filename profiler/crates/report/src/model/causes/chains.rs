@@ -33,6 +33,14 @@ pub struct Step {
     pub kind: Option<WaitKind>,
 }
 
+impl Step {
+    /// The frame after its stack.
+    pub fn label(&self) -> Option<String> {
+        let unsampled = (self.wait.stack_id() == StackId::EMPTY).then(|| RUNNING.to_owned());
+        self.kind.map(WaitKind::label).or(unsampled)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ending {
     /// A client's port would only scatter its time.
@@ -151,13 +159,12 @@ impl Profile {
     pub(in crate::model) fn chain_frames(&self, chain: ChainId) -> Vec<Name> {
         let process = |thread| Name::label(process_name(self.thread(thread)));
         let mut names = Vec::new();
-        for Step { wait, kind } in self.steps(chain) {
+        for step @ Step { wait, .. } in self.steps(chain) {
             names.extend([Name::label(WOKEN_BY), process(wait.thread_id())]);
             let start = names.len();
             names.extend(self.frames(wait.stack_id()).map(|id| self.names()[id].clone()));
             names[start..].reverse();
-            let unsampled = (wait.stack_id() == StackId::EMPTY).then(|| RUNNING.to_owned());
-            names.extend(kind.map(WaitKind::label).or(unsampled).map(Name::label));
+            names.extend(step.label().map(Name::label));
         }
         if let Some(ending) = self.ending(chain) {
             names.push(Name::label(WOKEN_BY));

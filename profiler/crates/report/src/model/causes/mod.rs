@@ -29,11 +29,12 @@ pub struct CauseModel {
     alike: Vec<ChainId>,
     pools: Vec<Pool>,
     /// By wait.
-    sources: Vec<Source>,
+    sources: Vec<CauseSource>,
 }
 
+/// Where a wait takes its causes from.
 #[derive(Clone, Copy)]
-enum Source {
+pub enum CauseSource {
     Chain(ChainId),
     Pool(u32),
 }
@@ -89,8 +90,8 @@ impl CauseModel {
             };
             let unanswered = endings::unanswered(wait).filter(|_| lead != Lead::Thread);
             match owned.or(pool).or_else(|| pools.find_answered(wait, unanswered?)) {
-                Some(at) => Source::Pool(at as u32),
-                None => Source::Chain(
+                Some(at) => CauseSource::Pool(at as u32),
+                None => CauseSource::Chain(
                     ending.map_or(ChainId::EMPTY, |it| chains.end(ChainId::EMPTY, it)),
                 ),
             }
@@ -106,8 +107,16 @@ impl Profile {
     }
 
     /// One chain stands for all that differ only in their threads.
-    pub(super) fn chain_like(&self, chain: ChainId) -> ChainId {
+    pub(crate) fn chain_like(&self, chain: ChainId) -> ChainId {
         self.causes().alike[chain.index()]
+    }
+
+    pub(crate) fn cause_source(&self, classified: &ClassifiedWait) -> CauseSource {
+        self.causes().sources[classified.index]
+    }
+
+    pub(crate) fn pool(&self, at: u32) -> &Pool {
+        &self.causes().pools[at as usize]
     }
 
     /// Whether an older recorder wrote some of the waits, and followed none.
@@ -123,15 +132,15 @@ impl Profile {
     ) {
         let mut deals = FxHashMap::<u32, Deal>::default();
         for it in waits {
-            if let Source::Pool(at) = self.causes().sources[it.index] {
+            if let CauseSource::Pool(at) = self.cause_source(it) {
                 add_to(&mut deals.entry(at).or_default().total_ns, it.weight_ns);
             }
         }
         for classified in waits {
             let times = overlap(classified.times(), &self.range);
-            let at = match self.causes().sources[classified.index] {
-                Source::Pool(at) => at,
-                Source::Chain(chain) => {
+            let at = match self.cause_source(classified) {
+                CauseSource::Pool(at) => at,
+                CauseSource::Chain(chain) => {
                     take(
                         classified,
                         CausePart { chain, ns: classified.weight_ns, times, sample_weight_ns: 0 },
@@ -139,7 +148,7 @@ impl Profile {
                     continue;
                 }
             };
-            let (pool, deal) = (&self.causes().pools[at as usize], deals.entry(at).or_default());
+            let (pool, deal) = (self.pool(at), deals.entry(at).or_default());
             let is_exact = pool.is_single && pool.chains.len() == 1;
             let sample_weight_ns = if is_exact { 0 } else { deal.total_ns / pool.samples.max(1) };
             let mut give = |chain: ChainId, ns: u64, times: Range<u64>| {
@@ -164,8 +173,8 @@ impl Profile {
 
     /// The thread that a wait which has not ended is known to be for.
     pub(crate) fn owner_awaited(&self, classified: &ClassifiedWait) -> Option<ThreadId> {
-        let Source::Pool(at) = self.causes().sources[classified.index] else { return None };
-        let pool = Some(&self.causes().pools[at as usize]).filter(|it| it.is_single)?;
+        let CauseSource::Pool(at) = self.cause_source(classified) else { return None };
+        let pool = Some(self.pool(at)).filter(|it| it.is_single)?;
         Some(self.steps(pool.chains.last()?.0).first()?.wait.thread_id())
     }
 

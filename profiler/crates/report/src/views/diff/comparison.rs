@@ -30,7 +30,7 @@ pub struct Comparison {
     /// Self and total weights, the greatest change of the total first.
     pub functions: Vec<(String, [Pair; 2])>,
     /// In a view of waits, the greatest change first.
-    pub(super) call_sites: Vec<CallSiteChange>,
+    pub(crate) call_sites: Vec<CallSiteChange>,
     sides: [Side; 2],
 }
 
@@ -120,6 +120,15 @@ impl Comparison {
         let scale = sides[0].factor;
         let call_sites = call_site_changes(profiles, view, scale);
         Self { view, unit, is_normalized, scale, total, functions, call_sites, sides }
+    }
+
+    /// In the order in which people read them.
+    pub fn functions_by_own_change(&self) -> Vec<&(String, [Pair; 2])> {
+        let mut functions: Vec<_> = self.functions.iter().collect();
+        functions.sort_by_key(|(_, [own, total])| {
+            Reverse((own.certain_change_ns(), total.certain_change_ns(), own.ns[1], total.ns[1]))
+        });
+        functions
     }
 
     /// Each stack of either side, as `frame_text` writes its frames, in order; and whether both its

@@ -9,3 +9,4 @@ mod text;
 
 pub use comparison::Comparison;
 pub use differences::differences;
+pub(crate) use pair::Pair;

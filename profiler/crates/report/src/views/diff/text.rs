@@ -6,14 +6,14 @@ use super::pair::Pair;
 use crate::model::{StackView, Unit};
 use crate::render::{Screen, Table};
 use hotwait_text::thousands;
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
 const MAX_ROWS: usize = 25;
 const MAX_CALL_SITES: usize = 10;
 
 impl Comparison {
-    pub fn write_text(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+    /// How the total has changed, in a sentence.
+    pub fn verdict(&self) -> String {
         let Comparison { unit, total, .. } = *self;
         let (title, before, after) =
             (self.view.title(), unit.show(total.ns[0]), unit.show_in_full(total.ns[1]));
@@ -30,7 +30,11 @@ impl Comparison {
                 )
             }
         };
-        screen.write_wrapped(&format!("{title}: {verdict}."), out)?;
+        format!("{title}: {verdict}.")
+    }
+
+    pub fn write_text(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+        screen.write_wrapped(&self.verdict(), out)?;
         // The functions of a wait are mostly the C library's, and their time includes idle waits.
         if matches!(self.view, StackView::Wall | StackView::Causes) {
             self.write_functions(screen, out)?;
@@ -75,10 +79,6 @@ impl Comparison {
 
     fn write_functions(&self, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
         let unit = self.unit;
-        let mut functions: Vec<_> = self.functions.iter().collect();
-        functions.sort_by_key(|(_, [own, total])| {
-            Reverse((own.certain_change_ns(), total.certain_change_ns(), own.ns[1], total.ns[1]))
-        });
         let row = |(name, [own, total]): &(String, [Pair; 2])| {
             let [before, after] = total.ns.map(|ns| unit.show(ns));
             vec![
@@ -91,7 +91,7 @@ impl Comparison {
             ]
         };
         let mut table = Table::new(&[">SELF", ">BEFORE?", ">AFTER?", ">TOTAL", ">", "FUNCTION"]);
-        table.add_some(functions.into_iter().map(row), MAX_ROWS);
+        table.add_some(self.functions_by_own_change().into_iter().map(row), MAX_ROWS);
         table.write_on(
             screen,
             "Changes by function (~ marks a change within the sampling noise)",

@@ -4,7 +4,7 @@ use super::source::SourceTexts;
 use crate::model::{
     NameKind, OncePerPath, Partial, Profile, StackTail, StackView, Unit, Weight, add_to,
 };
-use hotwait_capture::schema::LocationKind;
+use hotwait_capture::schema::{Location, LocationKind};
 use hotwait_capture::{LocationId, StackId};
 use hotwait_text::decode;
 use rustc_hash::FxHashMap;
@@ -45,7 +45,6 @@ pub struct Line {
     pub exact_ns: [u64; 2],
     #[serde(skip)]
     pub path: Vec<u8>,
-    /// When its program was last changed; for a script, when it ran.
     #[serde(skip)]
     pub built_unix_ns: i64,
 }
@@ -75,6 +74,14 @@ impl Lines {
         let paths = profile.weigh_paths(view, |event| event.ns);
         for (number, ((_, stack, tail), ns)) in paths.into_iter().enumerate() {
             add_to(&mut total_ns, ns);
+            // As for functions, a total has every thread of a chain.
+            let earlier = match tail {
+                StackTail::Cause(_, chain) => {
+                    let steps = profile.steps(chain).into_iter().map(|it| it.wait.stack_id());
+                    Vec::from_iter(steps.chain([stack]))
+                }
+                _ => Vec::new(),
+            };
             let (stack, is_running) = match tail {
                 StackTail::Waker(_, waker, _) => {
                     (waker.map_or(StackId::EMPTY, |it| it.stack_id()), false)
@@ -101,7 +108,7 @@ impl Lines {
                     add_to(by_function.entry(name).or_default(), ns);
                 }
             }
-            for location in profile.stack(stack) {
+            for location in earlier.into_iter().chain([stack]).flat_map(|it| profile.stack(it)) {
                 at_locations[location.index()]
                     .iter()
                     .flatten()
@@ -146,16 +153,21 @@ impl Lines {
     }
 }
 
+/// When its program was last changed; for a script, when it ran.
+pub fn built_unix_ns(profile: &Profile, location: &Location) -> i64 {
+    let module = profile.capture.modules.get(location.module as usize);
+    match location.kind() {
+        LocationKind::Jit => profile.capture.recording.start_unix_ns as i64,
+        _ => module.map_or(0, |module| module.modified_unix_ns),
+    }
+}
+
 /// Each distinct line; by location, those of its frames, outermost first; and room for sums.
 fn source_lines(profile: &Profile) -> (Vec<LineKey<'_>>, Vec<Vec<Option<usize>>>, Vec<Sums>) {
     let (mut keys, mut numbers, mut sums) = (Vec::new(), FxHashMap::default(), Vec::new());
     let mut at_locations = Vec::new();
     for (number, location) in (0..).map(LocationId).zip(&profile.capture.locations) {
-        let module = profile.capture.modules.get(location.module as usize);
-        let built_unix_ns = match location.kind() {
-            LocationKind::Jit => profile.capture.recording.start_unix_ns as i64,
-            _ => module.map_or(0, |module| module.modified_unix_ns),
-        };
+        let built_unix_ns = built_unix_ns(profile, location);
         let frames = profile.capture.symbol(number).into_iter().flat_map(|it| &it.frames);
         let numbered = frames.map(|frame| {
             let key: LineKey = (&frame.file, frame.line, &frame.name);

@@ -6,11 +6,12 @@ mod text;
 
 use super::request::Request;
 use super::view::{TableData, TableView, ViewFlag};
-use figures::Lines;
-use source::SourceTexts;
+pub use figures::{Lines, built_unix_ns};
+pub use source::SourceTexts;
 
 pub const VIEW: TableView = TableView {
     flags: &[ViewFlag::Of, ViewFlag::Source],
+    html_table: Some("lines"),
     ..TableView::new("lines", "Each line of source, by self weight", build)
 };
 

@@ -30,11 +30,14 @@ impl Findings {
         }
     }
 
-    pub fn lines(&self, screen: Screen) -> Vec<String> {
-        let found = [&self.deadlock, &self.blocked_loop, &self.pauses, &self.critical_path]
+    pub fn sentences(&self) -> impl Iterator<Item = &String> {
+        [&self.deadlock, &self.blocked_loop, &self.pauses, &self.critical_path]
             .into_iter()
-            .flatten();
-        found.flat_map(|it| screen.wrap(std::slice::from_ref(it), " ")).collect()
+            .flatten()
+    }
+
+    pub fn lines(&self, screen: Screen) -> Vec<String> {
+        self.sentences().flat_map(|it| screen.wrap(std::slice::from_ref(it), " ")).collect()
     }
 }
 

@@ -15,7 +15,7 @@ use super::summary::Summary;
 use super::timeline::Timeline;
 use crate::model::{Profile, Slicing, StackView, micros};
 use crate::render::{BOLD, Screen, Table};
-use findings::Findings;
+pub(crate) use findings::Findings;
 use hotwait_capture::sum;
 use hotwait_text::{percent, printable};
 use stalls::{choose, idle_line, split_by_callers, wait_groups, wait_table};
@@ -30,7 +30,8 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
     let (profile, screen) = (request.profile, request.screen);
     let summary = Summary::of(profile);
     let (idle, stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
-    let margin_ns = profile.error_of_stalled(&stalled).margin_ns(profile.site_totals());
+    let errors = [profile.error_of_stalled(&stalled), profile.error_of(&idle)];
+    let margins_us = errors.map(|it| micros(it.margin_ns(profile.site_totals())));
     let findings = Findings::of(profile, &stalled);
     let [idle, stalled] = [idle, stalled].map(|waits| wait_groups(profile, waits));
     let stalled = split_by_callers(profile, stalled);
@@ -45,7 +46,7 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
     ];
     let mut top = screen.wrap(&opening.concat(), "  ");
     if !profile.is_folded_only() {
-        let sums = thread_time::sums(profile, &summary, &over_time, micros(margin_ns));
+        let sums = thread_time::sums(profile, &summary, &over_time, margins_us);
         top.push(String::new());
         top.extend(screen.wrap(&[sums], " "));
         top.extend(thread_time::sparklines(&over_time, screen));

@@ -5,7 +5,7 @@ use crate::model::{
     ChainId, ClassifiedWait, Ending, Profile, WaitKind, add_to, micros, process_name,
 };
 use crate::render::{Screen, Table, cut, duration_us, with_margin};
-use crate::views::cause::{Cause, first_awaited, unrecorded_advice};
+use crate::views::cause::{Cause, awaited, first_awaited, unrecorded_advice};
 use crate::views::runqueue::{IDLE, holders};
 use crate::views::wait_stats::{falls_anywhere, grouped, heaviest, share};
 use hotwait_capture::sum;
@@ -179,37 +179,20 @@ impl<'a> WaitGroup<'a> {
             self.key.kind,
             WaitKind::Net | WaitKind::Poll | WaitKind::Pipe | WaitKind::Child
         );
-        let process = is_for_process
-            .then(|| first_awaited(profile, self.waits[0].wait.thread_id(), self.chains(profile)));
-        if let Some(name) = process.flatten().or_else(|| self.key.peer.clone()) {
-            return name;
-        }
-        let words = match self.key.kind {
-            WaitKind::Mutex | WaitKind::Rwlock => {
-                let waits = &self.waits;
-                let variable = |it: &ClassifiedWait| it.wait.futex.and_then(|it| it.variable_id());
-                let name =
-                    heaviest(waits, variable, |it| profile.lock_variable(it.wait)).swap_remove(0).0;
-                return name.map_or("a lock".to_owned(), |name| format!("lock {name}"));
-            }
-            WaitKind::Runnable | WaitKind::Throttled => "a CPU",
-            WaitKind::Condvar => "a condition",
-            WaitKind::Semaphore => "a semaphore",
-            WaitKind::Barrier => "a barrier",
-            WaitKind::Join => "a thread's end",
-            WaitKind::Futex => "a futex",
-            WaitKind::Gil => "the GIL",
-            WaitKind::KernelLock => "a kernel lock",
-            WaitKind::Sleep => "a timer",
-            WaitKind::Poll => "an event",
-            WaitKind::Net => "a socket",
-            WaitKind::Pipe => "a pipe",
-            WaitKind::Disk => "a disk",
-            WaitKind::PageFault => "a page",
-            WaitKind::Child => "a child process",
-            WaitKind::Other => "the kernel",
+        let pids = self.waits.iter().map(|it| profile.thread(it.wait.thread_id()).pid);
+        let process =
+            is_for_process.then(|| first_awaited(profile, pids.min()?, self.chains(profile)));
+        let lock = || {
+            let variable = |it: &ClassifiedWait| it.wait.futex.and_then(|it| it.variable_id());
+            let name = matches!(self.key.kind, WaitKind::Mutex | WaitKind::Rwlock).then(|| {
+                heaviest(&self.waits, variable, |it| profile.lock_variable(it.wait))
+                    .swap_remove(0)
+                    .0
+            });
+            name.flatten().map(|name| format!("lock {name}"))
         };
-        words.to_owned()
+        let named = process.flatten().or_else(|| self.key.peer.clone()).or_else(lock);
+        named.unwrap_or_else(|| awaited(self.key.kind).to_owned())
     }
 
     /// What most of the time ends in, or who had the CPU for it; and that time.

@@ -1,6 +1,6 @@
 //! The threads' time: its sums, and its course.
 
-use crate::model::Profile;
+use crate::model::{Profile, micros};
 use crate::render::{Screen, duration_us, sparkline, with_margin};
 use crate::views::summary::{Summary, ThreadRow};
 use crate::views::timeline::{Slice, Timeline, describe_worst};
@@ -18,23 +18,26 @@ pub fn most_slices(screen: Screen) -> usize {
     MAX_SLICES.min(if room > NOTE_WIDTH + 24 { room - NOTE_WIDTH } else { room })
 }
 
-/// `margin_us` is that of the sum of the stalls.
-pub fn sums(profile: &Profile, summary: &Summary, over_time: &Timeline, margin_us: u64) -> String {
+/// The margins are those of the stalls and of the idle waits that pass the filters.
+pub fn sums(
+    profile: &Profile,
+    summary: &Summary,
+    over_time: &Timeline,
+    [margin_us, shown_idle_margin_us]: [u64; 2],
+) -> String {
     let of_threads = |time: fn(&ThreadRow) -> u64| sum(summary.threads.iter().map(time));
-    let of_slices =
-        |time: fn(&Slice) -> Option<u64>| sum(over_time.timeline.iter().filter_map(time));
     let running = duration_us(of_threads(|it| it.cpu_us));
     let Some(waits) = &summary.waits else {
         return format!("Thread time: running {running}; waits were not recorded");
     };
     let off_us = of_threads(|it| sum([it.runnable_us, it.blocked_us].into_iter().flatten()));
     let off_us = off_us.saturating_sub(of_threads(|it| it.probe_us));
-    let (stalled_us, idle_margin_us) = (of_slices(|it| it.stalled_us), waits.idle_margin_us);
+    let (stalled_us, idle_margin_us) = (micros(over_time.stalled_ns), waits.idle_margin_us);
     // The exact totals are by the second, and know no kinds. Where they apply, the better known
     // of the two sums gives the other.
     let [stalled, idle] = if profile.picks_waits() {
-        let idle_us = of_slices(|it| it.idle_us);
-        [(stalled_us, margin_us), (idle_us, idle_margin_us.min(idle_us))]
+        let idle_us = micros(over_time.idle_ns);
+        [(stalled_us, margin_us), (idle_us, shown_idle_margin_us.min(idle_us))]
     } else if margin_us < idle_margin_us {
         [stalled_us.min(off_us), off_us.saturating_sub(stalled_us)].map(|us| (us, margin_us))
     } else {

@@ -83,12 +83,7 @@ impl ProcessTree {
                 .flat_map(|it| it.intervals().map(move |times| (times.clone(), load(it, times)))),
         );
         let alive = StepFunction::of(processes.values().map(|process| (process.life.clone(), 1.0)));
-        let commands: BTreeMap<ProcessKey, &Command> = profile
-            .capture
-            .commands
-            .iter()
-            .map(|it| (leaders.of_thread(profile.thread(it.thread_id())), it))
-            .collect();
+        let commands = command_lines(profile, &leaders);
 
         let mut critical = BTreeMap::<ProcessKey, u64>::new();
         for (key, times) in critical_path::walk(profile, &all, &leaders) {
@@ -106,7 +101,7 @@ impl ProcessTree {
                 parent_pid: (parent.0 != 0).then_some(parent.0),
                 depth,
                 comm: process_name(profile.thread(*thread)),
-                command: commands.get(&key).map(|command| command_line(command)),
+                command: commands.get(&key).cloned(),
                 container: profile.container_of(profile.thread(*thread)),
                 start_us: profile.moment(life.start),
                 wall_us: micros(life.end - life.start),
@@ -163,7 +158,7 @@ fn add_thread(
     }
     process.life = process.life.start.min(life.start)..process.life.end.max(life.end);
     process.has_ended &= series.has_ended() && whole.end <= profile.range.end;
-    add_to(&mut process.cpu_ns, series.shown_between(life).running_ns);
+    add_to(&mut process.cpu_ns, series.shown_between(profile.range.clone()).running_ns);
 }
 
 /// With each one's depth. A process whose parent is not there is a root.
@@ -199,6 +194,13 @@ fn sum_up_trees(nodes: &mut [ProcessNode]) {
         node.tree_cpu_us = node.cpu_us.saturating_add(std::mem::take(&mut sums[node.depth + 1]));
         add_to(&mut sums[node.depth], node.tree_cpu_us);
     }
+}
+
+pub fn command_lines(profile: &Profile, leaders: &Leaders) -> BTreeMap<ProcessKey, String> {
+    let commands = profile.capture.commands.iter();
+    commands
+        .map(|it| (leaders.of_thread(profile.thread(it.thread_id())), command_line(it)))
+        .collect()
 }
 
 fn command_line(command: &Command) -> String {

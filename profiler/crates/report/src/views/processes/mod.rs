@@ -7,6 +7,7 @@ mod text;
 use super::request::Request;
 use super::view::{TableData, TableView};
 use figures::ProcessTree;
+pub use figures::command_lines;
 pub use text::critical_path_sentence;
 
 pub const VIEW: TableView = TableView {

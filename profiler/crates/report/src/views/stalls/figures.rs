@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 const MAX_LONGEST: usize = 10;
 const MAX_UNRECORDED: usize = 3;
-pub const OTHER_PLACES: &str = "[other places]";
+const OTHER_PLACES: &str = "[other places]";
 
 #[derive(Serialize)]
 pub struct Stalls {

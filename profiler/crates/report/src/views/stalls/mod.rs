@@ -5,7 +5,7 @@ mod figures;
 mod longest;
 mod text;
 
-pub use figures::{OTHER_PLACES, StallGroup, Stalls};
+pub use figures::{StallGroup, Stalls};
 pub use text::stall_table;
 
 use super::request::Request;

@@ -4,6 +4,7 @@ use super::spike::{Level, spike_at};
 use crate::model::{
     NameId, Profile, Slicing, StackView, SumError, ThreadActivity, WaitKind, add_to, micros, noise,
 };
+use hotwait_capture::sum;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use std::hash::Hash;
@@ -19,6 +20,11 @@ pub struct Timeline {
     /// The slice with the most running time, if it stands out likewise.
     #[serde(skip)]
     pub peak: Option<Slice>,
+    /// Of all slices, before each is rounded.
+    #[serde(skip)]
+    pub stalled_ns: u64,
+    #[serde(skip)]
+    pub idle_ns: u64,
 }
 
 #[derive(Serialize)]
@@ -123,6 +129,9 @@ impl Timeline {
             )
         };
         let (running, stalled): (Vec<_>, Vec<_>) = sums.iter().enumerate().map(levels).unzip();
+        let [_, runnable_ns, blocked_ns, idle_ns] =
+            [0, 1, 2, 3].map(|state| sum(sums.iter().map(|it| it.ns[state])));
+        let stalled_ns = runnable_ns.saturating_add(blocked_ns);
         let waited = |ns| profile.capture.recording.has_waits.then(|| micros(ns));
         let slice = |(index, sums): (usize, Sums)| {
             let ([running, runnable, blocked, idle], times) = (sums.ns, slicing.slice(index));
@@ -158,7 +167,15 @@ impl Timeline {
         });
         let peak = busiest.filter(|at| spike_at(&running, *at).is_some());
         let [worst, peak] = [worst, peak].map(|at| at.map(|at| timeline[at].clone()));
-        Timeline { step_us: micros(slicing.step_ns), timeline, worst, spike, peak }
+        Timeline {
+            step_us: micros(slicing.step_ns),
+            timeline,
+            worst,
+            spike,
+            peak,
+            stalled_ns,
+            idle_ns,
+        }
     }
 }
 

@@ -17,7 +17,7 @@ const UNTIMED_BATCH_NS: u64 = 250_000_000;
 
 pub const VIEW: TableView = TableView {
     flags: &[ViewFlag::Step],
-    html_table: Some("functions"),
+    html_table: Some("threads"),
     ..TableView::new(
         "timeline",
         "How many threads ran and stalled in each slice of time, and on what",

@@ -1,0 +1,67 @@
+// A report's tables, with their times made absolute.
+
+/** @import { Range, Report } from "../data.d.ts" */
+
+import { page } from "../page/data.js";
+
+export const report = /** @type {Report} */ (page);
+export const waits = report.waits;
+export const contexts = report.contexts;
+export const threads = report.threads;
+export const kinds = report.kinds;
+export const hasCauses = report.views.some((it) => it.name === "causes");
+
+for (const { start } of [waits, ...report.sources.map((it) => it.events)]) {
+  for (let row = 1; row < start.length; row++) start[row] += start[row - 1];
+}
+
+/** @param {string} name */
+export function sourceNamed(name) {
+  const found = report.sources.find((it) => it.name === name);
+  if (!found) throw new Error(`the report lacks its ${name}`);
+  return found;
+}
+
+/** @param {number} context */
+export function kindOf(context) {
+  return kinds[contexts.kind[context]];
+}
+
+/** @param {number} context */
+export function stackOf(context) {
+  return report.paths.stack[contexts.path[context]];
+}
+
+/**
+ * For a sum, the end of the time in which its waits lie.
+ * @param {number} wait
+ */
+export function endOf(wait) {
+  return waits.start[wait] + (waits.span[wait] || waits.length[wait]);
+}
+
+/**
+ * The time that it stands for, before its scale.
+ * @param {number} wait
+ */
+export function weightOf(wait) {
+  return waits.sampledWeight[wait] || waits.length[wait];
+}
+
+/** @param {number} wait */
+export function hasKnownTimes(wait) {
+  return waits.span[wait] === 0 || waits.span[wait] === waits.length[wait];
+}
+
+/** @param {Range} range */
+export function isWhole([from, to]) {
+  return from === report.range[0] && to === report.range[1];
+}
+
+/**
+ * @param {number} time
+ * @param {Range} range
+ */
+export function isInRange(time, [from, to]) {
+  return from <= time && (time < to || to === report.range[1]);
+}
