@@ -82,6 +82,25 @@ fn the_firefox_profile_has_a_track_for_each_thread_and_all_the_time() {
 }
 
 #[test]
+fn the_firefox_profile_has_each_wait_as_a_marker_at_its_time() {
+    let workdir = Workdir::new();
+    let longest = &workdir.json("report --view stalls --wait mutex")["longest"][0];
+    let text = workdir.text("report --format firefox --wait mutex");
+    let profile: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let mut threads = profile["threads"].as_array().unwrap().iter();
+    let thread = threads.find(|it| it["tid"] == longest["tid"].to_string()).unwrap();
+    let (markers, strings) = (&thread["markers"], &thread["stringArray"]);
+    let string = |index: &serde_json::Value| &strings[index.as_u64().unwrap() as usize];
+    let us = |column: &str| (markers[column][0].as_f64().unwrap() * 1e3).round() as u64;
+    assert_eq!(longest["start_us"], us("startTime"));
+    assert!(longest["wait_us"].as_u64().unwrap().abs_diff(us("endTime") - us("startTime")) <= 1);
+    let data = &markers["data"][0];
+    let texts = [&markers["name"][0], &data["place"], &data["endedBy"]].map(string);
+    assert_eq!(texts, ["mutex", "pay", "serve"]);
+    assert!(data["cause"]["stack"].is_u64(), "{data}");
+}
+
+#[test]
 fn a_function_is_one_row_in_every_tier_and_line() {
     let workdir = Workdir::new();
     workdir.write("tiers", "a;f_[j] 1\na;f_[i] 2\na;f_[0] 4\na;g (x.py:1) 8\na;g (x.py:2) 16\n");

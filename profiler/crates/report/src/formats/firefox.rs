@@ -1,4 +1,4 @@
-//! The Firefox Profiler's processed format: a track for each thread.
+//! The Firefox Profiler's processed format: a track for each thread, with its waits as markers.
 //!
 //! Its weights are whole samples of one interval, so waits are counted in intervals too, and what
 //! is left over is carried to the next event with the same stack.
@@ -6,14 +6,16 @@
 use super::format::Format;
 use super::stacks::{check_events, profile_title};
 use crate::model::{
-    Event, GroupBy, Name, NameKind, Profile, StackKey, StackView, ThreadActivity, process_name,
-    thread_name,
+    ClassifiedWait, Event, GroupBy, Name, NameKind, Profile, StackKey, StackTail, StackView,
+    ThreadActivity, has_known_times, overlap, process_name, thread_name,
 };
 use crate::render::write_compact_json;
 use crate::views::Request;
 use fxprof_processed_profile::{
     self as firefox, CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo,
-    ProcessHandle, ReferenceTimestamp, SamplingInterval, StackHandle, ThreadHandle, Timestamp,
+    MarkerFieldFlags, MarkerFieldFormat, MarkerTiming, ProcessHandle, ReferenceTimestamp,
+    SamplingInterval, StackHandle, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle,
+    ThreadHandle, Timestamp,
 };
 use hotwait_capture::{ThreadId, scaled};
 use hotwait_text::thousands;
@@ -41,6 +43,49 @@ struct Builder<'a> {
     /// With the nanoseconds that are carried.
     stacks: FxHashMap<StackKey, (Option<StackHandle>, u64)>,
     samples: Vec<(u64, ThreadHandle, Option<StackHandle>, CpuDelta, i32)>,
+}
+
+struct WaitMarker {
+    name: StringHandle,
+    category: CategoryHandle,
+    /// Its call site, and what ended it.
+    texts: [StringHandle; 2],
+    weight_ns: u64,
+}
+
+const fn field(
+    key: &'static str,
+    label: &'static str,
+    format: MarkerFieldFormat,
+) -> StaticSchemaMarkerField {
+    StaticSchemaMarkerField { key, label, format, flags: MarkerFieldFlags::SEARCHABLE }
+}
+
+impl StaticSchemaMarker for WaitMarker {
+    const UNIQUE_MARKER_TYPE_NAME: &'static str = "Wait";
+    const CHART_LABEL: Option<&'static str> = Some("{marker.data.place}");
+    const TABLE_LABEL: Option<&'static str> = Some("{marker.data.place}");
+    const FIELDS: &'static [StaticSchemaMarkerField] = &[
+        field("place", "Where", MarkerFieldFormat::String),
+        field("endedBy", "Ended by", MarkerFieldFormat::String),
+        field("weight", "Stands for", MarkerFieldFormat::Duration),
+    ];
+
+    fn name(&self, _: &mut firefox::Profile) -> StringHandle {
+        self.name
+    }
+
+    fn category(&self, _: &mut firefox::Profile) -> CategoryHandle {
+        self.category
+    }
+
+    fn string_field_value(&self, index: u32) -> StringHandle {
+        self.texts[index as usize]
+    }
+
+    fn number_field_value(&self, _: u32) -> f64 {
+        self.weight_ns as f64 / 1e6
+    }
 }
 
 fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::Result<()> {
@@ -90,6 +135,7 @@ fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::
         samples,
     };
     profile.for_each_event(view, |event| builder.add(&event));
+    profile.waits().for_each(|wait| builder.mark(&wait));
 
     let Builder { mut built, mut samples, .. } = builder;
     samples.sort_by_key(|(time_ns, ..)| *time_ns);
@@ -135,6 +181,30 @@ impl Builder<'_> {
             });
             self.samples.push((time_ns, thread, stack, cpu, part as i32));
         }
+    }
+
+    fn mark(&mut self, ClassifiedWait { wait, site, weight_ns, .. }: &ClassifiedWait) {
+        let (profile, thread) = (self.profile, self.thread(wait.thread_id()));
+        let path = (wait.thread_id(), wait.stack_id(), StackTail::Wait(site.kind));
+        let stack = match self.stacks.get(&path) {
+            Some((known, _)) => *known,
+            None => self.stack(thread, path),
+        };
+        self.stacks.insert(path, (stack, 0));
+        // A sum's marker spans the time in which its waits lie.
+        let notes = [(site.is_idle, ", idle"), (!has_known_times(wait), ", summed")];
+        let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
+        let ended_by = if wait.is_runnable { String::new() } else { profile.ended_by(wait) };
+        let marker = WaitMarker {
+            name: self.built.intern_string(&(site.kind.name() + &String::from_iter(notes))),
+            category: self.categories[3],
+            texts: [&site.call_site, &ended_by].map(|it| self.built.intern_string(it)),
+            weight_ns: *weight_ns,
+        };
+        let times = overlap(wait.times(), &profile.range);
+        let [start, end] = [times.start, times.end].map(Timestamp::from_nanos_since_reference);
+        let marker = self.built.add_marker(thread, MarkerTiming::Interval(start, end), marker);
+        self.built.set_marker_stack(thread, marker, stack);
     }
 
     fn thread(&mut self, id: ThreadId) -> ThreadHandle {
