@@ -27,7 +27,8 @@ pub fn write(input: ProfileInput, filter: Filter) {
         }
         let Some(stacks) = view.stacks() else { continue };
         let comparison = &Comparison::of([profile; 2], stacks, &[], true);
-        let request = DiffRequest { comparison, profiles: [profile; 2], flags: &[], warnings: &[], screen };
+        let request =
+            DiffRequest { comparison, profiles: [profile; 2], flags: &[], warnings: &[], screen };
         for write in FORMATS.iter().filter_map(|it| it.diff) {
             write(&request, &mut sink()).expect("a sink takes anything");
         }

@@ -88,7 +88,8 @@ fn the_firefox_profile_has_each_wait_as_a_marker_at_its_time() {
     let text = workdir.text("report --format firefox --wait mutex");
     let profile: serde_json::Value = serde_json::from_str(&text).unwrap();
     let mut threads = profile["threads"].as_array().unwrap().iter();
-    let thread = threads.find(|it| it["tid"] == longest["tid"].to_string()).unwrap();
+    let tid = longest["tid"].to_string();
+    let thread = threads.find(|it| it["tid"] == *tid).unwrap();
     let (markers, strings) = (&thread["markers"], &thread["stringArray"]);
     let string = |index: &serde_json::Value| &strings[index.as_u64().unwrap() as usize];
     let us = |column: &str| (markers[column][0].as_f64().unwrap() * 1e3).round() as u64;

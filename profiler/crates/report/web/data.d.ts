@@ -100,11 +100,11 @@ export interface Report extends Page {
     context: Id;
     start: number;
     length: number;
-    span: number;
-    sampledWeight: number;
+    span: number | null;
+    sampledWeight: number | null;
     sampleWeight: number;
     borrowed: number;
-    longest: number;
+    longest: number | null;
     source: number;
     scale: number;
   }>;

@@ -56,7 +56,7 @@ export const stacksOf = memoized(
   (selection, view, showsIdle) => new ViewStacks(selection, view, showsIdle),
 );
 
-/** The selection over some range, without a table's row and with it. It remembers its last. */
+/** The selection over some range, without a table's row and with it. */
 class Selector {
   /** @type {(range: Range, threads: Filter["threads"], stacks: Filter["stacks"]) => Selection} */
   all = memoized(

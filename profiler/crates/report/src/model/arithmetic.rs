@@ -23,7 +23,8 @@ pub fn percentiles(lengths: &mut [(u64, f64)]) -> [Option<u64>; 2] {
         let mut passed = 0.0;
         let found = lengths.iter().find(|(_, stands_for)| {
             passed += stands_for;
-            passed * 100.0 >= count * percent
+            // Equal fractions that make just half must not fall short by their rounding.
+            passed * 100.0 >= count * percent * (1.0 - 1e-12)
         });
         found.map(|(length, _)| *length)
     })

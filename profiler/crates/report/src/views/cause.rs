@@ -69,7 +69,7 @@ impl Cause {
             ends.entry(end).or_default().extend(chains);
         }
         let (end, mut chains) =
-            ends.into_iter().max_by_key(|it| sum(it.1.iter().map(|it| it.1)))?;
+            ends.into_iter().max_by_key(|it| micros(sum(it.1.iter().map(|it| it.1))))?;
         chains.sort_unstable_by_key(|(chain, ns)| (Reverse(*ns), *chain));
         let (ending, ns) = (profile.ending(chains.first()?.0), sum(chains.iter().map(|it| it.1)));
         let cause =

@@ -7,7 +7,7 @@
  * @param {number} percent
  */
 export function percentile(lengths, counts, percent) {
-  const wanted = (counts.reduce((a, b) => a + b, 0) * percent) / 100;
+  const wanted = counts.reduce((a, b) => a + b, 0) * (percent / 100) * (1 - 1e-12);
   let [left, below] = [[...lengths.keys()], 0];
   while (left.length > 0) {
     const pivot = lengths[left[Math.floor(Math.random() * left.length)]];

@@ -5,7 +5,23 @@
 import { page } from "../page/data.js";
 
 export const report = /** @type {Report} */ (page);
-export const waits = report.waits;
+
+/** @param {(number | null)[]} column */
+function withLengths(column) {
+  const [all, { length }] = [new Float64Array(column.length), report.waits];
+  for (let wait = 0; wait < all.length; wait++) {
+    const beyond = column[wait];
+    all[wait] = beyond === null ? 0 : length[wait] + beyond;
+  }
+  return all;
+}
+
+export const waits = {
+  ...report.waits,
+  span: withLengths(report.waits.span),
+  sampledWeight: withLengths(report.waits.sampledWeight),
+  longest: withLengths(report.waits.longest),
+};
 export const contexts = report.contexts;
 export const threads = report.threads;
 export const kinds = report.kinds;

@@ -57,22 +57,26 @@ export function showChips(filters, graph) {
   refill(byId("chips"), chips);
 }
 
-let shownTable = "";
-const fillPanel = memoized(
-  (/** @type {Section[]} */ sections, /** @type {unknown[]} */ ..._state) => {
-    const panel = byId("table");
-    const top = `${state.table} ${state.sort} ${state.search}` === shownTable ? panel.scrollTop : 0;
-    refill(
-      panel,
-      sections.map((it) => it(currentSearch())),
-    );
-    [panel.scrollTop, shownTable] = [top, `${state.table} ${state.sort} ${state.search}`];
-  },
-);
+/** @type {{ sections: Section[], order: string, row: string }} */
+let inPanel = { sections: [], order: "", row: "" };
 
-/** @param {Section[]} sections */
+/**
+ * The panel is left alone while it is right, and keeps its place while it has the same table.
+ * @param {Section[]} sections
+ */
 export function showSections(sections) {
-  fillPanel(sections, state.search, state.sort, state.row);
+  const [panel, order, { row }] = [
+    byId("table"),
+    `${state.table} ${state.sort} ${state.search}`,
+    state,
+  ];
+  if (sections === inPanel.sections && order === inPanel.order && row === inPanel.row) return;
+  const top = order === inPanel.order ? panel.scrollTop : 0;
+  refill(
+    panel,
+    sections.map((it) => it(currentSearch())),
+  );
+  [panel.scrollTop, inPanel] = [top, { sections, order, row }];
 }
 
 /** @param {string[]} groups */

@@ -19,17 +19,22 @@ export function textOf(text) {
 }
 
 /**
- * Gives the last result again, for as long as the arguments are the same.
+ * Remembers the results for the last few sets of arguments, so that going back a step is quick.
  * @template {unknown[]} Arguments
  * @template Result
  * @param {(...given: Arguments) => Result} compute
+ * @param {number} kept
  * @returns {(...given: Arguments) => Result}
  */
-export function memoized(compute) {
-  /** @type {[Arguments, Result] | null} */
-  let last = null;
+export function memoized(compute, kept = 3) {
+  /** @type {[Arguments, Result][]} The newest first. */
+  let known = [];
   return (...given) => {
-    if (!last || last[0].some((it, nth) => it !== given[nth])) last = [given, compute(...given)];
-    return last[1];
+    const found = known.find(([its]) => its.every((it, nth) => it === given[nth])) ?? [
+      given,
+      compute(...given),
+    ];
+    if (found !== known[0]) known = [found, ...known.filter((it) => it !== found)].slice(0, kept);
+    return found[1];
   };
 }

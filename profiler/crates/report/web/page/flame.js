@@ -12,6 +12,7 @@ const LEAST_WIDTH = 0.6;
 const LEAST_LABEL_WIDTH = 24;
 const LEAST_CURSOR_WIDTH = 5;
 const ROWS_ABOVE = 3;
+const CALLERS_PART = 0.7;
 
 /** @typedef {{ frame: Frame, left: number, width: number }} Box */
 /**
@@ -132,11 +133,14 @@ export class Flame {
       this.rowsInView,
     ];
     for (const [{ depth }, width] of widths) heat[depth] += Math.round(width) ** 2;
+    // A leaf says little without its callers above it.
+    const above = (/** @type {number} */ first) =>
+      first === 0 ? 0 : first + Math.floor(rows * CALLERS_PART);
     const inView = heat.map((_, first) =>
-      heat.subarray(first, first + rows).reduce((a, b) => a + b),
+      heat.subarray(above(first), first + rows).reduce((a, b) => a + b, 0),
     );
     const first = inView.indexOf(inView.reduce((a, b) => Math.max(a, b)));
-    const shown = widths.filter(([{ depth }]) => first <= depth && depth < first + rows);
+    const shown = widths.filter(([{ depth }]) => above(first) <= depth && depth < first + rows);
     this.reveal(shown.length > 0 ? this.hotLeaf(shown) : this.zoomed, first);
   }
 

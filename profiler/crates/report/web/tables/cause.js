@@ -7,6 +7,7 @@ import { commonPlace } from "../model/frames.js";
 import { heaviest, sum, sumsBy } from "../model/groups.js";
 import { contexts, kinds, report, threads } from "../model/recording.js";
 import { textOf } from "../page/data.js";
+import { toMicrosecond } from "../page/format.js";
 import { plainName } from "../page/names.js";
 
 /**
@@ -60,15 +61,13 @@ export function causeOf(group) {
     knownEnds[chain] ??= endOfChain(chain);
     return isPausing ? PAUSE + group.comm : knownEnds[chain];
   };
+  const ends = sumsBy(
+    group.chains(),
+    ([chain]) => endOf(chain),
+    ([, ns]) => ns,
+  );
   const [end, ns] =
-    heaviest(
-      sumsBy(
-        group.chains(),
-        ([chain]) => endOf(chain),
-        ([, ns]) => ns,
-      ),
-      "last",
-    ) ?? [];
+    heaviest(new Map([...ends].map(([end, ns]) => [end, toMicrosecond(ns)])), "last") ?? [];
   if (end === undefined || ns === undefined) return null;
   if (end === OWN_WAIT) return { text: group.endedBy().text, ns };
   if (end[0] === PAUSE) {

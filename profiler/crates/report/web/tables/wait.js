@@ -56,11 +56,11 @@ export function describeWait(wait) {
 }
 
 /**
- * At each step, what took most of the time that is left.
+ * At each step, what took most of the time that is left; and the heaviest chain that goes all that way.
  * @param {Selection} selection
  * @param {number} wait
  */
-function chainBehind({ waitWeights, range }, wait) {
+export function chainBehind({ waitWeights, range }, wait) {
   // A sum or a sample weighs more than the one wait whose length it has, or less.
   const inRange = waitWeights[wait] / waits.scale[wait] / weightOf(wait);
   const weight = waits.length[wait] * (waits.span[wait] === 0 ? inRange : 1);
@@ -97,11 +97,11 @@ function chainBehind({ waitWeights, range }, wait) {
       ns,
     });
   }
-  const ending =
-    left.length > 0 ? chains.ending[left.reduce((a, b) => (b[1] > a[1] ? b : a))[0]] : null;
-  if (ending === null) return links;
+  const [main] = left.reduce((a, b) => (b[1] > a[1] ? b : a), [-1, -1]);
+  const ending = chains.ending[main] ?? null;
   const ns = sum(left, ([chain, ns]) => (chains.ending[chain] === ending ? ns : 0));
-  return [...links, { thread: null, doing: "", place: endingLabel(ending), ns }];
+  if (ending !== null) links.push({ thread: null, doing: "", place: endingLabel(ending), ns });
+  return { links, main };
 }
 
 /** @type {Column<Link>[]} */
@@ -151,7 +151,7 @@ export const WAIT = {
     const rows = [0, 1].flatMap((inKernel) =>
       all.filter((it) => isKernel[frameNames[it]] === inKernel),
     );
-    const links = chainBehind(selection, wait);
+    const { links } = chainBehind(selection, wait);
     const title = () =>
       make(
         "h2",

@@ -192,8 +192,9 @@ export class LanePainter {
    * What a thread of a chain did. Neighbours that are alike make one bar.
    * @param {Stretch[]} stretches
    * @param {number} top
+   * @param {boolean} isEstimate
    */
-  chain(stretches, top) {
+  chain(stretches, top, isEstimate) {
     const { kind, place, stack } = report.steps;
     /** @type {{ from: number, to: number, group: string, label: string }[]} */
     const bars = [];
@@ -213,7 +214,9 @@ export class LanePainter {
     }
     for (const { from, to, group, label } of bars) {
       this.context.fillStyle = this.palette.ofGroup(group, 0, 1.2);
+      this.context.globalAlpha = isEstimate ? ESTIMATED_ALPHA : 1;
       this.context.fillRect(this.x(from), top, Math.max(this.x(to) - this.x(from), 1), BAR_HEIGHT);
+      this.context.globalAlpha = 1;
       this.annotate(from, to, top, () => label);
     }
   }

@@ -21,6 +21,7 @@ import {
   toThread,
   toThreadOfChain,
 } from "../tables/processes.js";
+import { chainBehind } from "../tables/wait.js";
 
 const MAX_CHAIN_LANES = 8;
 const { chains, steps } = report;
@@ -90,7 +91,8 @@ export function threadLanes(whole) {
  * @param {number} wait
  * @param {number} indent
  */
-export function chainLanes({ waitWeights, range }, wait, indent) {
+export function chainLanes(selection, wait, indent) {
+  const [{ waitWeights, range }, isEstimate] = [selection, !hasOwnChains(wait)];
   /** @type {{ chain: number, ns: number, from: number, to: number }[]} */
   let parts = [];
   splitByCause(
@@ -99,8 +101,9 @@ export function chainLanes({ waitWeights, range }, wait, indent) {
     range,
     (_, chain, ns, _weight, from, to) => parts.push({ chain, ns, from, to }),
   );
-  // Those of other waits have no place in time, so the heaviest stands for all.
-  if (!hasOwnChains(wait)) parts = parts.sort((a, b) => b.ns - a.ns).slice(0, 1);
+  // Those of other waits have no place in time, so the main one stands for all.
+  if (isEstimate)
+    parts = parts.slice(0, 1).map((it) => ({ ...it, chain: chainBehind(selection, wait).main }));
   /** @type {Map<number | string, { lane: Lane & { stretches: Stretch[] }, depth: number, ns: number }>} */
   const found = new Map();
   const paths = parts.map(({ chain, ns, from, to }) => {
@@ -112,7 +115,12 @@ export function chainLanes({ waitWeights, range }, wait, indent) {
       const key = thread === null ? label : threads.identity[thread];
       const link = thread === null ? null : toThreadOfChain(thread);
       const known = found.get(key) ?? {
-        lane: { label: `↳ ${label}`, indent, link, stretches: [] },
+        lane: {
+          label: `↳ ${isEstimate && thread !== null ? "such as " : ""}${label}`,
+          indent,
+          link,
+          stretches: [],
+        },
         depth,
         ns: 0,
       };
@@ -126,5 +134,5 @@ export function chainLanes({ waitWeights, range }, wait, indent) {
   const lanes = heaviest
     .sort((a, b) => a.depth - b.depth)
     .map((it) => /** @type {Lane} */ (it.lane));
-  return { lanes, paths, identity: threads.identity[waits.thread[wait]] };
+  return { lanes, paths, isEstimate, identity: threads.identity[waits.thread[wait]] };
 }

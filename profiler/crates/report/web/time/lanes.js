@@ -121,7 +121,7 @@ export class Lanes {
     visible.forEach(({ identity, stretches }, nth) => {
       const top = this.topOf(first + nth);
       if (identity !== undefined) painter.thread(identity, this.whole.selection, top);
-      if (stretches) painter.chain(stretches, top);
+      if (stretches) painter.chain(stretches, top, this.chain?.isEstimate === true);
       if (identity === undefined || identity !== this.cursor.identity) return;
       context.fillStyle = palette.text;
       context.fillRect(0, top + LANE_HEIGHT - 3, width, 1);

@@ -25,12 +25,13 @@ row!(WaitRow {
     /// From the start of the row before.
     start: i64,
     length: u64,
-    span: u64,
-    sampled_weight: u64,
+    /// These three are absent for 0, and are otherwise less `length`, which they often equal.
+    span: Option<i64>,
+    sampled_weight: Option<i64>,
+    longest: Option<i64>,
     /// Only of a sum.
     sample_weight: u64,
     borrowed: u64,
-    longest: u64,
     source: i32,
     /// How many such waits it stands for.
     scale: u64,
@@ -99,16 +100,17 @@ impl WaitTables {
         let (mut contexts, mut delta) = (Contexts::default(), deltas());
         let mut add = |contexts: &mut Contexts, wait: &Wait, (thread, context, source, scale)| {
             let sampling = profile.sampling_of(wait);
+            let beyond_length = |ns: u64| (ns != 0).then(|| ns.wrapping_sub(wait.length_ns) as i64);
             contexts.tables.waits.push(WaitRow {
                 thread,
                 context,
                 start: delta(wait.start_ns),
                 length: wait.length_ns,
-                span: wait.span_ns,
-                sampled_weight: wait.sampled_weight_ns,
+                span: beyond_length(wait.span_ns),
+                sampled_weight: beyond_length(wait.sampled_weight_ns),
                 sample_weight: sampling.sum.map_or(0, |_| sampling.sample_weight_ns),
-                borrowed: sampling.borrowed.map_or(0, |it| it.1),
-                longest: wait.longest_ns,
+                borrowed: sampling.borrowed.map_or(0, |it| roughly(it.1)),
+                longest: beyond_length(wait.longest_ns),
                 source,
                 scale,
             });
@@ -128,6 +130,12 @@ impl WaitTables {
         }
         contexts.tables
     }
+}
+
+/// To four digits, which is enough for what only goes into margins.
+fn roughly(ns: u64) -> u64 {
+    let step = 10u64.pow(ns.checked_ilog10().unwrap_or(0).saturating_sub(3));
+    ns.saturating_add(step / 2) / step * step
 }
 
 /// Whether it is in the views of its own stack, and in `wakers`.
