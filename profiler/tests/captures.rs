@@ -194,7 +194,8 @@ fn version_1_with_causes_opens_whole() {
 
 #[test]
 fn causes_are_in_every_format_and_survive_merging() {
-    for format in ["text", "folded", "json", "svg", "html", "firefox", "speedscope"] {
+    // The HTML report is compressed, so `tests/web` reads its causes.
+    for format in ["text", "folded", "json", "svg", "firefox", "speedscope"] {
         let done = report(V1_CAUSES, &format!("--view causes --focus ^peek$ --format {format}"));
         assert!(text(&done.stdout).contains("nanosleep"), "{format}: {}", text(&done.stderr));
     }

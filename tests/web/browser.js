@@ -42,9 +42,15 @@ export async function visit(address, viewport = { width: 1280, height: 720 }) {
   const ready = () => page.waitForSelector("#view-tabs button");
   await page.goto(address);
   await ready();
+  // Handles to elements take many round trips each in Firefox, so this uses none.
   const all = (selector, property = "textContent") =>
-    page.$$eval(selector, (found, property) => found.map((it) => it[property]), property);
-  const clickNth = async (selector, nth, options) => (await page.$$(selector))[nth].click(options);
+    page.evaluate(
+      (selector, property) => [...document.querySelectorAll(selector)].map((it) => it[property]),
+      selector,
+      property,
+    );
+  const clickNth = async (selector, nth) =>
+    page.mouse.click(...(await page.evaluate(middleInView, selector, nth)));
   const click = async (name, within = "body") => {
     const nth = (await all(`${within} button`)).indexOf(name);
     assert.ok(nth >= 0, `there is no button "${name}" in ${within}`);
@@ -80,6 +86,17 @@ export async function visit(address, viewport = { width: 1280, height: 720 }) {
     /** The rows of each table that is shown: by heading, each cell's exact figure or whole text. */
     tables: () => page.evaluate(readTables),
   };
+}
+
+function middleInView(selector, nth) {
+  const element = document.querySelectorAll(selector)[nth];
+  const middle = () => {
+    const { x, y, width, height } = element.getBoundingClientRect();
+    return [x + width / 2, y + height / 2];
+  };
+  if (!element.contains(document.elementFromPoint(...middle())))
+    element.scrollIntoView({ block: "center" });
+  return middle();
 }
 
 function navigate(fields) {

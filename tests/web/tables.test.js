@@ -193,7 +193,10 @@ test("every table sorts by any column, and obeys the search", async () => {
     for (const table of await all("#table-tabs button")) {
       await click(table);
       for (const [nth, heading] of (await all("#table div:first-of-type th")).entries()) {
-        await page.$$eval("#table th button", (found, nth) => found[nth].click(), nth);
+        await page.evaluate(
+          (nth) => document.querySelectorAll("#table th button")[nth].click(),
+          nth,
+        );
         const cells = (await tables())[0].map((it) => it[heading]);
         const [figures, words] = [
           cells.filter((it) => typeof it === "number"),

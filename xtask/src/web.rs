@@ -33,9 +33,9 @@ pub fn lint() -> Result<()> {
 
 pub fn test(hotwait: &Path) -> Result<()> {
     ["chromium", "firefox"].into_iter().try_for_each(|browser| {
-        timed(&format!("the HTML report in {browser}, and speedscope's schema"), || {
+        timed(&format!("the tests of tests/web, with {browser}"), || {
             let mut command = Command::new("npm");
-            command.args(["test", "--silent"]).env("HOTWAIT", hotwait).env("BROWSER", browser);
+            command.args(["run", "--silent", &format!("test:{browser}")]).env("HOTWAIT", hotwait);
             // Other tests print meanwhile, so this is shown in one piece.
             let done = command.output()?;
             io::stdout().write_all(&[done.stdout, done.stderr].concat())?;
