@@ -6,19 +6,19 @@ import { test } from "node:test";
 import { open } from "./browser.js";
 import { report, seeded } from "./workdir.js";
 
-const ROUNDS = Number(process.env.ROUNDS ?? 6);
-const CASES = process.env.CAPTURES?.split(",") ?? [
-  "v1.hotwait",
-  "v1-causes.hotwait",
-  "v1-sites.hotwait",
-  "v1-measured.hotwait",
-  "v1-arm64.hotwait",
-  "v1-agent.hotwait",
-  "v1-history/2027-01-02T08-34-41.483Z.hotwait",
-  "v1-host.hotwait",
-  "v1-host.hotwait --from 0.3s --to 1.1s --by thread",
-  "v1-host.hotwait --exclude ^main$ --min-wait 2ms",
-  "v1-sites.hotwait --focus ^echo$",
+/** With how many selections of each. Faults take more to show in a history, or under patterns. */
+const CASES = process.env.CAPTURES?.split(",").map((words) => [words, 6]) ?? [
+  ["v1.hotwait", 6],
+  ["v1-causes.hotwait", 6],
+  ["v1-sites.hotwait", 6],
+  ["v1-measured.hotwait", 6],
+  ["v1-arm64.hotwait", 6],
+  ["v1-agent.hotwait", 12],
+  ["v1-history/2027-01-02T08-34-41.483Z.hotwait", 6],
+  ["v1-host.hotwait", 6],
+  ["v1-host.hotwait --from 0.3s --to 1.1s --by thread", 6],
+  ["v1-host.hotwait --exclude ^main$ --min-wait 2ms", 16],
+  ["v1-sites.hotwait --focus ^echo$", 12],
 ];
 const UNITS = { ns: 1, µs: 1e3, ms: 1e6, s: 1e9 };
 
@@ -378,7 +378,7 @@ function selection(random, { threads, processes, recording }, start, functions) 
   };
 }
 
-for (const words of CASES) {
+for (const [words, rounds] of CASES) {
   test(`any selection of ${words} has the command line's figures`, async () => {
     const [made, random] = [words.split(" "), seeded()];
     const { all, click, navigate, tables, text } = await open(made);
@@ -399,7 +399,7 @@ for (const words of CASES) {
       views.push(/--view (\S+)/.exec(await text("command"))[1]);
     }
     const names = (await all("#table-tabs button")).map((it) => it.toLowerCase());
-    for (let round = 0; round < ROUNDS; round++) {
+    for (let round = 0; round < Number(process.env.ROUNDS ?? rounds); round++) {
       const fields = round === 0 ? { idle: "show" } : selection(random, summary, start, functions);
       // The command takes a second --focus as another that may match.
       if (words.includes("--focus")) Object.assign(fields, { focus: "", function: "" });

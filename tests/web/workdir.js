@@ -29,7 +29,7 @@ export function saved(text, name = "saved.folded") {
 }
 
 /** Numbers from 0 to 1, the same in each run unless $SEED says otherwise. */
-export function seeded(seed = Number(process.env.SEED ?? 1)) {
+export function seeded(seed = Number(process.env.SEED ?? 7)) {
   let state = seed;
   const next = () => {
     state = (state * 48271) % 2147483647;

@@ -78,6 +78,16 @@ impl Focus {
         self.wanted == 0 || self.times.contains_key(&thread)
     }
 
+    /// The CPU time that `--exclude` alone takes off a thread's.
+    pub(super) fn excluded_running_ns(
+        &self,
+        thread: (u32, u64),
+        times: &Range<u64>,
+    ) -> Option<f64> {
+        let [user, system, ..] = self.times.get(&thread).filter(|_| self.wanted != FOCUSED)?;
+        Some(user.area(times) + system.area(times))
+    }
+
     /// What passes of a thread's times. Its counts of faults, switches and bytes have no stacks,
     /// and stay whole.
     pub fn narrow(&self, thread: (u32, u64), times: &Range<u64>, whole: Usage) -> Usage {

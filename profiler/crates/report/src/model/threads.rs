@@ -55,11 +55,22 @@ impl ThreadSeries<'_> {
 
     /// As [`ThreadSeries::between`], for only what passes the filters.
     pub fn shown_between(&self, times: Range<u64>) -> Usage {
+        self.focus.narrow(self.identity, &times, self.in_cgroups_between(&times))
+    }
+
+    /// Its shown CPU time, which here is negative where more was sampled in excluded stacks than it ran.
+    /// Unlike that of [`ThreadSeries::shown_between`], it adds up over ranges.
+    pub fn running_balance_ns(&self, times: Range<u64>) -> i64 {
+        match self.focus.excluded_running_ns(self.identity, &times) {
+            Some(ns) => (self.in_cgroups_between(&times).running_ns as f64 - ns).round() as i64,
+            None => self.shown_between(times).running_ns as i64,
+        }
+    }
+
+    fn in_cgroups_between(&self, times: &Range<u64>) -> Usage {
         let parts =
-            self.cgroup_spans.iter().map(|(_, span)| self.between(overlap(span.clone(), &times)));
-        let whole =
-            parts.fold(Usage::default(), |sum, part| sum.combine(part, u64::saturating_add));
-        self.focus.narrow(self.identity, &times, whole)
+            self.cgroup_spans.iter().map(|(_, span)| self.between(overlap(span.clone(), times)));
+        parts.fold(Usage::default(), |sum, part| sum.combine(part, u64::saturating_add))
     }
 
     /// The times between which [`ThreadSeries::shown_between`] grows evenly, in no order.

@@ -47,6 +47,7 @@ export class ThreadTimes {
       this.running[thread] += part * usage.running[row];
       this.off[thread] += part * usage.off[row];
     }
+    this.running = this.running.map((ns) => Math.max(ns, 0));
   }
 
   /**

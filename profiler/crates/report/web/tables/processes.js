@@ -38,20 +38,24 @@ export function containerOf(thread) {
  * The threads that lived in the range, in groups, the busiest first.
  * @param {ThreadTimes} times
  * @param {(thread: number) => unknown} keyOf
+ * @param {boolean} keepsWaits Whether one that only has waits there is listed too.
  * @returns {Row[]}
  */
-export function threadGroups(times, keyOf) {
+export function threadGroups(times, keyOf, keepsWaits = true) {
   const [from, to] = times.selection.range;
   const members = Map.groupBy(threads.pid.keys(), keyOf);
   const rows = [...Map.groupBy(times.lives(), (life) => keyOf(lives.thread[life]))].flatMap(
     ([key, all]) => {
-      const inside = all.filter((life) => lives.start[life] < to && from < lives.end[life]);
+      const own = members.get(key) ?? [];
+      const living = all.filter((life) => lives.start[life] < to && from < lives.end[life]);
+      // A history spreads waits over its intervals, and so beyond their threads' lives.
+      const hasWaits = keepsWaits && own.some((it) => times.stalled[it] + times.idle[it] > 0);
+      const inside = living.length === 0 && hasWaits ? all : living;
       if (inside.length === 0) return [];
       const identityOf = (/** @type {number} */ life) => threads.identity[lives.thread[life]];
       const first =
         inside.findLast((it) => threads.pid[lives.thread[it]] === threads.tid[lives.thread[it]]) ??
         inside[0];
-      const own = members.get(key) ?? [];
       return {
         // Under its last names, whatever the range.
         thread: lives.thread[all.findLast((it) => identityOf(it) === identityOf(first)) ?? first],
@@ -65,10 +69,7 @@ export function threadGroups(times, keyOf) {
           inside.reduce((most, it) => Math.max(most, lives.end[it]), from),
         ),
         hasEnded: inside.every((it) => lives.hasEnded[it] && lives.end[it] <= to),
-        running: Math.max(
-          0,
-          sum(own, (it) => times.running[it]),
-        ),
+        running: sum(own, (it) => times.running[it]),
         stalled: sum(own, (it) => times.stalled[it]),
         idle: sum(own, (it) => times.idle[it]),
       };
@@ -110,7 +111,7 @@ function tableView(name, keyOf, more) {
       const notes = isEstimate
         ? ["The CPU times are estimates, from the samples of the stacks that pass the filter."]
         : [];
-      return [section({ columns, rows: threadGroups(times, keyOf), notes })];
+      return [section({ columns, rows: threadGroups(times, keyOf, name !== "processes"), notes })];
     },
   };
 }
@@ -172,7 +173,7 @@ const named = (heading, label, link) => ({
 const LIFE = [
   figure(
     "Wall",
-    (it) => it.end - it.start,
+    (it) => Math.max(0, it.end - it.start),
     (ns, it) => (it.hasEnded ? "" : "≥ ") + duration(ns),
   ),
   figure(

@@ -126,7 +126,8 @@ impl Threads {
         let so_far = |end_ns: u64| {
             let used = series.shown_between(profile.range.start..end_ns);
             let off_ns = used.runnable_ns.saturating_add(used.blocked_ns);
-            [end_ns, used.running_ns, off_ns.saturating_sub(used.probe_ns)]
+            let running_ns = series.running_balance_ns(profile.range.start..end_ns) as u64;
+            [end_ns, running_ns, off_ns.saturating_sub(used.probe_ns)]
         };
         let mut before = so_far(times.start);
         for now in ends.into_iter().step_by(self.stride).chain([times.end]).map(so_far) {

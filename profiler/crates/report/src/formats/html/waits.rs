@@ -16,6 +16,8 @@ use serde::Serialize;
 use std::ops::Range;
 
 const MAX_WAITS: usize = 400_000;
+/// Among more, the errors of rounding cancel out, and the digits would be much of the file.
+const MANY_WAITS: usize = 100_000;
 /// Idle waits may be most of the time, and are not to crowd out the stalls.
 const LEAST_IDLE: usize = MAX_WAITS / 5;
 
@@ -98,6 +100,7 @@ impl WaitTables {
         kept.sort_unstable_by_key(|(it, _)| it.index);
 
         let (mut contexts, mut delta) = (Contexts::default(), deltas());
+        let are_many = kept.len() > MANY_WAITS;
         let mut add = |contexts: &mut Contexts, wait: &Wait, (thread, context, source, scale)| {
             let sampling = profile.sampling_of(wait);
             let beyond_length = |ns: u64| (ns != 0).then(|| ns.wrapping_sub(wait.length_ns) as i64);
@@ -109,7 +112,9 @@ impl WaitTables {
                 span: beyond_length(wait.span_ns),
                 sampled_weight: beyond_length(wait.sampled_weight_ns),
                 sample_weight: sampling.sum.map_or(0, |_| sampling.sample_weight_ns),
-                borrowed: sampling.borrowed.map_or(0, |it| roughly(it.1)),
+                borrowed: sampling
+                    .borrowed
+                    .map_or(0, |it| if are_many { roughly(it.1) } else { it.1 }),
                 longest: beyond_length(wait.longest_ns),
                 source,
                 scale,
