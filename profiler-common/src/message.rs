@@ -215,6 +215,8 @@ pub struct BirthMessage {
     /// 0 if that thread is not recorded.
     pub creator_tid: u32,
     pub thread: ThreadInfo,
+    /// As in [`Snapshot`].
+    pub task: u64,
 }
 
 /// A time in which a thread that polls was not seen to: of [`LONG_RUN_NS`] or more, or from 0 until its
@@ -284,6 +286,8 @@ pub struct Snapshot {
     /// Bits of [`snapshot`].
     pub flags: u32,
     pub thread: ThreadInfo,
+    /// The address of its `task_struct`, by which the probes can be asked about its files.
+    pub task: u64,
     pub time_ns: u64,
     /// Booked up to its own `since_ns`.
     pub times: StateTimes,

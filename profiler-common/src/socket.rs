@@ -18,7 +18,7 @@ const SEGMENTS_OF_A_REQUEST: u32 = 8;
 
 /// Numbered as captures have them.
 #[repr(u32)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Other,
     Listening,
@@ -143,4 +143,13 @@ pub struct Peer {
     /// Of a path.
     pub bytes: u32,
     pub address: [u8; 112],
+}
+
+/// The answer to the recorder's question about one descriptor.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SocketAnswer {
+    pub socket: WatchedSocket,
+    /// For TCP and UDP: its own address.
+    pub own_end: Peer,
 }

@@ -7,8 +7,8 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-pub const TARGETS: [&str; 7] =
-    ["capture", "folded", "unwind_table", "symbols", "btf", "jit", "managed"];
+pub const TARGETS: [&str; 8] =
+    ["capture", "folded", "unwind_table", "symbols", "btf", "jit", "managed", "tasks"];
 
 pub fn fuzz(targets: &[String], seconds: u32) -> Result<()> {
     if find_program("cargo-fuzz").is_none() {
@@ -57,6 +57,9 @@ fn seed(target: &str, corpus: &Path) -> Result<()> {
         }
         "managed" => {
             r#"printf '\1\0\0\0\0\0\0\0%.0s' $(seq 32) >"$0/seed"; printf 'nmethod\0()V' >>"$0/seed""#
+        }
+        "tasks" => {
+            r#"for name in coroutine generator _asyncio.Task code runtime.gopark; do printf '\1\0\0\0\0\0\0\0%.0s' $(seq 32); printf '%s\0' "$name"; done >"$0/seed""#
         }
         "btf" => {
             r#"gcc -O2 -gbtf -c fuzz/seed.c -o "$0/seed"; objcopy --dump-section .BTF="$0/types" "$0/seed"; rm "$0/seed""#

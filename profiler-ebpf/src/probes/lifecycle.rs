@@ -47,7 +47,7 @@ pub fn task_forks(context: BtfTracePointContext) -> u32 {
 #[inline(never)]
 fn send_birth(parent: Task, child: Task) {
     if let Some(thread) = Thread::of(child) {
-        let mut birth = BirthMessage { tag: tag::BIRTH, ..BirthMessage::zeroed() };
+        let mut birth = BirthMessage { tag: tag::BIRTH, task: child.0, ..BirthMessage::zeroed() };
         thread.creator_tid = Thread::of(parent).map_or(0, |it| it.tid);
         birth.creator_tid = thread.creator_tid;
         thread.describe(child, &mut birth.thread);

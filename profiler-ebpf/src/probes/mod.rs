@@ -6,6 +6,7 @@ mod lifecycle;
 mod membership;
 mod mmap;
 mod overflow;
+mod socket_query;
 mod sweep;
 mod uprobe;
 mod waits;

@@ -15,7 +15,7 @@ use hotwait_common::message::{Snapshot, snapshot, tag};
 /// Safe to call while the thread changes state on another CPU: a torn copy is marked as such.
 #[inline(never)]
 pub fn fill(task: Task, thread: &Thread, into: &mut Snapshot) {
-    into.tag = tag::SNAPSHOT;
+    (into.tag, into.task) = (tag::SNAPSHOT, task.0);
     thread.describe(task, &mut into.thread);
     (into.parent_pid, into.creator_tid) = (thread.parent_pid, thread.creator_tid);
     (into.inner_tid, into.awaited.tid) = (0, 0);

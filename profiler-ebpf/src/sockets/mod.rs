@@ -9,7 +9,7 @@ use crate::kernel::task::{Task, field};
 use crate::maps::scratch::{Scratch, WATCHED, WatchedFiles};
 use hotwait_common::arch::{self, ARGUMENTS, FileCall};
 use hotwait_common::settings::ABSENT;
-use hotwait_common::socket::Role;
+use hotwait_common::socket::{Role, SocketAnswer};
 
 const POLLIN: u64 = 1;
 const POLLOUT: u64 = 4;
@@ -28,6 +28,18 @@ pub fn describe<S: StackSource>(source: S, scratch: &mut Scratch) {
     list(source, scratch);
     repeat(WATCHED as u32, visit, &mut &mut *scratch);
     state::read_peer(&mut scratch.wait.socket);
+}
+
+/// Its rank is 0 if the descriptor is no socket.
+#[inline(always)]
+pub fn describe_descriptor(task: Task, descriptor: u32, answer: &mut SocketAnswer) {
+    let (socket, (files, count)) = (&mut answer.socket, descriptors_of(task));
+    let file = if descriptor < count { field(files, descriptor.wrapping_mul(8)) } else { 0 };
+    socket.state.is_connecting = 0;
+    socket.id = state::read(file, &mut socket.state);
+    socket.rank = u32::from(socket.id != 0);
+    state::read_peer(socket);
+    state::read_own_end(answer);
 }
 
 /// Entries are laid out as a `pollfd` is, or are epoll's items.
@@ -69,9 +81,15 @@ fn list<S: StackSource>(source: S, scratch: &mut Scratch) {
 
 #[inline(never)]
 fn find_descriptors(task: Task, watched: &mut WatchedFiles) {
+    let (files, count) = descriptors_of(task);
+    (watched.files, watched.descriptors) = (files, count.into());
+}
+
+/// The array of its open files, and its length.
+#[inline(always)]
+fn descriptors_of(task: Task) -> (u64, u32) {
     let table = field(field(task.0, offset!(socket.task_files)), offset!(socket.files_table));
-    watched.files = field(table, offset!(socket.table_files));
-    watched.descriptors = field::<u32>(table, offset!(socket.table_size)).into();
+    (field(table, offset!(socket.table_files)), field(table, offset!(socket.table_size)))
 }
 
 extern "C" fn list_selected(_: u64, watched: &mut &mut WatchedFiles) -> u64 {

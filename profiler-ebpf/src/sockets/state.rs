@@ -3,7 +3,9 @@
 use crate::kernel::constants::offset;
 use crate::kernel::task::{field, read_into};
 use hotwait_common::settings::ABSENT;
-use hotwait_common::socket::{AF_INET, AF_INET6, AF_UNIX, Peer, SocketState, WatchedSocket};
+use hotwait_common::socket::{
+    AF_INET, AF_INET6, AF_UNIX, Peer, SocketAnswer, SocketState, WatchedSocket,
+};
 
 const SOCK_STREAM: u16 = 1;
 /// Of `sk_userlocks`: to an address, or to a port.
@@ -80,6 +82,19 @@ pub fn read_peer(socket: &mut WatchedSocket) {
     } else if socket.state.queued != 0 {
         read_sender(field(sock, offset!(socket.first_packet)), peer);
     }
+}
+
+/// The kernel keeps each of its parts right behind the peer's, and the port in the host's byte order.
+#[inline(never)]
+pub fn read_own_end(SocketAnswer { socket, own_end }: &mut SocketAnswer) {
+    let (sock, family) = (socket.id, socket.state.family);
+    let is_v6 = family == AF_INET6 && offset!(socket.address_v6) != ABSENT;
+    let place = match is_v6 {
+        true => offset!(socket.address_v6).wrapping_add(16),
+        false => offset!(socket.address_v4).wrapping_add(4),
+    };
+    own_end.port = field::<u16>(sock, offset!(socket.port).wrapping_add(2)).to_be();
+    read_address(own_end, family, sock.wrapping_add(place.into()));
 }
 
 /// A datagram socket that is not connected knows only who sent what it has got.

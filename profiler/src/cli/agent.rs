@@ -62,6 +62,9 @@ pub struct Arguments {
     /// Don't record waits
     #[arg(long, help_heading = "Cost")]
     no_waits: bool,
+    /// Don't read the waits of goroutines and asyncio tasks
+    #[arg(long, help_heading = "Cost")]
+    no_tasks: bool,
     /// Record less, to stay within this share of all CPUs
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = values::percentage, help_heading = "Cost")]
     cpu_budget: f64,
@@ -142,6 +145,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         duration: None,
         frequency: Some(arguments.freq),
         threshold: (!arguments.no_waits).then_some(Threshold::Auto),
+        reads_tasks: !arguments.no_tasks,
         discards_short_waits: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,

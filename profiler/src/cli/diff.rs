@@ -124,6 +124,7 @@ fn check_side(
     check_counter::<StackView>(profile, view).with_context(|| name.clone())?;
     let lacks = match view {
         StackView::Cpu => profile.period_ns() == 0,
+        StackView::Tasks => !capture.recording.has_tasks && !profile.is_folded_only(),
         _ if view.is_measured() => {
             !profile.measured_views().contains(&view) && !profile.is_folded_only()
         }

@@ -87,9 +87,13 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     Checklist::print(requirements::uprobes(), "note");
     if let Some(pid) = arguments.pid {
         match check_process(pid).and_then(|()| Mapped::by(pid)) {
-            Ok(mapped) => {
+            Ok(mut mapped) => {
                 checklist.note(mapped.check_executables());
                 mapped.check_runtimes().for_each(|finding| Checklist::print(finding, "note"));
+                mapped
+                    .check_tasks()
+                    .into_iter()
+                    .for_each(|finding| Checklist::print(finding, "note"));
                 Checklist::print(check_activity(pid), "note");
             }
             Err(error) => checklist.note(Err(error)),
@@ -113,6 +117,7 @@ fn trial() -> Result<Summary> {
         frequency: Some(HIGH_HZ),
         threshold: Some(Threshold::Auto),
         discards_short_waits: false,
+        reads_tasks: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         may_ask_runtimes: false,

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use hotwait_record::process::{Executable, Executables, Layout};
 use hotwait_runtimes::Engine;
 use hotwait_runtimes::managed::{Attachment, Loaded, RemoteMemory, VirtualMachine};
+use hotwait_runtimes::tasks;
 use hotwait_sys::procfs;
 use hotwait_text::{counted, quoted};
 use std::collections::BTreeSet;
@@ -66,6 +67,21 @@ impl Mapped {
                 Engine::Unsupported(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),
             })
         })
+    }
+
+    /// `None` for a process that has none.
+    pub fn check_tasks(&mut self) -> Option<Result<String>> {
+        let (pid, (module, load_bias)) = (self.pid, self.layout.program.scheduler?);
+        let scheduler = hotwait_runtimes::scheduler_in(&self.executables.hold(module)?.file)?;
+        match scheduler
+            .and_then(|it| Ok((it.name(), tasks::are_found(&*it, Loaded { pid, load_bias })?)))
+        {
+            Ok((_, false)) => None,
+            Ok((name, true)) => Some(Ok(format!("the {name} of process {pid} can be read"))),
+            Err(reason) => Some(Err(anyhow::anyhow!(
+                "the waits of the tasks in process {pid} can't be seen: {reason}"
+            ))),
+        }
     }
 
     fn check_virtual_machine(&self, machine: &dyn VirtualMachine) -> Result<String> {

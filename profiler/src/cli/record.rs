@@ -50,6 +50,9 @@ pub struct Arguments {
     /// Don't record waits
     #[arg(long, conflicts_with_all = ["wait_threshold", "discard_short_waits"], help_heading = "What to collect")]
     no_waits: bool,
+    /// Don't read the waits of goroutines and asyncio tasks
+    #[arg(long, help_heading = "What to collect")]
+    no_tasks: bool,
     /// Waits of at least T each get their stacks, and shorter ones are sampled by duration. 0 takes
     /// all; auto is about 1ms, and also thins the stacks of waits that repeat
     #[arg(long, value_name = "T", value_parser = values::threshold, default_value = "auto", help_heading = "What to collect")]
@@ -174,6 +177,7 @@ fn options(arguments: &Arguments, target: Target, events: EventConfig) -> Option
         duration: arguments.duration,
         frequency: (!arguments.no_clock).then(|| arguments.freq.unwrap_or(usual_hz)),
         threshold: (!arguments.no_waits).then_some(arguments.wait_threshold),
+        reads_tasks: !arguments.no_tasks,
         discards_short_waits: arguments.discard_short_waits,
         unwinding: arguments.unwind,
         keeps_command_lines: arguments.command_lines,

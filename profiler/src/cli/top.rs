@@ -90,6 +90,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         duration: None,
         threshold: Some(Threshold::Auto),
         discards_short_waits: false,
+        reads_tasks: true,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         events: Default::default(),

@@ -22,8 +22,8 @@ use std::cmp::Reverse;
 use std::ops::ControlFlow;
 
 const TABS: [&str; 4] = ["functions", "stalls", "locks", "flame graph"];
-const VIEWS: [StackView; 4] =
-    [StackView::Cpu, StackView::OffCpu, StackView::Wall, StackView::Wakers];
+const VIEWS: [StackView; 5] =
+    [StackView::Cpu, StackView::OffCpu, StackView::Wall, StackView::Wakers, StackView::Tasks];
 const MAX_ROWS: usize = 500;
 const NOTHING: &str = "Nothing of this kind yet.";
 const ALL: &str = "all";

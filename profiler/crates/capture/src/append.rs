@@ -53,6 +53,9 @@ impl Capture {
         self.spans[0].times.end = chunk.end_ns;
         self.samples.append(&mut chunk.samples);
         self.waits.append(&mut chunk.waits);
+        self.waits.append(&mut chunk.task_waits);
+        self.unread_tasks
+            .extend(chunk.unread_tasks.into_iter().map(|it| (it.thread_id(), it.reason)));
         self.causes.append(&mut chunk.causes);
         self.poll_gaps.append(&mut chunk.poll_gaps);
         self.runs.append(&mut chunk.runs);
@@ -139,7 +142,9 @@ impl Capture {
         };
         chunk.samples.iter().all(samples)
             && chunk.measured.iter().all(measured)
-            && chunk.waits.iter().all(wait)
+            && chunk.waits.iter().all(|it| wait(it) && !it.is_of_tasks())
+            && chunk.task_waits.iter().all(|it| wait(it) && it.is_of_tasks() && it.span_ns != 0)
+            && chunk.unread_tasks.iter().all(|it| thread(&it.thread))
             && chunk.causes.iter().all(causes)
             && chunk.poll_gaps.iter().all(gap)
             && chunk.runs.iter().all(run)
@@ -156,7 +161,7 @@ impl Capture {
         };
         let mut open: FxHashSet<_> =
             self.waits.iter().filter(|it| it.is_open && it.span_ns == 0).map(identity).collect();
-        for closed in self.waits.iter().filter(|wait| !wait.is_open) {
+        for closed in self.waits.iter().filter(|wait| !wait.is_open && !wait.is_of_tasks()) {
             open.remove(&identity(closed));
         }
         self.waits.retain_mut(|wait| {

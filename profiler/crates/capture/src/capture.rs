@@ -3,6 +3,7 @@
 use crate::ids::{LocationId, StackId, ThreadId};
 use crate::schema::*;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The state of the recording at a chunk's end.
@@ -40,8 +41,10 @@ pub struct Capture {
     pub threads: Vec<Thread>,
     pub commands: Vec<Command>,
     pub samples: Vec<Samples>,
-    /// Those that are still open have their length up to the capture's end.
+    /// Those of threads and of tasks. A thread's that is still open has its length up to the capture's end.
     pub waits: Vec<Wait>,
+    /// By thread.
+    pub unread_tasks: BTreeMap<ThreadId, String>,
     pub causes: Vec<Causes>,
     pub poll_gaps: Vec<PollGap>,
     pub runs: Vec<Run>,

@@ -30,6 +30,7 @@ impl Health {
             lost_samples: losses(|it| &it.lost_samples),
             lost_wait_ns: losses(|it| &it.lost_wait_ns),
             lost_events: losses(|it| &it.lost_events),
+            lost_task_ns: losses(|it| &it.lost_task_ns),
             own_samples: both(|it| it.own_samples),
             ticks_due: both(|it| it.ticks_due),
             ticks_missed: both(|it| it.ticks_missed),

@@ -14,7 +14,7 @@ macro_rules! id_accessor {
     )*};
 }
 
-id_accessor!(thread_id: thread as ThreadId in Wait, CauseGroup, PollGap, Run, Totals, Command, Overflow, Fault, Allocation, Collection, Calls);
+id_accessor!(thread_id: thread as ThreadId in Wait, CauseGroup, PollGap, Run, Totals, Command, UnreadTasks, Overflow, Fault, Allocation, Collection, Calls);
 id_accessor!(stack_id: stack as StackId in Wait, CauseGroup, Waker, Run, Overflow, Fault, Allocation, Calls);
 id_accessor!(location_id: location as LocationId in Symbol);
 

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `event_loop`, `recorder`, `health` | When each step of a recording runs, and in which order |
 //! | `collectors`, `symbols` | The capture's rows, and the names of its frames |
-//! | `stacks` | From the probes' stacks to the capture's; the tables that both unwind by |
+//! | `stacks`, `tasks` | From the probes' stacks to the capture's, and the tables that both unwind by; sampling parked tasks |
 //! | `capture`, `options`, `instrument` | Ids in the capture; what is asked for; placing uprobes |
 //! | `process`, `container`, `backend` | What the target has mapped, where it runs, and the recorder's inputs |
 //! | `bpf` | The kernel's interfaces |
@@ -23,6 +23,7 @@ mod health;
 pub mod instrument;
 mod message;
 mod options;
+mod peer;
 pub mod process;
 mod recorder;
 #[cfg(test)]
@@ -32,6 +33,7 @@ mod stacks;
 mod summary;
 mod symbols;
 mod target;
+mod tasks;
 
 pub use capture::InUse;
 pub use event_loop::{record, runtime};

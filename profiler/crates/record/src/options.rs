@@ -19,6 +19,8 @@ pub struct Options {
     /// `None` without waits.
     pub threshold: Option<Threshold>,
     pub discards_short_waits: bool,
+    /// It applies only along with waits.
+    pub reads_tasks: bool,
     pub unwinding: Unwinding,
     pub keeps_command_lines: bool,
     pub events: EventConfig,

@@ -44,6 +44,7 @@ export interface Report extends Page {
   flags: string[];
   findings: string[];
   noteOnLocks: string;
+  noteOnTasks: string;
   views: View[];
   firstView: string | null;
   firstTable: string | null;
@@ -62,6 +63,7 @@ export interface Report extends Page {
     isLock: boolean;
     fallsAnywhere: boolean;
     awaited: string;
+    awaitedByTask: string;
     doing: string;
   }[];
   separator: Id;
@@ -104,6 +106,7 @@ export interface Report extends Page {
     sampledWeight: number | null;
     sampleWeight: number;
     borrowed: number;
+    count: number;
     longest: number | null;
     source: number;
     scale: number;
@@ -115,6 +118,8 @@ export interface Report extends Page {
     kind: Id;
     isIdle: boolean;
     isInPause: boolean;
+    isOfTasks: boolean;
+    isRequest: boolean;
     comm: Text;
     place: Text;
     peer: Text | null;

@@ -8,7 +8,7 @@
 /** @import { TableView } from "./tables/columns.js" */
 
 import { filterChips, filterFlags } from "./filter.js";
-import { report } from "./model/recording.js";
+import { hasTasks, report } from "./model/recording.js";
 import { state } from "./page/address.js";
 import { showChips, showSections, showTabs, start } from "./page/chrome.js";
 import { memoized } from "./page/data.js";
@@ -55,7 +55,12 @@ const describeTotals = memoized((/** @type {Selection} */ selection) => {
   const waits = report.hasWaits
     ? `, stalled ${ofStalled}, idle ${ofIdle}`
     : "; waits were not recorded";
-  return `Thread time: running ${duration(running)}${waits}`;
+  const [stalledTasks, idleTasks] = [false, true].map((isIdle) => {
+    const [ns, margin] = selection.taskTime(isIdle);
+    return withMargin(ns, margin);
+  });
+  const tasks = hasTasks ? `. Parked tasks: stalled ${stalledTasks}, idle ${idleTasks}` : "";
+  return `Thread time: running ${duration(running)}${waits}${tasks}`;
 });
 
 const timeline = report.isFolded ? null : new Timeline();

@@ -80,9 +80,11 @@ function weigh(selection, asksForIdle) {
   const [running, stalled, idle] = [times.running, times.stalled, times.idle].map((all) =>
     all.reduce((a, b) => a + b, 0),
   );
-  const isQuiet = idle > 0 && running + stalled < (to - from) / QUIET_PARTS;
+  const [ofTasks] = selection.taskTime(false);
+  const isQuiet = idle > 0 && running + stalled + ofTasks < (to - from) / QUIET_PARTS;
   const showsIdle = asksForIdle ?? isQuiet;
-  return { running, waited: stalled + (isQuiet && showsIdle ? idle : 0), showsIdle };
+  const waited = stalled + ofTasks + (isQuiet && showsIdle ? idle : 0);
+  return { running, waited, isInTasks: ofTasks > waited / 2, showsIdle };
 }
 
 /** It is the same whatever is selected, so that tables don't change places by themselves. */
@@ -103,11 +105,12 @@ export function decide() {
   const { range, threads, stacks } = currentFilter();
   const whole = ofAllTime.all(report.range, threads, stacks);
   const all = range === report.range ? whole : ofRange.all(range, threads, stacks);
-  const { running, waited, showsIdle } = weigh(
+  const { running, waited, isInTasks, showsIdle } = weigh(
     all,
     state.idle ? state.idle === "show" : report.showsIdle,
   );
-  const ofTime = waited > running ? (hasCauses ? "causes" : "wall") : "cpu";
+  const ofWaits = isInTasks ? "tasks" : hasCauses ? "causes" : "wall";
+  const ofTime = waited > running ? ofWaits : "cpu";
   const view =
     [state.view, report.firstView, ofTime, "wall"].map(viewNamed).find((it) => it) ??
     report.views[0];

@@ -25,7 +25,7 @@ import { STATES } from "./time/lane_bars.js";
 import { Lanes } from "./time/lanes.js";
 
 /** @type {Record<string, string>} */
-const SHORT_TITLES = { wall: "Wall", wakers: "Wakers", causes: "Causes" };
+const SHORT_TITLES = { wall: "Wall", wakers: "Wakers", causes: "Causes", tasks: "Tasks" };
 
 export const graph = new Graph();
 /** @type {Lanes | undefined} */

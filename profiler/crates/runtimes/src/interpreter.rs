@@ -81,7 +81,12 @@ pub struct Object<'a> {
     read: ReadMemory<'a>,
 }
 
-impl Object<'_> {
+impl<'a> Object<'a> {
+    /// One of which nothing has been copied.
+    pub fn at(address: u64, read: ReadMemory<'a>) -> Self {
+        Self { address, copy: &[], read }
+    }
+
     pub fn bytes_at(&self, offset: usize, bytes: usize) -> Option<Cow<'_, [u8]>> {
         let copied = self.copy.get(offset..offset + bytes).map(Cow::Borrowed);
         copied.or_else(|| {

@@ -14,14 +14,16 @@ mod process_root;
 mod python;
 mod registry;
 mod runtime;
+pub mod tasks;
+mod tokio;
 
 pub use frame::SourceFrame;
 pub use interpreter::{Code, Interpreter};
 pub use process_root::ProcessRoot;
 pub use registry::{
-    code_table, decode_code, demangle, engine_in, jit_name, moves_stacks, runtime_code,
-    unseen_heap, unwind_sections,
+    code_table, decode_code, demangle, engine_in, jit_name, may_have_tasks, moves_stacks,
+    runtime_code, scheduler_in, unseen_heap, unwind_sections,
 };
 #[cfg(fuzzing)]
-pub use registry::{fuzz, fuzz_managed};
+pub use registry::{fuzz, fuzz_managed, fuzz_tasks};
 pub use runtime::{CodeTable, Engine};

@@ -2,9 +2,11 @@
 
 use crate::interpreter::{Code, CodeObjects, ReadMemory};
 use crate::runtime::{CodeTable, Engine, Runtime};
-use hotwait_binary::elf::{Elf, Exports};
+use crate::tasks::Recognized;
+use hotwait_binary::elf::{Elf, Exports, Reader};
 use hotwait_binary::unwind::table::RuntimeCode;
 use hotwait_common::interpreter::CodeMessage;
+use std::fs::File;
 
 const ALL: &[&dyn Runtime] = &[
     &crate::dotnet::DotNet,
@@ -13,6 +15,7 @@ const ALL: &[&dyn Runtime] = &[
     &crate::jvm::Jvm,
     &crate::node::Node,
     &crate::python::CPython,
+    &crate::tokio::Tokio,
 ];
 
 pub fn engine_in<'a>(elf: &'a Elf<'a>) -> Option<Engine> {
@@ -37,6 +40,17 @@ pub fn unseen_heap<'a>(elf: &'a Elf<'a>) -> Option<&'static str> {
 /// can a call's start be paired with its end.
 pub fn moves_stacks(elf: &Elf) -> bool {
     ALL.iter().any(|runtime| runtime.moves_stacks(elf))
+}
+
+pub fn may_have_tasks<'a>(elf: &'a Elf<'a>) -> bool {
+    ALL.iter().any(|runtime| runtime.may_have_tasks(elf))
+}
+
+/// It may read much of the file.
+pub fn scheduler_in(file: &File) -> Option<Recognized> {
+    let data = Reader::cached(file);
+    let elf = &Elf::parse(&data).ok()?;
+    ALL.iter().filter(|it| it.may_have_tasks(elf)).find_map(|runtime| runtime.scheduler(elf))
 }
 
 pub fn code_table<'a>(elf: &'a Elf<'a>) -> Option<Box<dyn CodeTable + 'a>> {
@@ -81,4 +95,9 @@ pub fn fuzz_managed(bytes: &[u8]) {
     crate::managed::fuzz::fuzz(bytes, crate::jvm::arbitrary);
     crate::managed::fuzz::fuzz(bytes, crate::node::arbitrary);
     crate::managed::fuzz::fuzz(bytes, crate::dotnet::fuzz::arbitrary);
+}
+
+#[cfg(fuzzing)]
+pub fn fuzz_tasks(bytes: &[u8]) {
+    crate::tasks::fuzz::fuzz(bytes);
 }

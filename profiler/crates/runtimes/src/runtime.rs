@@ -7,6 +7,7 @@
 use crate::frame::SourceFrame;
 use crate::interpreter::{Code, CodeObjects, Interpreter};
 use crate::managed::VirtualMachine;
+use crate::tasks::Recognized;
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_binary::unwind::eh_frame::Function;
 use std::sync::Arc;
@@ -45,6 +46,16 @@ pub trait Runtime: Sync {
     /// in memory and between threads.
     fn moves_stacks(&self, _elf: &Elf) -> bool {
         false
+    }
+
+    /// Whether programs of this file may have tasks. It is asked of every file, so it reads little.
+    fn may_have_tasks<'a>(&self, _elf: &'a Elf<'a>) -> bool {
+        false
+    }
+
+    /// For such a file. `None` if it has none after all.
+    fn scheduler<'a>(&self, _elf: &'a Elf<'a>) -> Option<Recognized> {
+        None
     }
 
     /// What the source calls a symbol. `file` is that source, where it is known.

@@ -26,6 +26,10 @@ pub fn own_cpu_ns() -> u64 {
     read_clock(ClockId::ProcessCPUTime)
 }
 
+pub fn thread_cpu_ns() -> u64 {
+    read_clock(ClockId::ThreadCPUTime)
+}
+
 /// The CPU time of all of another process's threads. `None` if it has ended.
 pub fn process_cpu_ns(pid: u32) -> Option<u64> {
     let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32)).ok()?;

@@ -13,9 +13,11 @@ pub mod inherited;
 pub mod launch;
 pub mod memory;
 pub mod net;
+pub mod priority;
 pub mod procfs;
 pub mod region;
 mod relay;
+pub mod remote;
 pub mod sandbox;
 pub mod signals;
 #[cfg(test)]

@@ -74,9 +74,11 @@ fn gathered(recorded: &[Causes], own: &[Wait], threads: &Threads) -> Vec<Chains>
                 singles.push(single(it, links, row));
                 continue;
             }
+            let site = if it.is_of_tasks { it.site } else { 0 };
             let (group, chains) = sums
-                .entry((threads.program_of(it.thread_id()), it.stack, it.has_deadlock(links)))
+                .entry((threads.program_of(it.thread_id()), it.stack, site, it.has_deadlock(links)))
                 .or_default();
+            (group.site, group.is_of_tasks) = (site, it.is_of_tasks);
             let before = if group.is_sum { group.times() } else { it.times() };
             group.start_ns = before.start.min(it.start_ns);
             group.span_ns = before.end.max(it.times().end) - group.start_ns;

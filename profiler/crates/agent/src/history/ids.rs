@@ -20,7 +20,8 @@ pub trait IdMap {
             samples.threads.iter_mut().for_each(|it| *it = self.thread(ThreadId(*it)).0);
             samples.stacks.iter_mut().for_each(|it| *it = self.stack(StackId(*it)).0);
         }
-        events.waits.iter_mut().for_each(|wait| self.apply_to_wait(wait));
+        events.waits.iter_mut().chain(&mut events.task_waits).for_each(|it| self.apply_to_wait(it));
+        events.unread_tasks.iter_mut().for_each(|it| it.thread = self.thread(it.thread_id()).0);
         for Causes { links, groups } in &mut events.causes {
             // The others name no thread.
             let of_threads = links.iter_mut().filter(|it| it.has_thread());

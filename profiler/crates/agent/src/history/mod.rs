@@ -8,6 +8,7 @@ mod ids;
 mod open;
 mod samples;
 mod stacks;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod thin;
@@ -81,7 +82,7 @@ impl History {
         chunk.runs.truncate(LONGEST_RUNS);
         // A few are still on their way when the scheduler's probes are detached.
         if !self.recording.has_waits {
-            (chunk.waits, chunk.causes) = Default::default();
+            (chunk.waits, chunk.task_waits, chunk.causes) = Default::default();
         }
         let waits = std::mem::take(&mut chunk.waits);
         definitions.apply(&mut chunk);
@@ -110,7 +111,7 @@ impl History {
     }
 
     /// The next chunk of the file. It has about `rows` rows of samples, and a third as many
-    /// each of waits and of their causes.
+    /// each of threads' waits, of tasks', and of their causes.
     pub fn chunk_of(&mut self, interval: Interval, rows: usize) -> Chunk {
         let Interval { times, samples, waits, chunk } = interval;
         let (definitions, random) = (&self.definitions, &mut self.random);
@@ -128,6 +129,7 @@ impl History {
             random,
         );
         let events = Chunk {
+            task_waits: tasks::downsample(&chunk.task_waits, rows / 3, &times, definitions, random),
             samples: Vec::from_iter(
                 (!samples.is_empty())
                     .then(|| samples::downsample(samples, rows, times, definitions, random)),
@@ -162,7 +164,11 @@ impl History {
         for it in &mut events.samples {
             (it.start_ns, it.end_ns) = (in_file(it.start_ns), in_file(it.end_ns));
         }
-        events.waits.iter_mut().for_each(|it| it.start_ns = in_file(it.start_ns));
+        events
+            .waits
+            .iter_mut()
+            .chain(&mut events.task_waits)
+            .for_each(|it| it.start_ns = in_file(it.start_ns));
         for it in events.causes.iter_mut().flat_map(|it| &mut it.groups) {
             let start_ns = in_file(it.start_ns);
             (it.start_ns, it.span_ns) = (start_ns, in_file(it.times().end) - start_ns);

@@ -149,7 +149,7 @@ fn summed(group: &[Slice], random: &mut fastrand::Rng) -> Option<(Wait, u64)> {
     Some((row, sum_ns))
 }
 
-fn rounded(ns: u64) -> u64 {
+pub fn rounded(ns: u64) -> u64 {
     let step = 1 << (ns.max(1).ilog2() + 1).saturating_sub(KEPT_BITS);
     ns.saturating_add(step / 2) / step * step
 }

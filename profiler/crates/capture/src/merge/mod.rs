@@ -120,6 +120,8 @@ impl Capture {
         self.commands.append(&mut other.commands);
         self.samples.append(&mut other.samples);
         self.waits.append(&mut other.waits);
+        let unread = other.unread_tasks.into_iter();
+        self.unread_tasks.extend(unread.map(|(it, why)| (ThreadId(it.0 + shift.thread), why)));
         self.causes.append(&mut other.causes);
         self.poll_gaps.append(&mut other.poll_gaps);
         self.runs.append(&mut other.runs);
@@ -158,6 +160,7 @@ fn describe(captures: &[Capture]) -> Recording {
         has_waits: all().any(|it| it.has_waits),
         has_sockets: all().all(|it| it.has_sockets || !it.has_waits),
         has_causes: all().any(|it| it.has_causes),
+        has_tasks: all().any(|it| it.has_tasks),
         has_io: all().all(|it| it.has_io),
         ..all().next().cloned().unwrap_or_default()
     }

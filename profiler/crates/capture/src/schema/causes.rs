@@ -83,6 +83,9 @@ pub struct CauseGroup {
     /// Places in [`Causes::links`].
     #[prost(uint32, repeated, tag = "10")]
     pub links: Vec<u32>,
+    /// It is of tasks' waits. Their `site` then tells their peers apart.
+    #[prost(bool, tag = "11")]
+    pub is_of_tasks: bool,
 }
 
 impl CauseGroup {

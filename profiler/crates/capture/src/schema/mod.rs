@@ -7,11 +7,13 @@
 mod causes;
 mod measured;
 mod symbols;
+mod tasks;
 mod waits;
 
 pub use causes::*;
 pub use measured::*;
 pub use symbols::*;
+pub use tasks::*;
 pub use waits::*;
 
 use prost::{Enumeration, Message};
@@ -63,6 +65,11 @@ pub struct Chunk {
     pub causes: Vec<Causes>,
     #[prost(message, repeated, tag = "21")]
     pub poll_gaps: Vec<PollGap>,
+    /// Sums, each with its `task`, under their process's first thread.
+    #[prost(message, repeated, tag = "22")]
+    pub task_waits: Vec<Wait>,
+    #[prost(message, repeated, tag = "23")]
+    pub unread_tasks: Vec<UnreadTasks>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -130,6 +137,9 @@ pub struct Recording {
     /// For an agent's: it begins where its file before ended, even if the clock was set in between.
     #[prost(bool, tag = "24")]
     pub is_continued: bool,
+    /// Whether the recorder looked for goroutines and asyncio tasks.
+    #[prost(bool, tag = "25")]
+    pub has_tasks: bool,
 }
 
 impl Recording {
@@ -399,4 +409,7 @@ pub struct Health {
     /// Each cause is the name of the view that lacks them.
     #[prost(message, repeated, tag = "13")]
     pub lost_events: Vec<Loss>,
+    /// The time of tasks that could not be read, parked or not.
+    #[prost(message, repeated, tag = "14")]
+    pub lost_task_ns: Vec<Loss>,
 }

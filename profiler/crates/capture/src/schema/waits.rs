@@ -1,5 +1,6 @@
 //! Waits, who ended them, and the runs between them.
 
+use super::TaskWaits;
 use prost::{Enumeration, Message};
 
 /// A time for which a thread was blocked, or runnable.
@@ -60,9 +61,16 @@ pub struct Wait {
     /// An agent's: it began this long before `start_ns`, and that part is in sums or in an earlier file.
     #[prost(uint64, tag = "20")]
     pub earlier_ns: u64,
+    /// For a sum of tasks' waits. Its `futex` is then their lock, and its `site` is that of its causes.
+    #[prost(message, optional, tag = "21")]
+    pub task: Option<TaskWaits>,
 }
 
 impl Wait {
+    pub fn is_of_tasks(&self) -> bool {
+        self.task.is_some()
+    }
+
     /// The time that it stands for.
     pub fn weight_ns(&self) -> u64 {
         if self.sampled_weight_ns == 0 { self.length_ns } else { self.sampled_weight_ns }

@@ -18,6 +18,7 @@ pub mod requirements;
 pub mod rows;
 pub mod shared;
 pub mod sideband;
+pub mod socket_query;
 mod statistics;
 mod syscall;
 pub mod uprobes;

@@ -7,14 +7,15 @@ pub use super::load::Loader;
 use super::load::{Loaded, Sizes};
 use super::rows::Rows;
 use super::shared::{Controls, Mmap, SharedArray};
+use super::socket_query::{self, SocketQuery};
 use super::statistics::Statistics;
 use super::uprobes::Uprobes;
 use super::{counters, syscall};
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::maps::{HashMap, Map, MapData, RingBuf};
-use aya::programs::Iter;
 use aya::programs::tp_btf::BtfTracePointLink;
+use aya::programs::{Iter, RawTracePoint};
 use aya_log::EbpfLogger;
 use aya_obj::generated::bpf_prog_info;
 use bytemuck::{NoUninit, Zeroable};
@@ -171,6 +172,17 @@ impl Probes {
         links.map(|links| self.demanded.push((probes, links))).is_some()
     }
 
+    /// Its program is loaded only now, as few targets need it.
+    pub fn socket_query(&mut self) -> Result<SocketQuery> {
+        let answer = data(self.bpf.map("SOCKET_ANSWER"))?.fd().as_fd().try_clone_to_owned()?;
+        let program = self.bpf.program_mut(socket_query::PROGRAM).context("a probe is missing")?;
+        let program: &mut RawTracePoint = program.try_into()?;
+        if program.fd().is_err() {
+            program.load()?;
+        }
+        Ok(SocketQuery::new(program.fd()?.as_fd(), answer.as_fd())?)
+    }
+
     /// Threads' ends are then reported by other probes, so none is missed in between.
     pub fn pause_waits(&mut self) {
         self.controls.pause_waits(true);
@@ -255,13 +267,15 @@ impl Probes {
         self.program_infos().map(run_ns).sum()
     }
 
-    /// A sweep runs in the recorder's own time, and is left out.
+    /// A sweep and a query run in the recorder's own time, and are left out.
     fn program_infos(&self) -> impl Iterator<Item = (&str, bpf_prog_info)> {
         let loaded =
             self.bpf.programs().filter_map(|(name, it)| Some((name, it.fd().ok()?.as_fd())));
         let multi =
             self.uprobes.iter().filter(|it| it.is_multi).map(|it| ("uprobes", it.program.as_fd()));
-        let probes = loaded.chain(multi).filter(|(name, _)| *name != "sweep");
+        let probes = loaded
+            .chain(multi)
+            .filter(|(name, _)| !["sweep", socket_query::PROGRAM].contains(name));
         probes.filter_map(|(name, program)| Some((name, syscall::program_info(program).ok()?)))
     }
 

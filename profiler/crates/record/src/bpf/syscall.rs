@@ -105,6 +105,16 @@ pub fn link_uprobe_multi(
     unsafe { create(bpf_cmd::BPF_LINK_CREATE, attributes) }
 }
 
+/// Runs a raw tracepoint's program once, on this thread. aya's own way borrows the loader.
+pub fn run(program: BorrowedFd, arguments: &[u64]) -> io::Result<u32> {
+    let mut attributes = empty_attributes();
+    attributes.test.prog_fd = program.as_raw_fd() as u32;
+    attributes.test.ctx_in = arguments.as_ptr() as u64;
+    attributes.test.ctx_size_in = size_of_val(arguments) as u32;
+    // SAFETY: the call reads `arguments`, whose size it is given, and fills in the result.
+    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attributes).map(|_| attributes.test.retval) }
+}
+
 /// aya's own leaves out the recursion misses.
 pub fn program_info(program: BorrowedFd) -> io::Result<bpf_prog_info> {
     // SAFETY: it is plain data.

@@ -8,9 +8,10 @@ use crate::process::Layout;
 use crate::sink::Sink;
 use crate::stacks::{ProcessTracker, StackResolver};
 use crate::summary::Summary;
+use crate::tasks::{Next, SocketKey};
 use anyhow::Result;
 use hotwait_capture::StackId;
-use hotwait_capture::schema::{Health, Recording, Wait};
+use hotwait_capture::schema::{Health, Link, Recording, Wait};
 use hotwait_common::handover::Handover;
 use hotwait_common::message::{Snapshot, ThreadInfo};
 use rustc_hash::FxHashSet;
@@ -98,8 +99,28 @@ pub struct Context {
 
 /// An event whose stack is ready.
 pub enum Resolved {
-    Sample { thread: ThreadInfo, time_ns: u64, stack: StackId },
+    Sample {
+        thread: ThreadInfo,
+        time_ns: u64,
+        stack: StackId,
+    },
     Wait(Box<ResolvedWait>),
+    Task(Box<TaskMoment>),
+    /// A process has just been seen with parked tasks.
+    HasTasks {
+        pid: u32,
+    },
+}
+
+/// A task's wait at one instant, followed through the tasks that it waits for.
+#[derive(Clone)]
+pub struct TaskMoment {
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    /// Without times.
+    pub wait: Wait,
+    pub links: Vec<Link>,
+    pub next: Next,
 }
 
 pub struct ResolvedWait {
@@ -111,6 +132,8 @@ pub struct ResolvedWait {
     pub delivery: Option<Delivery>,
     /// As [`hotwait_common::account::WaitPhase::stride_ns`].
     pub stride_ns: u64,
+    /// For an event loop's poll: the request whose answer has ended it.
+    pub answered: Option<SocketKey>,
 }
 
 #[derive(Clone, Copy)]

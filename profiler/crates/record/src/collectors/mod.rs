@@ -9,6 +9,7 @@ mod events;
 mod faults;
 mod polls;
 mod samples;
+mod tasks;
 mod threads;
 mod totals;
 mod uprobes;
@@ -30,6 +31,7 @@ const ALL: &[Constructor] = &[
     boxed::<samples::SampleCollector>,
     boxed::<wait_budget::WaitBudget>,
     boxed::<waits::WaitCollector>,
+    boxed::<tasks::TaskCollector>,
     boxed::<causes::CauseCollector>,
     boxed::<deliveries::DeliveryCollector>,
     boxed::<polls::PollCollector>,

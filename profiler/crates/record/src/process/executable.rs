@@ -35,6 +35,7 @@ pub struct Executable {
     pub version: FileVersion,
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
+    pub may_have_tasks: bool,
     /// The thread that last mapped it, and how: the way to open it again.
     last_mapping: Option<Box<(u32, Region)>>,
     /// It has not been mapped since the last [`Executables::forget_unused`].
@@ -282,7 +283,8 @@ impl Executables {
 
     /// One file comes by its inode from /proc, and by its build id from the side-band.
     fn add(&mut self, identity: FileId, path: &Path, opened: Opened, tid: Option<u32>) -> ModuleId {
-        let Opened { file, root, image, version, unwind_info_bytes, engine } = opened;
+        let Opened { file, root, image, version, unwind_info_bytes, engine, may_have_tasks } =
+            opened;
         let by_build =
             (!image.build_id.is_empty()).then(|| FileId::BuildId(image.build_id.clone()));
         let keys: Vec<_> = [by_build, Some(identity)]
@@ -301,6 +303,7 @@ impl Executables {
                 version,
                 unwind_info_bytes,
                 engine,
+                may_have_tasks,
                 ..Executable::default()
             })
         });

@@ -26,6 +26,7 @@ pub struct Opened {
     pub version: FileVersion,
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
+    pub may_have_tasks: bool,
 }
 
 /// A file that is mapped as code but is no 64-bit ELF file, such as a JIT's memfd.
@@ -129,7 +130,7 @@ fn is_written_since(found: &Metadata, time_ns: u64) -> bool {
 
 pub fn describe(file: File) -> Result<Opened> {
     let version = FileVersion::of(&file)?;
-    let (image, unwind_info_bytes, engine) = {
+    let (image, unwind_info_bytes, engine, may_have_tasks) = {
         let data = Reader::cached(&file);
         Architecture::NATIVE.check(&data)?;
         let elf = Elf::parse(&data)?;
@@ -137,7 +138,12 @@ pub fn describe(file: File) -> Result<Opened> {
             hotwait_runtimes::unwind_sections().filter_map(|name| elf.addresses_of(name));
         let sections = sections.chain(hotwait_binary::unwind::eh_frame::addresses(&elf));
         let bytes = sections.map(|it| it.end - it.start).fold(0, u64::saturating_add);
-        (elf.image.clone(), bytes, hotwait_runtimes::engine_in(&elf))
+        (
+            elf.image.clone(),
+            bytes,
+            hotwait_runtimes::engine_in(&elf),
+            hotwait_runtimes::may_have_tasks(&elf),
+        )
     };
-    Ok(Opened { file, root: None, image, version, unwind_info_bytes, engine })
+    Ok(Opened { file, root: None, image, version, unwind_info_bytes, engine, may_have_tasks })
 }

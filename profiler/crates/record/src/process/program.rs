@@ -22,6 +22,8 @@ pub struct Program {
     pub interpreter: Option<(ModuleId, RuntimeInfo)>,
     /// The first that was mapped, and how far that is from its ELF addresses.
     pub virtual_machine: Option<(ModuleId, u64)>,
+    /// The same for a file that may have tasks.
+    pub scheduler: Option<(ModuleId, u64)>,
     pub jitdump: Option<PathBuf>,
     pub has_anonymous_code: bool,
 }
@@ -38,6 +40,9 @@ impl Program {
         // The first page may begin before the code does.
         let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
         let load_bias = last.0.wrapping_sub(executable.image.address_of(mapping.offset_of(last)));
+        if executable.may_have_tasks {
+            self.scheduler.get_or_insert((mapping.module, load_bias));
+        }
         match &executable.engine {
             Some(Engine::Interpreter(interpreter))
                 if self.interpreter.is_none_or(|(first, _)| first == mapping.module) =>

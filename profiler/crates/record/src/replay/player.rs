@@ -61,6 +61,7 @@ pub fn options(pid: u32, program: &Path) -> Options {
         frequency: Some(250),
         threshold: Some(Threshold::Fixed { ns: 0 }),
         discards_short_waits: false,
+        reads_tasks: false,
         unwinding: Unwinding::Auto,
         keeps_command_lines: false,
         events: EventConfig::default(),

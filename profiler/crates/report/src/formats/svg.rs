@@ -23,7 +23,7 @@ fn write_stacks(request: &Request, view: StackView, out: &mut dyn Write) -> io::
     let stacks = &sorted_stacks(request, view);
     let (title, palette) = match view {
         StackView::Cpu => (view.title(), BasicPalette::Hot),
-        StackView::OffCpu => (view.title(), BasicPalette::Io),
+        StackView::OffCpu | StackView::Tasks => (view.title(), BasicPalette::Io),
         StackView::Wall => (view.title(), BasicPalette::Purple),
         StackView::Wakers => ("Waiters, under what woke them".to_owned(), BasicPalette::Aqua),
         StackView::Causes => ("Waiters, under what they waited for".to_owned(), BasicPalette::Aqua),

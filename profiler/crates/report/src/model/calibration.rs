@@ -48,7 +48,7 @@ impl Profile {
         for wait in &self.capture.waits {
             let recording = &self.capture.span_of(wait.thread_id()).recording;
             // An agent's rows mix the waits of many threads.
-            if recording.instant_period_ns == 0 || recording.is_summed {
+            if recording.instant_period_ns == 0 || recording.is_summed || wait.is_of_tasks() {
                 continue;
             }
             let of_thread = all.entry(self.identity_of(wait.thread_id())).or_default();
@@ -68,7 +68,7 @@ impl Profile {
             }
         }
         let mut waits = std::mem::take(&mut self.capture.waits);
-        for wait in waits.iter_mut().filter(|it| sample_weight_ns(it) != 0) {
+        for wait in waits.iter_mut().filter(|it| sample_weight_ns(it) != 0 && !it.is_of_tasks()) {
             let of_thread = all.get(&self.identity_of(wait.thread_id()));
             if let Some(sums) = of_thread.map(|it| &it[usize::from(wait.is_runnable)])
                 && let Some(wanted_ns) = sums.wanted_ns

@@ -111,9 +111,11 @@ impl Profile {
         self.folded_lines().for_each(&mut take);
         match view {
             StackView::Cpu => {}
-            StackView::OffCpu | StackView::Wall | StackView::Wakers | StackView::Causes => {
-                self.for_each_wait(view, take)
-            }
+            StackView::OffCpu
+            | StackView::Wall
+            | StackView::Wakers
+            | StackView::Causes
+            | StackView::Tasks => self.for_each_wait(view, take),
             StackView::Faults
             | StackView::Alloc
             | StackView::Unfreed
@@ -166,7 +168,13 @@ impl Profile {
 
     fn for_each_wait<'a>(&'a self, view: StackView, mut take: impl FnMut(Event<'a>)) {
         let mut blocked = Vec::new();
-        for classified in self.all_waits().filter(|classified| self.passes_unfocused(classified)) {
+        let is_in_view = |it: &ClassifiedWait| match view {
+            StackView::Tasks => it.wait.is_of_tasks(),
+            _ => !it.wait.is_of_tasks() || view == StackView::Causes && it.is_tasks_request(),
+        };
+        for classified in
+            self.waits_in_range(|_| true).filter(|it| is_in_view(it) && self.passes_unfocused(it))
+        {
             let wait = classified.wait;
             let (tail, waker_stack) = match view {
                 StackView::Wakers if wait.is_runnable => continue,
@@ -203,7 +211,7 @@ impl Profile {
                 classified: Some(classified.clone()),
             });
         });
-        if view != StackView::Wakers {
+        if !matches!(view, StackView::Wakers | StackView::Tasks) {
             self.time_without_stacks(view.has_clock(), take);
         }
     }

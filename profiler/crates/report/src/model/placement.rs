@@ -44,13 +44,14 @@ impl Placement<'_> {
 
 /// A sum of just one wait spans that wait and no more.
 pub fn has_known_times(wait: &Wait) -> bool {
-    wait.span_ns == 0 || wait.span_ns == wait.length_ns
+    wait.span_ns == 0 || wait.span_ns == wait.length_ns && !wait.is_of_tasks()
 }
 
 impl Profile {
     pub(super) fn placement_of(&self, wait: &Wait) -> Placement<'_> {
         // An agent's rows mix the waits of many threads.
-        if has_known_times(wait) || self.capture.span_of(wait.thread_id()).recording.is_summed {
+        let is_summed = self.capture.span_of(wait.thread_id()).recording.is_summed;
+        if has_known_times(wait) || is_summed || wait.is_of_tasks() {
             return Placement::default();
         }
         let all = self.taken_times.0.get_or_init(|| self.find_taken_times());

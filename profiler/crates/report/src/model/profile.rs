@@ -70,6 +70,7 @@ impl Profile {
             | StackView::Wall
             | StackView::Wakers
             | StackView::Causes
+            | StackView::Tasks
             | StackView::Timers => (Quantity::Time, ONE),
         };
         Unit { ns, quantity, is_of_folded_text: self.is_folded_only() }

@@ -18,6 +18,8 @@ pub enum StackView {
     Wakers,
     /// Microseconds on and off the CPU, each under what it was waiting for at that moment
     Causes,
+    /// Microseconds that goroutines and asyncio tasks spent parked
+    Tasks,
     /// Page faults
     Faults,
     /// Bytes allocated
@@ -46,6 +48,7 @@ impl StackView {
             Self::Wall => "On and off the CPU",
             Self::Wakers => "Blocked, by waker",
             Self::Causes => "Time, by its cause",
+            Self::Tasks => "Parked tasks",
             Self::Faults => "Page faults",
             Self::Alloc => "Allocated",
             Self::Unfreed => "Not freed",
@@ -60,13 +63,15 @@ impl StackView {
     }
 
     pub fn has_waits(self) -> bool {
-        matches!(self, Self::OffCpu | Self::Wall | Self::Wakers | Self::Causes)
+        matches!(self, Self::OffCpu | Self::Wall | Self::Wakers | Self::Causes | Self::Tasks)
     }
 
     /// Whether it is of neither the clock nor the waits.
     pub fn is_measured(self) -> bool {
         match self {
-            Self::Cpu | Self::OffCpu | Self::Wall | Self::Wakers | Self::Causes => false,
+            Self::Cpu | Self::OffCpu | Self::Wall | Self::Wakers | Self::Causes | Self::Tasks => {
+                false
+            }
             Self::Faults | Self::Alloc | Self::Unfreed | Self::Timers | Self::Counter(_) => true,
         }
     }

@@ -1,8 +1,9 @@
-//! What a thread was waiting for, judged by its system call and its frames.
+//! What a thread was waiting for, judged by its system call and its frames; and what a task was.
 
 use super::conventions::GIL_FUNCTIONS;
 use WaitKind::*;
 use clap::ValueEnum;
+use hotwait_capture::schema::TaskWaitKind;
 
 /// It numbers the system calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,10 @@ pub enum WaitKind {
     Disk,
     PageFault,
     Child,
+    Channel,
+    Select,
+    Await,
+    Gc,
     Other,
 }
 
@@ -61,6 +66,27 @@ impl WaitKind {
 
     pub fn is_lock(self) -> bool {
         matches!(self, Mutex | Rwlock | Gil | KernelLock)
+    }
+}
+
+impl From<TaskWaitKind> for WaitKind {
+    fn from(kind: TaskWaitKind) -> Self {
+        match kind {
+            TaskWaitKind::Other => Other,
+            TaskWaitKind::Runnable => Runnable,
+            TaskWaitKind::Mutex => Mutex,
+            TaskWaitKind::Rwlock => Rwlock,
+            TaskWaitKind::Condvar => Condvar,
+            TaskWaitKind::Semaphore => Semaphore,
+            TaskWaitKind::Join => Join,
+            TaskWaitKind::Sleep => Sleep,
+            TaskWaitKind::Net => Net,
+            TaskWaitKind::Pipe => Pipe,
+            TaskWaitKind::Channel => Channel,
+            TaskWaitKind::Select => Select,
+            TaskWaitKind::Await => Await,
+            TaskWaitKind::Gc => Gc,
+        }
     }
 }
 

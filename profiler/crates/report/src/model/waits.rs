@@ -5,7 +5,7 @@ use super::names::{NameKind, process_name};
 use super::profile::Profile;
 use super::rules::Rule;
 use super::wait_kind::{Architecture, Evidence, WaitKind, classify};
-use hotwait_capture::schema::Wait;
+use hotwait_capture::schema::{SocketRole, Wait};
 use hotwait_capture::{StackId, ThreadId};
 use std::ops::Range;
 use std::rc::Rc;
@@ -21,6 +21,8 @@ pub struct WaitSite {
     pub peer: Option<String>,
     /// A rule calls it a lock, so its futex may be the waiter's own and not the lock's.
     pub is_lock_by_rule: bool,
+    /// It is an event loop's poll for a peer, and its tasks' waits for that peer are shown instead.
+    pub is_for_tasks: bool,
 }
 
 #[derive(Clone)]
@@ -38,15 +40,24 @@ impl ClassifiedWait<'_> {
         self.wait.times()
     }
 
+    /// Whether it is of tasks that are stalled on a socket. Those are followed in `causes`.
+    pub fn is_tasks_request(&self) -> bool {
+        let role = self.wait.socket.filter(|_| self.wait.is_of_tasks()).map(|it| it.role());
+        !self.site.is_idle
+            && matches!(role, Some(SocketRole::Asking | SocketRole::Connected | SocketRole::Full))
+    }
+
     /// Whether it stands for waits that lie anywhere in its times.
     pub fn is_sum(&self) -> bool {
         let Wait { span_ns, length_ns, borrowed_ns, .. } = *self.wait;
         span_ns > length_ns || span_ns != 0 && borrowed_ns == 0
     }
 
-    /// How many waits it stands for.
+    /// How many waits it stands for. Of tasks' waits, only those that were seen are counted.
     pub fn count(&self) -> f64 {
-        if self.wait.sampled_weight_ns == 0 {
+        if let Some(task) = self.wait.task {
+            f64::from(task.count) * self.weight_ns as f64 / self.wait.weight_ns().max(1) as f64
+        } else if self.wait.sampled_weight_ns == 0 {
             1.0
         } else {
             self.weight_ns as f64 / self.wait.length_ns.max(1) as f64
@@ -57,9 +68,17 @@ impl ClassifiedWait<'_> {
 impl Profile {
     /// Every thread's waits that reach into the range.
     pub(crate) fn all_waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
+        self.waits_in_range(|it| !it.is_of_tasks())
+    }
+
+    /// Those of threads and of tasks that are wanted, whatever the other filters say.
+    pub(crate) fn waits_in_range(
+        &self,
+        is_wanted: fn(&Wait) -> bool,
+    ) -> impl Iterator<Item = ClassifiedWait<'_>> {
         let sites = self.wait_sites();
-        self.capture.waits.iter().zip(sites).enumerate().filter_map(|(index, (wait, site))| {
-            let weight_ns = self.weight_in_range(wait);
+        self.capture.waits.iter().zip(sites).enumerate().filter_map(move |(index, (wait, site))| {
+            let weight_ns = if is_wanted(wait) { self.weight_in_range(wait) } else { 0 };
             (weight_ns != 0).then(|| ClassifiedWait {
                 wait,
                 index,
@@ -74,9 +93,24 @@ impl Profile {
         self.sites.get_or_init(|| self.judge_waits())
     }
 
-    /// Those that pass the filters.
+    /// The threads' that pass the filters.
     pub(crate) fn waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
         self.all_waits().filter(|classified| self.passes(classified))
+    }
+
+    /// The tasks' that do.
+    pub(crate) fn task_waits(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
+        self.waits_in_range(Wait::is_of_tasks).filter(|classified| self.passes(classified))
+    }
+
+    /// Both, in the capture's order.
+    pub(crate) fn waits_with_tasks(&self) -> impl Iterator<Item = ClassifiedWait<'_>> {
+        self.waits_in_range(|_| true).filter(|classified| self.passes(classified))
+    }
+
+    /// Whether any task's wait was recorded.
+    pub fn has_task_waits(&self) -> bool {
+        self.capture.waits.iter().any(Wait::is_of_tasks)
     }
 
     pub(crate) fn passes(&self, classified: &ClassifiedWait) -> bool {
@@ -101,7 +135,9 @@ impl Profile {
 
     /// As the system call and the C library show it, before any rule.
     pub(super) fn plain_kind(&self, wait: &Wait) -> WaitKind {
-        if wait.is_throttled {
+        if let Some(task) = wait.task {
+            task.kind().into()
+        } else if wait.is_throttled {
             WaitKind::Throttled
         } else if wait.is_runnable {
             WaitKind::Runnable
@@ -136,6 +172,7 @@ impl Profile {
             wait.syscall,
             wait.in_iowait,
             variable,
+            wait.task.map(|it| it.kind),
         )
     }
 

@@ -4,7 +4,7 @@ use super::names::{IRQ, NameKind, process_name};
 use super::profile::Profile;
 use super::wait_kind::{WaitKind, starts_with_any};
 use hotwait_capture::StackId;
-use hotwait_capture::schema::{Wait, WakerKind};
+use hotwait_capture::schema::{TaskWaitKind, Wait, WakerKind};
 
 pub const OUTSIDE: &str = "[outside]";
 pub const UNKNOWN_WAKER: &str = "[unknown waker]";
@@ -45,7 +45,7 @@ impl Profile {
             Some((Some(thread), _)) => process_name(self.thread(thread)),
             Some((_, WakerKind::Interrupt)) => IRQ.to_owned(),
             Some(_) => OUTSIDE.to_owned(),
-            None if wait.is_open => STILL_WAITING.to_owned(),
+            None if wait.is_open && !wait.is_of_tasks() => STILL_WAITING.to_owned(),
             None => UNKNOWN_WAKER.to_owned(),
         }
     }
@@ -69,7 +69,14 @@ impl Profile {
 
     /// As [`Profile::waker_call_site`], but with `[timer]`, `[disk]` or `[network]` for `[irq]`.
     pub(crate) fn ended_by(&self, wait: &Wait) -> String {
-        match self.interrupt_source(wait) {
+        let of_tasks = match wait.task.map(|it| it.kind()) {
+            Some(TaskWaitKind::Gc) => return "garbage collection".to_owned(),
+            Some(TaskWaitKind::Runnable) => return "other tasks".to_owned(),
+            Some(TaskWaitKind::Sleep) => Some(InterruptSource::Timer),
+            Some(TaskWaitKind::Net) => Some(InterruptSource::Network),
+            _ => None,
+        };
+        match of_tasks.or_else(|| self.interrupt_source(wait)) {
             Some(InterruptSource::Timer) => "[timer]".to_owned(),
             Some(InterruptSource::Disk) => "[disk]".to_owned(),
             Some(InterruptSource::Network) => "[network]".to_owned(),

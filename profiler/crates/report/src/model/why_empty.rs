@@ -28,6 +28,8 @@ impl Profile {
     pub fn why_empty(&self, view: StackView) -> String {
         if view == StackView::Cpu || self.is_folded_only() {
             self.why_no_samples()
+        } else if view == StackView::Tasks && self.capture.recording.has_waits {
+            self.why_no_tasks()
         } else if view.is_measured() {
             self.why_not_measured(view)
         } else {
@@ -43,6 +45,17 @@ impl Profile {
             return "no thread of the target left its CPU for long. Try --view cpu, or record for longer".into();
         }
         self.why_filtered()
+    }
+
+    fn why_no_tasks(&self) -> String {
+        if self.has_task_waits() {
+            self.why_filtered()
+        } else if !self.capture.recording.has_tasks {
+            "it was recorded with --no-tasks, or by an older hotwait. Record again".into()
+        } else {
+            "no goroutine or asyncio task was seen parked. For threads' waits, see --view off-cpu"
+                .into()
+        }
     }
 
     fn why_not_measured(&self, view: StackView) -> String {

@@ -142,7 +142,21 @@ pub fn awaited(kind: WaitKind) -> &'static str {
         WaitKind::Disk => "a disk",
         WaitKind::PageFault => "a page",
         WaitKind::Child => "a child process",
+        WaitKind::Channel => "a channel",
+        WaitKind::Select => "a select",
+        WaitKind::Await => "a future",
+        WaitKind::Gc => "the collector",
         WaitKind::Other => "the kernel",
+    }
+}
+
+/// The same for a task's wait.
+pub fn awaited_by_task(kind: WaitKind) -> &'static str {
+    match kind {
+        WaitKind::Runnable => "its turn to run",
+        WaitKind::Join => "other tasks",
+        WaitKind::Other => "its runtime",
+        _ => awaited(kind),
     }
 }
 

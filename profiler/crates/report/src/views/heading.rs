@@ -1,7 +1,8 @@
 //! The sentences that every report for people opens with.
 
 use super::summary::Summary;
-use crate::model::{ClassifiedWait, Profile, WaitKind};
+use super::wait_stats::NOTE_ON_TASKS;
+use crate::model::{ClassifiedWait, Profile, StackView, WaitKind};
 use crate::render::duration_us;
 use hotwait_capture::sum;
 use hotwait_text::{counted, percent, printable};
@@ -98,4 +99,10 @@ pub fn missing_causes(profile: &Profile) -> Option<String> {
     let note = "This older capture has no causes: it has each wait's waker, but not what that did meanwhile, \
         and no senders of packets. See --view wakers, or record again.";
     profile.lacks_causes().then(|| note.to_owned())
+}
+
+/// For a table of waits. `has_tasks` is whether some of its rows are of tasks.
+pub fn notes_on_tasks(profile: &Profile, has_tasks: bool) -> impl Iterator<Item = String> {
+    let partial = profile.partial(StackView::Tasks).map(|it| it.sentence());
+    has_tasks.then(|| NOTE_ON_TASKS.to_owned()).into_iter().chain(partial)
 }

@@ -1,7 +1,7 @@
 //! The `locks` view: each contended lock, who waited for it, who held it meanwhile, and who released it.
 
 use super::deadlocks::{self, Deadlock};
-use super::heading::missing_causes;
+use super::heading::{missing_causes, notes_on_tasks};
 use super::holders::Releases;
 use super::request::Request;
 use super::view::{TableData, TableView};
@@ -17,8 +17,8 @@ use std::io::{self, Write};
 
 /// The stacks that are listed for each lock, on each side.
 const MAX_STACKS: usize = 20;
-pub const NOT_SHOWN: &str = "Locks that suspend a task without blocking its thread, such as Go's and \
-    tokio's, are not shown. Nor are spinlocks.";
+pub const NOT_SHOWN: &str = "Spinlocks are not shown. Nor are the locks that suspend a task without \
+    blocking its thread, other than Go's and asyncio's.";
 const MAX_ROWS: usize = 20;
 const LOCKS_IN_DETAIL: usize = 5;
 const STACKS_IN_DETAIL: usize = 3;
@@ -74,7 +74,7 @@ pub enum LockId {
 impl Locks {
     pub fn of(profile: &Profile) -> Self {
         let (contended, others): (Vec<_>, Vec<_>) =
-            profile.waits().partition(|it| it.site.kind.is_lock());
+            profile.waits_with_tasks().partition(|it| it.site.kind.is_lock());
         let deadlocks = deadlocks::find(profile, &contended);
         let instances = grouped(contended, |it| (lock_id(profile, it), it.site.kind));
         // Locks with one name, such as those of a table's rows, are one to the reader.
@@ -102,6 +102,7 @@ impl Locks {
             notes.push("A program's own locks may be among the futex, semaphore and condvar waits of --view stalls.".to_owned());
         }
         notes.extend(missing_causes(profile));
+        notes.extend(notes_on_tasks(profile, locks.iter().any(|it| it.figures.is_of_tasks)));
         Locks { locks, deadlocks, notes }
     }
 }
@@ -189,8 +190,10 @@ fn holders(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
 }
 
 fn releasers(profile: &Profile, waits: &[ClassifiedWait]) -> Vec<StackShare> {
+    // A task's waker is not seen.
+    let of_threads = Vec::from_iter(waits.iter().filter(|it| !it.wait.is_of_tasks()).cloned());
     shares(heaviest(
-        waits,
+        &of_threads,
         |it| (it.wait.waker, it.wait.is_open),
         |ClassifiedWait { wait, .. }| {
             let frames = profile.frame_names(wait.waker_stack());

@@ -9,6 +9,9 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::hash::Hash;
 
+pub const NOTE_ON_TASKS: &str = "≥ marks the waits of goroutines and asyncio tasks. Those are sampled, so their \
+    short waits add to the time, but are not all counted.";
+
 #[derive(Serialize)]
 pub struct WaitStats {
     pub wait_us: u64,
@@ -19,6 +22,8 @@ pub struct WaitStats {
     pub max_us: u64,
     /// Some of the waits were sampled, so that all but a long maximum are estimates.
     pub is_estimate: bool,
+    /// They are tasks'. The count and the lengths are then of the waits that were seen, as far as they were.
+    pub is_of_tasks: bool,
 }
 
 impl WaitStats {
@@ -38,6 +43,7 @@ impl WaitStats {
             p99_us: micros(p99_ns.unwrap_or(0)),
             max_us: micros(waits.iter().map(|it| it.wait.max_length_ns()).max().unwrap_or(0)),
             is_estimate: waits.iter().any(|it| it.wait.sampled_weight_ns != 0),
+            is_of_tasks: waits.iter().any(|it| it.wait.is_of_tasks()),
         }
     }
 
@@ -86,14 +92,17 @@ pub fn heaviest<'a, C: Eq + Hash, K: Eq + Hash + Ord>(
 pub const FIGURE_COLUMNS: [&str; 4] = [">COUNT??", ">P99??", ">MAX?", "KIND"];
 
 pub fn figure_cells(figures: &WaitStats, rest: &[&str]) -> Vec<String> {
-    let count =
-        format!("{}{}", if figures.is_estimate { "~" } else { "" }, thousands(figures.count));
-    let cells = [
-        with_margin(figures.wait_us, figures.margin_us),
-        count,
-        duration_us(figures.p99_us),
-        duration_us(figures.max_us),
-    ];
+    let WaitStats { wait_us, margin_us, count, p99_us, max_us, .. } = *figures;
+    let [count, p99, max] = match (figures.is_of_tasks, figures.is_estimate) {
+        // Long waits are seen more often than short ones, so their percentiles are not those of all.
+        (true, _) => {
+            let max = (max_us > 0).then(|| format!("≥{}", duration_us(max_us)));
+            [format!("≥{}", thousands(count)), String::new(), max.unwrap_or_default()]
+        }
+        (_, true) => [format!("~{}", thousands(count)), duration_us(p99_us), duration_us(max_us)],
+        _ => [thousands(count), duration_us(p99_us), duration_us(max_us)],
+    };
+    let cells = [with_margin(wait_us, margin_us), count, p99, max];
     cells.into_iter().chain(rest.iter().map(|cell| (*cell).to_owned())).collect()
 }
 

@@ -4,15 +4,24 @@
 /** @import { Range, Source } from "../data.d.ts" */
 
 import { indexBy } from "./groups.js";
-import { endOf, hasKnownTimes, isInRange, threads, waits, weightOf } from "./recording.js";
+import {
+  endOf,
+  hasKnownTimes,
+  isInRange,
+  isOfTasks,
+  threads,
+  waits,
+  weightOf,
+} from "./recording.js";
 
 /** @typedef {{ starts: number[], ends: number[], before: number[] }} Taken */
 
 export const identityCount = threads.identity.reduce((most, it) => Math.max(most, it + 1), 0);
+/** A thread's own. Tasks' waits are only booked under one. */
 export const waitsOfIdentity = indexBy(
   waits.thread.length,
-  (wait) => threads.identity[waits.thread[wait]],
-  identityCount,
+  (wait) => (isOfTasks(wait) ? identityCount : threads.identity[waits.thread[wait]]),
+  identityCount + 1,
 );
 
 /** @type {Taken[]} By identity. */
@@ -62,7 +71,7 @@ export function waitIn(wait, from, to) {
   if (from <= start && end <= to) return weightOf(wait);
   if (end <= from || to <= start) return 0;
   const thread = waits.thread[wait];
-  if (!hasKnownTimes(wait) && !threads.isSummed[thread]) {
+  if (!hasKnownTimes(wait) && !threads.isSummed[thread] && !isOfTasks(wait)) {
     const identity = threads.identity[thread];
     allTaken[identity] ??= findTaken(identity);
     const taken = allTaken[identity];

@@ -25,6 +25,7 @@ export const waits = {
 export const contexts = report.contexts;
 export const threads = report.threads;
 export const kinds = report.kinds;
+export const hasTasks = contexts.isOfTasks.includes(true);
 export const hasCauses = report.views.some((it) => it.name === "causes");
 
 for (const { start } of [waits, ...report.sources.map((it) => it.events)]) {
@@ -66,7 +67,12 @@ export function weightOf(wait) {
 
 /** @param {number} wait */
 export function hasKnownTimes(wait) {
-  return waits.span[wait] === 0 || waits.span[wait] === waits.length[wait];
+  return waits.span[wait] === 0 || (waits.span[wait] === waits.length[wait] && !isOfTasks(wait));
+}
+
+/** @param {number} wait */
+export function isOfTasks(wait) {
+  return contexts.isOfTasks[waits.context[wait]];
 }
 
 /** @param {Range} range */

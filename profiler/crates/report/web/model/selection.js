@@ -109,6 +109,26 @@ export class Selection {
   }
 
   /**
+   * The threads' or the tasks' that are stalled, or idle.
+   * @param {boolean} isOfTasks
+   * @param {boolean} isIdle
+   */
+  contextsOf(isOfTasks, isIdle) {
+    return this.contexts.filter(
+      (it) => contexts.isOfTasks[it] === isOfTasks && contexts.isIdle[it] === isIdle,
+    );
+  }
+
+  /**
+   * Of the tasks' stalled or idle time: its sum and its margin.
+   * @param {boolean} isIdle
+   */
+  taskTime(isIdle) {
+    const own = this.contextsOf(true, isIdle);
+    return [own.reduce((ns, it) => ns + this.sums.ns[it], 0), this.margin(own, false)];
+  }
+
+  /**
    * Of the time of some contexts.
    * @param {number[]} some
    * @param {boolean} isAllStalled Whether a wait for a CPU counts whatever its stack.

@@ -11,7 +11,7 @@ import { offsets } from "./groups.js";
 import { Sums, sampleWeightOf } from "./margin.js";
 import { contexts, kindOf, report, sourceNamed, waits } from "./recording.js";
 
-export const WAIT_VIEWS = ["off-cpu", "wall", "wakers", "causes"];
+export const WAIT_VIEWS = ["off-cpu", "wall", "wakers", "causes", "tasks"];
 const NONE = -1;
 
 const { chains, endings, paths, roots, separator, steps, wakers } = report;
@@ -110,6 +110,10 @@ export class ViewStacks {
     const { selection } = this;
     const isFollowed = new Uint8Array(contexts.path.length);
     for (const context of selection.shownContexts(showsIdle)) {
+      const isInView = contexts.isOfTasks[context]
+        ? this.view.name === "tasks" || (this.view.name === "causes" && contexts.isRequest[context])
+        : this.view.name !== "tasks";
+      if (!isInView) continue;
       if (this.view.name === "causes" && !kindOf(context).wantsCpu) isFollowed[context] = 1;
       else this.add(contexts.path[context], context, NONE, selection.sums);
     }

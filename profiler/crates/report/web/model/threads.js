@@ -30,7 +30,7 @@ export class ThreadTimes {
     const { waitWeights, isShown, range, filter } = selection;
     for (let wait = 0; wait < waitWeights.length; wait++) {
       const context = waits.context[wait];
-      if (isShown[context])
+      if (isShown[context] && !contexts.isOfTasks[context])
         (contexts.isIdle[context] ? this.idle : this.stalled)[waits.thread[wait]] +=
           waitWeights[wait];
     }
@@ -105,11 +105,8 @@ export class ThreadTimes {
       Math.max(0, sum(all, toMicrosecond)),
     );
     const [stalled, idle] = [this.stalled, this.idle].map((all) => sum(all, (ns) => ns));
-    const margin = selection.margin(selection.shownContexts(false), true);
-    const idleMargin = selection.margin(
-      selection.contexts.filter((it) => contexts.isIdle[it]),
-      false,
-    );
+    const margin = selection.margin(selection.contextsOf(false, false), true);
+    const idleMargin = selection.margin(selection.contextsOf(false, true), false);
     if (report.picksWaits || !isWhole(selection.range)) {
       return { running, stalled: [stalled, margin], idle: [idle, Math.min(idleMargin, idle)] };
     }

@@ -10,7 +10,7 @@ import { memoized, textOf } from "../page/data.js";
 import { section } from "../page/table.js";
 import { endingLabel } from "./cause.js";
 import { isPicked, pick, withShare } from "./columns.js";
-import { heaviestFirst, toCauses, WAIT_COLUMNS, WaitGroup } from "./wait_group.js";
+import { heaviestFirst, notesOnTasks, toCauses, WAIT_COLUMNS, WaitGroup } from "./wait_group.js";
 
 const { chains, endings, steps, wakers } = report;
 
@@ -63,6 +63,7 @@ function holder(lock) {
 
 /** @param {WaitGroup} lock */
 function releaser(lock) {
+  if (lock.isOfTasks) return "";
   const { text, ns } = lock.mostly((it) => wakers.place[contexts.waker[it]]);
   return withShare(text, ns, lock.ns);
 }
@@ -70,7 +71,7 @@ function releaser(lock) {
 /** @type {Column<WaitGroup>[]} */
 const columns = [
   ...WAIT_COLUMNS,
-  { heading: "Lock", text: (it) => it.label, link: (it) => pick(it, "off-cpu") },
+  { heading: "Lock", text: (it) => it.label, link: (it) => pick(it, it.view) },
   { heading: "Held by", text: holder, link: toCauses },
   { heading: "Released by", text: releaser, link: (it) => pick(it, "wakers") },
 ];
@@ -84,7 +85,7 @@ export const LOCKS = {
       columns,
       rows: rowsOf(selection, showsIdle),
       isChosen: isPicked,
-      notes: [report.noteOnLocks],
+      notes: [report.noteOnLocks, ...notesOnTasks(rowsOf(selection, showsIdle))],
     }),
   ],
 };

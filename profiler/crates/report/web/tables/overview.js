@@ -24,11 +24,12 @@ const ROWS_WITH_ADVICE = 3;
  * @param {number} context
  */
 function keyOf(context) {
-  const { comm, kind, place, peer, isIdle } = contexts;
+  const { comm, kind, place, peer, isIdle, isOfTasks } = contexts;
   const where = kindOf(context).fallsAnywhere
     ? [kindOf(context).wantsCpu ? "cpu" : kind[context]]
     : [kind[context], place[context], peer[context]];
-  return ["overview", comm[context], Number(isIdle[context]), ...where].join(".");
+  const who = [comm[context], ...(isOfTasks[context] ? ["tasks"] : [])];
+  return ["overview", ...who, Number(isIdle[context]), ...where].join(".");
 }
 
 /**
@@ -117,8 +118,9 @@ function firstAwaited(group) {
 
 /** @param {WaitGroup} group */
 function awaited(group) {
-  const { name, awaited, fallsAnywhere } = group.kind;
-  const process = ["net", "poll", "pipe", "child"].includes(name) && firstAwaited(group);
+  const { name, fallsAnywhere } = group.kind;
+  const awaited = group.isOfTasks ? group.kind.awaitedByTask : group.kind.awaited;
+  const process = ["net", "poll", "pipe", "child", "select"].includes(name) && firstAwaited(group);
   const lock =
     ["mutex", "rwlock"].includes(name) && group.mostly((it) => contexts.variable[it]).text;
   return process || (!fallsAnywhere && group.peer) || (lock ? `lock ${lock}` : awaited);
@@ -129,7 +131,7 @@ function awaited(group) {
  * @param {WaitGroup} group
  */
 function because(group) {
-  if (!group.kind.wantsCpu) return group.cause() ?? group.endedBy();
+  if (!group.kind.wantsCpu || group.isOfTasks) return group.cause() ?? group.endedBy();
   const holders = group.timeBy((it) => contexts.holder[it]?.map(textOf).join("\0") ?? "");
   const throttled = holders.get("") ?? 0;
   holders.delete("");
@@ -162,7 +164,7 @@ function table(heading, rows, notes) {
       (it) => it.ns,
       (ns, it) => withMargin(ns, it.selection.margin(it.contexts, true)),
     ),
-    { heading: "Who", text: (it) => it.label, link: (it) => pick(it, "off-cpu") },
+    { heading: "Who", text: (it) => it.label, link: (it) => pick(it, it.view) },
     { heading: "For", text: awaited },
     { heading: "Because of", text: causeText, link: toCauses },
   ];

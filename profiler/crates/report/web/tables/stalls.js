@@ -9,7 +9,7 @@ import { memoized, textOf } from "../page/data.js";
 import { toMicrosecond } from "../page/format.js";
 import { section } from "../page/table.js";
 import { isPicked, pick, withShare } from "./columns.js";
-import { heaviestFirst, toCauses, WAIT_COLUMNS, WaitGroup } from "./wait_group.js";
+import { heaviestFirst, notesOnTasks, toCauses, WAIT_COLUMNS, WaitGroup } from "./wait_group.js";
 
 const OTHER_PLACES = "[other places]";
 
@@ -19,9 +19,9 @@ const OTHER_PLACES = "[other places]";
  * @param {boolean} hasPlaces
  */
 function grouped(selection, members, hasPlaces) {
-  const { comm, kind, peer, place, isIdle } = contexts;
+  const { comm, kind, peer, place, isIdle, isOfTasks } = contexts;
   const keyOf = (/** @type {number} */ it) =>
-    `stalls.${comm[it]}.${Number(isIdle[it])}.${kind[it]}.${peer[it] ?? ""}.${hasPlaces ? place[it] : ""}`;
+    `stalls.${comm[it]}.${Number(isIdle[it])}.${isOfTasks[it] ? "t" : ""}${kind[it]}.${peer[it] ?? ""}.${hasPlaces ? place[it] : ""}`;
   return [...Map.groupBy(members, keyOf)].map(
     ([key, own]) =>
       new WaitGroup(selection, own, key, hasPlaces ? textOf(place[own[0]]) : OTHER_PLACES),
@@ -44,7 +44,7 @@ const rowsOf = memoized((/** @type {Selection} */ selection, /** @type {boolean}
 function because(group) {
   const cause = group.cause();
   if (cause) return withShare(cause.text, cause.ns, group.ns);
-  return group.kind.wantsCpu ? "" : group.endedBy().text;
+  return group.kind.wantsCpu && !group.isOfTasks ? "" : group.endedBy().text;
 }
 
 /** @type {TableView} */
@@ -59,7 +59,7 @@ export const STALLS = {
       {
         heading: "Where",
         text: (it) => it.label,
-        link: (it) => pick(it, "off-cpu"),
+        link: (it) => pick(it, it.view),
         title: (it) => it.mostly((context) => contexts.reason[context]).text,
       },
       ...(all.some((it) => it.peer)
@@ -72,7 +72,7 @@ export const STALLS = {
     );
     const ofIdle = section({ columns, rows: idle, title: "Idle waits", isChosen: isPicked });
     return [
-      section({ columns, rows: stalled, isChosen: isPicked }),
+      section({ columns, rows: stalled, isChosen: isPicked, notes: notesOnTasks(all) }),
       ...(showsIdle ? [ofIdle] : []),
     ];
   },

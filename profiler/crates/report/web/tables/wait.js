@@ -52,7 +52,8 @@ export function describeWait(wait) {
   const when = hasKnownTimes(wait)
     ? `${length} from ${start}`
     : `waits of about ${length}, at times that are not known, in the ${duration(waits.span[wait])} from ${start}`;
-  return `${threadLabel(waits.thread[wait])}: ${contexts.isIdle[context] ? "idle, " : ""}${what}, ${when}`;
+  const who = `${contexts.isOfTasks[context] ? "tasks of " : ""}${threadLabel(waits.thread[wait])}`;
+  return `${who}: ${contexts.isIdle[context] ? "idle, " : ""}${what}, ${when}`;
 }
 
 /**

@@ -6,10 +6,19 @@
 import { weighChains } from "../model/causes.js";
 import { heaviest, sum, sumsBy } from "../model/groups.js";
 import { percentile } from "../model/percentile.js";
-import { contexts, hasCauses, hasKnownTimes, kindOf, report, waits } from "../model/recording.js";
+import {
+  contexts,
+  hasCauses,
+  hasKnownTimes,
+  isOfTasks,
+  kindOf,
+  report,
+  waits,
+  weightOf,
+} from "../model/recording.js";
 import { waitsOfContext } from "../model/selection.js";
 import { memoized, textOf } from "../page/data.js";
-import { thousands, withMargin } from "../page/format.js";
+import { duration, thousands, withMargin } from "../page/format.js";
 import { rangeFields, rounded, roundStep } from "../time/axis.js";
 import { causeOf } from "./cause.js";
 import { figure, pick } from "./columns.js";
@@ -29,8 +38,14 @@ export class WaitGroup {
     this.label = label;
     this.ns = sum(members, (it) => selection.sums.ns[it]);
     this.kind = kindOf(members[0]);
+    this.isOfTasks = contexts.isOfTasks[members[0]];
     this.comm = textOf(contexts.comm[members[0]]);
     this.peer = textOf(contexts.peer[members[0]]);
+  }
+
+  /** The view that has its stacks. */
+  get view() {
+    return this.isOfTasks ? "tasks" : "off-cpu";
   }
 
   members() {
@@ -52,11 +67,12 @@ export class WaitGroup {
   stats = memoized(() => {
     const [all, { waitWeights }] = [this.waits(), this.selection];
     const lengths = all.map((it) => waits.length[it]);
-    const counts = all.map((it) =>
-      waits.sampledWeight[it] === 0
+    const counts = all.map((it) => {
+      if (this.isOfTasks) return (waits.count[it] * waitWeights[it]) / weightOf(it);
+      return waits.sampledWeight[it] === 0
         ? waits.scale[it]
-        : waitWeights[it] / Math.max(waits.length[it], 1),
-    );
+        : waitWeights[it] / Math.max(waits.length[it], 1);
+    });
     const maxOf = (/** @type {number} */ wait) => Math.max(waits.length[wait], waits.longest[wait]);
     const longest = all.reduce((a, b) =>
       maxOf(b) > maxOf(a) || (maxOf(b) === maxOf(a) && hasKnownTimes(b)) ? b : a,
@@ -115,6 +131,11 @@ export class WaitGroup {
   }
 }
 
+/** @param {WaitGroup[]} groups */
+export function notesOnTasks(groups) {
+  return groups.some((it) => it.isOfTasks) ? [report.noteOnTasks] : [];
+}
+
 /**
  * @param {WaitGroup[]} groups
  */
@@ -124,6 +145,9 @@ export function heaviestFirst(groups) {
 
 /** @param {WaitGroup} group */
 export function toCauses(group) {
+  if (group.isOfTasks) {
+    return pick(group, group.contexts.some((it) => contexts.isRequest[it]) ? "causes" : "tasks");
+  }
   return pick(
     group,
     hasCauses || group.kind.wantsCpu ? (group.kind.wantsCpu ? "off-cpu" : "causes") : "wakers",
@@ -141,7 +165,8 @@ export function toWait(wait) {
   );
   return {
     wait: String(wait),
-    lanes: "1",
+    // No lane has a task's.
+    ...(isOfTasks(wait) ? { view: "tasks", lanes: "" } : { lanes: "1" }),
     table: "wait",
     sort: "",
     row: "",
@@ -159,11 +184,15 @@ export const WAIT_COLUMNS = [
   figure(
     "Count",
     (it) => it.stats().count,
-    (count, it) => (it.stats().isEstimate ? "~" : "") + thousands(count),
+    (count, it) => (it.isOfTasks ? "≥" : it.stats().isEstimate ? "~" : "") + thousands(count),
   ),
-  figure("p99", (it) => it.stats().p99),
+  figure("p99", (it) => (it.isOfTasks ? null : it.stats().p99)),
   {
-    ...figure("Max", (/** @type {WaitGroup} */ it) => it.stats().max),
+    ...figure(
+      "Max",
+      (/** @type {WaitGroup} */ it) => (it.isOfTasks ? it.stats().max || null : it.stats().max),
+      (ns, it) => (it.isOfTasks ? "≥" : "") + duration(ns),
+    ),
     link: (it) => toWait(it.stats().longest),
   },
   { heading: "Kind", text: (it) => it.kind.name },

@@ -5,7 +5,15 @@
 
 import { cutVariance, marginOf, sampleWeightOf } from "../model/margin.js";
 import { partIn, waitIn } from "../model/placement.js";
-import { contexts, endOf, isWhole, report, sourceNamed, waits } from "../model/recording.js";
+import {
+  contexts,
+  endOf,
+  hasTasks,
+  isWhole,
+  report,
+  sourceNamed,
+  waits,
+} from "../model/recording.js";
 import { go } from "../page/address.js";
 import { Palette } from "../page/colours.js";
 import { memoized } from "../page/data.js";
@@ -37,9 +45,13 @@ class Levels {
   ns = new Float64Array(SLICES);
   variances = new Float64Array(SLICES);
 
-  /** @param {string} name */
-  constructor(name) {
+  /**
+   * @param {string} name
+   * @param {string} subject
+   */
+  constructor(name, subject = "threads") {
     this.name = name;
+    this.subject = subject;
   }
 
   /**
@@ -62,8 +74,11 @@ class Levels {
     });
   }
 
-  /** @param {Selection} selection */
-  addStalls(selection) {
+  /**
+   * @param {Selection} selection
+   * @param {boolean} isOfTasks
+   */
+  addStalls(selection, isOfTasks) {
     // An error in a site's split that all slices share makes none of them stand out.
     const unsure = selection.sites.ns.map(() => 1);
     for (const context of selection.shownContexts(false)) {
@@ -73,6 +88,7 @@ class Levels {
     selection.waitWeights.forEach((weight, wait) => {
       const context = waits.context[wait];
       if (weight === 0 || !selection.isShown[context] || contexts.isIdle[context]) return;
+      if (contexts.isOfTasks[context] !== isOfTasks) return;
       const site = selection.splitSite(context, true);
       const each =
         sampleWeightOf(wait) +
@@ -103,8 +119,11 @@ const levelsOf = memoized((/** @type {Selection} */ selection) => {
   const [running, stalled] = [new Levels("running"), new Levels("stalled")];
   for (const name of ["samples", "unsampled"]) running.addEvents(selection, name);
   stalled.addEvents(selection, "shortWaits");
-  stalled.addStalls(selection);
-  return report.hasWaits ? [running, stalled] : [running];
+  stalled.addStalls(selection, false);
+  if (!hasTasks) return report.hasWaits ? [running, stalled] : [running];
+  const tasks = new Levels("stalled", "tasks");
+  tasks.addStalls(selection, true);
+  return [running, stalled, tasks];
 });
 
 export class Timeline {
@@ -120,6 +139,7 @@ export class Timeline {
     const sliceUnder = (/** @type {MouseEvent} */ event) =>
       sliceAt(START + ((END - START) * event.offsetX) / canvas.clientWidth);
     canvas.hidden = false;
+    canvas.classList.toggle("with-tasks", hasTasks);
     watchDrags(canvas, {
       shown: () => report.range,
       preview: (range) => this.draw(range ?? this.range),
@@ -173,7 +193,11 @@ export class Timeline {
         globalCompositeOperation: "source-over",
         fillStyle: palette.text,
       });
-      context.fillText(`${levels.name}, up to ${most.toFixed(1)} threads`, 4, bottom - tall + 9);
+      context.fillText(
+        `${levels.name}, up to ${most.toFixed(1)} ${levels.subject}`,
+        4,
+        bottom - tall + 9,
+      );
     });
     drawAxis(context, palette, report.range, width, height - AXIS_HEIGHT);
     if (isWhole(range)) return;
@@ -185,10 +209,10 @@ export class Timeline {
   describe(slice) {
     const levels = this.levels.map((it) => {
       const [threads, margin] = it.threads(slice);
-      return `${threads.toFixed(2)}${margin < 0.005 ? "" : ` ±${margin.toFixed(2)}`} ${it.name}`;
+      return `${threads.toFixed(2)}${margin < 0.005 ? "" : ` ±${margin.toFixed(2)}`} ${it.name} ${it.subject}`;
     });
     const [from, to] = [slice, slice + 1].map((it) => formatTime(timeOf(it), STEP));
-    return `Threads from ${from} to ${to}: ${levels.join(", ")}. Drag to select a range.`;
+    return `From ${from} to ${to}: ${levels.join(", ")}. Drag to select a range.`;
   }
 
   /**

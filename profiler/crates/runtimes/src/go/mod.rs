@@ -6,12 +6,16 @@
 //!      └─> base of functions' data ─> each function's array of inlined calls
 //! ```
 
+mod goroutines;
 mod module;
 mod switches;
 mod table;
 
 use crate::frame::SourceFrame;
 use crate::runtime::{CodeTable, Runtime};
+use crate::tasks::Recognized;
+#[cfg(any(test, fuzzing))]
+pub use goroutines::arbitrary as arbitrary_goroutines;
 use hotwait_binary::elf::Elf;
 use hotwait_binary::unwind::eh_frame::Function;
 use hotwait_common::arch::Register;
@@ -46,6 +50,14 @@ impl Runtime for Go {
 
     fn moves_stacks(&self, elf: &Elf) -> bool {
         module::is_go(elf)
+    }
+
+    fn may_have_tasks<'a>(&self, elf: &'a Elf<'a>) -> bool {
+        module::is_go(elf)
+    }
+
+    fn scheduler<'a>(&self, elf: &'a Elf<'a>) -> Option<Recognized> {
+        Some(goroutines::recognize(elf))
     }
 }
 

@@ -32,17 +32,40 @@ pub fn is_go(elf: &Elf) -> bool {
         || !elf.has_code_sections() && has_build_info(elf)
 }
 
-/// The content of `.go.buildinfo`, which lies among the variables.
 fn has_build_info(elf: &Elf) -> bool {
+    build_info(elf).is_some()
+}
+
+/// From the start of `.go.buildinfo` on, which lies among the variables.
+fn build_info<'a>(elf: &Elf<'a>) -> Option<&'a [u8]> {
     let writable = elf.program_headers.iter().filter(|it| it.p_flags(LE) & PF_W != 0);
-    writable.filter(|it| it.p_type(LE) == PT_LOAD).take(4).any(|segment| {
-        let start = segment.p_vaddr(LE).saturating_add(15) & !15;
-        let bytes = elf.bytes(start..start.saturating_add(MAX_SEARCHED_BYTES)).unwrap_or_default();
-        bytes.chunks(16).any(|it| it.starts_with(b"\xff Go buildinf:"))
+    let mut segments = writable.filter(|it| it.p_type(LE) == PT_LOAD).take(4);
+    elf.content_of(".go.buildinfo").or_else(|| {
+        segments.find_map(|segment| {
+            let start = segment.p_vaddr(LE).saturating_add(15) & !15;
+            let bytes = elf.bytes(start..start.saturating_add(MAX_SEARCHED_BYTES))?;
+            Some(
+                &bytes[16
+                    * bytes.chunks(16).position(|it| it.starts_with(b"\xff Go buildinf:"))?..],
+            )
+        })
     })
 }
 
+/// The N of Go 1.N. `None` before 1.18, which did not write it in place.
+pub fn minor_version(elf: &Elf) -> Option<u32> {
+    const FLAGS: usize = 15;
+    const IS_IN_PLACE: u8 = 2;
+    const VERSION: usize = 32;
+    let info =
+        build_info(elf).filter(|it| it.get(FLAGS).is_some_and(|it| it & IS_IN_PLACE != 0))?;
+    let (length, rest) = info.get(VERSION..)?.split_first()?;
+    let version = hotwait_text::decode(rest.get(..usize::from(*length))?);
+    version.split_once("go1.")?.1.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
+}
+
 pub struct Module<'a> {
+    pub header: u64,
     /// From the header on.
     pub table: &'a [u8],
     pub text: u64,
@@ -65,7 +88,7 @@ impl<'a> Module<'a> {
                 };
                 (word(0)? == header && word(1)? == names).then_some(())?;
                 let data_bases = LATE_FIELDS.filter_map(word).collect();
-                Some(Self { table, text: word(TEXT)?, data_bases })
+                Some(Self { header, table, text: word(TEXT)?, data_bases })
             })
         })
     }

@@ -12,7 +12,7 @@ const MAX_NAME_BYTES: usize = 1 << 12;
 const WITNESSES: usize = 32;
 
 /// A function's record, in 32-bit words.
-mod field {
+pub mod field {
     pub const NAME: usize = 1;
     pub const FRAME_SIZES: usize = 4;
     pub const FILES: usize = 5;
@@ -23,7 +23,7 @@ mod field {
     pub const INLINED_STREAM: usize = 2;
     pub const INLINED_DATA: usize = 3;
 }
-const TOP_OF_STACK: u8 = 1;
+pub const TOP_OF_STACK: u8 = 1;
 const WRITES_STACK_POINTER: u8 = 2;
 
 /// What has changed between versions, in 32-bit words.
@@ -38,6 +38,7 @@ struct Shape {
 pub struct Table<'a> {
     pub elf: &'a Elf<'a>,
     shape: Shape,
+    header: u64,
     text: u64,
     names: &'a [u8],
     units: &'a [u8],
@@ -47,6 +48,15 @@ pub struct Table<'a> {
     /// Each function's start and record, and then the end of the last.
     index: &'a [[u8; 8]],
     data_base: Option<u64>,
+}
+
+/// What it takes to look a function up in a process's own copy of the table.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    pub header: u64,
+    pub text: u64,
+    /// The place of the flags in a function's record, in 32-bit words.
+    pub flags: usize,
 }
 
 pub struct Entry<'a> {
@@ -65,7 +75,7 @@ impl Entry<'_> {
 
 impl<'a> Table<'a> {
     pub fn of(elf: &'a Elf<'a>) -> Option<Self> {
-        let Module { table, text, data_bases } = Module::find(elf)?;
+        let Module { header, table, text, data_bases } = Module::find(elf)?;
         let [_, count, _, _, names, units, files, streams, records] = at::<[usize; 9]>(table, 0)?;
         let mut found = Self {
             elf,
@@ -73,6 +83,7 @@ impl<'a> Table<'a> {
                 SINCE_1_20 => Shape { flags: 10, call_words: 4, call_name: 1 },
                 _ => Shape { flags: 9, call_words: 5, call_name: 3 },
             },
+            header,
             text,
             names: table.get(names..units)?,
             units: table.get(units..files)?,
@@ -84,6 +95,10 @@ impl<'a> Table<'a> {
         };
         found.data_base = data_bases.into_iter().find(|base| found.has_inlined_calls_at(*base));
         Some(found)
+    }
+
+    pub fn outline(&self) -> Outline {
+        Outline { header: self.header, text: self.text, flags: self.shape.flags }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
@@ -170,25 +185,30 @@ impl<'a> Table<'a> {
         self.stream(stream, entry).find(|(it, _)| it.contains(&address)).map(|(_, value)| value)
     }
 
-    /// Each pair is a change of the value, in zigzag form, and the bytes of code that it holds for.
     fn stream(
         &self,
         offset: usize,
         entry: &Entry,
     ) -> impl Iterator<Item = (Range<u64>, i32)> + use<'a> {
         let bytes = self.streams.get(offset..).filter(|_| offset != 0).unwrap_or_default();
-        let mut pairs = EndianSlice::new(bytes, LittleEndian);
-        let (Range { start: first, end }, mut value) = (entry.addresses.clone(), -1i32);
-        let mut address = first;
-        let next = move || {
-            let change = pairs.read_uleb128_u32().ok().filter(|it| *it != 0 || address == first)?;
-            value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            let start = address;
-            address = address.saturating_add(pairs.read_uleb128().ok()?).min(end);
-            (start < end).then_some((start..address, value))
-        };
-        std::iter::from_fn(next).take(end.saturating_sub(first) as usize)
+        stream(bytes, entry.addresses.clone())
     }
+}
+
+/// The values in a function with these addresses. Each pair is a change of the value, in zigzag form, and
+/// the bytes of code that it holds for.
+pub fn stream(bytes: &[u8], addresses: Range<u64>) -> impl Iterator<Item = (Range<u64>, i32)> {
+    let mut pairs = EndianSlice::new(bytes, LittleEndian);
+    let (Range { start: first, end }, mut value) = (addresses, -1i32);
+    let mut address = first;
+    let next = move || {
+        let change = pairs.read_uleb128_u32().ok().filter(|it| *it != 0 || address == first)?;
+        value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
+        let start = address;
+        address = address.saturating_add(pairs.read_uleb128().ok()?).min(end);
+        (start < end).then_some((start..address, value))
+    };
+    std::iter::from_fn(next).take(end.saturating_sub(first) as usize)
 }
 
 fn string(table: &[u8], offset: usize) -> Option<&[u8]> {

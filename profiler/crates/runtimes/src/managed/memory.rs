@@ -23,6 +23,14 @@ const MAX_CACHED_BLOCKS: usize = 256;
 pub trait AddressSpace {
     /// All or nothing.
     fn read(&self, address: u64, into: &mut [u8]) -> bool;
+
+    /// Lays the first few pieces, each an address and a length, end to end. Returns how many it has read.
+    fn read_pieces(&self, pieces: &[(u64, usize)], mut into: &mut [u8]) -> usize {
+        let read = |&&(address, bytes): &&(u64, usize)| {
+            into.split_off_mut(..bytes).is_some_and(|into| self.read(address, into))
+        };
+        pieces.iter().take_while(read).count()
+    }
 }
 
 /// A `/proc/PID/mem`.

@@ -37,7 +37,7 @@ fn bytes<'a>(object: &'a Object) -> Option<Cow<'a, [u8]>> {
 }
 
 /// As UTF-8, but for the bytes of a path that wasn't.
-fn text(object: &Object, minor_version: u16) -> Option<Vec<u8>> {
+pub fn text(object: &Object, minor_version: u16) -> Option<Vec<u8>> {
     let state = *object.bytes_at(STRING_STATE, 1)?.first().filter(|it| *it & IS_COMPACT != 0)?;
     let width = Some(usize::from(state >> 2 & 7)).filter(|it| matches!(it, 1 | 2 | 4))?;
     let start = match (minor_version, state & IS_ASCII != 0) {

@@ -1,18 +1,23 @@
 //! CPython. The probes walk its frames, of which [`hotwait_common::runtimes::python`] has a sketch;
 //! this tells them where each version keeps what.
 
+mod asyncio;
 mod code;
 mod layouts;
 
 use crate::interpreter::{Code, CodeObjects, Interpreter};
 use crate::runtime::{Engine, Runtime};
+use crate::tasks::Recognized;
+#[cfg(any(test, fuzzing))]
+pub use asyncio::arbitrary as arbitrary_asyncio;
 use code::LANGUAGE;
 use hotwait_binary::bytes::at;
-use hotwait_binary::elf::Exports;
+use hotwait_binary::elf::{Elf, Exports};
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_common::runtimes::kind;
 use hotwait_common::runtimes::python::Layout;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub struct CPython;
 
@@ -32,6 +37,15 @@ impl Runtime for CPython {
         })
     }
 
+    fn may_have_tasks<'a>(&self, elf: &'a Elf<'a>) -> bool {
+        Exports::of(elf).is_some_and(|it| it.has("_PyRuntime"))
+    }
+
+    /// A build that can't be read has a warning for its frames already.
+    fn scheduler<'a>(&self, elf: &'a Elf<'a>) -> Option<Recognized> {
+        Some(Ok(Arc::new(Build::of(&Exports::of(elf)?).ok()?.tasks?)))
+    }
+
     fn decode_code(&self, objects: &CodeObjects) -> Option<Code> {
         (u32::from(objects.message.kind) == kind::PYTHON).then(|| code::decode(objects))
     }
@@ -43,6 +57,7 @@ struct Build {
     layout: Layout,
     /// The function that runs frames, but for its rarely used parts.
     evaluator: Range<u64>,
+    tasks: Option<asyncio::Layout>,
 }
 
 impl Build {
@@ -62,10 +77,11 @@ impl Build {
         let found = || {
             let runtime = exports.find("_PyRuntime").filter(|_| major == 3)?.start;
             let end = runtime.checked_add(layouts::DEBUG_OFFSETS_BYTES)?;
-            let layout =
-                layouts::of(minor, runtime, exports.elf.bytes(runtime..end).unwrap_or_default())?;
+            let debug_offsets = exports.elf.bytes(runtime..end).unwrap_or_default();
+            let layout = layouts::of(minor, runtime, debug_offsets)?;
             Some(Self {
                 layout: Layout { code_type: exports.find("PyCode_Type")?.start, ..layout },
+                tasks: asyncio::Layout::of(layout, debug_offsets),
                 evaluator: exports.find("_PyEval_EvalFrameDefault")?,
             })
         };

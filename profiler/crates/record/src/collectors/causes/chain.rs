@@ -48,6 +48,11 @@ enum Step<'a> {
 }
 
 impl<'a> Follower<'a> {
+    /// For a span that lives less long than the timelines.
+    pub fn reborrow(&mut self) -> Follower<'_> {
+        Follower { capture: &mut *self.capture, ..*self }
+    }
+
     /// From the waker on. Empty if the wait was not for a thread that is recorded.
     pub fn follow(&mut self, tid: u32, span: &'a Span, time_ns: u64, links: &mut Vec<Link>) {
         links.clear();
@@ -314,7 +319,7 @@ impl<'a> Follower<'a> {
 }
 
 /// Keeps only what a report needs, so that many links are equal.
-fn link(state: LinkState, wait: Wait) -> Link {
+pub fn link(state: LinkState, wait: Wait) -> Link {
     let variable = wait.futex.and_then(|it| it.variable);
     let wait = Wait {
         futex: variable.map(|_| Futex { variable, ..Futex::default() }),
@@ -342,6 +347,6 @@ fn last_poll(timeline: &Timeline, time_ns: u64, answered_ns: u64) -> Option<&Spa
         .then_some(last)
 }
 
-fn ending(state: LinkState) -> Link {
+pub fn ending(state: LinkState) -> Link {
     link(state, Wait::default())
 }

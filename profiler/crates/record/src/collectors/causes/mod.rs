@@ -10,6 +10,7 @@ mod lenders;
 mod owners;
 mod quota;
 mod round;
+mod tasks;
 mod timeline;
 
 use super::SECOND_NS;
@@ -30,6 +31,7 @@ use instants::WholeInstants;
 use lenders::{Lenders, Likeness};
 use round::Awaiting;
 use std::rc::Rc;
+use tasks::TaskCauses;
 use timeline::{Sample, Span, Timeline, Timelines};
 
 const ROUND_NS: u64 = 900_000_000;
@@ -54,6 +56,7 @@ pub struct CauseCollector {
     /// The waits with stacks that have come in this round, by tid.
     new_lenders: Vec<(u32, Span)>,
     awaiting: Vec<Awaiting>,
+    tasks: TaskCauses,
     moments_a_second: u64,
     proof_of_running_ns: Option<u64>,
     /// The end of the last round.
@@ -78,6 +81,7 @@ impl Collector for CauseCollector {
             instants_kept: INSTANTS_KEPT[1],
             new_lenders: Vec::new(),
             awaiting: Vec::new(),
+            tasks: TaskCauses::default(),
             moments_a_second: MOMENTS_PER_STACK * stacks_a_second(options, cx.recording.cpus),
             proof_of_running_ns: hides_short_waits.then_some(cx.recording.period_ns),
             followed_ns: 0,
@@ -85,7 +89,7 @@ impl Collector for CauseCollector {
         }))
     }
 
-    fn receive(&mut self, input: Input, Context { capture, recording, .. }: &mut Context) {
+    fn receive(&mut self, input: Input, Context { backend, capture, recording, .. }: &mut Context) {
         match input {
             _ if !recording.has_waits => {}
             Input::Message(message) => {
@@ -99,6 +103,10 @@ impl Collector for CauseCollector {
             }
             Input::Thread(found) => self.add_snapshot(found, capture),
             Input::Resolved(Resolved::Wait(found)) => self.add_wait(found, capture),
+            Input::Resolved(Resolved::Task(moment)) => self.tasks.add_moment(moment),
+            Input::Resolved(Resolved::HasTasks { pid }) => {
+                self.tasks.note_process(*pid, capture.time(backend.now_ns()))
+            }
             Input::Resolved(Resolved::Sample { thread, time_ns, stack }) if thread.tid != 0 => {
                 let sample = Sample {
                     time_ns: capture.time(*time_ns),
@@ -144,12 +152,14 @@ impl Collector for CauseCollector {
 
     fn switch_waits(&mut self, cx: &mut Context) {
         cx.recording.has_causes = cx.recording.has_waits;
-        (self.timelines, self.lenders, self.new_lenders, self.awaiting) = Default::default();
+        (self.timelines, self.lenders, self.new_lenders, self.awaiting, self.tasks) =
+            Default::default();
     }
 
     fn mark(&self, in_use: &mut InUse) {
         self.timelines.threads.values().for_each(|it| it.mark(in_use));
         self.lenders.mark(in_use);
+        self.tasks.mark(in_use);
         let recent = self.new_lenders.iter().map(|(_, span)| span);
         recent.chain(self.awaiting.iter().map(|it| &it.span)).for_each(|it| it.mark(in_use));
     }
@@ -213,6 +223,7 @@ impl CauseCollector {
             Wakeup { kind, tid: if kind == wakeup_kind::TASK { found.waker_tid } else { 0 } };
         span.turns.take_if(|_| wakeup.tid != span.wakeup.tid);
         let span = Span { site: wait.site, wakeup, wait: Some(Rc::new(*wait)), ..span };
+        found.answered.into_iter().for_each(|it| self.tasks.add_answer(it, thread.tid, &span));
         self.new_lenders.extend((!wait.is_open).then(|| (thread.tid, span.clone())));
         self.add_span(thread.tid, span, wait.weight_ns().max(found.stride_ns));
     }
@@ -266,7 +277,9 @@ impl CauseCollector {
             now_ns.saturating_sub(self.followed_ns).clamp(SECOND_NS / 4, LONGEST_ROUND_NS);
         let budget = self.moments_a_second * length_ns / SECOND_NS;
         let causes = round::follow_all(&self.awaiting, &mut follower, &self.instants, budget);
-        cx.capture.chunk().causes.extend(causes);
+        let is_last = follower.capture.window.stop_ns != u64::MAX;
+        let of_tasks = self.tasks.follow(&mut follower, &self.instants, now_ns, is_last);
+        cx.capture.chunk().causes.extend(causes.into_iter().chain(of_tasks));
         self.awaiting.clear();
         self.lenders.end_round();
         // A wait that has ended is sent when its thread runs again, and then awaits its stack.

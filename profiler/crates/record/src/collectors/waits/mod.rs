@@ -16,6 +16,7 @@ use crate::health::{NESTED, NO_STACK, RING_FULL, losses};
 use crate::options::Options;
 use crate::process::Processes;
 use crate::summary::Summary;
+use crate::tasks::SocketKey;
 use anyhow::Result;
 use hotwait_capture::StackId;
 use hotwait_capture::schema::{Health, Wait};
@@ -24,6 +25,7 @@ use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
 use hotwait_common::handover::Handover;
 use hotwait_common::message::{self, ThinnedWait, ThreadInfo, WaitMessage, context_kind, tag};
+use hotwait_common::socket::Role;
 use lenders::Lender;
 use open::OpenWaits;
 use rows::{futex, holder, split, waker, with_stack};
@@ -35,6 +37,7 @@ struct PendingWait {
     thread: ThreadInfo,
     handover: Handover,
     waker_tid: u32,
+    answered: Option<SocketKey>,
     stack: StackKey,
     waker_stack: StackKey,
     /// Blocked, throttled and runnable.
@@ -92,7 +95,9 @@ impl Collector for WaitCollector {
             };
             let waker_stack =
                 stacks.take(pending.waker_stack).map_or(StackId::EMPTY, |stack| stack.id);
-            let PendingWait { thread, handover, waker_tid, mut parts, strides_ns, .. } = pending;
+            let PendingWait {
+                thread, handover, waker_tid, mut parts, strides_ns, answered, ..
+            } = pending;
             let (key, delivery) = (
                 ThreadKey::of(&thread),
                 capture.kernel.delivery_in(waker_stack, &capture.interner),
@@ -107,8 +112,16 @@ impl Collector for WaitCollector {
                 } else {
                     (delivery, strides_ns[0])
                 };
-                let found =
-                    ResolvedWait { thread, wait: *wait, handover, waker_tid, delivery, stride_ns };
+                let answered = answered.filter(|_| !wait.is_runnable && !wait.is_open);
+                let found = ResolvedWait {
+                    thread,
+                    wait: *wait,
+                    handover,
+                    waker_tid,
+                    delivery,
+                    stride_ns,
+                    answered,
+                };
                 resolved.push(Resolved::Wait(found.into()));
                 if wait.is_open {
                     self.open.write(key, *wait, stack.is_incomplete, capture);
@@ -226,11 +239,13 @@ impl WaitCollector {
             runnable.map(|wait| Wait { holder: holder(&message.holder, capture), ..wait });
         let has_waker = blocked.is_some_and(|wait| wait.waker.is_some());
         let waker_stack = if has_waker { message.waker.stack } else { StackKey::NONE };
-        let waker = &message.waker.context;
+        let (waker, socket) = (&message.waker.context, &message.socket);
         self.pending.push(PendingWait {
             thread: message.thread,
             handover: message.handover,
             waker_tid: if waker.kind == context_kind::TARGET { waker.thread.tid } else { 0 },
+            answered: (socket.rank == Role::HIGHEST_RANK && socket.is_among_others != 0)
+                .then_some((socket.id, socket.state.sent)),
             stack: message.stack,
             waker_stack,
             parts: [blocked, throttled, runnable],

@@ -10,10 +10,10 @@ use super::threads::{ThreadTables, Threads};
 use super::waits::WaitTables;
 use crate::model::{Profile, Quantity, StackView, WOKEN_BY, WaitKind};
 use crate::views::Request;
-use crate::views::cause::{awaited, doing};
+use crate::views::cause::{awaited, awaited_by_task, doing};
 use crate::views::locks::NOT_SHOWN;
 use crate::views::overview::Findings;
-use crate::views::wait_stats::falls_anywhere;
+use crate::views::wait_stats::{NOTE_ON_TASKS, falls_anywhere};
 use clap::ValueEnum;
 use hotwait_capture::RecordingSpan;
 use serde::Serialize;
@@ -27,6 +27,7 @@ pub struct Report {
     flags: Vec<String>,
     findings: Vec<String>,
     note_on_locks: &'static str,
+    note_on_tasks: &'static str,
     views: Vec<ViewInfo>,
     first_view: Option<StackView>,
     first_table: Option<&'static str>,
@@ -75,6 +76,7 @@ struct KindInfo {
     is_lock: bool,
     falls_anywhere: bool,
     awaited: &'static str,
+    awaited_by_task: &'static str,
     doing: &'static str,
 }
 
@@ -98,7 +100,6 @@ impl Report {
         header
             .warnings
             .extend(builder.thinning.warning().into_iter().chain(builder.threads.warning()));
-        let stalled = Vec::from_iter(profile.waits().filter(|it| !it.site.is_idle));
         let spans = profile.capture.spans.iter().filter(|_| profile.capture.recording.is_summed);
         let clock = |span: &RecordingSpan| {
             let local_ns = span.recording.start_local_ns();
@@ -107,8 +108,9 @@ impl Report {
         Self {
             header,
             flags: filters(&request.next_command.all_words()),
-            findings: Findings::of(profile, &stalled).sentences().cloned().collect(),
+            findings: Findings::of(profile).sentences().cloned().collect(),
             note_on_locks: NOT_SHOWN,
+            note_on_tasks: NOTE_ON_TASKS,
             first_view: first_view.filter(|it| views.contains(it)),
             views: views.into_iter().map(|it| ViewInfo::of(profile, it)).collect(),
             first_table,
@@ -134,7 +136,7 @@ impl Report {
 
 /// Those that were recorded. Folded text is whichever is asked of it.
 fn views(profile: &Profile, first: Option<StackView>) -> Vec<StackView> {
-    use StackView::{Causes, Cpu, OffCpu, Wakers, Wall};
+    use StackView::{Causes, Cpu, OffCpu, Tasks, Wakers, Wall};
     if profile.is_folded_only() {
         return vec![first.unwrap_or(Cpu)];
     }
@@ -146,6 +148,7 @@ fn views(profile: &Profile, first: Option<StackView>) -> Vec<StackView> {
         (Wall, has_waits),
         (Wakers, has_waits),
         (Causes, has_waits && recording.has_causes || first == Some(Causes)),
+        (Tasks, profile.has_task_waits() || first == Some(Tasks)),
     ];
     let of_time = of_time.into_iter().filter_map(|(view, is_there)| is_there.then_some(view));
     let mut views = Vec::from_iter(of_time.chain(measured.into_iter().take(MAX_MEASURED)));
@@ -168,6 +171,7 @@ impl KindInfo {
             is_lock: kind.is_lock(),
             falls_anywhere: falls_anywhere(kind),
             awaited: awaited(kind),
+            awaited_by_task: awaited_by_task(kind),
             doing: doing(Some(kind)),
         }
     }

@@ -34,6 +34,8 @@ row!(WaitRow {
     /// Only of a sum.
     sample_weight: u64,
     borrowed: u64,
+    /// Only of tasks' waits: those that were seen.
+    count: u32,
     source: i32,
     /// How many such waits it stands for.
     scale: u64,
@@ -48,6 +50,9 @@ row!(
         kind: u8,
         is_idle: bool,
         is_in_pause: bool,
+        is_of_tasks: bool,
+        /// Of tasks, and in `causes`.
+        is_request: bool,
         comm: Id,
         place: Id,
         peer: Option<Id>,
@@ -73,8 +78,8 @@ pub struct WaitTables {
     causes: CauseTables,
 }
 
-/// A waker's stack, kind and process; whether the wait is open; and the waiter's process.
-type WakerKey<'a> = (Option<(StackId, WakerKind, Option<&'a [u8]>)>, bool, &'a [u8]);
+/// A waker's stack, kind and process; whether the wait is open; the waiter's process; and a task's kind of wait.
+type WakerKey<'a> = (Option<(StackId, WakerKind, Option<&'a [u8]>)>, bool, &'a [u8], Option<i32>);
 
 #[derive(Default)]
 struct Contexts<'a> {
@@ -88,7 +93,8 @@ struct Contexts<'a> {
 impl WaitTables {
     pub fn of(builder: &mut Builder) -> Self {
         let profile = builder.symbols.profile;
-        let selected = profile.all_waits().filter(|it| profile.is_selected(it.wait.thread_id()));
+        let selected =
+            profile.waits_in_range(|_| true).filter(|it| profile.is_selected(it.wait.thread_id()));
         let (shown, hidden): (Vec<_>, Vec<_>) =
             selected.partition(|it| views_of(profile, it) != [false; 2]);
         let (idle, stalled): (Vec<_>, Vec<_>) = shown.into_iter().partition(|it| it.site.is_idle);
@@ -115,6 +121,7 @@ impl WaitTables {
                 borrowed: sampling
                     .borrowed
                     .map_or(0, |it| if are_many { roughly(it.1) } else { it.1 }),
+                count: wait.task.map_or(0, |it| it.count),
                 longest: beyond_length(wait.longest_ns),
                 source,
                 scale,
@@ -148,7 +155,10 @@ fn views_of(profile: &Profile, classified: &ClassifiedWait) -> [bool; 2] {
     let (wait, passes) = (classified.wait, profile.passes_idle_or_not(classified));
     [
         passes && profile.focus.keeps([wait.stack_id()]),
-        passes && !wait.is_runnable && profile.focus.keeps([wait.stack_id(), wait.waker_stack()]),
+        passes
+            && !wait.is_runnable
+            && !wait.is_of_tasks()
+            && profile.focus.keeps([wait.stack_id(), wait.waker_stack()]),
     ]
 }
 
@@ -159,7 +169,9 @@ fn bystanders<'a>(
     hidden: &[ClassifiedWait<'a>],
 ) -> Vec<&'a Wait> {
     let mut sums = FxHashMap::<_, Range<u64>>::default();
-    for wait in kept.iter().map(|it| it.0.wait).filter(|it| !has_known_times(it)) {
+    for wait in
+        kept.iter().map(|it| it.0.wait).filter(|it| !has_known_times(it) && !it.is_of_tasks())
+    {
         if !profile.capture.span_of(wait.thread_id()).recording.is_summed {
             let all = sums.entry(profile.identity_of(wait.thread_id())).or_insert(wait.times());
             *all = all.start.min(wait.start_ns)..all.end.max(wait.times().end);
@@ -190,6 +202,8 @@ impl<'a> Contexts<'a> {
             kind: site.kind as u8,
             is_idle: site.is_idle,
             is_in_pause: profile.is_in_pause(stack),
+            is_of_tasks: wait.is_of_tasks(),
+            is_request: classified.is_tasks_request(),
             comm: symbols.text(process_name(profile.thread(thread))),
             place: symbols.text(&site.call_site),
             peer: site.peer.as_ref().map(|it| symbols.text(it)),
@@ -198,7 +212,7 @@ impl<'a> Contexts<'a> {
             lock: is_lock.then(|| self.locks.id((lock_id(profile, classified), site.kind))),
             lock_name: own_name(profile, classified).filter(|_| is_lock).map(|it| symbols.text(it)),
             variable: profile.lock_variable(wait).filter(|_| is_lock).map(|it| symbols.text(it)),
-            holder: (site.kind == WaitKind::Runnable).then(|| {
+            holder: (site.kind == WaitKind::Runnable && !wait.is_of_tasks()).then(|| {
                 *self.holders.entry(wait.holder).or_insert_with(|| {
                     let (group, _) = holder_group(profile, wait.holder);
                     (symbols.text(group.comm), group.container.map(|it| symbols.text(it)))
@@ -217,13 +231,16 @@ impl<'a> Contexts<'a> {
         let profile = symbols.profile;
         let comm = |thread: ThreadId| &profile.thread(thread).process_name[..];
         let waker = wait.waker.map(|it| (it.stack_id(), it.kind(), it.thread_id().map(comm)));
-        *self.wakers.entry((waker, wait.is_open, comm(wait.thread_id()))).or_insert_with(|| {
-            self.tables.wakers.id(WakerRow {
-                stack: symbols.stack(wait.waker_stack()),
-                name: symbols.label(profile.waker_name(wait)),
-                place: symbols.text(profile.waker_call_site(wait)),
-                ended_by: symbols.text(profile.ended_by(wait)),
+        *self
+            .wakers
+            .entry((waker, wait.is_open, comm(wait.thread_id()), wait.task.map(|it| it.kind)))
+            .or_insert_with(|| {
+                self.tables.wakers.id(WakerRow {
+                    stack: symbols.stack(wait.waker_stack()),
+                    name: symbols.label(profile.waker_name(wait)),
+                    place: symbols.text(profile.waker_call_site(wait)),
+                    ended_by: symbols.text(profile.ended_by(wait)),
+                })
             })
-        })
     }
 }

@@ -10,6 +10,7 @@ use std::net::SocketAddr;
 
 pub const STILL_WAITING: Ending = Ending::Unknown("still waiting");
 pub const BUSY_LOOP: Ending = Ending::Unknown("busy event loop");
+pub const HOLDER_NOT_SEEN: Ending = Ending::Unknown("holder not seen");
 pub const NOT_SAMPLED: Ending = Ending::Unknown("not sampled");
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +57,11 @@ pub fn lead(profile: &Profile, wait: &Wait, kind: WaitKind, is_idle: bool) -> Le
         .socket
         .and_then(|it| it.peer_id())
         .map(|name| Lead::To(Ending::Peer { name, is_client }));
+    if wait.is_of_tasks() {
+        return peer
+            .or(kind.is_lock().then_some(Lead::To(HOLDER_NOT_SEEN)))
+            .unwrap_or(Lead::Nowhere);
+    }
     let address = profile.peer_of(wait).and_then(|it| it.parse::<SocketAddr>().ok());
     let awaited_peer = peer.filter(|_| {
         matches!(role, Some(SocketRole::Asking | SocketRole::Full))

@@ -65,12 +65,15 @@ impl CauseModel {
         let pools = Pools::of(profile, &mut chains);
         let mut leads = FxHashMap::default();
         let source = |(wait, site): (&Wait, &Rc<WaitSite>)| {
+            if site.is_for_tasks {
+                return CauseSource::Chain(ChainId::EMPTY);
+            }
             let Wait { waker, socket, is_open, in_iowait, is_runnable, .. } = *wait;
             let has_causes = profile.capture.span_of(wait.thread_id()).recording.has_causes;
             let key = (
                 waker,
                 socket,
-                [is_open, in_iowait, is_runnable, site.is_idle, has_causes],
+                [is_open, in_iowait, is_runnable, site.is_idle, has_causes, wait.is_of_tasks()],
                 site.kind,
             );
             let lead = *leads
@@ -78,6 +81,7 @@ impl CauseModel {
                 .or_insert_with(|| endings::lead(profile, wait, site.kind, site.is_idle));
             let owned = match (is_runnable, is_open) {
                 (true, _) => None,
+                _ if wait.is_of_tasks() => pools.find_for_tasks(wait),
                 (_, true) => pools.find_owned(wait),
                 (_, false) => pools.find_past_deadlock(wait),
             };
@@ -88,7 +92,8 @@ impl CauseModel {
                 Lead::To(ending) => (None, Some(ending)),
                 Lead::Nowhere => (None, None),
             };
-            let unanswered = endings::unanswered(wait).filter(|_| lead != Lead::Thread);
+            let unanswered =
+                endings::unanswered(wait).filter(|_| lead != Lead::Thread && !wait.is_of_tasks());
             match owned.or(pool).or_else(|| pools.find_answered(wait, unanswered?)) {
                 Some(at) => CauseSource::Pool(at as u32),
                 None => CauseSource::Chain(

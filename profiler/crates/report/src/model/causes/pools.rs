@@ -1,7 +1,7 @@
 //! The chains that the recorder found, pooled; and which pool each wait takes its causes from.
 
 use super::chains::{ChainId, Chains, Step};
-use super::endings::{self, BUSY_LOOP, Lead, NOT_SAMPLED};
+use super::endings::{self, BUSY_LOOP, HOLDER_NOT_SEEN, Lead, NOT_SAMPLED};
 use crate::model::arithmetic::{add_to, overlap};
 use crate::model::profile::Profile;
 use hotwait_capture::schema::{CauseGroup, Causes, Link, LinkState, Wait};
@@ -14,6 +14,8 @@ const OPEN_FACTOR: u64 = 2;
 /// Behind a busy event loop, the chains that could be followed stand for the others if they are at least
 /// one in this many.
 const CLEAR_PART: u64 = 10;
+/// A task that has waited for this long when the recording ends may be stuck.
+const STUCK_NS: u64 = 2_000_000_000;
 /// A sweep follows the open waits up to this long before it.
 const SWEEP_LAG_NS: u64 = 500_000_000;
 
@@ -91,13 +93,17 @@ impl<'a> Pools<'a> {
                 )
             };
             let steps = Vec::from_iter(links.iter().map(step_of));
-            let mut chain_of = |numbers: &[u32]| {
-                let mut chain = ChainId::EMPTY;
+            let mut chain_of = |numbers: &[u32], group: &CauseGroup| {
+                let (mut chain, mut is_at_tasks_lock) =
+                    (ChainId::EMPTY, group.is_of_tasks && group.site == 0);
                 for (nth, at) in numbers.iter().map(|it| *it as usize).enumerate() {
                     let (link, (step, waited)) = (&links[at], steps[at]);
                     if let Some(ending) = endings::of_link(link.state(), step) {
-                        return chains.end(chain, ending);
+                        return chains
+                            .end(chain, if is_at_tasks_lock { HOLDER_NOT_SEEN } else { ending });
                     }
+                    is_at_tasks_lock =
+                        link.wait.is_of_tasks() && waited.is_some_and(|it| it.0.is_lock());
                     chain = chains.extend(chain, step);
                     match waited {
                         Some((kind, _)) if endings::is_for_disk(&link.wait, kind) => break,
@@ -110,7 +116,8 @@ impl<'a> Pools<'a> {
                 chain
             };
             for group in groups {
-                let found = group.chains().map(|(numbers, us)| (chain_of(numbers), us * 1000));
+                let found =
+                    group.chains().map(|(numbers, us)| (chain_of(numbers, group), us * 1000));
                 pools.add(group, found.filter(|it| it.1 > 0).collect(), group.has_deadlock(links));
             }
         }
@@ -146,6 +153,18 @@ impl<'a> Pools<'a> {
         of_kin.filter(is_clear).or(own).or(of_kin)
     }
 
+    /// For tasks' waits: the chains of those like them at that time, else at any. Those for another peer are not
+    /// like them, and neither is one that is stuck.
+    pub fn find_for_tasks(&self, wait: &Wait) -> Option<usize> {
+        let like = self
+            .of_kin
+            .get(&(self.kin(wait.thread_id(), wait.stack_id()), Some(wait.site)))
+            .copied();
+        let is_stuck =
+            wait.is_open && wait.task.is_some_and(|it| it.count > 0) && wait.length_ns > STUCK_NS;
+        self.sum_at(wait, false).or(like.filter(|_| !is_stuck))
+    }
+
     /// For one that has not ended, and whose lock names its owner.
     pub fn find_owned(&self, wait: &Wait) -> Option<usize> {
         let is_summed = self.profile.capture.span_of(wait.thread_id()).recording.is_summed;
@@ -158,7 +177,10 @@ impl<'a> Pools<'a> {
     pub fn find_past_deadlock(&self, wait: &Wait) -> Option<usize> {
         let is_summed = self.profile.capture.span_of(wait.thread_id()).recording.is_summed;
         let sums = (is_summed && (wait.span_ns == 0 || wait.earlier_ns != 0)).then(|| {
-            self.sums.get(&(self.waiter(wait.thread_id(), wait.site, wait.stack_id()), true))
+            self.sums.get(&(
+                self.waiter(wait.thread_id(), (wait.site, wait.is_of_tasks()), wait.stack_id()),
+                true,
+            ))
         })??;
         let mut later = sums[sums.partition_point(|it| it.0.end <= wait.start_ns)..].iter().take(3);
         let (times, at) =
@@ -189,9 +211,10 @@ impl<'a> Pools<'a> {
     }
 
     fn sum_at(&self, wait: &Wait, is_deadlock: bool) -> Option<usize> {
-        let sums = self
-            .sums
-            .get(&(self.waiter(wait.thread_id(), wait.site, wait.stack_id()), is_deadlock))?;
+        let sums = self.sums.get(&(
+            self.waiter(wait.thread_id(), (wait.site, wait.is_of_tasks()), wait.stack_id()),
+            is_deadlock,
+        ))?;
         let (times, later) = (wait.times(), sums.partition_point(|it| it.0.end <= wait.start_ns));
         let shared =
             sums[later..].iter().take(3).map(|(its, at)| (overlap(its.clone(), &times), *at));
@@ -214,8 +237,10 @@ impl<'a> Pools<'a> {
                 (pool.samples + samples, pool.longest_ns.max(longest_ns));
         }
         if group.is_sum {
-            let sums =
-                self.sums.entry((self.waiter(thread, group.site, stack), is_deadlock)).or_default();
+            let sums = self
+                .sums
+                .entry((self.waiter(thread, (group.site, group.is_of_tasks), stack), is_deadlock))
+                .or_default();
             sums.push((group.times(), self.all.len()));
         } else {
             self.singles.insert((self.profile.identity_of(thread), group.start_ns), self.all.len());
@@ -233,9 +258,9 @@ impl<'a> Pools<'a> {
         (self.programs[thread.index()], self.user_stacks[stack.index()])
     }
 
-    fn waiter(&self, thread: ThreadId, site: u32, stack: StackId) -> Waiter {
+    fn waiter(&self, thread: ThreadId, (site, is_of_tasks): (u32, bool), stack: StackId) -> Waiter {
         match self.profile.capture.span_of(thread).recording.is_summed {
-            true => ((0, 0), 0, self.kin(thread, stack)),
+            true => ((0, 0), if is_of_tasks { site } else { 0 }, self.kin(thread, stack)),
             false => (self.profile.identity_of(thread), site, self.kin(thread, stack)),
         }
     }

@@ -82,9 +82,10 @@ pub fn follow_stalls(profile: &Profile, places: &Places, verdicts: &mut [Verdict
 /// Returns whether it found more stalls.
 fn follow_one_link(profile: &Profile, places: &Places, verdicts: &mut [Verdict]) -> bool {
     let awaited = awaited_threads(profile, places, verdicts);
-    let is_open_to_blame = |it: Verdict| {
-        it.is_idle_by_behaviour()
-            || matches!(it, Verdict::NoEvidence | Verdict::Ambiguous(_) | Verdict::MaybeBlamed)
+    let is_open_to_blame = |wait: &Wait, it: Verdict| {
+        let is_unsure =
+            matches!(it, Verdict::NoEvidence | Verdict::Ambiguous(_) | Verdict::MaybeBlamed);
+        (it.is_idle_by_behaviour() || is_unsure) && !wait.is_of_tasks()
     };
     let covered_ns = |wait: &Wait| {
         awaited.get(&profile.identity_of(wait.thread_id())).map_or(0, |it| it.covered_ns(wait))
@@ -92,7 +93,7 @@ fn follow_one_link(profile: &Profile, places: &Places, verdicts: &mut [Verdict])
     let mut timed = FxHashMap::<PlaceId, Share>::default();
     let mut summed = FxHashMap::<(PlaceId, Identity), Share>::default();
     for ((wait, id), _) in
-        places.waits(profile).zip(&*verdicts).filter(|(_, it)| is_open_to_blame(**it))
+        places.waits(profile).zip(&*verdicts).filter(|((wait, _), it)| is_open_to_blame(wait, **it))
     {
         if wait.span_ns == 0 {
             timed.entry(id).or_default().add(covered_ns(wait), wait.weight_ns());
@@ -105,7 +106,7 @@ fn follow_one_link(profile: &Profile, places: &Places, verdicts: &mut [Verdict])
     }
     let mut has_found = false;
     for ((wait, id), verdict) in
-        places.waits(profile).zip(verdicts).filter(|(_, it)| is_open_to_blame(**it))
+        places.waits(profile).zip(verdicts).filter(|((wait, _), it)| is_open_to_blame(wait, **it))
     {
         // A worker may come from its idle wait and take a lock ahead of those who wait for it, so
         // one overlap proves little but for a sleep.

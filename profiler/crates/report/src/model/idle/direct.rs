@@ -17,7 +17,11 @@ pub fn verdict(profile: &Profile, wait: &Wait, place: &Place) -> Option<Verdict>
     if place.rule.is_some_and(|rule| !rule.is_built_in) && by_rule.is_some() {
         return by_rule;
     }
-    let by_socket = wait.socket.and_then(of_socket);
+    // A task may have nothing else to do than to read what a peer sends now and then.
+    let by_socket = wait
+        .socket
+        .and_then(of_socket)
+        .filter(|it| *it != Verdict::Connected || !wait.is_of_tasks());
     // A runtime's rule knows where its threads park, but not what their sockets await.
     let awaits_peer = by_socket.filter(|it| !it.is_idle() && !it.is_unsure());
     let by_lock_rule = by_rule.filter(|_| place.is_lock_by_rule);
@@ -33,6 +37,7 @@ pub fn verdict(profile: &Profile, wait: &Wait, place: &Place) -> Option<Verdict>
 fn of_kind(kind: WaitKind) -> Option<Verdict> {
     match kind {
         WaitKind::Disk | WaitKind::PageFault => Some(Verdict::Storage),
+        WaitKind::Gc => Some(Verdict::Paused),
         _ if kind.wants_cpu() => Some(Verdict::WantsCpu),
         _ => kind.is_lock().then_some(Verdict::Lock),
     }

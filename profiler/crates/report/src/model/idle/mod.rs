@@ -2,14 +2,15 @@
 //!
 //! A wait's own rule, kind or socket decides where it can (`direct`). The others get the verdict of
 //! their place, from what the threads did there (`visits`, `behaviour`). Last, a wait becomes a
-//! stall if another thread's stall leads to it (`blame`). All of it reads the whole capture, so that
-//! no filter changes a verdict.
+//! stall if another thread's stall leads to it (`blame`). The places of tasks have evidence of their own
+//! (`tasks`). All of it reads the whole capture, so that no filter changes a verdict.
 
 mod behaviour;
 mod blame;
 mod direct;
 mod peers;
 mod places;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -30,10 +31,12 @@ impl Profile {
             places.waits(self).map(|(wait, id)| direct::verdict(self, wait, &places[id])).collect();
         let behaviours =
             behaviour::of_places(self, &places, &visits::gather(self, &places, &direct));
-        let mut verdicts: Vec<Verdict> = (places.waits(self).zip(direct))
-            .map(|((_, id), direct)| behaviours[id.index()].verdict_on(direct))
+        let mut verdicts: Vec<Verdict> = (places.waits(self).zip(&direct))
+            .map(|((_, id), direct)| behaviours[id.index()].verdict_on(*direct))
             .collect();
+        tasks::judge(self, &places, &direct, &mut verdicts);
         blame::follow_stalls(self, &places, &mut verdicts);
+        tasks::excuse_pollers(self, &places, &mut verdicts);
         let peers = peers::to_show(self, &places, &verdicts);
         let mut sites = FxHashMap::default();
         let site = |(((_, id), verdict), peer): (((_, _), Verdict), Option<_>)| {
@@ -46,6 +49,7 @@ impl Profile {
                     call_site: place.call_site.clone(),
                     peer: peer.map(str::to_owned),
                     is_lock_by_rule: place.is_lock_by_rule,
+                    is_for_tasks: verdict == Verdict::ForTasks,
                 })
             });
             Rc::clone(site)

@@ -42,7 +42,11 @@ pub fn to_show<'a>(
     verdicts: &[Verdict],
 ) -> Vec<Option<&'a str>> {
     let peer_of = |wait: &Wait, verdict: Verdict| {
-        (profile.peer_of(wait), matches!(verdict, Verdict::Asking | Verdict::Connected))
+        let is_tasks_request = wait.is_of_tasks() && wait.site != 0;
+        (
+            profile.peer_of(wait),
+            is_tasks_request || matches!(verdict, Verdict::Asking | Verdict::Connected),
+        )
     };
     let mut numbers = FxHashMap::default();
     let rows: Vec<usize> = (places.all().iter())

@@ -1,4 +1,4 @@
-//! The places at which threads wait. Stacks that differ only in a runtime's frames are one place.
+//! The places at which threads and tasks wait. Stacks that differ only in a runtime's frames are one place.
 
 use crate::model::names::{NameId, process_name};
 use crate::model::profile::Profile;
@@ -33,6 +33,8 @@ pub struct Place<'a> {
     pub is_complete: bool,
     /// Its innermost frame has a name of its own.
     pub is_named: bool,
+    /// For tasks: how many of its paths all tasks with one root have.
+    pub root_depth: Option<usize>,
 }
 
 impl Place<'_> {
@@ -84,9 +86,17 @@ impl<'a> Places<'a> {
         let (mut by_stack, mut by_frames) = (FxHashMap::default(), FxHashMap::default());
         let mut intern = |wait: &Wait| {
             let (mut place, frames) = place_of(profile, wait);
-            let Place { process, kind, rule, call_site, is_complete, .. } = &place;
+            let Place { process, kind, rule, call_site, is_complete, root_depth, .. } = &place;
             let rule = rule.map(std::ptr::from_ref);
-            let key = (process.clone(), *kind, rule, call_site.clone(), *is_complete, frames);
+            let key = (
+                process.clone(),
+                *kind,
+                rule,
+                call_site.clone(),
+                *is_complete,
+                *root_depth,
+                frames,
+            );
             *by_frames.entry(key).or_insert_with_key(|(.., frames)| {
                 place.paths = interner.paths(profile, frames);
                 places.push(place);
@@ -132,6 +142,8 @@ fn place_of<'a>(profile: &'a Profile, wait: &Wait) -> (Place<'a>, Vec<NameId>) {
         paths: Vec::new(),
         is_complete: stack != StackId::EMPTY && profile.capture.why_incomplete(stack).is_none(),
         is_named: frames.last().is_some_and(|it| !profile.names()[*it].text.starts_with('[')),
+        // A goroutine's root is the function that started it, which starts many kinds of them.
+        root_depth: wait.task.map(|_| if profile.has_managed_code(stack) { 1 } else { 2 }),
     };
     (place, frames)
 }

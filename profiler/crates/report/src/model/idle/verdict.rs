@@ -19,6 +19,8 @@ pub enum Verdict {
     /// With the place at which other threads do.
     InJobOfSibling(PlaceId),
     Blamed,
+    InRequest,
+    HoldsLock,
 
     IdleByRule,
     Listening,
@@ -27,6 +29,7 @@ pub enum Verdict {
     OwnTimer,
     NeverEnded,
     Delegated,
+    ForTasks,
 
     Owing,
     /// With another place at which the thread may as well be idle.
@@ -39,7 +42,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub fn is_idle(self) -> bool {
-        matches!(self, IdleByRule | Listening | Accepted) || self.is_idle_by_behaviour()
+        matches!(self, IdleByRule | Listening | Accepted | ForTasks) || self.is_idle_by_behaviour()
     }
 
     pub fn is_idle_by_behaviour(self) -> bool {
@@ -52,7 +55,19 @@ impl Verdict {
 
     pub fn reason(self, place: &Place, places: &Places) -> String {
         let at = |id: PlaceId| &places[id].call_site;
+        let is_of_tasks = place.root_depth.is_some();
         let evidence = match self {
+            Lock if is_of_tasks => "another task holds the lock",
+            BetweenJobs if is_of_tasks => {
+                "it is the task's outermost wait, to which it returns between jobs"
+            }
+            NeverEnded if is_of_tasks => {
+                "it is the task's outermost wait, and nothing came to end it"
+            }
+            Delegated if is_of_tasks => "it waits for other tasks, whose own waits are shown",
+            InRequest => "it serves a client's connection, and waits for something else",
+            HoldsLock => "it holds a lock that other tasks wait for",
+            ForTasks => "it polls for tasks, whose own waits for that peer are shown",
             StallByRule | IdleByRule => place.rule.map_or("", |rule| &rule.reason),
             WantsCpu => "it was ready to run",
             Lock => "another thread holds the lock",

@@ -48,7 +48,8 @@ pub type Threads = FxHashMap<Identity, ThreadVisits>;
 pub fn gather(profile: &Profile, places: &Places, direct: &[Option<Verdict>]) -> Threads {
     let (mut threads, mut processes) = (Threads::default(), FxHashMap::default());
     let mut endings = FxHashMap::default();
-    for ((wait, id), direct) in places.waits(profile).zip(direct) {
+    for ((wait, id), direct) in places.waits(profile).zip(direct).filter(|it| !it.0.0.is_of_tasks())
+    {
         let info = profile.thread(wait.thread_id());
         let thread = threads.entry(profile.identity_of(wait.thread_id())).or_default();
         (thread.pid, thread.is_group) = (info.pid, info.is_group);

@@ -23,6 +23,8 @@ pub struct CallSiteChange {
     pub place: Option<String>,
     pub is_idle: bool,
     pub total: Pair,
+    /// Its counts and lengths are then lower bounds.
+    pub is_of_tasks: bool,
     pub counts: [u64; 2],
     /// The geometric mean of the waits' lengths, weighted by time. Unlike the plain mean, it is
     /// hardly moved by many spurious wake-ups.
@@ -103,6 +105,7 @@ pub fn call_site_changes(
                 place: place.clone(),
                 is_idle,
                 total: Pair::default(),
+                is_of_tasks: sides.iter().flatten().any(|it| it.wait.is_of_tasks()),
                 counts: [0; 2],
                 typical: Pair::default(),
             };
@@ -131,6 +134,13 @@ fn add_side(
     change.total.add(side, ns, variance, scale);
     change.counts[side] = waits.iter().map(ClassifiedWait::count).sum::<f64>().round() as u64;
 
+    // A task's wait that was seen just once has no length.
+    let waits =
+        Vec::from_iter(waits.iter().filter(|it| it.wait.length_ns > 0 || !it.wait.is_of_tasks()));
+    let ns = sum(waits.iter().map(|it| it.weight_ns));
+    if ns == 0 {
+        return;
+    }
     let share = |it: &ClassifiedWait| it.weight_ns as f64 / ns as f64;
     let log_length = |it: &ClassifiedWait| (it.wait.length_ns.max(1) as f64).ln();
     let mean_log: f64 = waits.iter().map(|it| share(it) * log_length(it)).sum();

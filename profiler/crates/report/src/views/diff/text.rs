@@ -53,7 +53,11 @@ impl Comparison {
             vec![
                 change(it.total, unit),
                 it.total.ns.map(|ns| unit.show(ns)).join(" → "),
-                it.counts.map(thousands).join(" → "),
+                it.counts
+                    .map(|count| {
+                        format!("{}{}", if it.is_of_tasks { "≥" } else { "" }, thousands(count))
+                    })
+                    .join(" → "),
                 format!("{noise}{}", it.typical.ns.map(shown).join(" → ")),
                 format!("{}{}", it.kind.name(), if it.is_idle { ", idle" } else { "" }),
                 it.comm.clone(),

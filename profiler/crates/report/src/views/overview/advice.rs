@@ -20,6 +20,7 @@ pub fn next_command(
 ) -> Vec<String> {
     let (profile, next) = (request.profile, &request.next_command);
     let stalled_us = sum(view.timeline.iter().filter_map(|it| it.stalled_us));
+    let stalled_us = stalled_us.max(top.map_or(0, |it| it.ns / 1000));
     let is_stalled = stalled_us > sum(view.timeline.iter().map(|it| it.running_us)) / PARTS_OF_NOTE;
     let spike = view.spike.as_ref().zip(view.worst.as_ref());
     let mut time_range = next.time_range.clone();
@@ -29,6 +30,12 @@ pub fn next_command(
         }
         _ if findings.critical_path.is_some() => vec!["--view processes".into()],
         (None, _) => vec!["-o profile.html".into()],
+        (Some(top), _) if top.is_only_in_tasks() && top.is_for_lock() => {
+            vec!["--view locks".into()]
+        }
+        (Some(top), _) if top.is_only_in_tasks() => {
+            vec!["--view tasks".into(), "--idle hide".into(), "-o tasks.html".into()]
+        }
         (_, Some((spike, worst))) => {
             time_range = vec![format!("--from {}", spike.from), format!("--to {}", spike.to)];
             let is_queue = worst.runnable_us > worst.stalled_us.map(|us| us / 2);

@@ -1,6 +1,7 @@
-//! A line each for a deadlock, a blocked event loop, garbage collection, and a command's critical path.
+//! A line each for a deadlock, a blocked event loop, garbage collection, a command's critical path, and
+//! tasks that can't be seen.
 
-use crate::model::{ClassifiedWait, Profile};
+use crate::model::{Profile, StackView};
 use crate::render::Screen;
 use crate::views::{blocked_loops, deadlocks, pauses, processes};
 use hotwait_text::counted;
@@ -13,25 +14,30 @@ pub struct Findings {
     pub blocked_loop: Option<String>,
     pub pauses: Option<String>,
     pub critical_path: Option<String>,
+    unseen_tasks: Option<String>,
 }
 
 impl Findings {
-    pub fn of(profile: &Profile, stalled: &[ClassifiedWait]) -> Self {
+    pub fn of(profile: &Profile) -> Self {
         let mut blocks = blocked_loops::find(profile);
         blocks.retain(|it| it.length_us >= BLOCK_OF_NOTE_US);
         let mut pauses = pauses::find(profile);
         pauses.retain(|it| it.total_us >= BLOCK_OF_NOTE_US);
-        let deadlocks = deadlocks::find(profile, stalled);
+        let deadlocks = deadlocks::find(
+            profile,
+            &Vec::from_iter(profile.waits().filter(|it| !it.site.is_idle)),
+        );
         Self {
             deadlock: deadlocks.first().map(|it| with_more(it.sentence(), deadlocks.len())),
             blocked_loop: blocks.first().map(|it| with_more(it.sentence(), blocks.len())),
             pauses: pauses.first().map(|it| with_more(it.sentence(), pauses.len())),
             critical_path: processes::critical_path_sentence(profile),
+            unseen_tasks: profile.partial(StackView::Tasks).map(|it| it.sentence()),
         }
     }
 
     pub fn sentences(&self) -> impl Iterator<Item = &String> {
-        [&self.deadlock, &self.blocked_loop, &self.pauses, &self.critical_path]
+        [&self.deadlock, &self.blocked_loop, &self.pauses, &self.critical_path, &self.unseen_tasks]
             .into_iter()
             .flatten()
     }

@@ -6,6 +6,7 @@ mod cpu;
 mod findings;
 mod highlights;
 mod stalls;
+mod task_time;
 mod thread_time;
 mod unnamed;
 
@@ -29,10 +30,13 @@ const ROWS_WITH_ADVICE: usize = 3;
 pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> {
     let (profile, screen) = (request.profile, request.screen);
     let summary = Summary::of(profile);
-    let (idle, stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
+    let (mut idle, mut stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
     let errors = [profile.error_of_stalled(&stalled), profile.error_of(&idle)];
     let margins_us = errors.map(|it| micros(it.margin_ns(profile.site_totals())));
-    let findings = Findings::of(profile, &stalled);
+    let findings = Findings::of(profile);
+    profile
+        .task_waits()
+        .for_each(|it| if it.site.is_idle { &mut idle } else { &mut stalled }.push(it));
     let [idle, stalled] = [idle, stalled].map(|waits| wait_groups(profile, waits));
     let stalled = split_by_callers(profile, stalled);
     let slicing = Slicing::at_most(thread_time::most_slices(screen), profile.range.clone());
@@ -50,6 +54,7 @@ pub fn write_overview(request: &Request, out: &mut dyn Write) -> io::Result<()> 
         top.push(String::new());
         top.extend(screen.wrap(&[sums], " "));
         top.extend(thread_time::sparklines(&over_time, screen));
+        top.extend(task_time::lines(profile, &slicing, screen));
     }
     top.extend(findings.lines(screen));
 

@@ -5,7 +5,7 @@ use crate::model::{
     ChainId, ClassifiedWait, Ending, Profile, WaitKind, add_to, micros, process_name,
 };
 use crate::render::{Screen, Table, cut, duration_us, with_margin};
-use crate::views::cause::{Cause, awaited, first_awaited, unrecorded_advice};
+use crate::views::cause::{Cause, awaited, awaited_by_task, first_awaited, unrecorded_advice};
 use crate::views::runqueue::{IDLE, holders};
 use crate::views::wait_stats::{falls_anywhere, grouped, heaviest, share};
 use hotwait_capture::sum;
@@ -31,6 +31,7 @@ struct Key {
     place: Option<String>,
     kind: WaitKind,
     peer: Option<String>,
+    is_of_tasks: bool,
 }
 
 pub struct WaitGroup<'a> {
@@ -48,13 +49,14 @@ pub fn wait_groups<'a>(profile: &Profile, waits: Vec<ClassifiedWait<'a>>) -> Vec
     let mut groups = FxHashMap::<Key, Vec<ClassifiedWait>>::default();
     for waits in grouped(waits, |it| (it.wait.thread_id(), Rc::as_ptr(&it.site))).into_values() {
         let ClassifiedWait { wait, site, .. } = &waits[0];
-        let comm = process_name(profile.thread(wait.thread_id()));
+        let (comm, is_of_tasks) =
+            (process_name(profile.thread(wait.thread_id())), wait.is_of_tasks());
         let key = if falls_anywhere(site.kind) {
             let kind = if site.kind.wants_cpu() { WaitKind::Runnable } else { site.kind };
-            Key { comm, place: None, kind, peer: None }
+            Key { comm, place: None, kind, peer: None, is_of_tasks }
         } else {
             let place = Some(site.call_site.clone());
-            Key { comm, place, kind: site.kind, peer: site.peer.clone() }
+            Key { comm, place, kind: site.kind, peer: site.peer.clone(), is_of_tasks }
         };
         groups.entry(key).or_default().extend(waits);
     }
@@ -158,6 +160,15 @@ impl<'a> WaitGroup<'a> {
         self.key.kind.wants_cpu()
     }
 
+    /// Whether its waits are in no view of stacks but `tasks`.
+    pub fn is_only_in_tasks(&self) -> bool {
+        self.key.is_of_tasks && !self.waits.iter().any(ClassifiedWait::is_tasks_request)
+    }
+
+    pub fn is_for_lock(&self) -> bool {
+        self.key.kind.is_lock()
+    }
+
     pub fn place(&self) -> Option<&str> {
         self.key.place.as_deref()
     }
@@ -177,7 +188,7 @@ impl<'a> WaitGroup<'a> {
     fn awaited(&self, profile: &Profile) -> String {
         let is_for_process = matches!(
             self.key.kind,
-            WaitKind::Net | WaitKind::Poll | WaitKind::Pipe | WaitKind::Child
+            WaitKind::Net | WaitKind::Poll | WaitKind::Pipe | WaitKind::Child | WaitKind::Select
         );
         let pids = self.waits.iter().map(|it| profile.thread(it.wait.thread_id()).pid);
         let process =
@@ -192,7 +203,8 @@ impl<'a> WaitGroup<'a> {
             name.flatten().map(|name| format!("lock {name}"))
         };
         let named = process.flatten().or_else(|| self.key.peer.clone()).or_else(lock);
-        named.unwrap_or_else(|| awaited(self.key.kind).to_owned())
+        let unnamed = if self.key.is_of_tasks { awaited_by_task } else { awaited };
+        named.unwrap_or_else(|| unnamed(self.key.kind).to_owned())
     }
 
     /// What most of the time ends in, or who had the CPU for it; and that time.
@@ -200,7 +212,7 @@ impl<'a> WaitGroup<'a> {
         if let Some(cause) = self.followed(profile) {
             return (cause.text.clone(), cause.wait_us.saturating_mul(1000));
         }
-        if !self.wants_cpu() {
+        if !self.wants_cpu() || self.key.is_of_tasks {
             let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
             return heaviest(&self.waits, waker, |it| profile.ended_by(it.wait)).swap_remove(0);
         }

@@ -48,21 +48,38 @@ pub fn sums(
     format!("Thread time: running {running}, stalled {stalled}, idle {idle}")
 }
 
+/// With the note beside it, if there is room.
+pub fn sparkline_row(
+    label: &str,
+    colour: AnsiColor,
+    heights: impl Iterator<Item = f64> + Clone,
+    note: Option<String>,
+    screen: Screen,
+) -> Vec<String> {
+    let bars = sparkline(heights);
+    let mut lines = vec![format!(
+        "{label:LABEL_WIDTH$}{}",
+        screen.paint(Style::new().fg_color(Some(colour.into())), &bars)
+    )];
+    match note {
+        Some(note) if LABEL_WIDTH + bars.width() + 2 + note.width() <= screen.width => {
+            lines[0] += &format!("  {note}")
+        }
+        Some(note) => lines.extend(screen.wrap(&[format!("{:LABEL_WIDTH$}{note}", "")], " ")),
+        None => {}
+    }
+    lines
+}
+
 pub fn sparklines(view: &Timeline, screen: Screen) -> Vec<String> {
     let line = |label: &str, colour: AnsiColor, time: fn(&Slice) -> u64, note: Option<String>| {
-        let bars = sparkline(view.timeline.iter().map(|it| it.threads(time(it))));
-        let mut lines = vec![format!(
-            "{label:LABEL_WIDTH$}{}",
-            screen.paint(Style::new().fg_color(Some(colour.into())), &bars)
-        )];
-        match note {
-            Some(note) if LABEL_WIDTH + bars.width() + 2 + note.width() <= screen.width => {
-                lines[0] += &format!("  {note}")
-            }
-            Some(note) => lines.extend(screen.wrap(&[format!("{:LABEL_WIDTH$}{note}", "")], " ")),
-            None => {}
-        }
-        lines
+        sparkline_row(
+            label,
+            colour,
+            view.timeline.iter().map(|it| it.threads(time(it))),
+            note,
+            screen,
+        )
     };
     let has_room = LABEL_WIDTH + view.timeline.len() + NOTE_WIDTH <= screen.width;
     let peak = view.peak.as_ref().filter(|_| has_room || view.spike.is_none());

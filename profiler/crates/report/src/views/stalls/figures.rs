@@ -7,7 +7,7 @@ use crate::model::{
 use crate::views::blocked_loops::{self, BlockedLoop};
 use crate::views::cause::{Cause, unrecorded_advice};
 use crate::views::deadlocks::{self, Deadlock};
-use crate::views::heading::{missing_causes, missing_peers};
+use crate::views::heading::{missing_causes, missing_peers, notes_on_tasks};
 use crate::views::pauses::{self, Pauses};
 use crate::views::thread_info::ThreadInfo;
 use crate::views::wait_stats::{WaitStats, falls_anywhere, grouped, heaviest};
@@ -65,7 +65,8 @@ pub struct LongRun {
 
 impl Stalls {
     pub fn of(profile: &Profile) -> Self {
-        let (idle, stalled): (Vec<_>, Vec<_>) = profile.waits().partition(|it| it.site.is_idle);
+        let (idle, stalled): (Vec<_>, Vec<_>) =
+            profile.waits_with_tasks().partition(|it| it.site.is_idle);
         let asked_for_idle = idle.iter().filter(|_| profile.shows_idle());
         let longest =
             longest::find(profile, stalled.iter().chain(asked_for_idle).collect(), MAX_LONGEST);
@@ -73,6 +74,11 @@ impl Stalls {
         let stalls = groups(profile, stalled);
         let mut notes =
             Vec::from_iter(missing_peers(profile).into_iter().chain(missing_causes(profile)));
+        let idle = groups(profile, idle);
+        notes.extend(notes_on_tasks(
+            profile,
+            stalls.iter().chain(&idle).any(|it| it.figures.is_of_tasks),
+        ));
         let unrecorded = stalls.iter().filter_map(|it| match it.cause.as_ref()?.ending? {
             Ending::Unrecorded(thread) => Some(unrecorded_advice(profile, thread)),
             _ => None,
@@ -81,7 +87,7 @@ impl Stalls {
         notes.extend(unrecorded.filter(|it| seen.insert(it.clone())).take(MAX_UNRECORDED));
         Stalls {
             stalls,
-            idle: groups(profile, idle),
+            idle,
             longest,
             runs: long_runs(profile),
             blocked_loops: blocked_loops::find(profile),
@@ -103,15 +109,15 @@ pub(super) fn ended_by(
     profile: &Profile,
     ClassifiedWait { wait, .. }: &ClassifiedWait,
 ) -> Option<String> {
-    (!wait.is_runnable).then(|| profile.ended_by(wait))
+    (!wait.is_runnable || wait.is_of_tasks()).then(|| profile.ended_by(wait))
 }
 
 fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
     let key = |ClassifiedWait { wait, site, .. }: &ClassifiedWait| {
         let comm = process_name(profile.thread(wait.thread_id()));
-        (comm, site.kind, site.call_site.clone(), site.peer.clone())
+        (comm, site.kind, site.call_site.clone(), site.peer.clone(), wait.is_of_tasks())
     };
-    let group = |((comm, kind, place, peer), waits): ((_, WaitKind, _, _), Vec<_>)| {
+    let group = |((comm, kind, place, peer, _), waits): ((_, WaitKind, _, _, _), Vec<_>)| {
         let waker = |it: &ClassifiedWait| (it.wait.waker, it.wait.is_open);
         let mut reasons = heaviest(&waits, |it| Rc::as_ptr(&it.site), |it| it.site.reason.clone());
         let cause = (!kind.wants_cpu())
@@ -137,8 +143,8 @@ fn groups(profile: &Profile, waits: Vec<ClassifiedWait>) -> Vec<StallGroup> {
         falls_anywhere(*kind) && WaitStats::of(profile, waits).is_inside_margin()
     });
     let others = grouped(unsure.flat_map(|(_, waits)| waits), |it| {
-        let (comm, kind, _, peer) = key(it);
-        (comm, kind, OTHER_PLACES.to_owned(), peer)
+        let (comm, kind, _, peer, is_of_tasks) = key(it);
+        (comm, kind, OTHER_PLACES.to_owned(), peer, is_of_tasks)
     });
     let mut groups: Vec<StallGroup> = places.into_iter().chain(others).map(group).collect();
     groups.sort_by_cached_key(|group| (Reverse(group.figures.wait_us), group.place.clone()));

@@ -24,6 +24,8 @@ pub struct LongWait {
     pub wait_us: u64,
     /// It began before the first of an agent's files that was read, so it was longer.
     pub began_earlier: bool,
+    /// It is a task's in that thread's process, and may have been a little longer.
+    pub is_of_tasks: bool,
     pub stack: Vec<String>,
     pub woken_by: Option<String>,
     pub ended_by: Option<String>,
@@ -33,7 +35,8 @@ pub struct LongWait {
 
 pub fn find(profile: &Profile, mut waits: Vec<&ClassifiedWait>, most: usize) -> Vec<LongWait> {
     // These have their stacks and wakers from other waits.
-    waits.retain(|it| it.wait.borrowed_ns == 0);
+    waits
+        .retain(|it| it.wait.borrowed_ns == 0 && (it.wait.length_ns > 0 || !it.wait.is_of_tasks()));
     waits.sort_by_key(|it| {
         Reverse(it.wait.length_ns - if is_placed(it) { 0 } else { it.wait.length_ns / ROUNDING })
     });
@@ -65,6 +68,11 @@ fn starts(classified @ ClassifiedWait { wait, .. }: &ClassifiedWait) -> [u64; 2]
     if is_placed(classified) {
         return [start.saturating_sub(wait.earlier_ns); 2];
     }
+    if wait.is_of_tasks() {
+        // A wait is in one sum whole, unless it is long.
+        let latest_ns = end.saturating_sub(wait.length_ns);
+        return [start.min(latest_ns), latest_ns];
+    }
     // It ended within the sum's times, or was still open at their end.
     [if wait.is_open { end } else { start }, end].map(|ns| ns.saturating_sub(wait.length_ns))
 }
@@ -90,6 +98,7 @@ fn long_wait(profile: &Profile, classified: &ClassifiedWait) -> LongWait {
         start_margin_us: micros((latest_ns - earliest_ns) / 2),
         wait_us: micros(wait.length_ns),
         began_earlier: wait.earlier_ns > wait.start_ns,
+        is_of_tasks: wait.is_of_tasks(),
         stack: profile.stack_in_process(wait.thread_id(), wait.stack_id()),
         woken_by: woken_by(profile, classified),
         ended_by: ended_by(profile, classified),

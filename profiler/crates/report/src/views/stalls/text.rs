@@ -120,7 +120,8 @@ fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
     let LongWait { thread, kind, place, chain, .. } = long_wait;
     let peer = long_wait.peer.as_ref().map(|peer| format!(" for {peer}")).unwrap_or_default();
     let line = format!(
-        "{}: {kind} in {place}{peer}{}",
+        "{}{}: {kind} in {place}{peer}{}",
+        if long_wait.is_of_tasks { "a task of " } else { "" },
         thread.label(),
         woken(&long_wait.ended_by, chain.is_empty())
     );
@@ -129,7 +130,7 @@ fn write_chain(long_wait: &LongWait, out: &mut dyn Write) -> io::Result<()> {
         "  {:>8} from {}  {}",
         format!(
             "{}{}",
-            if long_wait.began_earlier { "≥ " } else { "" },
+            if long_wait.began_earlier || long_wait.is_of_tasks { "≥ " } else { "" },
             duration_us(long_wait.wait_us)
         ),
         match long_wait.start_margin_us {

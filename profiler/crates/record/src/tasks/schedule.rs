@@ -1,0 +1,137 @@
+//! Which tasks are due, and how long their next windows are.
+
+use super::budget::Average;
+use super::pace::{SECOND, Tick};
+use hotwait_common::frame::mix;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Tasks this near to each other in memory are due together, and then are read as one piece.
+pub const BLOCK_BITS: u32 = 13;
+/// Reading a stack costs as much as checking this many tasks.
+pub const STACK_UNITS: f64 = 12.0;
+const LONGEST_WINDOW: Tick = 1 << 16;
+/// A window is made longer by up to this much, to cover a time in which the recorder did not run.
+const LONGEST_GAP: Tick = SECOND;
+
+/// Each has an equal claim on the budget, so that a few tasks that matter are not lost among thousands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stratum {
+    /// It was lately seen at a lock, or in the middle of a request.
+    Suspect,
+    /// It has lately run.
+    Active,
+    /// No task has been at its address for a while.
+    Free,
+    Still,
+}
+
+#[derive(Clone, Copy)]
+struct Load {
+    tasks: usize,
+    /// The cost of reading one.
+    units: Average,
+    window: Tick,
+}
+
+pub struct Schedule {
+    strata: [Load; 4],
+    /// The numbers of tasks.
+    due: BTreeMap<Tick, Vec<u32>>,
+    seed: u64,
+}
+
+impl Schedule {
+    /// `units` is a first guess at the cost of reading one.
+    pub fn new(units: f64, seed: u64) -> Self {
+        Self {
+            strata: [Load { tasks: 0, units: Average(units), window: 1 }; 4],
+            due: BTreeMap::new(),
+            seed,
+        }
+    }
+
+    pub fn count(&mut self, stratum: Stratum, change: isize) {
+        let tasks = &mut self.strata[stratum as usize].tasks;
+        *tasks = tasks.saturating_add_signed(change);
+    }
+
+    pub fn note_cost(&mut self, stratum: Stratum, units: f64) {
+        self.strata[stratum as usize].units.add(units, 1.0, 256.0);
+    }
+
+    /// The units that it takes to read each stratum once.
+    pub fn passes(&self) -> [f64; 4] {
+        self.strata.map(|it| it.tasks as f64 * it.units.0)
+    }
+
+    /// `units` is what each stratum may take in a tick.
+    pub fn fit(&mut self, units: f64, stride: Tick) {
+        for (load, pass) in self.passes().into_iter().enumerate() {
+            self.strata[load].window = window_for(pass / units, stride);
+        }
+    }
+
+    /// Opens a task's next window, which ends after `now`, and returns it. With `haste`, it is that many times
+    /// shorter than its stratum's.
+    pub fn plan(
+        &mut self,
+        task: u32,
+        address: u64,
+        (stratum, haste): (Stratum, Tick),
+        from: Tick,
+        now: &Range<Tick>,
+    ) -> Range<Tick> {
+        let length = (self.strata[stratum as usize].window / haste).max(now.end - now.start);
+        let start = from.max(now.start.saturating_sub(LONGEST_GAP));
+        let end = (start.max(now.start) / length + 1) * length;
+        let random = mix(mix(self.seed, address >> BLOCK_BITS), end) >> 16;
+        self.due.entry(start + random % (end - start)).or_default().push(task);
+        start..end
+    }
+
+    pub fn next_due(&self) -> Option<Tick> {
+        self.due.first_key_value().map(|it| *it.0)
+    }
+
+    pub fn take_due(&mut self, before: Tick) -> Vec<u32> {
+        let later = self.due.split_off(&before);
+        std::mem::replace(&mut self.due, later).into_values().flatten().collect()
+    }
+}
+
+/// A power of two, so that neighbours' windows end together.
+pub fn window_for(ticks: f64, stride: Tick) -> Tick {
+    ((ticks / std::f64::consts::SQRT_2).ceil() as Tick)
+        .clamp(stride, LONGEST_WINDOW)
+        .next_power_of_two()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The task is busy in bursts, and is read far more often once it has been seen to be.
+    #[test]
+    fn windows_that_follow_what_was_seen_leave_a_sum_right_on_average() {
+        const TICKS: Tick = 4096;
+        let is_busy = |tick: Tick| tick % 500 < 50;
+        let estimate = |seed| {
+            let mut schedule = Schedule::new(1.0, seed);
+            schedule.count(Stratum::Still, 64);
+            schedule.fit(1.0, 1);
+            let (mut window, mut busy) = (schedule.plan(0, 0, (Stratum::Still, 1), 0, &(0..1)), 0);
+            for now in 0..TICKS {
+                if !schedule.take_due(now + 1).is_empty() {
+                    busy += if is_busy(now) { window.end - window.start } else { 0 };
+                    let stratum = if is_busy(now) { Stratum::Active } else { Stratum::Still };
+                    window = schedule.plan(0, 0, (stratum, 1), window.end, &(now..now + 1));
+                }
+            }
+            busy
+        };
+        let truth = (0..TICKS).filter(|it| is_busy(*it)).count() as u64;
+        let mean = (0..400).map(estimate).sum::<u64>() / 400;
+        assert!(mean.abs_diff(truth) < truth / 25, "{mean} for {truth}");
+    }
+}

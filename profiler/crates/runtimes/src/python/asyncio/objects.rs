@@ -1,0 +1,261 @@
+//! Python's objects in another process: their classes, dictionaries and attributes.
+
+use super::layout::Layout;
+use crate::interpreter::{Code, CodeObjects, Object};
+use crate::managed::{AddressSpace, RemoteMemory};
+use crate::python::code;
+use crate::tasks::{bytes, value};
+use bytemuck::Zeroable;
+use hotwait_binary::bytes::at;
+use hotwait_common::interpreter::CodeMessage;
+use hotwait_common::runtimes::python::fixed::OBJECT_TYPE;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+const MAX_BASES: usize = 16;
+const MAX_SLOTS: u64 = 64;
+const MAX_ENTRIES: u64 = 1 << 14;
+/// Of each kind of thing that is cached.
+const MAX_CACHED: usize = 1 << 14;
+
+/// In a type.
+mod field {
+    pub const NAME: u64 = 24;
+    pub const SIZE: u64 = 32;
+    pub const FLAGS: u64 = 168;
+    pub const MEMBERS: u64 = 240;
+    pub const BASE: u64 = 256;
+    pub const DICTIONARY: u64 = 288;
+}
+const HAS_INLINE_VALUES: u64 = 1 << 2;
+const HAS_MANAGED_DICTIONARY: u64 = 1 << 4;
+/// The type of a member that `__slots__` makes.
+const SLOT: u32 = 16;
+
+pub struct Class {
+    /// Its own, and then those of its bases.
+    pub names: Vec<String>,
+    /// That of the base which has each name.
+    sizes: Vec<u64>,
+    flags: u64,
+    dictionary_at: i64,
+    /// The keys that its instances' dictionaries share.
+    shared_keys: u64,
+    slots: Vec<(String, u64)>,
+}
+
+impl Class {
+    pub fn name(&self) -> &str {
+        self.names.first().map_or("", |it| it)
+    }
+
+    /// The size of the base with this name, or its own.
+    pub fn size_as(&self, name: &str) -> Option<u64> {
+        self.names.iter().position(|it| it == name).map(|at| self.sizes[at])
+    }
+
+    pub fn is_a(&self, name: &str) -> bool {
+        self.size_as(name).is_some()
+    }
+}
+
+/// It caches what seldom changes, so make a new one now and then.
+pub struct Objects {
+    pub layout: Layout,
+    classes: FxHashMap<u64, Arc<Class>>,
+    keys: FxHashMap<u64, Arc<str>>,
+    codes: FxHashMap<(u64, u64), Arc<Function>>,
+}
+
+pub struct Function {
+    pub code: Code,
+    /// Its frames' stacks begin after so many variables.
+    pub variables: usize,
+}
+
+impl Objects {
+    pub fn new(layout: Layout) -> Self {
+        let (classes, keys, codes) = Default::default();
+        Self { layout, classes, keys, codes }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.classes.len().max(self.keys.len()).max(self.codes.len()) > MAX_CACHED
+    }
+
+    pub fn class_of(&mut self, space: &dyn AddressSpace, object: u64) -> Option<Arc<Class>> {
+        self.class(space, value(space, object.checked_add(OBJECT_TYPE.into())?)?)
+    }
+
+    pub fn class(&mut self, space: &dyn AddressSpace, address: u64) -> Option<Arc<Class>> {
+        if let Some(known) = self.classes.get(&address) {
+            return Some(Arc::clone(known));
+        }
+        let class = Arc::new(self.read_class(&RemoteMemory::of(space), address)?);
+        self.classes.insert(address, Arc::clone(&class));
+        Some(class)
+    }
+
+    /// `name` is the address of its generator's name, which tells it from code that was there before.
+    pub fn function(
+        &mut self,
+        space: &dyn AddressSpace,
+        code: u64,
+        name: u64,
+    ) -> Option<Arc<Function>> {
+        if let Some(known) = self.codes.get(&(code, name)) {
+            return Some(Arc::clone(known));
+        }
+        const VARIABLE_NAMES: u32 = 96;
+        let (memory, python) = (RemoteMemory::of(space), self.layout.python);
+        self.class_of(space, code).filter(|it| it.name() == "code")?;
+        let mut message = CodeMessage::zeroed();
+        (message.version, message.first_line) =
+            (python.minor_version as u16, memory.get(code, python.code_first_line)?);
+        for (object, offset) in
+            message.objects.iter_mut().zip([python.code_name, python.code_file, python.code_lines])
+        {
+            object.address = memory.get(code, offset)?;
+        }
+        let variables = memory.get(memory.get(code, VARIABLE_NAMES)?, 16u8)?;
+        let decoded = code::decode(&CodeObjects {
+            message: &message,
+            read: &|at, count| memory.bytes(at, count),
+        });
+        let function =
+            Arc::new(Function { code: Some(decoded).filter(|it| it.name.is_some())?, variables });
+        self.codes.insert((code, name), Arc::clone(&function));
+        Some(function)
+    }
+
+    /// The value of a dictionary's key.
+    pub fn item(&mut self, space: &dyn AddressSpace, dictionary: u64, key: &str) -> Option<u64> {
+        let (keys, values) = self.parts_of(space, dictionary)?;
+        self.find(space, keys, values, &[key]).next()
+    }
+
+    /// The values of an instance's attributes with these names.
+    pub fn attributes(
+        &mut self,
+        space: &dyn AddressSpace,
+        object: u64,
+        class: &Class,
+        names: &[&str],
+    ) -> Vec<u64> {
+        let slots = class.slots.iter().filter(|it| names.contains(&&*it.0));
+        let mut found =
+            Vec::from_iter(slots.filter_map(|it| value(space, object.wrapping_add(it.1))));
+        if let Some((keys, values)) = self.parts_of_instance(space, object, class) {
+            found.extend(self.find(space, keys, values, names));
+        }
+        found.retain(|it| *it != 0);
+        found
+    }
+
+    /// Its keys, and its values or 0 if they are among the keys.
+    fn parts_of(&self, space: &dyn AddressSpace, dictionary: u64) -> Option<(u64, u64)> {
+        let [keys, values]: [u64; 2] =
+            value(space, Some(dictionary).filter(|it| *it != 0)?.wrapping_add(32))?;
+        Some((
+            keys,
+            if values == 0 || self.layout.version() < 13 { values } else { values.wrapping_add(8) },
+        ))
+    }
+
+    fn parts_of_instance(
+        &self,
+        space: &dyn AddressSpace,
+        object: u64,
+        class: &Class,
+    ) -> Option<(u64, u64)> {
+        if class.flags & HAS_MANAGED_DICTIONARY == 0 {
+            let place =
+                object.wrapping_add(u64::try_from(class.dictionary_at).ok().filter(|it| *it > 0)?);
+            return self.parts_of(space, value(space, place)?);
+        }
+        let [values, dictionary]: [u64; 2] = value(space, object.wrapping_sub(32))?;
+        let values = match (self.layout.version(), dictionary) {
+            (11, 0) => values,
+            (12, _) if dictionary & 1 == 1 => dictionary.wrapping_add(1),
+            (13.., 0) if class.flags & HAS_INLINE_VALUES != 0 => {
+                object.wrapping_add(class.sizes[0]).wrapping_add(8)
+            }
+            _ => return self.parts_of(space, dictionary),
+        };
+        (values != 0).then_some((class.shared_keys, values))
+    }
+
+    fn find(
+        &mut self,
+        space: &dyn AddressSpace,
+        keys: u64,
+        values: u64,
+        names: &[&str],
+    ) -> impl Iterator<Item = u64> + use<> {
+        let entries = entries(space, keys).unwrap_or_default().into_iter().zip(0u64..);
+        let wanted = entries
+            .filter(|((key, _), _)| self.key(space, *key).is_some_and(|it| names.contains(&&*it)));
+        let found = wanted.filter_map(|((_, own), nth)| match values {
+            0 => Some(own),
+            _ => value(space, values.wrapping_add(8 * nth)),
+        });
+        Vec::from_iter(found.filter(|it| *it != 0)).into_iter()
+    }
+
+    /// Empty for a key that is no string.
+    fn key(&mut self, space: &dyn AddressSpace, address: u64) -> Option<Arc<str>> {
+        if let Some(known) = self.keys.get(&address) {
+            return Some(Arc::clone(known));
+        }
+        let (memory, version) = (RemoteMemory::of(space), self.layout.version() as u16);
+        let read = |at, count| memory.bytes(at, count);
+        let text = code::text(&Object::at(Some(address).filter(|it| *it != 0)?, &read), version);
+        let text = Arc::<str>::from(hotwait_text::decode(&text.unwrap_or_default()));
+        self.keys.insert(address, Arc::clone(&text));
+        Some(text)
+    }
+
+    fn read_class(&self, memory: &RemoteMemory, address: u64) -> Option<Class> {
+        let keys_at: u64 = match self.layout.version() {
+            11 => 872,
+            12..=14 => 880,
+            _ => 888,
+        };
+        let flags = memory.get(address, field::FLAGS)?;
+        let mut class = Class {
+            names: Vec::new(),
+            sizes: Vec::new(),
+            flags,
+            dictionary_at: memory.get(address, field::DICTIONARY)?,
+            shared_keys: if flags & HAS_MANAGED_DICTIONARY == 0 {
+                0
+            } else {
+                memory.get(address, keys_at)?
+            },
+            slots: Vec::new(),
+        };
+        let base_of = |it: &u64| memory.get(*it, field::BASE).filter(|it| *it != 0);
+        for base in std::iter::successors(Some(address), base_of).take(MAX_BASES) {
+            class.names.push(memory.c_string(memory.get(base, field::NAME)?)?);
+            class.sizes.push(memory.get(base, field::SIZE)?);
+            let members = memory.get::<u64>(base, field::MEMBERS).filter(|it| *it != 0);
+            let members =
+                (0..MAX_SLOTS).map_while(|nth| memory.get::<[u64; 3]>(members?, 40 * nth));
+            let slots = members.take_while(|it| it[0] != 0).filter(|it| it[1] as u32 == SLOT);
+            class
+                .slots
+                .extend(slots.filter_map(|[name, _, at]| Some((memory.c_string(name)?, at))));
+        }
+        Some(class)
+    }
+}
+
+/// Each key, with its value unless the values lie apart.
+fn entries(space: &dyn AddressSpace, keys: u64) -> Option<Vec<(u64, u64)>> {
+    let header: [u8; 32] = value(space, keys)?;
+    let (index_bytes, has_hashes) = (1u64.checked_shl(header[9].into())?, header[10] == 0);
+    let (count, words) = (at::<u64>(&header, 24)?.min(MAX_ENTRIES), 2 + usize::from(has_hashes));
+    let all =
+        bytes(space, keys.wrapping_add(32).wrapping_add(index_bytes), 8 * words * count as usize)?;
+    all.chunks(8 * words).map(|it| at::<[u64; 2]>(it, 8 * (words - 2)).map(Into::into)).collect()
+}
