@@ -149,6 +149,8 @@ pub struct Peer {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SocketAnswer {
+    /// 0 if the process has ended.
+    pub is_answered: u64,
     pub socket: WatchedSocket,
     /// For TCP and UDP: its own address.
     pub own_end: Peer,

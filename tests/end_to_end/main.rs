@@ -32,6 +32,7 @@ mod stacks;
 mod symbol_dirs;
 mod symbols;
 mod targets;
+mod tasks;
 mod thinning;
 mod timers;
 mod top;

@@ -12,6 +12,8 @@ pub const PACKAGES: &[Need] = &[
     ("node", "nodejs"),
     ("/usr/bin/python3", "python3"),
     ("/usr/lib/python3/dist-packages/greenlet/__init__.py", "python3-greenlet"),
+    ("/usr/lib/python3/dist-packages/aiohttp/__init__.py", "python3-aiohttp"),
+    ("/usr/lib/python3/dist-packages/uvloop/__init__.py", "python3-uvloop"),
 ];
 
 /// conda-forge's packages. Each gets a folder of its name, with `-` for `=`.
@@ -20,6 +22,12 @@ pub const USUAL: &[&str] = &["dotnet-sdk=10", "python=3.10", "python=3.11", "pyt
 pub const OTHER_VERSIONS: &[&str] = &[
     "dotnet-sdk=8",
     "dotnet-sdk=9",
+    "go-nocgo=1.20",
+    "go-nocgo=1.21",
+    "go-nocgo=1.22",
+    "go-nocgo=1.23",
+    "go-nocgo=1.24",
+    "go-nocgo=1.25",
     "go-nocgo=1.26",
     "nodejs=18",
     "nodejs=22",

@@ -14,18 +14,16 @@ use hotwait_common::socket::SocketAnswer;
 static SOCKET_ANSWER: Array<SocketAnswer> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 /// Its arguments are a thread, that thread's pid, the descriptor, and whether the wait is for room to
-/// send. Returns whether it has answered.
+/// send.
 #[raw_tracepoint]
 pub fn socket_query(context: RawTracePointContext) -> u32 {
     let (task, pid) = (Task(context.arg(0)), context.arg::<u64>(1));
     let Some(answer) = SOCKET_ANSWER.get_ptr_mut(0) else { return 0 };
-    // The address may have gone to another task.
-    if Thread::entry(task).is_none_or(|it| u64::from(it.pid) != pid) {
-        return 0;
-    }
     // SAFETY: an array's entry lives as long as the program.
     let answer = unsafe { &mut *answer };
+    // The address may have gone to another task.
+    answer.is_answered = Thread::entry(task).is_some_and(|it| u64::from(it.pid) == pid).into();
     answer.socket.state.is_sending = context.arg::<u64>(3) as u16;
     sockets::describe_descriptor(task, context.arg::<u64>(2) as u32, answer);
-    1
+    0
 }

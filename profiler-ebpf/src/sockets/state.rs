@@ -86,7 +86,7 @@ pub fn read_peer(socket: &mut WatchedSocket) {
 
 /// The kernel keeps each of its parts right behind the peer's, and the port in the host's byte order.
 #[inline(never)]
-pub fn read_own_end(SocketAnswer { socket, own_end }: &mut SocketAnswer) {
+pub fn read_own_end(SocketAnswer { socket, own_end, .. }: &mut SocketAnswer) {
     let (sock, family) = (socket.id, socket.state.family);
     let is_v6 = family == AF_INET6 && offset!(socket.address_v6) != ABSENT;
     let place = match is_v6 {

@@ -1,31 +1,18 @@
 use super::{copy_source, line_of};
 use hotwait_test_macros::parallel_test;
-use hotwait_tests::{Lab, Recorded, list, number, runtime};
+use hotwait_tests::{Go, Lab, Recorded, list, number};
 
-const DEBIANS: &str = "/usr/bin/go";
-
-fn newest() -> String {
-    runtime("go-nocgo-1.26").join("bin/go").to_str().unwrap().to_owned()
-}
-
-fn build(lab: &Lab, go: &str, arguments: &str) {
-    // Newer versions compile their standard library once for each cache.
-    let cache = runtime("").join("go-cache");
-    let settings = format!("GOCACHE={} GOFLAGS= CGO_ENABLED=1 CC=gcc", cache.display());
-    lab.shell(&format!("unset GOROOT; {settings} {go} build {arguments}")).ok();
-}
-
-fn record<'a>(lab: &'a Lab, go: &str, arguments: &str) -> Recorded<'a> {
-    build(lab, go, &format!("-o app {arguments}"));
+fn record<'a>(lab: &'a Lab, go: &Go, arguments: &str) -> Recorded<'a> {
+    go.build(lab, &format!("-o app {arguments}"));
     lab.record("-- ./app")
 }
 
 #[parallel_test]
 fn a_stripped_program_has_names_lines_and_inlined_functions() {
-    assert_names_when_stripped(DEBIANS);
+    assert_names_when_stripped(&Go::debians());
 }
 
-fn assert_names_when_stripped(go: &str) {
+fn assert_names_when_stripped(go: &Go) {
     let lab = Lab::default();
     let text = copy_source(&lab, "shop.go");
     for mode in ["exe", "pie"] {
@@ -51,7 +38,7 @@ fn assert_names_when_stripped(go: &str) {
 fn a_new_thread_has_none_of_its_creators_frames() {
     let lab = Lab::default();
     copy_source(&lab, "threads.go");
-    build(&lab, DEBIANS, "-o app -ldflags='-s -w' threads.go");
+    Go::debians().build(&lab, "-o app -ldflags='-s -w' threads.go");
     let starts = lab.record("-F 4999 -- ./app").folded("cpu").only("runtime.clone");
     let [parent, child] =
         ["runtime.newosproc .. runtime.clone", "^ app runtime.clone"].map(|it| starts.weight(it));
@@ -60,10 +47,10 @@ fn a_new_thread_has_none_of_its_creators_frames() {
 
 #[parallel_test]
 fn a_stack_goes_through_c_and_back() {
-    assert_stacks_through_c(DEBIANS);
+    assert_stacks_through_c(&Go::debians());
 }
 
-fn assert_stacks_through_c(go: &str) {
+fn assert_stacks_through_c(go: &Go) {
     let lab = Lab::default();
     copy_source(&lab, "bridge.go");
     for flags in ["-ldflags=-w", "-buildmode=pie -ldflags='-w -extldflags=-fuse-ld=lld'"] {
@@ -78,7 +65,7 @@ fn assert_stacks_through_c(go: &str) {
 fn its_calls_are_not_timed_and_its_heap_is_said_to_be_unseen() {
     let lab = Lab::default();
     copy_source(&lab, "shop.go");
-    record(&lab, DEBIANS, "shop.go");
+    record(&lab, &Go::debians(), "shop.go");
     lab.run("hotwait record --time-calls main.addUp -- ./app")
         .assert(125, &["`main.addUp` can't be timed", "Go"]);
     lab.run("hotwait record --alloc -- ./app").assert(0, &["Go's own heap"]);
@@ -86,10 +73,10 @@ fn its_calls_are_not_timed_and_its_heap_is_said_to_be_unseen() {
 
 #[parallel_test]
 fn work_on_the_system_stack_stands_under_its_goroutine() {
-    assert_system_stack(DEBIANS);
+    assert_system_stack(&Go::debians());
 }
 
-fn assert_system_stack(go: &str) {
+fn assert_system_stack(go: &Go) {
     let lab = Lab::default();
     copy_source(&lab, "detours.go");
     for mode in ["exe", "pie"] {
@@ -110,7 +97,7 @@ fn so_does_that_of_a_shared_library() {
     let exports = "package main\nimport \"C\"\n//export run\nfunc run() { main() }\n";
     std::fs::write(lab.path("exports.go"), exports).unwrap();
     std::fs::write(lab.path("host.c"), "void run(void); int main(void) { run(); }").unwrap();
-    build(&lab, DEBIANS, "-o lib.so -buildmode=c-shared detours.go exports.go");
+    Go::debians().build(&lab, "-o lib.so -buildmode=c-shared detours.go exports.go");
     lab.shell("gcc host.c ./lib.so -o app").ok();
     let cpu = lab.record("-- ./app").folded("cpu");
     cpu.only("runtime.copystack").assert_share(95, "main.climb runtime.morestack runtime.newstack");
@@ -122,16 +109,16 @@ mod other_versions {
 
     #[parallel_test]
     fn a_stripped_program_has_names_lines_and_inlined_functions() {
-        assert_names_when_stripped(&newest());
+        assert_names_when_stripped(&Go::version(26));
     }
 
     #[parallel_test]
     fn a_stack_goes_through_c_and_back() {
-        assert_stacks_through_c(&newest());
+        assert_stacks_through_c(&Go::version(26));
     }
 
     #[parallel_test]
     fn work_on_the_system_stack_stands_under_its_goroutine() {
-        assert_system_stack(&newest());
+        assert_system_stack(&Go::version(26));
     }
 }

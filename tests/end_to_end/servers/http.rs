@@ -1,6 +1,6 @@
 use super::{assert_idle, assert_leads, copy_source, record_during, slow_backend};
 use hotwait_test_macros::parallel_test;
-use hotwait_tests::{Lab, Running, runtime};
+use hotwait_tests::{Go, Lab, Running};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
@@ -127,11 +127,9 @@ fn node_stalls_on_its_backend_and_in_exec_sync() {
 fn go_stalls_on_its_backend_and_not_in_its_scheduler() {
     let lab = Lab::default();
     copy_source(&lab, "server.go");
-    let cache = runtime("").join("go-cache");
-    let settings = format!("GOCACHE={} GOFLAGS= CGO_ENABLED=0", cache.display());
-    lab.shell(&format!("unset GOROOT; {settings} /usr/bin/go build server.go")).ok();
+    Go::debians().build(&lab, "server.go");
     let server = Server::start(&lab, "./server");
-    server.assert_stall("/rates", &["poll"], true);
+    server.assert_stall("/rates", &["main.fetchRates", "awaits the answer"], true);
     server.assert_stall("/thumbnail", &["child", "main.makeThumbnail"], false);
     server.assert_idle();
 }

@@ -28,9 +28,9 @@ impl SocketQuery {
         is_sending: bool,
     ) -> Option<SocketAnswer> {
         let arguments = [task, pid.into(), descriptor.into(), is_sending.into()];
-        let has_answered = syscall::run(self.program.as_fd(), &arguments).ok()? != 0;
+        syscall::run(self.program.as_fd(), &arguments).ok()?;
         // SAFETY: the program has returned.
         let bytes = unsafe { self.answer.bytes(0, size_of::<SocketAnswer>()) };
-        has_answered.then(|| bytemuck::pod_read_unaligned(bytes))
+        Some(bytemuck::pod_read_unaligned::<SocketAnswer>(bytes)).filter(|it| it.is_answered != 0)
     }
 }

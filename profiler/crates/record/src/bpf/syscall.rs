@@ -106,13 +106,13 @@ pub fn link_uprobe_multi(
 }
 
 /// Runs a raw tracepoint's program once, on this thread. aya's own way borrows the loader.
-pub fn run(program: BorrowedFd, arguments: &[u64]) -> io::Result<u32> {
+pub fn run(program: BorrowedFd, arguments: &[u64]) -> io::Result<()> {
     let mut attributes = empty_attributes();
     attributes.test.prog_fd = program.as_raw_fd() as u32;
     attributes.test.ctx_in = arguments.as_ptr() as u64;
     attributes.test.ctx_size_in = size_of_val(arguments) as u32;
-    // SAFETY: the call reads `arguments`, whose size it is given, and fills in the result.
-    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attributes).map(|_| attributes.test.retval) }
+    // SAFETY: the call reads `arguments`, whose size it is given.
+    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, &mut attributes).map(drop) }
 }
 
 /// aya's own leaves out the recursion misses.

@@ -75,7 +75,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(pid: u32, leader: u64, list: Box<dyn TaskList>, from: Tick) -> Self {
+    pub fn new(pid: u32, leader: u64, list: Box<dyn TaskList>, from: Tick, seed: u64) -> Self {
         let traits = list.traits();
         let (units, ns_per_unit) =
             if traits.has_cheap_checks { (1.0, 250.0) } else { (STACK_UNITS, 1000.0) };
@@ -88,7 +88,7 @@ impl Process {
             numbers: FxHashMap::default(),
             unused: Vec::new(),
             new: Vec::new(),
-            schedule: Schedule::new(units, fastrand::u64(..)),
+            schedule: Schedule::new(units, seed),
             listed_until: None,
             empty_since: from,
             next_listing: from,
@@ -180,8 +180,8 @@ impl Process {
                     if is_optional { 1.0 } else { cost },
                 );
                 units += cost;
-                let found =
-                    self.take(*number, reading, if is_optional { chance } else { 1.0 }, instant);
+                let chance = if is_optional && reading.is_by_chance { chance } else { 1.0 };
+                let found = self.take(*number, reading, chance, instant);
                 numbers.extend(found.as_ref().map(|_| *number));
                 seen.extend(found);
             }
@@ -240,11 +240,8 @@ impl Process {
         let task = &self.tasks[number as usize];
         // A busy task's fingerprint may come round to the same by chance.
         let is_known = task.wait.is_some() && !(task.has_changed && self.traits.has_cheap_checks);
-        Request {
-            address: task.address,
-            known: if is_known { task.fingerprint } else { 0 },
-            wants_stack: !self.is_stack_optional(task) || fastrand::f64() < chance,
-        }
+        let is_drawn = !self.is_stack_optional(task) || fastrand::f64() < chance;
+        Request { address: task.address, fingerprint: task.fingerprint, is_known, is_drawn }
     }
 
     /// `chance` is that with which its stack was asked for.
@@ -275,8 +272,7 @@ impl Process {
             return None;
         }
         self.schedule.count(stratum, 1);
-        let is_of_note = task.wait.as_ref().map_or(is_elsewhere, |it| it.held_lock != 0)
-            || stratum != Stratum::Still;
+        let is_of_note = is_elsewhere || stratum != Stratum::Still;
         let seen = (is_of_note && (is_elsewhere || task.wait.is_some())).then(|| Seen {
             pid: self.memory.0,
             sighting: task.wait.as_ref().map(|it| it.key.sighting.clone()),
@@ -295,7 +291,7 @@ impl Process {
     fn follow_state(
         &mut self,
         number: u32,
-        Reading { serial, fingerprint, state }: Reading,
+        Reading { serial, fingerprint, state, .. }: Reading,
         instant: &Instant,
     ) -> bool {
         let task = &mut self.tasks[number as usize];
@@ -368,7 +364,8 @@ impl Process {
             _ => None,
         };
         let (task, now) = (&mut self.tasks[number as usize], instant.ticks.start);
-        let is_active = task.is_active(now);
+        let (is_active, group) =
+            (task.is_active(now), self.schedule.group_of(task.stratum, task.address));
         let (wait, mut connection) = (task.wait.as_mut()?, None);
         if let Some((file, found)) = socket {
             (wait.key.sighting.file, connection) = (file, found);
@@ -379,13 +376,18 @@ impl Process {
         }
         let (sighting, length_ns) = (&wait.key.sighting, instant.time_ns - wait.first_seen_ns);
         let variance =
-            self.tally.variance(&sighting.place, task.address, weight_ns, instant.stride(), is_new);
+            self.tally.variance(&sighting.place, group, weight_ns, instant.stride(), is_new);
         let ticks = task.window.start..task.window.end.min(instant.ticks.end);
         wait.unbooked.add(&Sum { ticks, weight_ns, variance, length_ns, count: 0 });
         let is_asking = sighting.is_for_peer()
             && (sighting.role() != Some(Role::Connected) || is_active && length_ns < YOUNG_NS);
         let is_busy = is_active && (wait.key.has_client || sighting.kind() == Kind::Runnable);
-        if is_asking || is_busy || sighting.is_for_lock() || wait.key.holds_lock {
+        if is_asking
+            || is_busy
+            || sighting.is_for_lock()
+            || wait.key.holds_lock
+            || wait.held_lock != 0
+        {
             task.suspect(now);
         }
         task.book_if_due(&mut self.tally);

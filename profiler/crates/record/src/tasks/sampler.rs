@@ -85,6 +85,7 @@ impl Sampler {
         let (schedulers, processes, sockets, output) = Default::default();
         let worker = Worker {
             pace,
+            seed: fastrand::u64(..),
             origin_ns: None,
             done: 0,
             fitted: (0, 0),
@@ -121,6 +122,7 @@ impl Sampler {
 
 struct Worker {
     pace: Pace,
+    seed: u64,
     origin_ns: Option<u64>,
     /// The end of the last stride that was read.
     done: Tick,
@@ -205,7 +207,8 @@ impl Worker {
         };
         let from = self.now_ns() / TICK_NS + if new.is_fork { FORK_DELAY } else { 0 };
         let list = tasks::attach(&*scheduler, new.loaded, new.is_fork)?;
-        self.processes.extend(list.map(|list| (pid, Process::new(pid, new.leader, list, from))));
+        self.processes
+            .extend(list.map(|list| (pid, Process::new(pid, new.leader, list, from, self.seed))));
         Ok(())
     }
 

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Tasks this near to each other in memory are due together, and then are read as one piece.
-pub const BLOCK_BITS: u32 = 13;
+const BLOCK_BITS: u32 = 13;
+const FEW_MOVING: usize = 256;
 /// Reading a stack costs as much as checking this many tasks.
 pub const STACK_UNITS: f64 = 12.0;
 const LONGEST_WINDOW: Tick = 1 << 16;
@@ -42,7 +43,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// `units` is a first guess at the cost of reading one.
+    /// `units` is a first guess at the cost of reading one. All processes have one `seed`.
     pub fn new(units: f64, seed: u64) -> Self {
         Self {
             strata: [Load { tasks: 0, units: Average(units), window: 1 }; 4],
@@ -85,9 +86,24 @@ impl Schedule {
         let length = (self.strata[stratum as usize].window / haste).max(now.end - now.start);
         let start = from.max(now.start.saturating_sub(LONGEST_GAP));
         let end = (start.max(now.start) / length + 1) * length;
-        let random = mix(mix(self.seed, address >> BLOCK_BITS), end) >> 16;
-        self.due.entry(start + random % (end - start)).or_default().push(task);
+        let random = mix(mix(self.seed, self.group_of(stratum, address)), end) >> 16;
+        let due = match self.group_of(stratum, address) {
+            0 if end - start == length => shared_tick(self.seed, start..end),
+            _ => start + random % (end - start),
+        };
+        self.due.entry(due).or_default().push(task);
         start..end
+    }
+
+    /// The tasks of one group are due together. While few tasks move, they are all in group 0, as a chain of
+    /// them is found only at one instant.
+    pub fn group_of(&self, stratum: Stratum, address: u64) -> u64 {
+        let is_moving = matches!(stratum, Stratum::Suspect | Stratum::Active);
+        if is_moving && self.strata[stratum as usize].tasks <= FEW_MOVING {
+            0
+        } else {
+            1 + (address >> BLOCK_BITS)
+        }
     }
 
     pub fn next_due(&self) -> Option<Tick> {
@@ -98,6 +114,14 @@ impl Schedule {
         let later = self.due.split_off(&before);
         std::mem::replace(&mut self.due, later).into_values().flatten().collect()
     }
+}
+
+/// A random one in an aligned window. It is also that of each shorter such window that it lies in.
+fn shared_tick(seed: u64, Range { mut start, end }: Range<Tick>) -> Tick {
+    for level in (0..(end - start).ilog2()).rev() {
+        start += (mix(mix(seed, start), level.into()) >> 63) << level;
+    }
+    start
 }
 
 /// A power of two, so that neighbours' windows end together.

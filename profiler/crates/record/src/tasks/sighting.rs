@@ -72,7 +72,7 @@ pub struct Connection {
 }
 
 pub fn describe(answer: Option<SocketAnswer>) -> (File, Option<Connection>) {
-    let Some(SocketAnswer { socket, own_end }) = answer else { return (File::Unknown, None) };
+    let Some(SocketAnswer { socket, own_end, .. }) = answer else { return (File::Unknown, None) };
     if socket.rank == 0 {
         return (File::NoSocket, None);
     }

@@ -1,7 +1,6 @@
 //! Summing one process's waits, with the variance of each sum.
 
 use super::pace::{SECOND, TICK_NS, Tick};
-use super::schedule::BLOCK_BITS;
 use super::sighting::{SharedPlace, Sighting};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -51,9 +50,9 @@ impl Sum {
 struct Cluster {
     /// Of waits that are new. Those of tasks in lockstep all begin just before an instant, or all just after.
     new_ns: f64,
-    /// Of the last block of tasks that were due together.
-    block: u64,
-    block_ns: f64,
+    /// Of the tasks of group 0, and of the last other group.
+    thinned_ns: [f64; 2],
+    group: u64,
 }
 
 #[derive(Default)]
@@ -68,11 +67,11 @@ impl Tally {
         self.clusters.clear();
     }
 
-    /// What one sighting adds to its place's variance. They must come in the order of their addresses.
+    /// What one sighting adds to its place's variance. Those of one group must come in a row, unless it is 0.
     pub fn variance(
         &mut self,
         place: &SharedPlace,
-        address: u64,
+        group: u64,
         weight_ns: f64,
         stride: Tick,
         is_new: bool,
@@ -83,11 +82,11 @@ impl Tally {
             return 0.0;
         }
         let cluster = self.clusters.entry(place.clone()).or_default();
-        if std::mem::replace(&mut cluster.block, address >> BLOCK_BITS) != cluster.block {
-            cluster.block_ns = 0.0;
+        if group != 0 && std::mem::replace(&mut cluster.group, group) != group {
+            cluster.thinned_ns[1] = 0.0;
         }
         let thinned_ns = (weight_ns * (weight_ns - stride_ns).max(0.0)).sqrt();
-        grow(&mut cluster.block_ns, thinned_ns)
+        grow(&mut cluster.thinned_ns[usize::from(group != 0)], thinned_ns)
             + grow(&mut cluster.new_ns, if is_new { stride_ns } else { 0.0 })
     }
 

@@ -17,6 +17,11 @@ impl Architecture {
     pub fn named(name: &str) -> Self {
         if name == "aarch64" { Self::Arm64 } else { Self::X86_64 }
     }
+
+    /// `epoll_wait`, `epoll_pwait` or `epoll_pwait2`.
+    pub fn is_epoll(self, call: u32) -> bool {
+        [&[232, 281, 441][..], &[22, 441]][self as usize].contains(&call)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]

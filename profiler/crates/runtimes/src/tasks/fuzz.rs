@@ -18,8 +18,9 @@ pub fn fuzz(bytes: &[u8]) {
         let addresses = listed.into_iter().chain([8 * u64::from(number())]);
         let requests = Vec::from_iter(addresses.map(|address| Request {
             address,
-            known: 0,
-            wants_stack: true,
+            fingerprint: 0,
+            is_known: false,
+            is_drawn: true,
         }));
         assert_eq!(list.read(&space, &requests).len(), requests.len());
     }

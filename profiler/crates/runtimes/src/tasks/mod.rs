@@ -2,6 +2,7 @@
 //! sees it wait. Its runtime's lists are read from outside instead, while the process runs on.
 
 mod batch;
+mod bounded;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 
@@ -9,6 +10,7 @@ use crate::frame::SourceFrame;
 use crate::managed::{AddressSpace, Loaded};
 pub use batch::LiveProcess;
 pub(crate) use batch::{Batch, bytes, value};
+pub(crate) use bounded::Bounded;
 use hotwait_common::frame::Incomplete;
 use rustc_hash::FxHashSet;
 use std::io::ErrorKind;
@@ -73,9 +75,12 @@ pub struct Traits {
 #[derive(Clone, Copy)]
 pub struct Request {
     pub address: u64,
-    /// The fingerprint of a wait whose stack is known already, or 0.
-    pub known: u64,
-    pub wants_stack: bool,
+    /// At its last reading, or 0.
+    pub fingerprint: u64,
+    /// Its stack then is known.
+    pub is_known: bool,
+    /// Otherwise its stack is left unread if it has not moved, and many tasks look like it.
+    pub is_drawn: bool,
 }
 
 pub struct Reading {
@@ -84,11 +89,13 @@ pub struct Reading {
     /// It changes whenever the task runs.
     pub fingerprint: u64,
     pub state: State,
+    /// Its stack was read only because it was drawn.
+    pub is_by_chance: bool,
 }
 
 impl Reading {
     pub(crate) fn of(state: State) -> Self {
-        Self { serial: 0, fingerprint: 0, state }
+        Self { serial: 0, fingerprint: 0, state, is_by_chance: false }
     }
 }
 
@@ -98,7 +105,7 @@ pub enum State {
     Elsewhere,
     /// It kept changing while it was read.
     Lost,
-    /// Parked, at a stack that is known or was not wanted.
+    /// Parked, at a stack that is known or was left unread.
     Unread,
     Parked(Parked),
 }

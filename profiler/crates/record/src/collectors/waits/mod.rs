@@ -244,7 +244,7 @@ impl WaitCollector {
             thread: message.thread,
             handover: message.handover,
             waker_tid: if waker.kind == context_kind::TARGET { waker.thread.tid } else { 0 },
-            answered: (socket.rank == Role::HIGHEST_RANK && socket.is_among_others != 0)
+            answered: (socket.rank == Role::HIGHEST_RANK && message.handover.is_poll != 0)
                 .then_some((socket.id, socket.state.sent)),
             stack: message.stack,
             waker_stack,

@@ -6,7 +6,7 @@ use super::verdict::Verdict;
 use crate::model::arithmetic::add_to;
 use crate::model::profile::Profile;
 use crate::model::rules::Action;
-use crate::model::wait_kind::WaitKind;
+use crate::model::wait_kind::{Architecture, WaitKind};
 use hotwait_capture::schema::{SocketRole, TaskWaits, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -147,10 +147,11 @@ pub fn excuse_pollers(profile: &Profile, places: &Places, verdicts: &mut [Verdic
         .zip(&*verdicts)
         .filter(|((wait, _), it)| wait.is_of_tasks() && !it.is_idle());
     let peers = FxHashSet::from_iter(stalled.filter_map(|((wait, _), _)| peer_of(wait)));
-    for ((wait, id), verdict) in places.waits(profile).zip(verdicts).filter(|it| awaits_peer(*it.1))
+    for ((wait, _), verdict) in places.waits(profile).zip(verdicts).filter(|it| awaits_peer(*it.1))
     {
-        let is_loop =
-            places[id].kind == WaitKind::Poll && wait.socket.is_some_and(|it| it.is_among_others);
+        let architecture =
+            Architecture::named(&profile.capture.span_of(wait.thread_id()).recording.architecture);
+        let is_loop = wait.syscall.is_some_and(|it| architecture.is_epoll(it));
         if is_loop && peer_of(wait).is_some_and(|it| peers.contains(&it)) {
             *verdict = Verdict::ForTasks;
         }

@@ -58,8 +58,4 @@ impl Header {
             fingerprint: parts.into_iter().fold(1, mix),
         })
     }
-
-    pub fn is_parked(&self) -> bool {
-        matches!(self.status, Status::Runnable | Status::Blocked)
-    }
 }

@@ -15,8 +15,8 @@ mod stack;
 
 use crate::managed::{AddressSpace, Loaded};
 use crate::tasks::{
-    Awaited, Batch, CHECKS, Client, Kind, Parked, Place, Places, Reading, Recognized, Request,
-    Scheduler, State, TaskFrame, TaskList, Traits, bytes, value,
+    Awaited, Batch, Bounded, CHECKS, Client, Kind, Parked, Place, Places, Reading, Recognized,
+    Request, Scheduler, State, TaskFrame, TaskList, Traits, bytes, value,
 };
 use functions::Functions;
 use header::{Header, Status};
@@ -29,6 +29,8 @@ use std::sync::Arc;
 
 const ATTEMPTS: usize = 3;
 const MAX_STACK_BYTES: u64 = 64 << 10;
+const RARE: u8 = 32;
+const MAX_SHAPES: usize = 1 << 12;
 const MAX_READERS: usize = 1 << 16;
 /// In the poller's record of a file.
 const DESCRIPTOR_AT: u64 = 8;
@@ -53,6 +55,7 @@ impl Scheduler for Layout {
             failed_checks: 0,
             functions: Functions::new(self.table, load_bias),
             places: Places::default(),
+            shapes: FxHashMap::default(),
             readers: FxHashMap::default(),
         };
         (!is_fork).then(|| Box::new(goroutines) as _)
@@ -74,6 +77,8 @@ struct Goroutines {
     failed_checks: u32,
     functions: Functions,
     places: Places,
+    /// For [`Self::is_rare`].
+    shapes: FxHashMap<(u64, u64), u8>,
     /// By connection.
     readers: FxHashMap<u64, Reader>,
 }
@@ -102,6 +107,7 @@ impl TaskList for Goroutines {
     }
 
     fn read(&mut self, memory: &dyn AddressSpace, requests: &[Request]) -> Vec<Reading> {
+        let memory = &Bounded::new(memory, requests.len() * ATTEMPTS * MAX_STACK_BYTES as usize);
         let mut readings = Vec::from_iter(requests.iter().map(|_| Reading::of(State::Lost)));
         let (mut stacks, mut left) = (Vec::new(), Vec::from_iter(0..requests.len()));
         let mut headers = self.headers(memory, requests.iter().map(|it| it.address));
@@ -109,11 +115,16 @@ impl TaskList for Goroutines {
             let mut wanted = Vec::new();
             for (nth, header) in left.drain(..).zip(headers) {
                 let Some(header) = header else { continue };
-                let state = self.state_without_stack(memory, &header, &requests[nth]);
+                let (state, is_by_chance) =
+                    self.state_without_stack(memory, &header, &requests[nth]);
                 wanted.extend(state.is_none().then_some((nth, header)));
                 let (serial, fingerprint) = (header.id, header.fingerprint);
-                readings[nth] =
-                    Reading { serial, fingerprint, state: state.unwrap_or(State::Lost) };
+                readings[nth] = Reading {
+                    serial,
+                    fingerprint,
+                    state: state.unwrap_or(State::Lost),
+                    is_by_chance,
+                };
             }
             let pieces =
                 wanted.iter().map(|(_, it)| (it.sp, it.stack_bytes.min(MAX_STACK_BYTES) as usize));
@@ -173,26 +184,39 @@ impl Goroutines {
         (0..addresses.len()).map(|nth| Header::parse(batch.get(nth)?, fields)).collect()
     }
 
-    /// `None` if its stack is to be read.
+    /// `None` if its stack is to be read; with whether that is by chance.
     fn state_without_stack(
         &mut self,
         memory: &dyn AddressSpace,
         header: &Header,
         request: &Request,
-    ) -> Option<State> {
-        if !header.is_parked() {
-            return Some(if header.status == Status::Dead {
-                State::Ended
-            } else {
-                State::Elsewhere
-            });
+    ) -> (Option<State>, bool) {
+        let has_moved = ![0, header.fingerprint].contains(&request.fingerprint);
+        let state = match header.status {
+            Status::Dead => State::Ended,
+            Status::OnThread => State::Elsewhere,
+            _ if request.is_known && !has_moved => State::Unread,
+            _ if self.is_runtimes(memory, header) => State::Elsewhere,
+            _ if has_moved || self.is_rare(header) => return (None, false),
+            _ => return ((!request.is_drawn).then_some(State::Unread), true),
+        };
+        (Some(state), false)
+    }
+
+    fn is_runtimes(&mut self, memory: &dyn AddressSpace, header: &Header) -> bool {
+        self.functions
+            .at(memory, header.entry_point)
+            .is_some_and(|it| it.role.is_runtimes && !it.role.is_main)
+    }
+
+    /// Whether it is among the first few to be parked at this depth, under this `go` statement.
+    fn is_rare(&mut self, header: &Header) -> bool {
+        if self.shapes.len() >= MAX_SHAPES {
+            self.shapes.clear();
         }
-        if request.known == header.fingerprint {
-            return Some(State::Unread);
-        }
-        let role = self.functions.at(memory, header.entry_point).map(|it| it.role);
-        let is_runtimes = role.is_some_and(|it| it.is_runtimes && !it.is_main);
-        is_runtimes.then_some(State::Elsewhere).or((!request.wants_stack).then_some(State::Unread))
+        let count = self.shapes.entry((header.creator, header.stack_bytes)).or_default();
+        *count = count.saturating_add(1);
+        *count <= RARE
     }
 
     fn describe(

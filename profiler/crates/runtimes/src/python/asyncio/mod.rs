@@ -17,7 +17,8 @@ mod objects;
 use crate::frame::SourceFrame;
 use crate::managed::{AddressSpace, Loaded};
 use crate::tasks::{
-    CHECKS, Parked, Place, Places, Reading, Request, Scheduler, State, TaskFrame, TaskList, Traits,
+    Bounded, CHECKS, Parked, Place, Places, Reading, Request, Scheduler, State, TaskFrame,
+    TaskList, Traits,
 };
 use awaited::Inspection;
 use chain::{Outcome, Walk};
@@ -29,8 +30,11 @@ use objects::Objects;
 use std::time::{Duration, Instant};
 
 const ATTEMPTS: usize = 3;
+/// For each task, at most.
+const BYTES_TO_LIST: usize = 512;
+const BYTES_TO_READ: usize = 256 << 10;
 /// Threads are searched for new loops this often, while some loop runs.
-const LOOPS_KEPT: Duration = Duration::from_millis(250);
+const LOOPS_KEPT: Duration = Duration::from_millis(20);
 /// Classes and code are seldom freed, and their addresses then go to others.
 const CACHES_KEPT: Duration = Duration::from_secs(30);
 
@@ -71,6 +75,7 @@ impl TaskList for Asyncio {
     }
 
     fn list(&mut self, memory: &dyn AddressSpace, most: usize) -> Result<Vec<u64>, String> {
+        let memory = &Bounded::new(memory, most.saturating_mul(BYTES_TO_LIST));
         if self.cached.elapsed() > CACHES_KEPT || self.objects.is_full() {
             (self.objects, self.cached) = (Objects::new(self.objects.layout), Instant::now());
         }
@@ -93,6 +98,7 @@ impl TaskList for Asyncio {
     }
 
     fn read(&mut self, memory: &dyn AddressSpace, requests: &[Request]) -> Vec<Reading> {
+        let memory = &Bounded::new(memory, requests.len() * BYTES_TO_READ);
         let mut readings = Vec::from_iter(requests.iter().map(|_| Reading::of(State::Lost)));
         let loops = Vec::from_iter(self.listing.loops.iter().map(|it| it.address));
         let mut left = Vec::from_iter(0..requests.len());
@@ -121,10 +127,12 @@ impl Asyncio {
             Outcome::Ended => return Reading::of(State::Ended),
             Outcome::Torn | Outcome::Unlike => State::Lost,
             Outcome::Elsewhere => State::Elsewhere,
-            Outcome::Parked if fingerprint == request.known => State::Unread,
+            Outcome::Parked if request.is_known && fingerprint == request.fingerprint => {
+                State::Unread
+            }
             Outcome::Parked => State::Parked(self.describe(memory, walk)),
         };
-        Reading { serial: walk.serial, fingerprint, state }
+        Reading { serial: walk.serial, fingerprint, ..Reading::of(state) }
     }
 
     fn describe(&mut self, space: &dyn AddressSpace, walk: &Walk) -> Parked {

@@ -202,15 +202,15 @@ impl Objects {
         Vec::from_iter(found.filter(|it| *it != 0)).into_iter()
     }
 
-    /// Empty for a key that is no string.
+    /// `None` for a key that is no string.
     fn key(&mut self, space: &dyn AddressSpace, address: u64) -> Option<Arc<str>> {
         if let Some(known) = self.keys.get(&address) {
             return Some(Arc::clone(known));
         }
         let (memory, version) = (RemoteMemory::of(space), self.layout.version() as u16);
         let read = |at, count| memory.bytes(at, count);
-        let text = code::text(&Object::at(Some(address).filter(|it| *it != 0)?, &read), version);
-        let text = Arc::<str>::from(hotwait_text::decode(&text.unwrap_or_default()));
+        let text = code::text(&Object::at(Some(address).filter(|it| *it != 0)?, &read), version)?;
+        let text = Arc::<str>::from(hotwait_text::decode(&text));
         self.keys.insert(address, Arc::clone(&text));
         Some(text)
     }
