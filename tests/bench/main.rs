@@ -7,13 +7,14 @@ mod memory;
 mod overhead;
 mod servers;
 mod soak;
+mod tasks;
 mod turnaround;
 
 use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 15] = [
+const ALL: [(&str, Benchmark); 16] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -27,6 +28,7 @@ const ALL: [(&str, Benchmark); 15] = [
     ("managed", managed::throughput),
     ("churn", managed::memory_under_churn),
     ("agreement", managed::agreement),
+    ("tasks", tasks::crowds),
     ("budget", soak::budget),
     (BY_NAME_ONLY, soak::soak),
 ];

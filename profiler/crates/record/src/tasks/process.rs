@@ -279,7 +279,7 @@ impl Process {
             weight_ns: weight_ns as u64,
             since_ns: task.wait.as_ref().map_or(0, |it| it.first_seen_ns),
             connection,
-            client: task.client.as_deref().copied().flatten(),
+            client: task.client_served(),
             holder: None,
         });
         self.unread += usize::from(self.is_stack_optional(&self.tasks[number as usize]));
@@ -375,8 +375,13 @@ impl Process {
             (task.client, wait.key.has_client) = (Some(Box::new(accepted.client)), false);
         }
         let (sighting, length_ns) = (&wait.key.sighting, instant.time_ns - wait.first_seen_ns);
-        let variance =
-            self.tally.variance(&sighting.place, group, weight_ns, instant.stride(), is_new);
+        // Of a lasting wait only the two ends are unsure, each by one window at most.
+        let variance = if is_active || weight_ns > wait.heaviest_ns {
+            self.tally.variance(&sighting.place, group, weight_ns, instant.stride(), is_new)
+        } else {
+            0.0
+        };
+        wait.heaviest_ns = wait.heaviest_ns.max(weight_ns);
         let ticks = task.window.start..task.window.end.min(instant.ticks.end);
         wait.unbooked.add(&Sum { ticks, weight_ns, variance, length_ns, count: 0 });
         let is_asking = sighting.is_for_peer()

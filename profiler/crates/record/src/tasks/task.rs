@@ -43,6 +43,8 @@ pub struct Wait {
     pub awaited: Awaited,
     pub held_lock: u64,
     pub first_seen_ns: u64,
+    /// The most that one sighting has stood for.
+    pub heaviest_ns: f64,
     pub unbooked: Sum,
 }
 
@@ -97,6 +99,7 @@ impl Task {
             awaited,
             held_lock,
             first_seen_ns: time_ns,
+            heaviest_ns: 0.0,
             unbooked: Sum::default(),
         }));
     }
@@ -117,6 +120,11 @@ impl Task {
             let Sum { ticks: Range { end, .. }, length_ns, .. } = wait.unbooked;
             wait.unbooked = Sum { ticks: end - 1..end, length_ns, ..Sum::default() };
         }
+    }
+
+    /// None while it waits for that client, as Go's helper that watches for a hang-up always does.
+    pub fn client_served(&self) -> Option<SocketAddr> {
+        (**self.client.as_ref()?).filter(|_| self.wait.as_ref().is_none_or(|it| it.key.has_client))
     }
 
     pub fn is_active(&self, now: Tick) -> bool {

@@ -21,7 +21,7 @@ pub struct WaitSite {
     pub peer: Option<String>,
     /// A rule calls it a lock, so its futex may be the waiter's own and not the lock's.
     pub is_lock_by_rule: bool,
-    /// It is an event loop's poll for a peer, and its tasks' waits for that peer are shown instead.
+    /// The thread has nothing to do until a task has, and it is the tasks' waits that are followed.
     pub is_for_tasks: bool,
 }
 

@@ -36,24 +36,25 @@ impl Profile {
             .collect();
         tasks::judge(self, &places, &direct, &mut verdicts);
         blame::follow_stalls(self, &places, &mut verdicts);
-        tasks::excuse_pollers(self, &places, &mut verdicts);
+        let for_tasks = tasks::excuse_pollers(self, &places, &mut verdicts);
         let peers = peers::to_show(self, &places, &verdicts);
         let mut sites = FxHashMap::default();
-        let site = |(((_, id), verdict), peer): (((_, _), Verdict), Option<_>)| {
-            let site = sites.entry((id, verdict, peer)).or_insert_with(|| {
-                let place = &places[id];
-                Rc::new(WaitSite {
-                    kind: place.kind,
-                    is_idle: verdict.is_idle(),
-                    reason: verdict.reason(place, &places),
-                    call_site: place.call_site.clone(),
-                    peer: peer.map(str::to_owned),
-                    is_lock_by_rule: place.is_lock_by_rule,
-                    is_for_tasks: verdict == Verdict::ForTasks,
-                })
-            });
-            Rc::clone(site)
-        };
-        places.waits(self).zip(verdicts).zip(peers).map(site).collect()
+        let site =
+            |(((_, id), verdict), (peer, is_for_tasks)): (((_, _), Verdict), (Option<_>, _))| {
+                let site = sites.entry((id, verdict, peer, is_for_tasks)).or_insert_with(|| {
+                    let place = &places[id];
+                    Rc::new(WaitSite {
+                        kind: place.kind,
+                        is_idle: verdict.is_idle(),
+                        reason: verdict.reason(place, &places),
+                        call_site: place.call_site.clone(),
+                        peer: peer.map(str::to_owned),
+                        is_lock_by_rule: place.is_lock_by_rule,
+                        is_for_tasks,
+                    })
+                });
+                Rc::clone(site)
+            };
+        places.waits(self).zip(verdicts).zip(peers.into_iter().zip(for_tasks)).map(site).collect()
     }
 }

@@ -137,23 +137,33 @@ fn gather(
 }
 
 /// An event loop's poll waits for a peer only on behalf of its tasks. Where those are seen to, it is idle.
-pub fn excuse_pollers(profile: &Profile, places: &Places, verdicts: &mut [Verdict]) {
-    let peer_of =
-        |wait: &Wait| Some((profile.thread(wait.thread_id()).pid, profile.peer_of(wait)?));
-    let awaits_peer =
-        |it: Verdict| matches!(it, Verdict::Asking | Verdict::Connected | Verdict::Full);
-    let stalled = places
-        .waits(profile)
-        .zip(&*verdicts)
-        .filter(|((wait, _), it)| wait.is_of_tasks() && !it.is_idle());
-    let peers = FxHashSet::from_iter(stalled.filter_map(|((wait, _), _)| peer_of(wait)));
-    for ((wait, _), verdict) in places.waits(profile).zip(verdicts).filter(|it| awaits_peer(*it.1))
-    {
+///
+/// Returns, for each wait, whether it is that of a thread which has nothing to do until a task has.
+pub fn excuse_pollers(profile: &Profile, places: &Places, verdicts: &mut [Verdict]) -> Vec<bool> {
+    let pid_of = |wait: &Wait| profile.thread(wait.thread_id()).pid;
+    let mut stalled = FxHashMap::<u32, FxHashSet<_>>::default();
+    for ((wait, _), verdict) in places.waits(profile).zip(&*verdicts) {
+        if wait.is_of_tasks() && !verdict.is_idle() {
+            stalled.entry(pid_of(wait)).or_default().extend(profile.peer_of(wait));
+        }
+    }
+    let excuse = |((wait, id), verdict): ((&Wait, PlaceId), &mut Verdict)| {
+        let Some(peers) = stalled.get(&pid_of(wait)).filter(|_| !wait.is_of_tasks()) else {
+            return false;
+        };
         let architecture =
             Architecture::named(&profile.capture.span_of(wait.thread_id()).recording.architecture);
         let is_loop = wait.syscall.is_some_and(|it| architecture.is_epoll(it));
-        if is_loop && peer_of(wait).is_some_and(|it| peers.contains(&it)) {
+        let is_shown = match *verdict {
+            Verdict::Asking | Verdict::Connected | Verdict::Full => {
+                profile.peer_of(wait).is_some_and(|it| peers.contains(&it))
+            }
+            other => other == Verdict::Owing,
+        };
+        if is_loop && is_shown {
             *verdict = Verdict::ForTasks;
         }
-    }
+        verdict.is_idle() && (is_loop || places[id].rule.is_some_and(|it| it.is_built_in))
+    };
+    places.waits(profile).zip(verdicts).map(excuse).collect()
 }

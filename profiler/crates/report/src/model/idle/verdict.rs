@@ -67,7 +67,7 @@ impl Verdict {
             Delegated if is_of_tasks => "it waits for other tasks, whose own waits are shown",
             InRequest => "it serves a client's connection, and waits for something else",
             HoldsLock => "it holds a lock that other tasks wait for",
-            ForTasks => "it polls for tasks, whose own waits for that peer are shown",
+            ForTasks => "it polls for tasks, whose own waits are shown",
             StallByRule | IdleByRule => place.rule.map_or("", |rule| &rule.reason),
             WantsCpu => "it was ready to run",
             Lock => "another thread holds the lock",
