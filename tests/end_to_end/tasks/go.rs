@@ -1,6 +1,6 @@
 use super::{assert_measured, copy_source};
 use hotwait_test_macros::{parallel_test, pinned_test};
-use hotwait_tests::{Go, Lab, Recorded, assert_near, list, number, row};
+use hotwait_tests::{Folded, Go, Lab, Recorded, assert_near, list, number, row};
 
 fn build(lab: &Lab, go: &Go, flags: &str, name: &str) {
     copy_source(lab, name);
@@ -110,6 +110,21 @@ fn four_at_a_mutex_lead_among_ten_thousand_that_are_idle() {
         assert!(found_us.abs_diff(tasks * 6_000_000) <= 2 * margin_us, "{group:#}");
     }
     assert_near("the idle time", number(&idle["wait_us"]), 10_000 * 6_000_000, 20);
+    let later = Folded::parse(&recorded.report("--view tasks --format folded --from 3s").stdout);
+    assert_near("its second half", later.weight("main.work"), 10_000 * 3_000_000, 35);
+}
+
+#[pinned_test]
+fn the_waits_before_an_exec_keep_their_own_programs_names() {
+    let lab = Lab::default();
+    for name in ["launcher.go", "kinds.go"] {
+        copy_source(&lab, name);
+        Go::debians().build(&lab, name);
+    }
+    let tasks = lab.record("-- ./launcher ./kinds crowded").folded("tasks");
+    let lingered_us = tasks.weight("^ launcher main.main .. main.linger .. [wait:channel]");
+    assert_near(&format!("{tasks}"), lingered_us, 500_000, 30);
+    assert!(tasks.weight("^ kinds main.crowded .. main.crunch") > 0, "{tasks}");
 }
 
 #[parallel_test]

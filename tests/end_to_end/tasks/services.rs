@@ -31,7 +31,7 @@ impl Service {
     fn load(&self, backend: &Self) -> [u64; 2] {
         let rates = format!("/rates?{}", backend.port);
         std::thread::scope(|scope| {
-            for (target, requests) in [[("/pay", 10); 5].as_slice(), &[(&*rates, 20); 2]].concat() {
+            for (target, requests) in [[("/pay", 20); 5].as_slice(), &[(&*rates, 40); 2]].concat() {
                 scope.spawn(move || (0..requests).for_each(|_| _ = self.get(target)));
             }
         });
@@ -150,6 +150,10 @@ fn aiohttp_stalls_at_its_lock_and_is_followed_into_its_backend() {
         ["", "uvloop"].map(|it| Service::start(&lab, &format!("{PYTHON} shop.py {it}")));
     assert_causes(&lab, [&uvloop, &threaded_backend(&lab)], &IN_PYTHON, "slow_query");
     assert_causes(&lab, [&plain, &uvloop], &IN_PYTHON, "slow_query");
+    for service in [plain, uvloop] {
+        let doctor = lab.run(&format!("hotwait doctor -p {}", service.process.pid())).stdout;
+        assert!(doctor.contains("the asyncio tasks of process"), "{doctor}");
+    }
 }
 
 #[pinned_test]
@@ -175,8 +179,7 @@ fn an_agent_keeps_them_with_their_causes() {
     let agent = Agent::watch(lab.start(&format!(
         "hotwait agent --dir kept --interval 1s --metrics 0 --cpu-budget 100% {target}"
     )));
-    let [[ledger_us, rates_us], [more_ledger_us, more_rates_us]] =
-        [(); 2].map(|()| shop.load(&backend));
+    let [ledger_us, rates_us] = shop.load(&backend);
     agent.running.interrupt().ok();
     let folded = |view| {
         Folded::parse(
@@ -184,13 +187,8 @@ fn an_agent_keeps_them_with_their_causes() {
         )
     };
     let (tasks, causes) = (folded("tasks"), folded("causes"));
-    assert_near(
-        "the lock",
-        tasks.weight("main.takeLedger .. [wait:mutex]"),
-        ledger_us + more_ledger_us,
-        15,
-    );
-    assert_near("the backend", tasks.weight("main.fetchRates"), rates_us + more_rates_us, 15);
+    assert_near("the lock", tasks.weight("main.takeLedger .. [wait:mutex]"), ledger_us, 15);
+    assert_near("the backend", tasks.weight("main.fetchRates"), rates_us, 15);
     causes.only("main.fetchRates").assert_share(70, "-- .. slow_query~(*");
 }
 

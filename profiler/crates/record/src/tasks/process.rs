@@ -9,6 +9,7 @@ use super::sighting::{self, Connection};
 use super::tally::{Sum, Tally};
 use super::task::Task;
 use crate::bpf::socket_query::SocketQuery;
+use hotwait_common::frame::ModuleId;
 use hotwait_common::socket::Role;
 use hotwait_runtimes::tasks::{
     Awaited, Client, Kind, LiveProcess, Parked, Reading, Request, State, TaskList, Traits,
@@ -32,6 +33,9 @@ const DORMANT_INTERVAL: Tick = 64;
 /// A wait on a socket that awaits no answer is followed only until it is this old.
 const YOUNG_NS: u64 = 5_000_000_000;
 
+/// The rest of a window is still to come, so spreading a sighting over all of its past would make time early.
+const MOST_BACKDATED: Tick = SECOND / 4;
+
 /// What all processes share at one instant.
 pub struct Instant<'a> {
     /// The stride that it stands for.
@@ -50,6 +54,7 @@ pub struct Process {
     pub memory: LiveProcess,
     /// The kernel's address of its first thread.
     pub leader: u64,
+    module: ModuleId,
     list: Box<dyn TaskList>,
     traits: Traits,
     tasks: Vec<Task>,
@@ -75,13 +80,21 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(pid: u32, leader: u64, list: Box<dyn TaskList>, from: Tick, seed: u64) -> Self {
+    pub fn new(
+        pid: u32,
+        leader: u64,
+        module: ModuleId,
+        list: Box<dyn TaskList>,
+        from: Tick,
+        seed: u64,
+    ) -> Self {
         let traits = list.traits();
         let (units, ns_per_unit) =
             if traits.has_cheap_checks { (1.0, 250.0) } else { (STACK_UNITS, 1000.0) };
         Self {
             memory: LiveProcess(pid),
             leader,
+            module,
             list,
             traits,
             tasks: Vec::new(),
@@ -120,8 +133,8 @@ impl Process {
     /// Each job may take `share_ns` in a tick.
     pub fn fit(&mut self, share_ns: f64, stride: Tick) {
         self.units_for_unread = share_ns / self.ns_per_unit.0;
-        self.schedule.fit(self.units_for_unread, stride);
         self.listing_interval = window_for(self.listing_ns.0 / share_ns, stride);
+        self.schedule.fit(self.units_for_unread, stride, self.listing_interval);
     }
 
     /// Returns whether a crowd has come. An error is a clause that says why its tasks can't be read.
@@ -134,7 +147,8 @@ impl Process {
         addresses.retain(|it| !self.numbers.contains_key(it));
         addresses.truncate(MAX_TASKS - self.task_count());
         let is_crowd = addresses.len() > FEW_NEW;
-        if !is_crowd {
+        // Only a crowd that will not be listed again costs more than the next listing will.
+        if !is_crowd || !self.traits.lists_once && self.listed_until.is_some() {
             self.listing_ns.add((thread_cpu_ns() - started_ns) as f64, 1.0, 8.0);
         }
         let born = self.listed_until.filter(|_| !is_crowd).map(|_| ticks.start);
@@ -148,7 +162,7 @@ impl Process {
         let is_dormant = ticks.start > self.empty_since + DORMANT_AFTER;
         let interval = self.listing_interval.max(if is_dormant { DORMANT_INTERVAL } else { 0 });
         (self.listed_until, self.next_listing) =
-            (Some(ticks.end), (ticks.start / interval + 1) * interval);
+            (Some(ticks.end), self.schedule.next_shared_tick(ticks.end, interval));
         Ok(is_crowd)
     }
 
@@ -165,7 +179,7 @@ impl Process {
         due.sort_by_key(|it| self.tasks[*it as usize].address);
         let chance = self.chance_of_stack(&due, instant);
         let (mut units, mut numbers) = (0.0, Vec::new());
-        self.tally.begin_instant();
+        self.tally.begin_instant(instant.ticks.start);
         for some in due.chunks(READ_AT_ONCE) {
             let requests = Vec::from_iter(some.iter().map(|it| self.request(*it, chance)));
             for (number, reading) in some.iter().zip(self.list.read(&self.memory, &requests)) {
@@ -331,7 +345,7 @@ impl Process {
         };
         let task = &mut self.tasks[number as usize];
         task.client = client.map(Box::new).or(task.client.take());
-        task.begin_wait(parked, instant.ticks.start, instant.time_ns);
+        task.begin_wait(parked, self.module, instant.ticks.start, instant.time_ns);
     }
 
     fn note_queue(&mut self, number: u32, before: Option<u64>, is_new: bool) {
@@ -375,14 +389,16 @@ impl Process {
             (task.client, wait.key.has_client) = (Some(Box::new(accepted.client)), false);
         }
         let (sighting, length_ns) = (&wait.key.sighting, instant.time_ns - wait.first_seen_ns);
-        // Of a lasting wait only the two ends are unsure, each by one window at most.
-        let variance = if is_active || weight_ns > wait.heaviest_ns {
+        let variance = if group == 0 {
+            self.tally.variance_by_change(&sighting.place, &task.window, is_new)
+        } else if is_active || weight_ns > wait.heaviest_ns {
             self.tally.variance(&sighting.place, group, weight_ns, instant.stride(), is_new)
         } else {
+            // Of a lasting wait only the two ends are unsure, each by one window at most.
             0.0
         };
         wait.heaviest_ns = wait.heaviest_ns.max(weight_ns);
-        let ticks = task.window.start..task.window.end.min(instant.ticks.end);
+        let ticks = task.window.start.max(now.saturating_sub(MOST_BACKDATED))..instant.ticks.end;
         wait.unbooked.add(&Sum { ticks, weight_ns, variance, length_ns, count: 0 });
         let is_asking = sighting.is_for_peer()
             && (sighting.role() != Some(Role::Connected) || is_active && length_ns < YOUNG_NS);

@@ -207,8 +207,9 @@ impl Worker {
         };
         let from = self.now_ns() / TICK_NS + if new.is_fork { FORK_DELAY } else { 0 };
         let list = tasks::attach(&*scheduler, new.loaded, new.is_fork)?;
-        self.processes
-            .extend(list.map(|list| (pid, Process::new(pid, new.leader, list, from, self.seed))));
+        self.processes.extend(
+            list.map(|list| (pid, Process::new(pid, new.leader, module, list, from, self.seed))),
+        );
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! What a parked task was seen to wait for.
 
 use crate::peer;
+use hotwait_common::frame::ModuleId;
 use hotwait_common::socket::{Role, SocketAnswer};
 use hotwait_runtimes::tasks::{Kind, Place};
 use std::hash::{Hash, Hasher};
@@ -29,6 +30,8 @@ impl Hash for SharedPlace {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Sighting {
     pub place: SharedPlace,
+    /// The file that has its native frames.
+    pub module: ModuleId,
     /// Its address, or 0.
     pub lock: u64,
     pub file: File,

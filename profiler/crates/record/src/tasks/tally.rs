@@ -8,6 +8,8 @@ use std::ops::Range;
 /// Beyond this many sums at a time, locks are no longer told apart.
 const SUMS_WITH_LOCKS: usize = 1024;
 const CLASSES_IN_OCTAVE: f64 = 4.0;
+/// The variance of a start that may lie anywhere in its window, even where another wait's end makes up for it.
+const HIDDEN_CHANGE: f64 = 1.0 / 12.0;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SumKey {
@@ -50,9 +52,17 @@ impl Sum {
 struct Cluster {
     /// Of waits that are new. Those of tasks in lockstep all begin just before an instant, or all just after.
     new_ns: f64,
-    /// Of the tasks of group 0, and of the last other group.
-    thinned_ns: [f64; 2],
+    /// Of the tasks of the last group.
+    thinned_ns: f64,
     group: u64,
+}
+
+/// How many tasks of group 0 are at one place in a window, and were in the window before.
+#[derive(Default)]
+struct Level {
+    end: Tick,
+    now: u32,
+    before: u32,
 }
 
 #[derive(Default)]
@@ -60,14 +70,38 @@ pub struct Tally {
     /// With the classes of their lengths and of their starts.
     sums: FxHashMap<(SumKey, u32, Tick), Sum>,
     clusters: FxHashMap<SharedPlace, Cluster>,
+    /// With the length of their windows.
+    levels: FxHashMap<(SharedPlace, Tick), Level>,
 }
 
 impl Tally {
-    pub fn begin_instant(&mut self) {
+    pub fn begin_instant(&mut self, now: Tick) {
         self.clusters.clear();
+        self.levels.retain(|(_, length), it| now < it.end + length);
     }
 
-    /// What one sighting adds to its place's variance. Those of one group must come in a row, unless it is 0.
+    /// What one sighting in group 0 adds to its place's variance. All of those tasks are read in each window, so the
+    /// changes from one to the next show what chance does: little to a queue that is always as long. Half of each
+    /// change's square would do, but a fall may leave no sighting to bear it, so the rises bear all.
+    pub fn variance_by_change(
+        &mut self,
+        place: &SharedPlace,
+        window: &Range<Tick>,
+        is_new: bool,
+    ) -> f64 {
+        let length = window.end - window.start;
+        let level = self.levels.entry((place.clone(), length)).or_default();
+        if level.end != window.end {
+            let before = if level.end == window.start { level.now } else { 0 };
+            *level = Level { end: window.end, now: 0, before };
+        }
+        level.now += 1;
+        let rise = (2 * level.now.saturating_sub(level.before)).saturating_sub(1);
+        (f64::from(rise) + if is_new { HIDDEN_CHANGE } else { 0.0 })
+            * ((length * TICK_NS) as f64).powi(2)
+    }
+
+    /// The same for any other group, whose sightings must come in a row.
     pub fn variance(
         &mut self,
         place: &SharedPlace,
@@ -82,11 +116,11 @@ impl Tally {
             return 0.0;
         }
         let cluster = self.clusters.entry(place.clone()).or_default();
-        if group != 0 && std::mem::replace(&mut cluster.group, group) != group {
-            cluster.thinned_ns[1] = 0.0;
+        if std::mem::replace(&mut cluster.group, group) != group {
+            cluster.thinned_ns = 0.0;
         }
         let thinned_ns = (weight_ns * (weight_ns - stride_ns).max(0.0)).sqrt();
-        grow(&mut cluster.thinned_ns[usize::from(group != 0)], thinned_ns)
+        grow(&mut cluster.thinned_ns, thinned_ns)
             + grow(&mut cluster.new_ns, if is_new { stride_ns } else { 0.0 })
     }
 

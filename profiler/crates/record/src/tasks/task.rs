@@ -4,6 +4,7 @@ use super::pace::{SECOND, Tick};
 use super::schedule::Stratum;
 use super::sighting::{File, SharedPlace, Sighting};
 use super::tally::{Sum, SumKey, Tally};
+use hotwait_common::frame::ModuleId;
 use hotwait_runtimes::tasks::{Awaited, Parked};
 use std::hash::BuildHasher;
 use std::net::SocketAddr;
@@ -81,12 +82,12 @@ impl Task {
             (serial, fingerprint, self.readings.saturating_add(1));
     }
 
-    pub fn begin_wait(&mut self, parked: Parked, now: Tick, time_ns: u64) {
+    pub fn begin_wait(&mut self, parked: Parked, module: ModuleId, now: Tick, time_ns: u64) {
         let place = SharedPlace(parked.place);
         let bit = 1 << (rustc_hash::FxBuildHasher.hash_one(&place) % 32);
         let lock = if let Awaited::Lock(address) = parked.awaited { address } else { 0 };
         let key = SumKey {
-            sighting: Sighting { place, lock, file: File::Unknown },
+            sighting: Sighting { place, module, lock, file: File::Unknown },
             is_open: false,
             is_return: self.places & bit != 0 && now >= self.lasting_from,
             has_client: self.client.is_some(),
@@ -113,12 +114,14 @@ impl Task {
 
     pub fn book_if_due(&mut self, tally: &mut Tally) {
         let is_due = |it: &&mut Box<Wait>| {
-            it.unbooked.ticks.end - it.unbooked.ticks.start >= LONGEST_UNBOOKED
+            [&it.unbooked.ticks, &self.window]
+                .iter()
+                .any(|it| it.end - it.start >= LONGEST_UNBOOKED)
         };
         if let Some(wait) = self.wait.as_mut().filter(is_due) {
             tally.book(SumKey { is_open: true, ..wait.key.clone() }, &wait.unbooked);
             let Sum { ticks: Range { end, .. }, length_ns, .. } = wait.unbooked;
-            wait.unbooked = Sum { ticks: end - 1..end, length_ns, ..Sum::default() };
+            wait.unbooked = Sum { ticks: end..end, length_ns, ..Sum::default() };
         }
     }
 

@@ -49,7 +49,7 @@ pub fn attach(
 /// Whether a process has any now, with the same errors.
 pub fn are_found(scheduler: &dyn Scheduler, loaded: Loaded) -> Result<bool, String> {
     let Some(mut list) = attach(scheduler, loaded, false)? else { return Ok(false) };
-    let mut listings = (0..CHECKS).map(|_| list.list(&LiveProcess(loaded.pid), 1));
+    let mut listings = (0..CHECKS).map(|_| list.list(&LiveProcess(loaded.pid), 1024));
     Ok(listings.find(|it| !it.as_ref().is_ok_and(Vec::is_empty)).transpose()?.is_some())
 }
 

@@ -8,7 +8,7 @@ use super::threads::SWEEPS_UNTIL_GONE;
 use crate::options::Options;
 use crate::process::{ExecId, Layout};
 use crate::summary::Summary;
-use crate::tasks::{Command, Moment, NewProcess, Next, Output, Pace, Sampler};
+use crate::tasks::{Command, Moment, NewProcess, Next, Output, Pace, Sampler, Sighting};
 use anyhow::Result;
 use hotwait_capture::schema::{Health, Link, LinkState, Loss, UnreadTasks, Wait};
 use hotwait_common::account::Window;
@@ -33,8 +33,9 @@ struct Process {
     leader: Option<(ThreadInfo, u64)>,
     /// What it runs, if that may have tasks: with the file, and its load bias.
     program: Option<(ExecId, ModuleId, u64)>,
-    /// The file of its last such program, for the waits that are still to come.
-    module: Option<ModuleId>,
+    /// What it was when the sampler was last told of it, for the waits that come after an `exec`.
+    added: Option<(ModuleId, ThreadInfo)>,
+    earlier: Option<(ModuleId, ThreadInfo)>,
     unread: Option<String>,
     sweeps_missed: u32,
 }
@@ -215,7 +216,7 @@ impl TaskCollector {
             leader.process_name.iter_mut().zip(name).for_each(|(byte, new)| *byte = *new);
             leader.thread_name = leader.process_name;
         }
-        process.module = Some(module);
+        process.earlier = process.added.replace((module, *leader));
         if self.sampler.is_none() {
             let probes = cx.backend.probes()?;
             let sampler = Sampler::spawn(self.pace).ok()?;
@@ -260,7 +261,9 @@ impl TaskCollector {
                 sums.chunk_by(|a, b| a.0 == b.0).map(|it| Resolved::HasTasks { pid: it[0].0 }),
             );
             for (pid, key, sum) in sums {
-                let row = self.owner(pid, &mut rows).map(|owner| rows.sum(owner, &key, &sum));
+                let row = self
+                    .owner(pid, Some(&key.sighting), &mut rows)
+                    .map(|owner| rows.sum(owner, &key, &sum));
                 rows.capture.chunk().task_waits.extend(row);
             }
             let moments = moments.iter().filter_map(|it| self.resolved(it, &mut rows));
@@ -268,19 +271,21 @@ impl TaskCollector {
         }
     }
 
-    fn owner(&self, pid: u32, rows: &mut Rows) -> Option<Owner> {
-        let process = self.processes.get(&pid)?;
+    fn owner(&self, pid: u32, sighting: Option<&Sighting>, rows: &mut Rows) -> Option<Owner> {
+        let Process { leader, program, added, earlier, .. } = self.processes.get(&pid)?;
+        let replaced =
+            sighting.map(|it| it.module).filter(|it| Some(*it) != program.map(|it| it.1));
+        let former = added.iter().chain(earlier).find(|it| Some(it.0) == replaced);
         Some(Owner {
             pid,
-            thread: rows.capture.thread(&process.leader?.0),
-            module: process.module?,
+            thread: rows.capture.thread(&former.map_or(leader.as_ref()?.0, |it| it.1)),
         })
     }
 
     fn resolved(&self, moment: &Moment, rows: &mut Rows) -> Option<TaskMoment> {
         let mut links = Vec::new();
         for (pid, sighting) in &moment.tasks {
-            let owner = self.owner(*pid, rows)?;
+            let owner = self.owner(*pid, sighting.as_ref(), rows)?;
             let (state, wait) = match sighting {
                 Some(sighting) => (LinkState::Waiting, rows.wait(owner, sighting)),
                 None => (LinkState::Running, Wait { thread: owner.thread.0, ..Wait::default() }),

@@ -18,8 +18,6 @@ use std::sync::Arc;
 pub struct Owner {
     pub pid: u32,
     pub thread: ThreadId,
-    /// The file that has its native frames.
-    pub module: ModuleId,
 }
 
 pub struct Rows<'a> {
@@ -79,7 +77,7 @@ impl Rows<'_> {
         });
         Wait {
             thread: owner.thread.0,
-            stack: self.stack(owner.module, &sighting.place.0).0,
+            stack: self.stack(sighting.module, &sighting.place.0).0,
             is_runnable: sighting.kind() == Kind::Runnable,
             futex: (sighting.lock != 0).then(|| self.lock(owner.pid, sighting.lock)),
             socket,

@@ -160,8 +160,7 @@ impl<'a> Pools<'a> {
             .of_kin
             .get(&(self.kin(wait.thread_id(), wait.stack_id()), Some(wait.site)))
             .copied();
-        let is_stuck =
-            wait.is_open && wait.task.is_some_and(|it| it.count > 0) && wait.length_ns > STUCK_NS;
+        let is_stuck = wait.is_open && wait.length_ns > STUCK_NS;
         self.sum_at(wait, false).or(like.filter(|_| !is_stuck))
     }
 

@@ -100,6 +100,13 @@ fn of_place(
     }
 }
 
+/// Its pid, in its own recording. An agent's files are one recording.
+fn process_of(profile: &Profile, wait: &Wait) -> (Option<usize>, u32) {
+    let (capture, thread) = (&profile.capture, wait.thread_id());
+    let is_summed = capture.span_of(thread).recording.is_summed;
+    ((!is_summed).then(|| capture.span_index_of(thread)), profile.thread(thread).pid)
+}
+
 fn gather(
     profile: &Profile,
     places: &Places,
@@ -111,15 +118,15 @@ fn gather(
             .zip(direct)
             .filter_map(|((wait, id), it)| Some((wait, wait.task?, id, *it)))
     };
-    let mut processes = FxHashMap::<u32, (u64, u64)>::default();
+    let mut processes = FxHashMap::<_, (u64, u64)>::default();
     for (wait, ..) in waits() {
         let (start_ns, end_ns) =
-            processes.entry(profile.thread(wait.thread_id()).pid).or_insert((u64::MAX, 0));
+            processes.entry(process_of(profile, wait)).or_insert((u64::MAX, 0));
         (*start_ns, *end_ns) = (wait.start_ns.min(*start_ns), wait.times().end.max(*end_ns));
     }
     let mut tallies = FxHashMap::<PlaceId, Tally>::default();
     for (wait, task, id, direct) in waits() {
-        let (start_ns, end_ns) = processes[&profile.thread(wait.thread_id()).pid];
+        let (start_ns, end_ns) = processes[&process_of(profile, wait)];
         let (tally, ns) = (tallies.entry(id).or_default(), wait.weight_ns());
         let ended = if wait.is_open { 0 } else { task.count.into() };
         add_to(&mut tally.weight_ns, ns);
@@ -140,15 +147,15 @@ fn gather(
 ///
 /// Returns, for each wait, whether it is that of a thread which has nothing to do until a task has.
 pub fn excuse_pollers(profile: &Profile, places: &Places, verdicts: &mut [Verdict]) -> Vec<bool> {
-    let pid_of = |wait: &Wait| profile.thread(wait.thread_id()).pid;
-    let mut stalled = FxHashMap::<u32, FxHashSet<_>>::default();
+    let mut stalled = FxHashMap::<_, FxHashSet<_>>::default();
     for ((wait, _), verdict) in places.waits(profile).zip(&*verdicts) {
         if wait.is_of_tasks() && !verdict.is_idle() {
-            stalled.entry(pid_of(wait)).or_default().extend(profile.peer_of(wait));
+            stalled.entry(process_of(profile, wait)).or_default().extend(profile.peer_of(wait));
         }
     }
     let excuse = |((wait, id), verdict): ((&Wait, PlaceId), &mut Verdict)| {
-        let Some(peers) = stalled.get(&pid_of(wait)).filter(|_| !wait.is_of_tasks()) else {
+        let Some(peers) = stalled.get(&process_of(profile, wait)).filter(|_| !wait.is_of_tasks())
+        else {
             return false;
         };
         let architecture =

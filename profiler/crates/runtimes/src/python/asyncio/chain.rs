@@ -163,7 +163,8 @@ impl Step<'_> {
         let Layout { future_state, task_waiter, task_bytes, .. } = self.objects.layout;
         let Some(size) = class.size_as(TASK) else {
             // The tasks of `asyncio.tasks._PyTask` are futures that are written in Python too.
-            self.walk.outcome = if class.is_a("Future") { Outcome::Unlike } else { Outcome::Ended };
+            let is_task = class.is_a("Future") && class.is_a("Task");
+            self.walk.outcome = if is_task { Outcome::Unlike } else { Outcome::Ended };
             return Some(());
         };
         let [running_loop, callback]: [u64; 2] = at(bytes, FIRST_FIELD)?;
