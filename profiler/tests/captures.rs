@@ -9,6 +9,7 @@ const V1_MEASURED: &[u8] = include_bytes!("captures/v1-measured.hotwait");
 const V1_ARM64: &[u8] = include_bytes!("captures/v1-arm64.hotwait");
 const V1_SITES: &[u8] = include_bytes!("captures/v1-sites.hotwait");
 const V1_CAUSES: &[u8] = include_bytes!("captures/v1-causes.hotwait");
+const V1_TASKS: &[u8] = include_bytes!("captures/v1-tasks.hotwait");
 const V1_AGENT: &[u8] = include_bytes!("captures/v1-agent.hotwait");
 
 fn report(capture: &[u8], arguments: &str) -> Output {
@@ -204,4 +205,30 @@ fn causes_are_in_every_format_and_survive_merging() {
         report(V1_CAUSES, &format!("{files} --view causes --focus ^peek$ --format folded")).stdout
     };
     assert_eq!(behind_peek(&format!("{older} profile.hotwait")), behind_peek(""));
+}
+
+#[test]
+fn version_1_with_tasks_opens_whole_and_its_threads_keep_their_own_time() {
+    for (view, total) in [("tasks", 443_446_983), ("causes", 13_244_980), ("wall", 10_015_366)] {
+        assert_eq!(
+            folded_total(&report(V1_TASKS, &format!("--format folded --view {view}"))),
+            total
+        );
+    }
+    let lock = &json(V1_TASKS, "locks")["locks"][0];
+    assert_eq!([&lock["name"], &lock["holders"][0]["place"]], ["main.ledger", "main.audit"]);
+    assert_eq!([&lock["wait_us"], &lock["margin_us"]], [4_747_952, 166_002]);
+}
+
+#[test]
+fn tasks_are_in_every_format_and_survive_merging() {
+    for format in ["text", "folded", "json", "svg", "firefox", "speedscope"] {
+        let done = report(V1_TASKS, &format!("--view tasks --idle hide --format {format}"));
+        assert!(text(&done.stdout).contains("main.takeLedger"), "{format}: {}", text(&done.stderr));
+    }
+    assert!(report(V1_TASKS, "--view tasks -o tasks.pb.gz").status.success());
+    let older = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/captures/v1.hotwait");
+    let tasks =
+        |files: &str| report(V1_TASKS, &format!("{files} --view tasks --format folded")).stdout;
+    assert_eq!(tasks(&format!("{older} profile.hotwait")), tasks(""));
 }

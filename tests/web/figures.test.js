@@ -11,6 +11,7 @@ const CASES = process.env.CAPTURES?.split(",").map((words) => [words, 6]) ?? [
   ["v1.hotwait", 6],
   ["v1-causes.hotwait", 6],
   ["v1-sites.hotwait", 6],
+  ["v1-tasks.hotwait", 12],
   ["v1-measured.hotwait", 6],
   ["v1-arm64.hotwait", 6],
   ["v1-agent.hotwait", 12],
@@ -68,8 +69,10 @@ function assertWaits(row, it, what) {
   assertNear(row.Waited / 1000, it.wait_us, 1.5, what);
   assertMargin(row["Waited shown"], it.margin_us, what);
   assertNear(row.Count, it.count, 0, `${what}'s count`);
-  assertNear(row.p99 / 1000, it.p99_us, 0.51, `${what}'s p99`);
-  assertNear(row.Max / 1000, it.max_us, 0.51, `${what}'s maximum`);
+  if (it.is_of_tasks) assert.equal(row["p99 shown"], "-", `${what}'s p99`);
+  else assertNear(row.p99 / 1000, it.p99_us, 0.51, `${what}'s p99`);
+  if (it.is_of_tasks && it.max_us === 0) assert.equal(row["Max shown"], "-", `${what}'s maximum`);
+  else assertNear(row.Max / 1000, it.max_us, 0.51, `${what}'s maximum`);
 }
 
 function withShare(text, part, whole) {
@@ -104,10 +107,10 @@ function brief(text, other = "") {
 const CHECKS = {
   async overview({ tables, text, totals, showsIdle }) {
     const lines = text().split("\n");
-    const expected = lines.find((it) => it.startsWith("Thread time"));
+    const expected = lines.filter((it) => /^(Thread time|Parked tasks)/.test(it));
     // With `--idle hide`, the command has no idle time to report.
     const cut = (line) => (showsIdle ? line : line.split(", idle")[0]);
-    assertSameText(cut(totals), cut(expected), "the totals");
+    assertSameText(totals.split(". ").map(cut).join(), expected.map(cut).join(), "the totals");
     const start = lines.findIndex((it) => /^ *STALLED {2}/.test(it));
     const rows =
       start < 0
@@ -138,9 +141,9 @@ const CHECKS = {
       .flatMap((expected, nth) =>
         paired(
           tables[nth],
-          (it) => [it.Process, it.Kind, it.Where, it.Peer ?? ""],
+          (it) => [it.Process, it.Kind, it.Where, it.Peer ?? "", it["Count shown"].startsWith("≥")],
           expected,
-          (it) => [it.comm, it.kind, it.place, it.peer ?? ""],
+          (it) => [it.comm, it.kind, it.place, it.peer ?? "", it.is_of_tasks],
           "stalls",
         ),
       );

@@ -8,7 +8,7 @@
 /** @import { TableView } from "./tables/columns.js" */
 
 import { filterChips, filterFlags } from "./filter.js";
-import { hasTasks, report } from "./model/recording.js";
+import { report } from "./model/recording.js";
 import { state } from "./page/address.js";
 import { showChips, showSections, showTabs, start } from "./page/chrome.js";
 import { memoized } from "./page/data.js";
@@ -55,10 +55,9 @@ const describeTotals = memoized((/** @type {Selection} */ selection) => {
   const waits = report.hasWaits
     ? `, stalled ${ofStalled}, idle ${ofIdle}`
     : "; waits were not recorded";
-  const [stalledTasks, idleTasks] = [false, true].map((isIdle) => {
-    const [ns, margin] = selection.taskTime(isIdle);
-    return withMargin(ns, margin);
-  });
+  const ofTasks = [false, true].map((isIdle) => selection.taskTime(isIdle));
+  const [stalledTasks, idleTasks] = ofTasks.map(([ns, margin]) => withMargin(ns, margin));
+  const hasTasks = ofTasks.some(([ns]) => ns > 0);
   const tasks = hasTasks ? `. Parked tasks: stalled ${stalledTasks}, idle ${idleTasks}` : "";
   return `Thread time: running ${duration(running)}${waits}${tasks}`;
 });

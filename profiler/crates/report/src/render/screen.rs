@@ -1,8 +1,11 @@
 //! What the text is read on: its size, and whether it takes colour.
 
 use anstyle::Style;
+use regex::Regex;
+use std::borrow::Cow;
 use std::env;
 use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const LEAST_WIDTH: usize = 20;
@@ -70,12 +73,17 @@ impl Screen {
     }
 }
 
-/// To a number of columns.
+/// To a number of columns. The folders of a Go package go first, as they say least.
 pub fn cut(text: &str, width: usize) -> String {
     // A sequence of characters can be wider than their sum, or narrower.
     let mut kept: String = text.chars().take(width.saturating_mul(4)).collect();
     if kept.len() == text.len() && kept.width() <= width {
         return kept;
+    }
+    static FOLDERS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(^| )[a-z][a-z0-9-]*(\.[a-z]+)+/([A-Za-z0-9._~-]+/)*").ok());
+    if let Some(Cow::Owned(shorter)) = FOLDERS.as_ref().map(|it| it.replace_all(text, "$1…/")) {
+        return cut(&shorter, width);
     }
     let mut used = 0;
     kept.retain(|c| {
@@ -86,4 +94,16 @@ pub fn cut(text: &str, width: usize) -> String {
         kept.pop();
     }
     kept + "…"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_go_function_loses_its_folders_before_its_name() {
+        let name = "proxy example.com/team/proxy/v2/pool.(*Pool).Get";
+        let cuts = [48, 30, 20].map(|it| cut(name, it));
+        assert_eq!(cuts, [name, "proxy …/pool.(*Pool).Get", "proxy …/pool.(*Pool…"]);
+    }
 }
