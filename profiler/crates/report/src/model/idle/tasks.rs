@@ -60,7 +60,7 @@ pub fn judge(
 ) {
     let tallies = gather(profile, places, direct);
     let mut homes = FxHashMap::<(&str, PathId), PlaceId>::default();
-    for (id, place) in tallies.iter().map(|(id, _)| (*id, &places[*id])) {
+    for (id, place) in tallies.keys().map(|id| (*id, &places[*id])) {
         let is_home = place.is_complete
             && Some(place.depth()) >= place.root_depth
             && tallies[&id].is_home(place);

@@ -205,7 +205,10 @@ impl Step<'_> {
         let (python, frame) = (layout.python, layout.generator_frame);
         let state = layout.state_of_generator(at(bytes, layout.generator_state)?);
         match state {
-            GeneratorState::Running => return Some(self.walk.outcome = Outcome::Elsewhere),
+            GeneratorState::Running => {
+                self.walk.outcome = Outcome::Elsewhere;
+                return Some(());
+            }
             GeneratorState::Finished => return None,
             _ => {}
         }

@@ -1,23 +1,22 @@
 //! One process's tasks: listing them, and reading those that are due.
 
+mod locks;
+mod waits;
+
 use super::budget::Average;
 use super::chains::Seen;
-use super::holders::{Fate, Holders, TaskId};
+use super::holders::Holders;
 use super::pace::{SECOND, TICK_NS, Tick};
 use super::schedule::{STACK_UNITS, Schedule, Stratum, window_for};
-use super::sighting::{self, Connection};
-use super::tally::{Sum, Tally};
+use super::tally::Tally;
 use super::task::Task;
 use crate::bpf::socket_query::SocketQuery;
 use hotwait_common::frame::ModuleId;
-use hotwait_common::socket::Role;
-use hotwait_runtimes::tasks::{
-    Awaited, Client, Kind, LiveProcess, Parked, Reading, Request, State, TaskList, Traits,
-};
+use hotwait_runtimes::tasks::{LiveProcess, Reading, Request, State, TaskList, Traits};
 use hotwait_sys::clock::thread_cpu_ns;
+use locks::awaited_lock;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 pub const MAX_TASKS: usize = 1 << 20;
 const READ_AT_ONCE: usize = 128;
@@ -30,11 +29,6 @@ const FEW_UNREAD: usize = 256;
 /// A process that has had no task for this long is looked at only now and then.
 const DORMANT_AFTER: Tick = 3 * SECOND;
 const DORMANT_INTERVAL: Tick = 64;
-/// A wait on a socket that awaits no answer is followed only until it is this old.
-const YOUNG_NS: u64 = 5_000_000_000;
-
-/// The rest of a window is still to come, so spreading a sighting over all of its past would make time early.
-const MOST_BACKDATED: Tick = SECOND / 4;
 
 /// What all processes share at one instant.
 pub struct Instant<'a> {
@@ -300,165 +294,4 @@ impl Process {
         self.plan(number, instant);
         seen
     }
-
-    /// Returns whether it is in a new wait.
-    fn follow_state(
-        &mut self,
-        number: u32,
-        Reading { serial, fingerprint, state, .. }: Reading,
-        instant: &Instant,
-    ) -> bool {
-        let task = &mut self.tasks[number as usize];
-        task.note_reading(serial, fingerprint, instant.ticks.start);
-        let is_same = !task.has_changed
-            && match (&state, &task.wait) {
-                (State::Parked(now), Some(before)) => {
-                    Arc::ptr_eq(&now.place, &before.key.sighting.place.0)
-                }
-                (State::Unread, Some(_)) => true,
-                _ => false,
-            };
-        if !is_same {
-            task.end_wait(false, &mut self.tally);
-        }
-        task.lacks_stack = !is_same && matches!(state, State::Unread);
-        match (state, &mut task.wait) {
-            (State::Parked(parked), Some(wait)) => wait.awaited = parked.awaited,
-            (State::Parked(parked), None) => {
-                self.begin_wait(number, parked, instant);
-                return true;
-            }
-            _ => {}
-        }
-        false
-    }
-
-    fn begin_wait(&mut self, number: u32, parked: Parked, instant: &Instant) {
-        let client = match parked.client {
-            Some(Client::Address(address)) => Some(address),
-            Some(Client::Descriptor(descriptor)) => self
-                .ask(descriptor, false, instant)
-                .1
-                .filter(|it| it.is_accepted)
-                .map(|it| it.client),
-            _ => None,
-        };
-        let task = &mut self.tasks[number as usize];
-        task.client = client.map(Box::new).or(task.client.take());
-        task.begin_wait(parked, self.module, instant.ticks.start, instant.time_ns);
-    }
-
-    fn note_queue(&mut self, number: u32, before: Option<u64>, is_new: bool) {
-        let task = &self.tasks[number as usize];
-        let (now, id) = (awaited_lock(task), (number, task.serial));
-        match before {
-            _ if !self.traits.hands_over_locks => {}
-            Some(lock) if now == before => {
-                self.holders.note(lock, if is_new { Fate::Returned } else { Fate::Stayed })
-            }
-            _ => {
-                before.into_iter().for_each(|lock| self.holders.note(lock, Fate::Left(id)));
-                now.into_iter().for_each(|lock| self.holders.note_joined(lock));
-            }
-        }
-    }
-
-    /// Returns the connection whose answer it awaits.
-    fn add_sighting(
-        &mut self,
-        number: u32,
-        weight_ns: f64,
-        is_new: bool,
-        instant: &Instant,
-    ) -> Option<Connection> {
-        let socket = match self.tasks[number as usize].wait.as_ref()?.awaited {
-            Awaited::File { descriptor, is_sending } => {
-                Some(self.ask(descriptor, is_sending, instant))
-            }
-            _ => None,
-        };
-        let (task, now) = (&mut self.tasks[number as usize], instant.ticks.start);
-        let (is_active, group) =
-            (task.is_active(now), self.schedule.group_of(task.stratum, task.address));
-        let (wait, mut connection) = (task.wait.as_mut()?, None);
-        if let Some((file, found)) = socket {
-            (wait.key.sighting.file, connection) = (file, found);
-        }
-        // It will serve that client, whatever it waits for next.
-        if let Some(accepted) = connection.take_if(|it| it.is_accepted) {
-            (task.client, wait.key.has_client) = (Some(Box::new(accepted.client)), false);
-        }
-        let (sighting, length_ns) = (&wait.key.sighting, instant.time_ns - wait.first_seen_ns);
-        let variance = if group == 0 {
-            self.tally.variance_by_change(&sighting.place, &task.window, is_new)
-        } else if is_active || weight_ns > wait.heaviest_ns {
-            self.tally.variance(&sighting.place, group, weight_ns, instant.stride(), is_new)
-        } else {
-            // Of a lasting wait only the two ends are unsure, each by one window at most.
-            0.0
-        };
-        wait.heaviest_ns = wait.heaviest_ns.max(weight_ns);
-        let ticks = task.window.start.max(now.saturating_sub(MOST_BACKDATED))..instant.ticks.end;
-        wait.unbooked.add(&Sum { ticks, weight_ns, variance, length_ns, count: 0 });
-        let is_asking = sighting.is_for_peer()
-            && (sighting.role() != Some(Role::Connected) || is_active && length_ns < YOUNG_NS);
-        let is_busy = is_active && (wait.key.has_client || sighting.kind() == Kind::Runnable);
-        if is_asking
-            || is_busy
-            || sighting.is_for_lock()
-            || wait.key.holds_lock
-            || wait.held_lock != 0
-        {
-            task.suspect(now);
-        }
-        task.book_if_due(&mut self.tally);
-        connection.filter(|_| is_asking)
-    }
-
-    fn ask(
-        &self,
-        descriptor: u32,
-        is_sending: bool,
-        instant: &Instant,
-    ) -> (sighting::File, Option<Connection>) {
-        sighting::describe(
-            instant
-                .sockets
-                .and_then(|it| it.ask((self.memory.0, self.leader), descriptor, is_sending)),
-        )
-    }
-
-    /// `numbers` are those of the tasks in `seen` from `first` on.
-    fn find_holders(&mut self, numbers: &[u32], seen: &mut [Seen], first: usize, now: Tick) {
-        let tasks = numbers.iter().map(|it| (*it, &self.tasks[*it as usize]));
-        let holders = if self.traits.hands_over_locks {
-            let places = Vec::<(TaskId, _)>::from_iter(tasks.map(|(number, it)| {
-                ((number, it.serial), it.wait.as_ref().map(|it| &it.key.sighting.place))
-            }));
-            FxHashMap::from_iter(self.holders.settle(now, &places))
-        } else {
-            let held =
-                tasks.enumerate().filter_map(|(at, it)| Some((it.1.wait.as_ref()?.held_lock, at)));
-            held.filter(|it| it.0 != 0).collect()
-        };
-        for (at, number) in numbers.iter().enumerate().filter(|_| !holders.is_empty()) {
-            let lock = awaited_lock(&self.tasks[*number as usize]);
-            let Some(holder) = lock
-                .and_then(|it| holders.get(&it))
-                .filter(|it| awaited_lock(&self.tasks[numbers[**it] as usize]) != lock)
-            else {
-                continue;
-            };
-            seen[first + at].holder = Some(first + holder);
-            let task = &mut self.tasks[numbers[*holder] as usize];
-            task.suspect(now);
-            task.wait.iter_mut().for_each(|it| it.key.holds_lock = true);
-        }
-    }
-}
-
-/// Only a mutex has one holder.
-fn awaited_lock(task: &Task) -> Option<u64> {
-    let sighting = &task.wait.as_ref()?.key.sighting;
-    (sighting.kind() == Kind::Mutex && sighting.lock != 0).then_some(sighting.lock)
 }
