@@ -43,7 +43,7 @@ fn assert_kinds<'a>(lab: &'a Lab, go: &Go, flags: &str) -> Recorded<'a> {
     }
     tasks
         .only("main.takeLedger")
-        .assert_share(90, "main.takeLedger sync.(*Mutex).Lock* [wait:mutex]");
+        .assert_share(90, "main.takeLedger sync.(*Mutex).Lock* .. [wait:mutex]");
     for path in ["[incomplete:*", "runtime.bgsweep", "runtime.forcegchelper", "runtime.goexit"] {
         tasks.assert_none(path);
     }
