@@ -42,8 +42,9 @@ pub fn fuzz(targets: &[String], seconds: u32) -> Result<()> {
 
 fn seed(target: &str, corpus: &Path) -> Result<()> {
     if target == "capture" {
-        for kept in fs::read_dir("profiler/tests/captures")? {
-            let kept = kept?;
+        for kept in
+            fs::read_dir("profiler/tests/captures")?.flatten().filter(|it| it.path().is_file())
+        {
             fs::write(corpus.join(kept.file_name()), chunks_as_one(&fs::read(kept.path())?)?)?;
         }
         return Ok(());
