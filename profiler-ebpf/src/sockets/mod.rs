@@ -35,6 +35,8 @@ pub fn describe<S: StackSource>(source: S, scratch: &mut Scratch) {
 pub fn describe_descriptor(task: Task, descriptor: u32, answer: &mut SocketAnswer) {
     let (socket, (files, count)) = (&mut answer.socket, descriptors_of(task));
     let file = if descriptor < count { field(files, descriptor.wrapping_mul(8)) } else { 0 };
+    // One that has just been closed may have been a socket.
+    answer.is_answered &= u64::from(file != 0);
     socket.state.is_connecting = 0;
     socket.id = state::read(file, &mut socket.state);
     socket.rank = u32::from(socket.id != 0);

@@ -15,12 +15,15 @@ fn views() -> impl Iterator<Item = (View, String)> {
 fn each_view_is_written_as_itself_or_refused() {
     let workdir = Workdir::new();
     workdir.write("measured", include_bytes!("../captures/v1-measured.hotwait"));
+    workdir.write("tasks", include_bytes!("../captures/v1-tasks.hotwait"));
     let mut refusals = 0;
     for format in FORMATS {
         let mut outputs = BTreeSet::new();
         for (view, name) in views() {
-            let call =
-                format!("report profile.hotwait measured --view {name} --format {}", format.name);
+            let call = format!(
+                "report profile.hotwait measured tasks --view {name} --format {}",
+                format.name
+            );
             if format.writer(view).is_none() {
                 workdir.assert_says(&call, 2, "Use --format text");
                 refusals += 1;

@@ -27,6 +27,7 @@ struct CallSiteRow<'a> {
     kind: String,
     place: Option<&'a str>,
     is_idle: bool,
+    is_of_tasks: bool,
     #[serde(flatten)]
     total: Change,
     before_count: u64,
@@ -74,6 +75,7 @@ impl Comparison {
             kind: it.kind.name(),
             place: it.place.as_deref(),
             is_idle: it.is_idle,
+            is_of_tasks: it.is_of_tasks,
             total: change(it.total),
             before_count: it.counts[0],
             after_count: it.counts[1],
