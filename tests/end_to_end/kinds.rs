@@ -124,6 +124,6 @@ fn a_mutex_stands_out_from_two_hundred_idle_workers() {
 fn an_empty_table_of_locks_says_what_it_cannot_see() {
     let lab = Lab::default();
     let recorded = lab.record("-- idle rounds 1");
-    assert!(recorded.report("--view locks").stdout.contains("Go's and tokio's"));
+    assert!(recorded.report("--view locks").stdout.contains("such as tokio's"));
     assert!(recorded.json("locks")["notes"].to_string().contains("tokio"));
 }

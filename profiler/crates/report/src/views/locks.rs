@@ -18,7 +18,7 @@ use std::io::{self, Write};
 /// The stacks that are listed for each lock, on each side.
 const MAX_STACKS: usize = 20;
 pub const NOT_SHOWN: &str = "Spinlocks are not shown. Nor are the locks that suspend a task without \
-    blocking its thread, other than Go's and asyncio's.";
+    blocking its thread, such as tokio's, other than Go's and asyncio's.";
 const MAX_ROWS: usize = 20;
 const LOCKS_IN_DETAIL: usize = 5;
 const STACKS_IN_DETAIL: usize = 3;
