@@ -14,6 +14,7 @@ mod lint;
 mod matrix;
 mod metadata;
 mod notices;
+mod offsets;
 mod runtimes;
 mod setup;
 mod shell;
@@ -37,6 +38,11 @@ enum Task {
         /// Change nothing, and fail if the committed probes are stale
         #[arg(long)]
         check: bool,
+    },
+    /// Read the struct offsets of Ruby, PHP, Perl and CPython from real builds into offsets.json
+    Offsets {
+        /// The interpreters' paths. By default, those that the tests run
+        programs: Vec<PathBuf>,
     },
     /// Run rustfmt, clippy, tsc and biome, and check the docs' table of crates
     Lint,
@@ -106,6 +112,7 @@ fn main() -> Result<()> {
         Task::Setup => setup::install(),
         Task::BuildEbpf { check: false } => ebpf::update(),
         Task::BuildEbpf { check: true } => ebpf::check(),
+        Task::Offsets { programs } => offsets::update(&programs),
         Task::Lint => lint::check(),
         Task::Test { filter } => suite::test(filter.as_deref()),
         Task::Vm { kernel, .. } if kernel == [vm::too_old::SERIES] => vm::too_old::test(),

@@ -10,14 +10,29 @@ pub const PACKAGES: &[Need] = &[
     ("/usr/bin/go", "golang-go"),
     ("javac", "default-jdk-headless"),
     ("node", "nodejs"),
+    ("/usr/bin/pod2man", "perl"),
+    ("/usr/bin/php8.2", "php8.2-cli"),
+    ("/usr/sbin/php-fpm8.2", "php8.2-fpm"),
+    ("/usr/lib/php/20220829/opcache.so", "php8.2-opcache"),
+    ("/usr/lib/php/20220829/pgsql.so", "php8.2-pgsql"),
     ("/usr/bin/python3", "python3"),
     ("/usr/lib/python3/dist-packages/greenlet/__init__.py", "python3-greenlet"),
     ("/usr/lib/python3/dist-packages/aiohttp/__init__.py", "python3-aiohttp"),
     ("/usr/lib/python3/dist-packages/uvloop/__init__.py", "python3-uvloop"),
+    ("/usr/bin/ruby", "ruby"),
 ];
 
 /// conda-forge's packages. Each gets a folder of its name, with `-` for `=`.
-pub const USUAL: &[&str] = &["dotnet-sdk=10", "python=3.10", "python=3.11", "python=3.15"];
+pub const USUAL: &[&str] = &[
+    "dotnet-sdk=10",
+    "php=8.5",
+    "python=3.8",
+    "python=3.10",
+    "python=3.11",
+    "python=3.15",
+    "python-freethreading=3.14",
+    "ruby=4.0",
+];
 /// For the tests in modules named `other_versions`.
 pub const OTHER_VERSIONS: &[&str] = &[
     "dotnet-sdk=8",
@@ -38,10 +53,21 @@ pub const OTHER_VERSIONS: &[&str] = &[
     "openjdk=11",
     "openjdk=21",
     "openjdk=25",
+    "perl=5.32",
+    "perl=5.44",
+    "php=7.4",
+    "php=8.0",
+    "php=8.1",
+    "python=3.9",
     "python=3.11",
     "python=3.12",
     "python=3.13",
     "python=3.14",
+    "python-freethreading=3.13",
+    "ruby=3.1",
+    "ruby=3.2",
+    "ruby=3.3",
+    "ruby=3.4",
 ];
 
 /// Returns the folder that holds conda-forge's.
