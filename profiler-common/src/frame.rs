@@ -54,6 +54,8 @@ pub enum Entry {
 }
 
 impl Entry {
+    /// The interpreter leaves no address, so its native frames must be counted.
+    pub const COUNTED: Self = Self::Holding(0);
     /// Stands before each interpreter's frames where a process has several, in any order.
     pub const NEXT_INTERPRETER: Self = Self::Holding(1);
 }
@@ -117,6 +119,11 @@ impl Frame {
             Entry::Cut(reason) => (Self::CUT, reason as u64),
         };
         Self(tag << Self::TAG_SHIFT | payload & Self::PAYLOAD)
+    }
+
+    /// The same for a cut, by the number of its reason.
+    pub const fn cut(reason: u64) -> Self {
+        Self(Self::CUT << Self::TAG_SHIFT | reason & Self::PAYLOAD)
     }
 
     pub const fn is_jit(self) -> bool {

@@ -5,6 +5,7 @@
 
 use crate::arch::{self, Register};
 use crate::frame::{CodeOffset, ModuleId, ProcessAddress};
+use crate::interpreter::InterpreterInfo;
 use crate::runtimes::RuntimeInfo;
 use bytemuck::{NoUninit, Pod, Zeroable};
 
@@ -62,7 +63,7 @@ pub struct AddressSpace {
     /// Not 0 where code that no file backs may lie anywhere between the mappings. A JIT's ranges are
     /// too many to list here, so the recorder checks such frames.
     pub has_anonymous_code: u64,
-    pub interpreter: RuntimeInfo,
+    pub interpreter: InterpreterInfo,
     pub virtual_machine: RuntimeInfo,
 }
 
@@ -154,7 +155,7 @@ impl Rule {
 
 /// The rules of nearly all frames, in a form that is quick to apply.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct CompactRule {
     /// Twice the CFA's distance from its base, plus one where that is the frame pointer. 0 for a root.
     pub cfa: u32,

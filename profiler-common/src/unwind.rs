@@ -3,6 +3,7 @@
 
 use crate::arch::{self, Register, UserRegisters, signal_frame};
 use crate::frame::{CodeOffset, Frame, Incomplete, ModuleId, ProcessAddress};
+use crate::interpreter::JitFrames;
 use crate::runtimes::go;
 use crate::table::{CompactRule, Mapping, Rule, RuleKind, SavedAt};
 use bytemuck::{Pod, Zeroable};
@@ -16,6 +17,10 @@ pub trait Tables {
     fn may_be_anonymous_code(&self, address: ProcessAddress) -> bool;
     /// `None` while the executable's table is not to be had.
     fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule>;
+
+    fn jit_frames(&self) -> Option<&JitFrames> {
+        None
+    }
 
     /// Told of each native frame and its rule, for a cache.
     fn note(&self, _address: ProcessAddress, _frame: Frame, _rule: &Rule) {}
@@ -211,6 +216,11 @@ impl Cursor {
             emit(frame);
             tables.note(address, frame, rule);
             Some(rule).filter(|rule| rule.kind != RuleKind::FramePointer)
+        } else if let Some(jit) = tables.jit_frames()
+            && self.leave_jit_frame(jit, memory)
+        {
+            emit(jit.frame);
+            return Step::Caller;
         } else {
             emit(Frame::jit(address));
             None
@@ -223,6 +233,29 @@ impl Cursor {
             Ok(step) => step,
             Err(reason) => Step::Failed(reason),
         }
+    }
+
+    /// Returns whether the frame is one of these. Around a call, such code may have pushed a few registers.
+    #[inline(never)]
+    fn leave_jit_frame(&mut self, jit: &JitFrames, memory: &impl Memory) -> bool {
+        let is_in = |[start, end]: [u64; 2], address| (start..end).contains(&address);
+        if !is_in(jit.code, self.pc) {
+            return false;
+        }
+        let base = if jit.rule.cfa & 1 == 0 { self.sp } else { self.frame_pointer(memory) };
+        let lowest = base.wrapping_add((jit.rule.cfa >> 1).into());
+        for pushed in [0, 16, 32, 48] {
+            let cfa = lowest.wrapping_add(pushed);
+            let caller = memory.slot(cfa.wrapping_sub(8));
+            if is_in(jit.callers, caller) {
+                self.leave_compact(jit.rule, cfa, caller);
+                return true;
+            }
+            if jit.rule.cfa & 1 != 0 {
+                break;
+            }
+        }
+        false
     }
 
     /// Some fibers start as if called from address 0. A wrong rule may find a 0 as well, but hardly with
@@ -263,7 +296,13 @@ impl Cursor {
         let cfa = base.wrapping_add((rule.cfa >> 1).into());
         let distance = if arch::LINK.is_some() { rule.other_offset.into() } else { -8 };
         let slot = cfa.wrapping_add_signed(distance);
-        self.return_to(word(slot).ok_or(slot)?);
+        self.leave_compact(rule, cfa, word(slot).ok_or(slot)?);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave_compact(&mut self, rule: CompactRule, cfa: u64, return_address: u64) {
+        self.return_to(return_address);
         if rule.fp_offset != 0 {
             self.fp = Saved::at(cfa.wrapping_add_signed(rule.fp_offset.into()));
         }
@@ -271,7 +310,6 @@ impl Cursor {
             self.rbx = Saved::at(cfa.wrapping_add_signed(rule.other_offset.into()));
         }
         (self.sp, self.reached) = (cfa, reached::BY_RULE);
-        Ok(())
     }
 
     #[inline(always)]

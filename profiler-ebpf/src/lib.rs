@@ -17,10 +17,10 @@
 #![expect(unsafe_code, reason = "every helper call is unsafe")]
 
 mod event;
+mod interpreter;
 mod kernel;
 mod maps;
 mod probes;
-mod runtimes;
 mod sched;
 mod sockets;
 mod unwind;

@@ -68,6 +68,7 @@ pub const OTHER_VERSIONS: &[&str] = &[
     "ruby=3.2",
     "ruby=3.3",
     "ruby=3.4",
+    "ruby=4.0.5",
 ];
 
 /// Returns the folder that holds conda-forge's.

@@ -4,14 +4,12 @@ pub mod clr;
 pub mod go;
 pub mod hotspot;
 mod info;
-pub mod python;
 pub mod v8;
 
 pub use info::RuntimeInfo;
 
-/// The runtimes that the probes can walk. 0 stands for none.
+/// The virtual machines that the probes can walk. 0 stands for none.
 pub mod kind {
-    pub const PYTHON: u32 = 1;
     pub const HOTSPOT: u32 = 2;
     pub const V8: u32 = 3;
     pub const CLR: u32 = 4;

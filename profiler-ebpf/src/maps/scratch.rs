@@ -6,10 +6,10 @@ use crate::kernel::helpers::{BREAK, CONTINUE, repeat};
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use bytemuck::Pod;
 use hotwait_common::event::EventMessage;
 use hotwait_common::frame::{Frame, MAX_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use hotwait_common::interpreter::CodeMessage;
+use hotwait_common::interpreter::machine::Machine;
 use hotwait_common::managed::{Callee, ManagedMessage};
 use hotwait_common::message::{RunMessage, SampleMessage, Snapshot, StackHeader, WaitMessage};
 use hotwait_common::settings::{SCRATCH_SLOTS, SPARE_UPROBE_SLOTS};
@@ -81,33 +81,19 @@ impl WatchedFiles {
     }
 }
 
-/// More than the copy of any one of a code's objects.
-pub const CODE_SLACK: usize = 2048;
-
-/// What the walkers of all interpreters have in common.
 #[repr(C)]
 pub struct InterpreterScratch {
     /// The places of the native user frames in the stack.
     pub first_native: u32,
     pub natives_end: u32,
-    /// An address on the native stack, at which native code has entered the interpreter.
-    pub entry: u64,
+    pub steps: u64,
+    /// In the search for the lock's holder: a node of the list of threads, and the task that is found.
+    pub sibling: u64,
+    pub holder: u64,
+    /// How many of the message's are made.
+    pub copies: u64,
+    pub machine: Machine,
     pub code: CodeMessage,
-    /// For the verifier, which knows only that a copy is shorter than this.
-    slack: [u8; CODE_SLACK],
-}
-
-/// Room for the state of whichever interpreter's walker is at work.
-#[repr(C)]
-pub struct WalkerState([u64; 48]);
-
-impl WalkerState {
-    #[inline(always)]
-    pub fn view<State: Pod>(&mut self) -> &mut State {
-        const { assert!(size_of::<State>() <= size_of::<Self>() && align_of::<State>() <= 8) };
-        // SAFETY: it fits, it is aligned, and any bytes are a valid `State`.
-        unsafe { &mut *self.0.as_mut_ptr().cast() }
-    }
 }
 
 /// A power of two, so that a mask keeps an index inside.
@@ -122,7 +108,7 @@ pub struct Scratch {
     /// Not 0 where what names one of its frames found no room in the ring.
     pub has_lost_code: u64,
     pub is_waker: u64,
-    /// The managed frames that no cache had.
+    /// The managed frames that no cache had, and what has cost as much.
     pub managed_steps: u64,
     pub mappings_changed_ns: u64,
     pub space: AddressSpace,
@@ -142,7 +128,6 @@ pub struct Scratch {
     pub event: EventMessage,
     pub run: RunMessage,
     pub snapshot: Snapshot,
-    pub walker: WalkerState,
     pub interpreter: InterpreterScratch,
     pub stack: StackMessage,
     /// That of each native user frame, by its place in `stack`.

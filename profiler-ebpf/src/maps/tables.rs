@@ -4,6 +4,7 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::btf_maps;
 use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{Array, HashMap};
+use hotwait_common::interpreter::{MAX_WALKERS, Walker};
 use hotwait_common::table::{
     AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, SEGMENT_BITS, SEGMENTS, Span,
 };
@@ -11,6 +12,9 @@ use hotwait_common::table::{
 /// By pid.
 #[map]
 pub static SPACES: HashMap<u32, AddressSpace> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+#[map]
+pub static WALKERS: HashMap<u64, Walker> =
+    HashMap::with_max_entries(MAX_WALKERS, BPF_F_NO_PREALLOC);
 #[map]
 pub static MAPPINGS: Array<Mapping> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// Each executable's rows; empty until its table is loaded.

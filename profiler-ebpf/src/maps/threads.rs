@@ -70,8 +70,8 @@ pub struct Thread {
     /// Under a fixed threshold: for its waits for a CPU, and for the others.
     pub samplers: [Sampler; 2],
     spare: AccountSlot,
-    /// Where its interpreter's state for it was last found, or 0.
-    pub interpreter_thread: u64,
+    /// What its interpreter's walker has kept from the last walk, or 0.
+    pub kept_by_walker: u64,
     /// The event that it is sending. A counter can interrupt a uprobe, and so has its own in the scratch.
     pub event: EventMessage,
     pub allocator_call: AllocatorCall,

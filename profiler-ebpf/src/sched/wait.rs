@@ -8,7 +8,7 @@ use crate::maps::ring::send;
 use crate::maps::scratch::Scratch;
 use crate::maps::threads::Thread;
 use crate::unwind::stack;
-use crate::{runtimes, sockets};
+use crate::{interpreter, sockets};
 use hotwait_common::account::WaitPhase;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::StackKey;
@@ -61,13 +61,14 @@ pub fn blame_lock_holder(source: Current, scratch: &mut Scratch, control: &Contr
     if wait.blocked.weight_ns == 0 || wait.waker.context.kind == context_kind::TARGET {
         return;
     }
-    let Some(holder) = runtimes::find_lock_holder(source, scratch) else { return };
+    let Some(holder) = interpreter::lock::find_holder(scratch) else { return };
     context::identify(holder, &mut scratch.wait.waker.context, control);
     // Its registers are not to be had, so it has no native frames.
     let header = &mut scratch.stack.header;
     (header.frames, header.incomplete, header.is_partial) = (0, 0, 0);
     (scratch.has_jit_frames, scratch.interpreter.first_native) = (0, 0);
-    runtimes::add_lock_holder_frames(source, scratch);
+    scratch.cursor.first.syscall = -1;
+    interpreter::walk::add_frames(source, holder, scratch);
     scratch.wait.waker.stack = stack::publish(scratch);
 }
 

@@ -1,6 +1,7 @@
 //! Taking a stack: the kernel's frames from its own unwinder, the process's from ours.
 
 use super::{copy, managed, trap, walk};
+use crate::interpreter;
 use crate::kernel::constants::{offset, setting};
 use crate::kernel::helpers::{BREAK, CONTINUE, now_ns, repeat};
 use crate::kernel::source::{SamplePoint, StackSource};
@@ -10,10 +11,10 @@ use crate::maps::ring::{SENT, send_start_of};
 use crate::maps::scratch::Scratch;
 use crate::maps::tables::SPACES;
 use crate::maps::threads::Thread;
-use crate::runtimes;
 use aya_ebpf::helpers::bpf_task_pt_regs;
 use hotwait_common::counter::Counter;
 use hotwait_common::frame::{Frame, Incomplete, MAX_FRAMES, MAX_KERNEL_FRAMES, StackKey, mix};
+use hotwait_common::interpreter::bytecode::register;
 use hotwait_common::message::{StackHeader, tag};
 
 const FRAMES_HASHED_IN_A_ROUND: u32 = 16;
@@ -50,7 +51,7 @@ fn take_frames<S: StackSource>(
     scratch: &mut Scratch,
 ) -> StackKey {
     (scratch.stack.header.is_partial, scratch.has_jit_frames) = (0, 0);
-    (scratch.space.interpreter.kind, scratch.has_lost_code) = (0, 0);
+    (scratch.space.interpreter.walker, scratch.has_lost_code) = (0, 0);
     (scratch.space.virtual_machine.kind, scratch.cursor.first.syscall) = (0, -1);
     if scratch.stack.header.interrupted == SamplePoint::UserInterrupted as u32 {
         (scratch.stack.header.frames, scratch.stack.header.incomplete) = (0, 0);
@@ -109,6 +110,7 @@ fn take_user_frames<S: StackSource>(source: S, thread: &Thread, scratch: &mut Sc
     scratch.cursor.rewind();
     scratch.stack.header.pid = thread.pid;
     let is_fresh = find_fresh_mappings(task, thread, scratch);
+    scratch.interpreter.machine.registers[usize::from(register::LOCK_HOLDER)] = 0;
     managed::mark_pause(source, scratch);
     scratch.interpreter.first_native = scratch.stack.header.frames;
     if is_fresh && setting!(always_copies) == 0 {
@@ -116,7 +118,9 @@ fn take_user_frames<S: StackSource>(source: S, thread: &Thread, scratch: &mut Sc
     } else {
         scratch.stack.header.is_partial = 1;
     }
-    runtimes::add_frames(source, scratch);
+    if scratch.space.interpreter.walker != 0 {
+        interpreter::walk::add_frames(source, task, scratch);
+    }
 }
 
 #[inline(never)]

@@ -6,6 +6,7 @@ use crate::kernel::constants::setting;
 use crate::maps::tables::{MAPPINGS, MODULES, ROWS, RULES};
 use bytemuck::Zeroable;
 use hotwait_common::frame::{CodeOffset, Frame, ModuleId, ProcessAddress};
+use hotwait_common::interpreter::JitFrames;
 use hotwait_common::table::{
     AddressSpace, CompactRule, MAPPING_BITS, Mapping, ROW_BITS, Row, Rule, RuleKind, SEGMENT_BITS,
     Span, bisect,
@@ -35,6 +36,11 @@ impl Tables for KernelTables<'_> {
             return Some(&Rule::FRAME_POINTER);
         }
         RULES.get(row(row_index(module, offset))?.rule)
+    }
+
+    #[inline(always)]
+    fn jit_frames(&self) -> Option<&JitFrames> {
+        Some(&self.0.interpreter.jit)
     }
 
     #[inline(always)]

@@ -60,8 +60,7 @@ impl Mapped {
             Some(match file.engine.as_ref()? {
                 Engine::Interpreter(interpreter) => Ok(format!(
                     "the {} frames of process {} can be read",
-                    interpreter.language(),
-                    self.pid
+                    interpreter.language, self.pid
                 )),
                 Engine::VirtualMachine(machine) => self.check_virtual_machine(&**machine),
                 Engine::Unsupported(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),

@@ -56,7 +56,7 @@ fn send_wait(source: Current) {
         scratch.wait.open = open::NEITHER;
         wait::add_socket(source, scratch);
         thread.run_queue.explain(Task::current(), &mut scratch.wait, control);
-        if scratch.space.interpreter.kind != 0 {
+        if scratch.space.interpreter.walker != 0 {
             wait::blame_lock_holder(source, scratch, control);
         }
         wait::send_described(scratch)

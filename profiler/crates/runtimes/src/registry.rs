@@ -1,6 +1,6 @@
 //! The list of runtimes, and the questions that are put to all of them.
 
-use crate::interpreter::{Code, CodeObjects, ReadMemory};
+use crate::interpreter::{Code, CodeMemory, ReadMemory};
 use crate::runtime::{CodeTable, Engine, Runtime};
 use crate::tasks::Recognized;
 use hotwait_binary::elf::{Elf, Exports, Reader};
@@ -14,7 +14,10 @@ const ALL: &[&dyn Runtime] = &[
     &crate::go::Go,
     &crate::jvm::Jvm,
     &crate::node::Node,
+    &crate::perl::Perl,
+    &crate::php::Php,
     &crate::python::CPython,
+    &crate::ruby::Ruby,
     &crate::tokio::Tokio,
 ];
 
@@ -73,9 +76,12 @@ pub fn demangle(symbol: &str, file: &[u8]) -> Option<String> {
 
 /// `read` gives bytes of the process's memory, for what the probe could not copy.
 pub fn decode_code(message: &CodeMessage, read: ReadMemory) -> Code {
-    let objects = CodeObjects { message, read };
+    let language = message.language.split(|it| *it == 0).next().unwrap_or_default();
     ALL.iter()
-        .find_map(|runtime| runtime.decode_code(&objects))
+        .find(|runtime| runtime.name().as_bytes() == language)
+        .and_then(|it| {
+            it.decode_code(&message.words, &CodeMemory { copies: &message.copies, read })
+        })
         .unwrap_or_else(|| Code::unknown(None))
 }
 
@@ -100,4 +106,16 @@ pub fn fuzz_managed(bytes: &[u8]) {
 #[cfg(fuzzing)]
 pub fn fuzz_tasks(bytes: &[u8]) {
     crate::tasks::fuzz::fuzz(bytes);
+}
+
+#[cfg(any(test, fuzzing))]
+pub fn walkers() -> Vec<Option<std::sync::Arc<hotwait_common::interpreter::Walker>>> {
+    ALL.iter().flat_map(|runtime| runtime.walkers()).collect()
+}
+
+#[cfg(any(test, fuzzing))]
+pub fn fuzz_interpreters(bytes: &[u8]) {
+    static WALKERS: std::sync::LazyLock<Vec<std::sync::Arc<hotwait_common::interpreter::Walker>>> =
+        std::sync::LazyLock::new(|| walkers().into_iter().flatten().collect());
+    WALKERS.iter().for_each(|walker| crate::interpreter::fuzz::fuzz(walker, bytes));
 }

@@ -1,15 +1,15 @@
 //! What hotwait asks of a language's runtime.
 //!
 //! A [`Runtime`] recognizes its files. What it knows of one file is an [`Engine`] or a [`CodeTable`].
-//! An engine then gives what holds for one process: an interpreter's addresses, or a virtual
-//! machine's layout.
+//! An engine is an interpreter with its walker, or a virtual machine, which gives the layout of one process.
 
 use crate::frame::SourceFrame;
-use crate::interpreter::{Code, CodeObjects, Interpreter};
+use crate::interpreter::{Code, CodeMemory, Interpreter};
 use crate::managed::VirtualMachine;
 use crate::tasks::Recognized;
 use hotwait_binary::elf::{Elf, Exports};
 use hotwait_binary::unwind::eh_frame::Function;
+use hotwait_common::interpreter::CODE_WORDS;
 use std::sync::Arc;
 
 /// Each runtime has only the parts that it needs.
@@ -27,8 +27,8 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// For an interpreter: the names in what its probe has sent. `None` for another's.
-    fn decode_code(&self, _objects: &CodeObjects) -> Option<Code> {
+    /// For an interpreter: the names in what its walker has sent.
+    fn decode_code(&self, _words: &[u64; CODE_WORDS], _memory: &CodeMemory) -> Option<Code> {
         None
     }
 
@@ -63,13 +63,19 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// For an interpreter: those of all its versions, with made-up addresses.
+    #[cfg(any(test, fuzzing))]
+    fn walkers(&self) -> Vec<Option<Arc<hotwait_common::interpreter::Walker>>> {
+        Vec::new()
+    }
+
     /// Gives the bytes to the runtime's own parsers.
     #[cfg(fuzzing)]
     fn fuzz(&self, _bytes: &[u8]) {}
 }
 
 pub enum Engine {
-    Interpreter(Box<dyn Interpreter>),
+    Interpreter(Interpreter),
     VirtualMachine(Arc<dyn VirtualMachine>),
     /// An interpreter whose frames can't be read. The text follows the file's name in a warning.
     Unsupported(String),

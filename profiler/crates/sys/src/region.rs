@@ -43,8 +43,12 @@ impl Region {
     }
 
     pub fn is_anonymous(&self) -> bool {
-        matches!(self.identity, FileId::Inode { number: 0, .. })
-            || STAND_INS.iter().any(|it| self.path.as_os_str() == *it)
+        matches!(self.identity, FileId::Inode { number: 0, .. }) || self.is_shared_anonymous()
+    }
+
+    /// Or on huge pages.
+    pub fn is_shared_anonymous(&self) -> bool {
+        STAND_INS.iter().any(|it| self.path.as_os_str() == *it)
     }
 
     pub fn is_kernel_mapping(&self) -> bool {

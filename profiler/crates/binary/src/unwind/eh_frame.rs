@@ -64,6 +64,12 @@ impl<'a> CallFrames<'a> {
         functions
     }
 
+    /// Those of the function that starts here.
+    pub fn rules_of(&self, start: u64) -> Option<Vec<(u64, Rule)>> {
+        let entry = self.section.fde_for_address(&self.bases, start, EhFrame::cie_from_offset);
+        Some(self.rules(&entry.ok()?, &mut UnwindContext::new()))
+    }
+
     /// A broken entry costs only itself, unless its length is what is broken.
     fn for_each_entry(&self, mut visit: impl FnMut(&FrameDescriptionEntry<Bytes<'a>>)) {
         let mut common = FxHashMap::default();

@@ -21,6 +21,7 @@ use aya_obj::generated::bpf_prog_info;
 use bytemuck::{NoUninit, Zeroable};
 use hotwait_common::counter::Counter;
 use hotwait_common::event::BlockKey;
+use hotwait_common::interpreter::Walker;
 use hotwait_common::message::{Comm, Snapshot};
 use hotwait_common::settings::ABSENT;
 use hotwait_common::table::{AddressSpace, MAX_MODULES, MAX_RULES, Mapping, Rule, Span};
@@ -50,6 +51,7 @@ pub struct TableMaps {
 pub struct SpaceMaps {
     pub mappings: SharedArray<Mapping>,
     pub spaces: HashMap<MapData, u32, Plain<AddressSpace>>,
+    pub walkers: HashMap<MapData, u64, Plain<Walker>>,
 }
 
 /// The values of all [`Counter`]s, summed over the CPUs.
@@ -125,6 +127,7 @@ impl Probes {
         let spaces = SpaceMaps {
             mappings: shared(&bpf, "MAPPINGS", sizes.mappings)?,
             spaces: take(&mut bpf, "SPACES")?.try_into()?,
+            walkers: take(&mut bpf, "WALKERS")?.try_into()?,
         };
         let open_clock = |frequency| {
             let program = bpf.program("clock").context("no probe is named clock")?;

@@ -7,13 +7,14 @@ use anyhow::{Result, anyhow};
 use hotwait_binary::elf::Image;
 use hotwait_common::frame::{ModuleId, ProcessAddress};
 use hotwait_common::table::Mapping;
-use hotwait_runtimes::Engine;
+use hotwait_runtimes::{Engine, Interpreter};
 use hotwait_sys::files;
 use hotwait_sys::files::FileVersion;
 use hotwait_sys::region::VDSO;
 use hotwait_sys::region::{FileId, Region};
 use hotwait_text::quoted;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -36,10 +37,26 @@ pub struct Executable {
     pub unwind_info_bytes: u64,
     pub engine: Option<Engine>,
     pub may_have_tasks: bool,
+    /// For an interpreter: whether any walk of its frames has met just what it should. `None` before the first.
+    is_as_expected: Cell<Option<bool>>,
     /// The thread that last mapped it, and how: the way to open it again.
     last_mapping: Option<Box<(u32, Region)>>,
     /// It has not been mapped since the last [`Executables::forget_unused`].
     is_unused: bool,
+}
+
+impl Executable {
+    pub fn interpreter(&self) -> Option<&Interpreter> {
+        if let Some(Engine::Interpreter(it)) = &self.engine { Some(it) } else { None }
+    }
+
+    /// Returns whether walks of this interpreter are to be believed. Once one has passed all its checks,
+    /// a doubtful one has only met a frame as that was being made.
+    pub fn note_walk(&self, is_doubtful: bool) -> bool {
+        let is_as_expected = !is_doubtful || self.is_as_expected.get() == Some(true);
+        self.is_as_expected.set(Some(is_as_expected));
+        is_as_expected
+    }
 }
 
 #[derive(Default)]
@@ -198,6 +215,11 @@ impl Executables {
     pub fn warning_of_interpreters(&self) -> Option<String> {
         let mut unknown = self.all.iter().filter_map(|executable| match &executable.engine {
             Some(Engine::Unsupported(what)) => Some(format!("{} {what}", quoted(&executable.path))),
+            Some(Engine::Interpreter(it)) if executable.is_as_expected.get() == Some(false) => Some(format!(
+                "{} has only native frames: its memory is not laid out as that version of {} should be",
+                quoted(&executable.path),
+                it.language
+            )),
             _ => None,
         });
         let first = unknown.next()?;

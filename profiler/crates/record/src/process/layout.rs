@@ -25,7 +25,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn after(exec_id: ExecId) -> Self {
-        Self { program: Program { exec_id, ..Program::default() }, ..Self::default() }
+        Self { program: Program::after(exec_id), ..Self::default() }
     }
 
     /// `tid` is a thread that has the region mapped. Returns the region's executable.

@@ -4,6 +4,7 @@ use super::store::TableStore;
 use crate::process::Layout;
 use hotwait_binary::bytes::at;
 use hotwait_common::frame::{CodeOffset, Incomplete, ModuleId, ProcessAddress};
+use hotwait_common::interpreter::JitFrames;
 use hotwait_common::message::{CopyHeader, PAGE_BYTES};
 use hotwait_common::table::{Mapping, Rule};
 use hotwait_common::unwind::{Memory, Tables};
@@ -60,6 +61,7 @@ impl Memory for StackCopy {
 pub struct ProcessTables<'a> {
     pub layout: &'a Layout,
     pub store: Option<&'a TableStore>,
+    pub jit: JitFrames,
 }
 
 impl Tables for ProcessTables<'_> {
@@ -69,6 +71,10 @@ impl Tables for ProcessTables<'_> {
 
     fn may_be_anonymous_code(&self, address: ProcessAddress) -> bool {
         self.layout.has_code_at(address)
+    }
+
+    fn jit_frames(&self) -> Option<&JitFrames> {
+        Some(&self.jit)
     }
 
     fn rule(&self, module: ModuleId, offset: CodeOffset) -> Option<&Rule> {

@@ -1,6 +1,7 @@
 //! From the probes' stacks to the capture's, and the tables and mappings that the probes unwind by.
 
 mod copy;
+mod interleave;
 mod interpreted;
 mod jit;
 mod kernel;

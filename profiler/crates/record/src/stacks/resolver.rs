@@ -1,7 +1,8 @@
 //! From the probes' stack keys to the capture's stacks, finishing those that came as copies.
 
 use super::copy::{SharedPages, StackCopy};
-use super::interpreted::{Interpreted, Run, interleave};
+use super::interleave::{Natives, interleave};
+use super::interpreted::{Interpreted, Walk};
 use super::kernel::{ProbeFrames, Running};
 use super::locations::{locations, mark_pause};
 use super::tracker::ProcessTracker;
@@ -10,9 +11,10 @@ use crate::backend::Backend;
 use crate::capture::CaptureBuilder;
 use crate::generational::GenerationalMap;
 use hotwait_capture::{Interner, LocationId, StackId};
-use hotwait_common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackKey};
+use hotwait_common::frame::{
+    Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, ModuleId, StackKey,
+};
 use hotwait_common::message::StackHeader;
-use hotwait_runtimes::Engine;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -42,7 +44,9 @@ pub struct Stack {
 struct MixedStack {
     /// The kernel's and the native ones, leaf first.
     locations: Vec<LocationId>,
-    runs: Vec<Run>,
+    walk: Walk,
+    /// Where the process's mappings are known.
+    interpreter: Option<ModuleId>,
     is_own: bool,
     leads_pause: bool,
     /// Why the native ones end too soon.
@@ -118,8 +122,8 @@ impl StackResolver {
     pub fn held_locations(&self) -> impl Iterator<Item = LocationId> {
         let waiting = self.waiting.iter().chain(&self.retrying).map(|(_, mixed)| mixed);
         let mixed = self.partial.values().map(|it| &**it).chain(waiting);
-        let of_mixed =
-            mixed.flat_map(|it| it.runs.iter().flat_map(|run| &run.locations).chain(&it.locations));
+        let of_mixed = mixed
+            .flat_map(|it| it.walk.runs.iter().flat_map(|run| &run.locations).chain(&it.locations));
         of_mixed.copied().chain(self.interpreted.held_locations())
     }
 
@@ -170,15 +174,12 @@ impl StackResolver {
         if capture.kernel.warning().is_some() {
             locations.dedup_by(|a, b| a == b && capture.kernel.contains(*a));
         }
-        let language = || {
-            let (module, _) = tracker.processes.layout_near(pid, time_ns)?.program.interpreter?;
-            match &tracker.processes.executables[module].engine {
-                Some(Engine::Interpreter(interpreter)) => Some(interpreter.language()),
-                _ => None,
-            }
-        };
-        let runs = self.interpreted.runs(interpreted, &language, &mut capture.interner);
-        let mixed = MixedStack { locations, runs, is_own, leads_pause, incomplete };
+        let layout = interpreted.first().and_then(|_| tracker.processes.layout_near(pid, time_ns));
+        let interpreter = layout.and_then(|it| Some(it.program.interpreter.as_ref()?.module));
+        let language = interpreter
+            .and_then(|it| Some(tracker.processes.executables[it].interpreter()?.language));
+        let walk = self.interpreted.walk(interpreted, language, &mut capture.interner);
+        let mixed = MixedStack { locations, walk, interpreter, is_own, leads_pause, incomplete };
         if header.is_partial == 0 {
             self.finish(header.id, mixed, capture, tracker);
         } else {
@@ -247,7 +248,7 @@ impl StackResolver {
             }
         };
         let Unfinished { copy: StackCopy { header, .. }, frames, .. } = stack;
-        for run in &mut mixed.runs {
+        for run in &mut mixed.walk.runs {
             if let Entry::Holding(address) = run.entry
                 && let Some(index) = frames.iter().position(|(_, part)| part.contains(&address))
             {
@@ -262,22 +263,27 @@ impl StackResolver {
     fn finish(
         &mut self,
         key: StackKey,
-        MixedStack { mut locations, runs, is_own, leads_pause, mut incomplete }: MixedStack,
+        mixed: MixedStack,
         capture: &mut CaptureBuilder,
         tracker: &ProcessTracker,
     ) {
-        if !runs.is_empty() {
-            let is_evaluator = |location| {
-                let Some(found) = capture.files.get(location) else {
-                    return false;
-                };
-                matches!(&tracker.processes.executables[found.module].engine,
-                    Some(Engine::Interpreter(it)) if it.is_evaluator(found.address))
+        let MixedStack { mut locations, walk, interpreter, is_own, leads_pause, mut incomplete } =
+            mixed;
+        if !walk.runs.is_empty() {
+            let executables = &tracker.processes.executables;
+            let role = |location| {
+                let found = capture.files.get(location)?;
+                executables[found.module].interpreter()?.role_at(found.address)
             };
             let in_kernel = locations.iter().take_while(|it| capture.kernel.contains(**it)).count();
-            let (interleaved, cut) = interleave(&locations[in_kernel..], &runs, is_evaluator);
-            locations.splice(in_kernel.., interleaved);
-            incomplete = cut.or(incomplete);
+            let natives = Natives::new(&locations[in_kernel..], incomplete.is_none(), role);
+            if natives.may_have(&walk.runs)
+                && interpreter.is_none_or(|it| executables[it].note_walk(walk.is_doubtful))
+            {
+                let (interleaved, cut) = interleave(&natives, walk.runs);
+                locations.splice(in_kernel.., interleaved);
+                incomplete = cut.or(incomplete);
+            }
         }
         if leads_pause {
             mark_pause(&mut locations, capture);

@@ -1,8 +1,10 @@
 //! Publishing each process's mappings to the probes.
 
-use crate::bpf::probes::SpaceMaps;
+use crate::bpf::probes::{Plain, SpaceMaps};
 use crate::process::{Current, Layout, Program};
+use bytemuck::Zeroable;
 use hotwait_common::frame::mix;
+use hotwait_common::interpreter::{InterpreterInfo, MAX_WALKERS, Walker};
 use hotwait_common::runtimes::RuntimeInfo;
 use hotwait_common::table::{AddressSpace, MAPPING_BITS, Span};
 use range_alloc::RangeAllocator;
@@ -10,6 +12,7 @@ use rustc_hash::FxHashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 const REST_NS: u64 = 500_000_000;
 
@@ -23,6 +26,8 @@ pub struct Spaces {
     maps: SpaceMaps,
     free: RangeAllocator<u32>,
     published: FxHashMap<u32, Published>,
+    /// With their keys, in the order of those.
+    walkers: Vec<(u64, Arc<Walker>)>,
     /// A probe may still be reading a range that was just replaced, so each rests a while.
     resting: [Vec<Range<u32>>; 2],
     recycled_ns: u64,
@@ -38,6 +43,7 @@ impl Spaces {
             maps,
             free,
             published: FxHashMap::default(),
+            walkers: Vec::new(),
             resting: Default::default(),
             recycled_ns: 0,
             seed: RandomState::new().hash_one(0),
@@ -58,11 +64,13 @@ impl Spaces {
                 mappings: Span { first: range.start, count: range.end - range.start },
                 digest,
                 has_anonymous_code: layout.program.has_anonymous_code.into(),
-                interpreter: layout.program.interpreter.map(|(_, it)| it).unwrap_or_default(),
+                interpreter: self
+                    .publish_interpreter(&layout.program)
+                    .unwrap_or(Zeroable::zeroed()),
                 virtual_machine,
             };
             self.published.insert(pid, published);
-            self.maps.spaces.insert(pid, crate::bpf::probes::Plain(space), 0).is_ok()
+            self.maps.spaces.insert(pid, Plain(space), 0).is_ok()
         });
         if !is_published {
             // It may never have been there.
@@ -82,6 +90,33 @@ impl Spaces {
         for (pid, (current, virtual_machine)) in std::mem::take(&mut self.waiting) {
             self.publish(pid, Some(current), virtual_machine);
         }
+    }
+
+    fn publish_interpreter(&mut self, program: &Program) -> Option<InterpreterInfo> {
+        let interpreter = program.interpreter.as_ref()?;
+        let known = self.walkers.iter().find(|(_, it)| *it == interpreter.walker).map(|it| it.0);
+        let walker = known.or_else(|| self.add_walker(&interpreter.walker))?;
+        Some(InterpreterInfo {
+            walker,
+            load_bias: interpreter.load_bias,
+            jit: program.jit_frames(),
+        })
+    }
+
+    fn add_walker(&mut self, walker: &Arc<Walker>) -> Option<u64> {
+        let key = self.walkers.last().map_or(1, |(last, _)| last + 1);
+        if self.walkers.len() == MAX_WALKERS as usize {
+            let interpreters =
+                self.published.values().filter_map(|it| it.layout.program.interpreter.as_ref());
+            let is_unused =
+                |(_, old): &mut (u64, _)| interpreters.clone().all(|it| it.walker != *old);
+            for (key, _) in self.walkers.extract_if(.., is_unused) {
+                self.maps.walkers.remove(&key).ok()?;
+            }
+        }
+        self.maps.walkers.insert(key, Plain(**walker), 0).ok()?;
+        self.walkers.push((key, Arc::clone(walker)));
+        Some(key)
     }
 
     fn write(&mut self, layout: &Rc<Layout>) -> Option<Published> {

@@ -49,7 +49,8 @@ impl UnwindTables {
     }
 
     pub fn of<'a>(&'a self, layout: &'a Layout) -> ProcessTables<'a> {
-        ProcessTables { layout, store: self.eager_bytes.map(|_| &self.store) }
+        let store = self.eager_bytes.map(|_| &self.store);
+        ProcessTables { layout, store, jit: layout.program.jit_frames() }
     }
 
     /// The probes take any address between a JIT's files for its code. Finds the first frame that was

@@ -3,7 +3,7 @@
 
 /// In folded text, `name (FILE:LINE)` is an interpreted frame if its file ends so. Code that has no
 /// file is given a name such as `<string>`.
-pub const SCRIPT_FILE_ENDINGS: &[&str] = &[".py", ">"];
+pub const SCRIPT_FILE_ENDINGS: &[&str] = &[".py", ".rb", ".erb", ".ru", ".php", ".pl", ".pm", ">"];
 
 /// async-profiler's marks, for interpreted and for quickly compiled methods.
 pub const TIER_SUFFIXES: &[&str] = &["_[0]", "_[1]"];

@@ -9,7 +9,7 @@ GC.disable
 # Lengthens this thread's time slice, so that a thread that it wakes goes on waiting for the GVL.
 Thread.current.priority = 3
 VERSION = RUBY_VERSION[/\d+\.\d+/]
-puts "version #{VERSION}"
+puts "version #{RUBY_VERSION}"
 
 WORD = Fiddle::TYPE_INTPTR_T
 FUNCTIONS = {}

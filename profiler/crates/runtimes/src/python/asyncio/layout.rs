@@ -1,8 +1,8 @@
 //! The offsets that only tasks need. Those of the interpreter's structs are from `offsetof` with each
 //! version's headers, and those of `_asyncio`'s from live objects.
 
+use crate::python::layouts as python;
 use hotwait_binary::bytes::at;
-use hotwait_common::runtimes::python;
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -46,6 +46,7 @@ impl Layout {
     /// `debug_offsets` is the interpreter's table of its own offsets, since 3.13.
     pub fn of(python: python::Layout, debug_offsets: &[u8]) -> Option<Self> {
         use ThreadFields::*;
+        (!python.is_free_threaded()).then_some(())?;
         let entry = |place: usize| at::<u64>(debug_offsets, 8 * place).filter(|it| *it < 1 << 24);
         // The private part of a thread's state follows the public one, whose size the table has.
         let (modules, thread, future_state, task_waiter, task_bytes) = match python.minor_version {

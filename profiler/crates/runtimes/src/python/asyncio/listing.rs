@@ -3,9 +3,9 @@
 use super::layout::ThreadFields;
 use super::objects::Objects;
 use crate::managed::AddressSpace;
+use crate::python::layouts::MAIN_INTERPRETER;
 use crate::tasks::{Batch, bytes, value};
 use hotwait_binary::bytes::at;
-use hotwait_common::runtimes::python::fixed::MAIN_INTERPRETER;
 use rustc_hash::FxHashMap;
 
 const MAX_THREADS: usize = 1024;

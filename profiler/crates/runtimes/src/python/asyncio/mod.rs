@@ -162,9 +162,10 @@ impl Asyncio {
 /// For the fuzzer: one whose offsets are small numbers.
 #[cfg(any(test, fuzzing))]
 pub fn arbitrary(number: &mut dyn FnMut() -> u16) -> Option<Box<dyn TaskList>> {
-    let mut table = Vec::from_iter((0..64).map(|_| u64::from(number())));
-    (table[0], table[2]) = (u64::from_le_bytes(*b"xdebugpy"), 0);
+    let mut table = Vec::from_iter((0..128).map(|_| u64::from(number())));
+    table[0] = u64::from_le_bytes(*b"xdebugpy");
     let table = bytemuck::cast_slice(&table);
-    let python = super::layouts::of(11 + (number() % 5) as u8, number().into(), table)?;
-    Layout::of(python, table)?.attach(Loaded::default(), false)
+    let python = super::layouts::Layout::of(11 + (number() % 5) as u8, number().into(), table)?;
+    Layout::of(super::layouts::Layout { object_type: 8, ..python }, table)?
+        .attach(Loaded::default(), false)
 }

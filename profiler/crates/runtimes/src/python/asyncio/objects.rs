@@ -1,14 +1,11 @@
 //! Python's objects in another process: their classes, dictionaries and attributes.
 
 use super::layout::Layout;
-use crate::interpreter::{Code, CodeObjects, Object};
+use crate::interpreter::{Code, CodeMemory};
 use crate::managed::{AddressSpace, RemoteMemory};
-use crate::python::code;
+use crate::python::code::Format;
 use crate::tasks::{bytes, value};
-use bytemuck::Zeroable;
 use hotwait_binary::bytes::at;
-use hotwait_common::interpreter::CodeMessage;
-use hotwait_common::runtimes::python::fixed::OBJECT_TYPE;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -84,7 +81,7 @@ impl Objects {
     }
 
     pub fn class_of(&mut self, space: &dyn AddressSpace, object: u64) -> Option<Arc<Class>> {
-        self.class(space, value(space, object.checked_add(OBJECT_TYPE.into())?)?)
+        self.class(space, value(space, object.checked_add(self.layout.python.object_type.into())?)?)
     }
 
     pub fn class(&mut self, space: &dyn AddressSpace, address: u64) -> Option<Arc<Class>> {
@@ -109,19 +106,14 @@ impl Objects {
         const VARIABLE_NAMES: u32 = 96;
         let (memory, python) = (RemoteMemory::of(space), self.layout.python);
         self.class_of(space, code).filter(|it| it.name() == "code")?;
-        let mut message = CodeMessage::zeroed();
-        (message.version, message.first_line) =
-            (python.minor_version as u16, memory.get(code, python.code_first_line)?);
-        for (object, offset) in
-            message.objects.iter_mut().zip([python.code_name, python.code_file, python.code_lines])
-        {
-            object.address = memory.get(code, offset)?;
-        }
+        let [name_object, file, lines] =
+            [python.code_name, python.code_file, python.code_lines].map(|it| memory.get(code, it));
         let variables = memory.get(memory.get(code, VARIABLE_NAMES)?, 16u8)?;
-        let decoded = code::decode(&CodeObjects {
-            message: &message,
-            read: &|at, count| memory.bytes(at, count),
-        });
+        let decoded = Format::of(&python).code(
+            memory.get(code, python.code_first_line)?,
+            [name_object?, file?, lines?],
+            &CodeMemory { copies: &[], read: &|at, count| memory.bytes(at, count) },
+        );
         let function =
             Arc::new(Function { code: Some(decoded).filter(|it| it.name.is_some())?, variables });
         self.codes.insert((code, name), Arc::clone(&function));
@@ -207,9 +199,10 @@ impl Objects {
         if let Some(known) = self.keys.get(&address) {
             return Some(Arc::clone(known));
         }
-        let (memory, version) = (RemoteMemory::of(space), self.layout.version() as u16);
-        let read = |at, count| memory.bytes(at, count);
-        let text = code::text(&Object::at(Some(address).filter(|it| *it != 0)?, &read), version)?;
+        let memory = RemoteMemory::of(space);
+        let memory = CodeMemory { copies: &[], read: &|at, count| memory.bytes(at, count) };
+        let text =
+            Format::of(&self.layout.python).text(Some(address).filter(|it| *it != 0)?, &memory)?;
         let text = Arc::<str>::from(hotwait_text::decode(&text));
         self.keys.insert(address, Arc::clone(&text));
         Some(text)
