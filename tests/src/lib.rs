@@ -12,6 +12,7 @@ mod lab;
 mod memory;
 mod paths;
 mod running;
+mod servers;
 
 pub use agent::{Agent, Metrics};
 pub use asserts::{assert_near, list, number, row};
@@ -24,3 +25,4 @@ pub use lab::{Lab, Recorded};
 pub use memory::{bpf_objects, memory_with_maps};
 pub use paths::{hotwait, runtime, source, workload};
 pub use running::Running;
+pub use servers::{Endpoint, POSTGRESQL_SETTING, PhpSite, nginx, postgresql};

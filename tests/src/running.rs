@@ -87,7 +87,7 @@ impl Running {
         status.code().or(status.signal().map(|signal| -signal))
     }
 
-    fn output(&self) -> [String; 2] {
+    pub(crate) fn output(&self) -> [String; 2] {
         self.outputs.each_ref().map(|file| {
             let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
             file.read_exact_at(&mut bytes, 0).unwrap();

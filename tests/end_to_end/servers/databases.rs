@@ -1,6 +1,6 @@
 use super::{assert_idle, assert_leads, record_during, slow_backend, stalls, text};
 use hotwait_test_macros::parallel_test;
-use hotwait_tests::{Lab, Running, list};
+use hotwait_tests::{Lab, POSTGRESQL_SETTING, Running, list, postgresql};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -20,23 +20,10 @@ fn redis_stalls_where_a_command_blocks_its_loop() {
     assert_leads(&record_during(&lab, redis.pid(), migrate), &["poll"], Some(backend));
 }
 
-/// Its processes end when their parent does.
-fn postgresql(lab: &Lab, setting: &str) -> Running {
-    let as_nobody = "setpriv --reuid nobody --regid nogroup --clear-groups";
-    lab.shell(&format!("{setting}; chmod 777 .; {as_nobody} initdb --no-sync -A trust -D data"))
-        .ok();
-    let script = format!("{setting}; exec {as_nobody} postgres -D data -F -h '' -k $PWD");
-    let mut server = Running::start(lab.command("sh").args(["-ec", &script]));
-    server.poll(|_| (lab.shell(&format!("{setting}; pg_isready")).status == 0).then_some(()));
-    server
-}
-
 #[parallel_test]
 fn postgresql_stalls_on_a_row_and_not_on_its_clients() {
-    let lab = Lab::default();
-    let setting = "export PATH=$(echo /usr/lib/postgresql/*/bin | tr ' ' :):$PATH \
-        PGHOST=$PWD PGPORT=5432 PGUSER=nobody PGDATABASE=postgres";
-    let server = postgresql(&lab, setting);
+    let (lab, setting) = (Lab::default(), POSTGRESQL_SETTING);
+    let server = postgresql(&lab);
     let script = format!(
         "{setting}; exec psql -qAt -c 'CREATE TABLE stock AS SELECT 0 AS n' -c '\\echo ready' -f -"
     );

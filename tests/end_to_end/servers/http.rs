@@ -1,6 +1,6 @@
 use super::{assert_idle, assert_leads, copy_source, record_during, slow_backend};
 use hotwait_test_macros::parallel_test;
-use hotwait_tests::{Go, Lab, Running};
+use hotwait_tests::{Endpoint, Go, Lab, Running, nginx};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
@@ -55,21 +55,11 @@ impl<'a> Server<'a> {
 #[parallel_test]
 fn nginx_stalls_on_its_upstream_and_not_on_its_clients() {
     let (lab, backend) = (Lab::default(), slow_backend(DELAY));
-    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
-    let folders = folders.map(|it| format!("{it}_temp_path .;")).concat();
-    let (home, socket) = (lab.path(""), lab.path("nginx.sock"));
-    let settings = format!(
-        "daemon off; user root; pid pid; worker_processes 2; events {{}}
-        http {{ access_log off; {folders} server {{
-            listen unix:{}; location / {{ proxy_pass http://127.0.0.1:{backend}; }}
-        }} }}",
-        socket.display()
-    );
-    std::fs::write(lab.path("nginx.conf"), settings).unwrap();
-    let mut nginx =
-        lab.start(&format!("/usr/sbin/nginx -e stderr -p {} -c nginx.conf", home.display()));
+    let socket = lab.path("nginx.sock");
+    let location = format!("proxy_pass http://127.0.0.1:{backend};");
+    let nginx = nginx(&lab, &Endpoint::Unix(socket.clone()), &location);
     // It says nothing, and stays open.
-    let _client = nginx.poll(|_| UnixStream::connect(&socket).ok());
+    let _client = UnixStream::connect(&socket).unwrap();
     let request = || get(UnixStream::connect(&socket).unwrap(), "/");
     request();
     let recorded = record_during(&lab, nginx.pid(), || (0..REQUESTS).for_each(|_| request()));
