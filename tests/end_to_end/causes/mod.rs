@@ -4,6 +4,7 @@ mod critical_path;
 mod event_loops;
 mod handovers;
 mod locks;
+mod php;
 mod services;
 
 use hotwait_tests::{Folded, Recorded, source};
