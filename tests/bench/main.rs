@@ -2,6 +2,7 @@
 //! runs this as root. docs/performance.md has the figures and says what each means.
 
 mod html;
+mod interpreters;
 mod managed;
 mod memory;
 mod overhead;
@@ -14,7 +15,7 @@ use hotwait_tests::Lab;
 
 type Benchmark = fn(&Lab);
 
-const ALL: [(&str, Benchmark); 16] = [
+const ALL: [(&str, Benchmark); 17] = [
     ("switch", overhead::per_switch),
     ("sample", overhead::per_sample),
     ("answer", turnaround::time_to_an_answer),
@@ -28,6 +29,7 @@ const ALL: [(&str, Benchmark); 16] = [
     ("managed", managed::throughput),
     ("churn", managed::memory_under_churn),
     ("agreement", managed::agreement),
+    ("interpreters", interpreters::real_programs),
     ("tasks", tasks::crowds),
     ("budget", soak::budget),
     (BY_NAME_ONLY, soak::soak),
@@ -59,6 +61,11 @@ fn show(what: &str, value: f64, unit: &str) {
 fn judge(what: &str, value: f64, unit: &str, most: f64) {
     let verdict = if value <= most { "within" } else { "OVER" };
     println!("  {what:<52} {value:>10.4} {unit:<3} {verdict} {most}");
+}
+
+fn judge_at_least(what: &str, value: f64, unit: &str, least: f64) {
+    let verdict = if value >= least { "reaches" } else { "UNDER" };
+    println!("  {what:<52} {value:>10.4} {unit:<3} {verdict} {least}");
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {

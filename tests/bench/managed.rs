@@ -1,7 +1,7 @@
 //! What it costs to read the JVM, Node and .NET from outside, and whether their own profilers agree.
 
 use crate::{judge, median, show};
-use hotwait_tests::{ASSEMBLIES, DotNet, Lab, memory_with_maps, source};
+use hotwait_tests::{ASSEMBLIES, DotNet, Lab, Running, memory_with_maps, source};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -37,24 +37,41 @@ fn compilers(lab: &Lab) -> [(&'static str, String); 4] {
     ]
 }
 
+/// A program that does a round of work for each line of its input, and prints how long it took.
+pub struct Rounds {
+    process: Running,
+    done: usize,
+}
+
+impl Rounds {
+    pub fn start(lab: &Lab, command: &str) -> Self {
+        Self { process: lab.start(command).with_timeout(Duration::from_secs(1200)), done: 0 }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    /// Works for that long, and returns the seconds of each round.
+    pub fn run_for(&mut self, seconds: f64) -> Vec<f64> {
+        let mut times = Vec::new();
+        while times.iter().sum::<f64>() < seconds {
+            self.done += 1;
+            self.process.send_line();
+            let nanoseconds = self.process.await_line(&format!("round {} ", self.done));
+            times.push(nanoseconds.parse::<f64>().unwrap() / 1e9);
+        }
+        times
+    }
+}
+
 /// One warm process does rounds with and without the recorder, in turn.
 pub fn throughput(lab: &Lab) {
     for (name, command) in compilers(lab) {
-        let mut target = lab.start(&command).with_timeout(Duration::from_secs(1200));
-        let (pid, mut done) = (target.pid(), 0);
-        let mut round = || {
-            done += 1;
-            target.send_line();
-            target.await_line(&format!("round {done} ")).parse::<f64>().unwrap() / 1e9
-        };
+        let mut rounds = Rounds::start(lab, &command);
+        let pid = rounds.pid();
         // The first is left out: the recorder's start and end leave the process idle and cold.
-        let mut mean_round = |seconds: f64| {
-            let mut times = vec![round()];
-            while times.iter().sum::<f64>() < seconds {
-                times.push(round());
-            }
-            mean(&times[1..])
-        };
+        let mut mean_round = |seconds| mean(&rounds.run_for(seconds)[1..]);
         mean_round(2.0 * RECORDED_SECONDS);
         let mut before = mean_round(UNRECORDED_SECONDS);
         let mut losses = Vec::new();
@@ -71,7 +88,7 @@ pub fn throughput(lab: &Lab) {
     }
 }
 
-fn mean(values: &[f64]) -> f64 {
+pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
@@ -117,9 +134,9 @@ pub fn memory_under_churn(lab: &Lab) {
 }
 
 /// The share of the samples in which each function is on the stack.
-type Shares = BTreeMap<String, f64>;
+pub type Shares = BTreeMap<String, f64>;
 
-fn shares<'a>(stacks: impl Iterator<Item = (Vec<&'a str>, u64)>, root: &str) -> Shares {
+pub fn shares<'a>(stacks: impl Iterator<Item = (Vec<&'a str>, u64)>, root: &str) -> Shares {
     let (mut sums, mut total) = (Shares::new(), 0.0);
     for (mut stack, weight) in stacks.filter(|(stack, _)| stack.contains(&root)) {
         stack.sort_unstable();

@@ -76,12 +76,17 @@ fn show_throughput(recorded: &Recorded) {
         |nth| ["alone", "recorded"].map(|it| recorded.measured(&format!("{it}{nth}")) as f64);
     let pairs: Vec<[f64; 2]> = (0..PAIRS).map(pair).collect();
     show("requests a second, alone", median(pairs.iter().map(|it| it[0])), "");
+    show_losses(&pairs, 2.5);
+}
+
+/// A pair is the throughput alone, and that while recorded. `most` is the budget, in percent.
+pub fn show_losses(pairs: &[[f64; 2]], most: f64) {
     let mut lost: Vec<f64> =
         pairs.iter().map(|[alone, with]| 100.0 * (1.0 - with / alone)).collect();
     lost.sort_by(f64::total_cmp);
-    judge("throughput lost, the median of the pairs", median(lost.clone()), "%", 2.5);
-    show("  their lower quartile", lost[PAIRS / 4], "%");
-    show("  their upper quartile", lost[PAIRS - 1 - PAIRS / 4], "%");
+    judge("throughput lost, the median of the pairs", median(lost.clone()), "%", most);
+    show("  their lower quartile", lost[lost.len() / 4], "%");
+    show("  their upper quartile", lost[lost.len() - 1 - lost.len() / 4], "%");
 }
 
 fn show_cost(recorded: &Recorded, seconds: u32, total: impl Fn(&str, f64)) {

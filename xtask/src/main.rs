@@ -15,6 +15,7 @@ mod matrix;
 mod metadata;
 mod notices;
 mod offsets;
+mod peers;
 mod runtimes;
 mod setup;
 mod shell;

@@ -2,7 +2,7 @@
 
 use crate::artifacts::{self, Built};
 use crate::shell::{Need, as_root, both, cpus, install_packages, output, run, tee, timed};
-use crate::{ebpf, runtimes, web};
+use crate::{ebpf, peers, runtimes, web};
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -37,10 +37,12 @@ pub const PACKAGES: &[Need] = &[
     ("xz", "xz-utils"),
 ];
 
-const PEERS: &[Need] = &[
-    ("perf", "linux-perf"),
-    ("/usr/sbin/offcputime", "libbpf-tools"),
+/// The programs that only the benchmarks record, and what loads them.
+const BENCH_PACKAGES: &[Need] = &[
+    ("/usr/share/php/Twig/autoload.php", "php-twig"),
+    ("/usr/bin/puma", "puma"),
     ("redis-benchmark", "redis-tools"),
+    ("wrk", "wrk"),
 ];
 
 /// How `#[parallel_test]` and `#[pinned_test]` end a test's name.
@@ -123,11 +125,16 @@ pub fn test_names(program: &Path) -> Result<Vec<String>> {
 }
 
 pub fn bench(names: &[String]) -> Result<()> {
-    install_packages(&[PACKAGES, PEERS, web::BROWSERS].concat())?;
+    install_packages(&[PACKAGES, BENCH_PACKAGES, web::BROWSERS].concat())?;
     web::install()?;
     let (built, runtimes) = both(Built::get, || runtimes::install(runtimes::USUAL))?;
+    let peers = peers::install()?;
     timed("the benchmarks, which want a quiet machine", || {
-        run(as_root("env").arg(runtimes_variable(&runtimes)).arg(&built.bench).args(names))
+        run(as_root("env")
+            .arg(runtimes_variable(&runtimes))
+            .args(peers)
+            .arg(&built.bench)
+            .args(names))
     })
 }
 
