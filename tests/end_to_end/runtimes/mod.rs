@@ -7,7 +7,11 @@ mod jit;
 mod jvm;
 mod managed;
 mod node;
+mod perl;
+mod php;
 mod python;
+mod ruby;
+mod scripts;
 
 use hotwait_tests::{Finished, Lab, Recorded, list, source};
 use std::fs;

@@ -6,8 +6,12 @@ use hotwait_tests::{Lab, assert_near, list, number, runtime};
 const DEBIANS: &str = "/usr/bin/python3";
 const NEWEST: u32 = 15;
 
+fn in_folder(name: &str) -> String {
+    runtime(name).join("bin/python").to_str().unwrap().to_owned()
+}
+
 fn condas(minor: u32) -> String {
-    runtime(&format!("python-3.{minor}")).join("bin/python").to_str().unwrap().to_owned()
+    in_folder(&format!("python-3.{minor}"))
 }
 
 fn usual() -> Vec<String> {
@@ -18,9 +22,52 @@ fn older() -> Vec<String> {
     (11..NEWEST).map(condas).collect()
 }
 
+fn free_threaded(minor: u32) -> String {
+    in_folder(&format!("python-freethreading-3.{minor}"))
+}
+
 #[parallel_test]
 fn frames_are_interleaved_with_the_native_ones() {
-    assert_interleaved(&usual(), &["auto", "user"]);
+    assert_interleaved(&[usual(), vec![free_threaded(14)]].concat(), &["auto", "user"]);
+}
+
+#[parallel_test]
+fn frames_that_each_have_a_native_one_are_interleaved_too() {
+    assert_interleaved_one_by_one(&condas(10), &["auto", "user"]);
+}
+
+/// Until 3.10, a function's name lacks its class.
+fn assert_interleaved_one_by_one(python: &str, unwinders: &[&str]) {
+    let lab = Lab::default();
+    let text = copy_source(&lab, "shop.py");
+    for unwind in unwinders {
+        let recorded = lab.record(&format!("--unwind {unwind} -- {python} -IS shop.py mixed 0.5"));
+        let cpu = recorded.folded("cpu").only("mixed~(*");
+        cpu.assert_share(99, "^ python* _start .. <module>~(shop.py:*) .. mixed~(shop.py:*)");
+        let adds = format!("mixed~(* .. add_up~(shop.py:{})", line_of(&text, "# adds"));
+        cpu.only("add_up~(*").assert_share(98, &adds);
+        cpu.only("deflate").assert_share(100, "mixed~(* .. pack~(shop.py:*) .. deflate");
+        let called_back = "sort~(* .. builtin_sorted .. <lambda>~(* .. __init__~(shop.py:*)";
+        cpu.only("__init__~(*").assert_share(98, called_back);
+        cpu.assert_none("_PyEval_EvalFrameDefault* .. mixed~(*");
+        let naps = format!("mixed~(* .. nap~(shop.py:{})", line_of(&text, "# naps"));
+        recorded.folded("off-cpu --wait poll").assert_share(99, &naps);
+    }
+}
+
+#[parallel_test]
+fn threads_without_a_gil_each_have_their_own_lines() {
+    assert_own_lines(&free_threaded(14));
+}
+
+/// From 3.14 on, each runs its own copy of the instructions.
+fn assert_own_lines(python: &str) {
+    let lab = Lab::default();
+    let text = copy_source(&lab, "shop.py");
+    let recorded = lab.record(&format!("-- {python} -IS shop.py gil 0.5"));
+    let adds = format!("Thread.run~(* hog~(* add_up~(shop.py:{})", line_of(&text, "# adds"));
+    recorded.folded("cpu").only("add_up~(*").assert_share(98, &adds);
+    recorded.folded("off-cpu").assert_none("[wait:gil]");
 }
 
 fn assert_interleaved(pythons: &[String], unwinders: &[&str]) {
@@ -49,12 +96,12 @@ fn assert_interleaved(pythons: &[String], unwinders: &[&str]) {
 
 #[pinned_test]
 fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
-    assert_gil_waits(&usual());
+    assert_gil_waits(&[usual(), vec![condas(10)]].concat());
 }
 
 fn assert_gil_waits(pythons: &[String]) {
     let lab = Lab::default();
-    copy_source(&lab, "shop.py");
+    let adds = format!("(shop.py:{})", line_of(&copy_source(&lab, "shop.py"), "# adds"));
     for python in pythons {
         let recorded = lab.record(&format!("-- {python} -IS shop.py gil 0.5"));
         let waits = recorded.folded("off-cpu").only("serve~(*");
@@ -63,17 +110,16 @@ fn assert_gil_waits(pythons: &[String]) {
         let wakers = recorded.folded("wakers --wait gil").only("serve~(* .. --");
         // The holder's stack has native frames too where its own signal ended the wait, which grows
         // long if another process takes the CPU just then.
-        let by_signal = wakers
-            .weight("-- .. pthread_cond_signal .. hog~(shop.py:*) * .. Thread.run~(* .. python* $");
-        let by_timer =
-            wakers.weight("-- .. hog~(shop.py:*) Thread.run~(threading.py:*) .. python* $");
+        let by_signal =
+            wakers.weight("-- .. pthread_cond_signal .. hog~(shop.py:*) * .. *run~(* .. python* $");
+        let by_timer = wakers.weight("-- .. hog~(shop.py:*) *run~(threading.py:*) .. python* $");
         assert!(
             by_timer > by_signal && (by_timer + by_signal) * 100 >= wakers.total() * 95,
             "{wakers}"
         );
         let lock = &recorded.json("locks")["locks"][0];
         assert_eq!((&lock["name"], &lock["kind"]), (&"GIL".into(), &"gil".into()));
-        assert!(lock["releasers"][0]["place"].as_str().unwrap().contains("add_up"), "{lock}");
+        assert!(lock["releasers"][0]["place"].as_str().unwrap().ends_with(&adds), "{lock}");
     }
 }
 
@@ -131,7 +177,7 @@ fn a_process_that_waits_already_needs_no_restart() {
 fn an_unknown_version_has_native_stacks_and_one_warning() {
     let lab = Lab::default();
     copy_source(&lab, "shop.py");
-    let recorded = lab.record(&format!("-- {} -IS shop.py mixed 0.3", condas(10)));
+    let recorded = lab.record(&format!("-- {} -IS shop.py mixed 0.3", condas(8)));
     assert_eq!(recorded.run.stderr.matches("only native frames").count(), 1, "{:#?}", recorded.run);
     let cpu = recorded.folded("cpu");
     cpu.only("deflate").assert_share(99, "_start .. _PyEval_EvalFrameDefault .. deflate");
@@ -183,12 +229,15 @@ mod other_versions {
 
     #[parallel_test]
     fn frames_are_interleaved_with_the_native_ones() {
-        assert_interleaved(&older(), &["auto"]);
+        assert_interleaved(&[older(), vec![free_threaded(13)]].concat(), &["auto"]);
+        assert_interleaved_one_by_one(&condas(9), &["auto"]);
+        assert_own_lines(&free_threaded(13));
     }
 
     #[pinned_test]
     fn a_wait_for_the_gil_is_a_lock_with_its_holder() {
-        assert_gil_waits(&older());
+        let with_gil = [13, 14].map(|it| format!("{} -X gil=1", free_threaded(it)));
+        assert_gil_waits(&[older(), vec![condas(9)], with_gil.into()].concat());
     }
 
     #[parallel_test]

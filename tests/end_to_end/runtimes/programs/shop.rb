@@ -1,6 +1,6 @@
 # Usage: shop.rb SCENARIO SECONDS
 #
-# The seconds are of CPU time, but for `gvl`, `queue` and `forks`.
+# The seconds are of CPU time, but for `gvl`, `queue`, `mutex` and `forks`.
 require "zlib"
 
 module Books
@@ -23,7 +23,7 @@ class Shop
   @opened = "a string that is not the class's name"
 
   def initialize(scenario, seconds)
-    @clock = %w[gvl queue forks].include?(scenario) ? Process::CLOCK_MONOTONIC : Process::CLOCK_PROCESS_CPUTIME_ID
+    @clock = %w[gvl queue mutex forks].include?(scenario) ? Process::CLOCK_MONOTONIC : Process::CLOCK_PROCESS_CPUTIME_ID
     @until = now + seconds
   end
 
@@ -98,6 +98,15 @@ class Shop
   def gvl
     Thread.new { loop { add_up } }
     serve
+  end
+
+  def book(ledger) = ledger.synchronize { sleep 0.03 }
+  def audit(ledger) = ledger.synchronize { 0 }
+
+  def mutex
+    ledger = Mutex.new
+    Thread.new { loop { book(ledger); sleep 0.005 } }
+    (audit(ledger); sleep 0.01) while open?
   end
 
   # Nobody wants the GVL for long here.

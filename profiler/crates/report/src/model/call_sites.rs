@@ -241,7 +241,9 @@ impl Profile {
         if !is_managed && !is_native {
             return Box::default();
         }
-        let sources = self.capture.symbol(id).map_or(&[][..], |symbol| &symbol.frames);
+        let symbol = self.capture.symbol(id);
+        let sources = symbol.map_or(&[][..], |symbol| &symbol.frames);
+        let is_script = symbol.is_some_and(|it| it.is_interpreted && !it.is_shown_by_name);
         let frame = |(at, name): (usize, &NameId)| {
             let text = self.names()[*name].text.as_bytes();
             let file = sources.get(at).filter(|_| is_managed).map_or(&[][..], |it| &it.file);
@@ -255,10 +257,11 @@ impl Profile {
                     .map(|it| it.1),
                 is_pause: self.is_pause(&self.names()[*name]),
                 skipped: self.rules.kinds_for(Action::Skip, text),
-                in_library: if file.is_empty() {
-                    library(text)
-                } else {
-                    library(text).or(library(file))
+                in_library: match file {
+                    // One of an interpreter's built-in functions.
+                    [] if is_script && !text.starts_with(b"[") => Kinds::ALL,
+                    [] => library(text),
+                    _ => library(text).or(library(file)),
                 },
             }
         };

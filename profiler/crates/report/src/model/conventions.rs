@@ -13,3 +13,6 @@ pub const GIL_VARIABLES: &[&str] = &["_PyRuntime"];
 
 /// These wait for one. A subinterpreter's own lock is known only by them.
 pub const GIL_FUNCTIONS: &[&str] = &["take_gil"];
+
+/// A walker adds such a frame to a thread that waits for one.
+pub const GIL_MARKERS: &[&str] = &["[waiting for the GVL]"];

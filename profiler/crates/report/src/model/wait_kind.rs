@@ -1,6 +1,6 @@
 //! What a thread was waiting for, judged by its system call and its frames; and what a task was.
 
-use super::conventions::GIL_FUNCTIONS;
+use super::conventions::{GIL_FUNCTIONS, GIL_MARKERS};
 use WaitKind::*;
 use clap::ValueEnum;
 use hotwait_capture::schema::TaskWaitKind;
@@ -244,6 +244,12 @@ const RUNTIME_WAITS: &[(WaitKind, &[&str])] = &[
     (Sleep, &["JVM_Sleep", "System.Threading.Thread.Sleep"]),
     (Join, &["Thread.join (", "java.lang.Thread.join", "System.Threading.Thread.Join"]),
 ];
+/// Ruby builds these from a condition variable or a poll, whichever suits the thread.
+const BUILT_IN_WAITS: &[(WaitKind, &[&str])] = &[
+    (Sleep, &["Kernel#sleep", "Kernel.sleep"]),
+    (Join, &["Thread#join", "Thread#value"]),
+    (Condvar, &["Thread::Queue#pop", "Thread::SizedQueue#p", "Thread::ConditionVariable#wait"]),
+];
 
 pub fn starts_with_any(name: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| name.starts_with(start))
@@ -264,8 +270,15 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
         Disk
     } else if by_call == Some(Futex) || passes_through(&["futex_wait"]) {
         let is_gil = evidence.is_on_gil
-            || evidence.user.iter().take(NEAR_FRAMES).any(|it| GIL_FUNCTIONS.contains(it));
-        if is_gil { Gil } else { futex_kind(&evidence.user) }
+            || evidence.user.iter().take(NEAR_FRAMES).any(|it| GIL_FUNCTIONS.contains(it))
+            || evidence.user.iter().any(|it| GIL_MARKERS.contains(it));
+        if is_gil {
+            Gil
+        } else {
+            built_in_kind(&evidence.user).unwrap_or_else(|| futex_kind(&evidence.user))
+        }
+    } else if by_call == Some(Poll) {
+        built_in_kind(&evidence.user).unwrap_or(Poll)
     } else {
         let of_frame =
             |name: &&str| OTHER_FRAMES.iter().find(|(_, starts)| starts_with_any(name, starts));
@@ -273,6 +286,13 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
             .or_else(|| evidence.kernel.iter().find_map(of_frame).map(|(kind, _)| *kind))
             .unwrap_or(Other)
     }
+}
+
+fn built_in_kind(frames: &[&str]) -> Option<WaitKind> {
+    // No deeper than the first frame with a file: that code has made the call.
+    let depth = frames.iter().position(|it| it.ends_with(')')).map_or(frames.len(), |it| it + 1);
+    let has = |starts| frames[..depth].iter().any(|it| starts_with_any(it, starts));
+    BUILT_IN_WAITS.iter().find(|(_, starts)| has(starts)).map(|(kind, _)| *kind)
 }
 
 /// The innermost function that has a kind decides, as a condition variable that takes its mutex
@@ -336,6 +356,15 @@ mod tests {
         assert_eq!(kind(202, &[], &["pthread_cond_timedwait", "JVM_Sleep"]), Sleep);
         assert_eq!(kind(202, &[], &["sem_wait", "Thread.join (threading.py:9)"]), Join);
         assert_eq!(kind(202, &[], &["pthread_mutex_lock", "JVM_Sleep"]), Mutex);
+        assert_eq!(kind(271, &[], &["ppoll", "Kernel#sleep", "nap (a.rb:1)"]), Sleep);
+        assert_eq!(
+            kind(271, &[], &["ppoll", "IO#read", "block in <main> (a.rb:1)", "Kernel#sleep"]),
+            Poll
+        );
+        assert_eq!(
+            kind(202, &[], &["pthread_cond_wait", "[waiting for the GVL]", "Kernel#sleep"]),
+            Gil
+        );
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub fn data_quality(summary: &Summary) -> Vec<String> {
     }));
     sentences.extend(waits.iter().filter_map(|it| {
         let stalled_us = it.total_us.saturating_sub(it.idle_us);
-        let share = percent(it.estimated_stall_us, stalled_us);
+        let share = percent(it.estimated_stall_us.min(stalled_us), stalled_us);
         (it.estimated_stall_us > stalled_us / 100)
             .then(|| format!("{share} of stalled time is estimated."))
     }));

@@ -101,7 +101,7 @@ fn layout<'a>(exports: &Exports<'a>) -> Result<(Layout, &'a [u8]), String> {
     if !matches!(level & 0xf0, FINAL | CANDIDATE) {
         return Err(format!("an alpha or beta of Python {major}.{minor}"));
     }
-    if exports.has("_Py_PrintReferences") || exports.has("_Py_ForgetReference") {
+    if exports.has("_Py_PrintReferences") {
         return Err(format!("a tracing build of Python {major}.{minor}"));
     }
     let found = || {

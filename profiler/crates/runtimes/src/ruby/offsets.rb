@@ -81,7 +81,7 @@ def at_depth(depth, &block) = depth.zero? ? yield : at_depth(depth - 1, &block)
 
 thread = struct_of(Thread.current)
 in_fiber = Fiber.new { words(thread, 256) }.resume
-thread_context = find("thread_context", offsets(256)) do
+thread_context = only("a thread's context", offsets(256)) do
   word(thread + _1) != in_fiber[_1 / 8] && holds?(word(thread + _1), 64, thread)
 end
 context = word(thread + thread_context)
@@ -241,7 +241,7 @@ counter = exported("rb_sym_immortal_count")
 load_at = counter + (read(counter, 16).index("\x8b\x05".b) or abort("symbols_ids: unknown code"))
 symbols = load_at + 6 + read(load_at + 2, 4).unpack1("l")
 pages = word(symbols + find("symbols_ids", offsets(32)) { array?(word(symbols + _1)) })
-show("symbol_page_is_array", array?(element(pages, 0)) ? 1 : abort("a symbol page is no Array"))
+abort("a page of symbols is no Array") unless array?(element(pages, 0))
 strings = %i[original renamed sleep].to_h { [id(_1) >> 4, call("rb_id2str", id(_1))] }
 fields = {
   symbols_per_page: [256, 512, 1024], symbol_entry_bytes: [8, 16], symbol_entry_string: [0, 8]

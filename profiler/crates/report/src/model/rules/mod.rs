@@ -17,6 +17,8 @@ use std::sync::Arc;
 const BUILT_IN: &[(&str, &str)] = &[
     ("postgresql.rules", include_str!("postgresql.rules")),
     ("python.rules", include_str!("python.rules")),
+    ("ruby.rules", include_str!("ruby.rules")),
+    ("scripts.rules", include_str!("scripts.rules")),
     ("node.rules", include_str!("node.rules")),
     ("jvm.rules", include_str!("jvm.rules")),
     ("dotnet.rules", include_str!("dotnet.rules")),
@@ -78,6 +80,8 @@ impl Rule {
 pub struct Kinds(u32);
 
 impl Kinds {
+    pub const ALL: Self = Self(u32::MAX);
+
     pub fn contains(self, kind: WaitKind) -> bool {
         self.0 >> kind as u32 & 1 == 1
     }

@@ -60,6 +60,33 @@ const STACKS: &[(&str, Action, WaitKind, &str)] = &[
     ("postgresql", Idle, Poll, "pq_getbyte;secure_read;WaitEventSetWait;epoll_wait"),
     ("postgresql", Idle, Poll, "CheckpointerMain;WaitLatch;WaitEventSetWait"),
     (
+        "ruby",
+        Infer,
+        Gil,
+        "Shop#pay (shop.rb:3);Thread::Mutex#lock;[waiting for the GVL];pthread_cond_wait",
+    ),
+    ("ruby", Lock, Condvar, "Shop#pay (shop.rb:3);Thread::Mutex#synchronize;pthread_cond_wait"),
+    (
+        "ruby",
+        Lock,
+        Condvar,
+        "Shop#pay (shop.rb:3);Thread::Mutex#lock (<internal:thread_sync>:9);do_mutex_lock",
+    ),
+    ("ruby", Lock, Poll, "Shop#pay (shop.rb:3);Monitor#synchronize;rb_mutex_lock;ppoll"),
+    (
+        "ruby",
+        Idle,
+        Condvar,
+        "block (2 levels) in Puma::ThreadPool#spawn_thread (thread_pool.rb:9);Thread::ConditionVariable#wait;Thread::Mutex#sleep",
+    ),
+    (
+        "ruby",
+        Idle,
+        Condvar,
+        "block in Timeout.create_timeout_thread (timeout.rb:9);Thread::Queue#pop (<internal:thread_sync>:18)",
+    ),
+    ("ruby", Stall, Condvar, "Shop#order (shop.rb:3);Thread::SizedQueue#push;pthread_cond_wait"),
+    (
         "python",
         Idle,
         Semaphore,

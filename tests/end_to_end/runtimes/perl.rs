@@ -1,0 +1,61 @@
+use super::scripts::{Shop, condas};
+use hotwait_test_macros::parallel_test;
+
+const SHOP: Shop = Shop {
+    language: "Perl",
+    file: "shop.pl",
+    main: "<main>",
+    methods: "Shop::",
+    add_up: "Shop::add_up",
+    called_back: "Perl_pp_entersub * Shop::__ANON__~(shop.pl:*) Größe::of~(shop.pl:*)",
+};
+/// It is stripped.
+const DEBIANS: &str = "/usr/bin/perl";
+
+#[parallel_test]
+fn frames_are_interleaved_with_the_native_ones() {
+    ["auto", "user"].iter().for_each(|it| SHOP.assert_interleaved(DEBIANS, it));
+}
+
+#[test]
+fn new_code_and_forks_have_their_own_names() {
+    SHOP.assert_new_code_has_its_own_names(DEBIANS);
+    SHOP.assert_forks_keep_their_names(DEBIANS);
+}
+
+#[parallel_test]
+fn deep_recursion_keeps_its_innermost_frames() {
+    SHOP.assert_deep_recursion_keeps_its_leaf(DEBIANS);
+}
+
+#[parallel_test]
+fn a_process_that_waits_already_needs_no_restart() {
+    SHOP.assert_waiting_process_is_read(DEBIANS);
+}
+
+#[parallel_test]
+fn a_thread_has_only_its_own_frames() {
+    assert_threads(DEBIANS);
+}
+
+fn assert_threads(perl: &str) {
+    let cpu = SHOP.cpu(perl, "threads 0.5").only("Shop::add_up~(*");
+    let sorts = "Perl_call_sv Shop::in_thread~(* Perl_pp_sort .. <sort>~(shop.pl:*) Shop::guarded~(* Shop::add_up~(*";
+    cpu.assert_share(99, &format!("start_thread .. {sorts}"));
+    cpu.assert_none("<main>*");
+    cpu.assert_none("Perl_runops*");
+}
+
+/// `cargo xtask matrix runtimes` runs these.
+mod other_versions {
+    use super::*;
+
+    #[test]
+    fn frames_are_walked() {
+        for perl in ["perl-5.32", "perl-5.44"].map(condas) {
+            SHOP.assert_interleaved(&perl, "auto");
+            SHOP.assert_new_code_has_its_own_names(&perl);
+            assert_threads(&perl);
+        }
+    }
+}

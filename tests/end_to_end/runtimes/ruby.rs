@@ -1,0 +1,153 @@
+use super::scripts::{Shop, condas};
+use hotwait_test_macros::{parallel_test, pinned_test};
+use hotwait_tests::assert_near;
+
+const SHOP: Shop = Shop {
+    language: "Ruby",
+    file: "shop.rb",
+    main: "<main>",
+    methods: "Shop#",
+    add_up: "Books#add_up",
+    called_back: "Array#sort_by! .. block~in~Shop#sort~(shop.rb:*) Größe.of~(shop.rb:*)",
+};
+/// It is stripped.
+const DEBIANS: &str = "/usr/bin/ruby";
+
+fn usual() -> [String; 2] {
+    [DEBIANS.into(), condas("ruby-4.0")]
+}
+
+#[parallel_test]
+fn frames_are_interleaved_with_the_native_ones() {
+    SHOP.assert_interleaved(DEBIANS, "auto");
+    ["auto", "user"].iter().for_each(|it| SHOP.assert_interleaved(&condas("ruby-4.0"), it));
+}
+
+#[parallel_test]
+fn yjits_code_is_unwound() {
+    usual().iter().for_each(|ruby| assert_yjit(ruby));
+}
+
+fn assert_yjit(ruby: &str) {
+    SHOP.assert_jit_code_is_unwound(&format!("{ruby} --yjit --yjit-call-threshold=2"));
+}
+
+#[test]
+fn new_code_and_forks_have_their_own_names() {
+    for ruby in usual() {
+        SHOP.assert_new_code_has_its_own_names(&ruby);
+        SHOP.assert_forks_keep_their_names(&ruby);
+    }
+}
+
+#[parallel_test]
+fn deep_recursion_keeps_its_innermost_frames() {
+    SHOP.assert_deep_recursion_keeps_its_leaf(DEBIANS);
+}
+
+#[parallel_test]
+fn a_process_that_waits_already_needs_no_restart() {
+    SHOP.assert_waiting_process_is_read(DEBIANS);
+}
+
+#[parallel_test]
+fn a_thread_and_a_fiber_each_have_a_root() {
+    usual().iter().for_each(|ruby| assert_threads(ruby));
+}
+
+fn assert_threads(ruby: &str) {
+    let (lab, _) = SHOP.lab();
+    let recorded = SHOP.record(&lab, ruby, "threads 0.5");
+    let cpu = recorded.folded("cpu");
+    let in_thread = "start_thread .. block~in~Shop#threads~(* Shop#in_thread~(* Shop#pack~(*";
+    cpu.only("deflate").assert_share(99, in_thread);
+    let in_fiber = cpu.only("Books#add_up~(*");
+    in_fiber.assert_share(
+        99,
+        "block~in~Shop#in_thread~(* Kernel#loop* .. Shop#in_fiber~(* Books#add_up~(*",
+    );
+    in_fiber.assert_none("[incomplete*");
+    in_fiber.assert_none("*Shop#threads*");
+    recorded.folded("off-cpu --wait join").assert_share(99, "Shop#threads~(* Thread#join");
+}
+
+#[pinned_test]
+fn a_wait_for_the_gvl_is_a_lock_with_its_holder() {
+    usual().iter().for_each(|ruby| assert_gvl_waits(ruby));
+}
+
+fn assert_gvl_waits(ruby: &str) {
+    let (lab, _) = SHOP.lab();
+    let recorded = SHOP.record(&lab, ruby, "gvl 1");
+    let waits = recorded.folded("off-cpu").only("Shop#serve~(*");
+    let late = waits.weight("[wait:gil]") + waits.weight("[runnable]");
+    assert_near("the time behind the GVL", late, recorded.measured("late"), 15);
+    let wakers = recorded.folded("wakers --wait gil").only("Shop#serve~(* .. --");
+    wakers.assert_share(95, "-- .. block~in~Shop#gvl~(shop.rb:*) .. ruby* $");
+    let lock = &recorded.json("locks")["locks"][0];
+    assert_eq!((&lock["name"], &lock["kind"]), (&"GIL".into(), &"gil".into()));
+    assert!(lock["holders"][0]["place"].as_str().unwrap().contains("add_up"), "{lock}");
+
+    let waits = SHOP.record(&lab, ruby, "queue 0.5").folded("off-cpu");
+    waits.only("Thread::Queue#pop*").assert_share(90, "[wait:condvar]");
+    waits.only("Kernel#sleep").assert_share(90, "[wait:sleep]");
+}
+
+#[test]
+fn a_wait_for_a_mutex_is_a_lock_with_its_holder() {
+    usual().iter().for_each(|ruby| assert_mutex_waits(ruby));
+}
+
+fn assert_mutex_waits(ruby: &str) {
+    let locks = SHOP.record(&SHOP.lab().0, ruby, "mutex 0.5").json("locks");
+    let lock = &locks["locks"][0];
+    assert_eq!(lock["kind"], "mutex", "{locks}");
+    assert!(lock["name"].as_str().unwrap().starts_with("Shop#audit (shop.rb:"), "{lock}");
+    assert!(lock["holders"][0]["place"].as_str().unwrap().contains("Shop#book"), "{lock}");
+}
+
+#[parallel_test]
+fn a_build_that_fails_its_check_has_native_stacks_and_one_warning() {
+    let (lab, _) = SHOP.lab();
+    // It claims a version whose control frames are shorter.
+    let library = std::fs::read("/usr/lib/x86_64-linux-gnu/libruby-3.1.so.3.1").unwrap();
+    let claims = regex::bytes::Regex::new(r"\x003\.1\.(\d)\x00")
+        .unwrap()
+        .replace_all(&library, b"\x003.4.$1\x00");
+    std::fs::write(lab.path("libruby-3.1.so.3.1"), claims).unwrap();
+    let recorded =
+        lab.record(&format!("-- env LD_LIBRARY_PATH=. {DEBIANS} --disable-gems shop.rb mixed 0.3"));
+    assert_eq!(recorded.run.stderr.matches("only native frames").count(), 1, "{:#?}", recorded.run);
+    let cpu = recorded.folded("cpu");
+    cpu.only("deflate").assert_share(99, "__libc_start_main* .. rb_vm_exec .. deflate");
+    ["*#*", "*.rb*", "[unknown~Ruby*"].into_iter().for_each(|it| cpu.assert_none(it));
+}
+
+/// `cargo xtask matrix runtimes` runs these.
+mod other_versions {
+    use super::*;
+
+    fn others() -> [String; 5] {
+        ["3.1", "3.2", "3.3", "3.4", "4.0.5"].map(|it| condas(&format!("ruby-{it}")))
+    }
+
+    #[test]
+    fn frames_are_walked() {
+        for ruby in others() {
+            SHOP.assert_interleaved(&ruby, "auto");
+            SHOP.assert_new_code_has_its_own_names(&ruby);
+            assert_threads(&ruby);
+            assert_mutex_waits(&ruby);
+        }
+    }
+
+    #[parallel_test]
+    fn yjits_code_is_unwound() {
+        ["ruby-3.1", "ruby-3.3", "ruby-3.4"].iter().for_each(|it| assert_yjit(&condas(it)));
+    }
+
+    #[pinned_test]
+    fn a_wait_for_the_gvl_is_a_lock_with_its_holder() {
+        others().iter().for_each(|ruby| assert_gvl_waits(ruby));
+    }
+}

@@ -1,0 +1,102 @@
+//! What the tests of Ruby, PHP and Perl have in common: each has a shop with the same scenarios.
+
+use super::{copy_source, line_of, places};
+use hotwait_tests::{Folded, Lab, Recorded, runtime};
+
+pub struct Shop {
+    pub language: &'static str,
+    pub file: &'static str,
+    /// The names of the outermost frame, and of the methods of `Shop`, less their own.
+    pub main: &'static str,
+    pub methods: &'static str,
+    pub add_up: &'static str,
+    /// The frames from `sort`, through native code, back into the program.
+    pub called_back: &'static str,
+}
+
+/// `folder` is as `ruby-3.4`.
+pub fn condas(folder: &str) -> String {
+    let program = folder.split('-').next().unwrap();
+    runtime(folder).join("bin").join(program).to_str().unwrap().to_owned()
+}
+
+impl Shop {
+    pub fn lab(&self) -> (Lab, String) {
+        let lab = Lab::default();
+        let text = copy_source(&lab, self.file);
+        (lab, text)
+    }
+
+    pub fn record<'a>(&self, lab: &'a Lab, command: &str, scenario: &str) -> Recorded<'a> {
+        let recorded = lab.record(&format!("-- {command} {} {scenario}", self.file));
+        assert!(!recorded.run.stderr.contains("native frames"), "{:#?}", recorded.run);
+        recorded
+    }
+
+    pub fn cpu(&self, command: &str, scenario: &str) -> Folded {
+        self.record(&self.lab().0, command, scenario).folded("cpu")
+    }
+
+    pub fn assert_interleaved(&self, command: &str, unwind: &str) {
+        let Self { file, main, methods, add_up, called_back, .. } = self;
+        let (lab, text) = self.lab();
+        let recorded = lab.record(&format!("--unwind {unwind} -- {command} {file} mixed 0.5"));
+        let mixed = format!("{methods}mixed~({file}:*)");
+        recorded
+            .folded("cpu")
+            .only("deflate")
+            .assert_share(100, &format!("{mixed} {methods}pack~({file}:*) .. deflate"));
+        let cpu = recorded.folded("cpu").only(&mixed);
+        cpu.assert_share(99, &format!("^ * * __libc_start_main* .. {main}~({file}:*) {mixed}"));
+        let adds = format!("{mixed} {add_up}~({file}:{})", line_of(&text, "# adds"));
+        cpu.only("*add_up~(*").assert_share(97, &adds);
+        let sorts = format!("{methods}sort~({file}:{}) {called_back}", line_of(&text, "# sorts"));
+        cpu.only("Größe*").assert_share(97, &sorts);
+        let nap = format!("{methods}nap ({file}:{})", line_of(&text, "# naps"));
+        let naps = format!("{mixed} {} .. [wait:sleep]", nap.replace(' ', "~"));
+        recorded.folded("off-cpu --wait sleep").assert_share(99, &naps);
+        assert!(places(&recorded).contains(&nap), "{:?}", places(&recorded));
+    }
+
+    /// Lines are those of the last call there, so only the functions are checked.
+    pub fn assert_jit_code_is_unwound(&self, command: &str) {
+        let Self { file, main, methods, add_up, called_back, .. } = self;
+        let cpu = self.cpu(command, "mixed 0.7");
+        let root = format!("^ * * __libc_start_main* .. {main}~({file}:*) {methods}mixed~(*");
+        cpu.only("*add_up~(*").assert_share(98, &format!("{root} {add_up}~({file}*"));
+        cpu.only("deflate").assert_share(100, &format!("{root} {methods}pack~(* .. deflate"));
+        cpu.only("*sort~(*").assert_share(80, &format!("{root} {methods}sort~(* {called_back}"));
+        cpu.only("*mixed~(*").assert_share(99, &root);
+    }
+
+    pub fn assert_new_code_has_its_own_names(&self, command: &str) {
+        let cpu = self.cpu(command, "generated 0.5");
+        cpu.only("*add_up~(*").assert_share(100, "*via_add_up_* *add_up~(*");
+        cpu.only("deflate").assert_share(100, "*via_pack_* *pack~(*");
+    }
+
+    pub fn assert_forks_keep_their_names(&self, command: &str) {
+        let cpu = self.cpu(command, "forks 0.5");
+        let forks =
+            format!("__libc_start_main* .. {}forks~({}:*) .. *add_up~(*", self.methods, self.file);
+        cpu.only("*add_up~(*").assert_share(98, &forks);
+    }
+
+    pub fn assert_deep_recursion_keeps_its_leaf(&self, command: &str) {
+        let cpu = self.cpu(command, "deep 0.3");
+        cpu.only("*hog~(*")
+            .assert_share(100, "^ * [incomplete:~too~deep] *dive~(* .. *dive~(* *hog~(*");
+    }
+
+    pub fn assert_waiting_process_is_read(&self, command: &str) {
+        let Self { language, file, main, methods, .. } = self;
+        let (lab, text) = self.lab();
+        let mut shop = lab.start(&format!("{command} {file} stuck 0"));
+        shop.await_line("ready");
+        let doctor = lab.run(&format!("hotwait doctor -p {}", shop.pid())).ok();
+        assert!(doctor.stdout.contains(&format!("{language} frames")), "{doctor:#?}");
+        let waits = lab.record(&format!("-p {} -d 0.3", shop.pid())).folded("off-cpu");
+        let stuck = format!("{main}~(* {methods}stuck~({file}:{})", line_of(&text, "# reads"));
+        waits.assert_share(99, &format!("__libc_start_main* .. {stuck} .. [wait:*]"));
+    }
+}
