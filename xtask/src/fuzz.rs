@@ -7,8 +7,17 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-pub const TARGETS: [&str; 8] =
-    ["capture", "folded", "unwind_table", "symbols", "btf", "jit", "managed", "tasks"];
+pub const TARGETS: [&str; 9] = [
+    "capture",
+    "folded",
+    "unwind_table",
+    "symbols",
+    "btf",
+    "jit",
+    "managed",
+    "interpreters",
+    "tasks",
+];
 
 pub fn fuzz(targets: &[String], seconds: u32) -> Result<()> {
     if find_program("cargo-fuzz").is_none() {
@@ -58,6 +67,9 @@ fn seed(target: &str, corpus: &Path) -> Result<()> {
         }
         "managed" => {
             r#"printf '\1\0\0\0\0\0\0\0%.0s' $(seq 32) >"$0/seed"; printf 'nmethod\0()V' >>"$0/seed""#
+        }
+        "interpreters" => {
+            r#"for word in '\1' '\5' '\10' '\100'; do printf "$word\0\0\0\0\0\0\0%.0s" $(seq 64); done >"$0/seed""#
         }
         "tasks" => {
             r#"for name in coroutine generator _asyncio.Task code runtime.gopark; do printf '\1\0\0\0\0\0\0\0%.0s' $(seq 32); printf '%s\0' "$name"; done >"$0/seed""#

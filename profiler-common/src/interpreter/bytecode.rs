@@ -87,5 +87,7 @@ pub mod register {
     pub const KEPT: u8 = 7;
     /// Set by the walker where that futex is the interpreter's global lock: its holder's `pthread_t`.
     pub const LOCK_HOLDER: u8 = 8;
-    pub const FIRST_FREE: u8 = 9;
+    /// Not 0 where the native stack has a frame of the interpreter's JIT, or may have one.
+    pub const MAY_BE_IN_JIT: u8 = 9;
+    pub const FIRST_FREE: u8 = 10;
 }

@@ -86,6 +86,8 @@ pub struct InterpreterScratch {
     /// The places of the native user frames in the stack.
     pub first_native: u32,
     pub natives_end: u32,
+    /// Those of them that the interpreter has generated.
+    pub jit_frames: u64,
     pub steps: u64,
     /// In the search for the lock's holder: a node of the list of threads, and the task that is found.
     pub sibling: u64,

@@ -111,6 +111,7 @@ fn take_user_frames<S: StackSource>(source: S, thread: &Thread, scratch: &mut Sc
     scratch.stack.header.pid = thread.pid;
     let is_fresh = find_fresh_mappings(task, thread, scratch);
     scratch.interpreter.machine.registers[usize::from(register::LOCK_HOLDER)] = 0;
+    scratch.interpreter.jit_frames = 0;
     managed::mark_pause(source, scratch);
     scratch.interpreter.first_native = scratch.stack.header.frames;
     if is_fresh && setting!(always_copies) == 0 {

@@ -96,9 +96,10 @@ fn take_cached_frames(scratch: &mut Scratch, cache: &UnwindCache) -> Halt {
 
 #[inline(never)]
 fn step<S: StackSource>(source: S, scratch: &mut Scratch) {
-    let Scratch { cursor, stack, space, cache, callee, .. } = scratch;
+    let Scratch { cursor, stack, space, cache, callee, interpreter, .. } = scratch;
     let step = cursor.step(&KernelTables(space, cache), &UserMemory(source), |frame| {
         callee.is_anonymous = frame.is_jit().into();
+        interpreter.jit_frames += u64::from(frame == space.interpreter.jit.frame);
         stack.push(frame);
     });
     scratch.end_walk_unless_caller(step);

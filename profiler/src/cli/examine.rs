@@ -57,13 +57,16 @@ impl Mapped {
 
     pub fn check_runtimes(&self) -> impl Iterator<Item = Result<String>> {
         self.files().filter_map(|file| {
+            if let Some(what) = file.interpreter_warning() {
+                return Some(Err(anyhow::anyhow!("{} {what}", quoted(&file.path))));
+            }
             Some(match file.engine.as_ref()? {
                 Engine::Interpreter(interpreter) => Ok(format!(
                     "the {} frames of process {} can be read",
                     interpreter.language, self.pid
                 )),
                 Engine::VirtualMachine(machine) => self.check_virtual_machine(&**machine),
-                Engine::Unsupported(what) => Err(anyhow::anyhow!("{} {what}", quoted(&file.path))),
+                Engine::Unsupported(_) => return None,
             })
         })
     }

@@ -1,12 +1,12 @@
 //! A request through nginx to php-fpm, whose script waits for PostgreSQL.
 
 use super::{assert_under, causes, program};
-use hotwait_tests::{Endpoint, Lab, PhpSite, postgresql};
+use hotwait_tests::{Endpoint, Lab, PhpSite, list, postgresql};
 use std::path::Path;
 
 /// The frame of the line that has this text.
-fn frame_of(script: &str, text: &str) -> String {
-    let index = std::fs::read_to_string(script).unwrap().lines().position(|it| it.contains(text));
+fn frame_of(script: &str, part: &str) -> String {
+    let index = std::fs::read_to_string(script).unwrap().lines().position(|it| it.contains(part));
     format!("Orders::total (orders.php:{})", index.unwrap() + 1)
 }
 
@@ -32,8 +32,9 @@ fn assert_followed(lab: &Lab, fastcgi: &Endpoint) {
     causes.assert_none(&format!("{quick_path} .. pg_sleep"));
     assert_under(&causes, 5, &quick_path);
     assert_under(&causes, 3, "[unknown~cause*");
-    let overview = recorded.report("").stdout;
-    assert!(overview.contains(&slow) && !overview.contains(&quick), "{overview}");
+    let stalls = recorded.json("stalls");
+    let of_php = list(&stalls["stalls"]).iter().find(|it| it["comm"] == "php-fpm8.2");
+    assert_eq!(of_php.unwrap()["place"], slow, "{stalls}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ const SHOP: Shop = Shop {
     main: "<main>",
     methods: "Shop::",
     add_up: "Shop::add_up",
+    packs: "*deflate",
     called_back: "Perl_pp_entersub * Shop::__ANON__~(shop.pl:*) Größe::of~(shop.pl:*)",
 };
 /// It is stripped.

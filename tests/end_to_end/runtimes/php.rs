@@ -7,6 +7,7 @@ const SHOP: Shop = Shop {
     main: "{main}",
     methods: "Shop::",
     add_up: "Shop::add_up",
+    packs: "PHP_MD5Update",
     called_back: "array_map .. zend_call_function Shop::{closure}~(shop.php:*) Größe::of~(shop.php*",
 };
 /// It is stripped.
@@ -62,7 +63,7 @@ fn a_generator_stands_under_its_caller_and_a_fiber_has_a_root() {
     for php in usual() {
         let cpu = SHOP.cpu(&php, "coroutines 0.5");
         let generates = "{main}~(* Shop::coroutines~(* .. Shop::packs~(* Shop::pack~(*";
-        cpu.only("deflate").assert_share(100, generates);
+        cpu.only(SHOP.packs).assert_share(100, generates);
         let in_fiber = cpu.only("Shop::add_up~(*");
         in_fiber.assert_share(
             99,

@@ -8,6 +8,7 @@ const SHOP: Shop = Shop {
     main: "<main>",
     methods: "Shop#",
     add_up: "Books#add_up",
+    packs: "deflate",
     called_back: "Array#sort_by! .. block~in~Shop#sort~(shop.rb:*) Größe.of~(shop.rb:*)",
 };
 /// It is stripped.

@@ -10,6 +10,8 @@ pub struct Shop {
     pub main: &'static str,
     pub methods: &'static str,
     pub add_up: &'static str,
+    /// The native function that `pack` spends its time in.
+    pub packs: &'static str,
     /// The frames from `sort`, through native code, back into the program.
     pub called_back: &'static str,
 }
@@ -38,14 +40,14 @@ impl Shop {
     }
 
     pub fn assert_interleaved(&self, command: &str, unwind: &str) {
-        let Self { file, main, methods, add_up, called_back, .. } = self;
+        let Self { file, main, methods, add_up, packs, called_back, .. } = self;
         let (lab, text) = self.lab();
         let recorded = lab.record(&format!("--unwind {unwind} -- {command} {file} mixed 0.5"));
         let mixed = format!("{methods}mixed~({file}:*)");
         recorded
             .folded("cpu")
-            .only("deflate")
-            .assert_share(100, &format!("{mixed} {methods}pack~({file}:*) .. deflate"));
+            .only(packs)
+            .assert_share(100, &format!("{mixed} {methods}pack~({file}:*) .. {packs}"));
         let cpu = recorded.folded("cpu").only(&mixed);
         cpu.assert_share(99, &format!("^ * * __libc_start_main* .. {main}~({file}:*) {mixed}"));
         let adds = format!("{mixed} {add_up}~({file}:{})", line_of(&text, "# adds"));
@@ -60,11 +62,11 @@ impl Shop {
 
     /// Lines are those of the last call there, so only the functions are checked.
     pub fn assert_jit_code_is_unwound(&self, command: &str) {
-        let Self { file, main, methods, add_up, called_back, .. } = self;
+        let Self { file, main, methods, add_up, packs, called_back, .. } = self;
         let cpu = self.cpu(command, "mixed 0.7");
         let root = format!("^ * * __libc_start_main* .. {main}~({file}:*) {methods}mixed~(*");
         cpu.only("*add_up~(*").assert_share(98, &format!("{root} {add_up}~({file}*"));
-        cpu.only("deflate").assert_share(100, &format!("{root} {methods}pack~(* .. deflate"));
+        cpu.only(packs).assert_share(100, &format!("{root} {methods}pack~(* .. {packs}"));
         cpu.only("*sort~(*").assert_share(80, &format!("{root} {methods}sort~(* {called_back}"));
         cpu.only("*mixed~(*").assert_share(99, &root);
     }
@@ -72,7 +74,7 @@ impl Shop {
     pub fn assert_new_code_has_its_own_names(&self, command: &str) {
         let cpu = self.cpu(command, "generated 0.5");
         cpu.only("*add_up~(*").assert_share(100, "*via_add_up_* *add_up~(*");
-        cpu.only("deflate").assert_share(100, "*via_pack_* *pack~(*");
+        cpu.only(self.packs).assert_share(100, "*via_pack_* *pack~(*");
     }
 
     pub fn assert_forks_keep_their_names(&self, command: &str) {

@@ -25,7 +25,7 @@ pub use interpreter::{Code, Interpreter, Jit, Lines, Role};
 pub use process_root::ProcessRoot;
 pub use registry::{
     code_table, decode_code, demangle, engine_in, jit_name, may_have_tasks, moves_stacks,
-    runtime_code, scheduler_in, unseen_heap, unwind_sections,
+    precedence, runtime_code, scheduler_in, unseen_heap, unwind_sections,
 };
 #[cfg(fuzzing)]
 pub use registry::{fuzz, fuzz_interpreters, fuzz_managed, fuzz_tasks};

@@ -14,15 +14,21 @@ const ALL: &[&dyn Runtime] = &[
     &crate::go::Go,
     &crate::jvm::Jvm,
     &crate::node::Node,
-    &crate::perl::Perl,
-    &crate::php::Php,
+    &crate::tokio::Tokio,
+    // By precedence. Perl is often linked in and never used.
     &crate::python::CPython,
     &crate::ruby::Ruby,
-    &crate::tokio::Tokio,
+    &crate::php::Php,
+    &crate::perl::Perl,
 ];
 
 pub fn engine_in<'a>(elf: &'a Elf<'a>) -> Option<Engine> {
     recognize(elf).map(|(_, engine)| engine)
+}
+
+/// In a process with several interpreters, the one for which this is lowest is walked.
+pub fn precedence(language: &str) -> Option<usize> {
+    ALL.iter().position(|runtime| runtime.name() == language)
 }
 
 fn recognize<'a>(elf: &'a Elf<'a>) -> Option<(&'static dyn Runtime, Engine)> {

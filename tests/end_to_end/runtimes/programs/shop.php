@@ -33,7 +33,7 @@ class Shop {
     }
 
     function pack(): string {
-        return gzdeflate(str_repeat(implode(range(0, 255)), 400), 9);
+        return md5(str_repeat("shop", 300000));
     }
 
     function sort(): array {

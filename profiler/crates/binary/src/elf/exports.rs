@@ -20,10 +20,6 @@ impl<'a> Exports<'a> {
         self.symbols.find(name)
     }
 
-    pub fn has_function_at(&self, address: u64) -> bool {
-        self.symbols.starting_with("").any(|(_, addresses)| addresses.start == address)
-    }
-
     pub fn has(&self, name: &str) -> bool {
         self.find(name).is_some()
     }

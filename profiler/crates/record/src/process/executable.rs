@@ -15,6 +15,7 @@ use hotwait_sys::region::{FileId, Region};
 use hotwait_text::quoted;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::Cell;
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,8 @@ pub struct Executable {
     pub may_have_tasks: bool,
     /// For an interpreter: whether any walk of its frames has met just what it should. `None` before the first.
     is_as_expected: Cell<Option<bool>>,
+    /// For an interpreter: the language that is shown in its place, in a process that has both.
+    displaced_by: Cell<Option<&'static str>>,
     /// The thread that last mapped it, and how: the way to open it again.
     last_mapping: Option<Box<(u32, Region)>>,
     /// It has not been mapped since the last [`Executables::forget_unused`].
@@ -48,6 +51,35 @@ pub struct Executable {
 impl Executable {
     pub fn interpreter(&self) -> Option<&Interpreter> {
         if let Some(Engine::Interpreter(it)) = &self.engine { Some(it) } else { None }
+    }
+
+    /// Whether this interpreter takes the place of one that its process has already. Only one is walked.
+    pub fn displaces(&self, other: &Self) -> bool {
+        let language = |it: &Self| it.interpreter().map(|it| it.language);
+        let place = |it| language(it).map(hotwait_runtimes::precedence);
+        match place(self).cmp(&place(other)) {
+            Ordering::Less => other.displaced_by.set(language(self)),
+            Ordering::Greater => self.displaced_by.set(language(other)),
+            Ordering::Equal => {}
+        }
+        place(self) < place(other)
+    }
+
+    /// The rest of a sentence about it, if it is an interpreter whose frames are missing.
+    pub fn interpreter_warning(&self) -> Option<String> {
+        if let Some(Engine::Unsupported(what)) = &self.engine {
+            return Some(what.clone());
+        }
+        let language = self.interpreter()?.language;
+        if self.is_as_expected.get() == Some(false) {
+            return Some(format!(
+                "has only native frames: its memory is not laid out as that version of {language} should be"
+            ));
+        }
+        let shown = self.displaced_by.get()?;
+        Some(format!(
+            "has only native frames in a process that also holds {shown}: hotwait walks one interpreter in each"
+        ))
     }
 
     /// Returns whether walks of this interpreter are to be believed. Once one has passed all its checks,
@@ -213,15 +245,9 @@ impl Executables {
 
     /// One, however many of them there are.
     pub fn warning_of_interpreters(&self) -> Option<String> {
-        let mut unknown = self.all.iter().filter_map(|executable| match &executable.engine {
-            Some(Engine::Unsupported(what)) => Some(format!("{} {what}", quoted(&executable.path))),
-            Some(Engine::Interpreter(it)) if executable.is_as_expected.get() == Some(false) => Some(format!(
-                "{} has only native frames: its memory is not laid out as that version of {} should be",
-                quoted(&executable.path),
-                it.language
-            )),
-            _ => None,
-        });
+        let warning =
+            |it: &Executable| Some(format!("{} {}", quoted(&it.path), it.interpreter_warning()?));
+        let mut unknown = self.all.iter().filter_map(warning);
         let first = unknown.next()?;
         Some(match unknown.count() {
             0 => first,

@@ -44,7 +44,7 @@ impl Layout {
     }
 
     pub fn add_file(&mut self, mapping: Mapping, executables: &Executables) {
-        self.program.note_file(&mapping, &executables[mapping.module]);
+        self.program.note_file(&mapping, executables);
         self.insert(mapping);
     }
 

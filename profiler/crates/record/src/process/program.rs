@@ -1,6 +1,6 @@
 //! What an address space runs besides native code.
 
-use super::executable::Executable;
+use super::executable::Executables;
 use bytemuck::Zeroable;
 use hotwait_common::frame::{Frame, ModuleId, ProcessAddress};
 use hotwait_common::interpreter::{JitFrames, Walker};
@@ -29,7 +29,8 @@ pub struct LoadedInterpreter {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
     pub exec_id: ExecId,
-    /// The first that was mapped. An extension may bring a second, whose symbols the first overrides.
+    /// Of several, the one that takes precedence, or else the first that was mapped: an extension may
+    /// bring a second copy, whose symbols the first overrides.
     pub interpreter: Option<LoadedInterpreter>,
     /// The first that was mapped, and how far that is from its ELF addresses.
     pub virtual_machine: Option<(ModuleId, u64)>,
@@ -73,7 +74,8 @@ impl Program {
         found().unwrap_or(JitFrames::zeroed())
     }
 
-    pub fn note_file(&mut self, mapping: &Mapping, executable: &Executable) {
+    pub fn note_file(&mut self, mapping: &Mapping, executables: &Executables) {
+        let executable = &executables[mapping.module];
         // The first page may begin before the code does.
         let last = ProcessAddress(mapping.end.0.wrapping_sub(1));
         let load_bias = last.0.wrapping_sub(executable.image.address_of(mapping.offset_of(last)));
@@ -81,13 +83,21 @@ impl Program {
             self.scheduler.get_or_insert((mapping.module, load_bias));
         }
         match &executable.engine {
-            Some(Engine::Interpreter(interpreter))
-                if self.interpreter.as_ref().is_none_or(|it| it.module == mapping.module) =>
-            {
+            Some(Engine::Interpreter(interpreter)) => {
+                let known = self.interpreter.as_ref().map(|it| it.module);
+                if known.is_some_and(|it| {
+                    it != mapping.module && !executable.displaces(&executables[it])
+                }) {
+                    return;
+                }
                 let addresses = mapping.start.0..mapping.end.0;
                 let is_here = |it: &Jit| addresses.contains(&it.stands_for.wrapping_add(load_bias));
                 let jit = interpreter.jit.filter(is_here).map(|it| (it, *mapping));
-                let jit = jit.or(self.interpreter.take().and_then(|it| it.jit));
+                let jit = jit.or(self
+                    .interpreter
+                    .take()
+                    .filter(|it| it.module == mapping.module)
+                    .and_then(|it| it.jit));
                 let (module, walker) = (mapping.module, Arc::clone(&interpreter.walker));
                 self.interpreter = Some(LoadedInterpreter { module, load_bias, walker, jit });
             }

@@ -38,9 +38,10 @@ impl Natives {
 
     /// Not where the thread is outside the interpreter: the runs are then another thread's, or stale.
     pub fn may_have(&self, runs: &[Run]) -> bool {
-        !self.reaches_root
-            || self.evaluators().next().is_some()
-            || runs.iter().any(|it| matches!(it.entry, Entry::Frame(_)))
+        let is_placed = |run: &Run| matches!(run.entry, Entry::Frame(_));
+        let may_lie_beyond = |run: &Run| !self.reaches_root && !run.locations.is_empty();
+        self.evaluators().next().is_some()
+            || runs.iter().any(|it| is_placed(it) || may_lie_beyond(it))
     }
 
     fn evaluators(&self) -> impl DoubleEndedIterator<Item = usize> {

@@ -273,6 +273,7 @@ impl StackResolver {
             let executables = &tracker.processes.executables;
             let role = |location| {
                 let found = capture.files.get(location)?;
+                interpreter.is_none_or(|it| it == found.module).then_some(())?;
                 executables[found.module].interpreter()?.role_at(found.address)
             };
             let in_kernel = locations.iter().take_while(|it| capture.kernel.contains(**it)).count();

@@ -26,6 +26,7 @@ pub mod input {
     pub const THREAD_POINTER: Value = Value::of(register::THREAD_POINTER);
     pub const PID: Value = Value::of(register::PID);
     pub const HAS_WHOLE_STACK: Value = Value::of(register::HAS_WHOLE_STACK);
+    pub const MAY_BE_IN_JIT: Value = Value::of(register::MAY_BE_IN_JIT);
     pub const FUTEX: Value = Value::of(register::FUTEX);
     pub const KEPT: Value = Value::of(register::KEPT);
     pub const LOCK_HOLDER: Value = Value::of(register::LOCK_HOLDER);

@@ -1,12 +1,17 @@
 //! Finding what an interpreter doesn't export, in the machine code of what it does.
 
-use hotwait_binary::elf::{Architecture, Elf};
+use hotwait_binary::bytes;
+use hotwait_binary::elf::{Architecture, Dynamic, Elf};
 use hotwait_binary::unwind::eh_frame::CallFrames;
 use hotwait_common::table::CompactRule;
 use iced_x86::{Decoder, DecoderOptions, Instruction};
+use object::LittleEndian as LE;
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
-const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+const MAX_FUNCTION_BYTES: u64 = 256 << 10;
+/// Of the functions that one leads to. The searches go two deep, in a file that may be made to harm.
+const MAX_TARGETS: usize = 64;
 
 /// Those of one file. Their instructions are known only for x86-64.
 pub struct Functions<'a> {
@@ -37,27 +42,32 @@ impl<'a> Functions<'a> {
     /// The addresses of the data that it names, in the order of its instructions.
     pub fn data_of(&self, function: &Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
         let all = self.instructions(function).filter(Instruction::is_ip_rel_memory_operand);
-        all.map(|it| it.ip_rel_memory_address())
+        all.map(|it| it.ip_rel_memory_address()).take(4 * MAX_TARGETS)
     }
 
     /// Those that it calls or jumps to directly, in the order of its instructions.
     pub fn callees(&self, function: &Range<u64>) -> Vec<Range<u64>> {
-        let is_transfer = |it: &Instruction| it.is_call_near() || it.is_jmp_near();
-        let targets =
-            self.instructions(function).filter(is_transfer).map(|it| it.near_branch_target());
-        let starting_at = |target| self.at(target).filter(|it| it.start == target);
-        targets.filter(|it| !function.contains(it)).filter_map(starting_at).collect()
+        let is_start = |address| self.at(address).is_some_and(|it| it.start == address);
+        self.targets(function, |it| {
+            (it.is_call_near() || it.is_jmp_near()) && is_start(it.near_branch_target())
+        })
     }
 
     /// The function, and the parts of it that the compiler has moved away as rarely used.
     pub fn with_cold_parts(&self, function: &Range<u64>) -> Vec<Range<u64>> {
-        let branches = self.instructions(function).filter(Instruction::is_jcc_near);
-        let outside =
-            branches.map(|it| it.near_branch_target()).filter(|it| !function.contains(it));
-        let mut parts = Vec::from_iter(outside.filter_map(|it| self.at(it)));
-        parts.dedup();
-        parts.push(function.clone());
-        parts
+        [vec![function.clone()], self.targets(function, Instruction::is_jcc_near)].concat()
+    }
+
+    fn targets(
+        &self,
+        function: &Range<u64>,
+        is_wanted: impl Fn(&Instruction) -> bool,
+    ) -> Vec<Range<u64>> {
+        let targets =
+            self.instructions(function).filter(is_wanted).map(|it| it.near_branch_target());
+        let mut seen = FxHashSet::default();
+        let others = targets.filter(|it| !function.contains(it)).filter_map(|it| self.at(it));
+        others.filter(|it| seen.insert(it.start)).take(MAX_TARGETS).collect()
     }
 
     /// The rule that holds for the longest part of it.
@@ -67,6 +77,19 @@ impl<'a> Functions<'a> {
         let ((_, rule), _) =
             rules.iter().zip(ends).max_by_key(|(it, end)| end.saturating_sub(it.0))?;
         CompactRule::of(rule)
+    }
+
+    /// The one whose address the process will have at this one.
+    pub fn pointed_to_from(&self, address: u64) -> Option<Range<u64>> {
+        let dynamic = Dynamic::of(self.elf)?;
+        let target = match dynamic.relocations().find(|it| it.r_offset.get(LE) == address) {
+            Some(it) => {
+                let symbol = dynamic.symbol(it.r_sym(LE, false))?.st_value.get(LE);
+                symbol.wrapping_add_signed(it.r_addend.get(LE))
+            }
+            None => bytes::at(self.elf.bytes(address..address.checked_add(8)?)?, 0)?,
+        };
+        self.at(target)
     }
 
     fn at(&self, address: u64) -> Option<Range<u64>> {

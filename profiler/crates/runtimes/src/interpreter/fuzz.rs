@@ -105,7 +105,7 @@ mod tests {
         languages.dedup();
         assert_eq!(
             languages,
-            [b"Perl\0\0\0\0", b"PHP\0\0\0\0\0", b"Python\0\0", b"Ruby\0\0\0\0"].map(|it| *it)
+            [b"Python\0\0", b"Ruby\0\0\0\0", b"PHP\0\0\0\0\0", b"Perl\0\0\0\0"].map(|it| *it)
         );
     }
 

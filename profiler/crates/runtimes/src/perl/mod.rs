@@ -14,7 +14,9 @@ use crate::interpreter::{Code, CodeMemory, Functions, Interpreter, Lines, Releas
 use crate::runtime::{Engine, Runtime};
 use hotwait_binary::elf::Exports;
 use hotwait_common::interpreter::CODE_WORDS;
+use iced_x86::Instruction;
 use std::ffi::CStr;
+use std::ops::Range;
 use walker::{Globals, Kind, MAX_PATH_BYTES, Offsets};
 
 const LANGUAGE: &str = "Perl";
@@ -50,6 +52,8 @@ impl Runtime for Perl {
             Kind::Main => Some("<main>".into()),
             Kind::Eval => Some("<eval>".into()),
             Kind::Require => Some("<require>".into()),
+            Kind::Defer => Some("<defer>".into()),
+            Kind::Format => Some("<format>".into()),
             Kind::Sort => Some("<sort>".into()),
         };
         let file = memory.copied(file, MAX_PATH_BYTES as usize);
@@ -79,23 +83,32 @@ fn interpreter(exports: &Exports, releases: &Releases<Offsets>) -> Result<Interp
     let byte = |name| exports.elf.bytes(exports.find(name)?)?.first().copied();
     let version = byte("PL_revision").zip(byte("PL_version")).ok_or("an unknown Perl")?;
     let what = format!("Perl {}.{}", version.0, version.1);
+    let offsets = releases.get([version.0, version.1, 0]).ok_or(&what)?;
     let thread_key = exports.find("PL_thr_key").ok_or(format!("{what} without threads"))?.start;
     glibc::check(exports, &what)?;
     let found = || {
         let globals =
             Globals { first_interpreter: exports.find("PL_curinterp")?.start, thread_key };
-        // `docatch`, which is the last thing that this op does.
-        let reentry = Functions::of(exports.elf).callees(&exports.find("Perl_pp_entertry")?);
-        let reentry = reentry.into_iter().filter(|it| !exports.has_function_at(it.start));
+        let reentry = docatch(exports, offsets)?;
         let evaluators = ["Perl_runops_standard", "Perl_runops_debug"];
         let evaluators =
             evaluators.into_iter().filter_map(|it| Some((exports.find(it)?, Role::Evaluator)));
         Some(Interpreter {
             language: LANGUAGE,
-            walker: walker::assemble(releases.get([version.0, version.1, 0])?, globals)?,
-            roles: evaluators.chain(reentry.map(|it| (it, Role::Reentry))).collect(),
+            walker: walker::assemble(offsets, globals)?,
+            roles: evaluators.chain([(reentry, Role::Reentry)]).collect(),
             jit: None,
         })
     };
-    found().ok_or(what)
+    found().ok_or(format!("an unusual build of {what}"))
+}
+
+/// Of what the op for `eval` calls, it alone calls through a pointer: that to the evaluator.
+fn docatch(exports: &Exports, offsets: &Offsets) -> Option<Range<u64>> {
+    let functions = Functions::of(exports.elf);
+    let entry = exports.find("PL_ppaddr")?.start.checked_add(8 * u64::from(offsets.eval_op))?;
+    let is_by_pointer =
+        |it: Instruction| it.is_call_near_indirect() && !it.is_ip_rel_memory_operand();
+    let callees = functions.callees(&functions.pointed_to_from(entry)?);
+    callees.into_iter().find(|it| functions.instructions(it).any(is_by_pointer))
 }

@@ -6,6 +6,7 @@
 
 int main(void) {
     printf("version %d.%d\n", PERL_REVISION, PERL_VERSION);
+    SHOW(eval_op, OP_ENTERTRY);
     SHOW(interpreter_statement, offsetof(PerlInterpreter, Icurcop));
     SHOW(interpreter_stack, offsetof(PerlInterpreter, Icurstackinfo));
     SHOW(interpreter_compiling, offsetof(PerlInterpreter, Icompiling));
@@ -21,6 +22,10 @@ int main(void) {
     SHOW(context_sub, offsetof(PERL_CONTEXT, blk_sub.cv));
     SHOW(context_required, offsetof(PERL_CONTEXT, blk_eval.old_namesv));
     SHOW(sort_context, CXt_NULL);
+#ifdef CXt_DEFER
+    SHOW(defer_context, CXt_DEFER);
+#endif
+    SHOW(format_context, CXt_FORMAT);
     SHOW(block_context, CXt_BLOCK);
     SHOW(sub_context, CXt_SUB);
     SHOW(eval_context, CXt_EVAL);

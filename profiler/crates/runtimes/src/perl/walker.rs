@@ -20,10 +20,13 @@ pub enum Kind {
     Eval,
     Require,
     Sort,
+    Defer,
+    Format,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Sub, Self::Main, Self::Eval, Self::Require, Self::Sort];
+    pub const ALL: [Self; 7] =
+        [Self::Sub, Self::Main, Self::Eval, Self::Require, Self::Sort, Self::Defer, Self::Format];
 }
 
 /// ELF addresses.
@@ -36,6 +39,7 @@ pub struct Globals {
 /// `offsets.c` says what each is.
 #[derive(Deserialize)]
 pub struct Offsets {
+    pub eval_op: u32,
     interpreter_statement: u32,
     interpreter_stack: u32,
     interpreter_compiling: u32,
@@ -51,6 +55,8 @@ pub struct Offsets {
     context_sub: u32,
     context_required: u32,
     sort_context: u32,
+    defer_context: Option<u32>,
+    format_context: u32,
     block_context: u32,
     sub_context: u32,
     eval_context: u32,
@@ -101,11 +107,11 @@ pub fn assemble(at: &Offsets, globals: Globals) -> Option<Arc<Walker>> {
         w.finish_if(first.is(0));
         let key = w.field(w.address(globals.thread_key), 0);
         let interpreter = glibc::specific(w, key.u32());
-        w.finish_if(interpreter.is(0));
+        w.require(interpreter.is_not(0));
         let [statement, stack] =
             w.fields(interpreter, [at.interpreter_statement, at.interpreter_stack]);
         let walk = Walk { at, interpreter, statement, is_innermost: w.variable(1) };
-        w.finish_if(stack.is(0));
+        w.require(stack.is_not(0));
         w.repeat(|w, _, _| {
             let [first, top, previous, kind] = w
                 .fields(stack, [at.stack_contexts, at.stack_top, at.stack_previous, at.stack_type]);
@@ -140,6 +146,8 @@ impl Walk<'_> {
             w.block(|w, known| {
                 w.when(context_type.is(at.sub_context), |w| {
                     let depth = self.read_sub(w, code, sub);
+                    // A pattern's code outside any sub runs as a call of its file's.
+                    w.when(sub.glob.is(0), |w| w.set(kind, Kind::Eval as u32));
                     w.jump_if(depth.is_not(0), known);
                     // The context is still being filled in.
                     w.require(is_innermost.is_not(0));
@@ -152,7 +160,14 @@ impl Walk<'_> {
                     w.when(required.is_not(0), |w| w.set(kind, Kind::Require as u32));
                     w.jump(known);
                 });
+                w.set(kind, Kind::Format as u32);
+                w.jump_if(context_type.is(at.format_context), known);
+                // The others each have an evaluator.
                 w.set(resumes, 0);
+                if let Some(defer) = at.defer_context {
+                    w.set(kind, Kind::Defer as u32);
+                    w.jump_if(context_type.is(defer), known);
+                }
                 w.set(kind, Kind::Sort as u32);
                 w.jump_if(context_type.is(at.sort_context), known);
                 // The main program is one block. A thread or an embedded interpreter has none.

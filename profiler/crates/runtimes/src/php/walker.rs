@@ -39,6 +39,8 @@ pub fn assemble(at: &Offsets, globals: u64) -> Option<Arc<Walker>> {
     Assembler::walker(super::LANGUAGE, |w| {
         let frame = w.field(w.address(globals), at.globals_frame);
         let live_opline = w.thread_register(OPLINE_REGISTER);
+        // The JIT's code saves its opline only for a call.
+        let lacks_line = w.variable(input::MAY_BE_IN_JIT);
         w.repeat(|w, next, _| {
             w.finish_if(frame.is(0));
             let [opline, function, flags, previous] = w.fields(
@@ -69,10 +71,13 @@ pub fn assemble(at: &Offsets, globals: u64) -> Option<Arc<Walker>> {
                     w.set(file, own_file);
                     w.mix(identity, &[first_line.u32()]);
                     let end = w.element(oplines, count.u32(), at.opline_bytes);
-                    find_line(w, at, line, [live_opline, opline], (oplines, end));
+                    w.when(lacks_line.is(0), |w| {
+                        find_line(w, at, line, [live_opline, opline], (oplines, end))
+                    });
                     w.set(live_opline, 0);
                 },
             );
+            w.set(lacks_line, 0);
             add_frame(w, at, (identity, line), [name, class, file]);
             w.jump_if(kind.u8().is(INTERNAL_FUNCTION), next);
             w.when(flags.has(at.called_from_native), |w| w.mark(Entry::COUNTED));
@@ -121,7 +126,16 @@ fn add_frame(
                 w.fields(string, [at.string_hash, at.string_length, at.string_text]);
             w.mix(identity, &[hash, length, start]);
             // A string gets its hash only once that is needed.
-            w.when(hash.is(0), |w| w.mix(identity, &[string, input::PID]));
+            w.when(hash.is(0), |w| {
+                let offset = w.variable(0);
+                w.repeat(|w, _, end| {
+                    w.set(offset, offset + 8);
+                    w.jump_if(offset.is_at_least(length.bits(0, 10)), end);
+                    let address = w.add(string, offset);
+                    let word = w.field(address, at.string_text);
+                    w.mix(identity, &[word]);
+                });
+            });
         });
     }
     w.frame((identity, line), |w| {

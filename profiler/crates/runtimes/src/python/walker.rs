@@ -63,7 +63,9 @@ pub fn assemble(at: &Layout, code_type: u64) -> Option<Arc<Walker>> {
 /// A thread waits for the GIL five milliseconds at a time.
 fn find_gil_holder(w: &mut Assembler, at: &Layout, main: Value) {
     let runtime = w.address(at.interpreters) - at.runtime_interpreters;
-    let gil = if at.minor_version < 12 { runtime } else { main } + at.gil;
+    // Where it can be turned off, it opens with a word that says so.
+    let start = at.gil + if at.is_free_threaded() { 8 } else { 0 };
+    let gil = if at.minor_version < 12 { runtime } else { main } + start;
     let distance = w.subtract(input::FUTEX, gil + GIL_CONDITION);
     w.when(distance.is_below(CONDITION_BYTES), |w| {
         let holder = w.field(gil, GIL_HOLDER);

@@ -31,6 +31,7 @@ pub fn decode(words: &[u64; CODE_WORDS], memory: &CodeMemory) -> Code {
         kind,
         label,
         label_bytes,
+        method,
         method_bytes,
         class,
         class_bytes,
@@ -39,22 +40,20 @@ pub fn decode(words: &[u64; CODE_WORDS], memory: &CodeMemory) -> Code {
         table @ ..,
         _,
         _,
-        _,
     ] = *words;
     let unknown = Code::unknown(Some(LANGUAGE));
     if kind == Kind::Gvl as u64 {
         return Code { name: Some(GVL.into()), ..unknown };
     }
-    let name = memory.text(label, label_bytes).and_then(|mut label| {
+    let name = memory.name(label, label_bytes).and_then(|label| {
         // A block's label ends with that of its method, and the class goes before that.
-        if class != 0 {
-            let mut owner = memory.text(class, class_bytes)?;
-            owner.push(if kind == Kind::Singleton as u64 { b'.' } else { b'#' });
-            let start =
-                label_bytes.checked_sub(method_bytes).filter(|it| *it <= label.len() as u64)?;
-            label.splice(start as usize..start as usize, owner);
-        }
-        Some(hotwait_text::decode(&label).into_owned())
+        let method = memory.name(method, method_bytes).filter(|_| class != 0);
+        let Some((start, method)) = method.and_then(|it| Some((label.strip_suffix(&it)?, it)))
+        else {
+            return Some(label);
+        };
+        let separator = if kind == Kind::Singleton as u64 { '.' } else { '#' };
+        Some(format!("{start}{}{separator}{method}", memory.name(class, class_bytes)?))
     });
     let file = memory.text(file, file_bytes).unwrap_or_default();
     Code { name, file, lines: Lines::Table(runs(table, memory).unwrap_or_default()), ..unknown }

@@ -30,7 +30,7 @@ pub fn assemble(build: &Build) -> Option<Arc<Walker>> {
             ThreadLocal::Fixed(below) => input::THREAD_POINTER - below,
         };
         let context = w.field(variable, 0);
-        w.finish_if(context.is(0));
+        w.require(context.is_not(0));
         let [stack, words, frame, interrupts, thread] = w.fields(
             context,
             [
@@ -45,6 +45,8 @@ pub fn assemble(build: &Build) -> Option<Arc<Walker>> {
         w.require(stack.is_below(frame));
         w.when(input::FUTEX.is_not(0), |w| add_wait_for_gvl(w, build, thread, interrupts));
         let end = w.element(stack, words, 8);
+        // YJIT's code saves its place only for a call.
+        let lacks_line = w.variable(input::MAY_BE_IN_JIT);
         w.repeat(|w, next, _| {
             w.finish_if(frame.is(end));
             w.require(frame.is_below(end));
@@ -57,6 +59,8 @@ pub fn assemble(build: &Build) -> Option<Arc<Walker>> {
             w.jump_if(kind_of(flags).is(C_BLOCK), next);
             w.require((kind_of(flags) - METHOD).is_below(DUMMY - METHOD));
             w.when(kind_of(flags).is(C_FUNCTION), |w| w.set(iseq, 0));
+            w.when(lacks_line.is_not(0), |w| w.set(pc, 0));
+            w.set(lacks_line, 0);
             let method = find_method(w, build, [method, outer, flags]);
             add_frame(w, &Names { build, thread }, (iseq, pc), method);
             w.when(own_flags.has(IS_CALLED_FROM_NATIVE), |w| w.mark(Entry::COUNTED));
@@ -149,7 +153,7 @@ fn add_frame(w: &mut Assembler, names: &Names, (iseq, pc): (Value, Value), metho
             w.require(label.is_not(0));
             // Code that is freed leaves its addresses to other code, but hardly all of them.
             w.mix(identity, &[iseq, body, size.u32(), code, path, label]);
-            // It points past the instruction that runs. YJIT leaves it unset until the first call.
+            // It points past the instruction that runs.
             let offset = w.subtract(pc, code);
             let words = offset.bits(3, 61);
             w.when(words.is_below(size.u32() + 1), |w| {
@@ -189,7 +193,7 @@ fn add_frame(w: &mut Assembler, names: &Names, (iseq, pc): (Value, Value), metho
         let (class, is_singleton) = names.of_owner(w, method.owner);
         let [label, base_label, class, path] =
             [label, base_label, class, path].map(|it| names.text(w, it));
-        [(label, 256), (class, 256), (path, 512)]
+        [(label, 256), (base_label, 256), (class, 256), (path, 512)]
             .into_iter()
             .for_each(|(it, most)| w.copy(it.0, most));
         let kind = w.add(Kind::Instance as u32, is_singleton);
@@ -197,6 +201,7 @@ fn add_frame(w: &mut Assembler, names: &Names, (iseq, pc): (Value, Value), metho
             kind,
             label.0,
             label.1,
+            base_label.0,
             base_label.1,
             class.0,
             class.1,
