@@ -1,6 +1,7 @@
 """Tasks that await in every way, and measure how long."""
 
 import asyncio
+import functools
 import os
 import sys
 import threading
@@ -26,7 +27,7 @@ async def nap():
 
 
 async def nap_in_thread():
-    await asyncio.sleep(PAUSE)
+    await asyncio.sleep(PAUSE)  # naps in a thread
 
 
 async def hold_ledger(ledger):
@@ -112,6 +113,45 @@ async def take_turn():
 
 async def crowded():
     await asyncio.gather(measure(hog), measure(take_turn))
+
+
+def decorated(function):
+    @functools.wraps(function)
+    async def wrapper(*arguments):
+        await function(*arguments)
+
+    return wrapper
+
+
+class Connection(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, _):
+        self.answered.set_result(None)
+
+    @decorated
+    async def receive(self):
+        """The lambda puts `self` in a cell."""
+        self.answered = asyncio.get_running_loop().create_future()
+        asyncio.get_running_loop().call_soon(lambda: self.transport.write(b"?"))
+        await self.answered
+
+
+async def wrapped():
+    server = await asyncio.start_server(answer, "127.0.0.1", 0)
+    address = server.sockets[0].getsockname()
+    transport, connection = await asyncio.get_running_loop().create_connection(Connection, *address)
+    await measure(connection.receive)
+    transport.close()
+
+
+async def many():
+    """So many that some lie across the end of a page. Each has a function of its own."""
+    functions = {}
+    for nth in range(300):
+        exec(f"async def one_{nth}(): await asyncio.sleep(ROUNDS * PAUSE)", globals(), functions)
+    await asyncio.gather(*(it() for it in functions.values()))
 
 
 async def forks():

@@ -55,4 +55,37 @@ int main(void) {
 #elif PY_MINOR_VERSION == 12
     SHOW(frame_mark, offsetof(_PyInterpreterFrame, owner));
 #endif
+
+    // Only asyncio's tasks need the rest.
+    SHOW(thread_dictionary, offsetof(PyThreadState, dict));
+    SHOW(generator_name, offsetof(PyGenObject, gi_qualname));
+    SHOW(function_code, offsetof(PyFunctionObject, func_code));
+    SHOW(type_shared_keys, offsetof(PyHeapTypeObject, ht_cached_keys));
+#if PY_MINOR_VERSION < 12
+    SHOW(interpreter_modules, offsetof(PyInterpreterState, modules));
+#else
+    SHOW(interpreter_modules, offsetof(PyInterpreterState, imports.modules));
+#endif
+#if PY_MINOR_VERSION < 11
+    SHOW(generator_frame, offsetof(PyGenObject, gi_frame));
+    SHOW(frame_locals, offsetof(PyFrameObject, f_localsplus));
+    SHOW(code_variables, offsetof(PyCodeObject, co_varnames));
+    SHOW(code_cells, offsetof(PyCodeObject, co_cellvars));
+    SHOW(code_free_variables, offsetof(PyCodeObject, co_freevars));
+    SHOW(code_cell_arguments, offsetof(PyCodeObject, co_cell2arg));
+#else
+    SHOW(generator_frame, offsetof(PyGenObject, gi_iframe));
+    SHOW(frame_locals, offsetof(_PyInterpreterFrame, localsplus));
+    SHOW(code_variables, offsetof(PyCodeObject, co_localsplusnames));
+#endif
+#if PY_MINOR_VERSION == 9
+    SHOW(generator_state, offsetof(PyFrameObject, f_executing));
+    SHOW(frame_top, offsetof(PyFrameObject, f_stacktop));
+#elif PY_MINOR_VERSION == 10
+    SHOW(generator_state, offsetof(PyFrameObject, f_state));
+    SHOW(frame_top, offsetof(PyFrameObject, f_stackdepth));
+#else
+    SHOW(generator_state, offsetof(PyGenObject, gi_frame_state));
+    SHOW(frame_top, offsetof(_PyInterpreterFrame, stacktop));
+#endif
 }

@@ -9,7 +9,7 @@ use crate::tasks::{Awaited, Client, Kind, value};
 const TO_SOCKET: [&str; 5] = ["_sock", "_transport", "transport", "_protocol", "_ssl_protocol"];
 /// No more objects than this are looked at on the way.
 const MAX_VISITED: usize = 8;
-/// In a cell, a socket and a bound method.
+/// In a cell, a socket and a bound method, with a GIL.
 const FIRST_FIELD: u64 = 16;
 /// In one of uvloop's transports: libuv's handle. In that: its owner, and its descriptor.
 const UVLOOP_HANDLE: u64 = 24;
@@ -71,7 +71,7 @@ impl Inspection<'_> {
         });
         contexts.filter(|it| **it != 0).take(MAX_CONTEXTS).find_map(|object| {
             let object = match self.objects.class_of(self.space, *object)?.name() {
-                "method" => value(self.space, object.wrapping_add(FIRST_FIELD + 8))?,
+                "method" => value(self.space, self.objects.layout.field(*object, FIRST_FIELD + 8))?,
                 _ => *object,
             };
             let is_lock = self.objects.class_of(self.space, object)?.is_a("Lock");
@@ -95,7 +95,8 @@ impl Inspection<'_> {
 
     fn descriptor(&mut self, object: u64) -> Option<u32> {
         let (space, mut ahead) = (self.space, vec![object]);
-        let field = |object: u64, offset: u64| value::<u64>(space, object.wrapping_add(offset));
+        let layout = self.objects.layout;
+        let field = |object: u64, offset: u64| value::<u64>(space, layout.field(object, offset));
         for nth in 0..MAX_VISITED {
             let object = *ahead.get(nth)?;
             let Some(class) = self.objects.class_of(space, object) else { continue };
@@ -103,8 +104,8 @@ impl Inspection<'_> {
                 field(object, FIRST_FIELD)
             } else if class.is_a("uvloop.loop.UVStream") {
                 let handle =
-                    field(object, UVLOOP_HANDLE).filter(|it| field(*it, 0) == Some(object));
-                handle.and_then(|it| field(it, LIBUV_DESCRIPTOR))
+                    field(object, UVLOOP_HANDLE).filter(|it| value(space, *it) == Some(object));
+                handle.and_then(|it| value(space, it.wrapping_add(LIBUV_DESCRIPTOR)))
             } else if class.name() == "cell" {
                 ahead.extend(field(object, FIRST_FIELD));
                 continue;

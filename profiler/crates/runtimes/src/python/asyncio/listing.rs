@@ -74,7 +74,7 @@ impl Listing {
             }
         };
         let found = match objects.layout.version() {
-            11 => {
+            ..=11 => {
                 let [running, pid]: [u64; 2] = value(space, found.wrapping_add(16))?;
                 (pid as u32 == self.inner_pid).then_some(running)?
             }
@@ -92,7 +92,7 @@ impl Listing {
     ) -> Option<Vec<u64>> {
         const UNUSED: [u64; 2] = [0, u64::MAX];
         self.set = self.set.or_else(|| self.find_set(space, objects));
-        let [mask, table]: [u64; 2] = value(space, self.set?.wrapping_add(32))?;
+        let [mask, table]: [u64; 2] = value(space, objects.layout.field(self.set?, 32))?;
         // Python keeps a set between a fifth and three fifths full as it grows.
         let entries = bytes(space, table, 16 * (mask as usize).saturating_add(1).min(4 * most))?;
         let hashes =
@@ -103,12 +103,13 @@ impl Listing {
     fn find_set(&self, space: &dyn AddressSpace, objects: &mut Objects) -> Option<u64> {
         let modules = value(
             space,
-            value::<u64>(space, self.interpreter)?.wrapping_add(objects.layout.modules),
+            value::<u64>(space, self.interpreter)?
+                .wrapping_add(objects.layout.offsets.interpreter_modules),
         )?;
         objects.class_of(space, modules).filter(|it| it.name() == "dict")?;
-        let globals =
-            value(space, objects.item(space, modules, "asyncio.tasks")?.wrapping_add(16))?;
-        let name = if objects.layout.version() == 11 { "_all_tasks" } else { "_scheduled_tasks" };
+        let module = objects.item(space, modules, "asyncio.tasks")?;
+        let globals = value(space, objects.layout.field(module, 16))?;
+        let name = if objects.layout.version() <= 11 { "_all_tasks" } else { "_scheduled_tasks" };
         let weak_set = objects.item(space, globals, name)?;
         let class = objects.class_of(space, weak_set)?;
         let set = objects.attributes(space, weak_set, &class, &["data"]).pop()?;

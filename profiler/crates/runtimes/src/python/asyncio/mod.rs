@@ -6,6 +6,8 @@
 //!                                              └─> coroutine: frame, top of its stack ─> coroutine ─> …
 //! ```
 //!
+//! Until 3.10 a coroutine only points to its frame. Without a GIL, each object's header is longer.
+//!
 //! A chain is believed only if all of its objects are the same when they are read a second time.
 
 mod awaited;
@@ -86,10 +88,15 @@ impl TaskList for Asyncio {
             self.listing.find_loops(memory, &mut self.objects);
             self.searched = Instant::now();
         }
+        let version = self.objects.layout.version();
+        if !self.objects.layout.has_known_tasks() && !self.listing.loops.is_empty() {
+            return Err(format!(
+                "hotwait can't read the asyncio tasks of free-threaded Python 3.{version}"
+            ));
+        }
         let tasks = self.listing.tasks(memory, &mut self.objects, most);
         self.failed_checks = if tasks.is_some() { 0 } else { self.failed_checks + 1 };
         if self.is_unlike || self.failed_checks >= CHECKS {
-            let version = self.objects.layout.version();
             return Err(format!(
                 "its asyncio tasks are not laid out as those of Python 3.{version} should be"
             ));
@@ -165,7 +172,9 @@ pub fn arbitrary(number: &mut dyn FnMut() -> u16) -> Option<Box<dyn TaskList>> {
     let mut table = Vec::from_iter((0..128).map(|_| u64::from(number())));
     table[0] = u64::from_le_bytes(*b"xdebugpy");
     let table = bytemuck::cast_slice(&table);
-    let python = super::layouts::Layout::of(11 + (number() % 5) as u8, number().into(), table)?;
-    Layout::of(super::layouts::Layout { object_type: 8, ..python }, table)?
+    let python = super::layouts::Layout::of(9 + (number() % 7) as u8, number().into(), table)?;
+    let is_free_threaded = python.minor_version >= 13 && number() % 2 == 1;
+    let object_type = 8 + u32::from(is_free_threaded) * layout::FREE_THREADED_EXTRA as u32;
+    Layout::of(super::layouts::Layout { object_type, ..python }, table)?
         .attach(Loaded::default(), false)
 }

@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 const MAX_BASES: usize = 16;
 const MAX_SLOTS: u64 = 64;
+const MAX_CELLS: usize = 256;
 const MAX_ENTRIES: u64 = 1 << 14;
 /// Of each kind of thing that is cached.
 const MAX_CACHED: usize = 1 << 14;
 
-/// In a type.
+/// In a type, with a GIL.
 mod field {
     pub const NAME: u64 = 24;
     pub const SIZE: u64 = 32;
@@ -68,6 +69,8 @@ pub struct Function {
     pub code: Code,
     /// Its frames' stacks begin after so many variables.
     pub variables: usize,
+    /// Until 3.10, an argument that a closure shares moves to a cell: the places of both in a frame.
+    pub moved_arguments: Vec<(usize, usize)>,
 }
 
 impl Objects {
@@ -103,21 +106,46 @@ impl Objects {
         if let Some(known) = self.codes.get(&(code, name)) {
             return Some(Arc::clone(known));
         }
-        const VARIABLE_NAMES: u32 = 96;
-        let (memory, python) = (RemoteMemory::of(space), self.layout.python);
+        let (memory, Layout { python, offsets, .. }) = (RemoteMemory::of(space), self.layout);
         self.class_of(space, code).filter(|it| it.name() == "code")?;
         let [name_object, file, lines] =
             [python.code_name, python.code_file, python.code_lines].map(|it| memory.get(code, it));
-        let variables = memory.get(memory.get(code, VARIABLE_NAMES)?, 16u8)?;
-        let decoded = Format::of(&python).code(
+        let count = |tuple: u32| {
+            memory
+                .get::<u32>(memory.get(code, tuple)?, python.object_length())
+                .map(|it| it as usize)
+        };
+        let locals = count(offsets.code_variables)?;
+        let [cells, free] =
+            [offsets.code_cells, offsets.code_free_variables].map(|it| it.map_or(Some(0), count));
+        let arguments =
+            offsets.code_cell_arguments.and_then(|it| memory.get(code, it)).filter(|it| *it != 0);
+        let moved = (0..cells?.min(MAX_CELLS)).filter_map(|nth| {
+            let argument: usize = memory.get(arguments?, 8 * nth as u64)?;
+            (argument < locals).then_some((argument, locals + nth))
+        });
+        let mut decoded = Format::of(&python).code(
             memory.get(code, python.code_first_line)?,
             [name_object?, file?, lines?],
             &CodeMemory { copies: &[], read: &|at, count| memory.bytes(at, count) },
         );
-        let function =
-            Arc::new(Function { code: Some(decoded).filter(|it| it.name.is_some())?, variables });
+        let own = decoded.name.take()?;
+        decoded.name = Some(self.qualified(space, &own, name).unwrap_or(own));
+        let function = Arc::new(Function {
+            code: decoded,
+            variables: locals + cells? + free?,
+            moved_arguments: moved.collect(),
+        });
         self.codes.insert((code, name), Arc::clone(&function));
         Some(function)
+    }
+
+    /// Until 3.10 code lacks its qualified name, which its generator has. But `functools.wraps` gives a
+    /// wrapper's generator the name of another function.
+    fn qualified(&mut self, space: &dyn AddressSpace, own: &str, name: u64) -> Option<String> {
+        self.layout.has_frame_objects().then_some(())?;
+        self.class_of(space, name).filter(|it| it.name() == "str")?;
+        self.text(space, name).filter(|it| it.rsplit('.').next() == Some(own))
     }
 
     /// The value of a dictionary's key.
@@ -147,7 +175,7 @@ impl Objects {
     /// Its keys, and its values or 0 if they are among the keys.
     fn parts_of(&self, space: &dyn AddressSpace, dictionary: u64) -> Option<(u64, u64)> {
         let [keys, values]: [u64; 2] =
-            value(space, Some(dictionary).filter(|it| *it != 0)?.wrapping_add(32))?;
+            value(space, self.layout.field(Some(dictionary).filter(|it| *it != 0)?, 32))?;
         Some((
             keys,
             if values == 0 || self.layout.version() < 13 { values } else { values.wrapping_add(8) },
@@ -165,7 +193,8 @@ impl Objects {
                 object.wrapping_add(u64::try_from(class.dictionary_at).ok().filter(|it| *it > 0)?);
             return self.parts_of(space, value(space, place)?);
         }
-        let [values, dictionary]: [u64; 2] = value(space, object.wrapping_sub(32))?;
+        let [values, dictionary]: [u64; 2] =
+            value(space, object.wrapping_sub(self.layout.managed_dictionary + 8))?;
         let values = match (self.layout.version(), dictionary) {
             (11, 0) => values,
             (12, _) if dictionary & 1 == 1 => dictionary.wrapping_add(1),
@@ -184,7 +213,8 @@ impl Objects {
         values: u64,
         names: &[&str],
     ) -> impl Iterator<Item = u64> + use<> {
-        let entries = entries(space, keys).unwrap_or_default().into_iter().zip(0u64..);
+        let entries =
+            entries(space, &self.layout, keys).unwrap_or_default().into_iter().zip(0u64..);
         let wanted = entries
             .filter(|((key, _), _)| self.key(space, *key).is_some_and(|it| names.contains(&&*it)));
         let found = wanted.filter_map(|((_, own), nth)| match values {
@@ -199,39 +229,39 @@ impl Objects {
         if let Some(known) = self.keys.get(&address) {
             return Some(Arc::clone(known));
         }
-        let memory = RemoteMemory::of(space);
-        let memory = CodeMemory { copies: &[], read: &|at, count| memory.bytes(at, count) };
-        let text =
-            Format::of(&self.layout.python).text(Some(address).filter(|it| *it != 0)?, &memory)?;
-        let text = Arc::<str>::from(hotwait_text::decode(&text));
+        let text = Arc::<str>::from(self.text(space, address)?);
         self.keys.insert(address, Arc::clone(&text));
         Some(text)
     }
 
+    fn text(&self, space: &dyn AddressSpace, address: u64) -> Option<String> {
+        let memory = RemoteMemory::of(space);
+        let memory = CodeMemory { copies: &[], read: &|at, count| memory.bytes(at, count) };
+        let text =
+            Format::of(&self.layout.python).text(Some(address).filter(|it| *it != 0)?, &memory)?;
+        Some(hotwait_text::decode(&text).into_owned())
+    }
+
     fn read_class(&self, memory: &RemoteMemory, address: u64) -> Option<Class> {
-        let keys_at: u64 = match self.layout.version() {
-            11 => 872,
-            12..=14 => 880,
-            _ => 888,
-        };
-        let flags = memory.get(address, field::FLAGS)?;
+        let word = |class: u64, offset| memory.get::<u64>(self.layout.field(class, offset), 0u8);
+        let flags = word(address, field::FLAGS)?;
         let mut class = Class {
             names: Vec::new(),
             sizes: Vec::new(),
             flags,
-            dictionary_at: memory.get(address, field::DICTIONARY)?,
+            dictionary_at: word(address, field::DICTIONARY)?.cast_signed(),
             shared_keys: if flags & HAS_MANAGED_DICTIONARY == 0 {
                 0
             } else {
-                memory.get(address, keys_at)?
+                memory.get(address, self.layout.offsets.type_shared_keys)?
             },
             slots: Vec::new(),
         };
-        let base_of = |it: &u64| memory.get(*it, field::BASE).filter(|it| *it != 0);
+        let base_of = |it: &u64| word(*it, field::BASE).filter(|it| *it != 0);
         for base in std::iter::successors(Some(address), base_of).take(MAX_BASES) {
-            class.names.push(memory.c_string(memory.get(base, field::NAME)?)?);
-            class.sizes.push(memory.get(base, field::SIZE)?);
-            let members = memory.get::<u64>(base, field::MEMBERS).filter(|it| *it != 0);
+            class.names.push(memory.c_string(word(base, field::NAME)?)?);
+            class.sizes.push(word(base, field::SIZE)?);
+            let members = word(base, field::MEMBERS).filter(|it| *it != 0);
             let members =
                 (0..MAX_SLOTS).map_while(|nth| memory.get::<[u64; 3]>(members?, 40 * nth));
             let slots = members.take_while(|it| it[0] != 0).filter(|it| it[1] as u32 == SLOT);
@@ -244,11 +274,21 @@ impl Objects {
 }
 
 /// Each key, with its value unless the values lie apart.
-fn entries(space: &dyn AddressSpace, keys: u64) -> Option<Vec<(u64, u64)>> {
-    let header: [u8; 32] = value(space, keys)?;
-    let (index_bytes, has_hashes) = (1u64.checked_shl(header[9].into())?, header[10] == 0);
-    let (count, words) = (at::<u64>(&header, 24)?.min(MAX_ENTRIES), 2 + usize::from(has_hashes));
-    let all =
-        bytes(space, keys.wrapping_add(32).wrapping_add(index_bytes), 8 * words * count as usize)?;
+fn entries(space: &dyn AddressSpace, layout: &Layout, keys: u64) -> Option<Vec<(u64, u64)>> {
+    // A table of indices lies between the header and the entries.
+    let (start, count, has_hashes) = if layout.version() <= 10 {
+        let [_, size, _, _, count]: [u64; 5] = value(space, keys)?;
+        let index_bytes = match size {
+            ..=0xff => size,
+            0x100..=0xffff => 2 * size,
+            _ => 4 * u64::from(u32::try_from(size).ok()?),
+        };
+        (40 + index_bytes, count, true)
+    } else {
+        let header: [u8; 32] = value(space, keys)?;
+        (32 + 1u64.checked_shl(header[9].into())?, at(&header, 24)?, header[10] == 0)
+    };
+    let words = 2 + usize::from(has_hashes);
+    let all = bytes(space, keys.wrapping_add(start), 8 * words * count.min(MAX_ENTRIES) as usize)?;
     all.chunks(8 * words).map(|it| at::<[u64; 2]>(it, 8 * (words - 2)).map(Into::into)).collect()
 }
