@@ -1,3 +1,4 @@
+use super::line_of;
 use super::scripts::{Shop, condas};
 use hotwait_test_macros::parallel_test;
 
@@ -32,6 +33,21 @@ fn deep_recursion_keeps_its_innermost_frames() {
 #[parallel_test]
 fn a_process_that_waits_already_needs_no_restart() {
     SHOP.assert_waiting_process_is_read(DEBIANS);
+}
+
+#[parallel_test]
+fn formats_deferred_blocks_and_patterns_have_frames() {
+    let (lab, text) = SHOP.lab();
+    let cpu = SHOP.record(&lab, DEBIANS, "corners 0.4").folded("cpu");
+    let writes = format!(
+        "Shop::corners~(shop.pl:{}) <format>~(* Shop::add_up~(*",
+        line_of(&text, "# writes")
+    );
+    cpu.only("Shop::add_up~(*").assert_share(100, &writes);
+    cpu.only("Größe*").assert_share(97, &format!("<defer>~(* Shop::sort~(* {}", SHOP.called_back));
+    let cpu = SHOP.cpu(DEBIANS, "pattern 0.3");
+    cpu.only("Perl_pp_multiply")
+        .assert_share(100, "<main>~(* Perl_pp_match .. <eval>~(* Shop::hog~(*");
 }
 
 #[parallel_test]

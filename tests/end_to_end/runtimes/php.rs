@@ -1,3 +1,4 @@
+use super::line_of;
 use super::scripts::{Shop, condas};
 use hotwait_test_macros::parallel_test;
 
@@ -46,6 +47,12 @@ fn assert_jit(php: &str) {
 #[test]
 fn new_code_has_its_own_names() {
     SHOP.assert_new_code_has_its_own_names(DEBIANS);
+    let (lab, text) = SHOP.lab();
+    let cpu = SHOP.record(&lab, DEBIANS, "evaluated 0.3").folded("cpu");
+    for (comment, callee) in [("first", "add_up"), ("second", "pack")] {
+        let path = format!("{{main}}~(shop.php({})* Shop::{callee}~(*", line_of(&text, comment));
+        cpu.only(&format!("Shop::{callee}~(*")).assert_share(100, &path);
+    }
 }
 
 #[parallel_test]

@@ -56,6 +56,27 @@ fn assert_interleaved_one_by_one(python: &str, unwinders: &[&str]) {
 }
 
 #[parallel_test]
+fn a_generator_that_only_delegates_has_no_native_frame() {
+    let lab = Lab::default();
+    copy_source(&lab, "shop.py");
+    let cpu = lab.record(&format!("-- {} -IS shop.py thrown 0.3", condas(10))).folded("cpu");
+    let path = "thrown~(* delegates~(* .. _gen_throw* .. catches~(* .. builtin_sorted .. hog~(*";
+    cpu.only("hog~(*").assert_share(98, path);
+}
+
+#[parallel_test]
+fn another_language_in_the_process_hides_nothing_of_python() {
+    let lab = Lab::default();
+    copy_source(&lab, "shop.py");
+    let with_perl = format!("env LD_PRELOAD=libperl.so.5.36 {}", condas(11));
+    let mut python = lab.start(&format!("{with_perl} -IS shop.py stuck 0"));
+    python.await_line("ready");
+    let recorded = lab.record(&format!("-p {} -d 0.3", python.pid()));
+    recorded.folded("off-cpu").assert_share(99, "<module>~(* stuck~(shop.py:*)");
+    assert_eq!(recorded.run.stderr.matches("also holds Python").count(), 1, "{:#?}", recorded.run);
+}
+
+#[parallel_test]
 fn threads_without_a_gil_each_have_their_own_lines() {
     assert_own_lines(&free_threaded(14));
 }

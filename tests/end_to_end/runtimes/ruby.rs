@@ -42,6 +42,13 @@ fn new_code_and_forks_have_their_own_names() {
 }
 
 #[parallel_test]
+fn a_label_that_is_not_its_methods_takes_no_class() {
+    let cpu = SHOP.cpu(&condas("ruby-4.0"), "evaluated 0.3");
+    cpu.only("Shop#hog~(*")
+        .assert_share(100, "Shop#evaluated~(* Kernel#eval .. <compiled>~(* Shop#hog~(*");
+}
+
+#[parallel_test]
 fn deep_recursion_keeps_its_innermost_frames() {
     SHOP.assert_deep_recursion_keeps_its_leaf(DEBIANS);
 }

@@ -60,14 +60,24 @@ impl Shop {
         assert!(places(&recorded).contains(&nap), "{:?}", places(&recorded));
     }
 
-    /// Lines are those of the last call there, so only the functions are checked.
     pub fn assert_jit_code_is_unwound(&self, command: &str) {
         let Self { file, main, methods, add_up, packs, called_back, .. } = self;
-        let cpu = self.cpu(command, "mixed 0.7");
+        let (lab, text) = self.lab();
+        let cpu = self.record(&lab, command, "mixed 0.7").folded("cpu");
         let root = format!("^ * * __libc_start_main* .. {main}~({file}:*) {methods}mixed~(*");
         cpu.only("*add_up~(*").assert_share(98, &format!("{root} {add_up}~({file}*"));
         cpu.only(packs).assert_share(100, &format!("{root} {methods}pack~(* .. {packs}"));
         cpu.only("*sort~(*").assert_share(80, &format!("{root} {methods}sort~(* {called_back}"));
+        // It has the line that runs, or none: never that of an earlier call.
+        let adds = cpu.only("*add_up~(*");
+        let (without, at_line) = (
+            format!("{add_up}~({file})"),
+            format!("{add_up}~({file}:{})", line_of(&text, "# adds")),
+        );
+        assert!(
+            100 * (adds.weight(&without) + adds.weight(&at_line)) >= 97 * adds.total(),
+            "{adds}"
+        );
         cpu.only("*mixed~(*").assert_share(99, &root);
     }
 

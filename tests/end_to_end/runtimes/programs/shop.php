@@ -73,6 +73,13 @@ class Shop {
         }
     }
 
+    function evaluated(): void {
+        while ($this->open()) {
+            eval('$this->add_up();'); # evaluates first
+            eval('$this->pack();'); # evaluates second
+        }
+    }
+
     function stuck(): void {
         echo "ready\n";
         fgets(STDIN); # reads

@@ -86,9 +86,23 @@ sub in_thread {
     @sorted = sort { guarded(); $a <=> $b } 1, 2 while is_open();
 }
 
+format REPORT =
+@<<<<<<<<<<
+add_up()
+.
+
+sub corners {
+    open REPORT, ">", "/dev/null";
+    my $deferred = eval 'use feature "defer"; sub { defer { Shop::sort() } 1 }' or die;
+    while (is_open()) {
+        write REPORT; # writes
+        $deferred->();
+    }
+}
+
 sub threads {
     require threads;
     threads->create(\&in_thread)->join;
 }
 
-Shop->can($ARGV[0])->();
+$ARGV[0] eq "pattern" ? "a" =~ /a(?{ hog() })/ : Shop->can($ARGV[0])->();

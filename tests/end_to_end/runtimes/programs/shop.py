@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import zlib
+from typing import Iterator
 
 
 def add_up() -> int:
@@ -85,6 +86,23 @@ def forks(until: float) -> None:
             add_up()
             os._exit(0)
         os.wait()
+
+
+def catches(until: float) -> Iterator[None]:
+    try:
+        yield
+    except KeyError:
+        sorted([until], key=hog)
+    yield
+
+
+def delegates(until: float) -> Iterator[None]:
+    yield from catches(until)
+
+
+def thrown(until: float) -> None:
+    next(generator := delegates(until))
+    generator.throw(KeyError)
 
 
 def stuck(_: float) -> None:

@@ -67,6 +67,8 @@ class Shop
     end
   end
 
+  def evaluated = eval("hog")
+
   def forks
     Process.wait(fork { 20.times { add_up } }) while open?
   end

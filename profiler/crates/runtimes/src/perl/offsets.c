@@ -28,6 +28,7 @@ int main(void) {
     SHOW(format_context, CXt_FORMAT);
     SHOW(block_context, CXt_BLOCK);
     SHOW(sub_context, CXt_SUB);
+    SHOW(sub_is_pattern, CXp_SUB_RE | CXp_SUB_RE_FAKE);
     SHOW(eval_context, CXt_EVAL);
 #ifdef CXp_EVALBLOCK
     SHOW(eval_is_block, CXp_EVALBLOCK | CXp_TRY);

@@ -59,6 +59,7 @@ pub struct Offsets {
     format_context: u32,
     block_context: u32,
     sub_context: u32,
+    sub_is_pattern: u32,
     eval_context: u32,
     eval_is_block: u32,
     statement_line: u32,
@@ -90,6 +91,8 @@ struct Walk<'a> {
     /// The one that the next frame is at.
     statement: Value,
     is_innermost: Value,
+    /// Not 0 where the last context had no op to return to.
+    is_mark_due: Value,
 }
 
 /// The fields of a sub, all 0 for another kind of frame.
@@ -110,7 +113,13 @@ pub fn assemble(at: &Offsets, globals: Globals) -> Option<Arc<Walker>> {
         w.require(interpreter.is_not(0));
         let [statement, stack] =
             w.fields(interpreter, [at.interpreter_statement, at.interpreter_stack]);
-        let walk = Walk { at, interpreter, statement, is_innermost: w.variable(1) };
+        let walk = Walk {
+            at,
+            interpreter,
+            statement,
+            is_innermost: w.variable(1),
+            is_mark_due: w.variable(0),
+        };
         w.require(stack.is_not(0));
         w.repeat(|w, _, _| {
             let [first, top, previous, kind] = w
@@ -125,6 +134,7 @@ pub fn assemble(at: &Offsets, globals: Globals) -> Option<Arc<Walker>> {
                 w.when(context.is(first), |w| w.when(previous.is(0), |w| w.set(is_root, 1)));
                 walk.add_context(w, context, is_root);
             });
+            walk.add_due_mark(w);
             w.when(previous.is(0), |w| w.require(kind.u32().is(at.main_stack)));
             w.finish_if(previous.is(0));
             w.set(stack, previous);
@@ -142,6 +152,8 @@ impl Walk<'_> {
         );
         let (context_type, kind) = (flags.bits(0, 4), w.variable(Kind::Sub as u32));
         let sub = Sub { glob: w.variable(0), package: w.variable(0), flags: w.variable(0) };
+        self.excuse_tail_call(w, flags);
+        self.add_due_mark(w);
         w.block(|w, skip| {
             w.block(|w, known| {
                 w.when(context_type.is(at.sub_context), |w| {
@@ -182,7 +194,29 @@ impl Walk<'_> {
             });
             self.add_frame(w, kind, sub);
             w.set(statement, caller);
-            w.when(resumes.is(0), |w| w.mark(Entry::COUNTED));
+            w.when(resumes.is(0), |w| w.set(self.is_mark_due, 1));
+        });
+    }
+
+    /// A block that has an evaluator to itself ends without an op. So a call at its end has none to
+    /// return to, just as one from native code.
+    fn excuse_tail_call(&self, w: &mut Assembler, flags: Value) {
+        let (at, context_type) = (self.at, flags.bits(0, 4));
+        w.when(self.is_mark_due.is_not(0), |w| {
+            for block in [at.sort_context].into_iter().chain(at.defer_context) {
+                w.when(context_type.is(block), |w| w.set(self.is_mark_due, 0));
+            }
+            w.when(context_type.is(at.sub_context), |w| {
+                let is_pattern = w.and(flags, at.sub_is_pattern);
+                w.when(is_pattern.is_not(0), |w| w.set(self.is_mark_due, 0));
+            });
+        });
+    }
+
+    fn add_due_mark(&self, w: &mut Assembler) {
+        w.when(self.is_mark_due.is_not(0), |w| {
+            w.mark(Entry::COUNTED);
+            w.set(self.is_mark_due, 0);
         });
     }
 

@@ -38,6 +38,8 @@ pub struct Layout {
     pub frame_instruction: u32,
     /// A byte: the owner, or without entry frames whether it is an entry. Until 3.10 each frame is one.
     pub frame_mark: Option<u32>,
+    /// In 3.9 and 3.10: a byte that is 0, or an integer that is not -1, while the frame is suspended.
+    pub frame_suspension: Option<u32>,
     pub code_first_line: u32,
     pub code_file: u32,
     pub code_name: u32,

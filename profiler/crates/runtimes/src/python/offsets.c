@@ -45,6 +45,11 @@ int main(void) {
     SHOW(code_instructions, offsetof(PyCodeObject, co_code_adaptive));
 #endif
 #if PY_MINOR_VERSION == 9
+    SHOW(frame_suspension, offsetof(PyFrameObject, f_executing));
+#elif PY_MINOR_VERSION == 10
+    SHOW(frame_suspension, offsetof(PyFrameObject, f_stackdepth));
+#endif
+#if PY_MINOR_VERSION == 9
     SHOW(code_lines, offsetof(PyCodeObject, co_lnotab));
 #else
     SHOW(code_lines, offsetof(PyCodeObject, co_linetable));

@@ -101,7 +101,7 @@ fn jump_unless_own(
 fn add_frames(w: &mut Assembler, at: &Layout, code_type: u64, frame: Value, c_frame: Value) {
     w.repeat(|w, next, end| {
         w.jump_if(frame.is(0), end);
-        let mark = at.frame_mark.unwrap_or(at.frame_code);
+        let mark = at.frame_mark.or(at.frame_suspension).unwrap_or(at.frame_code);
         let copy = at.copies.map_or(at.frame_code, |(index, _)| index);
         let [previous, code, instruction, mark, copy] =
             w.fields(frame, [at.frame_previous, at.frame_code, at.frame_instruction, mark, copy]);
@@ -115,7 +115,14 @@ fn add_frames(w: &mut Assembler, at: &Layout, code_type: u64, frame: Value, c_fr
         let code = if at.minor_version < 14 { code } else { w.untagged(code, TAG_BITS) };
         w.when(code.is_not(0), |w| add_frame(w, at, code_type, [code, instruction, copy]));
         match (at.frame_mark, at.c_frame_previous) {
-            (None, _) => w.mark(Entry::COUNTED),
+            // What is thrown into a generator passes through those that delegate to it, and they have no
+            // evaluator. 3.9 doesn't link the last of them to its caller.
+            (None, _) if at.minor_version == 9 => w.either(
+                mark.u8().is(0),
+                |w| w.require(previous.is_not(0)),
+                |w| w.mark(Entry::COUNTED),
+            ),
+            (None, _) => w.when(mark.has(1 << 31), |w| w.mark(Entry::COUNTED)),
             (_, Some(offset)) => w.when(mark.u8().is_not(0), |w| {
                 w.mark_entry_at(c_frame);
                 let previous = w.field(c_frame, offset);
