@@ -10,9 +10,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const PAIRS: usize = 8;
+const PAIRS: usize = 6;
 const WARM_UP_SECONDS: u32 = 2;
-const TURN_SECONDS: u32 = 1;
+const TURN_SECONDS: u32 = 5;
 const PROFILE_SECONDS: u32 = 5;
 /// For the recorder to build its tables, and for a peer to attach.
 const SETTLING_TIME: Duration = Duration::from_millis(400);
@@ -21,13 +21,14 @@ const COMPARISON_HZ: u32 = 499;
 const TOP_FUNCTIONS: usize = 8;
 
 /// Matches an interpreted frame of hotwait's or py-spy's, unless it is a C function's.
-const FRAME: &str = r"^(?<name>.+) \((?<file>.+):\d+\)(_\[.\])?$";
+const FRAME: &str = r"^(?<name>.+) \((?<file>.+?)(:\d+)?\)(_\[.\])?$";
 
 struct Peer {
     name: &'static str,
     /// `cargo xtask bench` sets it to the program's path.
     variable: &'static str,
-    /// With these it writes the stacks that were on a CPU, folded, to the file that follows.
+    /// With these it writes the stacks that were on a CPU, folded, to the file that follows. It must not
+    /// stop the target: threads then mostly stop in system calls, which get too much of the profile.
     arguments: &'static str,
     /// As [`FRAME`].
     frame: &'static str,
@@ -36,13 +37,13 @@ struct Peer {
 const RBSPY: Peer = Peer {
     name: "rbspy",
     variable: "HOTWAIT_RBSPY",
-    arguments: "--on-cpu --silent --raw-file peer.gz --format collapsed --file",
+    arguments: "--nonblocking --on-cpu --silent --raw-file peer.gz --format collapsed --file",
     frame: r"^(?<name>.+) - (?<file>.+):\d+$",
 };
 const PY_SPY: Peer = Peer {
     name: "py-spy",
     variable: "HOTWAIT_PY_SPY",
-    arguments: "--format raw --output",
+    arguments: "--nonblocking --format raw --output",
     frame: FRAME,
 };
 
@@ -117,7 +118,7 @@ fn show_stacks_and_cost(lab: &Lab, pid: u32, load: Load) {
     let percent = |path| 100.0 * cpu.weight(path) as f64 / cpu.total() as f64;
     show("samples at 99 Hz", cpu.total() as f64, "");
     judge_at_least("stacks that reach their root", 100.0 - percent("[incomplete:*"), "%", 98.0);
-    show("stacks with a frame of the language", percent("*~(*:*)*"), "%");
+    show("stacks with a frame of the language", percent("*~(*)*"), "%");
     show("stacks with an [unknown … code] frame", percent("[unknown~*~code]*"), "%");
     let summary = recorded.json("summary");
     let cpu_us: u64 = list(&summary["threads"]).iter().map(|it| number(&it["cpu_us"])).sum();

@@ -75,7 +75,7 @@ enum Task {
     },
     /// Measure hotwait's cost, beside perf and offcputime
     Bench {
-        /// Run only these: switch, sample, answer, start, postgres, memory, report
+        /// Run only these; docs/performance.md has their names
         names: Vec<String>,
     },
     /// Fuzz the parsers, with cargo-fuzz

@@ -1,6 +1,7 @@
 //! What the tests of Ruby, PHP and Perl have in common: each has a shop with the same scenarios.
 
 use super::{copy_source, line_of, places};
+use hotwait_test_macros::parallel_test;
 use hotwait_tests::{Folded, Lab, Recorded, runtime};
 
 pub struct Shop {
@@ -110,5 +111,35 @@ impl Shop {
         let waits = lab.record(&format!("-p {} -d 0.3", shop.pid())).folded("off-cpu");
         let stuck = format!("{main}~(* {methods}stuck~({file}:{})", line_of(&text, "# reads"));
         waits.assert_share(99, &format!("__libc_start_main* .. {stuck} .. [wait:*]"));
+    }
+}
+
+#[parallel_test]
+fn a_host_and_an_agent_have_the_frames_of_containers_with_their_own_users() {
+    let lab = Lab::default();
+    let shops = [
+        ("/usr/bin/ruby", "shop.rb"),
+        ("/usr/bin/php8.2", "shop.php"),
+        ("/usr/bin/perl", "shop.pl"),
+    ];
+    let start = shops.map(|(program, file)| {
+        copy_source(&lab, file);
+        format!("unshare -Urpfm --kill-child {program} {file} mixed 600 &")
+    });
+    let script =
+        "hotwait agent --dir kept --interval 1s --metrics 0 --cpu-budget 100% -F 199 & agent=$!
+        hotwait record -F 199 -d 2
+        kill -INT $agent; wait $agent";
+    lab.isolated(&format!("{}\n{script}", start.join("\n"))).ok();
+    for (capture, (_, file)) in
+        ["kept", "profile.hotwait"].iter().flat_map(|it| shops.map(|shop| (it, shop)))
+    {
+        let folded = |view| {
+            let report =
+                lab.run(&format!("hotwait report {capture} --format folded --view {view}"));
+            Folded::parse(&report.ok().stdout).only(&format!("*mixed~({file}:*)"))
+        };
+        folded("cpu").assert_share(10, &format!("__libc_start_main* .. *add_up~({file}:*)"));
+        folded("off-cpu --wait sleep").assert_share(95, &format!("*nap~({file}:*)"));
     }
 }

@@ -23,7 +23,7 @@ use hotwait_binary::elf::Exports;
 use hotwait_common::interpreter::CODE_WORDS;
 use hotwait_common::table::CompactRule;
 use iced_x86::{Mnemonic, Register};
-use offsets::{Build, Offsets, ThreadLocal};
+use offsets::{Build, Offsets};
 use std::ffi::CStr;
 use std::ops::Range;
 
@@ -45,7 +45,7 @@ impl Runtime for Ruby {
     fn engine(&self, exports: &Exports) -> Option<Engine> {
         exports.find("ruby_api_version")?;
         let releases = releases();
-        let supported = format!("Ruby {}", releases.versions());
+        let supported = format!("Ruby {}, built as a shared library", releases.versions());
         Some(Interpreter::engine(interpreter(exports, &releases), &supported))
     }
 
@@ -55,8 +55,7 @@ impl Runtime for Ruby {
 
     #[cfg(any(test, fuzzing))]
     fn walkers(&self) -> Vec<Option<std::sync::Arc<hotwait_common::interpreter::Walker>>> {
-        let build =
-            |(version, at)| Build { at, version, context: ThreadLocal::Dynamic(0), symbols: 16 };
+        let build = |(version, at)| Build { at, version, context: 0, symbols: 16 };
         releases().iter().map(|it| walker::assemble(&build(it))).collect()
     }
 }
@@ -103,22 +102,9 @@ fn evaluator(exports: &Exports, functions: &Functions) -> Option<Range<u64>> {
     })
 }
 
-/// The function starts by reading that variable.
-fn current_context(functions: &Functions, function: &Range<u64>) -> Option<ThreadLocal> {
-    let mut code = functions.instructions(function);
-    // The stack protector's value lies above the thread pointer, and variables below it.
-    let is_fixed = |it: &iced_x86::Instruction| {
-        it.segment_prefix() == Register::FS && (it.memory_displacement64() as i64) < 0
-    };
-    let first = code.find(|it| it.is_ip_rel_memory_operand() || is_fixed(it))?;
-    if is_fixed(&first) {
-        return first
-            .memory_displacement64()
-            .wrapping_neg()
-            .try_into()
-            .ok()
-            .map(ThreadLocal::Fixed);
-    }
+/// The function starts by asking for that variable, unless Ruby is linked into its program.
+fn current_context(functions: &Functions, function: &Range<u64>) -> Option<u64> {
+    let first = functions.instructions(function).find(|it| it.is_ip_rel_memory_operand())?;
     let is_argument = first.mnemonic() == Mnemonic::Lea && first.op0_register() == Register::RDI;
-    is_argument.then(|| ThreadLocal::Dynamic(first.ip_rel_memory_address()))
+    is_argument.then(|| first.ip_rel_memory_address())
 }

@@ -6,18 +6,10 @@ use serde::Deserialize;
 pub struct Build<'a> {
     pub at: &'a Offsets,
     pub version: Version,
-    /// The running fiber's context.
-    pub context: ThreadLocal,
+    /// The ELF address of the argument with which `__tls_get_addr` finds the running fiber's context.
+    pub context: u64,
     /// The ELF address of the table of symbols.
     pub symbols: u64,
-}
-
-#[derive(Clone, Copy)]
-pub enum ThreadLocal {
-    /// In a library: the ELF address of the argument for `__tls_get_addr`.
-    Dynamic(u64),
-    /// In a program: its distance below the thread pointer.
-    Fixed(u32),
 }
 
 /// `offsets.rb` says what each is.

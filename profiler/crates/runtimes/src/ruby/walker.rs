@@ -2,7 +2,7 @@
 
 use super::code::Kind;
 use super::names::{Names, imemo_type};
-use super::offsets::{Build, ThreadLocal};
+use super::offsets::Build;
 use crate::interpreter::{Assembler, Value, glibc, input};
 use hotwait_common::frame::{Entry, Frame};
 use hotwait_common::interpreter::Walker;
@@ -25,10 +25,7 @@ const FUTEX_REACH: u32 = 16;
 pub fn assemble(build: &Build) -> Option<Arc<Walker>> {
     let at = build.at;
     Assembler::walker(super::LANGUAGE, |w| {
-        let variable = match build.context {
-            ThreadLocal::Dynamic(argument) => glibc::thread_local(w, w.address(argument)),
-            ThreadLocal::Fixed(below) => input::THREAD_POINTER - below,
-        };
+        let variable = glibc::thread_local(w, w.address(build.context));
         let context = w.field(variable, 0);
         w.require(context.is_not(0));
         let [stack, words, frame, interrupts, thread] = w.fields(
