@@ -49,6 +49,26 @@ fn a_label_that_is_not_its_methods_takes_no_class() {
 }
 
 #[parallel_test]
+fn a_long_method_has_its_lines_throughout() {
+    let (lab, _) = SHOP.lab();
+    // Its table of lines has several blocks, and is longer than what the probe copies.
+    let line =
+        |number| if [3, 40, 700].contains(&number) { "sleep 0.1\n" } else { "sum = sum.succ\n" };
+    let body = String::from_iter((2..800).map(line));
+    std::fs::write(lab.path("long.rb"), format!("def long(sum)\n{body}end\nlong(0); sleep 0.5"))
+        .unwrap();
+    for ruby in usual() {
+        let sleeps = lab
+            .record(&format!("-- {ruby} long.rb"))
+            .folded("off-cpu --wait sleep")
+            .only("Object#long~(*");
+        for number in [3, 40, 700] {
+            sleeps.assert_share(25, &format!("Object#long~(long.rb:{number}) Kernel#sleep"));
+        }
+    }
+}
+
+#[parallel_test]
 fn deep_recursion_keeps_its_innermost_frames() {
     SHOP.assert_deep_recursion_keeps_its_leaf(DEBIANS);
 }
