@@ -115,6 +115,22 @@ impl Shop {
 }
 
 #[parallel_test]
+fn a_process_that_becomes_another_interpreter_has_that_ones_frames() {
+    let lab = Lab::default();
+    copy_source(&lab, "shop.rb");
+    std::fs::write(
+        lab.path("first.pl"),
+        "1 for 1 .. 5e6; exec qw(/usr/bin/ruby shop.rb mixed 0.4)",
+    )
+    .unwrap();
+    let recorded = lab.record("-- /usr/bin/perl first.pl");
+    assert!(!recorded.run.stderr.contains("native frames"), "{:#?}", recorded.run);
+    let cpu = recorded.folded("cpu");
+    cpu.only("Perl_pp_iter").assert_share(90, "<main>~(first.pl:1)");
+    cpu.only("deflate").assert_share(100, "Shop#mixed~(shop.rb:*) Shop#pack~(*");
+}
+
+#[parallel_test]
 fn a_host_and_an_agent_have_the_frames_of_containers_with_their_own_users() {
     let lab = Lab::default();
     let shops = [

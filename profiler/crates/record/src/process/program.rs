@@ -5,7 +5,7 @@ use bytemuck::Zeroable;
 use hotwait_common::frame::{Frame, ModuleId, ProcessAddress};
 use hotwait_common::interpreter::{JitFrames, Walker};
 use hotwait_common::table::Mapping;
-use hotwait_runtimes::{Engine, Jit, jit};
+use hotwait_runtimes::{Engine, Interpreter, Jit, jit};
 use hotwait_sys::region::Region;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -83,28 +83,28 @@ impl Program {
             self.scheduler.get_or_insert((mapping.module, load_bias));
         }
         match &executable.engine {
-            Some(Engine::Interpreter(interpreter)) => {
-                let known = self.interpreter.as_ref().map(|it| it.module);
-                if known.is_some_and(|it| {
-                    it != mapping.module && !executable.displaces(&executables[it])
-                }) {
-                    return;
-                }
-                let addresses = mapping.start.0..mapping.end.0;
-                let is_here = |it: &Jit| addresses.contains(&it.stands_for.wrapping_add(load_bias));
-                let jit = interpreter.jit.filter(is_here).map(|it| (it, *mapping));
-                let jit = jit.or(self
-                    .interpreter
-                    .take()
-                    .filter(|it| it.module == mapping.module)
-                    .and_then(|it| it.jit));
-                let (module, walker) = (mapping.module, Arc::clone(&interpreter.walker));
-                self.interpreter = Some(LoadedInterpreter { module, load_bias, walker, jit });
+            Some(Engine::Interpreter(interpreter))
+                if self.interpreter.as_ref().is_none_or(|it| {
+                    it.module == mapping.module || executable.displaces(&executables[it.module])
+                }) =>
+            {
+                self.note_interpreter(interpreter, mapping, load_bias);
             }
             Some(Engine::VirtualMachine(_)) => {
                 self.virtual_machine.get_or_insert((mapping.module, load_bias));
             }
             _ => {}
         }
+    }
+
+    /// Its file may have several mappings.
+    fn note_interpreter(&mut self, interpreter: &Interpreter, mapping: &Mapping, load_bias: u64) {
+        let (module, addresses) = (mapping.module, mapping.start.0..mapping.end.0);
+        let is_here = |it: &Jit| addresses.contains(&it.stands_for.wrapping_add(load_bias));
+        let earlier =
+            self.interpreter.take().filter(|it| it.module == module).and_then(|it| it.jit);
+        let jit = interpreter.jit.filter(is_here).map(|it| (it, *mapping)).or(earlier);
+        let walker = Arc::clone(&interpreter.walker);
+        self.interpreter = Some(LoadedInterpreter { module, load_bias, walker, jit });
     }
 }

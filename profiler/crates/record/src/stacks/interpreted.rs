@@ -19,13 +19,15 @@ use std::time::Instant;
 struct Named {
     /// `None` for the interpreter's own code.
     location: Option<LocationId>,
-    is_known: bool,
+    /// `None` for code without a name.
+    language: Option<&'static str>,
 }
 
 /// What a walker has found of one stack.
 #[derive(Clone, Default)]
 pub struct Walk {
     pub runs: Vec<Run>,
+    pub language: Option<&'static str>,
     /// It has met something that is not as it should be, or code without a name.
     pub is_doubtful: bool,
 }
@@ -76,12 +78,12 @@ impl Interpreted {
         self.locations.values().filter_map(|it| it.location)
     }
 
-    /// `frames` are those that follow a stack's native ones. `language` is for code whose names never
-    /// arrived.
+    /// `frames` are those that follow a stack's native ones. `language` is asked only about code
+    /// whose names never arrived.
     pub fn walk(
         &mut self,
         frames: &[Frame],
-        language: Option<&'static str>,
+        language: &dyn Fn() -> Option<&'static str>,
         interner: &mut Interner,
     ) -> Walk {
         let (mut walk, mut locations, mut interpreter) = (Walk::default(), Vec::new(), 0);
@@ -99,7 +101,8 @@ impl Interpreted {
                 FrameKind::Interpreted(code, instruction) => {
                     let named = self.name(*frame, code, instruction, language, interner);
                     locations.extend(named.location);
-                    walk.is_doubtful |= !named.is_known;
+                    walk.is_doubtful |= named.language.is_none();
+                    walk.language = walk.language.or(named.language);
                 }
                 _ => {}
             }
@@ -112,15 +115,15 @@ impl Interpreted {
         frame: Frame,
         code: CodeId,
         instruction: u32,
-        language: Option<&'static str>,
+        language: &dyn Fn() -> Option<&'static str>,
         interner: &mut Interner,
     ) -> Named {
         self.locations.get(&frame).unwrap_or_else(|| {
-            let code = self.codes.get(&code).unwrap_or_else(|| Code::unknown(language).into());
+            let code = self.codes.get(&code).unwrap_or_else(|| Code::unknown(language()).into());
             let location = (!code.is_hidden).then(|| {
                 interner.function(hotwait_symbolize::stored(code.frame_at(instruction)), true)
             });
-            let named = Named { location, is_known: code.name.is_some() };
+            let named = Named { location, language: code.name.as_ref().map(|_| code.language) };
             self.locations.insert(frame, named);
             named
         })
@@ -172,7 +175,7 @@ mod tests {
     #[test]
     fn code_whose_names_never_arrived_has_the_language_of_its_process() {
         let (mut interner, frame) = (Interner::default(), Frame::interpreted(CodeId(1), 0));
-        Interpreted::default().walk(&[frame], Some("Lua"), &mut interner);
+        Interpreted::default().walk(&[frame], &|| Some("Lua"), &mut interner);
         assert_eq!(interner.chunk.symbols[0].frames[0].name, "[unknown Lua code]");
     }
 }

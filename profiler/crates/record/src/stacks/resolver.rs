@@ -11,9 +11,7 @@ use crate::backend::Backend;
 use crate::capture::CaptureBuilder;
 use crate::generational::GenerationalMap;
 use hotwait_capture::{Interner, LocationId, StackId};
-use hotwait_common::frame::{
-    Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, ModuleId, StackKey,
-};
+use hotwait_common::frame::{Entry, Frame, FrameKind, Incomplete, MAX_USER_FRAMES, StackKey};
 use hotwait_common::message::StackHeader;
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -45,8 +43,6 @@ struct MixedStack {
     /// The kernel's and the native ones, leaf first.
     locations: Vec<LocationId>,
     walk: Walk,
-    /// Where the process's mappings are known.
-    interpreter: Option<ModuleId>,
     is_own: bool,
     leads_pause: bool,
     /// Why the native ones end too soon.
@@ -174,12 +170,13 @@ impl StackResolver {
         if capture.kernel.warning().is_some() {
             locations.dedup_by(|a, b| a == b && capture.kernel.contains(*a));
         }
-        let layout = interpreted.first().and_then(|_| tracker.processes.layout_near(pid, time_ns));
-        let interpreter = layout.and_then(|it| Some(it.program.interpreter.as_ref()?.module));
-        let language = interpreter
-            .and_then(|it| Some(tracker.processes.executables[it].interpreter()?.language));
-        let walk = self.interpreted.walk(interpreted, language, &mut capture.interner);
-        let mixed = MixedStack { locations, walk, interpreter, is_own, leads_pause, incomplete };
+        let language = || {
+            let module =
+                tracker.processes.layout_near(pid, time_ns)?.program.interpreter.as_ref()?.module;
+            Some(tracker.processes.executables[module].interpreter()?.language)
+        };
+        let walk = self.interpreted.walk(interpreted, &language, &mut capture.interner);
+        let mixed = MixedStack { locations, walk, is_own, leads_pause, incomplete };
         if header.is_partial == 0 {
             self.finish(header.id, mixed, capture, tracker);
         } else {
@@ -267,20 +264,23 @@ impl StackResolver {
         capture: &mut CaptureBuilder,
         tracker: &ProcessTracker,
     ) {
-        let MixedStack { mut locations, walk, interpreter, is_own, leads_pause, mut incomplete } =
-            mixed;
+        let MixedStack { mut locations, walk, is_own, leads_pause, mut incomplete } = mixed;
         if !walk.runs.is_empty() {
-            let executables = &tracker.processes.executables;
-            let role = |location| {
+            let role_in = |location| {
                 let found = capture.files.get(location)?;
-                interpreter.is_none_or(|it| it == found.module).then_some(())?;
-                executables[found.module].interpreter()?.role_at(found.address)
+                let executable = &tracker.processes.executables[found.module];
+                let interpreter = executable.interpreter()?;
+                walk.language.is_none_or(|it| it == interpreter.language).then_some(())?;
+                Some((interpreter.role_at(found.address)?, executable))
             };
             let in_kernel = locations.iter().take_while(|it| capture.kernel.contains(**it)).count();
-            let natives = Natives::new(&locations[in_kernel..], incomplete.is_none(), role);
-            if natives.may_have(&walk.runs)
-                && interpreter.is_none_or(|it| executables[it].note_walk(walk.is_doubtful))
-            {
+            let user = &locations[in_kernel..];
+            let natives = Natives::new(user, incomplete.is_none(), |it| Some(role_in(it)?.0));
+            let is_believed = match user.iter().find_map(|it| role_in(*it)) {
+                Some((_, executable)) => executable.note_walk(walk.is_doubtful),
+                None => !walk.is_doubtful,
+            };
+            if is_believed && natives.may_have(&walk.runs) {
                 let (interleaved, cut) = interleave(&natives, walk.runs);
                 locations.splice(in_kernel.., interleaved);
                 incomplete = cut.or(incomplete);

@@ -59,12 +59,6 @@ const STACKS: &[(&str, Action, WaitKind, &str)] = &[
     ("postgresql", Stall, Poll, "pg_sleep;WaitLatch;WaitEventSetWait"),
     ("postgresql", Idle, Poll, "pq_getbyte;secure_read;WaitEventSetWait;epoll_wait"),
     ("postgresql", Idle, Poll, "CheckpointerMain;WaitLatch;WaitEventSetWait"),
-    (
-        "ruby",
-        Infer,
-        Gil,
-        "Shop#pay (shop.rb:3);Thread::Mutex#lock;[waiting for the GVL];pthread_cond_wait",
-    ),
     ("ruby", Lock, Condvar, "Shop#pay (shop.rb:3);Thread::Mutex#synchronize;pthread_cond_wait"),
     (
         "ruby",
@@ -201,6 +195,11 @@ fn no_built_in_rule_speaks_of_an_ordinary_wait() {
         (Poll, "main;fetch;poll"),
         (Condvar, "start_thread;worker;pthread_cond_wait"),
         (Sleep, "main;nanosleep"),
+        (Gil, "Shop#pay (shop.rb:3);Thread::Mutex#lock;[waiting for the GVL];pthread_cond_wait"),
+        (
+            Condvar,
+            "Thread::Mutex#synchronize;block in Shop#pay (shop.rb:3);Thread::Queue#pop;pthread_cond_wait",
+        ),
         (Futex, "app::worker;std::sync::mpmc::Receiver<T>::recv;std::thread::park"),
         (
             Semaphore,
