@@ -27,8 +27,7 @@ struct Peer {
     name: &'static str,
     /// `cargo xtask bench` sets it to the program's path.
     variable: &'static str,
-    /// With these it writes the stacks that were on a CPU, folded, to the file that follows. It must not
-    /// stop the target: threads then mostly stop in system calls, which get too much of the profile.
+    /// With these it writes the stacks that were on a CPU, folded, to the file that follows.
     arguments: &'static str,
     /// As [`FRAME`].
     frame: &'static str,
@@ -37,13 +36,15 @@ struct Peer {
 const RBSPY: Peer = Peer {
     name: "rbspy",
     variable: "HOTWAIT_RBSPY",
+    // If it stops the target, threads stop in system calls, which get too much of the profile.
     arguments: "--nonblocking --on-cpu --silent --raw-file peer.gz --format collapsed --file",
     frame: r"^(?<name>.+) - (?<file>.+):\d+$",
 };
 const PY_SPY: Peer = Peer {
     name: "py-spy",
     variable: "HOTWAIT_PY_SPY",
-    arguments: "--nonblocking --format raw --output",
+    // Unless it stops the target, it takes an idle thread for a busy one.
+    arguments: "--format raw --output",
     frame: FRAME,
 };
 
