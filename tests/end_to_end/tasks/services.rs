@@ -79,8 +79,11 @@ fn assert_causes<'a>(
         rates_us,
         15,
     );
-    // The loop's own poll waits for the same answers.
-    causes.assert_none(&format!("[wait:poll] -- .. {query}*"));
+    // The loop's own poll waits for the same answers, so it must not count as a waiter. It may be a step
+    // in the chain of a backend's thread that waits for its next request.
+    for (stack, _) in causes.only(&format!("[wait:poll] -- .. {query}*")).stacks() {
+        assert!(!stack.split(";--;").next().unwrap().ends_with("[wait:poll]"), "{stack}");
+    }
 
     let (stalls, overview) = (recorded.json("stalls"), recorded.report("").stdout);
     let text = |group: &serde_json::Value, field: &str| {
