@@ -8,7 +8,8 @@ const SHOP: Shop = Shop {
     main: "{main}",
     methods: "Shop::",
     add_up: "Shop::add_up",
-    packs: "PHP_MD5Update",
+    // Not MD5, which PHP runs as it starts.
+    packs: "PHP_SHA1Update",
     called_back: "array_map .. zend_call_function Shop::{closure}~(shop.php:*) Größe::of~(shop.php*",
 };
 /// It is stripped.

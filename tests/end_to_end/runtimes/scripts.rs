@@ -11,7 +11,7 @@ pub struct Shop {
     pub main: &'static str,
     pub methods: &'static str,
     pub add_up: &'static str,
-    /// The native function that `pack` spends its time in.
+    /// The native function that `pack` spends its time in, and that nothing else calls.
     pub packs: &'static str,
     /// The frames from `sort`, through native code, back into the program.
     pub called_back: &'static str,

@@ -33,7 +33,7 @@ class Shop {
     }
 
     function pack(): string {
-        return md5(str_repeat("shop", 300000));
+        return sha1(str_repeat("shop", 300000));
     }
 
     function sort(): array {
