@@ -67,6 +67,18 @@ pub struct AddressSpace {
     pub virtual_machine: RuntimeInfo,
 }
 
+impl AddressSpace {
+    #[inline(always)]
+    pub const fn has_interpreters_jit(&self) -> bool {
+        (self.has_anonymous_code != 0) & (self.interpreter.jit.frame.0 != 0)
+    }
+
+    #[inline(always)]
+    pub const fn has_jit(&self) -> bool {
+        (self.virtual_machine.kind != 0) | self.has_interpreters_jit()
+    }
+}
+
 /// How a frame's CFA (the caller's stack pointer) and return address are found.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit)]

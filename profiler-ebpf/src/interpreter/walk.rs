@@ -60,8 +60,7 @@ fn start(task: Task, thread: &Thread, scratch: &mut Scratch) {
     set(register::PID, header.pid.into());
     let is_whole = (header.is_partial == 0) & (header.incomplete == 0) & (header.frames != 0);
     set(register::HAS_WHOLE_STACK, is_whole.into());
-    let has_jit =
-        (scratch.space.has_anonymous_code != 0) & (scratch.space.interpreter.jit.frame.0 != 0);
+    let has_jit = scratch.space.has_interpreters_jit();
     set(register::MAY_BE_IN_JIT, scratch.interpreter.jit_frames | u64::from(has_jit & !is_whole));
     set(register::KEPT, thread.kept_by_walker);
 }

@@ -14,6 +14,7 @@ use aya_ebpf::macros::{btf_tracepoint, fentry};
 use aya_ebpf::programs::{BtfTracePointContext, FEntryContext};
 use core::mem::offset_of;
 use hotwait_common::arch::{ARGUMENTS, MAP_ANONYMOUS, SYSCALL_FLAGS_AT, SYSCALLS, UserRegisters};
+use hotwait_common::table::AddressSpace;
 
 /// `VM_EXEC` and `PROT_EXEC` alike.
 const EXECUTABLE: u64 = 4;
@@ -55,7 +56,7 @@ pub fn mappings_locked(context: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn mark_stale(task: Task) {
     if let Some(leader) = Thread::entry(task.leader())
-        && !is_room_for_virtual_machine(task, leader.pid)
+        && !is_room_for_jit(task, leader.pid)
     {
         leader.mappings_changed_ns = now_ns();
     }
@@ -63,7 +64,7 @@ fn mark_stale(task: Task) {
 
 /// Its code is not among the published mappings, and some protect it anew for each function.
 #[inline(never)]
-fn is_room_for_virtual_machine(task: Task, pid: u32) -> bool {
+fn is_room_for_jit(task: Task, pid: u32) -> bool {
     // SAFETY: the verifier checks the task.
     let registers = unsafe { bpf_task_pt_regs(task.as_ptr()) } as u64;
     let call: i32 = field(registers, offset_of!(UserRegisters, syscall) as u32);
@@ -72,5 +73,5 @@ fn is_room_for_virtual_machine(task: Task, pid: u32) -> bool {
         || call == SYSCALLS.pkey_mprotect
         || call == SYSCALLS.mmap && is_anonymous;
     // SAFETY: an entry that is replaced meanwhile stays readable until the program ends.
-    is_room && unsafe { SPACES.get(pid) }.is_some_and(|space| space.virtual_machine.kind != 0)
+    is_room && unsafe { SPACES.get(pid) }.is_some_and(AddressSpace::has_jit)
 }

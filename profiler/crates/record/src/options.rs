@@ -54,6 +54,16 @@ impl Options {
         self.events.allocation_period.is_some() || !self.events.timed.is_empty()
     }
 
+    /// One of the budgets for waits. Whoever samples less often than usual wants a lighter recording, so
+    /// that of a command or a pid falls in proportion, as far as that of a target which is left running.
+    pub(crate) fn budget(&self, of_focused: u64, of_host: u64) -> u64 {
+        if self.target.is_focused() {
+            lighten(of_focused, self.frequency).max(of_host)
+        } else {
+            of_host
+        }
+    }
+
     pub(crate) fn config(&self) -> ProbeConfig {
         ProbeConfig {
             selection: self.target.selection(),
@@ -70,5 +80,20 @@ impl Options {
             allocation_period: self.events.allocation_period,
             times_calls: !self.events.timed.is_empty(),
         }
+    }
+}
+
+fn lighten(budget: u64, frequency: Option<u32>) -> u64 {
+    budget * u64::from(frequency.unwrap_or(HIGH_HZ).min(HIGH_HZ)) / u64::from(HIGH_HZ)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lower_frequency_changes_a_budget() {
+        let frequencies = [None, Some(9973), Some(997), Some(499), Some(99)];
+        assert_eq!(frequencies.map(|it| lighten(2000, it)), [2000, 2000, 2000, 1001, 198]);
     }
 }

@@ -4,7 +4,7 @@
 //! a storm of short processes.
 
 use super::collector::{Collector, Context, Input, SweepKind};
-use crate::options::{HIGH_HZ, Options, Threshold};
+use crate::options::{Options, Threshold};
 use anyhow::Result;
 use hotwait_capture::schema::Health;
 use hotwait_common::counter::Counter;
@@ -17,8 +17,6 @@ const MS: u64 = 1_000_000;
 const STACKS_PER_CPU_SECOND: u64 = 250;
 /// There, small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
 const FEWEST_CPUS: u32 = 8;
-/// Whoever samples less often than this wants a lighter recording, and the budget falls in proportion.
-const FULL_BUDGET_HZ: u64 = HIGH_HZ as u64;
 /// For the targets that are left running, such as a whole host. No budget is lower.
 const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
 /// Short waits that are sampled without a stack, for each stack. One costs a few percent as much.
@@ -65,17 +63,8 @@ struct Controller {
 }
 
 pub fn stacks_a_second(options: &Options, cpus: u32) -> u64 {
-    if options.target.is_focused() {
-        stacks_of_focused(options.frequency, cpus)
-    } else {
-        STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
-    }
-}
-
-fn stacks_of_focused(frequency: Option<u32>, cpus: u32) -> u64 {
-    let hz = frequency.map_or(FULL_BUDGET_HZ, u64::from).min(FULL_BUDGET_HZ);
-    let for_cpu = STACKS_PER_CPU_SECOND * hz / FULL_BUDGET_HZ;
-    for_cpu.max(STACKS_PER_CPU_SECOND_ON_HOST) * u64::from(cpus.max(FEWEST_CPUS))
+    let of_focused = STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS));
+    options.budget(of_focused, STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus))
 }
 
 impl Collector for WaitBudget {
@@ -208,13 +197,6 @@ mod tests {
             controller.observe(stacks, now_ns);
         }
         rate
-    }
-
-    #[test]
-    fn a_lower_frequency_lowers_the_budget_to_a_fifth() {
-        let frequencies = [None, Some(9973), Some(997), Some(499), Some(99), Some(1)];
-        let budgets = frequencies.map(|it| stacks_of_focused(it, 2));
-        assert_eq!(budgets, [2000, 2000, 2000, 1000, 400, 400]);
     }
 
     #[test]

@@ -234,7 +234,9 @@ impl Recorder {
                     stacks.add_copy(copy, capture, tracker, &mut **backend);
                 }
             }
-            Some(tag::CODE) => stacks.interpreted.add_code(message.0),
+            Some(tag @ tag::CODE) => {
+                message.decode_start(tag).iter().for_each(|code| stacks.interpreted.add_code(code))
+            }
             Some(tag::MANAGED) => {}
             Some(tag @ tag::CGROUP) => {
                 message.decode(tag).iter().for_each(|step| capture.threads.cgroups.add(step))

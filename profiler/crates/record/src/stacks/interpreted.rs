@@ -3,15 +3,13 @@
 use super::AFTER_FAILURE;
 use super::interleave::Run;
 use crate::generational::GenerationalMap;
-use bytemuck::Zeroable;
 use hotwait_capture::{Interner, LocationId};
 use hotwait_common::frame::{CodeId, Entry, Frame, FrameKind, Incomplete, mix};
 use hotwait_common::interpreter::CodeMessage;
 use hotwait_runtimes::Code;
-use hotwait_sys::files;
+use hotwait_sys::files::TimeoutThread;
+use hotwait_sys::remote;
 use std::cell::Cell;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -38,15 +36,13 @@ pub struct Interpreted {
     /// By a hash of the addresses of its parts, which forks share. `None` where several have been.
     by_address: GenerationalMap<u64, Option<Rc<Code>>>,
     locations: GenerationalMap<Frame, Named>,
+    reader: TimeoutThread,
     /// When a process's memory did not come in time. None is read for a while after that.
     hung: Cell<Option<Instant>>,
 }
 
 impl Interpreted {
-    pub fn add_code(&mut self, sent: &[u8]) {
-        let message = &mut CodeMessage::zeroed();
-        let Some(start) = bytemuck::bytes_of_mut(message).get_mut(..sent.len()) else { return };
-        start.copy_from_slice(sent);
+    pub fn add_code(&mut self, message: &CodeMessage) {
         let read = |address, bytes| self.read_memory(message.pid, address, bytes);
         let code = hotwait_runtimes::decode_code(message, &read);
         self.remember(message, code.into());
@@ -132,14 +128,11 @@ impl Interpreted {
     fn read_memory(&self, pid: u32, address: u64, bytes: usize) -> Option<Vec<u8>> {
         let read = move || {
             let mut content = vec![0; bytes];
-            File::open(format!("/proc/{pid}/mem"))
-                .ok()?
-                .read_exact_at(&mut content, address)
-                .ok()?;
-            Some(content)
+            let found = remote::read(pid, &[(address, bytes)], &mut content).ok()?;
+            (found == bytes).then_some(content)
         };
         let may_read = self.hung.get().is_none_or(|since| since.elapsed() >= AFTER_FAILURE);
-        let answer = may_read.then(|| files::with_timeout(files::TIMEOUT, read))?;
+        let answer = may_read.then(|| self.reader.run(read))?;
         self.hung.set(answer.is_none().then(Instant::now));
         answer?
     }
@@ -148,6 +141,7 @@ impl Interpreted {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use bytemuck::Zeroable;
 
     /// All have the same addresses. A name is `None` where its page was missing.
     fn name_of(interpreted: &mut Interpreted, (name, file): (Option<&str>, &str)) -> String {
