@@ -8,6 +8,7 @@ use std::time::Duration;
 
 /// The frequency for a command or a pid, unless another is asked for.
 pub const HIGH_HZ: u32 = 997;
+const MOST_LIGHTNESS: u32 = 10;
 pub const USUAL_CHUNK: Duration = Duration::from_secs(1);
 
 pub struct Options {
@@ -54,14 +55,10 @@ impl Options {
         self.events.allocation_period.is_some() || !self.events.timed.is_empty()
     }
 
-    /// One of the budgets for waits. Whoever samples less often than usual wants a lighter recording, so
-    /// that of a command or a pid falls in proportion, as far as that of a target which is left running.
-    pub(crate) fn budget(&self, of_focused: u64, of_host: u64) -> u64 {
-        if self.target.is_focused() {
-            lighten(of_focused, self.frequency).max(of_host)
-        } else {
-            of_host
-        }
+    /// Whoever samples a command or a pid less often than usual wants a lighter recording. So its budgets
+    /// for waits are divided by this.
+    pub(crate) fn lightness(&self) -> u64 {
+        lightness(self.frequency.filter(|_| self.target.is_focused()))
     }
 
     pub(crate) fn config(&self) -> ProbeConfig {
@@ -83,8 +80,8 @@ impl Options {
     }
 }
 
-fn lighten(budget: u64, frequency: Option<u32>) -> u64 {
-    budget * u64::from(frequency.unwrap_or(HIGH_HZ).min(HIGH_HZ)) / u64::from(HIGH_HZ)
+fn lightness(frequency: Option<u32>) -> u64 {
+    (HIGH_HZ / frequency.unwrap_or(HIGH_HZ).max(1)).clamp(1, MOST_LIGHTNESS).into()
 }
 
 #[cfg(test)]
@@ -92,8 +89,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_lower_frequency_changes_a_budget() {
-        let frequencies = [None, Some(9973), Some(997), Some(499), Some(99)];
-        assert_eq!(frequencies.map(|it| lighten(2000, it)), [2000, 2000, 2000, 1001, 198]);
+    fn a_lower_frequency_lowers_the_budgets_to_a_tenth() {
+        let frequencies = [None, Some(9973), Some(997), Some(299), Some(99), Some(1)];
+        assert_eq!(frequencies.map(lightness), [1, 1, 1, 3, 10, 10]);
     }
 }

@@ -40,7 +40,12 @@ pub struct PollCollector {
 impl Collector for PollCollector {
     /// An agent's history lacks the times of the samples that would say what a loop did.
     fn new(options: &Options, cx: &mut Context) -> Result<Option<Self>> {
-        let calls = options.budget(CALLS_PER_CPU_SECOND, CALLS_PER_CPU_SECOND_ON_HOST);
+        let is_focused = options.target.is_focused();
+        let calls = if is_focused {
+            CALLS_PER_CPU_SECOND / options.lightness()
+        } else {
+            CALLS_PER_CPU_SECOND_ON_HOST
+        };
         Ok((options.threshold.is_some() && !options.is_live).then(|| Self {
             batch_ns: CALLS_IN_A_BATCH * SECOND_NS / (calls * u64::from(cx.recording.cpus.max(1))),
             earned_ns: 0,

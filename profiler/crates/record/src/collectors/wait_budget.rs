@@ -17,7 +17,7 @@ const MS: u64 = 1_000_000;
 const STACKS_PER_CPU_SECOND: u64 = 250;
 /// There, small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
 const FEWEST_CPUS: u32 = 8;
-/// For the targets that are left running, such as a whole host. No budget is lower.
+/// For the targets that are left running, such as a whole host.
 const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
 /// Short waits that are sampled without a stack, for each stack. One costs a few percent as much.
 const SAMPLES_PER_STACK: u64 = 15;
@@ -52,6 +52,8 @@ struct Controller {
     periods: u64,
     /// The stride, in periods.
     spacing: u64,
+    /// Short waits are sampled about as often as the CPU is, at most.
+    least_spacing: u64,
     /// The short waits that came without a stack since the last tick.
     samples: u64,
     interval_ns: u64,
@@ -63,8 +65,11 @@ struct Controller {
 }
 
 pub fn stacks_a_second(options: &Options, cpus: u32) -> u64 {
-    let of_focused = STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS));
-    options.budget(of_focused, STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus))
+    if options.target.is_focused() {
+        STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS)) / options.lightness()
+    } else {
+        STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
+    }
 }
 
 impl Collector for WaitBudget {
@@ -72,14 +77,17 @@ impl Collector for WaitBudget {
         let budget = stacks_a_second(options, cx.recording.cpus);
         let sites = if options.target.is_focused() { SITES_OF_PROGRAM } else { SITES_OF_HOST };
         let (threshold_ns, auto) = match options.threshold {
-            Some(Threshold::Auto) => (PERIOD_NS, Some(Controller::new(budget, sites))),
+            Some(Threshold::Auto) => {
+                (PERIOD_NS, Some(Controller::new(budget, sites, options.lightness())))
+            }
             Some(Threshold::Fixed { ns }) => (ns, None),
             None => (0, None),
         };
         cx.recording.instant_period_ns = if auto.is_some() { PERIOD_NS } else { 0 };
         let discards_short = options.discards_short_waits;
-        let instants = Instants { origin_ns: 0, threshold_ns, stride_ns: threshold_ns };
-        let collector = Self { instants, highest_ns: threshold_ns, discards_short, auto };
+        let stride_ns = threshold_ns * auto.as_ref().map_or(1, |it| it.spacing);
+        let instants = Instants { origin_ns: 0, threshold_ns, stride_ns };
+        let collector = Self { instants, highest_ns: stride_ns, discards_short, auto };
         collector.tell_probes(cx);
         Ok(Some(collector))
     }
@@ -129,12 +137,14 @@ impl WaitBudget {
 }
 
 impl Controller {
-    fn new(budget: u64, sites: u64) -> Self {
+    fn new(budget: u64, sites: u64, lightness: u64) -> Self {
+        let least_spacing = (1 << lightness.ilog2()).min(MOST_SPACING);
         let interval_ns = sites * 1000 * MS / budget;
         Self {
             budget,
             periods: 1,
-            spacing: 1,
+            spacing: least_spacing,
+            least_spacing,
             samples: 0,
             interval_ns,
             credit: 0,
@@ -153,7 +163,7 @@ impl Controller {
         if rate > SAMPLES_PER_STACK * self.budget {
             self.spacing = (2 * self.spacing).min(MOST_SPACING);
         } else if rate < SAMPLES_PER_STACK * self.budget / 3 {
-            self.spacing = self.spacing.div_ceil(2);
+            self.spacing = (self.spacing / 2).max(self.least_spacing);
         }
     }
 
@@ -201,7 +211,7 @@ mod tests {
 
     #[test]
     fn busy_sites_share_the_budget_and_leave_the_threshold_alone() {
-        let mut controller = Controller::new(2000, SITES_OF_PROGRAM);
+        let mut controller = Controller::new(2000, SITES_OF_PROGRAM, 1);
         for sites in [5000, 20] {
             assert!((1000..=2000).contains(&run(&mut controller, sites, 0, 60)));
             assert_eq!(controller.threshold_ns(0), PERIOD_NS);
@@ -210,20 +220,22 @@ mod tests {
 
     #[test]
     fn a_flood_of_short_waits_is_sampled_at_fewer_instants_while_it_lasts() {
-        let mut controller = Controller::new(100, SITES_OF_HOST);
-        let spacings = [5000, 1_000_000, 100].map(|rate| {
-            for _ in 0..5 {
-                controller.samples = rate / controller.spacing;
-                controller.space_samples(1000 * MS);
-            }
-            controller.spacing
-        });
-        assert_eq!(spacings, [4, 8, 1]);
+        for (lightness, expected) in [(1, [4, 8, 1]), (3, [4, 8, 2]), (10, [8, 8, 8])] {
+            let mut controller = Controller::new(100, SITES_OF_HOST, lightness);
+            let spacings = [5000, 1_000_000, 100].map(|rate| {
+                for _ in 0..5 {
+                    controller.samples = rate / controller.spacing;
+                    controller.space_samples(1000 * MS);
+                }
+                controller.spacing
+            });
+            assert_eq!(spacings, expected);
+        }
     }
 
     #[test]
     fn a_storm_of_rare_waits_raises_the_threshold_a_little_and_for_a_while() {
-        let mut controller = Controller::new(100, SITES_OF_HOST);
+        let mut controller = Controller::new(100, SITES_OF_HOST, 1);
         run(&mut controller, 0, 100_000, 100);
         assert_eq!(controller.threshold_ns(0), 16 * PERIOD_NS);
         run(&mut controller, 0, 10, 4);
