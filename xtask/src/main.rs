@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods, reason = "tools' output is only shown or searched")]
 
 mod artifacts;
+mod debian;
 mod deploy;
 mod dist;
 mod ebpf;

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Area {
-    /// The other versions of CPython, .NET, Go, the JVM and Node
+    /// The other versions of CPython, .NET, Go, the JVM, Node, Perl, PHP and Ruby
     Runtimes,
     /// The long list of guest tests on 6.1 and 6.12, and the refusal on 5.10
     Kernels,

@@ -1,6 +1,7 @@
-//! The language runtimes that the tests run. Those that Debian lacks come from conda-forge.
+//! The language runtimes that the tests run. Those that Debian 12 lacks come from conda-forge and Debian 13.
 
-use crate::shell::{Need, cache, find_program, install_packages, lock, run, say};
+use crate::debian;
+use crate::shell::{Need, as_root, cache, find_program, install_packages, lock, run, say};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Command;
@@ -70,6 +71,24 @@ pub const OTHER_VERSIONS: &[&str] = &[
     "ruby=3.4",
     "ruby=4.0.5",
 ];
+
+/// The same from Debian 13. They share the folder `debian-13`.
+const FROM_DEBIAN_13: &str = "--include=perl,php8.4-cli,php8.4-opcache,ruby";
+
+pub fn install_from_debian_13() -> Result<()> {
+    install_packages(&[("mmdebstrap", "mmdebstrap")])?;
+    let (folder, _lock) = (cache()?.join("runtimes/debian-13"), lock("runtimes")?);
+    if !folder.exists() {
+        say(format!("unpacking Debian 13's interpreters into {}", folder.display()));
+        let unfinished = tempfile::tempdir_in(cache()?)?;
+        run(as_root("mmdebstrap")
+            .args(["--quiet", "--variant=extract", FROM_DEBIAN_13, "trixie"])
+            .arg(unfinished.path())
+            .arg(debian::mirror()?))?;
+        std::fs::rename(unfinished.keep(), folder)?;
+    }
+    Ok(())
+}
 
 /// Returns the folder that holds conda-forge's.
 pub fn install(from_conda: &[&str]) -> Result<PathBuf> {

@@ -79,6 +79,7 @@ pub fn test(filter: Option<&str>) -> Result<()> {
 pub fn test_other_versions() -> Result<()> {
     install_packages(&[artifacts::PACKAGES, PACKAGES].concat())?;
     let (built, runtimes) = both(Built::get, || runtimes::install(runtimes::OTHER_VERSIONS))?;
+    runtimes::install_from_debian_13()?;
     let is_wanted = |name: &str| name.contains(OTHER_VERSIONS);
     let names = test_names(&built.end_to_end)?;
     ensure!(names.iter().any(|it| is_wanted(it)), "no test's name contains {OTHER_VERSIONS}");

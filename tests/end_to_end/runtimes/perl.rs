@@ -1,6 +1,7 @@
 use super::line_of;
 use super::scripts::{Shop, condas};
 use hotwait_test_macros::parallel_test;
+use hotwait_tests::Lab;
 
 const SHOP: Shop = Shop {
     language: "Perl",
@@ -17,6 +18,25 @@ const DEBIANS: &str = "/usr/bin/perl";
 #[parallel_test]
 fn frames_are_interleaved_with_the_native_ones() {
     ["auto", "user"].iter().for_each(|it| SHOP.assert_interleaved(DEBIANS, it));
+}
+
+/// It needs no module, so that a guest with an older kernel can run it.
+#[test]
+fn subs_are_named_while_they_run_wait_and_stay_stuck() {
+    let lab = Lab::default();
+    let program = "sub work { $sum += $_ * $_ for 1 .. 2000 }
+        sub nap { select undef, undef, undef, 0.02 }
+        sub stuck { $| = 1; print qq(ready\\n); sleep 600 }
+        stuck() if @ARGV; until ((times)[0] > 0.4) { work() for 1 .. 20; nap() if $naps++ < 5 }";
+    std::fs::write(lab.path("bare.pl"), program).unwrap();
+    let recorded = lab.record("-F 299 -- perl bare.pl");
+    let works = "__libc_start_main* .. <main>~(bare.pl:4) main::work~(bare.pl:1)";
+    recorded.folded("cpu").only("Perl_pp_multiply").assert_share(100, works);
+    recorded.folded("off-cpu").only("Perl_pp_sselect").assert_share(100, "main::nap~(bare.pl:2)");
+    let mut stuck = lab.start("perl bare.pl stuck");
+    stuck.await_line("ready");
+    let waits = lab.record(&format!("-p {} -d 0.3", stuck.pid())).folded("off-cpu");
+    waits.assert_share(99, "<main>~(bare.pl:4) main::stuck~(bare.pl:3) .. [wait:sleep]");
 }
 
 #[test]
@@ -66,10 +86,11 @@ fn assert_threads(perl: &str) {
 /// `cargo xtask matrix runtimes` runs these.
 mod other_versions {
     use super::*;
+    use crate::runtimes::scripts::debian_13s;
 
     #[test]
     fn frames_are_walked() {
-        for perl in ["perl-5.32", "perl-5.44"].map(condas) {
+        for perl in [condas("perl-5.32"), debian_13s("perl"), condas("perl-5.44")] {
             SHOP.assert_interleaved(&perl, "auto");
             SHOP.assert_new_code_has_its_own_names(&perl);
             assert_threads(&perl);

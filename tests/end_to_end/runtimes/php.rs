@@ -85,22 +85,22 @@ fn a_generator_stands_under_its_caller_and_a_fiber_has_a_root() {
 /// `cargo xtask matrix runtimes` runs these.
 mod other_versions {
     use super::*;
+    use crate::runtimes::scripts::debian_13s;
+
+    fn with_jit() -> [String; 3] {
+        [condas("php-8.0"), condas("php-8.1"), debian_13s("php8.4")]
+    }
 
     #[parallel_test]
     fn frames_are_interleaved_with_the_native_ones() {
-        for folder in ["php-7.4", "php-8.0", "php-8.1"] {
-            SHOP.assert_interleaved(&condas(folder), "auto");
-            SHOP.assert_interleaved(
-                &format!("{} -d zend_extension=opcache {OPCACHE}", condas(folder)),
-                "auto",
-            );
+        for php in with_jit().into_iter().chain([condas("php-7.4")]) {
+            SHOP.assert_interleaved(&php, "auto");
+            SHOP.assert_interleaved(&format!("{php} -d zend_extension=opcache {OPCACHE}"), "auto");
         }
     }
 
     #[parallel_test]
     fn the_jits_code_is_unwound() {
-        for folder in ["php-8.0", "php-8.1"] {
-            assert_jit(&format!("{} -d zend_extension=opcache", condas(folder)));
-        }
+        with_jit().iter().for_each(|php| assert_jit(&format!("{php} -d zend_extension=opcache")));
     }
 }

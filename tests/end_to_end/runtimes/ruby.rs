@@ -154,9 +154,11 @@ fn a_build_that_fails_its_check_has_native_stacks_and_one_warning() {
 /// `cargo xtask matrix runtimes` runs these.
 mod other_versions {
     use super::*;
+    use crate::runtimes::scripts::debian_13s;
 
-    fn others() -> [String; 5] {
-        ["3.1", "3.2", "3.3", "3.4", "4.0.5"].map(|it| condas(&format!("ruby-{it}")))
+    fn others() -> Vec<String> {
+        let condas = ["3.1", "3.2", "3.3", "3.4", "4.0.5"].map(|it| condas(&format!("ruby-{it}")));
+        condas.into_iter().chain([debian_13s("ruby")]).collect()
     }
 
     #[test]
@@ -172,6 +174,7 @@ mod other_versions {
     #[parallel_test]
     fn yjits_code_is_unwound() {
         ["ruby-3.1", "ruby-3.3", "ruby-3.4"].iter().for_each(|it| assert_yjit(&condas(it)));
+        assert_yjit(&debian_13s("ruby"));
     }
 
     #[pinned_test]

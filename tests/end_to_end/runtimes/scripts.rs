@@ -2,7 +2,7 @@
 
 use super::{copy_source, line_of, places};
 use hotwait_test_macros::parallel_test;
-use hotwait_tests::{Folded, Lab, Recorded, runtime};
+use hotwait_tests::{Folded, Lab, Recorded, runtime, source};
 
 pub struct Shop {
     pub language: &'static str,
@@ -21,6 +21,11 @@ pub struct Shop {
 pub fn condas(folder: &str) -> String {
     let program = folder.split('-').next().unwrap();
     runtime(folder).join("bin").join(program).to_str().unwrap().to_owned()
+}
+
+pub fn debian_13s(program: &str) -> String {
+    let script = source("tests/end_to_end/runtimes/programs/with_usr.sh");
+    format!("unshare -m sh {} {}/usr {program}", script.display(), runtime("debian-13").display())
 }
 
 impl Shop {

@@ -1,8 +1,8 @@
 //! Cross-building hotwait, and testing it on Debian's arm64 kernel.
 
-use super::debian;
 use super::guest::{Root, boot};
 use crate::artifacts::Artifacts;
+use crate::debian;
 use crate::shell::{Need, cache, install_packages, say, target_dir};
 use crate::toolchain;
 use anyhow::Result;

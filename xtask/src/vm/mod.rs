@@ -1,7 +1,6 @@
 //! Guests under QEMU: Debian's kernels with an initramfs for the end-to-end tests, and a whole Debian.
 
 pub mod arm64;
-mod debian;
 mod guest;
 pub mod selection;
 pub mod systemd;

@@ -1,6 +1,6 @@
 //! Which tests run in an x86-64 guest.
 //!
-//! A guest has only busybox and the workloads, and each recording takes seconds to start on an emulated
+//! A guest has only busybox, Perl and the workloads, and each recording takes seconds to start on an emulated
 //! CPU. So the lists hold the tests that need nothing else, and in which the kernel has a part.
 
 use crate::artifacts::Built;
@@ -28,6 +28,7 @@ const LONG: &[&str] = &[
     "cgroups::a_cgroup_holds_what_moves_in_or_starts_there_until_it_leaves",
     "cgroups::a_name_holds_processes_while_they_bear_it",
     "debuggers::a_tracer_of_any_thread_keeps_the_probes_out",
+    "runtimes::perl::subs_are_named_while_they_run_wait_and_stay_stuck",
     "servers::peers::of_a_program_in_c",
     "stacks::a_thousand_frames_deep_and_marked_beyond",
     "stacks::frame_pointers_alone_say_where_they_end",

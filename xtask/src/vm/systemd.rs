@@ -1,7 +1,7 @@
 //! A whole Debian, with its own kernel, systemd, podman and Docker, that runs one script and stops.
 
-use super::debian;
 use super::guest::{PASSED, emulator, run_to_end};
+use crate::debian;
 use crate::shell::{Need, as_root, cache, install_packages, lock, run, timed};
 use anyhow::Result;
 use sha2::{Digest, Sha256};

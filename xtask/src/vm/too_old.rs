@@ -1,9 +1,9 @@
 //! A kernel that has BTF but lacks features, which hotwait must name: Debian 11's.
 
-use super::debian::{self, Release};
 use super::guest::{Root, boot};
 use super::x86_64::PACKAGES;
 use crate::artifacts::Built;
+use crate::debian::{self, Release};
 use crate::shell::{cache, install_packages, say};
 use anyhow::Result;
 use std::path::Path;

@@ -1,9 +1,9 @@
 //! A share of the end-to-end tests, and those that change the whole machine, on older kernels.
 
-use super::debian;
 use super::guest::{Root, boot};
 use super::selection::{Selection, Test};
 use crate::artifacts::Built;
+use crate::debian;
 use crate::shell::{Need, both, cache, cpus, install_packages, timed};
 use anyhow::Result;
 use std::panic::resume_unwind;
@@ -54,6 +54,7 @@ fn run_guest(built: &Built, series: &str, label: &str, tests: &[&Test]) -> Resul
     root.add(&built.end_to_end, "bin/end_to_end")?;
     root.add(&built.guest_only, "bin/guest_only")?;
     root.add(Path::new(PERF), "bin/perf")?;
+    root.add(Path::new("/usr/bin/perl"), "bin/perl")?;
     root.add(&module(series)?, format!("brd-{series}.ko"))?;
     root.add_libraries()?;
     let command = |program: &str| {
