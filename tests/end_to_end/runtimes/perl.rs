@@ -90,10 +90,18 @@ mod other_versions {
 
     #[test]
     fn frames_are_walked() {
-        for perl in [condas("perl-5.32"), debian_13s("perl"), condas("perl-5.44")] {
+        for perl in ["perl-5.32", "perl-5.44"].map(condas) {
             SHOP.assert_interleaved(&perl, "auto");
             SHOP.assert_new_code_has_its_own_names(&perl);
             assert_threads(&perl);
         }
+    }
+
+    /// It is stripped, and does not export its operators' functions.
+    #[test]
+    fn frames_are_walked_without_native_names() {
+        let called_back = "perl+0x* Util.so+0x* Shop::__ANON__~(shop.pl:*) Größe::of~(shop.pl:*)";
+        Shop { called_back, ..SHOP }.assert_interleaved(&debian_13s("perl"), "auto");
+        SHOP.assert_new_code_has_its_own_names(&debian_13s("perl"));
     }
 }

@@ -1,6 +1,6 @@
 use super::scripts::{Shop, condas};
 use hotwait_test_macros::{parallel_test, pinned_test};
-use hotwait_tests::assert_near;
+use hotwait_tests::{assert_near, number};
 
 const SHOP: Shop = Shop {
     language: "Ruby",
@@ -31,6 +31,19 @@ fn yjits_code_is_unwound() {
 
 fn assert_yjit(ruby: &str) {
     SHOP.assert_jit_code_is_unwound(&format!("{ruby} --yjit --yjit-call-threshold=2"));
+}
+
+#[pinned_test]
+fn stacks_are_unwound_in_the_kernel_while_yjit_compiles() {
+    let (lab, _) = SHOP.lab();
+    let ruby = condas("ruby-4.0");
+    let mut shop =
+        lab.start(&format!("{ruby} --yjit --yjit-call-threshold=1 shop.rb compiles 600"));
+    shop.await_line("ready");
+    let recorded = lab.record(&format!("-p {} -d 0.5", shop.pid()));
+    recorded.folded("cpu").assert_share(98, "__libc_start_main* .. Shop#compiles~(*");
+    let samples = &recorded.json("summary")["samples"];
+    assert!(20 * number(&samples["unwound_from_copies"]) < number(&samples["total"]), "{samples}");
 }
 
 #[test]
@@ -80,15 +93,15 @@ fn a_process_that_waits_already_needs_no_restart() {
 
 #[parallel_test]
 fn a_thread_and_a_fiber_each_have_a_root() {
-    usual().iter().for_each(|ruby| assert_threads(ruby));
+    usual().iter().for_each(|ruby| assert_threads(ruby, "start_thread"));
 }
 
-fn assert_threads(ruby: &str) {
+fn assert_threads(ruby: &str, root: &str) {
     let (lab, _) = SHOP.lab();
     let recorded = SHOP.record(&lab, ruby, "threads 0.5");
     let cpu = recorded.folded("cpu");
-    let in_thread = "start_thread .. block~in~Shop#threads~(* Shop#in_thread~(* Shop#pack~(*";
-    cpu.only("deflate").assert_share(99, in_thread);
+    let in_thread = format!("{root} .. block~in~Shop#threads~(* Shop#in_thread~(* Shop#pack~(*");
+    cpu.only("deflate").assert_share(99, &in_thread);
     let in_fiber = cpu.only("Books#add_up~(*");
     in_fiber.assert_share(
         99,
@@ -119,6 +132,20 @@ fn assert_gvl_waits(ruby: &str) {
     let waits = SHOP.record(&lab, ruby, "queue 0.5").folded("off-cpu");
     waits.only("Thread::Queue#pop*").assert_share(90, "[wait:condvar]");
     waits.only("Kernel#sleep").assert_share(90, "[wait:sleep]");
+}
+
+#[test]
+fn a_thread_that_yields_waits_for_the_gvl() {
+    usual().iter().for_each(|ruby| assert_yields(ruby));
+}
+
+fn assert_yields(ruby: &str) {
+    let (lab, _) = SHOP.lab();
+    let recorded = lab.record(&format!("--wait-threshold 0 -- {ruby} shop.rb yields 0.2"));
+    let waits = recorded.folded("off-cpu").only("Thread.pass .. [wait:*");
+    // Ruby's timer thread has a lock too, which a thread takes as it starts to run.
+    waits.assert_share(97, "[wait:gil]");
+    waits.assert_none("[wait:condvar]");
 }
 
 #[test]
@@ -166,7 +193,11 @@ mod other_versions {
         for ruby in others() {
             SHOP.assert_interleaved(&ruby, "auto");
             SHOP.assert_new_code_has_its_own_names(&ruby);
-            assert_threads(&ruby);
+            // Debian 13's libc has no debug file here.
+            let root =
+                if ruby == debian_13s("ruby") { "^ * libc.so.6+0x*" } else { "start_thread" };
+            assert_threads(&ruby, root);
+            assert_yields(&ruby);
             assert_mutex_waits(&ruby);
         }
     }

@@ -88,6 +88,14 @@ class Shop
 
   def threads = Thread.new { in_thread }.join
 
+  def compiles
+    puts "ready"
+    $stdout.flush
+    Object.new.tap { _1.instance_eval("def next_of(number) = number + 1") }.next_of(1) while open?
+  end
+
+  def yields = Array.new(3) { Thread.new { (Größe.of(1); Thread.pass) while open? } }.each(&:join)
+
   def serve
     late = 0
     while (before = now) < @until

@@ -21,6 +21,10 @@ const SPECIAL_VARIABLES_METHOD: u32 = 8;
 const IS_WOKEN: u32 = 0x2;
 /// Which of a condition variable's words is the futex differs between versions of glibc.
 const FUTEX_REACH: u32 = 16;
+/// Before 3.3 the GVL starts with its holder. Its mutex follows, and two condition variables for yielding it.
+const OLD_GVL_BYTES: u32 = 176;
+/// Later it has only the mutex, before its holder.
+const MUTEX_BYTES: u32 = 40;
 
 pub fn assemble(build: &Build) -> Option<Arc<Walker>> {
     let at = build.at;
@@ -69,21 +73,28 @@ fn kind_of(flags: Value) -> Value {
     flags.bits(16, 15)
 }
 
-/// A thread waits on one condition variable, both for the GVL and to sleep. While it sleeps it has a
+/// Apart from the GVL's own futexes, a thread waits on one condition variable, both for the GVL and to sleep. While it sleeps it has a
 /// function that unblocks it; from 3.3 on, whoever wakes it takes that away.
 fn add_wait_for_gvl(w: &mut Assembler, build: &Build, thread: Value, interrupts: Value) {
     let at = build.at;
     let native_of =
         |w: &mut Assembler, thread| at.thread_native.map_or(thread, |it| w.field(thread, it));
     w.block(|w, end| {
-        let native = native_of(w, thread);
-        let distance = w.subtract(input::FUTEX, native + at.native_futex - FUTEX_REACH);
-        w.jump_if(distance.is_at_least(2 * FUTEX_REACH), end);
         let [ractor, unblock] = w.fields(thread, [at.thread_ractor, at.thread_unblock]);
-        w.jump_if(unblock.is_not(0), end);
-        if build.version >= [3, 3, 0] {
-            w.jump_if(interrupts.has(IS_WOKEN), end);
-        }
+        w.block(|w, is_for_gvl| {
+            let is_old = build.version < [3, 3, 0];
+            let (before, bytes) =
+                if is_old { (0, OLD_GVL_BYTES) } else { (MUTEX_BYTES, MUTEX_BYTES) };
+            let distance = w.subtract(input::FUTEX, ractor + at.ractor_running - before);
+            w.jump_if(distance.is_below(bytes), is_for_gvl);
+            if !is_old {
+                w.jump_if(interrupts.has(IS_WOKEN), end);
+            }
+            let native = native_of(w, thread);
+            let distance = w.subtract(input::FUTEX, native + at.native_futex - FUTEX_REACH);
+            w.jump_if(distance.is_at_least(2 * FUTEX_REACH), end);
+            w.jump_if(unblock.is_not(0), end);
+        });
         let identity = w.identity(&[(Kind::Gvl as u32).into()]);
         w.frame((identity, 0.into()), |_| [(Kind::Gvl as u32).into()]);
         let holder = w.field(ractor, at.ractor_running);
