@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const PAIRS: usize = 6;
+const PAIRS: usize = 12;
 const WARM_UP_SECONDS: u32 = 2;
 const TURN_SECONDS: u32 = 5;
 const PROFILE_SECONDS: u32 = 5;
@@ -36,14 +36,14 @@ struct Peer {
 const RBSPY: Peer = Peer {
     name: "rbspy",
     variable: "HOTWAIT_RBSPY",
-    // If it stops the target, threads stop in system calls, which get too much of the profile.
+    // If it stops the target itself, threads stop in system calls, which get too much of the profile.
     arguments: "--nonblocking --on-cpu --silent --raw-file peer.gz --format collapsed --file",
     frame: r"^(?<name>.+) - (?<file>.+):\d+$",
 };
 const PY_SPY: Peer = Peer {
     name: "py-spy",
     variable: "HOTWAIT_PY_SPY",
-    // Unless it stops the target, it takes an idle thread for a busy one.
+    // Unless it stops the target itself, it takes an idle thread for a busy one.
     arguments: "--format raw --output",
     frame: FRAME,
 };
@@ -147,13 +147,16 @@ fn show_throughput(lab: &Lab, pid: u32, load: Load) {
     show_losses(&Vec::from_iter((0..PAIRS).map(pair)), 2.0);
 }
 
-/// Both profile one run. The target is idle until both are attached.
+/// Both profile one run. The target is idle until both are attached. The peer preempts it on its only
+/// CPU, as it would otherwise read a stack while that changes.
 fn compare(lab: &Lab, pid: u32, load: Load, peer: &Peer) {
     let Peer { name, variable, arguments, frame } = peer;
     let path = std::env::var(variable).expect("`cargo xtask bench` installs the peers");
     let recorder = lab.start_recording(&format!("--no-waits -F {COMPARISON_HZ} -p {pid}"));
-    let attached = lab
-        .start(&format!("{path} record --pid {pid} --rate {COMPARISON_HZ} {arguments} peer.txt"));
+    lab.run(&format!("taskset --all-tasks --pid 1 {pid}")).ok();
+    let attached = lab.start(&format!(
+        "taskset 1 chrt --fifo 1 {path} record --pid {pid} --rate {COMPARISON_HZ} {arguments} peer.txt"
+    ));
     std::thread::sleep(SETTLING_TIME);
     load(PROFILE_SECONDS);
     attached.interrupt().ok();
