@@ -65,7 +65,9 @@ impl Collector for PollCollector {
             Input::Message(message) if message.tag() == Some(tag::CALLS) => {
                 let now_ns = cx.backend.now_ns();
                 self.earned_ns = self.earned_ns.max(now_ns) + self.batch_ns;
-                if self.earned_ns > now_ns + BURST_NS + self.batch_ns {
+                // Each CPU counts by itself, so all their batches may come together.
+                let batches_ns = self.batch_ns * u64::from(cx.recording.cpus);
+                if self.earned_ns > now_ns + BURST_NS + batches_ns {
                     self.paused_until_ns = now_ns + PAUSE_NS;
                     self.trace(false, cx);
                 }

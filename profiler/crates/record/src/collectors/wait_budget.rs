@@ -85,7 +85,8 @@ impl Collector for WaitBudget {
         };
         cx.recording.instant_period_ns = if auto.is_some() { PERIOD_NS } else { 0 };
         let discards_short = options.discards_short_waits;
-        let stride_ns = threshold_ns * auto.as_ref().map_or(1, |it| it.spacing);
+        cx.wait_stride_ns = auto.as_ref().map_or(0, |it| PERIOD_NS * it.spacing);
+        let stride_ns = threshold_ns.max(cx.wait_stride_ns);
         let instants = Instants { origin_ns: 0, threshold_ns, stride_ns };
         let collector = Self { instants, highest_ns: stride_ns, discards_short, auto };
         collector.tell_probes(cx);

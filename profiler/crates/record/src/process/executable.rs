@@ -53,8 +53,9 @@ impl Executable {
         if let Some(Engine::Interpreter(it)) = &self.engine { Some(it) } else { None }
     }
 
-    /// Whether this interpreter takes the place of one that its process has already. Only one is walked.
-    pub fn displaces(&self, other: &Self) -> bool {
+    /// Only one of a process's interpreters is walked. Marks the loser for a warning, and returns whether
+    /// this one takes the place of the one that was there.
+    pub fn contend_with(&self, other: &Self) -> bool {
         let language = |it: &Self| it.interpreter().map(|it| it.language);
         let place = |it| language(it).map(hotwait_runtimes::precedence);
         match place(self).cmp(&place(other)) {

@@ -83,12 +83,13 @@ impl Program {
             self.scheduler.get_or_insert((mapping.module, load_bias));
         }
         match &executable.engine {
-            Some(Engine::Interpreter(interpreter))
-                if self.interpreter.as_ref().is_none_or(|it| {
-                    it.module == mapping.module || executable.displaces(&executables[it.module])
-                }) =>
-            {
-                self.note_interpreter(interpreter, mapping, load_bias);
+            Some(Engine::Interpreter(interpreter)) => {
+                let rival = self.interpreter.as_ref().filter(|it| it.module != mapping.module);
+                let has_won =
+                    rival.is_none_or(|it| executable.contend_with(&executables[it.module]));
+                if has_won {
+                    self.note_interpreter(interpreter, mapping, load_bias);
+                }
             }
             Some(Engine::VirtualMachine(_)) => {
                 self.virtual_machine.get_or_insert((mapping.module, load_bias));
