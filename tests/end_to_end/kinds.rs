@@ -39,7 +39,11 @@ fn assert_kinds(off: &Folded, waiters: &[&str]) {
 #[pinned_test]
 fn in_glibc_with_and_without_its_debug_symbols() {
     let lab = Lab::default();
-    let with = lab.record("-- kinds every_kind 400").folded("off-cpu");
+    let recorded = lab.record("-- kinds every_kind 400");
+    let locks = recorded.json("locks");
+    let is_named = list(&locks["locks"]).iter().any(|it| it["name"] == "on_kernel_lock_flock");
+    assert!(is_named, "a file lock is not named after the code that takes it: {locks}");
+    let with = recorded.folded("off-cpu");
     with.assert_share(50, "start_thread");
     with.only("on_pipe_read .. [wait:pipe]").assert_share(100, "on_pipe_read read entry_SYSCALL*");
     let hidden = "mount -t tmpfs none /usr/lib/debug; hotwait record -- kinds every_kind 400";

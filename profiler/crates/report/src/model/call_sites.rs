@@ -4,7 +4,7 @@ use super::arithmetic::add_to;
 use super::names::{ANONYMOUS_CODE, Name, NameId, NameKind, module_file_name};
 use super::profile::Profile;
 use super::rules::{Action, Kinds};
-use super::wait_kind::{KERNEL_LOCKS, WaitKind, starts_with_any};
+use super::wait_kind::{FILE_LOCKS, KERNEL_LOCKS, WaitKind, starts_with_any};
 use clap::ValueEnum;
 use hotwait_capture::schema::LocationKind;
 use hotwait_capture::{LocationId, StackId, sum};
@@ -67,7 +67,7 @@ impl Frame {
 impl Profile {
     /// The innermost frame that belongs to the program itself: one with a name, if there is any.
     /// A runtime's own frames yield to those of the code that it runs.
-    /// For a kernel lock, or a stack that has no such frame, it is one in the kernel.
+    /// For a lock of the kernel's own, or a stack that has no such frame, it is one in the kernel.
     pub(crate) fn call_site(&self, stack: StackId, kind: WaitKind) -> String {
         let name = |id: NameId| &self.names()[id];
         let innermost = |is_wanted: &dyn Fn(&Frame, &Name) -> bool| {
@@ -101,7 +101,11 @@ impl Profile {
                 .find(|name| name.kind == NameKind::Kernel && !is_generic(&name.text))
                 .map(ToString::to_string)
         };
-        let call_site = if kind == WaitKind::KernelLock { None } else { in_user() };
+        let is_file_lock =
+            |it: &Name| it.kind == NameKind::Kernel && starts_with_any(&it.text, FILE_LOCKS);
+        let is_kernels =
+            kind == WaitKind::KernelLock && !self.frames(stack).map(name).any(is_file_lock);
+        let call_site = if is_kernels { None } else { in_user() };
         call_site.or_else(in_kernel).unwrap_or_else(|| "[no stack]".to_owned())
     }
 

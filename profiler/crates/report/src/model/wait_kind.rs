@@ -118,10 +118,8 @@ pub const KERNEL_LOCKS: &[&str] = &[
     "__percpu_down_",
     "__lock_sock",
     "lock_sock",
-    "locks_lock_",
-    "flock_lock_",
-    "fcntl_setlk",
 ];
+pub const FILE_LOCKS: &[&str] = &["locks_lock_", "flock_lock_", "fcntl_setlk"];
 const PAGE_FAULTS: &[&str] = &[
     "handle_mm_fault",
     "do_user_addr_fault",
@@ -262,7 +260,7 @@ pub fn classify(evidence: &Evidence) -> WaitKind {
     let by_call = CALLS.iter().find(|(_, calls)| is_call(calls[evidence.architecture as usize]));
     let by_call = by_call.map(|(kind, _)| *kind);
     // Whatever the call was for, these stop it on the way.
-    if passes_through(KERNEL_LOCKS) {
+    if passes_through(KERNEL_LOCKS) || passes_through(FILE_LOCKS) {
         KernelLock
     } else if passes_through(PAGE_FAULTS) {
         PageFault

@@ -71,11 +71,7 @@ impl StuckThread {
             thread: ThreadInfo::of(profile, wait.thread_id()),
             kind: kind.name(),
             lock: profile.lock_variable(wait).map(str::to_owned),
-            // A file lock's own call site is the kernel's.
-            place: profile.call_site(
-                stack,
-                if kind == WaitKind::KernelLock { WaitKind::Other } else { kind },
-            ),
+            place: profile.call_site(stack, kind),
             stack: profile.stack_in_process(wait.thread_id(), stack),
             callers: frames.map(|it| profile.names()[it].text.clone()).collect(),
         }
