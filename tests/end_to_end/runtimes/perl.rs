@@ -27,7 +27,7 @@ fn subs_are_named_while_they_run_wait_and_stay_stuck() {
     let program = "sub work { $sum += $_ * $_ for 1 .. 2000 }
         sub nap { select undef, undef, undef, 0.02 }
         sub stuck { $| = 1; print qq(ready\\n); sleep 600 }
-        stuck() if @ARGV; until ((times)[0] > 0.4) { work() for 1 .. 20; nap() if $naps++ < 5 }";
+        stuck() if @ARGV; sleep 1; until ((times)[0] > 0.4) { work() for 1 .. 20; nap() if $naps++ < 5 }";
     std::fs::write(lab.path("bare.pl"), program).unwrap();
     let recorded = lab.record("-F 299 -- perl bare.pl");
     let works = "__libc_start_main* .. <main>~(bare.pl:4) main::work~(bare.pl:1)";
@@ -66,7 +66,8 @@ fn formats_deferred_blocks_and_patterns_have_frames() {
     cpu.only("Shop::add_up~(*").assert_share(100, &writes);
     cpu.only("Größe*").assert_share(97, &format!("<defer>~(* Shop::sort~(* {}", SHOP.called_back));
     let cpu = SHOP.cpu(DEBIANS, "pattern 0.3");
-    cpu.only("Perl_pp_multiply")
+    // Perl also multiplies as it compiles a module.
+    cpu.only("Perl_pp_match .. Perl_pp_multiply")
         .assert_share(100, "<main>~(* Perl_pp_match .. <eval>~(* Shop::hog~(*");
 }
 

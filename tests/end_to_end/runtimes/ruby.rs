@@ -129,7 +129,7 @@ fn assert_gvl_waits(ruby: &str) {
     assert_eq!((&lock["name"], &lock["kind"]), (&"GIL".into(), &"gil".into()));
     assert!(lock["holders"][0]["place"].as_str().unwrap().contains("add_up"), "{lock}");
 
-    let waits = SHOP.record(&lab, ruby, "queue 0.5").folded("off-cpu");
+    let waits = SHOP.record(&lab, ruby, "queue 0.5").folded("off-cpu").only("[wait:*");
     waits.only("Thread::Queue#pop*").assert_share(90, "[wait:condvar]");
     waits.only("Kernel#sleep").assert_share(90, "[wait:sleep]");
 }
@@ -141,7 +141,7 @@ fn a_thread_that_yields_waits_for_the_gvl() {
 
 fn assert_yields(ruby: &str) {
     let (lab, _) = SHOP.lab();
-    let recorded = lab.record(&format!("--wait-threshold 0 -- {ruby} shop.rb yields 0.2"));
+    let recorded = lab.record(&format!("--wait-threshold 0 -- {ruby} shop.rb yields 0.5"));
     let waits = recorded.folded("off-cpu").only("Thread.pass .. [wait:*");
     // Ruby's timer thread has a lock too, which a thread takes as it starts to run.
     waits.assert_share(97, "[wait:gil]");

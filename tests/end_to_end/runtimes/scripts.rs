@@ -125,7 +125,7 @@ fn a_process_that_becomes_another_interpreter_has_that_ones_frames() {
     copy_source(&lab, "shop.rb");
     std::fs::write(
         lab.path("first.pl"),
-        "1 for 1 .. 5e6; exec qw(/usr/bin/ruby shop.rb mixed 0.4)",
+        "sleep 1; 1 for 1 .. 5e6; exec qw(/usr/bin/ruby shop.rb mixed 0.4)",
     )
     .unwrap();
     let recorded = lab.record("-- /usr/bin/perl first.pl");

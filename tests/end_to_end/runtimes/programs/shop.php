@@ -5,7 +5,7 @@
 
 class Größe {
     static function of(int $number): int {
-        for ($step = 0; $step < 4000; $step++) $number += $step % 3;
+        for ($step = 0; $step < 12000; $step++) $number += $step % 3;
         return $number;
     }
 }
@@ -27,7 +27,7 @@ class Shop {
     }
 
     function add_up(): int {
-        $sum = $this->open();
+        $sum = hrtime(true);
         for ($price = $sum = 0; $price < 400000; $price++) $sum += $price * $price % 7; # adds
         return $sum;
     }
