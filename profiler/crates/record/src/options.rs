@@ -81,7 +81,8 @@ impl Options {
 }
 
 fn lightness(frequency: Option<u32>) -> u64 {
-    (HIGH_HZ / frequency.unwrap_or(HIGH_HZ).max(1)).clamp(1, MOST_LIGHTNESS).into()
+    let hz = frequency.unwrap_or(HIGH_HZ).clamp(1, HIGH_HZ);
+    ((HIGH_HZ + hz / 2) / hz).min(MOST_LIGHTNESS).into()
 }
 
 #[cfg(test)]
@@ -90,7 +91,7 @@ mod tests {
 
     #[test]
     fn a_lower_frequency_lowers_the_budgets_to_a_tenth() {
-        let frequencies = [None, Some(9973), Some(997), Some(299), Some(99), Some(1)];
-        assert_eq!(frequencies.map(lightness), [1, 1, 1, 3, 10, 10]);
+        let frequencies = [None, Some(9973), Some(997), Some(499), Some(299), Some(99), Some(1)];
+        assert_eq!(frequencies.map(lightness), [1, 1, 1, 2, 3, 10, 10]);
     }
 }

@@ -17,7 +17,7 @@ const MS: u64 = 1_000_000;
 const STACKS_PER_CPU_SECOND: u64 = 250;
 /// There, small machines get the budget of this many CPUs, or a few busy threads would exhaust it.
 const FEWEST_CPUS: u32 = 8;
-/// For the targets that are left running, such as a whole host.
+/// For the targets that are left running, such as a whole host. No budget is lower.
 const STACKS_PER_CPU_SECOND_ON_HOST: u64 = 50;
 /// Short waits that are sampled without a stack, for each stack. One costs a few percent as much.
 const SAMPLES_PER_STACK: u64 = 15;
@@ -65,11 +65,9 @@ struct Controller {
 }
 
 pub fn stacks_a_second(options: &Options, cpus: u32) -> u64 {
-    if options.target.is_focused() {
-        STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS)) / options.lightness()
-    } else {
-        STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus)
-    }
+    let of_host = STACKS_PER_CPU_SECOND_ON_HOST * u64::from(cpus);
+    let of_focused = STACKS_PER_CPU_SECOND * u64::from(cpus.max(FEWEST_CPUS)) / options.lightness();
+    if options.target.is_focused() { of_focused.max(of_host) } else { of_host }
 }
 
 impl Collector for WaitBudget {

@@ -73,8 +73,8 @@ fn kind_of(flags: Value) -> Value {
     flags.bits(16, 15)
 }
 
-/// Apart from the GVL's own futexes, a thread waits on one condition variable, both for the GVL and to sleep. While it sleeps it has a
-/// function that unblocks it; from 3.3 on, whoever wakes it takes that away.
+/// Apart from the GVL's own futexes, a thread waits on one condition variable, both for the GVL and to
+/// sleep. While it sleeps it has a function that unblocks it; from 3.3 on, whoever wakes it takes that away.
 fn add_wait_for_gvl(w: &mut Assembler, build: &Build, thread: Value, interrupts: Value) {
     let at = build.at;
     let native_of =
