@@ -17,7 +17,10 @@ const PROFILE_SECONDS: u32 = 5;
 /// For the recorder to build its tables, and for a peer to attach.
 const SETTLING_TIME: Duration = Duration::from_millis(400);
 /// Enough samples to tell shares apart by a point or two.
+const COMPARISON_SECONDS: u32 = 25;
 const COMPARISON_HZ: u32 = 499;
+/// rbspy takes up to 2 ms for a stack. When it falls behind it catches up, and counts one moment many times.
+const PEERS_HZ: u32 = 97;
 const TOP_FUNCTIONS: usize = 8;
 
 /// Matches an interpreted frame of hotwait's or py-spy's, unless it is a C function's.
@@ -155,10 +158,10 @@ fn compare(lab: &Lab, pid: u32, load: Load, peer: &Peer) {
     let recorder = lab.start_recording(&format!("--no-waits -F {COMPARISON_HZ} -p {pid}"));
     lab.run(&format!("taskset --all-tasks --pid 1 {pid}")).ok();
     let attached = lab.start(&format!(
-        "taskset 1 chrt --fifo 1 {path} record --pid {pid} --rate {COMPARISON_HZ} {arguments} peer.txt"
+        "taskset 1 chrt --fifo 1 {path} record --pid {pid} --rate {PEERS_HZ} {arguments} peer.txt"
     ));
     std::thread::sleep(SETTLING_TIME);
-    load(PROFILE_SECONDS);
+    load(COMPARISON_SECONDS);
     attached.interrupt().ok();
     let ours = lab.recorded(recorder.interrupt()).folded("cpu");
     let stacks = Folded::parse(&std::fs::read_to_string(lab.path("peer.txt")).unwrap());

@@ -52,9 +52,17 @@ impl Running {
     pub fn await_line(&mut self, start: &str) -> String {
         self.poll(|running| {
             let has_ended = running.status().is_some();
-            let output = running.output().join("\n");
-            let rest = output.lines().find_map(|line| line.strip_prefix(start));
-            assert!(rest.is_some() || !has_ended, "it ended without saying {start}:\n{output}");
+            let outputs = running.output();
+            // A line may be written in pieces.
+            let lines = outputs.iter().flat_map(|it| it.split_inclusive('\n'));
+            let rest = lines
+                .filter_map(|it| it.strip_suffix('\n'))
+                .find_map(|line| line.strip_prefix(start));
+            assert!(
+                rest.is_some() || !has_ended,
+                "it ended without saying {start}:\n{}",
+                outputs.join("\n")
+            );
             rest.map(str::to_owned)
         })
     }
